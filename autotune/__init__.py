@@ -1,0 +1,1 @@
+"""Tuned machine code for NumPy loop nests."""

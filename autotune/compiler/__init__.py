@@ -1,0 +1,1 @@
+"""From a workload and a schedule to machine code."""

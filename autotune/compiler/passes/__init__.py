@@ -1,0 +1,1 @@
+"""The named passes over loop nests, one a file."""

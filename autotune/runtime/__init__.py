@@ -1,0 +1,1 @@
+"""Calling kernels: lookup, code cache, entry point and thread pool."""

@@ -1,0 +1,1 @@
+"""Indices, expressions, stages and loop nests."""

@@ -1,0 +1,146 @@
+"""Typed expressions. A type is the name of a NumPy dtype, and no conversion is implicit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from math import inf
+from typing import Literal
+
+from space.ir.index import Index
+
+TYPE_BYTES = {
+    **{"float32": 4, "float64": 8, "bool": 1},
+    **{f"{sign}int{8 * size}": size for sign in ("", "u") for size in (1, 2, 4, 8)},
+}
+MATH = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    value: int | float  # a Python number that `type` holds exactly
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class IndexValue:
+    """An index used as a number."""
+
+    index: Index
+    type: str = "int64"
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """An element. Outside the tensor, `border` gives a constant or the nearest element."""
+
+    tensor: str
+    indices: tuple[Index, ...]
+    type: str
+    border: Const | Literal["edge"] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """An operation, with NumPy's meaning. Operands have the result's type, except as noted.
+
+    add sub mul neg abs min max floordiv mod pow   numbers; min and max take bool too
+    div sqrt floor ceil exp log tanh erf sin cos   floats
+    and or xor not                                 integers and bool
+    shl shr                                        integers
+    lt le eq ne                                    two operands of one type, giving bool
+    select                                         a bool and two values, both evaluated
+    cast                                           any type to any other
+
+    Schedules and passes add `round` (the value of an inlined element, across which no multiply
+    and add may fuse) and `fma`.
+    """
+
+    name: str
+    args: tuple[Expr, ...]
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Where:
+    """`then` where every condition is >= 0. The branch that is not taken reads no memory."""
+
+    conditions: tuple[Index, ...]
+    then: Expr
+    otherwise: Expr
+
+    @property
+    def type(self) -> str:
+        return self.then.type
+
+
+Expr = Const | IndexValue | Load | Op | Where
+
+
+def is_float(type: str) -> bool:
+    return type.startswith("float")
+
+
+def limits(type: str) -> tuple[int | float, int | float]:
+    """The least and the greatest value of a type."""
+    if is_float(type):
+        return -inf, inf
+    if type == "bool":
+        return 0, 1
+    count = 1 << 8 * TYPE_BYTES[type]
+    return (0, count - 1) if type.startswith("u") else (-count // 2, count // 2 - 1)
+
+
+def identity(op: str, type: str) -> Const:
+    """The value that a reduction by `add`, `mul`, `min` or `max` starts from."""
+    least, greatest = limits(type)
+    value = {"add": 0, "mul": 1, "min": greatest, "max": least}[op]
+    return Const(float(value) if is_float(type) else value, type)
+
+
+def cast(value: Expr, type: str) -> Expr:
+    return value if value.type == type else Op("cast", (value,), type)
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    """Every node, from left to right, parents first."""
+    pending = [expr]
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, Op):
+            pending += reversed(node.args)
+        elif isinstance(node, Where):
+            pending += (node.otherwise, node.then)
+
+
+def loads(expr: Expr) -> list[Load]:
+    return [node for node in walk(expr) if isinstance(node, Load)]
+
+
+def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Apply `rule` to every node, children first."""
+    match expr:
+        case Op(name, args, type):
+            expr = Op(name, tuple([rewrite(arg, rule) for arg in args]), type)
+        case Where(conditions, then, otherwise):
+            expr = Where(conditions, rewrite(then, rule), rewrite(otherwise, rule))
+    return rule(expr)
+
+
+def map_indices(expr: Expr, change: Callable[[Index], Index]) -> Expr:
+    def rule(node: Expr) -> Expr:
+        match node:
+            case Load(tensor, indices, type, border):
+                return Load(tensor, tuple(map(change, indices)), type, border)
+            case IndexValue(index, type):
+                return IndexValue(change(index), type)
+            case Where(conditions, then, otherwise):
+                return Where(tuple(map(change, conditions)), then, otherwise)
+        return node
+
+    return rewrite(expr, rule)
+
+
+def substitute(expr: Expr, values: Mapping[str, Index]) -> Expr:
+    return map_indices(expr, lambda index: index.substitute(values))

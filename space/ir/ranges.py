@@ -1,0 +1,157 @@
+"""What is known about indices at one place in a loop nest: intervals, and no solver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import gcd
+
+from space.ir.index import Atom, Index, Piece, Terms, constant, linear, piece, variable
+
+Interval = tuple[int, int]  # both ends included
+UNBOUNDED = (-(1 << 200), 1 << 200)
+
+
+@dataclass(frozen=True, slots=True)
+class Ranges:
+    """An interval for each variable, and for the sums and pieces that a guard has tested."""
+
+    atoms: Mapping[Atom, Interval] = field(default_factory=dict)
+    sums: Mapping[Terms, Interval] = field(default_factory=dict)
+
+    @staticmethod
+    def of(extents: Mapping[str, int]) -> Ranges:
+        return Ranges({name: (0, extent - 1) for name, extent in extents.items()})
+
+    def within(self, name: str, start: Index, stop: Index) -> Ranges:
+        """What holds inside `for name in range(start, stop)`."""
+        interval = (self.bounds(start)[0], self.bounds(stop)[1] - 1)
+        inside = Ranges({**self.atoms, name: interval}, self.sums)
+        above = [variable(name) - low for low in _operands("max", start) if low.terms]
+        below = [high - variable(name) - 1 for high in _operands("min", stop) if high.terms]
+        return inside.assume(above + below)
+
+    def assume(self, conditions: Iterable[Index]) -> Ranges:
+        """What holds where every condition does."""
+        known = self
+        for condition in conditions:
+            for fact in _without_division(condition):
+                known = known._assume(fact)
+        return known
+
+    def _assume(self, condition: Index) -> Ranges:
+        if not condition.terms:
+            return self
+        scale, terms = factored(condition.terms)
+        low, high = self.bounds(Index(terms))
+        if scale > 0:
+            low = max(low, -(condition.const // scale))
+        else:
+            high = min(high, condition.const // -scale)
+        if len(terms) == 1:
+            return Ranges({**self.atoms, terms[0][0]: (low, high)}, self.sums)
+        return Ranges(self.atoms, {**self.sums, terms: (low, high)})
+
+    def decide(self, condition: Index) -> bool | None:
+        """Whether `condition >= 0` always or never holds. None if it may go either way."""
+        low, high = self.bounds(condition)
+        return True if low >= 0 else False if high < 0 else None
+
+    def bounds(self, index: Index) -> Interval:
+        low = high = index.const
+        for atom, c in index.terms:
+            least, most = self._atom_bounds(atom)
+            low += c * (least if c > 0 else most)
+            high += c * (most if c > 0 else least)
+        if self.sums and len(index.terms) > 1:
+            coefficients = dict(index.terms)
+            for terms, (least, most) in self.sums.items():
+                times = coefficients.get(terms[0][0], 0) // terms[0][1]
+                if times and all(coefficients.get(atom) == c * times for atom, c in terms):
+                    rest = self.bounds(index - Index(terms) * times)
+                    low = max(low, rest[0] + min(least * times, most * times))
+                    high = min(high, rest[1] + max(least * times, most * times))
+        return low, high
+
+    def _atom_bounds(self, atom: Atom) -> Interval:
+        known = self.atoms.get(atom, UNBOUNDED)
+        if isinstance(atom, str):
+            return known
+        (low, high), (least, most) = self.bounds(atom.left), self.bounds(atom.right)
+        match atom.op:
+            case "min":
+                low, high = min(low, least), min(high, most)
+            case "max":
+                low, high = max(low, least), max(high, most)
+            case "//":
+                low, high = low // most, high // most
+            case "%" if low // most == high // most:
+                low, high = low % most, high % most
+            case "%":
+                low, high = 0, most - 1
+        return max(low, known[0]), min(high, known[1])
+
+    def simplify(self, index: Index) -> Index:
+        """An equal index without the variables and pieces that these ranges settle."""
+        for atom, _ in index.terms:
+            low, high = self.atoms.get(atom, UNBOUNDED)
+            if low == high or isinstance(atom, Piece):
+                break
+        else:
+            return index
+        total = constant(index.const)
+        for atom, c in index.terms:
+            low, high = self._atom_bounds(atom)
+            if low == high:
+                total += c * low
+            elif isinstance(atom, Piece):
+                total += self._simplify_piece(atom) * c
+            else:
+                total += variable(atom) * c
+        return total
+
+    def _simplify_piece(self, atom: Piece) -> Index:
+        left, right = self.simplify(atom.left), self.simplify(atom.right)
+        if atom.op in ("min", "max"):
+            low, high = self.bounds(right - left)
+            if low >= 0 or high <= 0:
+                return left if (low >= 0) == (atom.op == "min") else right
+            return piece(atom.op, left, right)
+        divisor = right.const
+        low, high = self.bounds(left)
+        if low // divisor == high // divisor:
+            quotient = low // divisor
+            return constant(quotient) if atom.op == "//" else left - quotient * divisor
+        # In (8 * a + b) // 16 with b under 8, b cannot carry: the quotient is a // 2.
+        for step in sorted({gcd(c, divisor) for _, c in left.terms} - {1, divisor}, reverse=True):
+            small = linear([term for term in left.terms if term[1] % step], left.const % step)
+            low, high = self.bounds(small)
+            if low >= 0 and high < step:
+                large = (left - small) // step
+                reduced = self.simplify(piece(atom.op, large, constant(divisor // step)))
+                return reduced if atom.op == "//" else reduced * step + small
+        return piece(atom.op, left, right)
+
+
+def factored(terms: Terms) -> tuple[int, Terms]:
+    """A scale and the terms divided by it, so that all multiples of one sum share their terms."""
+    scale = gcd(*[c for _, c in terms]) * (1 if terms[0][1] > 0 else -1)
+    return scale, tuple([(atom, c // scale) for atom, c in terms])
+
+
+def _operands(op: str, index: Index) -> list[Index]:
+    """The indices of which this one is the `min`, or the `max`."""
+    match index.terms:
+        case ((Piece(found, left, right), 1),) if found == op:
+            return [part + index.const for side in (left, right) for part in _operands(op, side)]
+    return [index]
+
+
+def _without_division(condition: Index) -> list[Index]:
+    """The condition, and the same with `x // d` multiplied out if it has one such term."""
+    divisions = [(a, c) for a, c in condition.terms if isinstance(a, Piece) and a.op == "//"]
+    if len(divisions) != 1 or abs(divisions[0][1]) != 1:
+        return [condition]
+    (atom, sign), divisor = divisions[0], divisions[0][0].right.const
+    rest = (condition - Index(((atom, sign),))) * divisor
+    return [condition, rest + atom.left if sign > 0 else rest - atom.left + (divisor - 1)]

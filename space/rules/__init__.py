@@ -1,0 +1,1 @@
+"""From stages and a CPU to spaces, the default schedule and features."""

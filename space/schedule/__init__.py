@@ -1,0 +1,1 @@
+"""Schedule steps, their legality, their text form and holes."""
