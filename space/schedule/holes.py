@@ -1,0 +1,249 @@
+"""Spaces: schedules with holes. They are read with `ast` and never executed.
+
+rows = choice(4, 6)                               mo, mi = split(m, 6)
+mo, mi = split(m, rows)             (1, 1, 1)     reorder(n, mo, k, mi)
+reorder(any_order(mo, n), k, mi)       ->
+maybe(unroll(mi))
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+from space.errors import ScheduleError
+
+Point = tuple[int, ...]  # the option taken at each hole
+
+_NOTHING = ast.Constant(None)
+_OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
+
+
+@dataclass(frozen=True)
+class Hole:
+    """One decision. An `any_order` of n loops is n - 1 of them: which of the rest comes next."""
+
+    options: int
+    line: int
+
+
+@dataclass(frozen=True)
+class Space:
+    text: str
+    holes: tuple[Hole, ...]
+    _lines: tuple[ast.Assign | ast.Expr, ...] = field(repr=False, compare=False)
+    _first_hole: Mapping[ast.Call, int] = field(repr=False, compare=False)
+
+    @staticmethod
+    def parse(text: str) -> "Space":
+        source = [line.strip() for line in text.removeprefix("\ufeff").splitlines()]
+        try:
+            statements = ast.parse("\n".join(source)).body
+        except (SyntaxError, ValueError) as error:
+            number = min(getattr(error, "lineno", None) or 1, len(source))
+            reason = getattr(error, "msg", str(error))
+            raise ScheduleError(
+                f"line {number}: {source[number - 1]}\nThis is not a step: {reason}."
+            ) from None
+
+        lines: list[ast.Assign | ast.Expr] = []
+        holes: list[Hole] = []
+        first_hole: dict[ast.Call, int] = {}
+        for statement in statements:
+            line = _checked(statement)
+            lines.append(line)
+            for call in _calls(line):
+                first_hole[call] = len(holes)
+                holes += [Hole(count, call.lineno) for count in _option_counts(call, line)]
+        return Space(text, tuple(holes), tuple(lines), first_hole)
+
+    @property
+    def size(self) -> int:
+        """The number of points. Several of them may give one schedule."""
+        return prod(hole.options for hole in self.holes)
+
+    def fill(self, point: Sequence[int]) -> str:
+        """The schedule that takes option `point[i]` at hole i."""
+        if len(point) != len(self.holes):
+            raise ValueError(f"a point of this space has {len(self.holes)} choices")
+        filling = _Filling(point, self._first_hole)
+        steps = [filling.step(line) for line in self._lines]
+        return "\n".join(step for step in steps if step)
+
+
+@dataclass
+class _Filling:
+    """The state of one pass over a space's lines."""
+
+    point: Sequence[int]
+    first_hole: Mapping[ast.Call, int]
+    values: dict[str, ast.expr] = field(default_factory=dict)  # of the named holes
+    dropped: set[str] = field(default_factory=set)  # names that a dropped step would have bound
+
+    def step(self, line: ast.Assign | ast.Expr) -> str | None:
+        """The line's text in the schedule, if it has any."""
+        value = self.fill(line.value)
+        target = line.targets[0] if isinstance(line, ast.Assign) else None
+        if target and not _holds_step(line.value):
+            self.bind(target, value, line)
+            return None
+
+        names = _names(target) if target else []
+        step = self.surviving(value, line)
+        if step is None:
+            self.dropped.update(names)
+            return None
+        self.dropped.difference_update(names)
+        return f"{', '.join(names)} = {ast.unparse(step)}" if names else ast.unparse(step)
+
+    def bind(self, target: ast.expr, value: ast.expr, line: ast.stmt) -> None:
+        match target, value:
+            case ast.Name(name), _:
+                self.values[name] = value
+            case ast.Tuple(targets), ast.Tuple(parts) if len(targets) == len(parts):
+                for inner, part in zip(targets, parts, strict=True):
+                    self.bind(inner, part, line)
+            case _:
+                raise _error(line, f"{ast.unparse(value)} does not have one value for each name.")
+
+    def surviving(self, step: ast.expr, line: ast.stmt) -> ast.Call | None:
+        """What is left of a step once the dropped steps' names are gone."""
+        if _is_nothing(step):
+            return None
+        if not isinstance(step, ast.Call):
+            raise _error(line, f"{ast.unparse(step)} is not a step, such as unroll(mi).")
+        arguments = list(_flattened(step.args))
+        keywords = [keyword for keyword in step.keywords if not _is_nothing(keyword.value)]
+        if _callee(step) == "reorder":
+            kept = [loop for loop in arguments if not self.mentions_dropped(loop)]
+            if len(kept) < min(2, len(arguments)):
+                return None
+            arguments = kept
+        step = ast.Call(step.func, arguments, keywords)
+        return None if self.mentions_dropped(step) else step
+
+    def mentions_dropped(self, node: ast.expr) -> bool:
+        return bool(self.dropped) and not self.dropped.isdisjoint(_names(node))
+
+    def fill(self, node: ast.expr) -> ast.expr:
+        match node:
+            case ast.Name(name):
+                return self.values.get(name, node)
+            case ast.Attribute(stage, loop):
+                return ast.Attribute(self.fill(stage), loop)
+            case ast.Starred(inner):
+                return self.fill(inner)
+            case ast.Tuple(parts) | ast.List(parts):
+                return ast.Tuple([self.fill(part) for part in parts])
+            case ast.UnaryOp(op, operand):
+                return ast.UnaryOp(op, self.fill(operand))
+            case ast.BinOp(left, op, right):
+                return _folded(self.fill(left), op, self.fill(right))
+            case ast.Call():
+                return self.fill_call(node)
+        return node
+
+    def fill_call(self, call: ast.Call) -> ast.expr:
+        hole = self.first_hole[call]
+        match _callee(call):
+            case "choice":
+                return self.fill(call.args[self.point[hole]])
+            case "maybe":
+                taken = self.point[hole] == (0 if _is_likely(call) else 1)
+                return self.fill(call.args[0]) if taken else _NOTHING
+            case "any_order":
+                rest = [self.fill(loop) for loop in call.args]
+                picks = self.point[hole : hole + len(rest) - 1]
+                return ast.Tuple([rest.pop(pick) for pick in picks] + rest)
+        arguments = [self.fill(argument) for argument in call.args]
+        keywords = [ast.keyword(word.arg, self.fill(word.value)) for word in call.keywords]
+        numbers = [number for number in map(_integer, arguments) if number is not None]
+        if _callee(call) in ("min", "max") and arguments and len(numbers) == len(arguments):
+            return ast.Constant(min(numbers) if _callee(call) == "min" else max(numbers))
+        return ast.Call(call.func, arguments, keywords)
+
+
+def _checked(line: ast.stmt) -> ast.Assign | ast.Expr:
+    match line:
+        case ast.Expr(ast.Call()) | ast.Assign([ast.Name()]):
+            return line
+        case ast.Assign([ast.Tuple(names)]) if all(isinstance(n, ast.Name) for n in names):
+            return line
+    raise _error(line, "A line is a step, such as mo, mi = split(m, 4), or names a choice.")
+
+
+def _calls(node: ast.AST) -> Iterator[ast.Call]:
+    """In the order in which they are written."""
+    if isinstance(node, ast.Call):
+        yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _calls(child)
+
+
+def _option_counts(call: ast.Call, line: ast.stmt) -> Sequence[int]:
+    name = _callee(call)
+    if name in ("choice", "any_order") and (call.keywords or not call.args):
+        raise _error(line, f"{name} takes one or more options, as in {name}(a, b).")
+    match name, call.args, call.keywords:
+        case "choice", options, _:
+            return [len(options)]
+        case "any_order", loops, _:
+            return range(len(loops), 1, -1)
+        case "maybe", [_], [] | [ast.keyword("likely", ast.Constant(bool()))]:
+            return [2]
+        case "maybe", _, _:
+            raise _error(line, "Write maybe(step), or maybe(step, likely=False).")
+    return []
+
+
+def _holds_step(node: ast.expr) -> bool:
+    if not isinstance(node, ast.Call) or _callee(node) in ("any_order", "min", "max"):
+        return False
+    return _callee(node) not in ("choice", "maybe") or any(map(_holds_step, node.args))
+
+
+def _folded(left: ast.expr, op: ast.operator, right: ast.expr) -> ast.expr:
+    a, b = _integer(left), _integer(right)
+    by_zero = b == 0 and isinstance(op, ast.FloorDiv | ast.Mod)
+    if a is None or b is None or by_zero or type(op) not in _OPERATORS:
+        return ast.BinOp(left, op, right)
+    return ast.Constant(_OPERATORS[type(op)](a, b))
+
+
+def _flattened(arguments: Sequence[ast.expr]) -> Iterator[ast.expr]:
+    for argument in arguments:
+        if isinstance(argument, ast.Tuple):
+            yield from _flattened(argument.elts)
+        elif not _is_nothing(argument):
+            yield argument
+
+
+def _callee(call: ast.Call) -> str | None:
+    return call.func.id if isinstance(call.func, ast.Name) else None
+
+
+def _names(node: ast.expr) -> list[str]:
+    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
+
+
+def _integer(node: ast.expr) -> int | None:
+    return node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
+
+
+def _is_nothing(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
+def _is_likely(maybe: ast.Call) -> bool:
+    return all(ast.literal_eval(keyword.value) for keyword in maybe.keywords)
+
+
+def _error(line: ast.stmt, reason: str) -> ScheduleError:
+    return ScheduleError(f"line {line.lineno}: {ast.unparse(line).splitlines()[0]}\n{reason}")
