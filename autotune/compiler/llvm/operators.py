@@ -1,0 +1,242 @@
+"""Emits one operation, with NumPy's meaning, on scalars or on vectors.
+
+Idle lanes hold anything, so no operation may trap or make poison, whatever its operands are.
+"""
+
+from collections.abc import Sequence
+from math import isnan
+
+from autotune.compiler.llvm.builder import Builder, Type, Value, const, element_of
+from autotune.compiler.math.functions import math_function
+from space.cpu import Cpu
+from space.ir.expr import MATH, Const, Op, is_float
+
+# Each multiply can cost an ulp, and math functions promise four.
+MULTIPLIED_POWERS = range(5)
+
+
+def operate(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
+    """The value of `op`, given those of its operands, which have one lane count."""
+    match op.name:
+        case "round":
+            return args[0]
+        case "select":
+            return b.select(*args)
+        case "cast":
+            return _cast(b, cpu, args[0], op.args[0].type, op.type)
+    if is_float(op.args[0].type):
+        return _float_operation(b, cpu, op, args)
+    return _integer_operation(b, op, args)
+
+
+def _is_signed(dtype: str) -> bool:
+    return dtype.startswith("int")
+
+
+def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
+    x = args[0]
+    match op.name, op.args[-1]:
+        case "add" | "sub" | "mul" | "div", _:
+            return b.binary("f" + op.name, *args)
+        case "fma", _ if not cpu.fma:  # libm's emulation is a hundred times slower
+            return b.binary("fadd", b.binary("fmul", x, args[1]), args[2])
+        case "fma" | "sqrt" | "floor" | "ceil", _:
+            return b.intrinsic(op.name, *args)
+        case "neg", _:
+            return b.pure(x.type, f"fneg {x}")
+        case "abs", _:
+            return b.intrinsic("fabs", x)
+        case "lt" | "le" | "eq", _:
+            return b.compare("o" + op.name, *args)
+        case "ne", _:
+            return b.compare("une", *args)
+        case "min" | "max", _:
+            return _float_extreme(b, cpu, op, *args)
+        case "floordiv", _:
+            return _float_divmod(b, *args)[0]
+        case "mod", _:
+            return _float_divmod(b, *args)[1]
+        case "pow", Const(exponent) if exponent in MULTIPLIED_POWERS:
+            return _constant_power(b, x, int(exponent))
+        case "pow", Const(-1):
+            return b.binary("fdiv", const(x.type, 1), x)
+        case "pow", Const(0.5):
+            return b.intrinsic("sqrt", x)  # as NumPy does, though pow differs at -0 and -inf
+        case name, _ if name in MATH:
+            return math_function(b, cpu, name, args)
+    raise ValueError(f"{op.name} is not an operation on {op.args[0].type}")
+
+
+def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, second: Value) -> Value:
+    """`min` or `max`, passing on a NaN from either side."""
+    if not cpu.x86:
+        return b.intrinsic(op.name + "imum", first, second)
+
+    def unless_beaten(kept: Value, rival: Value) -> Value:
+        """One x86 instruction, which passes on a NaN in `kept` alone."""
+        beats = b.compare("olt" if op.name == "min" else "ogt", rival, kept)
+        return b.select(beats, rival, kept)
+
+    match op.args:
+        case _, Const(bound) if not isnan(bound):
+            return unless_beaten(first, second)
+        case Const(bound), _ if not isnan(bound):
+            return unless_beaten(second, first)
+    # A lane of all ones is a NaN, so an `or` does the work of a slower blend. The comparison is
+    # not on the dependency chain of `first`, which is the accumulator in a reduction.
+    integer = f"i{first.type.bits}"
+    nans = b.convert("sext", b.compare("uno", second, second), integer)
+    bits = b.convert("bitcast", unless_beaten(first, second), integer)
+    return b.bitcast(b.binary("or", bits, nans), first.type)
+
+
+def _float_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
+    """The floored quotient and the remainder. `floor(x / y)` would round before it floors."""
+    zero, ratio = const(x.type, 0), b.binary("fdiv", x, y)
+    rest = b.binary("frem", x, y)
+    inexact = b.compare("une", rest, 0)
+    signs_differ = b.binary("xor", b.compare("olt", rest, 0), b.compare("olt", y, 0))
+    overshot = b.binary("and", inexact, signs_differ)
+    remainder = b.select(overshot, b.binary("fadd", rest, y), rest)
+    remainder = b.select(inexact, remainder, b.intrinsic("copysign", zero, y))
+
+    near = b.binary("fdiv", b.binary("fsub", x, rest), y)
+    near = b.select(overshot, b.binary("fsub", near, 1), near)
+    whole = b.intrinsic("floor", near)
+    round_up = b.compare("ogt", b.binary("fsub", near, whole), 0.5)
+    whole = b.select(round_up, b.binary("fadd", whole, 1), whole)
+    whole = b.select(b.compare("oeq", near, 0), b.intrinsic("copysign", zero, ratio), whole)
+    return b.select(b.compare("oeq", y, 0), ratio, whole), remainder
+
+
+def _integer_operation(b: Builder, op: Op, args: Sequence[Value]) -> Value:
+    x, signed = args[0], _is_signed(op.args[0].type)
+    sign = "s" if signed else "u"
+    match op.name, op.args[-1]:
+        case "add" | "sub" | "mul" | "and" | "or" | "xor", _:
+            return b.binary(op.name, *args)
+        case "fma", _:
+            return b.binary("add", b.binary("mul", x, args[1]), args[2])
+        case "not", _:
+            return b.binary("xor", x, -1)
+        case "neg", _:
+            return _negate(b, x)
+        case "abs", _:
+            return b.intrinsic("abs", x, const(Type("i1"), 0)) if signed else x
+        case "min" | "max", _:
+            return b.intrinsic(sign + op.name, *args)
+        case "lt" | "le", _:
+            return b.compare(sign + op.name, *args)
+        case "eq" | "ne", _:
+            return b.compare(op.name, *args)
+        case "shr", _ if signed:
+            return b.binary("ashr", x, b.intrinsic("umin", args[1], x.type.bits - 1))
+        case "shl" | "shr", _:
+            shifted = b.binary("shl" if op.name == "shl" else "lshr", *args)
+            return b.select(b.compare("ult", args[1], x.type.bits), shifted, 0)
+        case "floordiv", Const(int(divisor)) if divisor > 0 and divisor.bit_count() == 1:
+            return b.binary("ashr" if signed else "lshr", x, divisor.bit_length() - 1)
+        case "mod", Const(int(divisor)) if divisor > 0 and divisor.bit_count() == 1:
+            return b.binary("and", x, divisor - 1)
+        case "floordiv" | "mod", _:
+            quotient, remainder = (_signed_divmod if signed else _unsigned_divmod)(b, *args)
+            return quotient if op.name == "floordiv" else remainder
+        case "pow", Const(exponent) if exponent >= 0:
+            return _constant_power(b, x, int(exponent))
+        case "pow", _:
+            return _integer_power(b, x, args[1], signed)
+    raise ValueError(f"{op.name} is not an operation on {op.args[0].type}")
+
+
+def _negate(b: Builder, x: Value) -> Value:
+    return b.binary("sub", const(x.type, 0), x)
+
+
+def _unsigned_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
+    y = b.pure(y.type, f"freeze {y}")
+    divisor = b.intrinsic("umax", y, 1)
+    quotient = b.select(b.compare("ne", y, 0), b.binary("udiv", x, divisor), 0)
+    return quotient, b.binary("urem", x, divisor)
+
+
+def _signed_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
+    y = b.pure(y.type, f"freeze {y}")
+    # 0 and -1 can trap. For these, and for 1, the quotient is x * y and the remainder is 0.
+    ordinary = b.compare("ugt", b.binary("add", y, 1), 2)
+    divisor = b.select(ordinary, y, 1)
+    quotient = b.binary("sdiv", x, divisor)
+    rest = b.binary("sub", x, b.binary("mul", quotient, divisor))
+    negative = b.compare("slt", y, 0)
+    overshot = b.select(negative, b.compare("sgt", rest, 0), b.compare("slt", rest, 0))
+    quotient = b.binary("add", quotient, b.convert("sext", overshot, x.type.element))
+    return (
+        b.select(ordinary, quotient, b.binary("mul", x, y)),
+        b.binary("add", rest, b.select(overshot, y, 0)),
+    )
+
+
+def _constant_power(b: Builder, x: Value, exponent: int) -> Value:
+    if exponent < 2:
+        return x if exponent else const(x.type, 1)
+    multiply = "fmul" if x.type.is_float else "mul"
+    half = _constant_power(b, x, exponent // 2)
+    square = b.binary(multiply, half, half)
+    return b.binary(multiply, square, x) if exponent % 2 else square
+
+
+def _integer_power(b: Builder, x: Value, exponent: Value, signed: bool) -> Value:
+    """Square and multiply. NumPy refuses a negative exponent; here it truncates the true value."""
+    type = x.type
+    slot = b.alloca(type.lanes * type.bits // 8, 8)
+    b.do(f"store {const(type, 1)}, {slot}, align 8")
+    counter = Type(type.element)
+    with b.loop(const(counter, 0), const(counter, type.bits), maybe_empty=False) as step:
+        power = b.effect(type, f"load {type}, {slot}, align 8")
+        bit_set = b.compare("slt", b.binary("shl", exponent, b.splat(step, type.lanes)), 0)
+        power = b.binary("mul", b.binary("mul", power, power), b.select(bit_set, x, 1))
+        b.do(f"store {power}, {slot}, align 8")
+    power = b.effect(type, f"load {type}, {slot}, align 8")
+    if not signed:
+        return power
+    is_unit = b.compare("eq", b.intrinsic("abs", x, const(Type("i1"), 0)), 1)
+    return b.select(b.binary("or", b.compare("sge", exponent, 0), is_unit), power, 0)
+
+
+def _cast(b: Builder, cpu: Cpu, x: Value, source: str, target: str) -> Value:
+    element = element_of(target)
+    if target == "bool":
+        return b.compare("une" if is_float(source) else "ne", x, 0)
+    widens = Type(element).bits > x.type.bits
+    if is_float(source) and is_float(target):
+        return b.convert("fpext" if widens else "fptrunc", x, element)
+    if is_float(source):
+        return _float_to_integer(b, cpu, x, target)
+    if is_float(target):
+        return b.convert("sitofp" if _is_signed(source) else "uitofp", x, element)
+    extend = "sext" if _is_signed(source) else "zext"
+    return b.convert(extend if widens else "trunc", x, element)
+
+
+def _float_to_integer(b: Builder, cpu: Cpu, x: Value, target: str) -> Value:
+    """Truncate. Out of range NumPy promises nothing, and this does what the CPU's own cast does.
+
+    As in C, a narrow type is reached through int32, so `uint8(300.0)` wraps to 44.
+    """
+    element = element_of(target)
+    wide = x.type.of("i64" if element == "i64" else "i32")
+    unsigned = target in ("uint32", "uint64")
+    if not cpu.x86:
+        name = f"llvm.fpto{'u' if unsigned else 's'}i.sat.{wide.suffix}.{x.type.suffix}"
+        return b.convert("trunc", b.call(name, wide, x), element)
+
+    limit = 2 ** (wide.bits - 1)
+
+    def to_signed(value: Value) -> Value:
+        fits = b.compare("olt", b.intrinsic("fabs", value), limit)
+        return b.select(fits, b.convert("fptosi", value, wide.element), -limit)
+
+    result = to_signed(x)
+    if unsigned:
+        upper_half = b.binary("xor", to_signed(b.binary("fsub", x, limit)), limit)
+        result = b.select(b.compare("oge", x, limit), upper_half, result)
+    return b.convert("trunc", result, element)
