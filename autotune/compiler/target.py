@@ -1,0 +1,141 @@
+"""The processor that code is made for: this machine's, or one that is named."""
+
+import os
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+from space.cpu import Cpu
+from space.errors import InputError, suggest
+
+KIB, MIB = 1 << 10, 1 << 20
+USUAL_CACHES = (32 * KIB, 512 * KIB, 8 * MIB)  # where the system does not say
+
+# LLVM ends the process on a name that it does not know, and llvmlite cannot list a name's features.
+# These are the features that a kernel's instructions can come from. LLVM implies more (invpcid,
+# rtm), which no kernel uses and which would make `haswell` look unrunnable on AMD.
+_V1 = "sse sse2"
+_V2 = f"{_V1} sse3 ssse3 sse4.1 sse4.2 popcnt"
+_V3 = f"{_V2} avx avx2 bmi bmi2 f16c fma lzcnt movbe"
+_V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
+_ICELAKE = f"{_V4} avx512vnni avx512vbmi avx512vbmi2 avx512ifma avx512bitalg avx512vpopcntdq gfni"
+X86_FEATURES = {
+    "x86-64": _V1,
+    "x86-64-v2": _V2,
+    "x86-64-v3": _V3,
+    "x86-64-v4": _V4,
+    "nehalem": _V2,
+    "sandybridge": f"{_V2} avx",
+    "ivybridge": f"{_V2} avx f16c",
+    "haswell": _V3,
+    "broadwell": _V3,
+    "skylake": _V3,
+    "alderlake": f"{_V3} avxvnni gfni",
+    "skylake-avx512": _V4,
+    "cascadelake": f"{_V4} avx512vnni",
+    "icelake-client": _ICELAKE,
+    "icelake-server": _ICELAKE,
+    "tigerlake": _ICELAKE,
+    "sapphirerapids": f"{_ICELAKE} avxvnni avx512bf16 avx512fp16",
+    "emeraldrapids": f"{_ICELAKE} avxvnni avx512bf16 avx512fp16",
+    "graniterapids": f"{_ICELAKE} avxvnni avx512bf16 avx512fp16",
+    "znver1": f"{_V3} sse4a",
+    "znver2": f"{_V3} sse4a",
+    "znver3": f"{_V3} sse4a",
+    "znver4": f"{_ICELAKE} sse4a avx512bf16",
+    "znver5": f"{_ICELAKE} sse4a avx512bf16 avxvnni",
+}
+ARM_FEATURES = {
+    "cortex-a53": "neon",
+    "cortex-a72": "neon",
+    "cortex-a76": "neon dotprod",
+    "neoverse-n1": "neon dotprod",
+    "neoverse-n2": "neon dotprod sve sve2",
+    "neoverse-v1": "neon dotprod sve",
+    "neoverse-v2": "neon dotprod sve sve2",
+    "apple-m1": "neon dotprod",
+    "apple-m2": "neon dotprod",
+    "apple-m3": "neon dotprod",
+    "apple-m4": "neon dotprod",
+}
+_ARITHMETIC = frozenset(" ".join([*X86_FEATURES.values(), *ARM_FEATURES.values()]).split())
+
+
+@cache
+def host_cpu() -> Cpu:
+    name = llvm.get_host_cpu_name()
+    found = {feature for feature, present in llvm.get_host_cpu_features().items() if present}
+    # On Arm, LLVM detects only some features, and the model implies the others.
+    implied = set(ARM_FEATURES.get(name, "").split()) - set(llvm.get_host_cpu_features())
+    return Cpu(llvm.get_process_triple(), name, frozenset(found | implied), *_cache_sizes())
+
+
+def target_cpu(name: str | None = None) -> Cpu:
+    """The CPU of this name, else the one in AUTOTUNE_CPU, else this machine's."""
+    place = "" if name else "AUTOTUNE_CPU: "
+    name = (name or os.environ.get("AUTOTUNE_CPU", "")).strip().lower()
+    host = host_cpu()
+    if name in ("", "native", host.name):
+        return host
+    known = X86_FEATURES | ARM_FEATURES
+    if name not in known:
+        raise InputError(f"{place}{name!r} is not a known CPU. {suggest(name, known)}")
+    features = frozenset(known[name].split())
+    if (name in X86_FEATURES) == host.x86:
+        return Cpu(host.triple, name, features, host.l1, host.l2, host.l3)
+    architecture = "x86_64" if name in X86_FEATURES else "aarch64"
+    return Cpu(f"{architecture}-unknown-linux-gnu", name, features, *USUAL_CACHES)
+
+
+@cache
+def target_machine(cpu: Cpu, opt: int = 2) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    features = [f"+{feature}" for feature in sorted(cpu.features)]
+    if cpu == host_cpu():
+        # A hypervisor may hide features that the model's name implies.
+        absent = [name for name, present in llvm.get_host_cpu_features().items() if not present]
+        features = [f"-{feature}" for feature in absent] + features
+    if cpu.vector_bytes == 64:
+        features.append("-prefer-256-bit")
+    return llvm.Target.from_triple(cpu.triple).create_target_machine(
+        cpu=cpu.name, features=",".join(features), opt=opt, reloc="pic", codemodel="small"
+    )
+
+
+def require_runnable(cpu: Cpu) -> None:
+    host = host_cpu()
+    if cpu.triple != host.triple:
+        reason = "has another architecture"
+    elif missing := cpu.features - host.features:
+        reason = f"lacks {', '.join(sorted(missing))}"
+    else:
+        return
+    raise InputError(
+        f"Code for {cpu.name} cannot run here: this machine ({host.name}) {reason}.\n"
+        "Leave out --cpu and AUTOTUNE_CPU. `autotune show` lists code for any CPU."
+    )
+
+
+def machine_key(cpu: Cpu) -> str:
+    """What times are filed under: a model and its features, never a host's name.
+
+    Only the features that do arithmetic count, so a microcode update or a newer LLVM keeps the key.
+    Code for a named CPU is timed on this one, and its key says both.
+    """
+    host = host_cpu()
+    digest = sha256(" ".join(sorted(host.features & _ARITHMETIC)).encode()).hexdigest()
+    key = f"{host.name}-{digest[:6]}"
+    return key if cpu == host else f"{cpu.name} on {key}"
+
+
+def _cache_sizes() -> tuple[int, int, int]:
+    sizes = {}
+    for size in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
+        if size.with_name("type").read_text().strip() != "Instruction":
+            level = int(size.with_name("level").read_text())
+            sizes[level] = int(size.read_text().strip().removesuffix("K")) * KIB
+    l1, l2, l3 = (sizes.get(level) or usual for level, usual in enumerate(USUAL_CACHES, 1))
+    return l1, l2, l3

@@ -1,0 +1,35 @@
+"""Loads a compiled kernel."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from autotune.runtime.linker import Library
+from autotune.runtime.pool import PARALLEL_FOR, parallel_for_address
+from space.errors import Error
+
+KERNEL = "autotune_kernel"
+OUT_OF_MEMORY = "The kernel could not allocate its scratch memory."
+
+
+class Loaded:
+    """A kernel's machine code. `address` is that of `i32 autotune_kernel(ptr args)`."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self.address = library.addresses[KERNEL]
+        self._function = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(self.address)
+
+    def run(self, arrays: Sequence[NDArray[Any]]) -> None:
+        """Call it, unchecked, on one array for each of the program's arguments."""
+        pointers = (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+        if self._function(pointers):
+            raise Error(OUT_OF_MEMORY)
+
+
+def load_object(code: bytes) -> Loaded:
+    """The code stays loaded for as long as the result is referenced."""
+    imports = {PARALLEL_FOR: parallel_for_address()} if PARALLEL_FOR.encode() in code else {}
+    return Loaded(Library(code, [KERNEL], imports))

@@ -1,0 +1,41 @@
+"""What the environment decides unless an argument does: folders and threads."""
+
+import os
+from numbers import Integral
+from pathlib import Path
+
+import platformdirs
+
+from space.errors import InputError
+
+PathLike = str | os.PathLike[str]
+MOST_THREADS = 256  # the slots in pool.ll
+
+
+def log_path(db: PathLike | None = None) -> Path:
+    chosen = db or os.environ.get("AUTOTUNE_DB")
+    path = Path(chosen or platformdirs.user_data_path("autotune") / "log.db")
+    return path.expanduser().absolute()
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("AUTOTUNE_CACHE")
+    return Path(chosen or platformdirs.user_cache_path("autotune")).expanduser()
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def thread_limit(threads: int | None = None) -> int:
+    """The most threads for a kernel: `threads`, else AUTOTUNE_THREADS, else the usable cores."""
+    if threads is not None:
+        if not isinstance(threads, Integral) or threads < 1:
+            raise InputError(f"threads must be a whole number of 1 or more, not {threads!r}.")
+    elif text := os.environ.get("AUTOTUNE_THREADS", "").strip():
+        if not text.isdecimal() or int(text) < 1:
+            raise InputError(f"AUTOTUNE_THREADS must be a whole number of 1 or more, not {text!r}.")
+        threads = int(text)
+    return min(int(threads or usable_cores()), MOST_THREADS)
