@@ -1,0 +1,185 @@
+"""Reads a log, never creating or changing it. A missing log reads as an empty one.
+
+Library calls come through here, so it uses `sqlite3`, which imports ten times faster than
+sqlite-utils.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, fields
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from autotune.log.format import MIGRATIONS, RANK, explained, format_of
+from autotune.log.rows import LoggedTrial, Record, Trial, WorkloadKey
+from space.errors import InputError
+
+COMMAND_PATIENCE_S = 30.0
+CALL_PATIENCE_S = 1.0  # outlasts any commit; after it, a call does without the log
+
+
+def best(path: Path, kernel: str | None = None, top: int = 1) -> list[Record]:
+    """The `top` different schedules of each workload, of all kernels or of this identity."""
+    with _reading(path) as log:
+        workloads = log.execute(
+            """SELECT * FROM workloads JOIN names USING (kernel) WHERE :id IS NULL OR kernel = :id
+            ORDER BY name, machine, id""",
+            {"id": kernel},
+        )
+        return [record for row in workloads.fetchall() for record in _records(log, row, top)]
+
+
+def lookup(path: Path, key: WorkloadKey, top: int = 1) -> list[Record]:
+    """The records that may serve a call, the best first. `key.threads` is an upper bound."""
+    with _reading(path, CALL_PATIENCE_S) as log:
+        deadline = monotonic() + 5 * CALL_PATIENCE_S  # a stranger's view could run for ever
+        log.set_progress_handler(lambda: monotonic() > deadline, 100_000)
+        workloads = log.execute(
+            """SELECT * FROM workloads JOIN names USING (kernel)
+            WHERE kernel = :kernel AND machine = :machine AND sizes = :sizes AND strides = :strides
+                AND threads BETWEEN 1 AND :threads""",
+            asdict(key),
+        )
+        records = [record for row in workloads.fetchall() for record in _records(log, row, top)]
+        return sorted(records, key=lambda record: (record.rank, -record.compiler, record.time_s))
+
+
+def trials(path: Path, key: WorkloadKey) -> list[LoggedTrial]:
+    """Every trial of one workload, the oldest first."""
+    with _reading(path) as log:
+        rows = log.execute(
+            """SELECT trials.* FROM trials JOIN workloads ON workloads.id = workload
+            WHERE kernel = :kernel AND machine = :machine AND sizes = :sizes AND strides = :strides
+                AND threads = :threads
+            ORDER BY trials.id""",
+            asdict(key),
+        )
+        return [_logged_trial(row) for row in rows]
+
+
+def names(path: Path) -> dict[str, str]:
+    """The identity of the kernel that each name means."""
+    with _reading(path) as log:
+        labels = log.execute("SELECT label, kernel FROM labels ORDER BY used_at").fetchall()
+        listed = log.execute("SELECT name, kernel FROM names WHERE name NOT NULL").fetchall()
+        return {str(name): str(kernel) for name, kernel in listed + labels}
+
+
+def definition_and_sizes(path: Path, kernel: str) -> tuple[str, list[dict[str, int]]]:
+    """A logged kernel's definition, as JSON, and the sizes that it was tuned at."""
+    with _reading(path) as log:
+        (definition,) = log.execute("SELECT definition FROM kernels WHERE id = ?", [kernel])
+        sizes = log.execute(
+            "SELECT sizes FROM workloads WHERE kernel = ? GROUP BY sizes ORDER BY min(id)", [kernel]
+        )
+        return definition[0], [dict(json.loads(text)) for (text,) in sizes]
+
+
+def query(path: Path, sql: str) -> list[dict[str, Any]]:
+    """The rows of one statement that only reads."""
+    with _reading(path) as log:
+        log.set_authorizer(_only_reading)
+        log.set_progress_handler(lambda: False, 100_000)  # lets Python see Ctrl-C
+        try:
+            cursor = log.execute(sql)
+            rows = cursor.fetchall()
+        except (sqlite3.Error, ValueError) as error:
+            match getattr(error, "sqlite_errorname", "SQLITE_ERROR"):
+                case "SQLITE_INTERRUPT":
+                    raise KeyboardInterrupt from None
+                case "SQLITE_AUTH" | "SQLITE_READONLY":
+                    raise InputError("A query may only read the log: use SELECT.") from None
+                case "SQLITE_ERROR":
+                    raise InputError(
+                        f"The query failed: {str(error).rstrip('.')}.\nThe log has the tables "
+                        "trials, workloads, kernels and labels, and the views best and names."
+                    ) from None
+            raise
+        columns = _distinct([column[0] for column in cursor.description or ()])
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+@contextmanager
+def _reading(path: Path, patience_s: float = COMMAND_PATIENCE_S) -> Iterator[sqlite3.Connection]:
+    with explained(path, "read"), closing(_open(path, patience_s) or _empty_log()) as log:
+        log.row_factory = sqlite3.Row
+        log.execute("PRAGMA query_only = ON")
+        log.execute("PRAGMA trusted_schema = OFF")
+        try:
+            yield log
+        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+            raise InputError(f"{path} is damaged: it holds a malformed row ({error}).") from None
+
+
+def _open(path: Path, patience_s: float, mode: str = "ro") -> sqlite3.Connection | None:
+    if not path.exists():
+        return None
+    log = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", patience_s, uri=True)
+    try:
+        if format_of(log, path):
+            return log
+    except BaseException as error:
+        log.close()
+        if mode == "ro" and getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_ROLLBACK":
+            # A run was killed while it committed. SQLite must undo that before anyone can read.
+            return _open(path, patience_s, "rw")
+        raise
+    log.close()
+    return None
+
+
+def _empty_log() -> sqlite3.Connection:
+    log = sqlite3.connect(":memory:")
+    for migration in MIGRATIONS:
+        for statement in migration:
+            log.execute(statement)
+    return log
+
+
+def _records(log: sqlite3.Connection, workload: sqlite3.Row, top: int) -> list[Record]:
+    records: dict[str, Record] = {}
+    ranked = f"SELECT * FROM trials WHERE workload = ? AND status = 'ok' ORDER BY {RANK}"
+    for row in log.execute(ranked, [workload["id"]]):
+        if len(records) >= top:
+            break
+        schedule, time_s = str(row["schedule"]), row["confirmed_s"] or row["time_s"]
+        if schedule not in records:
+            records[schedule] = Record(
+                kernel=workload["name"],
+                sizes=json.loads(workload["sizes"]),
+                strides=json.loads(workload["strides"]),
+                threads=int(workload["threads"]),
+                machine=workload["machine"],
+                schedule=schedule,
+                time_s=time_s,
+                gflops=workload["operations"] / time_s / 1e9,
+                confirmed=row["confirmed_s"] is not None,
+                compiler=row["compiler"],
+                rank=len(records) + 1,
+                trial=row["id"],
+            )
+    return list(records.values())
+
+
+def _logged_trial(row: sqlite3.Row) -> LoggedTrial:
+    values = {field.name: row[field.name] for field in fields(Trial)}
+    values["point"] = None if row["point"] is None else tuple(map(int, json.loads(row["point"])))
+    return LoggedTrial(row["id"], Trial(**values), row["compiler"], row["confirmed_s"])
+
+
+def _only_reading(action: int, subject: str | None, *_: str | None) -> int:
+    """A read-only connection still lets ATTACH and VACUUM INTO create other files."""
+    attaches = action == sqlite3.SQLITE_ATTACH
+    unlocks = action == sqlite3.SQLITE_PRAGMA and str(subject).lower() == "query_only"
+    return sqlite3.SQLITE_DENY if attaches or unlocks else sqlite3.SQLITE_OK
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    """Number the repeats, such as the two `id`s of a join, so that none is lost from a dict."""
+    return [
+        f"{name}:{columns[:place].count(name)}" if name in columns[:place] else name
+        for place, name in enumerate(columns)
+    ]

@@ -1,0 +1,80 @@
+"""What goes into the log and comes out of it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from space.ir.program import Tensor, Workload, row_major
+
+Status = Literal["ok", "wrong", "crash", "timeout", "invalid"]
+
+
+@dataclass(frozen=True)
+class WorkloadKey:
+    """What trials are filed under, spelt as the log stores it."""
+
+    kernel: str  # the definition's identity
+    sizes: str
+    strides: str
+    threads: int
+    machine: str
+
+    @staticmethod
+    def of(identity: str, workload: Workload, machine: str) -> "WorkloadKey":
+        tensors = [workload.program.tensors[name] for name in workload.program.arguments]
+        sizes = {name: int(size) for name, size in workload.sizes.items()}
+        strides = {t.name: _stride_classes(t, workload.strides_of(t)) for t in tensors}
+        return WorkloadKey(identity, _json(sizes), _json(strides), int(workload.threads), machine)
+
+
+@dataclass(frozen=True)
+class Trial:
+    schedule: str
+    status: Status
+    time_s: float | None = None
+    error: str | None = None
+    origin: str = "search"  # or "default", or "named" for one of the file's schedules
+    space: str | None = None  # the name of the space, or of the named schedule
+    space_hash: str | None = None  # of the space's text: `point` means nothing in another
+    point: tuple[int, ...] | None = None  # the option taken at each hole
+
+
+@dataclass(frozen=True)
+class LoggedTrial:
+    id: int
+    trial: Trial
+    compiler: int
+    confirmed_s: float | None
+
+
+@dataclass(frozen=True)
+class Record:
+    """A trial that passed, with its workload: a row of `autotune best`."""
+
+    kernel: str  # its name
+    sizes: dict[str, int]
+    strides: dict[str, list[str]]
+    threads: int
+    machine: str
+    schedule: str
+    time_s: float
+    gflops: float
+    confirmed: bool
+    compiler: int
+    rank: int  # in its workload, from 1
+    trial: int
+
+
+def _stride_classes(tensor: Tensor, strides: tuple[int, ...]) -> list[str]:
+    # An axis of one element is never stepped along, so its stride must not split workloads.
+    return [
+        {0: "zero", 1: "unit"}.get(stride if extent > 1 else usual, "other")
+        for extent, stride, usual in zip(
+            tensor.shape, strides, row_major(tensor.shape), strict=True
+        )
+    ]
+
+
+def _json(value: Mapping[str, Any]) -> str:
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)
