@@ -1,0 +1,1 @@
+"""Scripts that measure the product. Run them from the repository's root with `python -m`."""
