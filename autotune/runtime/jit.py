@@ -11,7 +11,7 @@ from autotune.runtime.pool import PARALLEL_FOR, parallel_for_address
 from space.errors import Error
 
 KERNEL = "autotune_kernel"
-OUT_OF_MEMORY = "The kernel could not allocate its scratch memory."
+OUT_OF_MEMORY = "There is no memory for the kernel's results or its scratch space."
 
 
 class Loaded:

@@ -13,6 +13,7 @@ import msgspec
 from autotune.log import reader
 from autotune.runtime.settings import PathLike, log_path
 from space.errors import InputError, suggest
+from space.frontend.declarations import python_name
 from space.frontend.definition import Definition
 from space.ir.program import Workload, row_major
 
@@ -70,6 +71,12 @@ class KernelFile:
     schedules: Mapping[str, str] = field(default_factory=dict)
     spaces: Mapping[str, str] = field(default_factory=dict)
     path: Path | None = None  # None for a kernel from the log
+
+    @property
+    def common_sizes(self) -> dict[str, int]:
+        """The sizes on which all workloads agree. A call uses those that no input shows."""
+        first, *rest = self.sizes or [{}]
+        return {name: n for name, n in first.items() if all(one.get(name) == n for one in rest)}
 
     def sizes_with(self, overrides: Mapping[str, int]) -> list[dict[str, int]]:
         """Each workload's sizes after `overrides`, with no repeats. There is at least one."""
@@ -130,9 +137,10 @@ def row_major_workload(definition: Definition, sizes: Mapping[str, int], threads
 
 
 def checked_sizes(definition: Definition, sizes: Mapping[str, Any]) -> dict[str, int]:
+    sizes = {python_name(str(name)): size for name, size in sizes.items()}
     for name, size in sizes.items():
         if name not in definition.size_names:
-            fix = suggest(str(name), definition.size_names)
+            fix = suggest(name, definition.size_names)
             raise InputError(f"The kernel has no size {name}. {fix}")
         if isinstance(size, bool) or not hasattr(size, "__index__") or size < 0:
             raise InputError(f"The size {name} must be {WHOLE[1]}, not {size!r}.")
@@ -195,11 +203,12 @@ class _Source:
             raise self.error("", table, problem)
         checked = {}
         for key, value in content.items():
-            kind = kinds.get(key) if isinstance(kinds, dict) else kinds
+            name = python_name(key) if isinstance(kinds, dict) else key
+            kind = kinds.get(name) if isinstance(kinds, dict) else kinds
             if kind is None:
                 problem = f"{key} does not belong in [{table}]. {suggest(key, list(kinds))}"
                 raise self.error(table, key, problem, index)
-            checked[key] = self.value(table, key, value, kind, index)
+            checked[name] = self.value(table, key, value, kind, index)
         return checked
 
     def value(self, table: str, key: str, value: object, kind: Kind, index: int = 0) -> Any:

@@ -1,0 +1,91 @@
+"""The library's front door. It joins calling to tuning, which is imported only when asked for."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from autotune.runtime.kernel import CallableKernel
+from autotune.runtime.kernel_file import KernelFile, find_kernel
+from autotune.runtime.planner import Plan
+from autotune.runtime.settings import PathLike, thread_limit
+from space.frontend.definition import Definition
+
+if TYPE_CHECKING:
+    from autotune.search.job import Result
+
+__all__ = ["Kernel", "Plan", "define", "load"]
+
+
+class Kernel(CallableKernel):
+    """Called with its inputs in order, and optionally `out=`, it returns its outputs."""
+
+    def tune(
+        self,
+        *inputs: object,
+        out: object = None,
+        trials: int | None = None,
+        seconds: float | None = None,
+        threads: int | None = None,
+        workers: int | None = None,
+        seed: int | None = None,
+        strategy: str = "bayes",
+    ) -> "Result":
+        """Search for these arrays' shapes and strides. Later calls run the best that was found.
+
+        The search runs on data of its own, so the arrays are neither read nor written.
+        """
+        from autotune.search.job import Job
+        from autotune.search.tune import tune
+
+        workload = self.workload(*inputs, out=out)
+        job = Job(
+            label=self.name,
+            definition=self.source.definition,
+            workload=workload
+            if threads is None
+            else replace(workload, threads=thread_limit(threads)),
+            cpu=self.cpu,
+            db=self.db,
+            trials=trials,
+            seconds=seconds,
+            workers=workers,
+            seed=seed,
+            strategy=strategy,
+            schedules=self.source.schedules,
+            spaces=self.source.spaces,
+        )
+        try:
+            return tune(job)
+        finally:
+            self.refresh()
+
+
+def load(
+    file_or_name: PathLike,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    db: PathLike | None = None,
+    threads: int | None = None,
+) -> Kernel:
+    """The kernel in a file, or the one that was last tuned under this name.
+
+    `sizes` sets those that no input's shape shows, and `threads` is an upper bound.
+    """
+    source = find_kernel(file_or_name, db)
+    return Kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads)
+
+
+def define(
+    compute: str,
+    inputs: Mapping[str, str],
+    outputs: Mapping[str, str],
+    intermediates: Mapping[str, str] | None = None,
+    *,
+    name: str = "kernel",
+    sizes: Mapping[str, int] | None = None,
+    db: PathLike | None = None,
+    threads: int | None = None,
+) -> Kernel:
+    """A kernel from what a kernel file would hold."""
+    source = KernelFile(name, Definition.parse(compute, inputs, outputs, intermediates or {}))
+    return Kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads)
