@@ -1,0 +1,110 @@
+"""Which elements of each stage a reference computes, so that a large kernel stays quick to check."""
+
+from collections.abc import Mapping
+from math import prod
+
+import numpy as np
+
+from space.ir.expr import Expr, IndexValue, Load, Op, Where, is_float, loads, walk
+from space.ir.grid import Array, blocks, index_values
+from space.ir.program import Program, Stage
+
+Sample = tuple[Array, ...]  # the sorted indices that are kept of each dimension
+Plan = list[tuple[Stage, Sample]]
+
+BUDGET = 50_000_000  # operations on elements: about half a second
+FEWEST = 6  # indices of one dimension
+_LARGE_SUM = 1 << 20
+
+
+def choose_sample(program: Program, output: str) -> Sample:
+    """Every index if the budget allows, or if fewer would save little. Edges are always kept."""
+    shape = program.tensors[output].shape
+    counts = list(shape)
+    sample = whole = tuple(np.arange(extent) for extent in shape)
+    cost = full_cost = _cost(plan(program, output, whole))
+    while cost > BUDGET and max(counts, default=0) >= 2 * FEWEST:
+        # The last dimension is thinned least, since vectors and their masks usually lie along it.
+        thinnable = [axis for axis, count in enumerate(counts) if count >= 2 * FEWEST]
+        axis = max(thinnable, key=lambda axis: counts[axis] / (8 if axis == len(shape) - 1 else 1))
+        counts[axis] //= 2
+        sample = tuple(map(_spread, shape, counts))
+        cost = _cost(plan(program, output, sample))
+    return sample if cost < 0.75 * full_cost else whole
+
+
+def plan(program: Program, output: str, sample: Sample) -> Plan:
+    """The stages behind a sample of an output, in order, each with the sample that is read."""
+    wanted = {output: sample}
+    steps = []
+    for stage in reversed(program.stages):
+        if stage.tensor not in wanted:
+            continue
+        steps.append((stage, wanted.pop(stage.tensor)))
+        earlier = {s.tensor for s in program.stages[: program.stages.index(stage)]}
+        for load in dict.fromkeys(loads(stage.body)):
+            if load.tensor in earlier:
+                read = _read(load, points(*steps[-1]), program.tensors[load.tensor].shape)
+                wanted[load.tensor] = tuple(map(np.union1d, read, wanted.get(load.tensor, read)))
+    return steps[::-1]
+
+
+def points(stage: Stage, sample: Sample) -> dict[str, Array | range]:
+    free = {axis.name: kept for axis, kept in zip(stage.axes, sample, strict=True)}
+    return {**free, **{axis.name: range(axis.extent) for axis in stage.reduced}}
+
+
+def factors(stage: Stage) -> tuple[Expr, Expr] | None:
+    """The two sides of a large sum of products, in which matrix products reuse each of them."""
+    match stage.reduction, stage.body:
+        case "add", Op("mul", (left, right)) if prod(stage.extents.values()) > _LARGE_SUM:
+            if max(len(variables(left)), len(variables(right))) < len(stage.extents):
+                return left, right
+    return None
+
+
+def variables(expr: Expr) -> set[str]:
+    names: set[str] = set()
+    for node in walk(expr):
+        match node:
+            case Load(_, indices) | Where(indices):
+                names.update(*[index.variables() for index in indices])
+            case IndexValue(index):
+                names |= index.variables()
+    return names
+
+
+def _read(load: Load, values: Mapping[str, Array | range], shape: tuple[int, ...]) -> Sample:
+    sample = []
+    for index, extent in zip(load.indices, shape, strict=True):
+        is_read = np.zeros(extent, bool)
+        for _, grid in blocks({name: values[name] for name in index.variables()}) if extent else ():
+            is_read[np.clip(index_values(index, grid), 0, extent - 1)] = True
+        sample.append(np.flatnonzero(is_read))
+    return tuple(sample)
+
+
+def _spread(extent: int, count: int) -> Array:
+    """Both ends, and random indices between: a fixed step could miss a lane of every tile."""
+    if count == extent:
+        return np.arange(extent)
+    rim = max(2, count // 8)
+    between = np.random.default_rng(0).choice(extent - 2 * rim, count - 2 * rim, replace=False)
+    return np.concatenate([np.arange(rim), np.sort(between) + rim, np.arange(extent - rim, extent)])
+
+
+def _cost(steps: Plan) -> float:
+    total = 0.0
+    for stage, sample in steps:
+        counts = {name: len(values) for name, values in points(stage, sample).items()}
+        if sides := factors(stage):
+            total += prod(counts.values()) / (100 if is_float(stage.body.type) else 10)
+            total += sum(_weight(side) * prod(counts[v] for v in variables(side)) for side in sides)
+        else:
+            total += (_weight(stage.body) + 4 * bool(stage.reduction)) * prod(counts.values())
+    return total
+
+
+def _weight(expr: Expr) -> int:
+    """NumPy has no `erf`, so that one is a Python call for each element."""
+    return sum(20 if isinstance(node, Op) and node.name == "erf" else 1 for node in walk(expr))
