@@ -11,9 +11,6 @@ from autotune.compiler.math.functions import math_function
 from space.cpu import Cpu
 from space.ir.expr import MATH, Const, Op, is_float
 
-# Each multiply can cost an ulp, and math functions promise four.
-MULTIPLIED_POWERS = range(5)
-
 
 def operate(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
     """The value of `op`, given those of its operands, which have one lane count."""
@@ -38,7 +35,7 @@ def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Val
     match op.name, op.args[-1]:
         case "add" | "sub" | "mul" | "div", _:
             return b.binary("f" + op.name, *args)
-        case "fma", _ if not cpu.fma:  # libm's emulation is a hundred times slower
+        case "fma", _ if not cpu.fma:  # LLVM would call libm for each lane
             return b.binary("fadd", b.binary("fmul", x, args[1]), args[2])
         case "fma" | "sqrt" | "floor" | "ceil", _:
             return b.intrinsic(op.name, *args)
@@ -56,10 +53,6 @@ def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Val
             return _float_divmod(b, *args)[0]
         case "mod", _:
             return _float_divmod(b, *args)[1]
-        case "pow", Const(exponent) if exponent in MULTIPLIED_POWERS:
-            return _constant_power(b, x, int(exponent))
-        case "pow", Const(-1):
-            return b.binary("fdiv", const(x.type, 1), x)
         case "pow", Const(0.5):
             return b.intrinsic("sqrt", x)  # as NumPy does, though pow differs at -0 and -inf
         case name, _ if name in MATH:
@@ -178,10 +171,9 @@ def _signed_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
 def _constant_power(b: Builder, x: Value, exponent: int) -> Value:
     if exponent < 2:
         return x if exponent else const(x.type, 1)
-    multiply = "fmul" if x.type.is_float else "mul"
     half = _constant_power(b, x, exponent // 2)
-    square = b.binary(multiply, half, half)
-    return b.binary(multiply, square, x) if exponent % 2 else square
+    square = b.binary("mul", half, half)
+    return b.binary("mul", square, x) if exponent % 2 else square
 
 
 def _integer_power(b: Builder, x: Value, exponent: Value, signed: bool) -> Value:

@@ -1,16 +1,24 @@
-"""Chooses the code for a math function."""
+"""The math functions by name. docs/math.md has their methods and their errors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from autotune.compiler.llvm.builder import Builder, Type, Value
+from autotune.compiler.llvm.builder import Builder, Value
+from autotune.compiler.math.arithmetic import Arithmetic
+from autotune.compiler.math.exponential import erf, exp, tanh
+from autotune.compiler.math.logarithm import log, power
+from autotune.compiler.math.trigonometry import cos, sin
 from space.cpu import Cpu
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "exp": exp,
+    "log": log,
+    "tanh": tanh,
+    "erf": erf,
+    "sin": sin,
+    "cos": cos,
+    "pow": power,
+}
 
 
 def math_function(b: Builder, cpu: Cpu, name: str, args: Sequence[Value]) -> Value:
-    type = args[0].type
-    symbol = name + ("f" if type.element == "float" else "")
-    result = Value(type, "poison")
-    for lane in range(type.lanes):
-        value = b.call(symbol, Type(type.element), *[b.extract(arg, lane) for arg in args])
-        result = b.insert(result, value, lane) if type.lanes > 1 else value
-    return result
+    return FUNCTIONS[name](Arithmetic(b, cpu, args[0].type), *args)

@@ -1,0 +1,71 @@
+"""exp, and the two functions that are built on its argument reduction: tanh and erf."""
+
+from decimal import Context
+from fractions import Fraction
+
+from autotune.compiler.llvm.builder import I32, Type, Value, const
+from autotune.compiler.math.arithmetic import Arithmetic
+from autotune.compiler.math.coefficients import ERF, EXP, LOG_ERFC, TANH
+
+LN2 = Fraction(Context(prec=40).ln(2))
+
+
+def exp(a: Arithmetic, x: Value) -> Value:
+    """2**n * exp(r), where x = n ln 2 + r."""
+    b = a.b
+    # Far enough down that the result is 0 outright: a subnormal one is slow on Intel.
+    x = a.at_least(x, -120 if a.single else -800)
+    offset = a.rounder + a.bias - 1
+    shifted = a.bits(a.fma(x, float(1 / LN2), offset))
+    # Only n is capped. Beyond the cap r grows, and the result overflows as it should. A NaN, being
+    # a large unsigned integer, is capped too, and lives on in r.
+    shifted = b.intrinsic("umin", shifted, a.bits(offset + a.bias + 1))
+    n = a.sub(a.from_bits(shifted), offset)
+    r = a.remainder(x, n, LN2, (16, 24) if a.single else (42, 53))
+    coefficients = EXP[a.type.element]
+    if "avx512f" in a.cpu.features and a.type.lanes * a.type.bits == 512:
+        return _scale_avx512(a, a.polynomial(r, coefficients), n)
+
+    # n spans more than the exponents of normal floats. At the top, 2 exp(r) * 2**(n - 1) stays
+    # inside them. At the bottom, what the power cannot hold goes into the other factor's exponent.
+    doubled = a.polynomial(r, [2 * coefficient for coefficient in coefficients])
+    exponent = b.binary("shl", shifted, a.fraction_bits)
+    power = b.intrinsic("smax", exponent, 1 << a.fraction_bits)
+    lowered = b.binary("add", a.bits(doubled), b.binary("sub", exponent, power))
+    return a.mul(a.from_bits(lowered), a.from_bits(power))
+
+
+def _scale_avx512(a: Arithmetic, x: Value, n: Value) -> Value:
+    """x * 2**n in one instruction. It rounds once, so it gives the same bits as the long way."""
+    name = f"llvm.x86.avx512.mask.scalef.{'ps' if a.single else 'pd'}.512"
+    every_lane, current_rounding = const(Type(f"i{a.type.lanes}"), -1), const(I32, 4)
+    return a.b.call(name, a.type, x, n, x, every_lane, current_rounding)
+
+
+def tanh(a: Arithmetic, x: Value) -> Value:
+    """The addition formula, with x = n ln 2 / 2 + r.
+
+    The first part's tanh is (2**n - 1) / (2**n + 1), so with t = tanh(r) the whole is
+    ((2**n + 1) t + (2**n - 1)) / ((2**n - 1) t + (2**n + 1)), which does not cancel near 0.
+    """
+    saturated = 10 if a.single else 20
+    x = a.at_most(a.at_least(x, -saturated), saturated)
+    n, power = a.nearest_power(x, float(2 / LN2))
+    r = a.fma(n, float(-LN2 / 2), x)  # one piece will do: tanh flattens faster than its error grows
+    t = a.mul(r, a.polynomial(a.mul(r, r), TANH[a.type.element]))
+    above = a.add(power, 1)
+    below = a.neg(a.sub(1, power))  # -0 at n = 0, which leaves the sign of a zero x alone
+    return a.div(a.fma(above, t, below), a.fma(below, t, above))
+
+
+def erf(a: Arithmetic, x: Value) -> Value:
+    """An odd polynomial below 1, and 1 - exp(polynomial) from there on."""
+    b, element = a.b, a.type.element
+    near = a.fma(x, a.polynomial(a.mul(x, x), ERF[element]), x)
+
+    size = a.at_most(b.intrinsic("fabs", x), 4 if a.single else 6)  # where erf rounds to 1
+    log_erfc = a.polynomial(a.sub(size, 1), LOG_ERFC[element])
+    n, power = a.nearest_power(log_erfc, float(1 / LN2))
+    r = a.fma(n, float(-LN2), log_erfc)
+    far = a.fma(a.neg(power), a.polynomial(r, EXP[element]), 1)
+    return b.select(b.compare("oge", size, 1), b.intrinsic("copysign", far, x), near)

@@ -1,0 +1,18 @@
+"""Calls to the C library's scalar math functions."""
+
+from autotune.compiler.llvm.builder import I32, POINTER, Builder, Type, Value, const
+
+
+def call_per_lane(b: Builder, name: str, *args: Value) -> Value:
+    """Call the function on each lane. A loop keeps the code small for wide vectors."""
+    type = args[0].type
+    scalar, size = Type(type.element), type.bits // 8
+    symbol = name + "f" if type.element == "float" else name
+    if type.lanes == 1:
+        return b.call(symbol, scalar, *args)
+    results = b.alloca(type.lanes * size, size)
+    with b.loop(const(I32, 0), const(I32, type.lanes), maybe_empty=False) as lane:
+        operands = [b.pure(scalar, f"extractelement {arg}, {lane}") for arg in args]
+        slot = b.pure(POINTER, f"getelementptr {scalar}, {results}, {lane}")
+        b.do(f"store {b.call(symbol, scalar, *operands)}, {slot}")
+    return b.effect(type, f"load {type}, {results}, align {size}")
