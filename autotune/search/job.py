@@ -1,5 +1,6 @@
 """What a run is asked to do, and what it reports."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
@@ -30,6 +31,7 @@ class Job:
     schedules: Mapping[str, str] = field(default_factory=dict)  # tried after the default
     spaces: Mapping[str, str] = field(default_factory=dict)  # in place of the generated ones
     timeout: float | None = None  # seconds for one candidate's calls; default: from the best time
+    started: float = field(default_factory=time.monotonic)  # when the budget of seconds began
 
     def __post_init__(self) -> None:
         for name in ("trials", "seconds", "workers", "timeout"):

@@ -1,0 +1,168 @@
+"""The command line. Each command imports what it needs, so that the light ones start quickly."""
+
+import sys
+import time
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from autotune.cli import output
+from space.errors import Error, InputError
+
+app = typer.Typer(
+    help="Tuned machine code for NumPy loop nests.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+log_app = typer.Typer(help="Look after the log.", no_args_is_help=True)
+app.add_typer(log_app, name="log")
+
+
+def _only_cpu(target: str) -> str:
+    if target != "cpu":
+        raise InputError(f"--target {target}: code is only made for CPUs. Use --target cpu.")
+    return target
+
+
+KERNEL_HELP = "A kernel file, or a name in the log."
+Kernel = Annotated[str, Argument(metavar="KERNEL", help=KERNEL_HELP)]
+Sizes = Annotated[
+    list[str] | None, Option("--size", metavar="NAME=N", help="Set a size. Repeatable.")
+]
+Threads = Annotated[int | None, Option(min=1, help="The most threads that the kernel may use.")]
+Db = Annotated[Path | None, Option(help="The log. Default: AUTOTUNE_DB, else one per user.")]
+CpuName = Annotated[str | None, Option(metavar="NAME", help="An LLVM CPU to compile for.")]
+Target = Annotated[str, Option(metavar="cpu", callback=_only_cpu, help="The kind of device.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON array and nothing else.")]
+
+
+@app.command()
+def run(
+    kernel: Kernel,
+    size: Sizes = None,
+    threads: Threads = None,
+    trials: Annotated[int | None, Option(min=1, help="New trials for each workload.")] = None,
+    seconds: Annotated[float | None, Option(help="Seconds for each workload.")] = None,
+    workers: Annotated[int | None, Option(min=1, help="Default: one per core.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Makes the random draws repeatable.")] = None,
+    strategy: Annotated[str | None, Option(metavar="bayes|random", help="Default: bayes.")] = None,
+    timeout: Annotated[float | None, Option(help="Seconds for one candidate's check.")] = None,
+    db: Db = None,
+    cpu: CpuName = None,
+    target: Target = "cpu",
+    json: Json = False,
+) -> None:
+    """Tune each workload until a budget is spent: by default 200 trials or 60 s."""
+    started = time.monotonic()
+    from autotune.cli.run import tune_all
+    from autotune.cli.selection import select
+    from autotune.runtime.kernel_file import TuneOptions
+
+    flags = TuneOptions(trials, seconds, threads, workers, seed, strategy)
+    tune_all(select(kernel, size, db, cpu), flags, timeout, started, json)
+
+
+@app.command()
+def best(
+    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help=KERNEL_HELP)] = None,
+    top: Annotated[int, Option(min=1, help="Schedules for each workload.")] = 1,
+    size: Annotated[
+        list[str] | None, Option(metavar="NAME=N", help="Only workloads of this size. Repeatable.")
+    ] = None,
+    threads: Annotated[int | None, Option(min=1, help="Only workloads tuned for so many.")] = None,
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Print the best schedule of each logged workload and machine."""
+    from autotune.cli.best import print_best
+
+    print_best(kernel, top, size, threads, db, json)
+
+
+@app.command()
+def query(
+    sql: Annotated[str, Argument(metavar="SQL", help="For example: SELECT * FROM best")],
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Run read-only SQL on the log."""
+    from autotune.log import reader
+    from autotune.runtime.settings import log_path
+
+    rows = reader.query(log_path(db), sql)
+    if json:
+        output.print_json(rows)
+    elif rows:
+        output.print_table(rows)
+    else:
+        output.note("No rows.")
+
+
+@app.command()
+def bench(
+    kernel: Kernel,
+    size: Sizes = None,
+    threads: Threads = None,
+    schedule: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Time only this one. Repeatable.")
+    ] = None,
+    db: Db = None,
+    cpu: CpuName = None,
+    target: Target = "cpu",
+    json: Json = False,
+) -> None:
+    """Time the tuned, default and named schedules, and NumPy where it has the operation."""
+    from autotune.cli.bench import bench_all
+    from autotune.cli.selection import select
+
+    bench_all(select(kernel, size, db, cpu), threads, schedule or [], json)
+
+
+@app.command()
+def show(
+    kernel: Kernel,
+    stage: Annotated[
+        str | None,
+        Option(help="stages, space, schedule, loops (the default), a pass, llvm, asm or all."),
+    ] = None,
+    dump: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a file for each stage instead.")
+    ] = None,
+    schedule: Annotated[
+        str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")
+    ] = None,
+    size: Sizes = None,
+    threads: Threads = None,
+    db: Db = None,
+    cpu: CpuName = None,
+    target: Target = "cpu",
+) -> None:
+    """Print the kernel at a stage of its compilation."""
+    from autotune.cli.selection import select
+    from autotune.cli.show import show_all
+
+    stage = stage or ("all" if dump else "loops")
+    show_all(select(kernel, size, db, cpu), threads, schedule, stage, dump)
+
+
+@log_app.command("path")
+def print_log_path(db: Db = None) -> None:
+    """Print where the log is."""
+    from autotune.runtime.settings import log_path
+
+    print(log_path(db))
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *where: output.note(f"Warning: {message}")
+    try:
+        app(prog_name="autotune")
+    except Error as error:
+        output.note(str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,99 @@
+"""`autotune run`."""
+
+import time
+from dataclasses import asdict, replace
+
+from autotune.cli import output
+from autotune.cli.progress import progress_bar
+from autotune.cli.selection import Selection
+from autotune.compiler.target import machine_key
+from autotune.runtime.kernel_file import TuneOptions
+from autotune.search.tune import Interrupted, Job, Result, tune
+from autotune.search.written import parsed_spaces, written_schedules
+from space.ir.program import Workload
+
+
+def tune_all(
+    selection: Selection, flags: TuneOptions, timeout: float | None, started: float, json: bool
+) -> None:
+    given = {name: value for name, value in asdict(flags).items() if value is not None}
+    options = replace(selection.file.tune, **given)
+    # A fault in the last workload should show before the first has taken its minute.
+    jobs = [_job(selection, w, options, timeout) for w in selection.workloads(options.threads)]
+    rows: list[output.Row] = []
+
+    def report(job: Job, result: Result) -> None:
+        rows.append(_row(job, result))
+        (output.note if json else output.say)(_summary(selection.title(job.workload), result))
+
+    try:
+        for job in jobs:
+            try:
+                with progress_bar(selection.title(job.workload), *job.budget) as watch:
+                    result = tune(replace(job, started=started), watch)
+            except Interrupted as interrupted:
+                output.note("Stopped. The finished trials are logged, and a new run continues.")
+                report(job, interrupted.result)
+                raise
+            report(job, result)
+            started = time.monotonic()
+    finally:
+        if json:
+            output.print_json(rows)
+
+
+def _job(
+    selection: Selection, workload: Workload, options: TuneOptions, timeout: float | None
+) -> Job:
+    file = selection.file
+    with selection.placed():
+        written_schedules(workload, file.schedules)
+        parsed_spaces(file.spaces)
+    return Job(
+        label=file.name,
+        definition=file.definition,
+        workload=workload,
+        cpu=selection.cpu,
+        db=selection.db,
+        trials=options.trials,
+        seconds=options.seconds,
+        workers=options.workers,
+        seed=options.seed,
+        strategy=options.strategy or "bayes",
+        schedules=file.schedules,
+        spaces=file.spaces,
+        timeout=timeout,
+    )
+
+
+def _row(job: Job, result: Result) -> output.Row:
+    return {
+        "kernel": job.label,
+        "sizes": dict(job.workload.sizes),
+        "threads": result.threads,
+        "machine": machine_key(job.cpu),
+        "schedule": result.schedule,
+        "time_s": result.time_s,
+        "gflops": result.gflops,
+        "trials": result.trials,
+        "failed": result.failed,
+        "failures": dict(result.failures),
+        "wall_s": result.wall_s,
+        "default_time_s": result.default_time_s,
+    }
+
+
+def _summary(title: str, result: Result) -> str:
+    reasons = ", ".join(f"{count} {status}" for status, count in result.failures.items())
+    failed = f"{result.failed} failed ({reasons})" if result.failed else "none failed"
+    lines = [
+        f"{title}: {output.counted(result.trials, 'trial')} in {result.wall_s:.1f} s, {failed}"
+    ]
+    if result.exhausted:
+        lines.append("The spaces hold no more schedules to try.")
+    if result.schedule is not None and result.time_s:
+        best = f"Best: {output.speed(result.time_s, result.gflops or 0)}"
+        if default := result.default_time_s:
+            best += f", {default / result.time_s:.2f}x the default ({output.duration(default)})"
+        lines += [best, output.steps(result.schedule)]
+    return "\n".join(lines)

@@ -1,0 +1,76 @@
+"""What a command's shared options select: a kernel, its workloads and its schedules."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from autotune.cli.output import workload_title
+from autotune.cli.sizes import parse_sizes
+from autotune.compiler.target import machine_key, target_cpu
+from autotune.log import reader
+from autotune.log.rows import Record, WorkloadKey
+from autotune.runtime.kernel_file import KernelFile, find_kernel, row_major_workload
+from autotune.runtime.settings import log_path, thread_limit
+from autotune.search.written import written_schedules
+from space.cpu import Cpu
+from space.errors import InputError, suggest
+from space.ir.program import Workload
+from space.rules.spaces import default_schedule
+
+
+@dataclass(frozen=True)
+class Selection:
+    file: KernelFile
+    sizes: list[dict[str, int]]
+    db: Path
+    cpu: Cpu
+
+    def workloads(self, threads: int | None) -> list[Workload]:
+        limit = thread_limit(threads)
+        with self.placed():
+            return [row_major_workload(self.file.definition, sizes, limit) for sizes in self.sizes]
+
+    def workloads_as_tuned(self, threads: int | None) -> list[Workload]:
+        """Unless `threads` says otherwise, each has as many as its best record was tuned for."""
+        workloads = self.workloads(threads)
+        records = [None if threads else self.record(workload) for workload in workloads]
+        return [
+            replace(workload, threads=record.threads) if record else workload
+            for workload, record in zip(workloads, records, strict=True)
+        ]
+
+    def record(self, workload: Workload) -> Record | None:
+        key = WorkloadKey.of(self.file.definition.identity, workload, machine_key(self.cpu))
+        return next(iter(reader.lookup(self.db, key)), None)
+
+    def schedules(self, workload: Workload, wanted: list[str]) -> dict[str, str]:
+        """Those that are wanted, or all: tuned (if the log has it), default, and the file's."""
+        record = self.record(workload)
+        texts = {"tuned": record.schedule} if record else {}
+        texts["default"] = default_schedule(workload, self.cpu)
+        for name, text in self.file.schedules.items():
+            texts[f"schedules.{name}" if name in ("tuned", "default", "numpy") else name] = text
+        for name in wanted:
+            if name == "tuned" and not record:
+                raise InputError(f"{self.title(workload)} is not tuned yet. Use `autotune run`.")
+            if name not in texts:
+                raise InputError(f"There is no schedule {name}. {suggest(name, texts)}")
+        with self.placed():
+            return written_schedules(workload, {name: texts[name] for name in wanted or texts})
+
+    def title(self, workload: Workload) -> str:
+        return workload_title(self.file.name, workload.sizes, workload.threads)
+
+    @contextmanager
+    def placed(self) -> Iterator[None]:
+        """Name the file in an error about its contents."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.file.path or self.file.name}, {error}") from None
+
+
+def select(kernel: str, sizes: list[str] | None, db: Path | None, cpu: str | None) -> Selection:
+    file = find_kernel(kernel, db)
+    return Selection(file, file.sizes_with(parse_sizes(sizes)), log_path(db), target_cpu(cpu))

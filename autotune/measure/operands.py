@@ -1,0 +1,50 @@
+"""Arrays with a workload's strides, between guards that show a stray write."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from space.cpu import CACHE_LINE
+from space.ir.program import Workload
+
+Array = NDArray[Any]
+
+GUARD_BYTES = 4096
+# NumPy aligns to 16 bytes, and its large arrays start this far into a cache line. Left to luck,
+# an aligned array would crown a schedule that loses a third of its speed on the user's arrays.
+LINE_OFFSET = 16
+
+
+class Operand:
+    """One argument: `array` views `storage`, which lies between the two `guards`."""
+
+    def __init__(self, workload: Workload, name: str) -> None:
+        tensor = workload.program.tensors[name]
+        dtype = np.dtype(tensor.type)
+        strides = [stride * dtype.itemsize for stride in workload.strides_of(tensor)]
+        reaches = [(n - 1) * stride for n, stride in zip(tensor.shape, strides, strict=True)]
+        span = sum(map(abs, reaches)) + dtype.itemsize if tensor.bytes else 0
+        origin = -sum(reach for reach in reaches if reach < 0) if tensor.bytes else 0
+
+        memory = np.empty(span + 2 * GUARD_BYTES + CACHE_LINE, np.uint8)
+        start = GUARD_BYTES + (LINE_OFFSET - memory.ctypes.data) % CACHE_LINE
+        self.guards = (memory[:start], memory[start + span :])
+        self.storage = memory[start : start + span]
+        self.array: Array = as_strided(self.storage[origin:].view(dtype), tensor.shape, strides)
+        self.has_gaps = span > tensor.bytes
+
+
+class Operands(dict[str, Operand]):
+    """Every argument by name, and the table of pointers that compiled code takes."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__({name: Operand(workload, name) for name in workload.program.arguments})
+        addresses = [operand.array.ctypes.data for operand in self.values()]
+        self.pointers = (ctypes.c_void_p * len(addresses))(*addresses)
+
+    def load(self, arrays: dict[str, Array]) -> None:
+        for name, values in arrays.items():
+            self[name].array[...] = values

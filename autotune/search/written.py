@@ -1,0 +1,35 @@
+"""Reads the schedules and spaces that a user wrote, and names the one that is at fault."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from space.errors import ScheduleError
+from space.ir.program import Workload
+from space.schedule.apply import apply_schedule
+from space.schedule.holes import Space
+from space.schedule.text import canonical
+
+
+def written_schedules(workload: Workload, schedules: Mapping[str, str]) -> dict[str, str]:
+    """Each one's canonical text, once it is known to be legal."""
+    for name, text in schedules.items():
+        with _named("schedule", name):
+            apply_schedule(workload, text)
+    return {name: canonical(text) for name, text in schedules.items()}
+
+
+def parsed_spaces(texts: Mapping[str, str]) -> dict[str, Space]:
+    spaces = {}
+    for name, text in texts.items():
+        with _named("space", name):
+            spaces[name] = space = Space.parse(text)
+            space.fill((0,) * len(space.holes))
+    return spaces
+
+
+@contextmanager
+def _named(kind: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except ScheduleError as error:
+        raise ScheduleError(f'{kind} "{name}", {error}') from None

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from autotune.measure.operands import Operands
+from autotune.measure.timer import Timer, steady_times
+
+VECTOR = {"X": "float32[N]"}
+
+
+@pytest.fixture
+def operands(workload_of):
+    return Operands(workload_of("X[i] = X[i] / 2", VECTOR, VECTOR, N=4))
+
+
+@pytest.fixture
+def timer(operands):
+    return Timer(operands, {"X": np.ones(4, np.float32)}, updated={"X"})
+
+
+def test_drift_that_slows_a_whole_round_does_not_change_the_ranking():
+    rounds = [[1.0 * drift, 1.1 * drift] for drift in (1, 1.8, 0.8, 1, 1.3)]
+    assert steady_times(rounds) == pytest.approx([1.0, 1.1])
+
+
+def test_a_slow_loser_costs_one_call_and_a_close_rival_more(timer):
+    def calls_of(seconds):
+        calls = []
+        ratio = timer.compare(lambda n: calls.append(n) or n * seconds, lambda n: n * 0.05)
+        assert ratio == pytest.approx(seconds / 0.05)
+        return sum(calls)
+
+    assert calls_of(0.2) == 1
+    assert calls_of(0.049) > 3
+
+
+def test_updates_in_place_are_not_timed_on_subnormals(timer, operands):
+    x = operands["X"].array
+
+    def halve(count):
+        for _ in range(count):
+            np.divide(x, 2, x)
+        return count * (1e-8 if x[0] >= np.finfo(x.dtype).tiny else 1e-6)
+
+    assert timer.race([halve], 0, pause=False) == pytest.approx([1e-8])

@@ -1,0 +1,76 @@
+import random
+from math import inf, log2
+
+import pytest
+
+from autotune.compiler.target import target_cpu
+from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
+from autotune.search.pool import Pool
+from autotune.search.strategies import STRATEGIES
+from space.schedule.holes import Space
+
+FACTORS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+TILES = f"""
+    mo, mi = split(m, choice{FACTORS})
+    no, ni = split(n, choice{FACTORS})
+    ko, ki = split(k, choice{FACTORS})
+    reorder(any_order(mo, no, ko), mi, ni, ki)
+"""
+
+
+@pytest.fixture
+def pool_of(configs):
+    definition = read_kernel_file(configs / "gemm.toml").definition
+    workload = row_major_workload(definition, {"M": 96, "N": 96, "K": 96}, 1)
+
+    def make(text, seed=0, generated=False):
+        spaces = {"mine": Space.parse(text)}
+        return Pool(workload, target_cpu("haswell"), spaces, generated, random.Random(seed))
+
+    return make
+
+
+def pretend_time(candidate):
+    """A bowl that the rules know nothing of, with a failing region beside its bottom."""
+    m, n, k = (FACTORS[option] for option in candidate.point[:3])
+    return inf if m == 32 else 1 + 0.2 * (abs(log2(m / 12)) + abs(log2(n / 3)) + abs(log2(k / 6)))
+
+
+def search(pool, strategy, batches):
+    times = {}
+    for _ in range(batches):
+        times |= {each: pretend_time(each) for each in STRATEGIES[strategy](pool, times, 8)}
+    return times
+
+
+def test_the_surrogate_closes_in_on_an_optimum_that_random_search_only_samples(pool_of):
+    def near_best(strategy):
+        return sum(time < 1.3 for time in search(pool_of(TILES), strategy, 9).values())
+
+    assert near_best("bayes") >= 2 * near_best("random") + 5
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_seed_fixes_the_draws_and_none_repeats(pool_of, strategy):
+    def draws(seed):
+        return list(search(pool_of(TILES, seed), strategy, 2))
+
+    first, again, other = ([each.analysis.key for each in draws(seed)] for seed in (1, 1, 2))
+    assert first == again != other
+    assert len(set(first)) == 16
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_small_space_is_tried_once_less_what_was_claimed(pool_of, strategy):
+    pool = pool_of("mo, mi = split(m, choice(2, 4, 4, 8))")
+    pool.claim("mo, mi = split(m, 8)")
+    batch = STRATEGIES[strategy](pool, {}, 8)
+    assert sorted(each.schedule for each in batch) == [f"mo, mi = split(m, {n})" for n in (2, 4)]
+    assert STRATEGIES[strategy](pool, dict.fromkeys(batch, 1.0), 8) == []
+
+
+@pytest.mark.parametrize(("generated", "reported"), [(True, []), (False, ["unroll(q)"])])
+def test_illegal_points_are_reported_only_from_a_users_space(pool_of, generated, reported):
+    pool = pool_of("unroll(q)", generated=generated)
+    assert STRATEGIES["bayes"](pool, {}, 8) == []
+    assert [each.schedule for each in pool.illegal] == reported
