@@ -58,6 +58,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         ) STRICT""",
         """CREATE INDEX trials_by_rank
             ON trials (workload, status, confirmed_at DESC, confirmed_s, compiler DESC, time_s)""",
+        # A schedule that passed, and was later found wrong or crashed, must serve no more calls.
+        """CREATE VIEW passed AS
+            SELECT * FROM trials WHERE status = 'ok' AND NOT EXISTS (
+                SELECT 1 FROM trials AS later
+                WHERE later.workload = trials.workload AND later.status IN ('wrong', 'crash')
+                    AND later.schedule = trials.schedule AND later.created_at >= trials.created_at
+            )""",
         """CREATE VIEW names AS
             SELECT id AS kernel, coalesce(
                 (SELECT label FROM labels AS own WHERE kernel = kernels.id
@@ -73,7 +80,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
                 strides, confirmed_s IS NOT NULL AS confirmed, compiler, workload,
                 trials.id AS trial
             FROM workloads JOIN names USING (kernel) JOIN trials ON trials.id = (
-                SELECT id FROM trials WHERE workload = workloads.id AND status = 'ok'
+                SELECT id FROM passed WHERE workload = workloads.id
                 ORDER BY confirmed_at DESC, confirmed_s, compiler DESC, time_s, id LIMIT 1
             )""",
     ),

@@ -95,7 +95,7 @@ def query(path: Path, sql: str) -> list[dict[str, Any]]:
                 case "SQLITE_ERROR":
                     raise InputError(
                         f"The query failed: {str(error).rstrip('.')}.\nThe log has the tables "
-                        "trials, workloads, kernels and labels, and the views best and names."
+                        "trials, workloads, kernels and labels, and the view best."
                     ) from None
             raise
         columns = _distinct([column[0] for column in cursor.description or ()])
@@ -141,7 +141,7 @@ def _empty_log() -> sqlite3.Connection:
 
 def _records(log: sqlite3.Connection, workload: sqlite3.Row, top: int) -> list[Record]:
     records: dict[str, Record] = {}
-    ranked = f"SELECT * FROM trials WHERE workload = ? AND status = 'ok' ORDER BY {RANK}"
+    ranked = f"SELECT * FROM passed WHERE workload = ? ORDER BY {RANK}"
     for row in log.execute(ranked, [workload["id"]]):
         if len(records) >= top:
             break

@@ -102,7 +102,7 @@ class Writer:
 
     @contextmanager
     def _transaction(self) -> Iterator[Database]:
-        # A deferred transaction that reads first fails at once, with no wait, beside another writer.
+        # A deferred transaction that reads first fails at once beside another writer.
         with explained(self.path, "written"), self._db.conn:
             self._db.conn.execute("BEGIN IMMEDIATE")
             yield self._db

@@ -112,9 +112,7 @@ def _array(name: str, value: object, type: str, expected: str) -> Array:
         raise InputError(
             f"{name} is a masked array, and its mask would be ignored. Pass {name}.filled(value)."
         )
-    if (
-        value.dtype != type and value.dtype.name != type
-    ):  # the name is the same in either byte order
+    if not _has_type(value, type):
         raise InputError(
             f"{name} must be {expected}, but is {value.dtype.name}{list(value.shape)}. "
             f'Pass {name}.astype("{type}").'
@@ -164,7 +162,7 @@ def _target(tensor: Tensor, value: object) -> Array:
     name, expected = tensor.name, f"{tensor.type}{list(tensor.shape)}"
     if not isinstance(value, np.ndarray):
         raise InputError(f"the output {name} must be an array, {expected}, but is {_kind(value)}.")
-    if value.shape != tensor.shape or value.dtype.name != tensor.type:
+    if value.shape != tensor.shape or not _has_type(value, tensor.type):
         came = f"{value.dtype.name}{list(value.shape)}"
         raise InputError(f"the output {name} must be {expected}, but is {came}.")
     array = _array(name, value, tensor.type, expected)
@@ -176,6 +174,11 @@ def _target(tensor: Tensor, value: object) -> Array:
             "Pass an array in which each has its own."
         )
     return array
+
+
+def _has_type(array: Array, type: str) -> bool:
+    """In either byte order. The first test only saves time."""
+    return array.dtype == type or array.dtype.name == type
 
 
 def _is_addressable(array: Array) -> bool:

@@ -1,4 +1,4 @@
-"""Compiled code on disk. Any file may vanish or be damaged at any time, at the cost of a compile."""
+"""Compiled code on disk. Any file may vanish or be damaged, at the cost of a compile."""
 
 import os
 from contextlib import suppress

@@ -122,7 +122,7 @@ class CallableKernel:
         with self._naming_errors():
             if others:
                 raise InputError(
-                    f"{', '.join(others)}= is not accepted. Pass inputs in order; only out= has a name."
+                    f"{next(iter(others))}= is not accepted. Pass the inputs in order, then out=."
                 )
             shapes, call = self._bind(inputs, out)
             code = self._variant(shapes, call.strides).code

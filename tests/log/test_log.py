@@ -92,6 +92,13 @@ def test_failed_trials_are_never_best(path):
     assert ranking(path) == []
 
 
+def test_a_schedule_that_is_later_found_wrong_is_withdrawn(path):
+    fill(path, {"a": 1.0, "b": 2.0}, confirm={"a": 1.0, "b": 2.0})
+    with Writer(path, 1) as log:
+        log.add_trial(log.add_workload("double", "{}", KEY, 1), Trial("a", "wrong"))
+    assert ranking(path) == ["b"]
+
+
 def test_a_lookup_takes_this_machines_fastest_record_within_the_threads(path):
     fill(path, {"one": 3.0})
     fill(path, {"two": 2.0}, replace(KEY, threads=2))
@@ -103,7 +110,7 @@ def test_a_lookup_takes_this_machines_fastest_record_within_the_threads(path):
 
 def test_ranking_reads_an_index_and_sorts_nothing(path):
     fill(path, {"a": 1.0})
-    ranked = f"SELECT * FROM trials WHERE workload = 1 AND status = 'ok' ORDER BY {RANK}"
+    ranked = f"SELECT * FROM passed WHERE workload = 1 ORDER BY {RANK}"
     for sql in (ranked, "SELECT schedule FROM best"):
         steps = [row["detail"] for row in reader.query(path, f"EXPLAIN QUERY PLAN {sql}")]
         assert any("trials_by_rank" in step for step in steps)

@@ -1,0 +1,150 @@
+import json
+import sqlite3
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import autotune
+from autotune.compiler.target import machine_key
+from autotune.log.rows import Trial, WorkloadKey
+from autotune.log.writer import Writer
+from autotune.runtime import code_cache
+from autotune.runtime.settings import cache_folder, log_path
+
+A = np.arange(24, dtype=np.float32).reshape(4, 6)
+B = np.arange(30, dtype=np.float32).reshape(6, 5)
+
+
+@pytest.fixture
+def gemm(configs):
+    return autotune.load(configs / "gemm.toml", threads=2)
+
+
+def record(kernel, schedule, inputs=(A, B), threads=1, time_s=1.0, machine=None):
+    definition = kernel.source.definition
+    workload = replace(kernel.workload(*inputs), threads=threads)
+    key = WorkloadKey.of(definition.identity, workload, machine or machine_key(kernel.cpu))
+    with Writer(log_path(), 1) as log:
+        workload_id = log.add_workload(kernel.name, definition.to_json(), key, 1)
+        log.add_trial(workload_id, Trial(schedule, "ok", time_s))
+
+
+def test_with_no_log_a_call_runs_the_default_and_creates_none(gemm):
+    assert_array_equal(gemm(A, B), A @ B)
+    assert gemm.plan(A, B).origin == "default"
+    assert not log_path().exists()
+
+
+def test_a_record_serves_its_own_workload_if_its_threads_are_allowed(gemm):
+    record(gemm, "unroll(k)")
+    record(gemm, "parallel(m)", threads=4, time_s=0.5)
+    record(gemm, "unroll(n)", time_s=0.1, machine="another")
+    assert gemm.plan(A, B) == autotune.Plan("unroll(k)", "tuned", 1, {"M": 4, "K": 6, "N": 5})
+    assert autotune.load("gemm", threads=4).plan(A, B).schedule == "parallel(m)"
+    assert gemm.plan(A[:3], B).origin == "default"
+    assert_array_equal(gemm(A, B), A @ B)
+
+
+def test_records_go_by_stride_classes(gemm):
+    record(gemm, "unroll(k)")
+    record(gemm, "unroll(n)", inputs=(A[:1], B))
+    wide = np.tile(A, 2)[:, :6]
+    assert gemm.plan(wide, B).origin == "tuned"
+    assert_array_equal(gemm(wide, B), A @ B)
+    assert gemm.plan(A[0][None], B).schedule == "unroll(n)"
+    assert gemm.plan(np.asfortranarray(A), B).origin == "default"
+
+
+@pytest.mark.parametrize("step", ["teleport(m)", "parallel(k)", "__import__('os')._exit(1)"])
+def test_a_record_that_is_illegal_is_passed_over_with_a_warning(gemm, step):
+    record(gemm, step, time_s=0.5)
+    record(gemm, "unroll(k)")
+    before = log_path().read_bytes()
+    with pytest.warns(RuntimeWarning, match="passed over"):
+        assert_array_equal(gemm(A, B), A @ B)
+    assert gemm.plan(A, B).schedule == "unroll(k)"
+    assert log_path().read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "spoil", ["PRAGMA user_version = 99", "PRAGMA application_id = 1", "DROP TABLE trials", None]
+)
+def test_a_bad_log_gives_one_warning_and_right_results(gemm, spoil):
+    record(gemm, "unroll(k)")
+    if spoil:
+        sqlite3.connect(log_path()).execute(spoil).connection.close()
+    else:
+        log_path().write_bytes(log_path().read_bytes()[:5000])
+    before = log_path().read_bytes()
+    with pytest.warns(RuntimeWarning, match="default schedules") as given:
+        assert_array_equal(gemm(A, B), A @ B)
+        gemm.refresh()
+        assert gemm.plan(A, B).origin == "default"
+    assert len(given) == 1
+    assert log_path().read_bytes() == before
+
+
+def test_a_manual_schedule_is_given_as_text_or_by_name(gemm):
+    manual = gemm.with_schedule("unroll( k )  # all of it")
+    assert (manual.plan(A, B).schedule, manual.plan(A, B).origin) == ("unroll(k)", "manual")
+    assert_array_equal(manual(A, B), A @ B)
+    assert "split(m, 32)" in gemm.with_schedule("tile32x32").show(A, B, stage="schedule")
+    assert gemm.with_schedule("").plan(A, B).schedule == ""
+    with pytest.raises(autotune.Error, match=r"gemm, schedule, line 2: parallel\(k\)"):
+        gemm.with_schedule("\nparallel(k)")(A, B)
+
+
+def test_code_for_another_architecture_is_shown_but_not_run(configs, monkeypatch):
+    here = autotune.load(configs / "gemm.toml").cpu
+    monkeypatch.setenv("AUTOTUNE_CPU", "neoverse-n1" if here.x86 else "haswell")
+    foreign = autotune.load(configs / "gemm.toml")
+    assert "autotune_kernel" in foreign.show(A, B, stage="asm")
+    with pytest.raises(autotune.Error, match="cannot run here"):
+        foreign(A, B)
+
+
+def test_code_from_another_version_of_the_compiler_is_not_reused(gemm, monkeypatch):
+    def entries_after_a_call():
+        gemm.refresh()
+        gemm(A, B)
+        return len(list(cache_folder().rglob("*.code")))
+
+    first = entries_after_a_call()
+    assert entries_after_a_call() == first
+    monkeypatch.setattr(code_cache, "compiler_fingerprint", lambda: "edited")
+    assert entries_after_a_call() == first + 1
+
+
+def test_a_call_imports_no_search_and_with_a_warm_cache_no_compiler(gemm, configs):
+    record(gemm, "unroll(k)")
+    script = """
+import json, sys, numpy as np, autotune
+gemm = autotune.load(sys.argv[1])
+for m in (4, 3):
+    assert (gemm(np.ones((m, 6), "f4"), np.ones((6, 5), "f4")) == 6).all()
+print(json.dumps(list(sys.modules)))
+"""
+    command = [sys.executable, "-c", script, configs / "gemm.toml"]
+    cold, warm = (set(json.loads(subprocess.check_output(command))) for _ in range(2))
+    search = {"joblib", "skopt", "sklearn", "scipy", "rich", "typer", "sqlite_utils"}
+    compiler = {"autotune.compiler.compile", "space.rules.spaces", "space.schedule.apply"}
+    assert not cold & search
+    assert compiler <= cold
+    assert not warm & compiler
+
+
+def test_tuning_serves_the_next_call_and_leaves_the_arrays_alone():
+    vector = "float32[N]"
+    add = autotune.define(
+        "Y[i] = Y[i] + X[i]", {"X": vector, "Y": vector}, {"Y": vector}, threads=1
+    )
+    x, y = np.ones(200, np.float32)[::2], np.zeros(100, np.float32)
+    add(x, y)
+    result = add.tune(x, y, trials=2, workers=1, strategy="random")
+    assert_array_equal(y, 1)
+    assert (add.plan(x, y).origin, add.plan(x, y).schedule) == ("tuned", result.schedule)
+    assert_array_equal(add(x, y), 2)
