@@ -198,7 +198,8 @@ def _element_strides(array: Array) -> Strides:
 
 
 def _share_memory(one: Array, other: Array) -> bool:
-    return np.may_share_memory(one, other, max_work=OVERLAP_EFFORT)
+    """Exact, unless that is too hard to work out, which counts as sharing."""
+    return np.may_share_memory(one, other, max_work=OVERLAP_EFFORT)  # type: ignore[arg-type]
 
 
 def _overlaps_itself(array: Array) -> bool:

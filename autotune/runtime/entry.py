@@ -17,7 +17,7 @@ from autotune.runtime.linker import Library, assemble
 from space.errors import Error
 from space.ir.expr import is_float, limits
 
-MOST_FORMS = 16  # a call pays for each newer form that it does not match
+MOST_FORMS = 64  # a call tries the newer ones first, which is still far quicker than Python
 MOST_OPERANDS, MOST_AXES = 32, 16  # the sizes of the arrays in entry.ll
 # Taking the GIL back from a busy thread costs tens of microseconds or more, so a kernel that may
 # finish sooner than that keeps it.

@@ -283,7 +283,8 @@ def test_calls_leak_no_references(pair):
         return [sys.getrefcount(value) for value in watched]
 
     assert counts_after(2) == counts_after(100)
-    assert weakref.ref(pair(2.0, x)[0])() is None
+    dropped = weakref.ref(pair(2.0, x)[0])
+    assert dropped() is None
 
 
 def test_a_kernel_that_runs_out_of_memory_raises_an_error(double, monkeypatch):
