@@ -35,13 +35,10 @@ class Operand:
     def nbytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
-    def empty(self) -> Array:
-        """An array that starts 16 bytes into a cache line, as NumPy's large arrays do.
-
-        Small ones start wherever malloc has room, which would favour one process over another.
-        """
+    def empty(self, offset: int) -> Array:
+        """An array that starts `offset` bytes into a cache line."""
         block = np.empty(self.nbytes + 64, np.uint8)
-        start = (16 - block.ctypes.data) % 64
+        start = (offset - block.ctypes.data) % 64
         return block[start : start + self.nbytes].view(self.dtype).reshape(self.shape)
 
     def random(self, rng: np.random.Generator) -> Array:

@@ -45,7 +45,8 @@ class Worker:
 
     def load(self, case: Case, answer: Answer) -> list[Entry]:
         self.calls.clear()
-        inputs, outputs = ([each.empty() for each in side] for side in (case.inputs, case.outputs))
+        inputs = [operand.empty(self.setup.offset) for operand in case.inputs]
+        outputs = [operand.empty(self.setup.offset) for operand in case.outputs]
         self.job = Job(case, self.setup, inputs, outputs)
         entries = []
         module = importlib.import_module(f"benchmarks.peers.with_{self.peer}")

@@ -29,6 +29,9 @@ class Setup:
     threads: int
     cache: Path  # for what peers compile
     db: Path | None = None  # our tuning log
+    # Bytes from a cache line's start to an array's, as in NumPy's large arrays. Small ones start
+    # wherever malloc has room, which would favour one process over another.
+    offset: int = 16
 
 
 @dataclass(frozen=True)

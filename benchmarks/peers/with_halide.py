@@ -170,7 +170,7 @@ def _stage(indices: list[Any], value: Any) -> Any:
 
 
 def _sum(indices: list[Any], term: Any) -> Any:
-    stage = _stage(indices, hl.cast(hl.Expr(term).type(), 0))
+    stage = _stage(indices, hl.cast((term + 0).type(), 0))  # a bare read has no type()
     stage[indices] += term
     return stage
 
