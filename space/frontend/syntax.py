@@ -73,7 +73,7 @@ def parse_python(text: str, mode: str) -> ast.AST:
         raise InputError(f"This is not Python syntax: {reason}.") from None
     except (RecursionError, MemoryError):
         raise InputError(_TOO_DEEP) from None
-    level = [tree]
+    level: list[ast.AST] = [tree]
     for _ in range(MAX_DEPTH):
         if any(isinstance(node, ast.Constant) and _is_huge(node.value) for node in level):
             raise InputError("An integer here is too large for any type. Use a smaller one.")

@@ -93,6 +93,8 @@ def enclose(op: Op, args: Sequence[Enclosure]) -> Enclosure:
         condition, then, otherwise = args
         chosen = [pick(end, then, otherwise) for end in condition.ends]
         return chosen[0] if len(chosen) == 1 else hull([*chosen[0].ends, *chosen[1].ends])
+    if op.name == "ne" and op.args[0] == op.args[1]:  # the test for NaN
+        return point(np.asarray(np.isnan(args[0].low))).forget(args[0].unknown)
     corners = product(*[arg.ends for arg in args])
     result = hull([operate(op.name, op.type, corner) for corner in corners])
     if not is_float(op.args[0].type):

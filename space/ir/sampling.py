@@ -1,4 +1,4 @@
-"""Which elements of each stage a reference computes, so that a large kernel stays quick to check."""
+"""Which elements of each stage a reference computes, so that large kernels check quickly."""
 
 from collections.abc import Mapping
 from math import prod
