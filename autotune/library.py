@@ -8,6 +8,7 @@ from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.kernel_file import KernelFile, find_kernel
 from autotune.runtime.planner import Plan
 from autotune.runtime.settings import PathLike, thread_limit
+from space.errors import InputError
 from space.frontend.definition import Definition
 
 if TYPE_CHECKING:
@@ -87,5 +88,7 @@ def define(
     threads: int | None = None,
 ) -> Kernel:
     """A kernel from what a kernel file would hold."""
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f'name must be text, such as "gemm", not {name!r}.')
     source = KernelFile(name, Definition.parse(compute, inputs, outputs, intermediates or {}))
     return Kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads)

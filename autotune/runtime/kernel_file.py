@@ -1,10 +1,12 @@
 """Reads a kernel file, or finds a kernel by its name in the log."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -87,6 +89,8 @@ class KernelFile:
 
 def find_kernel(file_or_name: PathLike, db: PathLike | None = None) -> KernelFile:
     """A kernel file, or else the kernel that was last run under this name, at its logged sizes."""
+    if not isinstance(file_or_name, str | os.PathLike):
+        raise InputError(f"Expected a kernel file's path or a name, not {file_or_name!r}.")
     path, name, log = Path(file_or_name), str(file_or_name), log_path(db)
     if path.suffix.lower() == ".toml" or _is_file(path):
         return read_kernel_file(path)
@@ -137,12 +141,14 @@ def row_major_workload(definition: Definition, sizes: Mapping[str, int], threads
 
 
 def checked_sizes(definition: Definition, sizes: Mapping[str, Any]) -> dict[str, int]:
+    if not isinstance(sizes, Mapping):
+        raise InputError(f'sizes must map names to numbers, as in {{"S": 2}}, not {sizes!r}.')
     sizes = {python_name(str(name)): size for name, size in sizes.items()}
     for name, size in sizes.items():
         if name not in definition.size_names:
             fix = suggest(name, definition.size_names)
             raise InputError(f"The kernel has no size {name}. {fix}")
-        if isinstance(size, bool) or not hasattr(size, "__index__") or size < 0:
+        if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 0:
             raise InputError(f"The size {name} must be {WHOLE[1]}, not {size!r}.")
     return {name: int(size) for name, size in sizes.items()}
 
@@ -248,4 +254,4 @@ def _placed(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}, {error}") from None
+        raise InputError(f"{place}: {error}") from None

@@ -2,6 +2,7 @@ import sqlite3
 import subprocess
 import sys
 from dataclasses import replace
+from time import sleep
 
 import numpy as np
 import pytest
@@ -231,6 +232,7 @@ def test_four_runs_create_and_fill_one_log_while_it_is_read(path):
     runs = [start(path, script) for _ in range(4)]
     while any(run.poll() is None for run in runs):
         assert len(reader.best(path)) <= 1
+        sleep(0.01)
     assert [run.communicate()[1] for run in runs] == [""] * 4
     assert count(path) == 100
 

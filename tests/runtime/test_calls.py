@@ -321,5 +321,13 @@ def test_old_variants_are_unloaded_and_all_go_with_the_kernel(monkeypatch):
     assert len(loaded) == 0
 
 
+@pytest.mark.parametrize(
+    "option", [{"name": ""}, {"sizes": 3}, {"sizes": {"N": -1}}, {"threads": 0}]
+)
+def test_a_bad_option_is_refused_when_the_kernel_is_made(option):
+    with pytest.raises(autotune.Error, match="must"):
+        autotune.define("Y[i] = X[i]", {"X": VECTOR}, {"Y": VECTOR}, **option)
+
+
 def test_a_kernel_can_be_pickled(double):
     assert_array_equal(pickle.loads(pickle.dumps(double))(whole(3)), 2 * whole(3))
