@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from space.frontend.syntax import Line
 from space.frontend.values import TRUE
-from space.ir.expr import Expr, IndexValue, Load, Where, walk
+from space.ir.expr import Expr
 from space.ir.index import Index
 
 
@@ -32,17 +32,6 @@ class Draft:
     loops: tuple[Loop, ...] = ()
     keep: Expr = TRUE
     guard: Expr = TRUE  # the tests of indices under which a lifted reduction is read
-
-
-def variables(expr: Expr) -> set[str]:
-    indices: list[Index] = []
-    for node in walk(expr):
-        match node:
-            case Load(_, found) | Where(found):
-                indices += found
-            case IndexValue(index):
-                indices.append(index)
-    return {name for index in indices for name in index.variables()}
 
 
 def spelling(variable: str) -> str:

@@ -10,7 +10,7 @@ from itertools import islice
 from math import inf, nan, pi
 
 from space.errors import InputError, suggest
-from space.frontend.declarations import unknown_type
+from space.frontend.declarations import MAX_ELEMENTS, unknown_type
 from space.frontend.generators import Range, read_range
 from space.frontend.lifting import REDUCTIONS, SEARCHES, Lifter, index_tests
 from space.frontend.operators import FLOAT_FUNCTIONS, apply, compare, connect, negate, select
@@ -170,6 +170,8 @@ class Scope:
     def _index(self, node: ast.expr) -> Index:
         value, text = self.value(node), ast.unparse(node)[:80]
         if value.index is not None:
+            if abs(value.index.const) > MAX_ELEMENTS:
+                raise SizeError(f"`{text}` is beyond any tensor. Use a smaller index.")
             return value.index
         if loads(value.expr):
             raise InputError(

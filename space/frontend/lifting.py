@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from space.errors import InputError
-from space.frontend.drafts import Draft, variables
+from space.frontend.drafts import Draft
 from space.frontend.generators import Range
 from space.frontend.syntax import Line
 from space.frontend.values import FALSE, TRUE, Value, choose, convert, is_integer
 from space.ir.expr import Expr, IndexValue, Load, Op, Where, identity, is_float, rewrite
 from space.ir.index import constant, variable
+from space.ir.variables import variables
 
 REDUCTIONS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 SEARCHES = {"argmin": "min", "argmax": "max"}

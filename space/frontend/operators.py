@@ -40,6 +40,8 @@ def apply(name: str, *args: Value) -> Value:
         return folded
     if type == "bool" and name == "abs":
         return args[0]
+    if type == "bool" and name in ("and", "or") and isinstance(args[0].expr, Where):
+        return connect(name, *args)  # so that `(i > 0) & (j > 0)` guards reads
     if name == "pow":
         return Value(_power(convert(args[0], type), args[1]), weak)
     if name in ("floordiv", "mod", "min", "max") and _may_not_fit(args, type):

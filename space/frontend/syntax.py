@@ -15,7 +15,7 @@ MAX_DEPTH = 150
 MAX_CHARACTERS = 100_000
 MAX_LINES = 500
 
-_ASSIGNMENT = re.compile(r"[^\s\[\]()=<>!+*/-]+ ?(\[[^=]*\])? ?[-+*/]?=(?!=)")
+_ASSIGNMENT = re.compile(r"[^\s\[\]()=<>!+*/-]+ ?(\[[^=]*\])? ?(//|[-+*/%&|^])?=(?!=)")
 _TOO_DEEP = f"It nests more than {MAX_DEPTH} operations. Name a part on a line of its own."
 
 

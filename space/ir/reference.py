@@ -10,7 +10,8 @@ from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, is_float
 from space.ir.grid import Array, Grid, blocks, gather, holds, index_values, shape_of
 from space.ir.program import Program, Stage
 from space.ir.reductions import Reduction
-from space.ir.sampling import Sample, choose_sample, factors, plan, points, variables
+from space.ir.sampling import Sample, choose_sample, factors, plan, points
+from space.ir.variables import variables
 
 POISON_BYTE = 0xA5  # fills integer outputs before a candidate runs, as NaN fills float ones
 _FACTOR_POINTS = 1 << 19

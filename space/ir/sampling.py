@@ -5,9 +5,10 @@ from math import prod
 
 import numpy as np
 
-from space.ir.expr import Expr, IndexValue, Load, Op, Where, is_float, loads, walk
+from space.ir.expr import Expr, Load, Op, is_float, loads, walk
 from space.ir.grid import Array, blocks, index_values
 from space.ir.program import Program, Stage
+from space.ir.variables import variables
 
 Sample = tuple[Array, ...]  # the sorted indices that are kept of each dimension
 Plan = list[tuple[Stage, Sample]]
@@ -37,11 +38,12 @@ def plan(program: Program, output: str, sample: Sample) -> Plan:
     """The stages behind a sample of an output, in order, each with the sample that is read."""
     wanted = {output: sample}
     steps = []
+    earlier = {stage.tensor for stage in program.stages}
     for stage in reversed(program.stages):
+        earlier.remove(stage.tensor)  # from here back, a tensor updated in place is an input
         if stage.tensor not in wanted:
             continue
         steps.append((stage, wanted.pop(stage.tensor)))
-        earlier = {s.tensor for s in program.stages[: program.stages.index(stage)]}
         for load in dict.fromkeys(loads(stage.body)):
             if load.tensor in earlier:
                 read = _read(load, points(*steps[-1]), program.tensors[load.tensor].shape)
@@ -61,17 +63,6 @@ def factors(stage: Stage) -> tuple[Expr, Expr] | None:
             if max(len(variables(left)), len(variables(right))) < len(stage.extents):
                 return left, right
     return None
-
-
-def variables(expr: Expr) -> set[str]:
-    names: set[str] = set()
-    for node in walk(expr):
-        match node:
-            case Load(_, indices) | Where(indices):
-                names.update(*[index.variables() for index in indices])
-            case IndexValue(index):
-                names |= index.variables()
-    return names
 
 
 def _read(load: Load, values: Mapping[str, Array | range], shape: tuple[int, ...]) -> Sample:

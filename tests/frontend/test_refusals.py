@@ -62,6 +62,7 @@ def test_a_fault_at_every_size_is_refused_when_parsed(value, message):
         ("Y[i] = B[i] + 300", "300 does not fit uint8"),
         ("Y[i] = B[i] ** -1", "Cast it first"),
         ("Y[i] = 9 ** 9 ** 9", "too large"),
+        ("Y[i] = pad(X, 0)[2 ** 70]", "beyond any tensor"),
         ("Y[i] = 1 << 10 ** 20", "too large"),
         ("Y[i] = X[i // (N - 8)]", "other than 0"),
         ("Y[i] = X[j]", "j is not an index"),

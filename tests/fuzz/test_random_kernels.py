@@ -6,17 +6,26 @@ call its `check_` function with the seed that Hypothesis prints.
 
 import os
 import random
+from contextlib import suppress
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+import autotune
+from autotune.compiler.target import target_cpu
+from space.errors import ScheduleError
 from space.frontend.definition import Definition
 from space.ir.evaluate import evaluate
+from space.ir.program import Workload
 from space.ir.reference import reference
-from tests.fuzz.arrays import random_values
+from space.rules.features import analyse
+from space.rules.spaces import generate_spaces
+from space.schedule.holes import Space
+from tests.fuzz.arrays import Layout, random_values
 from tests.fuzz.kernels import random_kernel
 from tests.fuzz.oracle import run_oracle
+from tests.random_schedules import random_schedule
 
 
 def fuzz(examples):
@@ -31,9 +40,81 @@ def fuzz(examples):
     return lambda test: seeded(options(given(example=st.integers(0, 2**48))(test)))
 
 
-@fuzz(examples=150)
+@fuzz(examples=120)
 def test_stages_mean_what_numpy_scalars_compute(example):
     check_stages(example)
+
+
+@fuzz(examples=50)
+def test_compiled_kernels_do_too_under_any_schedule_and_strides(example):
+    check_compiled(example)
+
+
+def check_compiled(example):
+    rng = random.Random(example)
+    kernel = random_kernel(rng)
+    print(kernel)
+    program, threads = program_of(kernel), rng.choice([1, 1, 2, 3])
+    layouts = {
+        name: Layout(rng, *kernel.declared[name], may_broadcast=name not in kernel.outputs)
+        for name in program.arguments
+    }
+    strides = {name: layout.strides for name, layout in layouts.items()}
+    schedule = draw_schedule(rng, Workload(program, kernel.sizes, strides, threads))
+    print(f"{strides=} {threads=}", schedule, sep="\n")
+    compiled = autotune.define(
+        kernel.compute,
+        inputs=kernel.inputs,
+        outputs=kernel.outputs,
+        intermediates=kernel.intermediates,
+        sizes=kernel.sizes,
+        threads=threads,
+    )
+    if schedule is not None:
+        compiled = compiled.with_schedule(schedule)
+
+    inputs, results = call(compiled, kernel, layouts, random_inputs(kernel, example))
+    for name, expected in run_oracle(kernel, inputs).items():
+        assert_agrees(kernel, name, results[name], expected)
+
+    # With values that round, the tuner's checker must still pass this right kernel.
+    noise = np.random.default_rng(example).standard_normal
+    noisy = {n: noise(x.shape) if x.dtype.kind == "f" else x for n, x in inputs.items()}
+    inputs, results = call(compiled, kernel, layouts, noisy)
+    for name, bounds in reference(program, inputs).items():
+        assert bounds.mismatch(results[name]) is None
+
+
+def draw_schedule(rng, workload):
+    """Random steps, a point of a generated space, or None for the default."""
+    kind = rng.choice(["steps", "steps", "space", "space", "default"])
+    if kind == "steps":
+        return random_schedule(workload, rng)
+    spaces = list(generate_spaces(workload, target_cpu()).values()) if kind == "space" else []
+    for text in rng.choices(spaces, k=8) if spaces else []:
+        space = Space.parse(text)
+        schedule = space.fill([rng.randrange(hole.options) for hole in space.holes])
+        with suppress(ScheduleError):
+            if analyse(workload, schedule, target_cpu()).sensible:
+                return schedule
+    return None
+
+
+def call(compiled, kernel, layouts, values):
+    """The inputs as the layouts held them, and the outputs. Nothing else may have changed."""
+    for name, layout in layouts.items():
+        layout.fill(values.get(name))
+    inputs = {name: layouts[name].array.copy() for name in kernel.inputs}
+    before = {name: layout.buffer.copy() for name, layout in layouts.items()}
+    arrays = [layouts[name].array for name in kernel.inputs]
+    out = tuple(layouts[name].array for name in kernel.outputs)
+    compiled(*arrays, out=out if len(out) > 1 else out[0])
+    for name, layout in layouts.items():
+        if name in kernel.outputs:
+            assert layout.is_clean_outside(), f"bytes around {name} were written"
+        else:
+            assert (layout.buffer == before[name]).all(), f"the input {name} was written"
+    return inputs, dict(zip(kernel.outputs, out, strict=True))
 
 
 def check_stages(example):

@@ -51,6 +51,7 @@ def test_a_formula_means_what_numpy_scalars_compute(value, a, b, expected):
         ("X[abs(i - 1)]", [2, 1, 2, 3]),
         ("X[i - 1] if i > 0 else 0", [0, 1, 2, 3]),
         ("0 if i == 0 or i == 3 else X[i - 1] + X[i + 1]", [0, 4, 6, 0]),
+        ("X[i - 1] + X[i + 1] if (i > 0) & (i < 3) else 0", [0, 4, 6, 0]),
         ("i > 0 and X[i - 1] > 1", [0, 0, 1, 1]),
         ("max(X[k] for k in range(i)) if i else -inf", [-inf, 1, 2, 3]),
         ("pad(X, -inf)[i + 2]", [3, 4, -inf, -inf]),
