@@ -16,7 +16,7 @@ import platformdirs
 from benchmarks import limits, report
 from benchmarks.cases import CONFIGS, Case, read_cases, select
 from benchmarks.peers import Setup
-from benchmarks.race import OURS, ROUNDS, Contender, race, speedup
+from benchmarks.race import OURS, ROUNDS, Contender, machine_is_busy, race, speedup
 from benchmarks.report import Results, Row
 from benchmarks.tuning import tune
 
@@ -106,9 +106,11 @@ def measure(cases: Sequence[Case], setup: Setup, options: argparse.Namespace) ->
     with started([OURS, *options.peers], setup) as contenders:
         for case in cases:
             tuning = None if options.no_tune else tune(case, setup, options.seconds, options.trials)
+            disturbed = machine_is_busy()
             entries = race(case, contenders, options.rounds)
+            disturbed |= machine_is_busy()
             limit = limits.measure_limit(case, setup.threads)
-            yield Row(case.id, setup.threads, entries, limit, tuning)
+            yield Row(case.id, setup.threads, entries, limit, tuning, disturbed)
 
 
 def compare(cases: Sequence[Case], setups: Sequence[Setup], options: argparse.Namespace) -> int:
@@ -139,14 +141,15 @@ def compare(cases: Sequence[Case], setups: Sequence[Setup], options: argparse.Na
 
 
 def _progress(row: Row) -> str:
-    times = [
+    details = [
         f"{entry.column} {report.seconds(entry) * 1e6:.1f} µs"
         for entry in (row.ours, row.rival)
         if entry
     ]
-    times += [f"ours FAILED: {e.error}" for e in row.entries if e.error and e.column == OURS]
+    details += [f"ours FAILED: {e.error}" for e in row.entries if e.error and e.column == OURS]
+    details += ["the machine was busy"] if row.disturbed else []
     ratio = report.figure(row.ratio, "{:.2f}x")
-    return f"{row.workload}, threads={row.threads}: {ratio} ({', '.join(times)})"
+    return f"{row.workload}, threads={row.threads}: {ratio} ({', '.join(details)})"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

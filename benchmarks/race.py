@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
+import psutil
+
 from benchmarks.answers import work_out
 from benchmarks.cases import ROOT, Case
 from benchmarks.peers import Setup
@@ -39,6 +41,9 @@ def environment(peer: str, setup: Setup) -> dict[str, str]:
         "TORCHINDUCTOR_CACHE_DIR": str(setup.cache / "inductor"),
         "TORCHINDUCTOR_COMPILE_THREADS": "1",  # its pool of compilers would escape suspension
     }
+    if setup.threads > 1:
+        # Two OpenMP threads that wake on one core spin on each other for whole time slices.
+        variables["OMP_PROC_BIND"] = "true"
     if peer != OURS:
         # A peer that allocates its result or temporaries would pay for fresh pages on each call.
         variables |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
@@ -121,6 +126,11 @@ def qualifies(entry: Entry, entries: Sequence[Entry]) -> bool:
     field = min(min(each.times) for each in peers)
     column = min(min(each.times) for each in peers if each.column == entry.column)
     return min(entry.times) <= min(BEHIND_THE_FIELD * field, BEHIND_ITS_COLUMN * column)
+
+
+def machine_is_busy() -> bool:
+    """Whether other programs use half a core or more, which can slow a thread pool 100x."""
+    return bool(sum(psutil.cpu_percent(0.1, percpu=True)) >= 50)
 
 
 def speedup(times: Sequence[float], over: Sequence[float]) -> float:

@@ -30,6 +30,7 @@ class Row:
     entries: list[Entry]
     limit: Limit | None = None
     tuning: Tuning | None = None
+    disturbed: bool = False  # other programs were running just before or after the race
 
     def fastest(self, columns: Iterable[str]) -> Entry | None:
         wanted = set(columns)
@@ -174,6 +175,8 @@ def summary(rows: Sequence[Row]) -> str:
         f"**{statistics.geometric_mean(ratios.values()):.2f}x**, "
         f"minimum **{ratios[worst]:.2f}x** ({worst})."
     )
+    if disturbed := [row.workload for row in rows if row.disturbed]:
+        text += f" **Unreliable, as the machine was busy: {', '.join(disturbed)}.**"
     shares = [(row.share(row.ours), row.share(row.rival)) for row in rows]
     if pairs := [(ours, theirs) for ours, theirs in shares if ours and theirs]:
         ours, theirs = map(statistics.geometric_mean, zip(*pairs, strict=True))
