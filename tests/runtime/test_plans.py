@@ -148,3 +148,10 @@ def test_tuning_serves_the_next_call_and_leaves_the_arrays_alone():
     assert_array_equal(y, 1)
     assert (add.plan(x, y).origin, add.plan(x, y).schedule) == ("tuned", result.schedule)
     assert_array_equal(add(x, y), 2)
+
+
+def test_the_manuals_example_runs(configs, capsys):
+    page = (configs.parent / "docs" / "library.md").read_text()
+    example = page.split("```python")[1].split("```")[0]
+    exec(example.replace("trials=20", 'trials=2, workers=1, strategy="random"'), {})
+    assert capsys.readouterr().out == "tuned\n"
