@@ -28,11 +28,17 @@ def progress_bar(title: str, trials: float, seconds: float) -> Iterator[Callable
     )
     task = bar.add_task("starting the workers", total=1)
     last_line = time.monotonic()
+    start_up_s = inf
 
     def watch(result: Result) -> None:
-        nonlocal last_line
-        done = min(1.0, max(result.trials / trials, result.wall_s / seconds))
-        status = _status(result, trials, done)
+        nonlocal last_line, start_up_s
+        start_up_s = min(start_up_s, result.wall_s)
+        left_s = max(0, seconds - result.wall_s)
+        if result.trials > 1:
+            each_s = (result.wall_s - start_up_s) / (result.trials - 1)
+            left_s = min(left_s, each_s * (trials - result.trials))
+        done = max(result.trials / trials, result.wall_s / seconds)
+        status = _status(result, trials, left_s)
         bar.update(task, completed=done, description=status)
         if bar.disable and time.monotonic() - last_line > PIPED_LINE_S:
             last_line = time.monotonic()
@@ -43,12 +49,12 @@ def progress_bar(title: str, trials: float, seconds: float) -> Iterator[Callable
         yield watch
 
 
-def _status(result: Result, trials: float, done: float) -> str:
+def _status(result: Result, trials: float, left_s: float) -> str:
     parts = [f"{result.trials}{f'/{trials}' if trials < inf else ''} trials"]
     if result.failed:
         parts.append(f"{result.failed} failed")
-    if done:
-        parts.append(f"{result.wall_s * (1 - done) / done:.0f} s left")
+    if left_s < inf:
+        parts.append(f"{left_s:.0f} s left")
     if result.time_s:
         parts.append(f"best {output.speed(result.time_s, result.gflops or 0)}")
     return ", ".join(parts)

@@ -31,7 +31,9 @@ def show_all(
 def _listing(selection: Selection, workload: Workload, schedule: str, stage: str) -> str:
     if stage == "space" and selection.file.spaces:
         spaces = selection.file.spaces.items()
-        return "\n\n".join(f'{name} = """\n{text.strip()}\n"""' for name, text in spaces)
+        return "\n".join(
+            ["[spaces]", *(f'"{name}" = """\n{text.strip()}\n"""' for name, text in spaces)]
+        )
     return listing(workload, schedule, selection.cpu, stage).rstrip("\n")
 
 

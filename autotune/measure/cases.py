@@ -30,13 +30,13 @@ def make_cases(workload: Workload) -> list[Case]:
     """Whole numbers, whose sums are exact in any order, and then random values.
 
     Each takes the first of its ranges on which the formula is mostly finite. The two poisons
-    differ because an integer output could rightly equal either. As floats they are huge and NaN.
+    differ because an integer output could rightly equal either. As a float the second is NaN.
     """
     whole = [_whole_numbers(-3, -2, -1, 1, 2, 3), _whole_numbers(1, 2, 3), _whole_numbers(-1, 1)]
     random = [_uniform(-2, 2), _uniform(0.5, 1.5), _uniform(0.01, 0.1), _uniform(0.999, 1.001)]
     cases = [
-        _first_informative(workload, "whole numbers", whole, poison=0x7B, exact=True),
-        _first_informative(workload, "random values", random, poison=POISON_BYTE, exact=False),
+        _first_informative(workload, "whole numbers", whole, poison=POISON_BYTE, exact=True),
+        _first_informative(workload, "random values", random, poison=0xFF, exact=False),
     ]
     if not any(case.informative for case in cases):
         warnings.warn(

@@ -1,8 +1,9 @@
 """The workers of one run, and the joblib tasks that share the cores among them."""
 
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
 from queue import SimpleQueue
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from joblib import Parallel, delayed
 
@@ -27,6 +28,7 @@ class Crew:
         self.timers = max(1, min(self.size, cores // workload.threads))  # that may time at once
         self._workers: list[Worker] = []
         self._idle: SimpleQueue[Worker] = SimpleQueue()
+        self._results: Generator[Any, None, None] | None = None  # of the latest `map`
 
     def __enter__(self) -> Self:
         try:
@@ -44,6 +46,9 @@ class Crew:
     def __exit__(self, *exception: object) -> None:
         for worker in self._workers:
             worker.close()
+        if self._results:
+            with warnings.catch_warnings(action="ignore"):  # after Ctrl-C, of the unfinished tasks
+                self._results.close()
 
     def map(
         self, task: Callable[[Worker, Item], Value], items: Iterable[Item], at_once: int
@@ -58,5 +63,8 @@ class Crew:
                 self._idle.put(worker)
 
         parallel = Parallel(at_once, backend="threading", return_as="generator_unordered")
-        results: Iterator[tuple[Item, Value]] = parallel(delayed(run)(item) for item in items)
+        results: Generator[tuple[Item, Value], None, None] = parallel(
+            delayed(run)(item) for item in items
+        )
+        self._results = results
         return results

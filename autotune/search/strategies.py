@@ -1,4 +1,7 @@
-"""Which candidates to try next, given the time of each one tried (infinite if it failed)."""
+"""Which candidates to try next, given the time of each one tried (infinite if it failed).
+
+A strategy's `prepare` runs beside a batch's compiles. Its `propose` keeps every worker waiting.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from math import isfinite
@@ -6,39 +9,59 @@ from math import isfinite
 from autotune.search.pool import Candidate, Pool
 
 Times = Mapping[Candidate, float]
-Strategy = Callable[[Pool, Times, int], list[Candidate]]
 
 INITIAL_TRIALS = 20  # with fewer, the rules' modelled cost ranks better than a learned model
 POOL_SIZE = 600
 # For each candidate of a batch. A draw costs an analysis, about a fiftieth of a compile.
 RANDOM_DRAWS = 3
-NEIGHBOUR_DRAWS = 7
+LEADER_DRAWS = 5
 PROMISING_DRAWS = 3
+NEW_BEST_DRAWS = 3
 
 
-def random_search(pool: Pool, times: Times, count: int) -> list[Candidate]:
-    pool.add_random(0, until_waiting=count)
-    return pool.take(pool.waiting[:count])
+class RandomSearch:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    def prepare(self, times: Times, count: int) -> None:
+        self._pool.add_random(0, until_waiting=count)
+
+    def propose(self, times: Times, count: int) -> list[Candidate]:
+        self.prepare(times, count)
+        return self._pool.take(self._pool.waiting[:count])
 
 
-def bayesian_search(pool: Pool, times: Times, count: int) -> list[Candidate]:
-    """Grow the pool at random and around the leaders, then let the surrogate choose from it."""
-    passed = sorted((c for c in times if isfinite(times[c])), key=times.__getitem__)
-    _add_neighbours(pool, _leaders(passed), NEIGHBOUR_DRAWS * count)
-    pool.add_random(RANDOM_DRAWS * count, until_waiting=count)
-    if len(passed) < INITIAL_TRIALS or len(pool.waiting) <= count:
-        return pool.take(_initial_design(pool, count))
+class BayesianSearch:
+    """Grows the pool at random and around the leaders, and lets the surrogate choose from it."""
 
-    from autotune.search.surrogate import Surrogate  # takes a second, so not before it is needed
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._best: list[Candidate] = []
+        self._promising: list[Candidate] = []  # their neighbours reach further than a leader's
 
-    model = Surrogate(list(times), list(times.values()), seed=pool.rng.getrandbits(32))
-    ranked = [pool.waiting[index] for index in model.predict(pool.waiting).argsort()]
-    pool.forget(ranked[POOL_SIZE:])
-    # Neighbours of what only looks good reach further from the leaders than one trial would.
-    _add_neighbours(pool, ranked[:count], PROMISING_DRAWS * count)
-    # The trees know nothing of a region with no trials, so the prior keeps one place in a batch.
-    scouts = pool.take(_initial_design(pool, count // 8))
-    return pool.take(model.choose(pool.waiting, count - len(scouts))) + scouts
+    def prepare(self, times: Times, count: int) -> None:
+        _add_neighbours(self._pool, _leaders(times), LEADER_DRAWS * count)
+        _add_neighbours(self._pool, self._promising, PROMISING_DRAWS * count)
+        self._pool.add_random(RANDOM_DRAWS * count, until_waiting=0)
+
+    def propose(self, times: Times, count: int) -> list[Candidate]:
+        pool = self._pool
+        if (best := _leaders(times)[:1]) != self._best:
+            self._best = best
+            _add_neighbours(pool, best, NEW_BEST_DRAWS * count)
+        pool.add_random(0, until_waiting=count)
+        if sum(map(isfinite, times.values())) < INITIAL_TRIALS or len(pool.waiting) <= count:
+            return pool.take(_initial_design(pool, count))
+
+        from autotune.search.surrogate import Surrogate  # a short run is spared this slow import
+
+        model = Surrogate(list(times), list(times.values()), seed=pool.rng.getrandbits(32))
+        # The trees know nothing of a region with no trials, so the prior keeps a place in a batch.
+        scouts = pool.take(_initial_design(pool, count // 8))
+        ranked = model.rank(pool.waiting, count - len(scouts))
+        pool.forget(ranked[POOL_SIZE:])
+        self._promising = ranked[:count]
+        return pool.take(ranked[: count - len(scouts)]) + scouts
 
 
 def _initial_design(pool: Pool, count: int) -> list[Candidate]:
@@ -56,9 +79,10 @@ def _initial_design(pool: Pool, count: int) -> list[Candidate]:
     return sorted(scores, key=scores.__getitem__)[:count]
 
 
-def _leaders(ranked: list[Candidate]) -> list[Candidate]:
+def _leaders(times: Times) -> list[Candidate]:
     """The fastest few, and the fastest of each family, best first."""
-    ranked = [candidate for candidate in ranked if candidate.space is not None]
+    passed = [each for each in times if each.space is not None and isfinite(times[each])]
+    ranked = sorted(passed, key=times.__getitem__)
     champions = {_family(candidate): candidate for candidate in reversed(ranked)}
     return [c for place, c in enumerate(ranked) if place < 5 or champions[_family(c)] is c]
 
@@ -74,4 +98,7 @@ def _add_neighbours(pool: Pool, parents: list[Candidate], draws: int) -> None:
             pool.add_neighbour(parent)
 
 
-STRATEGIES: dict[str, Strategy] = {"bayes": bayesian_search, "random": random_search}
+STRATEGIES: dict[str, Callable[[Pool], BayesianSearch | RandomSearch]] = {
+    "bayes": BayesianSearch,
+    "random": RandomSearch,
+}

@@ -34,26 +34,25 @@ class Surrogate:
         # The best time was partly luck, so the bar is what the model believes of the best.
         self._bar = self._trees.predict(self._table(tried)).min()
 
-    def predict(self, candidates: Sequence[Candidate]) -> Floats:
-        return np.asarray(self._trees.predict(self._table(candidates)))
+    def rank(self, candidates: Sequence[Candidate], count: int) -> list[Candidate]:
+        """A batch of `count`, and then the others by their expected time.
 
-    def choose(self, candidates: Sequence[Candidate], count: int) -> list[Candidate]:
-        """Takes turns between the greatest expected improvement and the least expected time.
-
-        Each choice discounts the candidates that share its leaves, so that a batch is diverse.
+        The batch takes turns between the least expected time and the greatest expected
+        improvement. Each pick discounts the candidates that share its leaves, for diversity.
         """
         table = self._table(candidates)
         leaves = self._trees.apply(table)
         improvement = gaussian_ei(table, self._trees, y_opt=self._bar, xi=0.0) + 1e-12
         speed = np.exp(-4 * self._trees.predict(table))
         novelty = np.ones(len(candidates))
-        chosen: list[Candidate] = []
+        batch: list[int] = []
         for turn in range(min(count, len(candidates))):
             pick = int(np.argmax((improvement if turn % 2 else speed) * novelty))
-            chosen.append(candidates[pick])
+            batch.append(pick)
             novelty *= 1 - 0.7 * (leaves == leaves[pick]).mean(axis=1)
             novelty[pick] = -1
-        return chosen
+        others = [index for index in np.argsort(-speed) if index not in batch]
+        return [candidates[index] for index in batch + others]
 
     def _table(self, candidates: Sequence[Candidate]) -> Floats:
         chosen = np.zeros((len(candidates), len(self._columns)))

@@ -64,6 +64,7 @@ class _Run:
         self.pool = pool
         self.history = history
         self.judge = Judge(crew, job.timeout)
+        self.strategy = STRATEGIES[job.strategy](pool)
         self.watch = watch
         self.batch_size = max(SMALLEST_BATCH, BATCH_PER_WORKER * crew.size)
         self.most_trials, self.most_seconds = job.budget
@@ -82,14 +83,14 @@ class _Run:
             self.measure([self.history.champion], "search")
         # A run that was stopped had no final, so its leaders are still in the race.
         leaders = self.history.ranked()[:3]
+        firsts = self.pool.take([c for c in firsts if c in self.pool.waiting])
         self.try_in_batches([c for c in leaders if c.schedule not in self.judge.codes], "search")
         self.try_in_batches([c for c in others if not self.history.find(c.schedule)], "named")
-        self.try_in_batches(self.pool.take([c for c in firsts if c in self.pool.waiting]), "search")
+        self.try_in_batches(firsts, "search")
 
-        propose = STRATEGIES[self.job.strategy]
         while (count := self.next_batch_size()) and not self.exhausted:
-            batch = propose(self.pool, self.history.times, count)
-            self.measure(batch, "search")
+            batch = self.strategy.propose(self.history.times, count)
+            self.measure(batch, "search", self.prepare)
             # Illegal points must not use up the trials while legal ones wait.
             self.log_illegal(min(self.next_batch_size(), 1 if batch else count))
             self.exhausted = not batch and not self.pool.illegal
@@ -141,10 +142,13 @@ class _Run:
         if self.job.strategy == "bayes" and trials > INITIAL_TRIALS:
             importlib.import_module("autotune.search.surrogate")
 
+    def prepare(self) -> None:
+        self.strategy.prepare(self.history.times, self.batch_size)
+
     def try_in_batches(self, candidates: list[Candidate], origin: str) -> None:
         waiting = list({candidate.schedule: candidate for candidate in candidates}.values())
         while waiting and (count := self.next_batch_size()):
-            self.measure(waiting[:count], origin)
+            self.measure(waiting[:count], origin, self.prepare)
             del waiting[:count]
 
     def measure(

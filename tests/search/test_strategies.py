@@ -37,9 +37,11 @@ def pretend_time(candidate):
 
 
 def search(pool, strategy, batches):
-    times = {}
+    times, searcher = {}, STRATEGIES[strategy](pool)
     for _ in range(batches):
-        times |= {each: pretend_time(each) for each in STRATEGIES[strategy](pool, times, 8)}
+        batch = searcher.propose(times, 8)
+        searcher.prepare(times, 8)
+        times |= {each: pretend_time(each) for each in batch}
     return times
 
 
@@ -64,13 +66,13 @@ def test_a_seed_fixes_the_draws_and_none_repeats(pool_of, strategy):
 def test_a_small_space_is_tried_once_less_what_was_claimed(pool_of, strategy):
     pool = pool_of("mo, mi = split(m, choice(2, 4, 4, 8))")
     pool.claim("mo, mi = split(m, 8)")
-    batch = STRATEGIES[strategy](pool, {}, 8)
+    batch = STRATEGIES[strategy](pool).propose({}, 8)
     assert sorted(each.schedule for each in batch) == [f"mo, mi = split(m, {n})" for n in (2, 4)]
-    assert STRATEGIES[strategy](pool, dict.fromkeys(batch, 1.0), 8) == []
+    assert STRATEGIES[strategy](pool).propose(dict.fromkeys(batch, 1.0), 8) == []
 
 
 @pytest.mark.parametrize(("generated", "reported"), [(True, []), (False, ["unroll(q)"])])
 def test_illegal_points_are_reported_only_from_a_users_space(pool_of, generated, reported):
     pool = pool_of("unroll(q)", generated=generated)
-    assert STRATEGIES["bayes"](pool, {}, 8) == []
+    assert STRATEGIES["bayes"](pool).propose({}, 8) == []
     assert [each.schedule for each in pool.illegal] == reported
