@@ -136,6 +136,23 @@ def atom_variables(atom: Atom) -> set[str]:
     return {atom} if isinstance(atom, str) else atom.left.variables() | atom.right.variables()
 
 
+def flattened(indices: tuple[Index, ...], strides: tuple[int, ...]) -> Index:
+    steps = list(zip(indices, strides, strict=True))
+    terms = [(atom, c * stride) for index, stride in steps for atom, c in index.terms]
+    return _recombined(linear(terms, sum([index.const * stride for index, stride in steps])))
+
+
+def _recombined(index: Index) -> Index:
+    """Undo `fuse` where an address allows: `d * (x // d) + x % d` is `x`."""
+    for atom, c in index.terms:
+        if isinstance(atom, Piece) and atom.op == "%":
+            quotient = Piece("//", atom.left, atom.right)
+            if index.coefficient(quotient) == c * atom.right.const:
+                rest = linear([t for t in index.terms if t[0] not in (atom, quotient)], index.const)
+                return _recombined(rest + atom.left * c)
+    return index
+
+
 def minimum(left: Index, right: Index) -> Index:
     return piece("min", left, right)
 

@@ -39,6 +39,10 @@ class Ranges:
                 known = known._assume(fact)
         return known
 
+    def deny(self, conditions: tuple[Index, ...]) -> Ranges:
+        """What holds where some condition does not."""
+        return self.assume([-conditions[0] - 1]) if len(conditions) == 1 else self
+
     def _assume(self, condition: Index) -> Ranges:
         if not condition.terms:
             return self

@@ -19,7 +19,7 @@ def operate(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
             return args[0]
         case "select":
             return b.select(*args)
-        case "cast":
+        case "cast" | "narrow":
             return _cast(b, cpu, args[0], op.args[0].type, op.type)
     if is_float(op.args[0].type):
         return _float_operation(b, cpu, op, args)

@@ -1,0 +1,207 @@
+"""Loads and stores. The pattern of the lanes' addresses picks the instructions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from autotune.compiler.llvm.builder import I32, POINTER, Type, Value, const, element_of
+from autotune.compiler.llvm.scope import Scope
+from autotune.compiler.llvm.shuffles import concatenate, transposed_column
+from space.cpu import CACHE_LINE, Cpu
+from space.ir.expr import TYPE_BYTES
+from space.ir.index import Index
+from space.ir.loops import Buffer
+
+SLACK = CACHE_LINE  # bytes after each local buffer, so that its last vector can be read whole
+MOST_RUNS = 4  # contiguous loads that are still cheaper than a gather
+BLOCK = 16  # bytes that every target shuffles cheaply
+
+
+@dataclass
+class Memory:
+    """One buffer, as one function sees it."""
+
+    cpu: Cpu
+    buffer: Buffer
+    pointer: Value
+    local: bool = False
+    private: bool = False  # no other thread can be writing it
+    loaded: dict[tuple[Index, Type], Value] = field(default_factory=dict)  # valid until a store
+
+    def load(self, at: Scope, indices: tuple[Index, ...], dtype: str) -> Value:
+        """A scalar if all lanes read one element. A wider `dtype` reads several as one."""
+        value = self._load(at, self.buffer.address(indices), _stored(dtype))
+        return at.b.compare("ne", value, 0) if dtype == "bool" else value
+
+    def _load(self, at: Scope, address: Index, element: str) -> Value:
+        size = Type(element).bits // 8
+        if not at.varies(address):
+            if at.mask is None or self._holds(at, address, size):
+                return self._read(at, address, Type(element))
+        elif pattern := at.pattern(address):
+            base, offsets = pattern
+            if _contiguous(at, offsets, size):
+                first = at.active[0]
+                return self._consecutive(at, base + (offsets[first] - first * size), element)
+            if value := self._rearranged(at, base, offsets, element):
+                return value
+        name = f"llvm.masked.gather.{at.vector(element).suffix}.{at.vector('ptr').suffix}"
+        return self._masked_read(at, name, self._pointers(at, address), element)
+
+    def _consecutive(self, at: Scope, base: Index, element: str) -> Value:
+        type, size = at.vector(element), Type(element).bits // 8
+        leading = at.mask is None and at.active[0] == 0
+        if at.full or (leading and self.local) or self._holds(at, base, size * at.width):
+            return self._read(at, base, type)
+        if self._is_prefix(at) and not self._has_masks(size, storing=False):
+            part = self._read(at, base, Type(element, len(at.active)))
+            return at.b.shuffle(part, None, [min(n, len(at.active)) for n in range(at.width)])
+        name = f"llvm.masked.load.{type.suffix}.p0"
+        return self._masked_read(at, name, self.pointer_to(at, base), element)
+
+    def _rearranged(self, at: Scope, base: Index, offsets: list[int], element: str) -> Value | None:
+        """Lanes at constant distances, from whole loads and shuffles, if those stay in bounds."""
+        size = Type(element).bits // 8
+        wanted = [offsets[n if n in at.active else at.active[0]] for n in range(at.width)]
+        if any(offset % size for offset in wanted):
+            return None
+        runs: list[list[int]] = []
+        for offset in sorted(set(wanted)):
+            if runs and offset < runs[-1][0] + at.width * size:
+                runs[-1].append(offset)
+            else:
+                runs.append([offset])
+        if len(runs) <= min(MOST_RUNS, len(set(wanted)) // 2):
+            longest = max([run[-1] - run[0] for run in runs]) // size + 1
+            length = 1 << (longest - 1).bit_length()
+            starts = [run[0] for run in runs[:-1]] + [runs[-1][-1] - (length - 1) * size]
+            if self._holds(at, base + runs[-1][0], length * size):
+                starts[-1] = runs[-1][0]
+            if all(self._holds(at, base + start, length * size) for start in starts):
+                parts = [self._read(at, base + start, Type(element, length)) for start in starts]
+                places = {
+                    offset: number * length + (offset - start) // size
+                    for number, (start, run) in enumerate(zip(starts, runs, strict=True))
+                    for offset in run
+                }
+                return at.b.shuffle(concatenate(at.b, parts), None, [places[o] for o in wanted])
+        return self._column(at, base, wanted, element)
+
+    def _column(self, at: Scope, base: Index, offsets: list[int], element: str) -> Value | None:
+        """One element from each of several rows. Neighbouring columns share the shuffles."""
+        size = Type(element).bits // 8
+        count = BLOCK // size
+        if at.width % count == 0:
+            column = self._column_number(base, size, count)
+            rows = [base + (offset - column * size) for offset in offsets]
+            ends = (min(rows, key=lambda row: row.const), max(rows, key=lambda row: row.const))
+            if all(self._holds(at, row, BLOCK) for row in ends):
+                blocks = [self._read(at, row, Type(element, count)) for row in rows]
+                return transposed_column(at.b, blocks, column)
+        if at.mask is not None:
+            return None
+        value = const(at.vector(element), 0)
+        for lane in at.active:
+            value = at.b.insert(value, self._read(at, base + offsets[lane], Type(element)), lane)
+        return value
+
+    def _column_number(self, address: Index, size: int, count: int) -> int:
+        offset = address.const
+        for stride in sorted(self.buffer.strides, reverse=True):
+            if stride > 1:
+                offset %= stride * TYPE_BYTES[self.buffer.type]
+        return offset // size % count
+
+    def store(self, at: Scope, indices: tuple[Index, ...], value: Value, stream: bool) -> None:
+        b, address = at.b, self.buffer.address(indices)
+        if value.type.element == "i1":
+            value = b.convert("zext", value, "i8")
+        value, size = b.splat(value, at.width), value.type.bits // 8
+        pattern = at.pattern(address) if at.lane else (address, [0])
+        if pattern and _contiguous(at, pattern[1], size):
+            first = at.active[0]
+            self._store_run(at, pattern[0] + (pattern[1][first] - first * size), value, stream)
+        elif pattern and at.mask is None:
+            for lane in at.active:
+                self._write(at, pattern[0] + pattern[1][lane], b.extract(value, lane))
+        else:
+            name = f"llvm.masked.scatter.{value.type.suffix}.{at.vector('ptr').suffix}"
+            b.do(b.declare(name, "void", (value, self._pointers(at, address), at.flags())))
+        self.loaded.clear()
+
+    def _store_run(self, at: Scope, base: Index, value: Value, stream: bool) -> None:
+        b, size = at.b, value.type.bits // 8
+        spare = self.buffer.padded and self._is_prefix(at) and len(at.active) == at.extent
+        if stream and at.full and size * at.width >= BLOCK:
+            self._stream(at, base, value)
+        elif at.full or spare:
+            self._write(at, base, value)
+        elif self.private and at.mask is None and at.active[0] == 0:
+            old = self._read(at, base, value.type)
+            self._write(at, base, b.select(at.flags(), value, old))
+        elif self._is_prefix(at) and not self._has_masks(size, storing=True):
+            self._write(at, base, b.shuffle(value, None, at.active))
+        else:
+            name = f"llvm.masked.store.{value.type.suffix}.p0"
+            b.do(b.declare(name, "void", (value, self.pointer_to(at, base), at.flags())))
+
+    def _stream(self, at: Scope, address: Index, value: Value) -> None:
+        """Non-temporal stores need aligned addresses, and only the run can tell."""
+        b, pointer = at.b, self.pointer_to(at, address)
+        skew = b.binary("and", b.convert("ptrtoint", pointer, "i64"), BLOCK - 1)
+        b.branch(
+            b.compare("eq", skew, 0),
+            lambda: b.do(f"store {value}, {pointer}, align {BLOCK}, !nontemporal !{{i32 1}}"),
+            lambda: self._write(at, address, value),
+        )
+
+    def prefetch(self, at: Scope, indices: tuple[Index, ...]) -> None:
+        pointer = self.pointer_to(at, self.buffer.address(indices))
+        hints = [const(I32, n) for n in (0, 3, 1)]  # for reading, into every level, of data
+        at.b.do(at.b.declare("llvm.prefetch.p0", "void", (pointer, *hints)))
+
+    def pointer_to(self, at: Scope, address: Index) -> Value:
+        """The constant is added last, so that an unrolled tile shares one pointer."""
+        pointer = self.pointer
+        for part in (Index(address.terms), Index((), address.const)):
+            if part.terms or part.const:
+                pointer = at.b.pure(POINTER, f"getelementptr i8, {pointer}, {at.index(part)}")
+        return pointer
+
+    def _pointers(self, at: Scope, address: Index) -> Value:
+        offsets = at.b.splat(at.index(address), at.width)
+        return at.b.pure(at.vector("ptr"), f"getelementptr i8, {self.pointer}, {offsets}")
+
+    def _read(self, at: Scope, address: Index, type: Type) -> Value:
+        if (address, type) not in self.loaded:
+            load = f"load {type}, {self.pointer_to(at, address)}, align 1"
+            self.loaded[address, type] = at.b.effect(type, load)
+        return self.loaded[address, type]
+
+    def _masked_read(self, at: Scope, name: str, pointer: Value, element: str) -> Value:
+        type = at.vector(element)
+        return at.b.effect(type, at.b.declare(name, type, (pointer, at.flags(), const(type, 0))))
+
+    def _write(self, at: Scope, address: Index, value: Value) -> None:
+        at.b.do(f"store {value}, {self.pointer_to(at, address)}, align 1")
+
+    def _holds(self, at: Scope, address: Index, size: int) -> bool:
+        """Whether these bytes always lie within the buffer, so that reading them is harmless."""
+        (low, high), (start, end) = at.ranges.bounds(address), self.buffer.span
+        return start <= low and high + size <= end + (SLACK if self.local else 0)
+
+    def _is_prefix(self, at: Scope) -> bool:
+        return at.mask is None and at.active[-1] == len(at.active) - 1
+
+    def _has_masks(self, size: int, storing: bool) -> bool:
+        """AVX2 has masked stores too, but AMD's take some forty micro-operations each."""
+        width = self.cpu.vector_bytes
+        return width == 64 or (width == 32 and size >= 4 and not storing)
+
+
+def _stored(dtype: str) -> str:
+    return "i8" if dtype == "bool" else element_of(dtype)
+
+
+def _contiguous(at: Scope, offsets: list[int], size: int) -> bool:
+    return len({offsets[lane] - lane * size for lane in at.active}) == 1

@@ -1,0 +1,115 @@
+"""Emits the value of an expression, and the store that takes it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from autotune.compiler.llvm.builder import Type, Value, const, element_of
+from autotune.compiler.llvm.dot import dot
+from autotune.compiler.llvm.memory import Memory
+from autotune.compiler.llvm.operators import operate
+from autotune.compiler.llvm.scope import Scope
+from autotune.compiler.llvm.shuffles import fold
+from space.cpu import Cpu
+from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, identity
+from space.ir.index import Index
+from space.ir.loops import Store
+
+
+@dataclass(frozen=True)
+class Values:
+    """What is the same in every lane is computed once, as a scalar."""
+
+    cpu: Cpu
+    memories: Mapping[str, Memory]
+
+    def store(self, at: Scope, store: Store) -> None:
+        memory = self.memories[store.tensor]
+        match store.value:
+            case Op(op, (Load(store.tensor, store.indices) as total, term)) if (
+                at.lane and op in ("add", "mul", "min", "max") and self._across(at, store)
+            ):
+                value = self._reduced(at, op, term)
+                at = Scope(at.b, at.variables, at.ranges)
+                pair = Op(op, (total, total), total.type)
+                value = operate(at.b, self.cpu, pair, (self.value(at, total), value))
+            case _:
+                value = self.value(at, store.value)
+        memory.store(at, store.indices, value, store.stream)
+
+    def _across(self, at: Scope, store: Store) -> bool:
+        """Whether all lanes, of which some are surely in use, update one element."""
+        return at.mask is None and not any(map(at.varies, store.indices))
+
+    def _reduced(self, at: Scope, op: str, term: Expr) -> Value:
+        value = at.b.splat(self.value(at, term), at.width)
+        if not at.full:
+            value = at.b.select(at.flags(), value, identity(op, term.type).value)
+        pair = Op(op, (IndexValue(Index(), term.type),) * 2, term.type)
+        while value.type.lanes > 1:
+            value = operate(at.b, self.cpu, pair, fold(at.b, value))
+        return value
+
+    def value(self, at: Scope, expr: Expr) -> Value:
+        match expr:
+            case Const(number, type):
+                return const(Type(element_of(type)), number)
+            case Load(tensor, indices, type):
+                return self.memories[tensor].load(at, indices, type)
+            case IndexValue(index, type):
+                conversion = Op("cast", (IndexValue(index),), type)
+                value = at.index(index)
+                return value if type == "int64" else operate(at.b, self.cpu, conversion, [value])
+            case Where():
+                return self._where(at, expr)
+            case Op(name, args):
+                values = [self.value(at, arg) for arg in args]
+                lanes = max([value.type.lanes for value in values])
+                values = [at.b.splat(value, lanes) for value in values]
+                if name.startswith("dot_"):
+                    return dot(at.b, self.cpu, name, *values)
+                return operate(at.b, self.cpu, expr, values)
+
+    def _where(self, at: Scope, where: Where) -> Value:
+        def spread(scope: Scope, expr: Expr) -> Value:
+            return at.b.splat(self.value(scope, expr), at.width)
+
+        if not any(map(at.varies, where.conditions)):
+            value = self.branch(
+                at,
+                where.conditions,
+                lambda scope: spread(scope, where.then),
+                lambda scope: spread(scope, where.otherwise),
+            )
+            assert value is not None
+            return value
+        then, otherwise = at.lanes_where(where.conditions)
+        if not (then.active and otherwise.active):
+            return spread(at, where.then if then.active else where.otherwise)
+        return at.b.select(
+            then.flags(), spread(then, where.then), spread(otherwise, where.otherwise)
+        )
+
+    def branch(
+        self,
+        at: Scope,
+        conditions: tuple[Index, ...],
+        then: Callable[[Scope], Value | None],
+        otherwise: Callable[[Scope], Value | None],
+    ) -> Value | None:
+        """Branch on conditions that are the same in every lane."""
+
+        def arm(write: Callable[[Scope], Value | None], scope: Scope) -> Value | None:
+            value = write(scope)
+            self.forget_loads()
+            return value
+
+        return at.b.branch(
+            at.test(conditions),
+            lambda: arm(then, replace(at, ranges=at.ranges.assume(conditions))),
+            lambda: arm(otherwise, replace(at, ranges=at.ranges.deny(conditions))),
+        )
+
+    def forget_loads(self) -> None:
+        """At a join or a loop's head, where earlier loads may be stale or not have happened."""
+        for memory in self.memories.values():
+            memory.loaded.clear()

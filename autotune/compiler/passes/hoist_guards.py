@@ -1,0 +1,164 @@
+"""Cuts loops where a test changes, so that full tiles and interiors run with no test at all.
+
+    for io in range(3):                     for io in range(2):
+        for ii in unrolled(4):      ->          for ii in unrolled(4): body(4 * io + ii)
+            if 4 * io + ii < 10: body(...)  for ii in unrolled(2): body(8 + ii)
+
+A test that is not hoisted stays where it is, which is slower and just as right.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from autotune.compiler.passes.simplify import simplified
+from space.cpu import Cpu
+from space.ir.expr import IndexValue, Load, Where, walk
+from space.ir.index import Index, maximum, minimum, variable
+from space.ir.loops import (
+    TILE_KINDS,
+    Alloc,
+    Body,
+    For,
+    Function,
+    If,
+    Stmt,
+    Store,
+    code_size,
+    statements,
+)
+from space.ir.ranges import Ranges
+
+# Each cut copies a loop's body. These trade speed at the edges against time spent compiling.
+MOST_GROWTH = 6000  # instructions that all the cuts together may add
+SMALL_BODY = 100  # a plain body this small is copied just to give a loop in it constant bounds
+
+
+def hoist_guards(function: Function, cpu: Cpu) -> Function:
+    """Give full tiles a path with no test in it, and edges a path of their own."""
+    return replace(function, body=_Hoister(MOST_GROWTH).body(function.body, Ranges()))
+
+
+@dataclass
+class _Hoister:
+    room: int
+
+    def body(self, body: Body, ranges: Ranges) -> Body:
+        return tuple([new for stmt in body for new in self.statement(stmt, ranges)])
+
+    def statement(self, stmt: Stmt, ranges: Ranges) -> Body:
+        match stmt:
+            case Alloc(buffer, body):
+                return (Alloc(buffer, self.body(body, ranges)),)
+            case If(tests, then, otherwise):
+                then = self.body(then, ranges.assume(tests))
+                return (If(tests, then, self.body(otherwise, ranges.deny(tests))),)
+            case For(name, start, stop, kind, body):
+                if kind == "serial" and (parts := self.parts(stmt, ranges)):
+                    return self.body(simplified(parts, ranges), ranges)
+                inside = ranges.within(name, start, stop)
+                if kind in TILE_KINDS:
+                    return (replace(stmt, body=self.body(body, inside)),)
+                return (replace(stmt, body=self.versions(name, body, inside)),)
+        return (stmt,)
+
+    def parts(self, loop: For, ranges: Ranges) -> Body | None:
+        """A serial loop with a guard turned into its bounds, or as two loops."""
+        match loop.body:
+            case (If(tests, then, ()),):
+                for test in tests:
+                    if test.stride(loop.name):
+                        rest = tuple([other for other in tests if other != test])
+                        body = (If(rest, then),) if rest else then
+                        return (_part(replace(loop, body=body), test),)
+        cut = self.next_cut(loop.name, loop.body, ranges.within(loop.name, loop.start, loop.stop))
+        if cut is None or not (step := cut.stride(loop.name)):
+            return None
+        self.room -= code_size(loop.body)
+        parts = (_part(loop, cut), _part(loop, -cut - 1))
+        return parts if step < 0 else parts[::-1]
+
+    def versions(self, name: str, body: Body, ranges: Ranges) -> Body:
+        """The body of a loop that cannot be cut in two, with tests at its top instead."""
+        cut = self.next_cut(name, body, ranges)
+        if cut is None:
+            return self.body(body, ranges)
+        self.room -= code_size(body)
+        then, otherwise = ranges.assume([cut]), ranges.deny((cut,))
+        first = self.versions(name, simplified(body, then), then)
+        return (If((cut,), first, self.versions(name, simplified(body, otherwise), otherwise)),)
+
+    def next_cut(self, name: str, body: Body, ranges: Ranges) -> Index | None:
+        """A test of this loop and outer ones that settles some test in the body for a tile."""
+        size = code_size(body)
+        if size > self.room:
+            return None
+        small = size <= SMALL_BODY and not any(isinstance(s, Alloc) for s in statements(body))
+        for test, is_guard, inner, known in _tests(body, {}, ranges):
+            names = test.variables()
+            serial = [each for each in names if inner.get(each, "unrolled") not in TILE_KINDS]
+            if name not in names or len(serial) > (is_guard and small):
+                continue
+            moving = Index(tuple([t for t in test.terms if Index((t,)).variables() & inner.keys()]))
+            if not moving.variables() <= inner.keys():
+                continue
+            for extreme in known.bounds(moving):
+                cut = test - moving + extreme
+                if _divides(cut, ranges):
+                    return cut
+        return None
+
+
+def _divides(cut: Index, ranges: Ranges) -> bool:
+    """Whether the test goes both ways, and each side will remember which."""
+    return (
+        ranges.decide(cut) is None
+        and ranges.assume([cut]).decide(cut) is True
+        and ranges.deny((cut,)).decide(cut) is False
+    )
+
+
+def _part(loop: For, test: Index) -> For:
+    """The iterations in which a test holds. It is linear in the loop's variable."""
+    step = test.coefficient(loop.name)
+    rest = test - variable(loop.name) * step
+    if step < 0:
+        return replace(loop, stop=minimum(loop.stop, rest // -step + 1))
+    return replace(loop, start=maximum(loop.start, (-rest + (step - 1)) // step))
+
+
+def _tests(
+    body: Body, inner: dict[str, str], ranges: Ranges
+) -> Iterator[tuple[Index, bool, dict[str, str], Ranges]]:
+    """Each test, whether it is a guard, and the kinds and ranges of the loops down to it."""
+    for stmt in body:
+        match stmt:
+            case For(name, start, stop, kind, inside):
+                yield from _tests(inside, {**inner, name: kind}, ranges.within(name, start, stop))
+            case Alloc(_, inside):
+                yield from _tests(inside, inner, ranges)
+            case If(conditions, then, otherwise):
+                if not otherwise:
+                    yield from ((test, True, inner, ranges) for test in conditions)
+                yield from _tests(then + otherwise, inner, ranges)
+            case Store(value=value):
+                for node in walk(value):
+                    match node:
+                        case Where(conditions):
+                            yield from ((test, False, inner, ranges) for test in conditions)
+                        case Load(_, indices):
+                            yield from ((t, False, inner, ranges) for t in _kinks(indices, ranges))
+                        case IndexValue(index):
+                            yield from ((t, False, inner, ranges) for t in _kinks([index], ranges))
+
+
+def _kinks(indices: Iterable[Index], ranges: Ranges) -> Iterator[Index]:
+    """Where a clamped index meets its limit, and where one that wraps once or twice does."""
+    for index in indices:
+        for piece in index.pieces():
+            if piece.op in ("min", "max"):
+                yield piece.right - piece.left
+            elif piece.op == "%":
+                period = piece.right.const
+                low, high = (end // period for end in ranges.bounds(piece.left))
+                if high - low <= 2:
+                    yield piece.left - (low + 1) * period

@@ -1,0 +1,32 @@
+"""What `pad` and `edge` mean, in terms of plain reads."""
+
+from collections.abc import Callable, Mapping
+
+from space.ir.expr import Const, Expr, Load, Where, rewrite
+from space.ir.index import Index, constant, maximum, minimum
+from space.ir.program import Tensor
+
+
+def bordered(
+    load: Load, shape: tuple[int, ...], element: Callable[[tuple[Index, ...]], Expr]
+) -> Expr:
+    """The value of `load`, given the `element` at any indices inside the shape."""
+    pairs = list(zip(load.indices, shape, strict=True))
+    match load.border:
+        case Const() as value:
+            inside = [side for index, size in pairs for side in (index, -index + (size - 1))]
+            return Where(tuple(inside), element(load.indices), value)
+        case "edge":
+            nearest = [minimum(maximum(i, constant(0)), constant(size - 1)) for i, size in pairs]
+            return element(tuple(nearest))
+    return element(load.indices)
+
+
+def expand_borders(body: Expr, tensors: Mapping[str, Tensor]) -> Expr:
+    def rule(node: Expr) -> Expr:
+        if isinstance(node, Load) and node.border:
+            shape = tensors[node.tensor].shape
+            return bordered(node, shape, lambda indices: Load(node.tensor, indices, node.type))
+        return node
+
+    return rewrite(body, rule)

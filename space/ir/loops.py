@@ -1,0 +1,149 @@
+"""Loop nests: what a schedule lowers to and what the passes rewrite."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Literal
+
+from space.ir.expr import TYPE_BYTES, Expr, Op, walk
+from space.ir.index import Index, constant, flattened
+
+# A `vector` loop is one instruction wide. It holds no loop but a `dot` loop, which is a short
+# reduction inside each lane. Every kind means the same as `serial`, up to the order of a sum.
+Kind = Literal["serial", "parallel", "unrolled", "vector", "dot"]
+TILE_KINDS = ("unrolled", "vector", "dot")
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    padded: bool = False  # the lanes beyond a short vector loop hold nothing, and may be written
+
+    def address(self, indices: tuple[Index, ...]) -> Index:
+        """An element's distance from element 0, in bytes."""
+        return flattened(indices, self.strides) * TYPE_BYTES[self.type]
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The addresses from the buffer's lowest byte to just past its highest."""
+        if not prod(self.shape):
+            return 0, 0
+        size = TYPE_BYTES[self.type]
+        ends = [(extent - 1) * s * size for extent, s in zip(self.shape, self.strides, strict=True)]
+        return sum([min(0, end) for end in ends]), sum([max(0, end) for end in ends]) + size
+
+
+@dataclass(frozen=True, slots=True)
+class For:
+    name: str
+    start: Index
+    stop: Index  # both constant unless the loop is serial
+    kind: Kind
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    """Tests that every condition is >= 0. With nothing to do otherwise, it is a guard."""
+
+    conditions: tuple[Index, ...]
+    body: Body
+    otherwise: Body = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Alloc:
+    buffer: Buffer
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    tensor: str
+    indices: tuple[Index, ...]
+    value: Expr
+    stream: bool = False  # past the caches
+
+
+@dataclass(frozen=True, slots=True)
+class Prefetch:
+    tensor: str
+    indices: tuple[Index, ...]  # may lie outside the tensor
+
+
+Stmt = For | If | Alloc | Store | Prefetch
+Body = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True)
+class Function:
+    arguments: tuple[Buffer, ...]
+    body: Body
+    threads: int
+
+    @property
+    def buffers(self) -> dict[str, Buffer]:
+        local = [stmt.buffer for stmt in statements(self.body) if isinstance(stmt, Alloc)]
+        return {buffer.name: buffer for buffer in (*self.arguments, *local)}
+
+
+def counted(name: str, extent: int, kind: Kind, body: Body) -> For:
+    return For(name, constant(0), constant(extent), kind, body)
+
+
+def statements(body: Body) -> Iterator[Stmt]:
+    """Every statement, parents first."""
+    pending = list(reversed(body))
+    while pending:
+        stmt = pending.pop()
+        yield stmt
+        if isinstance(stmt, If):
+            pending += reversed(stmt.otherwise)
+        if isinstance(stmt, For | If | Alloc):
+            pending += reversed(stmt.body)
+
+
+def rewrite_statements(body: Body, rule: Callable[[Stmt], Stmt]) -> Body:
+    """Apply `rule` to every statement, children first."""
+    done = []
+    for stmt in body:
+        if isinstance(stmt, If):
+            stmt = replace(stmt, otherwise=rewrite_statements(stmt.otherwise, rule))
+        if isinstance(stmt, For | If | Alloc):
+            stmt = replace(stmt, body=rewrite_statements(stmt.body, rule))
+        done.append(rule(stmt))
+    return tuple(done)
+
+
+def has_loop(body: Body, kind: Kind) -> bool:
+    return any(isinstance(stmt, For) and stmt.kind == kind for stmt in statements(body))
+
+
+def instructions(expr: Expr) -> int:
+    """Roughly how many instructions an expression takes, not counting its loads."""
+    weights = {"exp": 12, "log": 20, "tanh": 16, "erf": 24, "sin": 30, "cos": 30, "pow": 60}
+    weights |= {"round": 0, "floordiv": 8, "mod": 8}
+    return sum([weights.get(node.name, 1) for node in walk(expr) if isinstance(node, Op)])
+
+
+def code_size(body: Body) -> int:
+    """Roughly how many instructions a body takes once it is unrolled."""
+    size = 0
+    for stmt in body:
+        match stmt:
+            case For(_, start, stop, "unrolled" | "dot", inside):
+                size += (stop.const - start.const) * code_size(inside)
+            case For(body=inside) | Alloc(body=inside):
+                size += code_size(inside)
+            case If(_, then, otherwise):
+                size += code_size(then + otherwise)
+            case Store(value=value):
+                size += 1 + instructions(value)
+            case Prefetch():
+                size += 1
+    return size

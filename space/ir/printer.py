@@ -1,0 +1,110 @@
+"""Stages and loop nests as Python-like text."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
+from space.ir.index import Index
+from space.ir.loops import Alloc, Body, For, Function, If, Prefetch, Store
+from space.ir.program import Program, Stage
+
+# Each infix operator with its precedence.
+INFIX = {
+    **{"lt": ("<", 1), "le": ("<=", 1), "eq": ("==", 1), "ne": ("!=", 1)},
+    **{"or": ("|", 2), "xor": ("^", 3), "and": ("&", 4), "shl": ("<<", 5), "shr": (">>", 5)},
+    **{"add": ("+", 6), "sub": ("-", 6), "mul": ("*", 7), "div": ("/", 7)},
+    **{"floordiv": ("//", 7), "mod": ("%", 7)},
+}
+
+
+def format_program(program: Program) -> str:
+    lines = []
+    for tensor in program.tensors.values():
+        roles = [
+            role
+            for role, names in (("input", program.inputs), ("output", program.outputs))
+            if tensor.name in names
+        ]
+        role = " and ".join(roles) or "intermediate"
+        lines.append(f"{tensor.name}: {_element(tensor.type, tensor.shape)}  # {role}")
+    for stage in program.stages:
+        loops = ", ".join(f"{axis.name} < {axis.extent}" for axis in stage.axes)
+        lines += ["", f"# stage {stage.name}" + (loops and f", for {loops}"), format_stage(stage)]
+    return "\n".join(lines)
+
+
+def format_stage(stage: Stage) -> str:
+    value = format_expr(stage.body)
+    if stage.reduction:
+        name = {"add": "sum", "mul": "prod"}.get(stage.reduction, stage.reduction)
+        loops = "".join(f" for {axis.name} in range({axis.extent})" for axis in stage.reduced)
+        value = f"{name}({value}{loops})"
+    return f"{_element(stage.tensor, [axis.name for axis in stage.axes])} = {value}"
+
+
+def format_function(function: Function) -> str:
+    arguments = ", ".join(f"{a.name}: {_element(a.type, a.shape)}" for a in function.arguments)
+    return "\n".join([f"def kernel({arguments}):", *_lines(function.body, "    ")])
+
+
+def format_expr(expr: Expr, outer: int = 0) -> str:
+    """`outer` is the least precedence that needs no parentheses here."""
+    match expr:
+        case Const(value, type):
+            return str(np.dtype(type).type(value))
+        case IndexValue(index, type):
+            return f"{type}({index})"
+        case Load(tensor, indices, _, None):
+            return _element(tensor, indices)
+        case Load(tensor, indices, _, Const() as border):
+            return _element(f"pad({tensor}, {format_expr(border)})", indices)
+        case Load(tensor, indices):
+            return _element(f"edge({tensor})", indices)
+        case Where(conditions, then, otherwise):
+            level = 0
+            text = f"{format_expr(then, 1)} if {_test(conditions)} else {format_expr(otherwise)}"
+        case Op(name, (left, right)) if name in INFIX:
+            symbol, level = INFIX[name]
+            text = f"{format_expr(left, max(level, 2))} {symbol} {format_expr(right, level + 1)}"
+        case Op(name, args, type):
+            return f"{type if name == 'cast' else name}({', '.join(map(format_expr, args))})"
+    return f"({text})" if level < outer else text
+
+
+def _lines(body: Body, indent: str) -> Iterator[str]:
+    if not body:
+        yield indent + "pass"
+    for stmt in body:
+        match stmt:
+            case For(name, start, stop, kind, inside):
+                bounds = str(stop) if start == Index() else f"{start}, {stop}"
+                yield f"{indent}for {name} in {'range' if kind == 'serial' else kind}({bounds}):"
+                yield from _lines(inside, indent + "    ")
+            case If(conditions, then, otherwise):
+                yield f"{indent}if {_test(conditions)}:"
+                yield from _lines(then, indent + "    ")
+                if otherwise:
+                    yield f"{indent}else:"
+                    yield from _lines(otherwise, indent + "    ")
+            case Alloc(buffer, inside):
+                yield f"{indent}{buffer.name}: {_element(buffer.type, buffer.shape)}"
+                yield from _lines(inside, indent)
+            case Store(tensor, indices, value, stream):
+                note = "  # streamed" if stream else ""
+                yield f"{indent}{_element(tensor, indices)} = {format_expr(value)}{note}"
+            case Prefetch(tensor, indices):
+                yield f"{indent}prefetch({_element(tensor, indices)})"
+
+
+def _element(name: str, indices: Sequence[object]) -> str:
+    return f"{name}[{', '.join(map(str, indices))}]" if indices else name
+
+
+def _test(conditions: tuple[Index, ...]) -> str:
+    return " and ".join(
+        f"{-Index(condition.terms)} < {condition.const + 1}"
+        if all(c < 0 for _, c in condition.terms)
+        else f"{Index(condition.terms)} >= {-condition.const}"
+        for condition in conditions
+    )

@@ -1,0 +1,87 @@
+"""The text of a space while rules write it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from keyword import iskeyword
+
+from space.cpu import Cpu
+from space.schedule.apply import apply_line
+from space.schedule.nest import Nest
+from space.schedule.text import parse
+
+
+@dataclass
+class Draft:
+    cpu: Cpu
+    nest: Nest  # after the steps that change which stages there are
+    lines: list[str] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
+
+    def restructure(self, line: str) -> None:
+        """Write a step with no hole in it, whose effect later rules need to see."""
+        self.nest = apply_line(self.nest, parse(line)[0])
+        self.lines.append(line)
+
+    def step(self, name: str, *args: object, **keywords: object) -> None:
+        self.lines.append(self.call(name, *args, **keywords))
+
+    def maybe(self, likely: bool, name: str, *args: object, **keywords: object) -> None:
+        suffix = "" if likely else ", likely=False"
+        self.lines.append(f"maybe({self.call(name, *args, **keywords)}{suffix})")
+
+    def call(self, name: str, *args: object, **keywords: object) -> str:
+        given = [self.spell(arg) for arg in args]
+        given += [f"{key}={self.spell(arg)}" for key, arg in keywords.items() if arg is not None]
+        return f"{name}({', '.join(given)})"
+
+    def spell(self, arg: object) -> str:
+        return self.nest.spell(str(arg))
+
+    def choice(self, options: Iterable[object]) -> str:
+        """A hole. Its first option is the best guess."""
+        distinct = list(dict.fromkeys(map(self.spell, options)))
+        return distinct[0] if len(distinct) == 1 else f"choice({', '.join(distinct)})"
+
+    def any_order(self, *loops: str) -> str:
+        return loops[0] if len(loops) == 1 else self.call("any_order", *loops)
+
+    def holes(self, names: Sequence[str], options: Sequence[tuple[int, ...]]) -> list[str]:
+        """Named holes that are filled together."""
+        if len(options) == 1:
+            return [str(value) for value in options[0]]
+        fresh = [self.fresh(name) for name in names]
+        values = options if len(names) > 1 else [option[0] for option in options]
+        self.lines.append(f"{', '.join(fresh)} = {self.choice(values)}")
+        return fresh
+
+    def split(
+        self, loop: str, axis: str, letters: str, factor: object = None, parts: object = None
+    ) -> tuple[str, str]:
+        """The two new loops, named after `axis` and one of `letters` each."""
+        stem = self.spell(axis).replace(".", "_")
+        outer, inner = (self.fresh(stem + letter) for letter in letters)
+        call = self.call("split", loop, factor) if factor else self.call("split", loop, parts=parts)
+        self.lines.append(f"{outer}, {inner} = {call}")
+        return outer, inner
+
+    def fuse(self, loops: Sequence[str], name: str) -> str:
+        if len(loops) == 1:
+            return loops[0]
+        name = self.fresh(name)
+        self.lines.append(f"{name} = {self.call('fuse', *loops)}")
+        return name
+
+    def fresh(self, stem: str) -> str:
+        name, count = stem, 1
+        while name in self.names or self.nest.uses(name) or iskeyword(name):
+            count += 1
+            name = f"{stem}{count}"
+        self.names.add(name)
+        return name
+
+
+def even_factors(extent: int, targets: Iterable[int], unit: int = 1) -> list[int]:
+    """For each target, a multiple of `unit` near it that cuts the extent into even tiles."""
+    units = max(1, -(-extent // unit))
+    parts = [max(1, round(units * unit / max(target, unit))) for target in targets]
+    return list(dict.fromkeys(-(-units // count) * unit for count in parts))

@@ -1,0 +1,125 @@
+"""The rule for a stage with no reduction: vectors along the result's rows."""
+
+from space.cpu import CACHE_LINE
+from space.rules.draft import even_factors
+from space.rules.site import Level, Site
+from space.rules.sketch import Sketch
+
+
+def elementwise(site: Site, variant: int) -> None:
+    draft, stage = site.draft, site.outer
+    if not stage.free:
+        site.arrange([], [], [])
+        return
+    ways = vector_axes(stage, flatten=not (site.group and site.group.members))
+    lanes_along = ways[min(variant, len(ways) - 1)]
+    axis, rest = lanes_along[-1], [a for a in stage.free if a not in lanes_along]
+    extent = 1
+    for each in lanes_along:
+        extent *= stage.extents[each]
+    if len(lanes_along) > 1:
+        draft.step("reorder", *rest, *lanes_along)
+    row = draft.fuse(lanes_along, "row")
+
+    across = _transposed_axis(stage, axis, rest)
+    overlap = _overlapping_axes(stage)
+    members = site.group.members if site.group else []
+    if across is None and rest and (members or overlap & set(rest)):
+        across = max(reversed(rest), key=site.followers)
+    vectors = (2, 1, 4) if across or stage.cycles > 4 * stage.elements / stage.lanes else (4, 2, 1)
+    if transposed := across is not None and any(o.gathered(axis) for o in stage.operands):
+        vectors = (max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4)
+    widths = [n * stage.lanes for n in vectors if (n - 1) * stage.lanes < max(1, extent)]
+    (width,) = draft.holes(["width"], [(n,) for n in dict.fromkeys(widths or [stage.lanes])])
+    along, lanes = draft.split(row, axis, "oi", width)
+    tasks = [Level(a, a) for a in rest if a != across]
+    inside, unrolled = [along], []
+
+    if across:
+        heights = [1, 2, 4] if across in overlap else [1]
+        targets = [8, 1, 2, 4, 16, 32, 64] if members else [32, 8, 16, 64, 128]
+        if transposed:
+            heights = [n for n in (16, 4, 8, 32, 64) if 16 <= n * stage.item <= 64]
+            targets = [64, 16, 32, 128, 512]
+        rows = across
+        if len(heights) > 1:
+            rows, tile = draft.split(across, across, "oi", draft.choice(heights))
+            unrolled = [tile]
+        factors = [max(1, t // heights[0]) for t in even_factors(stage.extents[across], targets)]
+        block, rows = draft.split(rows, across, "bt", draft.choice(factors))
+        site.blocks[across] = factors[0] * heights[0]
+        tasks.append(Level(block, across))
+        inside = [draft.any_order(rows, along)] if transposed else [rows, along]
+    followed = bool(site.followers(axis)) and not site.spoils(axis, across)
+    if (transposed and not site.spoils(axis, across)) or followed:
+        targets = [64, 16, 32, 128, 512, extent] if transposed else [2048, 64, 256, 512, extent]
+        if site.spoils(across or axis, axis):  # columns: a strip of the whole height has to fit
+            targets = [64, 32, 128, 256, 1024]
+        factors = even_factors(-(-extent // widths[0]), [t // widths[0] for t in targets])
+        block, along = draft.split(along, axis, "bt", draft.choice(factors))
+        site.blocks[axis] = factors[0] * widths[0]
+        tasks.append(Level(block, axis))
+        inside = [along] if not across else [rows, along]
+        inside = [draft.any_order(*inside)] if transposed else inside
+    elif not any(stage.extents[level.axis or ""] > 1 for level in tasks) and not members:
+        tasks.append(Level(inside.pop(), axis))
+
+    tasks.sort(key=lambda level: (stage.extents[level.axis or ""] > 1, -site.followers(level.axis)))
+    site.arrange(tasks, [], [*inside, *unrolled, lanes], swap=bool(across))
+    draft.step("vectorize", lanes)
+    for loop in unrolled:
+        draft.step("unroll", loop)
+    if site.group:
+        site.stream()
+        _prefetch(site, along, stage)
+
+
+def vector_axes(stage: Sketch, flatten: bool) -> list[tuple[str, ...]]:
+    """The axes that could fill the lanes, best first. Several together are fused."""
+    last = stage.free[-1]
+    flat = [last]
+    for axis in reversed(stage.free[:-1] if flatten else ()):
+        length = stage.extents[flat[0]]
+        if stage.extents[axis] == 1 or any(
+            each.strides.get(axis, 0) != each.strides.get(flat[0], 0) * length or each.load.border
+            for each in (stage.result, *stage.operands)
+        ):
+            break
+        flat.insert(0, axis)
+    short = stage.extents[last] < 2 * stage.lanes
+    if len(flat) > 1:
+        return [tuple(flat), (last,)] if short else [(last,), tuple(flat)]
+    longest = max(reversed(stage.free), key=lambda axis: stage.extents[axis])
+    return [(last,), (longest,)] if 2 * stage.extents[last] <= stage.lanes else [(last,)]
+
+
+def _transposed_axis(stage: Sketch, axis: str, rest: list[str]) -> str | None:
+    """An axis along which an operand lies that the lanes would have to gather."""
+    for operand in stage.operands:
+        for other in rest:
+            if operand.gathered(axis) and operand.strides.get(other) == 1:
+                return other if stage.extents[other] > 1 else None
+    return None
+
+
+def _overlapping_axes(stage: Sketch) -> set[str]:
+    """The axes along which neighbouring elements read some of the same data."""
+    return {
+        name
+        for first in stage.operands
+        for second in stage.operands
+        if first.tensor == second.tensor
+        for a, b in zip(first.load.indices, second.load.indices, strict=True)
+        if a.terms == b.terms and a.const != b.const
+        for name in a.variables()
+    }
+
+
+def _prefetch(site: Site, loop: str, stage: Sketch) -> None:
+    """Hardware prefetchers stop at each page, so it can pay to run ahead of them."""
+    sizes = {o.tensor: stage.touched(o) for o in (*stage.operands, stage.result) if o.argument}
+    for tensor, size in sizes.items():
+        if size > 2 * site.draft.cpu.l2:
+            site.draft.maybe(
+                False, "prefetch", tensor, at=loop, ahead=site.draft.choice([16, 4, 64])
+            )

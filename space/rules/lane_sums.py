@@ -1,0 +1,90 @@
+"""The rule for a reduction with lanes along a reduced axis: several vectors of partial results."""
+
+from space.ir.expr import TYPE_BYTES, is_float
+from space.rules.register_tile import arithmetic
+from space.rules.site import Level, Site
+from space.rules.tiled import LONGEST_CHAIN
+
+
+def lane_sums(site: Site, along: str) -> None:
+    """`along` is a reduced axis of the site's inner stage."""
+    draft, stage, outer = site.draft, site.inner, site.outer
+    own = {inner: name for name, inner in site.to_inner.items()}
+    free = [axis for axis in stage.free if stage.extents[axis] > 1]
+    across = max(reversed(free), key=lambda axis: site.followers(own[axis]), default=None)
+    rows, width = draft.holes(["rows", "width"], _shapes(site, across, along))
+
+    tasks = [Level(axis, axis) for axis in outer.free if axis != own.get(across or "")]
+    tile = []
+    if across:
+        down, row = draft.split(own[across], own[across], "oi", rows)
+        tasks.append(Level(down, own[across]))
+        site.blocks[own[across]], tile = 4, [row]
+    tasks.sort(key=lambda level: (outer.extents[level.axis or ""] > 1, -site.followers(level.axis)))
+
+    loop, dot = along, []
+    if (terms := _dot_width(site)) > 1:
+        loop, within = draft.split(along, along, "qw", terms)
+        dot = [within]
+    steps, lanes = draft.split(loop, along, "oi", width)
+    loops = [(axis, axis, stage.extents[axis]) for axis in stage.reduced if axis != along]
+    loops.append((steps, along, -(-stage.extents[along] // stage.lanes)))
+    outside, inside = _in_blocks(site, loops)
+
+    if site.unit.reduction is None:
+        site.arrange(tasks, [], [*outside, *inside, *tile, lanes, *dot])
+        holders = [level.loop for level in site.levels[len(site.levels) - len(tasks) :]] + outside
+    else:
+        site.arrange(tasks, [], tile)
+        if site.levels:
+            draft.step("compute_at", stage.name, at=site.levels[-1].loop)
+        if tile:
+            draft.step("vectorize", tile[0])
+        tile = [across] if across else []
+        holders = [axis for axis in stage.free if axis != across] + outside
+        draft.step("reorder", *holders, *inside, *tile, lanes, *dot)
+    draft.step("cache_write", stage.name, at=holders[-1] if holders else None)
+    draft.step("vectorize", lanes, *dot)
+    for row in tile:
+        draft.step("unroll", row)
+    for operand in reversed(stage.operands):
+        if operand.gathered(along) and stage.reuse(operand) > 1:
+            site.copy(operand, True, site.once(operand))
+        elif operand.argument and stage.touched(operand) > 2 * draft.cpu.l2:
+            ahead = draft.choice([16, 4, 64])
+            draft.maybe(False, "prefetch", operand.tensor, at=inside[-1], ahead=ahead)
+
+
+def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]:
+    """Rows and lanes, starting with enough accumulators to hide the latency of an addition."""
+    stage, cpu = site.inner, site.draft.cpu
+    height = stage.extents[across] if across else 1
+    length = max(1, -(-stage.extents[along] // (stage.lanes * _dot_width(site))))
+    wanted = 8 if arithmetic(stage, cpu) < 6 else 2
+    shapes = [
+        (rows, vectors)
+        for rows in (4, 2, 1, 8)
+        for vectors in (1, 2, 4, 8)
+        if rows <= height and vectors <= length and rows * vectors <= max(4, cpu.registers // 2)
+    ]
+    shapes.sort(key=lambda shape: abs(shape[0] * shape[1] - wanted))
+    return [(rows, vectors * stage.lanes) for rows, vectors in shapes]
+
+
+def _dot_width(site: Site) -> int:
+    """Nothing is copied here, so the operands have to have the instruction's width already."""
+    width = site.inner.dot_width(site.draft.cpu)
+    fits = all(TYPE_BYTES[each.load.type] * width == 4 for each in site.inner.operands)
+    return width if fits else 1
+
+
+def _in_blocks(site: Site, loops: list[tuple[str, str, int]]) -> tuple[list[str], list[str]]:
+    """The loops outside and inside the accumulators, so that no chain of additions is long."""
+    names, chain = [loop for loop, _, _ in loops], 1
+    if is_float(site.inner.plan.stage.body.type):
+        for at, (loop, axis, extent) in reversed(list(enumerate(loops))):
+            if chain * extent > LONGEST_CHAIN:
+                block, rest = site.draft.split(loop, axis, "bt", LONGEST_CHAIN // chain)
+                return [*names[:at], block], [rest, *names[at + 1 :]]
+            chain *= max(1, extent)
+    return [], names

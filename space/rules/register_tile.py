@@ -1,0 +1,54 @@
+"""Shapes for a tile of accumulators: so many rows of so many vectors."""
+
+from space.cpu import Cpu
+from space.ir.loops import instructions
+from space.rules.sketch import Sketch
+
+LATENCY, PORTS = 4, 2  # of a multiply-add, and how many of those or of loads start each cycle
+MOST_SHAPES = 8
+
+
+def tile_shapes(stage: Sketch, cpu: Cpu, across: str | None, along: str) -> list[tuple[int, int]]:
+    """Rows and lanes of the tiles that fit the registers, quickest first by a rough count."""
+    height = max(1, stage.extents[across]) if across else 1
+    length = max(1, -(-stage.extents[along] // stage.lanes))
+    work = arithmetic(stage, cpu)
+    moving = [(each.moves(across), each.moves(along)) for each in stage.operands]
+
+    def cycles(rows: int, vectors: int) -> float:
+        loads = sum([(rows if down else 1) * (vectors if right else 1) for down, right in moving])
+        return max(rows * vectors * work / PORTS, loads / PORTS, LATENCY) + 0.1 * loads
+
+    def total(shape: tuple[int, int]) -> float:
+        return sum(
+            down * right * cycles(rows, vectors)
+            for rows, down in _cover(height, shape[0])
+            for vectors, right in _cover(length, shape[1])
+        )
+
+    spare = cpu.registers - 1 - min(work - 1, 3)
+    shapes = [
+        (rows, vectors)
+        for rows in range(1, min(height, 16) + 1)
+        for vectors in range(1, min(length, 8) + 1)
+        if rows * vectors + min(rows, vectors) <= spare and rows * vectors * work <= 200 + work
+    ]
+    shapes.sort(key=lambda shape: (total(shape), -shape[1]))
+    return [(rows, vectors * stage.lanes) for rows, vectors in shapes[:MOST_SHAPES]]
+
+
+def arithmetic(stage: Sketch, cpu: Cpu) -> int:
+    """Instructions for each term, with one multiply taken as fused into the sum."""
+    match stage.dot_width(cpu), stage.plan.stage.reduction:
+        case 4, _:
+            return 1
+        case 2, _:
+            return 2
+        case _, "add":
+            return max(1, instructions(stage.plan.stage.body))
+    return instructions(stage.plan.stage.body) + 2
+
+
+def _cover(extent: int, tile: int) -> list[tuple[int, int]]:
+    """The sizes of the tiles that cover an extent, and how many there are of each."""
+    return [(tile, extent // tile), (extent % tile, int(extent % tile > 0))]

@@ -1,0 +1,127 @@
+"""Where a unit's loops stand: at the top, with threads and members, or in a root's block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from space.rules.draft import Draft
+from space.rules.groups import Group, Unit
+from space.rules.sketch import Operand, Sketch
+
+# Waking a thread takes about 10 microseconds, and one that is awake starts within one.
+SURELY_PARALLEL, PERHAPS_PARALLEL = 100_000, 4_000  # cycles
+
+
+@dataclass(frozen=True)
+class Level:
+    """A loop outside the register tile."""
+
+    loop: str
+    axis: str | None  # None for a loop that only hands out tasks
+
+
+@dataclass
+class Site:
+    draft: Draft
+    unit: Unit
+    outer: Sketch  # of the unit's stage
+    inner: Sketch  # of the stage that does the work: the unit's reduction, if it has one
+    group: Group | None = None  # if this unit is its root
+    cycles: float = 0  # of the whole group
+    levels: list[Level] = field(default_factory=list)  # its host's, and then its own
+    looped: list[str | None] = field(default_factory=list)  # their axes, even where fused
+    blocks: dict[str, int] = field(default_factory=dict)  # a typical block's extents
+    seats: list[int] = field(default_factory=list)  # for each member, how many levels hold it
+
+    @property
+    def threads(self) -> int:
+        worthwhile = self.group is not None and self.cycles >= PERHAPS_PARALLEL
+        return self.draft.nest.workload.threads if worthwhile else 1
+
+    @property
+    def to_inner(self) -> Mapping[str, str]:
+        return self.unit.inner_axes() or {axis: axis for axis in self.outer.free}
+
+    def followers(self, axis: str | None) -> int:
+        return self.group.followers(axis) if self.group and axis else 0
+
+    def spoils(self, axis: str, other: str | None) -> bool:
+        """Whether blocks of `axis` outside those of `other` would recompute a member."""
+        members = self.group.members if self.group else []
+        return any(other in m.follows and axis not in m.follows for m in members)
+
+    def arrange(
+        self,
+        tasks: Sequence[Level],
+        blocks: Sequence[Level],
+        inside: Sequence[str],
+        swap: bool = False,
+    ) -> None:
+        """Order the loops, share the `tasks` among threads, and seat the members in the blocks.
+
+        With `swap`, the last two tasks may come in either order.
+        """
+        draft, own = self.draft, [*tasks, *blocks]
+        members = self.group.members if self.group else []
+        depths = [
+            next(
+                (n for n, level in enumerate(own) if not self._follows(level, m.follows)), len(own)
+            )
+            for m in members
+        ]
+        order = [level.loop for level in own]
+        if swap := swap and len(tasks) > 1 and not members:
+            order[len(tasks) - 2 : len(tasks)] = [draft.any_order(tasks[-2].loop, tasks[-1].loop)]
+        if len(own) + len(inside) > 1:
+            draft.step("reorder", *order, *inside)
+        self.looped = [level.axis for level in own]
+        shared = min([len(tasks), *filter(None, depths)])
+        if self.threads > 1 and shared:
+            task = draft.fuse([level.loop for level in own[:shared]], "task")
+            draft.maybe(self.cycles >= SURELY_PARALLEL, "parallel", task)
+            own[:shared] = [Level(task, None)] * shared
+        self.seats = [len(self.levels) + depth for depth in depths]
+        self.levels += own
+
+    def _follows(self, level: Level, follows: Mapping[str, str]) -> bool:
+        return level.axis in follows or self.outer.extents.get(level.axis or "") == 1
+
+    def once(self, operand: Operand) -> str | None:
+        """The innermost loop in which a copy of the operand is not made twice by one task."""
+        inner, at = self.to_inner, None
+        for level in self.levels:
+            axis = inner.get(level.axis or "", level.axis)
+            if axis and not operand.moves(axis) and self.inner.plan.stage.extents.get(axis) != 1:
+                break
+            at = level.loop
+        return at
+
+    def copy(self, operand: Operand, likely: bool | None, at: object, **options: object) -> None:
+        """A `cache_read`: certain if `likely` is None, and a hole otherwise."""
+        nest = self.draft.nest
+        program = nest.workload.program
+        if operand.tensor in program.inputs and operand.tensor in program.outputs:
+            return
+        options = {"at": at, **options}
+        if len(nest.readers(operand.tensor)) > 1:
+            options["stage"] = self.inner.name
+        reads = [other.load for other in self.inner.operands if other.tensor == operand.tensor]
+        if len({tuple([index.terms for index in read.indices]) for read in reads}) > 1:
+            # Reads in unlike directions, as in A @ A.T, need a copy each. Callers go from the last
+            # read to the first, so that no copy changes the number of a read that is yet to come.
+            options["read"] = reads.index(operand.load)
+        elif operand.load != reads[0]:
+            return
+        if likely is None:
+            self.draft.step("cache_read", operand.tensor, **options)
+        else:
+            self.draft.maybe(likely, "cache_read", operand.tensor, **options)
+
+    def stream(self) -> None:
+        """Results that would push everything else out of the cache may bypass it."""
+        program, cpu = self.draft.nest.workload.program, self.draft.cpu
+        tensor = program.tensors.get(self.outer.result.tensor)
+        final = tensor and tensor.name in program.outputs and tensor.name not in program.inputs
+        if tensor and final and tensor.bytes > 2 * cpu.l2:
+            self.draft.maybe(False, "stream", self.outer.name)

@@ -1,0 +1,120 @@
+"""What the rules read off a stage: its axes, and how its operands move along each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from math import prod
+
+from space.cpu import Cpu
+from space.ir.expr import TYPE_BYTES, Expr, Load, Op, limits, loads
+from space.ir.index import flattened, variable
+from space.ir.loops import instructions
+from space.schedule.nest import Nest, Plan
+from space.schedule.placement import lanes_of
+
+IRREGULAR = 1 << 40  # the stride along an axis that is divided or wrapped
+
+
+@dataclass(frozen=True)
+class Operand:
+    load: Load
+    strides: Mapping[str, int]  # in elements, along each axis that moves it
+    argument: bool
+
+    @staticmethod
+    def of(nest: Nest, load: Load) -> Operand:
+        address = flattened(load.indices, nest.workload.strides_of(nest.tensors[load.tensor]))
+        strides = {axis: abs(address.stride(axis) or IRREGULAR) for axis in address.variables()}
+        return Operand(load, strides, load.tensor in nest.workload.program.arguments)
+
+    @property
+    def tensor(self) -> str:
+        return self.load.tensor
+
+    def moves(self, axis: str | None) -> bool:
+        return axis in self.strides
+
+    def gathered(self, axis: str) -> bool:
+        """Whether lanes along the axis would need more than one plain load."""
+        return self.strides.get(axis, 0) > 1
+
+
+@dataclass(frozen=True)
+class Sketch:
+    plan: Plan
+    extents: Mapping[str, int]  # where it is computed per block, a typical block's
+    free: tuple[str, ...]  # from the result's largest stride to its least; those of extent 1 first
+    reduced: tuple[str, ...]
+    operands: tuple[Operand, ...]
+    result: Operand
+    lanes: int
+
+    @staticmethod
+    def of(nest: Nest, plan: Plan, cpu: Cpu) -> Sketch:
+        stage, extents = plan.stage, plan.stage.extents
+        element = tuple([variable(axis.name) for axis in stage.axes])
+        result = Operand.of(nest, Load(stage.tensor, element, stage.body.type))
+        free = sorted(
+            [axis.name for axis in stage.axes],
+            key=lambda axis: (extents[axis] > 1, -result.strides.get(axis, 0)),
+        )
+        operands = tuple([Operand.of(nest, load) for load in dict.fromkeys(loads(stage.body))])
+        reduced = tuple([axis.name for axis in stage.reduced])
+        lanes = lanes_of(stage.body, cpu.vector_bytes)
+        return Sketch(plan, extents, tuple(free), reduced, operands, result, lanes)
+
+    def within(self, extents: Mapping[str, int]) -> Sketch:
+        return replace(
+            self, extents={a: min(e, extents.get(a, e)) for a, e in self.extents.items()}
+        )
+
+    @property
+    def name(self) -> str:
+        return self.plan.stage.name
+
+    @property
+    def elements(self) -> int:
+        return prod([self.extents[axis] for axis in self.free])
+
+    @property
+    def terms(self) -> int:
+        return prod([self.extents[axis] for axis in self.reduced])
+
+    @property
+    def item(self) -> int:
+        return TYPE_BYTES[self.plan.stage.body.type]
+
+    @property
+    def cycles(self) -> float:
+        """A rough time on one thread, for deciding whether more could help."""
+        work = max(1, instructions(self.plan.stage.body)) / 2
+        moved = sum([self.touched(operand) for operand in (*self.operands, self.result)]) / 16
+        return self.elements * self.terms * work / self.lanes + moved
+
+    def touched(self, operand: Operand) -> int:
+        """Bytes, counting a window's overlaps more than once."""
+        count = prod([self.extents[axis] for axis in operand.strides])
+        return count * TYPE_BYTES[operand.load.type]
+
+    def reuse(self, operand: Operand) -> int:
+        """How often each of its elements is read."""
+        return prod([e for axis, e in self.extents.items() if not operand.moves(axis)])
+
+    def dot_width(self, cpu: Cpu) -> int:
+        """How many of its terms one dot-product instruction could take: 4, 2, or just 1."""
+        match self.plan.stage.reduction, self.plan.stage.body:
+            case "add", Op("mul", sides, "int32" | "uint32"):
+                ranges = [limits(_source(side).type) for side in sides]
+                if cpu.byte_dot and all(high - low <= 255 and high > 1 for low, high in ranges):
+                    return 4
+                if cpu.x86 and all(low >= -(1 << 15) and high < 1 << 15 for low, high in ranges):
+                    return 2
+        return 1
+
+
+def _source(value: Expr) -> Expr:
+    match value:
+        case Op("cast" | "round", (inner,)):
+            return _source(inner)
+    return value

@@ -1,0 +1,110 @@
+"""The step that copies an operand."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import count
+
+from space.errors import ScheduleError
+from space.ir.expr import Expr, Load, Op, cast, is_float, limits, rewrite
+from space.ir.index import variable
+from space.ir.program import Axis, Stage
+from space.ir.ranges import Ranges
+from space.schedule.nest import Nest, Plan
+from space.schedule.step import Loop, Names, StageName, TensorName, TypeName, step
+
+Read = tuple[Plan, Load]
+
+
+@step(binds=1, must_bind=False)
+def cache_read(
+    nest: Nest,
+    names: Names,
+    tensor: TensorName,
+    at: Loop | None = None,
+    read: int | None = None,
+    stage: StageName | None = None,
+    packed: bool = True,
+    type: TypeName | None = None,
+) -> Nest:
+    """Copy what one iteration of `at` reads, border included, and read the copy.
+
+    The copy is laid out in the order in which the loops inside `at` read it, or like the tensor
+    if `packed=False`. `type` widens integers on the way. `stage` and `read` narrow the reads that
+    it serves to one stage's, and to one of them.
+
+    for no:                          for no:
+        for k:                 ->        for k: for n: Bp[k, n] = B[k, 16 * no + n]
+            for ni: B[k, 16 * no + ni]   for k: for ni: Bp[k, ni]
+    """
+    source = nest.tensors[tensor]
+    type = type or source.type
+    (low, high), (least, most) = limits(source.type), limits(type)
+    if type != source.type and (is_float(type) or least > low or most < high):
+        raise ScheduleError(f"{type} is not an integer type that holds every {source.type}.")
+    reads = _chosen(nest, tensor, at, read, stage)
+    spare = (f"{tensor}.copy{n if n > 1 else ''}" for n in count(1))
+    name = names[0] if names else next(name for name in spare if name not in nest.tensors)
+
+    border = next((load.border for _, load in reads if load.border), None)
+    reads = [(plan, load) for plan, load in reads if load.border in (None, border)]
+    axes: list[Axis] = []
+    starts = []
+    for dim, size in enumerate(source.shape):
+        spans = [Ranges.of(plan.stage.extents).bounds(load.indices[dim]) for plan, load in reads]
+        start, end = min(span[0] for span in spans), max(span[1] for span in spans)
+        if not border:
+            start, end = max(start, 0), min(end, size - 1)
+        index = (reads[0][1].indices[dim].name or "").rpartition(".")[2]
+        if not index or any(axis.name == index for axis in axes):
+            index = f"i{dim}"
+        while any(axis.name == index for axis in axes):
+            index += "_"
+        axes.append(Axis(index, max(0, end - start + 1)))
+        starts.append(start)
+
+    indices = tuple([variable(a.name) + start for a, start in zip(axes, starts, strict=True)])
+    body = cast(Load(tensor, indices, source.type, border), type)
+    copy = Plan.plain(Stage(name, name, tuple(axes), body, line=reads[0][0].stage.line))
+    copy = replace(copy, at=at, copy="packed" if packed else "plain", helper=True)
+
+    for reader in {plan.stage.name: plan for plan, _ in reads}.values():
+        mine = [load for plan, load in reads if plan is reader]
+
+        def rule(node: Expr, mine: list[Load] = mine) -> Expr:
+            if not isinstance(node, Load) or node not in mine:
+                return node
+            moved = tuple([i - start for i, start in zip(node.indices, starts, strict=True)])
+            value = Load(name, moved, type)
+            return value if type == source.type else Op("narrow", (value,), source.type)
+
+        stage = replace(reader.stage, body=rewrite(reader.stage.body, rule))
+        nest = nest.updated(replace(reader, stage=stage))
+    return nest.preceded(reads[0][0], copy)
+
+
+def _chosen(
+    nest: Nest, tensor: str, at: str | None, read: int | None, stage: str | None
+) -> list[Read]:
+    """The reads that the copy serves."""
+    readers = [plan for plan in nest.readers(tensor) if stage in (None, plan.stage.name)]
+    if not readers:
+        raise ScheduleError(f"{f'{stage} never' if stage else 'No stage'} reads {tensor}.")
+    # A copy reads the tensor too, and is copied from only if nothing else is left.
+    readers = [plan for plan in readers if not plan.copy] or readers
+    if at is not None:
+        # A lone reader may yet be moved into the loop by a later compute_at.
+        later = nest.position(nest.owner(at)) > nest.position(readers[0])
+        inside = [plan for plan in readers if at in nest.around(plan) + plan.order]
+        if not inside and not (len(readers) == 1 and later):
+            raise ScheduleError(f"Nothing inside {nest.spell(at)} reads {tensor}.")
+        readers = inside or readers
+    reads = [(plan, load) for plan in readers for load in dict.fromkeys(plan.reads(tensor))]
+    if read is not None:
+        if not 0 <= read < len(reads):
+            raise ScheduleError(f"The reads of {tensor} are numbered 0 to {len(reads) - 1}.")
+        return [reads[read]]
+    for plan in nest.plans[nest.position(readers[0]) : nest.position(readers[-1])]:
+        if plan.stage.tensor == tensor:
+            raise ScheduleError(f"{tensor} is overwritten between its reads. Pick one with read=.")
+    return reads

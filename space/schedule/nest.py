@@ -1,0 +1,201 @@
+"""A workload part-way through its schedule: for each stage, its loops and where it runs.
+
+A step records what it asks for and no more. Extents depend on where a stage ends up, so they
+are worked out afterwards, in `placement`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from space.errors import ScheduleError, suggest
+from space.ir.expr import Load, loads, substitute
+from space.ir.index import Index, variable
+from space.ir.loops import Kind
+from space.ir.program import Axis, Stage, Tensor, Workload
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    loop: str
+    outer: str
+    inner: str
+    size: int
+    parts: bool = False  # whether `size` counts the tiles rather than a tile's iterations
+
+
+@dataclass(frozen=True, slots=True)
+class Fuse:
+    outer: str
+    inner: str
+    loop: str
+
+
+@dataclass(frozen=True, slots=True)
+class Accumulator:
+    at: str | None
+    resume: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Lookahead:
+    tensor: str
+    at: str
+    ahead: int
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """One stage's part of a schedule. Its axes are named `stage.index`."""
+
+    stage: Stage
+    order: tuple[str, ...]  # its loops, outermost first
+    reduced: frozenset[str]  # those that are reduced over
+    relations: tuple[Split | Fuse, ...] = ()  # how they came from the axes
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    at: str | None = None  # the loop of another stage that this one runs in
+    accumulator: Accumulator | None = None
+    guards: tuple[Index, ...] = ()  # on the reduction's terms, left by rfactor
+    copy: Literal["packed", "plain"] | None = None
+    helper: bool = False  # its loops answer to `stage.index` only, never to the bare index
+    stream: bool = False
+
+    @staticmethod
+    def plain(stage: Stage) -> Plan:
+        """The stage's axes as loops, in the order written."""
+        names = {name: f"{stage.name}.{name}" for name in stage.extents}
+        stage = renamed(stage, names)
+        return Plan(stage, tuple(names.values()), frozenset(axis.name for axis in stage.reduced))
+
+    def split(self, relation: Split) -> Plan:
+        at, made = self.order.index(relation.loop), (relation.outer, relation.inner)
+        return self._derive(relation, self.order[:at] + made + self.order[at + 1 :], made)
+
+    def fuse(self, relation: Fuse) -> Plan:
+        at, made = self.order.index(relation.outer), (relation.loop,)
+        return self._derive(relation, self.order[:at] + made + self.order[at + 2 :], made)
+
+    def _derive(
+        self, relation: Split | Fuse, order: tuple[str, ...], made: tuple[str, ...]
+    ) -> Plan:
+        source = relation.loop if isinstance(relation, Split) else relation.outer
+        reduced = self.reduced.union(made) if source in self.reduced else self.reduced
+        return replace(self, order=order, reduced=reduced, relations=(*self.relations, relation))
+
+    def mark(self, loop: str, kind: Kind) -> Plan:
+        return replace(self, kinds={**self.kinds, loop: kind})
+
+    def loop_of(self, kind: Kind) -> str | None:
+        return next((loop for loop, known in self.kinds.items() if known == kind), None)
+
+    def reads(self, tensor: str) -> list[Load]:
+        return [load for load in loads(self.stage.body) if load.tensor == tensor]
+
+
+@dataclass(frozen=True, slots=True)
+class Nest:
+    workload: Workload
+    tensors: Mapping[str, Tensor]
+    plans: tuple[Plan, ...]  # producers before their readers
+    prefetches: tuple[Lookahead, ...] = ()
+
+    @staticmethod
+    def plain(workload: Workload) -> Nest:
+        program = workload.program
+        return Nest(workload, program.tensors, tuple(map(Plan.plain, program.stages)))
+
+    def updated(self, plan: Plan) -> Nest:
+        plans = [plan if old.stage.name == plan.stage.name else old for old in self.plans]
+        return Nest(self.workload, self.tensors, tuple(plans), self.prefetches)
+
+    def preceded(self, later: Plan, plan: Plan) -> Nest:
+        """With a new stage, and its tensor, just before `later`."""
+        stage, at = plan.stage, self.position(later)
+        tensor = Tensor(stage.tensor, stage.body.type, tuple(axis.extent for axis in stage.axes))
+        plans = (*self.plans[:at], plan, *self.plans[at:])
+        return replace(self, tensors={**self.tensors, tensor.name: tensor}, plans=plans)
+
+    def position(self, plan: Plan) -> int:
+        return [known.stage.name for known in self.plans].index(plan.stage.name)
+
+    def plan(self, name: str) -> Plan:
+        for plan in self.plans:
+            if plan.stage.name == name:
+                return plan
+        names = [plan.stage.name for plan in self.plans]
+        if any(stage.name == name for stage in self.workload.program.stages):
+            raise ScheduleError(f"{name} has been inlined, so it is no longer a stage.")
+        raise ScheduleError(f"There is no stage {name}. {suggest(name, names)}")
+
+    def owner(self, loop: str) -> Plan:
+        for plan in self.plans:
+            if loop in plan.order:
+                return plan
+        raise ScheduleError(f"{self.spell(loop)} is no longer a loop of any stage.")
+
+    def readers(self, tensor: str) -> list[Plan]:
+        return [plan for plan in self.plans if plan.reads(tensor)]
+
+    def around(self, plan: Plan) -> tuple[str, ...]:
+        """The loops of other stages that hold this one, outermost first."""
+        if plan.at is None:
+            return ()
+        host = self.owner(plan.at)
+        return self.around(host) + host.order[: host.order.index(plan.at) + 1]
+
+    def loop(self, name: str) -> str:
+        """The loop that a schedule means by `m`, `C.m`, `mo` or `C.mo`."""
+        if any(name in plan.order for plan in self.plans):
+            return name
+        found = [loop for plan in self.plans for loop in plan.order if _answers(plan, loop, name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise ScheduleError(f"Several stages have a loop {name}. Say {' or '.join(found)}.")
+        for plan in self.plans:
+            for relation in plan.relations:
+                pair = (relation.outer, relation.inner)
+                if isinstance(relation, Split) and _answers(plan, relation.loop, name):
+                    raise ScheduleError(f"{name} has been split into {pair[0]} and {pair[1]}.")
+                if isinstance(relation, Fuse) and any(_answers(plan, p, name) for p in pair):
+                    raise ScheduleError(f"{name} has been fused into {relation.loop}.")
+        loops = [self.spell(loop) for plan in self.plans for loop in plan.order]
+        raise ScheduleError(f"There is no loop {name}. {suggest(name, loops)}")
+
+    def spell(self, loop: str) -> str:
+        """A loop's shortest name."""
+        index = loop.rpartition(".")[2]
+        axes = [name for plan in self.plans if not plan.helper for name in plan.stage.extents]
+        return index if [a for a in axes if a.endswith("." + index)] == [loop] else loop
+
+    def uses(self, name: str) -> bool:
+        """Whether a name already stands for something."""
+        return (
+            name in self.tensors
+            or name in self.workload.sizes
+            or name == "threads"
+            or any(axis.endswith("." + name) for p in self.plans for axis in p.stage.extents)
+            or any(name in plan.order or name in plan.reduced for plan in self.plans)
+            or any(name in (r.loop, r.outer, r.inner) for p in self.plans for r in p.relations)
+        )
+
+
+def renamed(stage: Stage, names: Mapping[str, str]) -> Stage:
+    """The stage with other names for its axes."""
+
+    def rename(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+        return tuple([Axis(names[axis.name], axis.extent) for axis in axes])
+
+    body = substitute(stage.body, {old: variable(new) for old, new in names.items()})
+    return replace(stage, axes=rename(stage.axes), reduced=rename(stage.reduced), body=body)
+
+
+def _answers(plan: Plan, loop: str, name: str) -> bool:
+    qualified = f"{plan.stage.name}.{name}"
+    return (
+        loop == name
+        or (loop == qualified and not plan.helper)
+        or name == (f"{plan.stage.name}.{loop}")
+    )

@@ -1,0 +1,215 @@
+"""Bounds inference: the region, loops and layout that each stage gets where it is computed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+from space.errors import ScheduleError
+from space.ir.borders import expand_borders
+from space.ir.expr import TYPE_BYTES, Expr, Load, loads, map_indices, walk
+from space.ir.index import Index, variable
+from space.ir.loops import TILE_KINDS, Kind, instructions
+from space.ir.ranges import Ranges
+from space.schedule.copy_loops import copy_loops
+from space.schedule.extents import unfold
+from space.schedule.layout import Layout, packed_layout, plain_layout
+from space.schedule.nest import Nest, Plan, Split
+from space.schedule.region import Access, Region, region
+
+MOST_UNROLLED_VECTORS = 16  # a longer vectorized loop stays a loop, of one vector a turn
+MOST_INSTRUCTIONS = 20_000  # in one stage once unrolled: seconds of compiling
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    name: str
+    extent: int
+    kind: Kind
+    reduced: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A stage with everything stated in terms of the loops that will run."""
+
+    plan: Plan
+    around: tuple[Loop, ...]
+    loops: tuple[Loop, ...]
+    region: Region
+    layout: Layout
+    target: tuple[Index, ...]  # the element that it writes
+    body: Expr
+    guards: tuple[Index, ...]
+    term_guards: tuple[Index, ...]
+    ranges: Ranges  # inside all of its loops and guards
+
+    @property
+    def path(self) -> tuple[Loop, ...]:
+        return self.around + self.loops
+
+    def access(self, indices: tuple[Index, ...]) -> Access:
+        return Access(indices, self.ranges, tuple([loop.name for loop in self.path]))
+
+
+def place(nest: Nest, vector_bytes: int) -> list[Placed]:
+    """Place readers first, since they decide how much their producers compute."""
+    placed: list[Placed] = []
+    reads: dict[str, list[tuple[Placed, Load]]] = defaultdict(list)
+    for plan in reversed(nest.plans):
+        tensor = nest.tensors[plan.stage.tensor]
+        around = _around(nest, plan, placed, reads[tensor.name])
+        accesses = [reader.access(load.indices) for reader, load in reads[tensor.name]]
+        box = region(accesses, {loop.name for loop in around}, tensor.shape)
+        layout = packed_layout(box, accesses) if plan.copy == "packed" else plain_layout(box.shape)
+        if plan.copy and _left_alone(nest, plan):
+            source = nest.tensors[loads(plan.stage.body)[0].tensor]
+            shared = not _parallel(around) and any(_parallel(r.path) for r, _ in reads[tensor.name])
+            threads = nest.workload.threads if shared else 1
+            plan = copy_loops(plan, layout, nest.workload.strides_of(source), threads)
+        stage = _place(nest, plan, around, box, layout, vector_bytes)
+        _check(nest, stage)
+        placed.append(stage)
+        for load in dict.fromkeys(loads(stage.body)):
+            reads[load.tensor].append((stage, load))
+    for tensor_name in set(nest.workload.program.inputs) & set(nest.workload.program.outputs):
+        _check_update(nest, tensor_name)
+    for lookahead in nest.prefetches:
+        _host_loops(nest, lookahead.at, placed)
+    return placed[::-1]
+
+
+def lanes_of(body: Expr, vector_bytes: int) -> int:
+    return vector_bytes // max([TYPE_BYTES[node.type] for node in walk(body)])
+
+
+def _left_alone(nest: Nest, plan: Plan) -> bool:
+    held = [other.at for other in nest.plans] + [ahead.at for ahead in nest.prefetches]
+    plain = plan.order == tuple(plan.stage.extents) and not plan.kinds and not plan.accumulator
+    return plain and not any(loop in held for loop in plan.order)
+
+
+def _parallel(loops: Sequence[Loop]) -> list[str]:
+    return [loop.name for loop in loops if loop.kind == "parallel"]
+
+
+def _host_loops(nest: Nest, at: str, placed: list[Placed]) -> tuple[Loop, ...]:
+    """The loops down to and including `at`."""
+    if nest.owner(at).kinds.get(at) in ("vector", "dot"):
+        raise ScheduleError(
+            f"{nest.spell(at)} is vectorized, so nothing can be placed in it. Use a loop outside."
+        )
+    for host in placed:
+        for depth, loop in enumerate(host.path):
+            if loop.name == at:
+                return host.path[: depth + 1]
+    raise ScheduleError(f"{nest.spell(at)} runs before what is placed in it.")
+
+
+def _around(
+    nest: Nest, plan: Plan, placed: list[Placed], reads: list[tuple[Placed, Load]]
+) -> tuple[Loop, ...]:
+    if plan.at is None:
+        return ()
+    around = _host_loops(nest, plan.at, placed)
+    for reader, _ in reads:
+        if around[-1] not in reader.path:
+            shared = set.intersection(*[set(other.path) for other, _ in reads])
+            legal = [nest.spell(a.name) for a in reader.path if a in shared and a.kind != "vector"]
+            raise ScheduleError(
+                f"{reader.plan.stage.name} reads {plan.stage.name} outside {nest.spell(plan.at)}. "
+                + (f"Choose from {', '.join(legal)}." if legal else "Compute it there as well.")
+            )
+    return around
+
+
+def _place(
+    nest: Nest, plan: Plan, around: tuple[Loop, ...], box: Region, layout: Layout, vector_bytes: int
+) -> Placed:
+    stage = plan.stage
+    axes = stage.extents | {a.name: size for a, size in zip(stage.axes, box.shape, strict=True)}
+    unfolded = unfold(plan, axes)
+    if vector := plan.loop_of("vector"):
+        plan = _cut(plan, vector, unfolded.extents[vector], lanes_of(stage.body, vector_bytes))
+        unfolded = unfold(plan, axes)
+    loops = tuple(
+        [
+            Loop(name, unfolded.extents[name], plan.kinds.get(name, "serial"), name in plan.reduced)
+            for name in plan.order
+        ]
+    )
+    ranges = Ranges.of({loop.name: loop.extent for loop in around + loops})
+    values = {name: ranges.simplify(unfolded.values[name]) for name in axes}
+    guards = list(unfolded.guards)
+    for axis, start, size in zip(stage.axes, box.starts, box.shape, strict=True):
+        values[axis.name] += start
+        low, high = ranges.bounds(start)
+        if low < 0:
+            guards.append(values[axis.name])
+        if high + size > axis.extent:
+            guards.append(-values[axis.name] + (axis.extent - 1))
+    guards = [ranges.simplify(guard) for guard in guards]
+    term_guards = [
+        ranges.simplify(guard)
+        for guard in unfolded.term_guards + [guard.substitute(values) for guard in plan.guards]
+    ]
+    body = expand_borders(stage.body, nest.tensors)
+    body = map_indices(body, lambda index: ranges.simplify(index.substitute(values)))
+    target = tuple([values[axis.name] for axis in stage.axes])
+    inside = ranges.assume(guards + term_guards)
+    return Placed(
+        plan, around, loops, box, layout, target, body, tuple(guards), tuple(term_guards), inside
+    )
+
+
+def _cut(plan: Plan, vector: str, extent: int, lanes: int) -> Plan:
+    """Move a vectorized loop innermost, and cut it into the machine's own vectors."""
+    last = [vector, *filter(None, [plan.loop_of("dot")])]
+    plan = replace(plan, order=(*[loop for loop in plan.order if loop not in last], *last))
+    if extent <= lanes:
+        return plan
+    outer, inner = f"{vector}.vec", f"{vector}.lane"
+    kind: Kind = "unrolled" if extent <= lanes * MOST_UNROLLED_VECTORS else "serial"
+    plan = plan.split(Split(vector, outer, inner, lanes))
+    return plan.mark(vector, "serial").mark(outer, kind).mark(inner, "vector")
+
+
+def _check(nest: Nest, stage: Placed) -> None:
+    if len(parallel := _parallel(stage.path)) > 1:
+        outer, inner = map(nest.spell, parallel[:2])
+        raise ScheduleError(f"{inner} is inside {outer}, and both are parallel. Fuse or drop one.")
+    accumulator = stage.plan.accumulator
+    if accumulator and accumulator.at:
+        _host_loops(nest, accumulator.at, [stage])
+    copies = prod([a.extent for a in stage.path if a.kind in TILE_KINDS and a.kind != "vector"])
+    if copies > 1 and copies * (2 + instructions(stage.body)) > MOST_INSTRUCTIONS:
+        raise ScheduleError(
+            f"{stage.plan.stage.name} would be written out {copies:,} times, which is over the "
+            f"limit of {MOST_INSTRUCTIONS:,} instructions. Split the loop and unroll a part."
+        )
+
+
+def _check_update(nest: Nest, tensor: str) -> None:
+    """Refuse to read the old value of an element that may already have been overwritten."""
+    for at, writer in enumerate(nest.plans):
+        if writer.stage.tensor != tensor:
+            continue
+        own = tuple([variable(axis.name) for axis in writer.stage.axes])
+        late = [
+            plan.stage.name
+            for plan in nest.plans[:at]
+            if plan.reads(tensor) and plan.at and nest.position(_root(nest, plan)) >= at
+        ]
+        reads = writer.reads(tensor)
+        if reads and (writer.stage.reduction or any(read.indices != own for read in reads)):
+            late.append(writer.stage.name)
+        if late:
+            raise ScheduleError(
+                f"{late[0]} would read {tensor} after parts of it have been overwritten."
+            )
+
+
+def _root(nest: Nest, plan: Plan) -> Plan:
+    return plan if plan.at is None else _root(nest, nest.owner(plan.at))

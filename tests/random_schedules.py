@@ -1,0 +1,68 @@
+"""Random legal schedules: random steps are proposed, and those that are refused are dropped."""
+
+from math import prod
+
+from space.errors import ScheduleError
+from space.ir.expr import loads
+from space.schedule.apply import apply_schedule, place_schedule
+
+FACTORS = [1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 24, 32, 100]
+MOST_COPIES = 48  # of one stage's body, to keep compiles quick
+
+
+def random_schedule(workload, rng):
+    lines = []
+    nest = apply_schedule(workload, "")
+    for attempt in range(rng.choice([4, 10, 20, 30])):
+        if not nest.plans:
+            break
+        line = _proposal(nest, rng, attempt)
+        try:
+            tried, stages = place_schedule(workload, "\n".join([*lines, line]), 16)
+        except ScheduleError:
+            continue
+        if all(_is_affordable(stage, workload) for stage in stages):
+            nest = tried
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def _is_affordable(stage, workload):
+    copies = prod(loop.extent for loop in stage.path if loop.kind in ("unrolled", "dot"))
+    turns = prod(loop.extent for loop in stage.path)
+    return copies <= MOST_COPIES and turns <= 50 * workload.program.operations + 10**6
+
+
+def _proposal(nest, rng, n):
+    plan = rng.choice(nest.plans)
+    stage, order = plan.stage.name, list(plan.order)
+    anywhere = [loop for each in nest.plans for loop in each.order]
+    if not order:
+        return rng.choice(
+            [f"inline({stage})", f"compute_at({stage}, at={rng.choice(anywhere or [None])})"]
+        )
+    loop, other = rng.choice(order), rng.choice(order)
+    tensor = rng.choice([load.tensor for load in loads(plan.stage.body)] or list(nest.tensors))
+    read_at = rng.choice([None, *order, *nest.around(plan)])
+    following = order[(order.index(loop) + 1) % len(order)]
+    rng.shuffle(order)
+    options = {
+        f"o{n}_, i{n}_ = split({loop}, {rng.choice(FACTORS)})": 7,
+        f"o{n}_, i{n}_ = split({loop}, parts={rng.choice([2, 3, 'threads'])})": 1,
+        f"reorder({', '.join(order)})": 4,
+        f"f{n}_ = fuse({loop}, {following})": 1.5,
+        f"vectorize({plan.order[-1]})": 2,
+        f"vectorize({loop})": 2,
+        f"vectorize({loop}, {other})": 1,
+        f"unroll({loop})": 3,
+        f"parallel({loop})": 1.5,
+        f"inline({stage})": 1.5,
+        f"compute_at({stage}, at={rng.choice(anywhere)})": 4,
+        f"cache_write({stage}, at={rng.choice([None, loop, loop, loop])}, resume={n % 3 > 0})": 2,
+        f"c{n}_ = cache_read({tensor}, at={read_at}, packed={n % 4 > 0})": 2.5,
+        f"cache_read({tensor}, at={read_at}, read={n % 2}, type={rng.choice([None, 'int16'])})": 1,
+        f"p{n}_ = rfactor({loop})": 1,
+        f"stream({stage})": 0.3,
+        f"prefetch({tensor}, at={loop}, ahead={n % 3})": 0.3,
+    }
+    return rng.choices(list(options), list(options.values()))[0]
