@@ -4,6 +4,7 @@ import os
 import resource
 import sys
 import threading
+from functools import lru_cache, partial
 from multiprocessing.connection import Connection
 
 from autotune.compiler.compile import compile_object
@@ -26,6 +27,7 @@ class Station:
         self._cpu = cpu
         self._cases = cases
         self._operands = Operands(workload)
+        self._load = lru_cache(2)(partial(Repeater, operands=self._operands))  # keeps the incumbent
         updated = set(workload.program.inputs) & set(workload.program.outputs)
         self._timer = Timer(self._operands, cases[-1].inputs, updated)
 
@@ -33,7 +35,7 @@ class Station:
         return compile_object(self._workload, schedule, self._cpu)
 
     def check(self, code: bytes) -> Built | Failure:
-        call = Repeater(code, self._operands)
+        call = self._load(code)
         times = []
         for case in self._cases:
             outcome = check(call, self._operands, case)
@@ -43,10 +45,10 @@ class Station:
         return Built(code, min(times))
 
     def compare(self, code: bytes, incumbent: bytes) -> float:
-        return self._timer.compare(*(Repeater(each, self._operands) for each in (code, incumbent)))
+        return self._timer.compare(self._load(code), self._load(incumbent))
 
     def race(self, codes: list[bytes], seconds: float, pause: bool) -> list[float]:
-        return self._timer.race([Repeater(code, self._operands) for code in codes], seconds, pause)
+        return self._timer.race([self._load(code) for code in codes], seconds, pause)
 
 
 def serve(pipe: Connection) -> None:

@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from statistics import median
@@ -17,10 +18,19 @@ Sampler = Callable[[], float]  # measures the seconds of one call
 SAMPLE_S = 0.0005  # long beside the clock and ctypes, short beside the machine's drift
 COLD_S = 0.005  # a call this long warms the caches for itself
 PAUSE_S = 0.003  # long enough for idle threads to stop spinning and sleep
-COMPARE_S = 0.3  # what one candidate may spend on more than two turns
+COMPARE_S = 0.08  # after this long, a comparison ends as soon as it can
+RECENT_S = 0.5  # the machine's speed holds for about this long
+RECENT_LOSS = 1.2
 MOST_REPEATS = 1 << 16
 # After this many turns, a candidate this many times slower than the incumbent is dropped.
 GIVE_UP = {1: 1.6, 2: 1.3, 3: 1.15, 7: 1.02, 15: 0.0}
+
+
+@dataclass(frozen=True)
+class _Recent:
+    run: Run
+    seconds: float
+    until: float
 
 
 class Timer:
@@ -28,21 +38,33 @@ class Timer:
         self._operands = operands
         self._inputs = inputs
         self._old_values = {name: inputs[name] for name in updated}
+        self._recent: _Recent | None = None
 
     def compare(self, candidate: Run, incumbent: Run) -> float:
         """The candidate's time over the incumbent's."""
         self._operands.load(self._inputs)
         start = time.perf_counter()
         sample_candidate, sample_incumbent = self._sampler(candidate), self._sampler(incumbent)
+        seconds = sample_candidate()
+        # A long call of the incumbent that has only just been timed can dismiss several in a row.
+        recent = self._recent if self._recent and start < self._recent.until else None
+        if recent and recent.run is incumbent and seconds > RECENT_LOSS * recent.seconds:
+            return seconds / recent.seconds
         ratios: list[float] = []
         while True:
-            ratios.append(sample_candidate() / sample_incumbent())
+            rival_s = sample_incumbent()
+            if rival_s > COLD_S:
+                self._recent = _Recent(incumbent, rival_s, time.perf_counter() + RECENT_S)
+            ratios.append(seconds / rival_s)
             # One interruption can spoil a turn, so only the kindest of the first few condemns.
             estimate = median(ratios) if len(ratios) > 2 else min(ratios)
             if estimate > GIVE_UP.get(len(ratios), inf):
                 return estimate
-            if len(ratios) > 2 and time.perf_counter() - start > COMPARE_S:
+            # A long comparison goes on only for a likely winner, and then not far.
+            late = time.perf_counter() - start > COMPARE_S
+            if late and (len(ratios) > 2 or estimate > 1.05):
                 return estimate
+            seconds = sample_candidate()
 
     def race(self, rivals: Sequence[Run], seconds: float, pause: bool) -> list[float]:
         """Each rival's time for a call: back to back, or after a pause."""

@@ -4,13 +4,13 @@ A strategy's `prepare` runs beside a batch's compiles. Its `propose` keeps every
 """
 
 from collections.abc import Callable, Hashable, Mapping
-from math import isfinite
+from math import isfinite, log
 
 from autotune.search.pool import Candidate, Pool
 
 Times = Mapping[Candidate, float]
 
-INITIAL_TRIALS = 20  # with fewer, the rules' modelled cost ranks better than a learned model
+INITIAL_TRIALS = 16  # with fewer, the rules' modelled cost ranks better than a learned model
 POOL_SIZE = 600
 # For each candidate of a batch. A draw costs an analysis, about a fiftieth of a compile.
 RANDOM_DRAWS = 3
@@ -51,30 +51,36 @@ class BayesianSearch:
             _add_neighbours(pool, best, NEW_BEST_DRAWS * count)
         pool.add_random(0, until_waiting=count)
         if sum(map(isfinite, times.values())) < INITIAL_TRIALS or len(pool.waiting) <= count:
-            return pool.take(_initial_design(pool, count))
+            return pool.take(_initial_design(pool, times, count))
 
         from autotune.search.surrogate import Surrogate  # a short run is spared this slow import
 
         model = Surrogate(list(times), list(times.values()), seed=pool.rng.getrandbits(32))
         # The trees know nothing of a region with no trials, so the prior keeps a place in a batch.
-        scouts = pool.take(_initial_design(pool, count // 8))
+        scouts = pool.take(_initial_design(pool, times, count // 8))
         ranked = model.rank(pool.waiting, count - len(scouts))
         pool.forget(ranked[POOL_SIZE:])
         self._promising = ranked[:count]
         return pool.take(ranked[: count - len(scouts)]) + scouts
 
 
-def _initial_design(pool: Pool, count: int) -> list[Candidate]:
+def _initial_design(pool: Pool, times: Times, count: int) -> list[Candidate]:
     """The cheapest by the rules' cost, blurred for variety, from each family in turn."""
     blurred = {each: each.analysis.cost + pool.rng.gauss(0, 0.1) for each in pool.waiting}
     families: dict[Hashable, list[Candidate]] = {}
     for candidate in sorted(blurred, key=blurred.__getitem__):
         families.setdefault(_family(candidate), []).append(candidate)
+    # The rules can misjudge a whole family, as its trials show. One with none gets the benefit.
+    errors: dict[Hashable, float] = {}
+    for candidate in sorted(times, key=times.__getitem__):
+        if candidate.space is not None and isfinite(times[candidate]):
+            errors.setdefault(_family(candidate), log(times[candidate]) - candidate.analysis.cost)
+    least_error = min(errors.values(), default=0)
     # A family's n-th member pays for the n before it, so a much worse family still gets few.
     scores = {
-        candidate: blurred[candidate] + 0.15 * place
-        for family in families.values()
-        for place, candidate in enumerate(family[:count])
+        candidate: blurred[candidate] + errors.get(family, least_error) + 0.1 * place
+        for family, members in families.items()
+        for place, candidate in enumerate(members[:count])
     }
     return sorted(scores, key=scores.__getitem__)[:count]
 

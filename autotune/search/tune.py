@@ -70,6 +70,7 @@ class _Run:
         self.most_trials, self.most_seconds = job.budget
         self.default = canonical(default_schedule(job.workload, job.cpu))
         self.exhausted = False
+        self.trial_seconds = 0.0  # of wall time for each candidate of the latest batch
 
     def search(self, named: Mapping[str, str]) -> None:
         firsts = self.pool.add_first_points()
@@ -90,7 +91,9 @@ class _Run:
 
         while (count := self.next_batch_size()) and not self.exhausted:
             batch = self.strategy.propose(self.history.times, count)
+            start = time.monotonic()
             self.measure(batch, "search", self.prepare)
+            self.trial_seconds = (time.monotonic() - start) / max(1, len(batch))
             # Illegal points must not use up the trials while legal ones wait.
             self.log_illegal(min(self.next_batch_size(), 1 if batch else count))
             self.exhausted = not batch and not self.pool.illegal
@@ -171,9 +174,10 @@ class _Run:
         reserve = 1.25 * max(self.final_seconds(), 4 * self.round_seconds())
         reserve += min(1.5, 0.2 * self.most_seconds)
         self.judge.deadline = self.job.started + self.most_seconds - reserve
-        if time.monotonic() >= self.judge.deadline:
-            return 0
-        return int(min(self.batch_size, self.most_trials - len(self.history.added)))
+        seconds_left = max(0, self.judge.deadline - time.monotonic())
+        # A batch that is cut short while it compiles is lost whole, so the last ones shrink.
+        fitting = seconds_left / max(1.2 * self.trial_seconds, 0.001)
+        return int(min(self.batch_size, self.most_trials - len(self.history.added), fitting))
 
     def finalists(self) -> list[Candidate]:
         """The leaders, the log's best, the default, and a serial rival for threaded ones."""

@@ -33,6 +33,17 @@ def test_a_slow_loser_costs_one_call_and_a_close_rival_more(timer):
     assert calls_of(0.049) > 3
 
 
+def test_one_long_call_of_the_incumbent_dismisses_several_losers(timer):
+    calls = []
+
+    def incumbent(count):
+        calls.append(count)
+        return 0.05
+
+    assert [timer.compare(lambda n: 0.1, incumbent) for _ in range(3)] == [2, 2, 2]
+    assert calls == [1]
+
+
 def test_updates_in_place_are_not_timed_on_subnormals(timer, operands):
     x = operands["X"].array
 
