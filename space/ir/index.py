@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 
@@ -137,9 +138,16 @@ def atom_variables(atom: Atom) -> set[str]:
 
 
 def flattened(indices: tuple[Index, ...], strides: tuple[int, ...]) -> Index:
-    steps = list(zip(indices, strides, strict=True))
-    terms = [(atom, c * stride) for index, stride in steps for atom, c in index.terms]
-    return _recombined(linear(terms, sum([index.const * stride for index, stride in steps])))
+    const = sum([index.const * stride for index, stride in zip(indices, strides, strict=True)])
+    return _flattened_terms(tuple([index.terms for index in indices]), strides) + const
+
+
+@lru_cache(1024)  # the elements of an unrolled tile differ only in their constants
+def _flattened_terms(sums: tuple[Terms, ...], strides: tuple[int, ...]) -> Index:
+    scaled = [
+        (a, c * stride) for terms, stride in zip(sums, strides, strict=True) for a, c in terms
+    ]
+    return _recombined(linear(scaled))
 
 
 def _recombined(index: Index) -> Index:

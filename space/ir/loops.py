@@ -26,7 +26,9 @@ class Buffer:
 
     def address(self, indices: tuple[Index, ...]) -> Index:
         """An element's distance from element 0, in bytes."""
-        return flattened(indices, self.strides) * TYPE_BYTES[self.type]
+        return flattened(
+            indices, tuple([stride * TYPE_BYTES[self.type] for stride in self.strides])
+        )
 
     @property
     def span(self) -> tuple[int, int]:

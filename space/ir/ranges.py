@@ -27,6 +27,8 @@ class Ranges:
         """What holds inside `for name in range(start, stop)`."""
         interval = (self.bounds(start)[0], self.bounds(stop)[1] - 1)
         inside = Ranges({**self.atoms, name: interval}, self.sums)
+        if not (start.terms or stop.terms):
+            return inside
         above = [variable(name) - low for low in _operands("max", start) if low.terms]
         below = [high - variable(name) - 1 for high in _operands("min", stop) if high.terms]
         return inside.assume(above + below)
@@ -55,6 +57,9 @@ class Ranges:
         if len(terms) == 1:
             return Ranges({**self.atoms, terms[0][0]: (low, high)}, self.sums)
         return Ranges(self.atoms, {**self.sums, terms: (low, high)})
+
+    def fixed(self, name: str, value: int) -> Ranges:
+        return Ranges({**self.atoms, name: (value, value)}, self.sums)
 
     def decide(self, condition: Index) -> bool | None:
         """Whether `condition >= 0` always or never holds. None if it may go either way."""
@@ -97,22 +102,17 @@ class Ranges:
 
     def simplify(self, index: Index) -> Index:
         """An equal index without the variables and pieces that these ranges settle."""
-        for atom, _ in index.terms:
-            low, high = self.atoms.get(atom, UNBOUNDED)
-            if low == high or isinstance(atom, Piece):
-                break
-        else:
-            return index
-        total = constant(index.const)
-        for atom, c in index.terms:
+        kept, const, changed = [], index.const, []
+        for term in index.terms:
+            atom, c = term
             low, high = self._atom_bounds(atom)
             if low == high:
-                total += c * low
-            elif isinstance(atom, Piece):
-                total += self._simplify_piece(atom) * c
+                const += c * low
+            elif isinstance(atom, str):
+                kept.append(term)
             else:
-                total += variable(atom) * c
-        return total
+                changed.append(self._simplify_piece(atom) * c)
+        return index if len(kept) == len(index.terms) else sum(changed, Index(tuple(kept), const))
 
     def _simplify_piece(self, atom: Piece) -> Index:
         left, right = self.simplify(atom.left), self.simplify(atom.right)

@@ -26,9 +26,9 @@ def elementwise(site: Site, variant: int) -> None:
     members = site.group.members if site.group else []
     if across is None and rest and (members or overlap & set(rest)):
         across = max(reversed(rest), key=site.followers)
-    vectors = (2, 1, 4) if across or stage.cycles > 4 * stage.elements / stage.lanes else (4, 2, 1)
+    vectors = [2, 1, 4] if across or stage.cycles > 4 * stage.elements / stage.lanes else [4, 2, 1]
     if transposed := across is not None and any(o.gathered(axis) for o in stage.operands):
-        vectors = (max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4)
+        vectors = [max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4]
     widths = [n * stage.lanes for n in vectors if (n - 1) * stage.lanes < max(1, extent)]
     (width,) = draft.holes(["width"], [(n,) for n in dict.fromkeys(widths or [stage.lanes])])
     along, lanes = draft.split(row, axis, "oi", width)

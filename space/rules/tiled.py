@@ -113,7 +113,7 @@ def tiled(site: Site, along: str) -> None:
         tile = [axis for axis in (across, along) if axis]
         rest_axes = [axis for axis in stage.free if axis not in tile]
         draft.step("reorder", *rest_axes, *sums[0], *sums[1], *tile, *dot)
-        _finish(site, (rest_axes + sums[0] or [None])[-1], tile, dot)
+        _finish(site, next(reversed(rest_axes + sums[0]), None), tile, dot)
     _copies(site, along, across, columns, inside)
 
 
@@ -121,7 +121,9 @@ def _sides(
     stage: Sketch, along: str, across: str | None, columns: list[Operand]
 ) -> tuple[list[str], list[str], list[str]]:
     """The other free axes: those that move all operands, only the lanes', or the rest."""
-    shared, lane_side, row_side = [], [], []
+    shared: list[str] = []
+    lane_side: list[str] = []
+    row_side: list[str] = []
     for axis in stage.free:
         moved = [each for each in stage.operands if each.moves(axis)]
         if axis in (along, across):

@@ -78,8 +78,8 @@ def cache_read(
             value = Load(name, moved, type)
             return value if type == source.type else Op("narrow", (value,), source.type)
 
-        stage = replace(reader.stage, body=rewrite(reader.stage.body, rule))
-        nest = nest.updated(replace(reader, stage=stage))
+        moved = replace(reader.stage, body=rewrite(reader.stage.body, rule))
+        nest = nest.updated(replace(reader, stage=moved))
     return nest.preceded(reads[0][0], copy)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 from space.ir.expr import TYPE_BYTES
@@ -57,16 +58,23 @@ def element_of(dtype: str) -> str:
     return named.get(dtype) or f"i{8 * TYPE_BYTES[dtype]}"
 
 
+@lru_cache(4096)
+def _integer(type: Type, value: int) -> Value:
+    half = 1 << type.bits - 1
+    return _in_lanes(type, str((value + half) % (2 * half) - half))
+
+
+def _in_lanes(type: Type, text: str) -> Value:
+    return Value(type, text if type.lanes == 1 else f"splat ({type.element} {text})")
+
+
 def const(type: Type, value: float) -> Value:
     """`value` in every lane. A float is rounded to the type, and an integer wraps."""
-    if type.is_float:
-        if type.element == "float":
-            value = struct.unpack("f", struct.pack("f", value))[0]
-        text = "0x" + struct.pack(">d", value).hex().upper()
-    else:
-        half = 1 << type.bits - 1
-        text = str((int(value) + half) % (2 * half) - half)
-    return Value(type, text if type.lanes == 1 else f"splat ({type.element} {text})")
+    if not type.is_float:
+        return _integer(type, int(value))
+    if type.element == "float":
+        value = struct.unpack("f", struct.pack("f", value))[0]
+    return _in_lanes(type, "0x" + struct.pack(">d", value).hex().upper())
 
 
 def const_vector(element: str, values: Sequence[float]) -> Value:

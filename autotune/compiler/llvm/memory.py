@@ -163,9 +163,13 @@ class Memory:
     def pointer_to(self, at: Scope, address: Index) -> Value:
         """The constant is added last, so that an unrolled tile shares one pointer."""
         pointer = self.pointer
-        for part in (Index(address.terms), Index((), address.const)):
-            if part.terms or part.const:
-                pointer = at.b.pure(POINTER, f"getelementptr i8, {pointer}, {at.index(part)}")
+        if address.terms:
+            offset = at.index(Index(address.terms))
+            pointer = at.b.pure(POINTER, f"getelementptr i8, ptr {pointer.text}, i64 {offset.text}")
+        if address.const:
+            pointer = at.b.pure(
+                POINTER, f"getelementptr i8, ptr {pointer.text}, i64 {address.const}"
+            )
         return pointer
 
     def _pointers(self, at: Scope, address: Index) -> Value:

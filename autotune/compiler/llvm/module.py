@@ -144,10 +144,11 @@ class _Body:
                     self.serial(at, stmt, at.index(start), at.index(stop), maybe_empty=not runs)
 
     def serial(self, at: Scope, loop: For, start: Value, stop: Value, maybe_empty: bool) -> None:
-        self.values.forget_loads()
-        with at.b.loop(start, stop, maybe_empty) as counter:
-            self.emit(at.in_loop(loop.name, loop.start, loop.stop, counter), loop.body)
-        self.values.forget_loads()
+        with self.values.region(loop.body):
+            if not maybe_empty:
+                self.values.hoist_loads(at, loop)
+            with at.b.loop(start, stop, maybe_empty) as counter:
+                self.emit(at.in_loop(loop.name, loop.start, loop.stop, counter), loop.body)
 
     def conditional(self, at: Scope, stmt: If) -> None:
         if any(map(at.varies, stmt.conditions)):
@@ -161,6 +162,7 @@ class _Body:
                 stmt.conditions,
                 lambda scope: self.emit(scope, stmt.body),
                 lambda scope: self.emit(scope, stmt.otherwise),
+                (stmt,),
             )
 
     def alloc(self, at: Scope, stmt: Alloc) -> None:
@@ -208,8 +210,8 @@ class _Body:
 
         task = Value(POINTER, self.task(name, captured, loop, tasks))
         arguments = [task, context, const(I64, tasks), const(I64, module.threads)]
-        b.do(b.declare("autotune_parallel_for", "void", arguments))
-        self.values.forget_loads()
+        with self.values.region(loop.body):
+            b.do(b.declare("autotune_parallel_for", "void", arguments))
 
     def task(self, name: str, captured: list[Value], loop: For, tasks: int) -> str:
         """The function that the pool calls: it unpacks the context and picks the iterations."""

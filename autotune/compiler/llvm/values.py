@@ -1,6 +1,7 @@
 """Emits the value of an expression, and the store that takes it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from autotune.compiler.llvm.builder import Type, Value, const, element_of
@@ -12,7 +13,7 @@ from autotune.compiler.llvm.shuffles import fold
 from space.cpu import Cpu
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, identity
 from space.ir.index import Index
-from space.ir.loops import Store
+from space.ir.loops import Alloc, Body, For, Store, statements
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,13 @@ class Values:
         conditions: tuple[Index, ...],
         then: Callable[[Scope], Value | None],
         otherwise: Callable[[Scope], Value | None],
+        stores: Body = (),
     ) -> Value | None:
         """Branch on conditions that are the same in every lane."""
 
         def arm(write: Callable[[Scope], Value | None], scope: Scope) -> Value | None:
-            value = write(scope)
-            self.forget_loads()
-            return value
+            with self.region(stores):
+                return write(scope)
 
         return at.b.branch(
             at.test(conditions),
@@ -109,7 +110,46 @@ class Values:
             lambda: arm(otherwise, replace(at, ranges=at.ranges.deny(conditions))),
         )
 
-    def forget_loads(self) -> None:
-        """At a join or a loop's head, where earlier loads may be stale or not have happened."""
-        for memory in self.memories.values():
-            memory.loaded.clear()
+    @contextmanager
+    def region(self, body: Body) -> Iterator[None]:
+        """Around code that may run never or often: its loads are its own, and its stores count."""
+        for stmt in statements(body):
+            if isinstance(stmt, Store) and stmt.tensor in self.memories:
+                self.memories[stmt.tensor].loaded.clear()
+        before = [(memory, dict(memory.loaded)) for memory in self.memories.values()]
+        yield
+        for memory, loaded in before:
+            memory.loaded = loaded
+
+    def hoist_loads(self, at: Scope, loop: For) -> None:
+        """Before an innermost loop that surely runs, load what all its iterations would."""
+        stored, found = set(), {}
+        for stmt in statements(loop.body):
+            if isinstance(stmt, Store):
+                stored.add(stmt.tensor)
+            elif isinstance(stmt, For) and stmt.kind != "vector":
+                return
+        for lanes, store in _unconditional(loop.body):
+            for load in _certain_loads(store.value):
+                moves = any(loop.name in index.variables() for index in load.indices)
+                if not moves and load.tensor in self.memories and load.tensor not in stored:
+                    found[load] = at.in_lanes(lanes.name, lanes.stop.const) if lanes else at
+        if len(found) <= self.cpu.registers * 3 // 4:  # or they would only be spilled
+            for load, scope in found.items():
+                self.value(scope, load)
+
+
+def _unconditional(body: Body, lanes: For | None = None) -> Iterator[tuple[For | None, Store]]:
+    for stmt in body:
+        if isinstance(stmt, Store):
+            yield lanes, stmt
+        elif isinstance(stmt, For | Alloc):
+            yield from _unconditional(stmt.body, stmt if isinstance(stmt, For) else lanes)
+
+
+def _certain_loads(expr: Expr) -> Iterator[Load]:
+    if isinstance(expr, Load):
+        yield expr
+    elif isinstance(expr, Op):
+        for arg in expr.args:
+            yield from _certain_loads(arg)

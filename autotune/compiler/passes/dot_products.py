@@ -62,9 +62,11 @@ def _word(factor: Expr, loop: str, start: int, buffers: Mapping[str, Buffer]) ->
     """The factor's values in all iterations of the loop, side by side in an int32."""
     size = TYPE_BYTES[factor.type]
     values = [substitute(factor, {loop: constant(start + n)}) for n in range(4 // size)]
-    if isinstance(factor, Load) and isinstance(values[0], Load):
-        if buffers[factor.tensor].address(factor.indices).stride(loop) == size:
-            return replace(values[0], type="int32")
+    match factor, values[0]:
+        case Load(tensor, indices), Load() as first if (
+            buffers[tensor].address(indices).stride(loop) == size
+        ):
+            return replace(first, type="int32")
     fields = [
         Op(
             "shl",

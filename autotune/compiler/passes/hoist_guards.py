@@ -29,7 +29,7 @@ from space.ir.loops import (
 from space.ir.ranges import Ranges
 
 # Each cut copies a loop's body. These trade speed at the edges against time spent compiling.
-MOST_GROWTH = 6000  # instructions that all the cuts together may add
+MOST_GROWTH = 3000  # instructions that all the cuts together may add
 SMALL_BODY = 100  # a plain body this small is copied just to give a loop in it constant bounds
 
 
@@ -54,12 +54,18 @@ class _Hoister:
                 return (If(tests, then, self.body(otherwise, ranges.deny(tests))),)
             case For(name, start, stop, kind, body):
                 if kind == "serial" and (parts := self.parts(stmt, ranges)):
-                    return self.body(simplified(parts, ranges), ranges)
+                    return self.longest_first(simplified(parts, ranges), ranges)
                 inside = ranges.within(name, start, stop)
                 if kind in TILE_KINDS:
                     return (replace(stmt, body=self.body(body, inside)),)
                 return (replace(stmt, body=self.versions(name, body, inside)),)
         return (stmt,)
+
+    def longest_first(self, parts: Body, ranges: Ranges) -> Body:
+        """If there is no room for every cut, it is the edges that go without."""
+        order = sorted(range(len(parts)), key=lambda n: -_iterations(parts[n], ranges))
+        done = {n: self.statement(parts[n], ranges) for n in order}
+        return tuple([stmt for n in range(len(parts)) for stmt in done[n]])
 
     def parts(self, loop: For, ranges: Ranges) -> Body | None:
         """A serial loop with a guard turned into its bounds, or as two loops."""
@@ -106,6 +112,10 @@ class _Hoister:
                 if _divides(cut, ranges):
                     return cut
         return None
+
+
+def _iterations(stmt: Stmt, ranges: Ranges) -> int:
+    return ranges.bounds(stmt.stop - stmt.start)[1] if isinstance(stmt, For) else 1
 
 
 def _divides(cut: Index, ranges: Ranges) -> bool:

@@ -52,10 +52,10 @@ def _loop(loop: For, ranges: Ranges, unrolling: bool) -> Body:
             low, high = _live(loop.name, low, high, conditions, ranges)
             low = start.const if loop.kind == "vector" else low  # lane 0 stays lane 0
             start, stop = constant(low), constant(high)
-    if low >= high or ranges.decide(start - stop):
+    if low >= high or ((start.terms or stop.terms) and ranges.decide(start - stop)):
         return ()
     if high - low == 1 or (unrolling and loop.kind in ("unrolled", "dot")):
-        turns = [ranges.within(loop.name, constant(n), constant(n + 1)) for n in range(low, high)]
+        turns = [ranges.fixed(loop.name, n) for n in range(low, high)]
         body = loop.body
         if start.terms or stop.terms:
             body = (If((variable(loop.name) - start, stop - variable(loop.name) - 1), body),)
