@@ -1,9 +1,11 @@
 """The schedules that have been drawn from the spaces and not yet tried."""
 
 import random
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
+from math import inf
 
 from space.cpu import Cpu
 from space.errors import ScheduleError
@@ -45,6 +47,7 @@ class Pool:
         self.waiting: list[Candidate] = []
         self.illegal: list[Illegal] = []  # only of a user's spaces
         self.has_legal_points = False  # as far as the draws so far show
+        self.deadline = inf  # on the monotonic clock; nothing is drawn after it
         self._workload = workload
         self._cpu = cpu
         self._generated = generated
@@ -52,6 +55,10 @@ class Pool:
         self._refused: set[str] = set()
         self._keys: set[str] = set()
         self._draws = {name: self._random_draws(name) for name in spaces}
+
+    @property
+    def exhausted(self) -> bool:
+        return not (self._draws or self.waiting or self.illegal)
 
     def claim(self, schedule: str, space: str | None = None, point: Point = ()) -> Candidate | None:
         """Keep a schedule from being drawn. Returns it if it is legal."""
@@ -105,6 +112,8 @@ class Pool:
     def add_random(self, draws: int, until_waiting: int) -> None:
         """Make `draws` draws, and more until enough candidates wait or the spaces run out."""
         while self._draws and (draws > 0 or len(self.waiting) < until_waiting):
+            if time.monotonic() > self.deadline:
+                return
             space = self.rng.choice(list(self._draws))
             if not next(self._draws[space], False):
                 del self._draws[space]
@@ -112,7 +121,7 @@ class Pool:
 
     def add_neighbour(self, parent: Candidate) -> None:
         """Change one of the parent's choices, or with falling odds a few."""
-        if parent.space is None:
+        if parent.space is None or time.monotonic() > self.deadline:
             return
         holes = self.spaces[parent.space].holes
         open_holes = [index for index, hole in enumerate(holes) if hole.options > 1]

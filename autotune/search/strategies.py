@@ -12,10 +12,10 @@ Times = Mapping[Candidate, float]
 
 INITIAL_TRIALS = 16  # with fewer, the rules' modelled cost ranks better than a learned model
 POOL_SIZE = 600
-# For each candidate of a batch. A draw costs an analysis, about a fiftieth of a compile.
-RANDOM_DRAWS = 3
-LEADER_DRAWS = 5
-PROMISING_DRAWS = 3
+# For each candidate of a batch. A draw costs an analysis, a fiftieth of a compile or more.
+RANDOM_DRAWS = 2
+LEADER_DRAWS = 4
+PROMISING_DRAWS = 2
 NEW_BEST_DRAWS = 3
 
 

@@ -69,7 +69,6 @@ class _Run:
         self.batch_size = max(SMALLEST_BATCH, BATCH_PER_WORKER * crew.size)
         self.most_trials, self.most_seconds = job.budget
         self.default = canonical(default_schedule(job.workload, job.cpu))
-        self.exhausted = False
         self.trial_seconds = 0.0  # of wall time for each candidate of the latest batch
 
     def search(self, named: Mapping[str, str]) -> None:
@@ -89,14 +88,13 @@ class _Run:
         self.try_in_batches([c for c in others if not self.history.find(c.schedule)], "named")
         self.try_in_batches(firsts, "search")
 
-        while (count := self.next_batch_size()) and not self.exhausted:
+        while (count := self.next_batch_size()) and not self.pool.exhausted:
             batch = self.strategy.propose(self.history.times, count)
             start = time.monotonic()
             self.measure(batch, "search", self.prepare)
             self.trial_seconds = (time.monotonic() - start) / max(1, len(batch))
             # Illegal points must not use up the trials while legal ones wait.
             self.log_illegal(min(self.next_batch_size(), 1 if batch else count))
-            self.exhausted = not batch and not self.pool.illegal
 
     def finish(self) -> Result:
         self.require_a_pass()
@@ -126,7 +124,7 @@ class _Run:
             trials=len(self.history.added),
             failures=self.history.failures,
             wall_s=self.elapsed(),
-            exhausted=self.exhausted,
+            exhausted=self.pool.exhausted,
         )
 
     def claim(self, schedule: str) -> Candidate:
@@ -169,12 +167,13 @@ class _Run:
         del self.pool.illegal[:count]
 
     def next_batch_size(self) -> int:
-        """0 once a budget is spent. Also sets the judge's deadline, leaving time for the final."""
+        """0 once a budget is spent. Also sets the deadline, leaving time for the final."""
         # The final is followed by a shorter one with pauses, and may need a new child first.
         reserve = 1.25 * max(self.final_seconds(), 4 * self.round_seconds())
         reserve += min(1.5, 0.2 * self.most_seconds)
-        self.judge.deadline = self.job.started + self.most_seconds - reserve
-        seconds_left = max(0, self.judge.deadline - time.monotonic())
+        deadline = self.job.started + self.most_seconds - reserve
+        self.judge.deadline = self.pool.deadline = deadline
+        seconds_left = max(0, deadline - time.monotonic())
         # A batch that is cut short while it compiles is lost whole, so the last ones shrink.
         fitting = seconds_left / max(1.2 * self.trial_seconds, 0.001)
         return int(min(self.batch_size, self.most_trials - len(self.history.added), fitting))
