@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -185,17 +186,21 @@ def _compile(source: str, *leading: Any) -> Any:
 def _repeats_per_second(loops: Sequence[Callable[[int], None]]) -> float:
     """The best rate at which all the loops advance together, each on a thread of its own."""
     together = threading.Barrier(len(loops))
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
-    def run(loop: Callable[[int], None], repeats: int) -> tuple[float, float]:
+    def run(index: int, repeats: int) -> tuple[float, float]:
+        if len(cores) == len(loops):  # new threads may otherwise share a core for all the samples
+            os.sched_setaffinity(0, [cores[index]])
         together.wait()
         start = time.perf_counter()
-        loop(repeats)
+        loops[index](repeats)
         return start, time.perf_counter()
 
     repeats, rates = 1, []
     with ThreadPoolExecutor(len(loops)) as pool:
         while len(rates) < SAMPLES:
-            starts, ends = zip(*pool.map(run, loops, [repeats] * len(loops)), strict=True)
+            spans = pool.map(run, range(len(loops)), [repeats] * len(loops))
+            starts, ends = zip(*spans, strict=True)
             rate = repeats / (max(ends) - min(starts))
             if repeats / rate > SAMPLE_SECONDS / 2:
                 rates.append(rate)

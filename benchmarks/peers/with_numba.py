@@ -251,9 +251,14 @@ def distances(p: Array, q: Array, out: Array) -> None:
 
 def minplus(a: Array, b: Array, out: Array) -> None:
     for m in prange(a.shape[0]):
+        # A minimum taken in place becomes a masked store, which is several times slower.
+        best, spare = np.empty(b.shape[1], np.float32), np.empty(b.shape[1], np.float32)
         for n in range(b.shape[1]):
-            out[m, n] = a[m, 0] + b[0, n]
+            best[n] = a[m, 0] + b[0, n]
         for k in range(1, a.shape[1]):
             left = a[m, k]
             for n in range(b.shape[1]):
-                out[m, n] = min(out[m, n], left + b[k, n])
+                spare[n] = min(best[n], left + b[k, n])
+            best, spare = spare, best
+        for n in range(b.shape[1]):
+            out[m, n] = best[n]

@@ -31,7 +31,13 @@ GRAPHS = {
     "gemm": "C = MatMul(A, B)",
     "gemm_f64": "C = MatMul(A, B)",
     "bmm": "C = MatMul(A, B)",
-    "gemv": "Y = MatMul(A, X)",
+    # MatMul with a vector on the right is tens of times slower than this.
+    "gemv": """
+        Zero = Constant<value_ints = [0]>()
+        Row = Unsqueeze(X, Zero)
+        Product = Gemm<transB = 1>(Row, A)
+        Y = Squeeze(Product, Zero)
+    """,
     "gemm_int8": "C = MatMulInteger(A, B)",
     # Without a dot-product instruction the signed form saturates, and this one does not.
     "gemm_int8_by_unsigned": """
