@@ -36,9 +36,9 @@ class Answer:
 
 
 def poison(inputs: Sequence[Array]) -> None:
-    """Put one NaN well inside the first input, to see whether a contender passes it on."""
-    if inputs[0].dtype.kind == "f":
-        inputs[0][tuple(extent // 3 for extent in inputs[0].shape)] = np.nan
+    """Put one NaN well inside the first float array, to see whether a contender passes it on."""
+    if floats := [array for array in inputs if array.dtype.kind == "f" and array.ndim]:
+        floats[0][tuple(extent // 3 for extent in floats[0].shape)] = np.nan
 
 
 def count_nans(results: Sequence[Array]) -> int:

@@ -47,6 +47,7 @@ class Worker:
         self.calls.clear()
         inputs = [operand.empty(self.setup.offset) for operand in case.inputs]
         outputs = [operand.empty(self.setup.offset) for operand in case.outputs]
+        _fill(inputs, answer)  # now, since a version may copy a scalar out of its array
         self.job = Job(case, self.setup, inputs, outputs)
         entries = []
         module = importlib.import_module(f"benchmarks.peers.with_{self.peer}")
