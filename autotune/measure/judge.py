@@ -19,7 +19,7 @@ CALLS = 100
 # unless they were so short that waiting for a core could explain it.
 CLEAR_LOSS = 5.0
 CLEAR_LOSS_S = 0.02
-MARGIN = 0.98  # a smaller win may be luck, and a chain of lucky incumbents would bias every time
+MARGIN = 0.98  # a smaller win is not worth a change of incumbent
 # Waking a thread takes tens of microseconds, which only a call shorter than this can feel. After a
 # pause, a threaded finalist may lose this much to a serial one: the cost of a wake-up in vain.
 SHORT_CALL_S = 0.001
@@ -44,6 +44,7 @@ class Judge:
         self._crew = crew
         self._timeout = timeout
         self._incumbent: Incumbent | None = None
+        self._anchor: Incumbent | None = None  # the first incumbent: the unit of every time
         self._outcomes: dict[bytes, Outcome] = {}  # identical machine code is timed once
 
     def measure(
@@ -115,18 +116,29 @@ class Judge:
             return built.rough_s
         if self._time_left() <= 0:
             return None
-        timeout = min(4 * self._patience(), self._time_left())
-        if incumbent:
-            ratio = worker.compare(built.code, incumbent.code, timeout)
-            outcome = ratio if isinstance(ratio, Failure) else ratio * incumbent.time_s
-        else:
-            times = worker.race([built.code], 0.05, False, timeout)
-            outcome = times if isinstance(times, Failure) else times[0]
+        outcome = self._against(worker, built.code, incumbent)
+        if self._anchor and self._wins(outcome):
+            # A win is partly luck, and each incumbent would hand its luck down to the next.
+            outcome = self._against(worker, built.code, self._anchor)
         if isinstance(outcome, Failure):
             return self._unless_cut_short(outcome)
-        if not self._incumbent or outcome < MARGIN * self._incumbent.time_s:
+        if self._wins(outcome):
             self._incumbent = Incumbent(built.code, outcome)
+            self._anchor = self._anchor or self._incumbent
         return outcome
+
+    def _against(self, worker: Worker, code: bytes, rival: Incumbent | None) -> Outcome:
+        patience = 4 * self._patience() + (CALLS * rival.time_s if rival else 0)
+        timeout = min(patience, max(0, self._time_left()))
+        if rival is None:
+            times = worker.race([code], 0.05, False, timeout)
+            return times if isinstance(times, Failure) else times[0]
+        ratio = worker.compare(code, rival.code, timeout)
+        return ratio if isinstance(ratio, Failure) else ratio * rival.time_s
+
+    def _wins(self, outcome: Outcome) -> bool:
+        bar = MARGIN * self._incumbent.time_s if self._incumbent else inf
+        return not isinstance(outcome, Failure) and outcome < bar
 
     def _patience(self) -> float:
         usual = CALLS_S + CALLS * self._incumbent.time_s if self._incumbent else FIRST_CALLS_S

@@ -18,7 +18,8 @@ Sampler = Callable[[], float]  # measures the seconds of one call
 SAMPLE_S = 0.0005  # long beside the clock and ctypes, short beside the machine's drift
 COLD_S = 0.005  # a call this long warms the caches for itself
 PAUSE_S = 0.003  # long enough for idle threads to stop spinning and sleep
-COMPARE_S = 0.08  # after this long, a comparison ends as soon as it can
+COMPARE_S = 0.08  # after this long, only a likely winner goes on, and only to its third turn
+LATE_LOSS = 1.05
 RECENT_S = 0.5  # the machine's speed holds for about this long
 RECENT_LOSS = 1.2
 MOST_REPEATS = 1 << 16
@@ -56,13 +57,14 @@ class Timer:
             if rival_s > COLD_S:
                 self._recent = _Recent(incumbent, rival_s, time.perf_counter() + RECENT_S)
             ratios.append(seconds / rival_s)
-            # One interruption can spoil a turn, so only the kindest of the first few condemns.
+            # An interruption can spoil a turn, and make a short call look many times slower. So
+            # the kinder of two turns counts, and only long calls are judged on one.
             estimate = median(ratios) if len(ratios) > 2 else min(ratios)
-            if estimate > GIVE_UP.get(len(ratios), inf):
-                return estimate
-            # A long comparison goes on only for a likely winner, and then not far.
+            judged = len(ratios) > 1 or rival_s > COLD_S
             late = time.perf_counter() - start > COMPARE_S
-            if late and (len(ratios) > 2 or estimate > 1.05):
+            if judged and estimate > (LATE_LOSS if late else GIVE_UP.get(len(ratios), inf)):
+                return estimate
+            if late and len(ratios) > 2:
                 return estimate
             seconds = sample_candidate()
 

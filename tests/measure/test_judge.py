@@ -3,6 +3,7 @@ import pytest
 from autotune.compiler.target import host_cpu
 from autotune.measure.crew import Crew
 from autotune.measure.judge import Judge
+from autotune.measure.outcome import Built
 from autotune.measure.worker import Worker
 from autotune.runtime.linker import assemble
 
@@ -60,3 +61,12 @@ def test_a_threaded_finalist_must_hold_up_after_a_pause(crew, monkeypatch, after
     judge.codes = {"serial": b"serial", "threaded": b"threaded"}
     times = judge.confirm(["serial", "threaded"], {"threaded"}, 1)
     assert min(times, key=times.get) == winner
+
+
+def test_a_run_of_lucky_wins_does_not_drag_the_times_down(crew, monkeypatch):
+    monkeypatch.setattr(Worker, "compile", lambda worker, schedule, timeout: schedule.encode())
+    monkeypatch.setattr(Worker, "check", lambda worker, code, timeout: Built(code, 1.0))
+    monkeypatch.setattr(Worker, "race", lambda *arguments: [1.0])
+    monkeypatch.setattr(Worker, "compare", lambda *arguments: 0.9)
+    judge = Judge(crew)
+    assert [dict(judge.measure([name]))[name] for name in "abcd"] == [1.0, 0.9, 0.9, 0.9]

@@ -33,6 +33,12 @@ def test_a_slow_loser_costs_one_call_and_a_close_rival_more(timer):
     assert calls_of(0.049) > 3
 
 
+def test_one_interruption_does_not_condemn_a_short_kernel(timer):
+    delays = iter([0.01])
+    ratio = timer.compare(lambda n: n * 1e-4 + next(delays, 0), lambda n: n * 1e-4)
+    assert ratio == pytest.approx(1)
+
+
 def test_one_long_call_of_the_incumbent_dismisses_several_losers(timer):
     calls = []
 
