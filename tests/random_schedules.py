@@ -1,10 +1,13 @@
 """Random legal schedules: random steps are proposed, and those that are refused are dropped."""
 
+from contextlib import suppress
 from math import prod
 
 from space.errors import ScheduleError
 from space.ir.expr import loads
+from space.rules.spaces import generate_spaces
 from space.schedule.apply import apply_schedule, place_schedule
+from space.schedule.holes import Space
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 24, 32, 100]
 MOST_COPIES = 48  # of one stage's body, to keep compiles quick
@@ -66,3 +69,15 @@ def _proposal(nest, rng, n):
         f"prefetch({tensor}, at={loop}, ahead={n % 3})": 0.3,
     }
     return rng.choices(list(options), list(options.values()))[0]
+
+
+def generated_schedule(workload, cpu, rng):
+    """A random legal point of one of the rules' spaces."""
+    spaces = [Space.parse(text) for text in generate_spaces(workload, cpu).values()]
+    for _ in range(50):
+        space = rng.choice(spaces)
+        schedule = space.fill([rng.randrange(hole.options) for hole in space.holes])
+        with suppress(ScheduleError):
+            apply_schedule(workload, schedule)
+            return schedule
+    raise AssertionError("the spaces hold next to no legal schedule")

@@ -129,7 +129,7 @@ def has_loop(body: Body, kind: Kind) -> bool:
 def instructions(expr: Expr) -> int:
     """Roughly how many instructions an expression takes, not counting its loads."""
     weights = {"exp": 12, "log": 20, "tanh": 16, "erf": 24, "sin": 30, "cos": 30, "pow": 60}
-    weights |= {"round": 0, "floordiv": 8, "mod": 8}
+    weights |= {"round": 0, "div": 4, "sqrt": 4, "floordiv": 8, "mod": 8}
     return sum([weights.get(node.name, 1) for node in walk(expr) if isinstance(node, Op)])
 
 

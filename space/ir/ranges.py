@@ -29,8 +29,8 @@ class Ranges:
         inside = Ranges({**self.atoms, name: interval}, self.sums)
         if not (start.terms or stop.terms):
             return inside
-        above = [variable(name) - low for low in _operands("max", start) if low.terms]
-        below = [high - variable(name) - 1 for high in _operands("min", stop) if high.terms]
+        above = [variable(name) - low for low in operands_of("max", start) if low.terms]
+        below = [high - variable(name) - 1 for high in operands_of("min", stop) if high.terms]
         return inside.assume(above + below)
 
     def assume(self, conditions: Iterable[Index]) -> Ranges:
@@ -143,11 +143,11 @@ def factored(terms: Terms) -> tuple[int, Terms]:
     return scale, tuple([(atom, c // scale) for atom, c in terms])
 
 
-def _operands(op: str, index: Index) -> list[Index]:
+def operands_of(op: str, index: Index) -> list[Index]:
     """The indices of which this one is the `min`, or the `max`."""
     match index.terms:
         case ((Piece(found, left, right), 1),) if found == op:
-            return [part + index.const for side in (left, right) for part in _operands(op, side)]
+            return [part + index.const for side in (left, right) for part in operands_of(op, side)]
     return [index]
 
 

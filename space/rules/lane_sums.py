@@ -59,6 +59,7 @@ def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]
     """Rows and lanes, starting with enough accumulators to hide the latency of an addition."""
     stage, cpu = site.inner, site.draft.cpu
     height = stage.extents[across] if across else 1
+    height = min(height, max(1, stage.elements // site.threads))  # leave each thread a task
     length = max(1, -(-stage.extents[along] // (stage.lanes * _dot_width(site))))
     wanted = 8 if arithmetic(stage, cpu) < 6 else 2
     shapes = [

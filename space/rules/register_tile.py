@@ -31,7 +31,7 @@ def tile_shapes(stage: Sketch, cpu: Cpu, across: str | None, along: str) -> list
         (rows, vectors)
         for rows in range(1, min(height, 16) + 1)
         for vectors in range(1, min(length, 8) + 1)
-        if rows * vectors + min(rows, vectors) <= spare and rows * vectors * work <= 200 + work
+        if rows * vectors + vectors * (rows > 1) <= spare and rows * vectors * work <= 200 + work
     ]
     shapes.sort(key=lambda shape: (total(shape), -shape[1]))
     return [(rows, vectors * stage.lanes) for rows, vectors in shapes[:MOST_SHAPES]]

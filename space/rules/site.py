@@ -28,6 +28,7 @@ class Site:
     outer: Sketch  # of the unit's stage
     inner: Sketch  # of the stage that does the work: the unit's reduction, if it has one
     group: Group | None = None  # if this unit is its root
+    fused: frozenset[str] = frozenset()  # the tensors that the group computes block by block
     cycles: float = 0  # of the whole group
     levels: list[Level] = field(default_factory=list)  # its host's, and then its own
     looped: list[str | None] = field(default_factory=list)  # their axes, even where fused
@@ -89,6 +90,8 @@ class Site:
 
     def once(self, operand: Operand) -> str | None:
         """The innermost loop in which a copy of the operand is not made twice by one task."""
+        if operand.tensor in self.fused and self.levels:
+            return self.levels[-1].loop
         inner, at = self.to_inner, None
         for level in self.levels:
             axis = inner.get(level.axis or "", level.axis)

@@ -79,7 +79,7 @@ def _others(draft: Draft, loop: str) -> list[str]:
 def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
     root = _site(draft, group.root, {})
     plans = [plan for unit in (group.root, *[m.unit for m in group.members]) for plan in unit.plans]
-    root.group = group
+    root.group, root.fused = group, frozenset([plan.stage.tensor for plan in plans])
     root.cycles = sum([Sketch.of(draft.nest, plan, draft.cpu).cycles for plan in plans])
     _schedule_unit(root, variant)
     seats: dict[str, int] = {}
@@ -92,6 +92,7 @@ def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
         follows = {axis: own for axis, own in member.follows.items() if axis in root.looped[:seat]}
         site = _site(draft, member.unit, {own: root.blocks.get(a, 1) for a, own in follows.items()})
         site.levels = [Level(each.loop, follows.get(each.axis or "")) for each in levels]
+        site.fused = root.fused
         if levels:
             draft.step("compute_at", member.unit.plan.stage.name, at=levels[-1].loop)
         else:

@@ -202,7 +202,7 @@ def _copies(
             continue
         if operand in columns:
             places = [site.once(operand)]
-            if site.threads > 1 and size <= cpu.l3:
+            if site.threads > 1 and size <= cpu.l3 and operand.tensor not in site.fused:
                 places.append(None)
             needed = operand.gathered(along) or width > 1
             likely = reuse >= 48 and size > cpu.l1 // 2

@@ -3,19 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from math import prod
 
 from space.cpu import CACHE_LINE
-from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, loads, rewrite
+from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
 from space.ir.index import Index, constant, variable
-from space.ir.loops import Alloc, Body, Buffer, Function, If, Prefetch, Store, counted
+from space.ir.loops import Alloc, Body, Buffer, Function, If, Store, counted
 from space.ir.program import row_major
 from space.schedule.layout import locate
-from space.schedule.nest import Lookahead, Nest
+from space.schedule.nest import Nest
 from space.schedule.placement import Loop, Placed
-from space.schedule.region import Access, region
+from space.schedule.prefetches import prefetches
 
-MOST_UNROLLED_PREFETCHES = 16
 Wrap = Callable[[Loop, Body], Body]
 
 
@@ -64,7 +62,11 @@ class _Lowering:
         return rest
 
     def with_producers(self, loop: Loop, body: Body) -> Body:
-        fetches = [self.prefetch(ahead) for ahead in self.nest.prefetches if ahead.at == loop.name]
+        fetches = [
+            prefetches(self.nest, self.stages, ahead)
+            for ahead in self.nest.prefetches
+            if ahead.at == loop.name
+        ]
         return sum(fetches, ()) + self.computed_at(loop.name, body)
 
     def is_local(self, stage: Placed) -> bool:
@@ -135,34 +137,6 @@ class _Lowering:
         else:
             start = unless_resumed(start, each(_store(tile, target)))
         return (Alloc(buffer, start + self.terms(stage, depth, tile, term) + finish),)
-
-    def prefetch(self, lookahead: Lookahead) -> Body:
-        """One prefetch for each cache line of the region that a later iteration touches."""
-        tensor = self.nest.tensors[lookahead.tensor]
-        accesses: list[Access] = []
-        outer: list[str] = []
-        for stage in self.stages:
-            names = [loop.name for loop in stage.path]
-            if lookahead.at in names:
-                outer = names[: names.index(lookahead.at) + 1]
-                used = [load.indices for load in loads(stage.body) if load.tensor == tensor.name]
-                used += [stage.target] * (stage.plan.stage.tensor == tensor.name)
-                accesses += map(stage.access, used)
-        if not accesses:
-            return ()
-        box = region(accesses, outer, tensor.shape)
-        later = {lookahead.at: variable(lookahead.at) + lookahead.ahead}
-        strides = self.nest.workload.strides_of(tensor)
-        loops, indices = [], []
-        for dim, (start, size) in enumerate(zip(box.starts, box.shape, strict=True)):
-            name = f"{tensor.name}.line{dim}"
-            step = max(1, CACHE_LINE // max(1, abs(strides[dim]) * TYPE_BYTES[tensor.type]))
-            loops.append(Loop(name, -(-size // step) if strides[dim] else 1, "serial", False))
-            # A row's first line is usually the last of the tile before, so aim at the lines' ends.
-            indices.append(start.substitute(later) + variable(name) * step + (size - 1) % step)
-        if prod([loop.extent for loop in loops]) <= MOST_UNROLLED_PREFETCHES:
-            loops = [replace(loop, kind="unrolled") for loop in loops]
-        return _nested(loops, [], (Prefetch(tensor.name, tuple(indices)),))
 
 
 def _store(element: Load, value: Expr, stream: bool = False) -> Body:

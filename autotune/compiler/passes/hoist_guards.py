@@ -30,6 +30,7 @@ from space.ir.ranges import Ranges
 
 # Each cut copies a loop's body. These trade speed at the edges against time spent compiling.
 MOST_GROWTH = 3000  # instructions that all the cuts together may add
+LOOP_SIZE = 25  # charged for each cut besides its body
 SMALL_BODY = 100  # a plain body this small is copied just to give a loop in it constant bounds
 
 
@@ -79,8 +80,10 @@ class _Hoister:
         cut = self.next_cut(loop.name, loop.body, ranges.within(loop.name, loop.start, loop.stop))
         if cut is None or not (step := cut.stride(loop.name)):
             return None
-        self.room -= code_size(loop.body)
         parts = (_part(loop, cut), _part(loop, -cut - 1))
+        if any(ranges.within(p.name, p.start, p.stop).decide(cut) is None for p in parts):
+            return None
+        self.room -= code_size(loop.body) + LOOP_SIZE
         return parts if step < 0 else parts[::-1]
 
     def versions(self, name: str, body: Body, ranges: Ranges) -> Body:
@@ -88,7 +91,7 @@ class _Hoister:
         cut = self.next_cut(name, body, ranges)
         if cut is None:
             return self.body(body, ranges)
-        self.room -= code_size(body)
+        self.room -= code_size(body) + LOOP_SIZE
         then, otherwise = ranges.assume([cut]), ranges.deny((cut,))
         first = self.versions(name, simplified(body, then), then)
         return (If((cut,), first, self.versions(name, simplified(body, otherwise), otherwise)),)

@@ -1,0 +1,93 @@
+"""Code for other CPUs is compiled for them, and its IR is run here where that is possible."""
+
+import random
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from autotune.compiler.compile import compile_object, listing
+from autotune.compiler.llvm.backend import object_code, optimize
+from autotune.compiler.target import host_cpu, target_cpu
+from space.ir.reference import reference
+from space.rules.spaces import default_schedule
+from tests.kernels import SMALL, config, formula, run, whole_numbers
+from tests.random_schedules import generated_schedule
+
+DOT = re.compile(
+    r"declare (<(\d+) x i32>) @llvm\.(\S*(?:vpdpbusd|pmadd|[su]dot)[\w.]*)\((.*)\)", re.MULTILINE
+)
+
+
+def emulated(declaration):
+    """A dot-product intrinsic in plain IR, as the vendors' manuals define it."""
+    result, lanes, name, parameters = declaration.groups()
+    count = 2 if "pmadd" in name else 4
+    fields, wide = parameters.split(", ")[-1], f"<{int(lanes) * count} x i32>"
+    left = "zext" if "vpdpbusd" in name or "udot" in name else "sext"
+    lines = [
+        f"define internal {result} @{name}("
+        + (f"{result} %s0, " if count == 4 else "")
+        + f"{fields} %a, {fields} %b) {{",
+        f"%x = {left} {fields} %a to {wide}",
+        f"%y = {'zext' if 'udot' in name else 'sext'} {fields} %b to {wide}",
+        f"%p = mul {wide} %x, %y",
+        *[f"%s0 = add {result} zeroinitializer, zeroinitializer"] * (count == 2),
+    ]
+    for n in range(count):
+        picks = ", ".join(f"i32 {lane * count + n}" for lane in range(int(lanes)))
+        lines += [
+            f"%f{n} = shufflevector {wide} %p, {wide} poison, {result} <{picks}>",
+            f"%s{n + 1} = add {result} %s{n}, %f{n}",
+        ]
+    return "\n".join([*lines, f"ret {result} %s{count}", "}"])
+
+
+def retargeted(workload, schedule, cpu):
+    text = listing(workload, schedule, cpu, "llvm").replace(cpu.triple, host_cpu().triple)
+    names = [match[3] for match in DOT.finditer(text)]
+    text = DOT.sub(emulated, text)
+    for name in names:
+        text = text.replace(f"@llvm.{name}", f"@{name}")
+    return object_code(optimize(text, host_cpu(), False), host_cpu())
+
+
+@pytest.mark.parametrize("cpu_name", ["sapphirerapids", "neoverse-n1"])
+@pytest.mark.parametrize("name", SMALL)
+def test_a_workload_compiles_for_another_cpu_and_its_ir_is_right(name, cpu_name):
+    workload, cpu = config(name, threads=2, **SMALL[name]), target_cpu(cpu_name)
+    schedule, inputs = default_schedule(workload, cpu), whole_numbers(workload)
+    machine = int.from_bytes(compile_object(workload, schedule, cpu)[18:20], "little")
+    assert machine == (62 if cpu.x86 else 183)  # ELF's numbers for the two
+    if "scalef" not in listing(workload, schedule, cpu, "llvm"):
+        got = run(workload, schedule, *inputs, code=retargeted(workload, schedule, cpu))
+        truth = reference(workload.program, dict(zip(workload.program.inputs, inputs, strict=True)))
+        assert [each.mismatch(got) for each in truth.values()] == [None]
+
+
+@pytest.mark.parametrize(
+    ("cpu_name", "instruction"),
+    [
+        ("cascadelake", "vpdpbusd"),
+        ("alderlake", "vpdpbusd"),
+        ("neoverse-n1", "[su]dot"),
+        ("haswell", "vpmaddwd"),
+    ],
+)
+@pytest.mark.parametrize("left", ["uint8", "int8"])
+@pytest.mark.parametrize("right", ["uint8", "int8"])
+def test_byte_products_use_the_dot_instruction_and_are_exact(left, right, cpu_name, instruction):
+    workload = formula(
+        "C[m, n] = sum(int32(A[m, k]) * int32(B[k, n]) for k in range(K))",
+        {"A": f"{left}[M, K]", "B": f"{right}[K, N]"},
+        {"C": "int32[M, N]"},
+        **{"M": 3, "N": 19, "K": 67},
+    )
+    cpu, rng = target_cpu(cpu_name), np.random.default_rng(0)
+    a, b = rng.integers(0, 256, (3, 67)).astype(left), rng.integers(0, 256, (67, 19)).astype(right)
+    default = default_schedule(workload, cpu)
+    assert re.search(instruction, listing(workload, default, cpu, "asm"))
+    for schedule in (default, generated_schedule(workload, cpu, random.Random(left + right))):
+        got = run(workload, schedule, a, b, code=retargeted(workload, schedule, cpu))
+        assert_array_equal(got, a.astype(np.int32) @ b.astype(np.int32))

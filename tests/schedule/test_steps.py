@@ -1,0 +1,109 @@
+import pytest
+
+from autotune.compiler.compile import listing
+from space.errors import ScheduleError
+from space.schedule.apply import apply_schedule
+from space.schedule.step import STEPS
+from space.schedule.text import canonical
+from tests.kernels import AVX2, assert_golden, config, formula
+
+GEMM = config("gemm", threads=2, M=8, N=32, K=12)
+BLUR = config("blur", H=18, W=10)
+TOTAL = config("total", threads=2, N=100)
+TILE = "mo, mi = split(m, 4)\nno, ni = split(n, 16)\nreorder(mo, no, k, mi, ni)\n"
+UPDATE = formula("X[i] = X[i] - X[0]", {"X": "float32[N]"}, {"X": "float32[N]"}, N=8)
+
+EXAMPLES = {
+    "plain": (GEMM, ""),
+    "split": (GEMM, "mo, mi = split(m, 3)\nno, ni = split(n, parts=threads)"),
+    "reorder": (GEMM, "reorder(k, m)"),
+    "fuse": (GEMM, "f = fuse(m, n)"),
+    "unroll": (GEMM, "unroll(k)"),
+    "parallel": (GEMM, "parallel(m)"),
+    "vectorize": (GEMM, "vectorize(n)"),
+    "vectorize_reduction": (TOTAL, "io, ii = split(i, 16)\nvectorize(ii)"),
+    "cache_read": (GEMM, TILE + "cache_read(B, at=mo)"),
+    "cache_read_border": (config("depthwise", H=4, W=6, C=8), "cache_read(X, at=y, packed=False)"),
+    "cache_write": (GEMM, TILE + "cache_write(C, at=no)"),
+    "cache_write_resumed": (GEMM, "ko, ki = split(k, 4)\nreorder(ko, m, n)\ncache_write(C, at=n)"),
+    "inline": (BLUR, "inline(Row)"),
+    "compute_at": (BLUR, "yo, yi = split(Y.y, 4)\ncompute_at(Row, at=yo)"),
+    "rfactor": (TOTAL, "io, ii = split(i, 32)\nP = rfactor(io)\nparallel(P.io)"),
+    "stream": (config("transpose", M=8, N=8), "stream(Y)"),
+    "prefetch": (GEMM, "prefetch(A, at=m, ahead=2)"),
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_step_gives_its_golden_loops(name):
+    workload, schedule = EXAMPLES[name]
+    assert_golden(f"step_{name}", f"{schedule}\n\n{listing(workload, schedule, AVX2, 'simplify')}")
+
+
+def test_every_step_has_a_golden_file():
+    assert set(STEPS) <= set(EXAMPLES)
+
+
+def test_text_round_trips_however_it_is_typed():
+    typed = "\ufeff# tile\r\n   mo,mi=split( m,\r\n  M//2 )\r\n\r\n\tcache_write(C,at=mo)  # here"
+    text = canonical(typed)
+    assert text == "mo, mi = split(m, M // 2)\ncache_write(C, at=mo)"
+    assert canonical(text) == text
+    assert listing(GEMM, typed, AVX2, "loops") == listing(GEMM, text, AVX2, "loops")
+
+
+def test_a_refusal_names_the_line_the_reason_and_the_choices():
+    with pytest.raises(ScheduleError) as refusal:
+        apply_schedule(GEMM, TILE + "parallel(k)")
+    assert str(refusal.value) == (
+        "line 4: parallel(k)\n"
+        "k is summed over, so its iterations would race on C[m, n].\n"
+        "Run mo or no or mi or ni in parallel, "
+        "or split k and give each part its own result with rfactor."
+    )
+
+
+@pytest.mark.parametrize(
+    ("workload", "schedule", "reason"),
+    [
+        (GEMM, "vectorise(n)", "Did you mean vectorize"),
+        (GEMM, "unroll(q)", "There is no loop q. Choose from m, n, k"),
+        (GEMM, "split(m, 4)", "outer, inner = split"),
+        (GEMM, "a, b = split(m, 0)", "cannot be split by 0"),
+        (GEMM, "a, b = split(m, 2.5)", "Expected an integer"),
+        (GEMM, "a, b = split(m, 4 // 0)", "divides by zero"),
+        (GEMM, "a, b = split(m)", "either a factor or parts"),
+        (GEMM, "a, b = split(m, choice(2, 4))", "under .spaces."),
+        (GEMM, "a, n = split(m, 4)", "The name n is taken"),
+        (GEMM, "a, b = split(m, 4)\nunroll(m)", "m has been split into a and b"),
+        (GEMM, "import os", "This is not a step"),
+        (GEMM, "unroll(m", "line 1: unroll.m\nThis cannot be read"),
+        (GEMM, "unroll(__import__('os').getpid())", "Expected a name"),
+        (GEMM, "reorder(m, m)", "named twice"),
+        (GEMM, "f = fuse(m, k)", "n lies between"),
+        (GEMM, "f = fuse(n, k)", "reduced over cannot be fused"),
+        (GEMM, "vectorize(m)\nvectorize(n)", "already vectorized along m"),
+        (GEMM, "vectorize(m, n)", "n is not reduced over"),
+        (GEMM, "unroll(m)\nparallel(m)", "m is already unrolled"),
+        (GEMM, "parallel(m)\nparallel(n)\nunroll(k)", "line 2: .*\n.*both are parallel"),
+        (GEMM, "cache_write(C, at=n)\nvectorize(n)", "nothing can be placed in it"),
+        (GEMM, "cache_write(C, at=m)\na, b = split(m, 2)", "Move this line above"),
+        (GEMM, "cache_read(C, at=m)", "No stage reads C"),
+        (GEMM, "cache_read(A, read=1)", "numbered 0 to 0"),
+        (GEMM, "cache_read(A, type=int16)", "holds every float32"),
+        (GEMM, "cache_read(A, where=m)", "cache_read takes tensor, at"),
+        (GEMM, "inline(C)", "C is an output"),
+        (GEMM, "rfactor(m)", "needs no rfactor"),
+        (config("gemm", K=10**6), "unroll(k)", "Split the loop and unroll a part"),
+        (BLUR, "unroll(x)", "Say Row.x or Y.x"),
+        (BLUR, "reorder(Row.x, Y.y)", "Name loops of one stage"),
+        (BLUR, "compute_at(Row, at=Row.y)", "a stage that comes after it"),
+        (config("softmax"), "inline(Top)", "Top is a reduction"),
+        (config("softmax"), "compute_at(E, at=Y.i)", "Total reads E outside Y.i"),
+        (UPDATE, "inline(X.old)", "after parts of it have been overwritten"),
+        (UPDATE, "compute_at(X.old, at=X.i)", "after parts of it have been overwritten"),
+    ],
+)
+def test_an_illegal_step_is_refused_with_its_reason(workload, schedule, reason):
+    with pytest.raises(ScheduleError, match=reason):
+        apply_schedule(workload, schedule)
