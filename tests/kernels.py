@@ -19,12 +19,13 @@ AVX2 = Cpu(
 )
 MARGIN = 256  # bytes
 PRODUCT = {"M": 13, "N": 37, "K": 43}
+ROWS = {"M": 19, "N": 43}
 IMAGE = {"N": 2, "H": 5, "W": 11}
 SMALL = {  # awkward sizes for each file of configs/
     **dict.fromkeys(
         ["gemm", "gemm_f64", "gemm_int8", "dense_relu", "distances", "minplus"], PRODUCT
     ),
-    **dict.fromkeys(["gelu", "layernorm", "softmax", "transpose"], {"M": 19, "N": 43}),
+    **dict.fromkeys(["gelu", "layernorm", "softmax", "transpose"], ROWS),
     **dict.fromkeys(["conv_nchw", "conv_nhwc"], IMAGE | {"C": 5, "O": 19}),
     **dict.fromkeys(["broadcast_add", "depthwise"], IMAGE | {"C": 19}),
     "attention": {"H": 2, "T": 21, "D": 11},

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from space.frontend.drafts import Loop
-from space.ir.index import Index, Piece, constant, variable
+from space.ir.index import Index, constant, variable
+from space.ir.ranges import operands_of
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,9 @@ def read_range(name: str, start: Index, stop: Index, step: int) -> Range:
         length = stop - start if step > 0 else start - stop
         count = (length + (abs(step) - 1)) // abs(step)
         return Range(Loop(name, (constant(0),), (count,)), start + own * step, own, count)
-    starts, stops = _operands("max", start), _operands("min", stop)
+    starts, stops = operands_of("max", start), operands_of("min", stop)
     # Counting from the start of a sliding window keeps its box as small as the window.
     sliding = [low for low in starts for high in stops if low.terms and low.terms == high.terms]
     base = sliding[0] if sliding else constant(0)
     loop = Loop(name, tuple(low - base for low in starts), tuple(high - base for high in stops))
     return Range(loop, base + own, base + own - start, stop - start)
-
-
-def _operands(op: str, index: Index) -> list[Index]:
-    """The indices of which this one is the `min`, or the `max`."""
-    match index.terms:
-        case ((Piece(found, left, right), 1),) if found == op:
-            return [part + index.const for side in (left, right) for part in _operands(op, side)]
-    return [index]

@@ -26,7 +26,7 @@ def elementwise(site: Site, variant: int) -> None:
     members = site.group.members if site.group else []
     if across is None and rest and (members or overlap & set(rest)):
         across = max(reversed(rest), key=site.followers)
-    vectors = [2, 1, 4] if across or stage.cycles > 4 * stage.elements / stage.lanes else [4, 2, 1]
+    vectors = [2, 4, 1] if across in overlap else [4, 2, 1]
     if transposed := across is not None and any(o.gathered(axis) for o in stage.operands):
         vectors = [max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4]
     widths = [n * stage.lanes for n in vectors if (n - 1) * stage.lanes < max(1, extent)]
@@ -69,8 +69,9 @@ def elementwise(site: Site, variant: int) -> None:
     draft.step("vectorize", lanes)
     for loop in unrolled:
         draft.step("unroll", loop)
+    site.spare_divider()
     if site.group:
-        site.stream()
+        site.stream(rows_are_long=not transposed and not site.spoils(across or axis, axis))
         _prefetch(site, along, stage)
 
 

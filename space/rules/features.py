@@ -17,7 +17,7 @@ from space.rules.register_tile import LATENCY, PORTS
 from space.schedule.apply import place_schedule
 from space.schedule.lower import accumulator_depth
 from space.schedule.nest import Nest
-from space.schedule.placement import Placed
+from space.schedule.placement import Placed, lanes_of
 
 MOST_CODE = 700  # instructions in one copy of the tiles; edges multiply it, and compile time too
 BYTES_A_CYCLE = (24, 12, 6)  # into the first, second and third cache
@@ -104,7 +104,7 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
     path = [loop for loop in stage.path if loop.extent > 1]
     tile = {loop.name: loop.extent for loop in stage.loops if loop.kind == "unrolled"}
     vector = next((loop for loop in stage.loops if loop.kind == "vector"), None)
-    lanes = prod([loop.extent for loop in stage.loops if loop.kind in ("vector", "dot")])
+    lanes: float = prod([loop.extent for loop in stage.loops if loop.kind in ("vector", "dot")])
     copies = prod(tile.values())
     fullness = 1.0
     for guard in stage.guards + stage.term_guards:
@@ -117,13 +117,15 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
         names = {name for index in read.indices for name in index.variables()}
         count = prod([extent for name, extent in tile.items() if name in names])
         moves += count * (lanes / 2 if vector and _gathered(nest, read, vector.name) else 1)
+    spanned = -(-vector.extent // lanes_of(stage.body, cpu.vector_bytes)) if vector else 1
+    copies, moves, lanes = copies * spanned, moves * spanned, lanes / spanned
     arithmetic = max(1, instructions(stage.body))
     depth, accumulators = accumulator_depth(stage), 0
     cycles = max(copies * arithmetic, moves) / PORTS + 0.1 * moves + 0.5
     if depth is not None:
         inside = stage.loops[depth:]
         free = [a for a in inside if a.kind == "unrolled" and (not a.reduced or ".vec" in a.name)]
-        accumulators = prod([loop.extent for loop in free])
+        accumulators = spanned * prod([loop.extent for loop in free])
         turns = prod([loop.extent for loop in inside if loop.kind == "serial"])
         across = 6 if vector and vector.reduced else 2
         cycles = max(cycles, LATENCY * copies / accumulators) + (across * accumulators + 10) / turns

@@ -61,14 +61,18 @@ def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]
     height = stage.extents[across] if across else 1
     height = min(height, max(1, stage.elements // site.threads))  # leave each thread a task
     length = max(1, -(-stage.extents[along] // (stage.lanes * _dot_width(site))))
-    wanted = 8 if arithmetic(stage, cpu) < 6 else 2
+    heavy = arithmetic(stage, cpu) >= 8
     shapes = [
         (rows, vectors)
         for rows in (4, 2, 1, 8)
         for vectors in (1, 2, 4, 8)
         if rows <= height and vectors <= length and rows * vectors <= max(4, cpu.registers // 2)
     ]
-    shapes.sort(key=lambda shape: abs(shape[0] * shape[1] - wanted))
+    shapes.sort(
+        key=lambda shape: (
+            (shape[0], abs(shape[1] - 4)) if heavy else (0, 8 - min(8, shape[0] * shape[1]))
+        )
+    )
     return [(rows, vectors * stage.lanes) for rows, vectors in shapes]
 
 

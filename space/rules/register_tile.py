@@ -6,6 +6,7 @@ from space.rules.sketch import Sketch
 
 LATENCY, PORTS = 4, 2  # of a multiply-add, and how many of those or of loads start each cycle
 MOST_SHAPES = 8
+LARGEST_WINDOW = 25  # terms that are worth unrolling whole
 
 
 def tile_shapes(stage: Sketch, cpu: Cpu, across: str | None, along: str) -> list[tuple[int, int]]:
@@ -33,8 +34,12 @@ def tile_shapes(stage: Sketch, cpu: Cpu, across: str | None, along: str) -> list
         for vectors in range(1, min(length, 8) + 1)
         if rows * vectors + vectors * (rows > 1) <= spare and rows * vectors * work <= 200 + work
     ]
+    if stage.terms <= LARGEST_WINDOW:  # the window's own values want registers too
+        shapes = [shape for shape in shapes if shape[0] * shape[1] <= cpu.registers // 2]
     shapes.sort(key=lambda shape: (total(shape), -shape[1]))
-    return [(rows, vectors * stage.lanes) for rows, vectors in shapes[:MOST_SHAPES]]
+    # The count cannot tell neighbouring heights apart, and a choice of widths matters more.
+    varied = [s for n, s in enumerate(shapes) if [t[1] for t in shapes[:n]].count(s[1]) < 3]
+    return [(rows, vectors * stage.lanes) for rows, vectors in varied[:MOST_SHAPES]]
 
 
 def arithmetic(stage: Sketch, cpu: Cpu) -> int:

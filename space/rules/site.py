@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from space.ir.expr import Op, loads, walk
 from space.rules.draft import Draft
 from space.rules.groups import Group, Unit
 from space.rules.sketch import Operand, Sketch
@@ -121,10 +122,22 @@ class Site:
         else:
             self.draft.maybe(likely, "cache_read", operand.tensor, **options)
 
-    def stream(self) -> None:
+    def spare_divider(self) -> None:
+        """Whether the divider or the multipliers have more time to spare depends on the CPU."""
+        stage, cpu = self.outer, self.draft.cpu
+        along = stage.free[-1]
+        for node in walk(stage.plan.stage.body) if cpu.x86 and cpu.fma else ():
+            if isinstance(node, Op) and node.name == "div" and stage.extents[along] > stage.lanes:
+                divisors = [Operand.of(self.draft.nest, load) for load in loads(node.args[1])]
+                if not any(each.moves(along) for each in divisors):
+                    self.draft.maybe(bool(divisors), "spare_divider", stage.name)
+                    return
+
+    def stream(self, rows_are_long: bool) -> None:
         """Results that would push everything else out of the cache may bypass it."""
         program, cpu = self.draft.nest.workload.program, self.draft.cpu
         tensor = program.tensors.get(self.outer.result.tensor)
         final = tensor and tensor.name in program.outputs and tensor.name not in program.inputs
         if tensor and final and tensor.bytes > 2 * cpu.l2:
-            self.draft.maybe(False, "stream", self.outer.name)
+            moved = sum([program.tensors[name].bytes for name in program.arguments])
+            self.draft.maybe(moved > cpu.l3 and rows_are_long, "stream", self.outer.name)

@@ -11,12 +11,12 @@ from math import prod
 
 from space.ir.expr import TYPE_BYTES, is_float
 from space.rules.draft import even_factors
-from space.rules.register_tile import tile_shapes
+from space.rules.register_tile import LARGEST_WINDOW, tile_shapes
 from space.rules.site import Level, Site
 from space.rules.sketch import Operand, Sketch
 
 LONGEST_CHAIN = 4096  # float additions in a row; longer sums go in blocks, or they lose digits
-LARGEST_WINDOW = 25  # terms that are worth unrolling whole
+FEW_ROWS = 32  # with no more, copying the other operand costs more than it saves
 
 
 def across_axis(stage: Sketch, along: str) -> str | None:
@@ -42,7 +42,15 @@ def tiled(site: Site, along: str) -> None:
     whole_rows = site.spoils(own[along], own.get(across or ""))
     depth = max(stage.reduced, key=lambda axis: stage.extents[axis])
     blocked = site.unit.reduction is None and stage.terms > 32 and not whole_rows
-    depths = _depths(stage, depth, across, cpu.l1, stage.dot_width(cpu)) if blocked else []
+    # An operand that is large and hardly reused is best read in place, a few whole rows at a time.
+    streams = not across or (
+        bool(columns)
+        and all(
+            stage.reuse(o) <= FEW_ROWS and stage.touched(o) > cpu.l1 and not o.gathered(along)
+            for o in columns
+        )
+    )
+    depths = _depths(stage, depth, across, streams, cpu.l1, stage.dot_width(cpu)) if blocked else []
 
     shared, lane_side, row_side = _sides(stage, along, across, columns)
     tiles, lanes = draft.split(own[along], own[along], "oi", width)
@@ -60,9 +68,20 @@ def tiled(site: Site, along: str) -> None:
             stage.terms * (depths[0] if depths else 1) // (stage.extents[depth] if depths else 1)
         )
         panel = max(1, terms * shapes[0][1] * stage.item // stage.dot_width(cpu))
-        fitting = max(1, cpu.l2 // 2 // panel) if across and columns else count
-        targets = [fitting, fitting // 2, 2 * fitting, 1, 2, 4, 8, count // site.threads, count]
-        if site.threads > 1 and not row_levels:
+        fitting = max(1, cpu.l2 // 2 // panel) if not streams else count
+        targets = [
+            fitting,
+            fitting // 2,
+            2 * fitting,
+            4 * fitting,
+            1,
+            2,
+            4,
+            8,
+            count // site.threads,
+            count,
+        ]
+        if site.threads > 1 and streams:
             targets.insert(0, count // site.threads)
         factors = [*even_factors(count, targets), count * shapes[0][1] // stage.lanes]
         block, inside[0] = draft.split(tiles, own[along], "bt", draft.choice(factors))
@@ -86,7 +105,8 @@ def tiled(site: Site, along: str) -> None:
     if across:
         count = -(-stage.extents[across] // shapes[0][0])
         factors = even_factors(
-            count, [4] * bool(site.followers(own[across])) + [1, 2, 4, 8, 16, count]
+            count,
+            [4 if site.followers(own[across]) else count if streams else 1, 1, 2, 4, 8, 16, count],
         )
         block, down = draft.split(row_levels[-1].loop, own[across], "bt", draft.choice(factors))
         row_levels[-1] = Level(block, own[across])
@@ -135,13 +155,15 @@ def _sides(
     return shared, lane_side, row_side
 
 
-def _depths(stage: Sketch, depth: str, across: str | None, l1: int, unit: int) -> list[int]:
+def _depths(
+    stage: Sketch, depth: str, across: str | None, streams: bool, l1: int, unit: int
+) -> list[int]:
     """Block sizes for the reduction. With little reuse, a few rows at a time stream best."""
     beside = stage.terms // stage.extents[depth]
     usual = l1 // 32 // stage.item * unit
     targets = [usual, usual // 2, usual * 3 // 2, 2 * usual, 4 * usual, usual // 4]
-    if not across or stage.extents[across] <= 32:
-        targets = [*targets, 32, 16, 8] if across else [16, 8, 32, 64, *targets]
+    if streams:
+        targets = [32, 16, 8, 64, *targets] if across else [16, 8, 32, 64, *targets]
     elif beside > 1:
         targets.insert(0, 4 * usual)
     least = stage.terms // LONGEST_CHAIN**2 * 64
@@ -207,6 +229,9 @@ def _copies(
             needed = operand.gathered(along) or width > 1
             likely = reuse >= 48 and size > cpu.l1 // 2
             site.copy(operand, None if needed else likely, draft.choice(places), type=type)
+            if operand.argument and not needed and not likely and size > cpu.l2:
+                ahead = draft.choice([2, 1, 4])
+                draft.maybe(False, "prefetch", operand.tensor, at=tiles[0], ahead=ahead)
         elif operand.argument or narrow:
             packed = draft.choice([False, True]) if not operand.moves(along) else None
             needed = narrow or (width > 1 and not any(s == 1 for s in operand.strides.values()))

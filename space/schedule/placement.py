@@ -9,9 +9,9 @@ from math import prod
 
 from space.errors import ScheduleError
 from space.ir.borders import expand_borders
-from space.ir.expr import TYPE_BYTES, Expr, Load, loads, map_indices, walk
+from space.ir.expr import MATH, TYPE_BYTES, Expr, Load, Op, loads, map_indices, walk
 from space.ir.index import Index, variable
-from space.ir.loops import TILE_KINDS, Kind, instructions
+from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.ranges import Ranges
 from space.schedule.copy_loops import copy_loops
 from space.schedule.extents import unfold
@@ -85,6 +85,17 @@ def lanes_of(body: Expr, vector_bytes: int) -> int:
     return vector_bytes // max([TYPE_BYTES[node.type] for node in walk(body)])
 
 
+def _span_of(plan: Plan, vector_bytes: int) -> int:
+    """How many iterations to emit as one value.
+
+    LLVM takes a long value's machine vectors through each operation in turn, which lets the CPU
+    overlap their chains of dependent instructions. With little arithmetic there is no need.
+    """
+    body = plan.stage.body
+    heavy = any(isinstance(node, Op) and node.name in (*MATH, "div_fma") for node in walk(body))
+    return lanes_of(body, vector_bytes) * (INTERLEAVED if heavy and not plan.loop_of("dot") else 1)
+
+
 def _left_alone(nest: Nest, plan: Plan) -> bool:
     held = [other.at for other in nest.plans] + [ahead.at for ahead in nest.prefetches]
     plain = plan.order == tuple(plan.stage.extents) and not plan.kinds and not plan.accumulator
@@ -132,7 +143,7 @@ def _place(
     axes = stage.extents | {a.name: size for a, size in zip(stage.axes, box.shape, strict=True)}
     unfolded = unfold(plan, axes)
     if vector := plan.loop_of("vector"):
-        plan = _cut(plan, vector, unfolded.extents[vector], lanes_of(stage.body, vector_bytes))
+        plan = _cut(plan, vector, unfolded.extents[vector], _span_of(plan, vector_bytes))
         unfolded = unfold(plan, axes)
     loops = tuple(
         [

@@ -178,6 +178,20 @@ def stream(nest: Nest, stage: StageName) -> Nest:
 
 
 @step()
+def spare_divider(nest: Nest, stage: StageName) -> Nest:
+    """Divide vectors by one number with a reciprocal and a correction, to the same result."""
+    plan = nest.plan(stage)
+
+    def rule(node: Expr) -> Expr:
+        return (
+            replace(node, name="div_fma") if isinstance(node, Op) and node.name == "div" else node
+        )
+
+    body = rewrite(plan.stage.body, rule)
+    return nest.updated(replace(plan, stage=replace(plan.stage, body=body)))
+
+
+@step()
 def prefetch(nest: Nest, tensor: TensorName, at: Loop, ahead: int = 1) -> Nest:
     """In each iteration of `at`, start to fetch what the iteration `ahead` of it will touch."""
     if tensor not in nest.workload.program.arguments:

@@ -154,6 +154,24 @@ def test_a_written_sum_gets_the_order_that_it_asks_for():
     assert run(config("total", N=2**25), "", np.ones(2**25, np.float32)) == 2**24
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sparing_the_divider_changes_no_bit(dtype):
+    rng, bits = np.random.default_rng(0), np.dtype(dtype).itemsize * 8
+    anything = rng.integers(0, 2**bits, 4096, f"uint{bits}").view(dtype)
+    with np.errstate(all="ignore"):
+        anything = anything + 0  # no signalling NaN
+        ordinary = (rng.standard_normal(1 << 16) * rng.integers(0, 9, 1 << 16)).astype(dtype)
+        x = np.concatenate([ordinary, np.sort(anything), np.array([inf, -inf] * 32, dtype)])
+        odd = [3, 7, 0.1, np.nextafter(x.dtype.type(2), 0), 1e7, 1e-7, -3, 0, inf, nan, 1e-40, 1e38]
+        d = np.array([*odd, *rng.random(20)], dtype)
+        types = {"X": f"{dtype}[N]", "D": f"{dtype}[M]"}, {"Y": f"{dtype}[M, N]"}
+        workload = formula("Y[j, i] = X[i] / D[j]", *types, M=len(d), N=len(x))
+        got = run(workload, "vectorize(i)\nspare_divider(Y)", x, d)
+        expected = x / d[:, None]
+    assert_array_equal(got, expected)
+    assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
+
+
 def test_v13_a_read_past_the_end_is_refused():
     with pytest.raises(InputError, match=r"X\[i \+ 1\]"):
         mapped("X[i + 1]", X=np.zeros(5, np.float32))

@@ -30,6 +30,7 @@ EXAMPLES = {
     "compute_at": (BLUR, "yo, yi = split(Y.y, 4)\ncompute_at(Row, at=yo)"),
     "rfactor": (TOTAL, "io, ii = split(i, 32)\nP = rfactor(io)\nparallel(P.io)"),
     "stream": (config("transpose", M=8, N=8), "stream(Y)"),
+    "spare_divider": (BLUR, "spare_divider(Y)"),
     "prefetch": (GEMM, "prefetch(A, at=m, ahead=2)"),
 }
 

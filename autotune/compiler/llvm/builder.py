@@ -187,10 +187,12 @@ class Builder:
         condition: Value,
         then: Callable[[], Value | None],
         otherwise: Callable[[], Value | None],
+        rarely: bool = False,
     ) -> Value | None:
         """Run one of two pieces of code. If they make a value, return the one that was made."""
         labels = [self._fresh(word) for word in ("then", "else", "join")]
-        self.do(f"br {condition}, label %{labels[0]}, label %{labels[1]}")
+        odds = ', !prof !{!"branch_weights", i32 1, i32 2000}' * rarely
+        self.do(f"br {condition}, label %{labels[0]}, label %{labels[1]}{odds}")
         made = []
         for label, write in zip(labels, (then, otherwise), strict=False):
             with self._scope(label):

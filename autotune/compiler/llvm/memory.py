@@ -10,9 +10,11 @@ from autotune.compiler.llvm.shuffles import concatenate, transposed_column
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import TYPE_BYTES
 from space.ir.index import Index
-from space.ir.loops import Buffer
+from space.ir.loops import INTERLEAVED, Buffer
 
-SLACK = CACHE_LINE  # bytes after each local buffer, so that its last vector can be read whole
+SLACK = (
+    INTERLEAVED * CACHE_LINE
+)  # bytes after each local buffer, so that its last vector can be read whole
 MOST_RUNS = 4  # contiguous loads that are still cheaper than a gather
 BLOCK = 16  # bytes that every target shuffles cheaply
 

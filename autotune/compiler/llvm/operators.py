@@ -35,6 +35,8 @@ def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Val
     match op.name, op.args[-1]:
         case "add" | "sub" | "mul" | "div", _:
             return b.binary("f" + op.name, *args)
+        case "div_fma", _:
+            return b.binary("fdiv", *args)
         case "fma", _ if not cpu.fma:  # LLVM would call libm for each lane
             return b.binary("fadd", b.binary("fmul", x, args[1]), args[2])
         case "fma" | "sqrt" | "floor" | "ceil", _:

@@ -10,6 +10,7 @@ from autotune.compiler.llvm.memory import Memory
 from autotune.compiler.llvm.operators import operate
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.shuffles import fold
+from autotune.compiler.math.division import avoids_divider, divide_by_scalar
 from space.cpu import Cpu
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, identity
 from space.ir.index import Index
@@ -64,6 +65,8 @@ class Values:
                 return self._where(at, expr)
             case Op(name, args):
                 values = [self.value(at, arg) for arg in args]
+                if name == "div_fma" and avoids_divider(self.cpu, values[0], args[1], values[1]):
+                    return divide_by_scalar(at.b, self.cpu, *values)
                 lanes = max([value.type.lanes for value in values])
                 values = [at.b.splat(value, lanes) for value in values]
                 if name.startswith("dot_"):

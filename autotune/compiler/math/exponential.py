@@ -4,6 +4,7 @@ from decimal import Context
 from fractions import Fraction
 
 from autotune.compiler.llvm.builder import I32, Type, Value, const
+from autotune.compiler.llvm.shuffles import concatenate
 from autotune.compiler.math.arithmetic import Arithmetic
 from autotune.compiler.math.coefficients import ERF, EXP, LOG_ERFC, TANH
 
@@ -23,7 +24,7 @@ def exp(a: Arithmetic, x: Value) -> Value:
     n = a.sub(a.from_bits(shifted), offset)
     r = a.remainder(x, n, LN2, (16, 24) if a.single else (42, 53))
     coefficients = EXP[a.type.element]
-    if "avx512f" in a.cpu.features and a.type.lanes * a.type.bits == 512:
+    if "avx512f" in a.cpu.features and a.type.lanes * a.type.bits >= 512:
         return _scale_avx512(a, a.polynomial(r, coefficients), n)
 
     # n spans more than the exponents of normal floats. At the top, 2 exp(r) * 2**(n - 1) stays
@@ -38,8 +39,13 @@ def exp(a: Arithmetic, x: Value) -> Value:
 def _scale_avx512(a: Arithmetic, x: Value, n: Value) -> Value:
     """x * 2**n in one instruction. It rounds once, so it gives the same bits as the long way."""
     name = f"llvm.x86.avx512.mask.scalef.{'ps' if a.single else 'pd'}.512"
-    every_lane, current_rounding = const(Type(f"i{a.type.lanes}"), -1), const(I32, 4)
-    return a.b.call(name, a.type, x, n, x, every_lane, current_rounding)
+    b, lanes = a.b, 512 // a.type.bits
+    every_lane, current_rounding = const(Type(f"i{lanes}"), -1), const(I32, 4)
+    parts = []
+    for start in range(0, a.type.lanes, lanes):
+        part, power = (b.shuffle(each, None, range(start, start + lanes)) for each in (x, n))
+        parts.append(b.call(name, part.type, part, power, part, every_lane, current_rounding))
+    return concatenate(b, parts)
 
 
 def tanh(a: Arithmetic, x: Value) -> Value:
