@@ -54,8 +54,9 @@ def listing(workload: Workload, schedule: str, cpu: Cpu, stage: str) -> str:
             return emit_module(functions[PASS_NAMES[-1]], cpu)
         case "asm":
             return assembly(_optimized(functions[PASS_NAMES[-1]], cpu), cpu)
-    # The last pass only writes tiles out, and the loops are easier to read before it.
-    return format_function(functions[PASS_NAMES[-2] if stage == "loops" else stage])
+    if stage == "loops":  # easier to read before tiles are written out
+        stage = PASS_NAMES[PASS_NAMES.index("unroll") - 1]
+    return format_function(functions[stage])
 
 
 def _sections(workload: Workload, schedule: str, cpu: Cpu) -> Iterator[str]:

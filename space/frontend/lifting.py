@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 
 from space.errors import InputError
 from space.frontend.drafts import Draft
 from space.frontend.generators import Range
 from space.frontend.syntax import Line
 from space.frontend.values import FALSE, TRUE, Value, choose, convert, is_integer
-from space.ir.expr import Expr, IndexValue, Load, Op, Where, identity, is_float, rewrite
+from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, is_float, rewrite
 from space.ir.index import constant, variable
 from space.ir.variables import variables
 
@@ -38,7 +39,7 @@ class Lifter:
         keep: Expr,
         enclosing: Sequence[str],
         guards: Sequence[Expr],
-    ) -> Load:
+    ) -> Expr:
         """Add the stages of a reduction, and return the read of its result."""
         function, loops = self.functions[name], tuple(each.loop for each in ranges)
         used = variables(body) | variables(keep)
@@ -64,7 +65,14 @@ class Lifter:
         wins: Expr = Op("eq", (body, best), "bool")
         if is_float(body.type):
             wins = Op("or", (wins, Op("ne", (body, body), "bool")), "bool")
-        return add(name, "min", choose(wins, position, identity("min", "int64")), "int64")
+        # Positions that fit 32 bits leave room for twice the lanes.
+        fits = (
+            all(not each.count.terms for each in ranges)
+            and prod(r.count.const for r in ranges) < 2**31
+        )
+        type = "int32" if fits else "int64"
+        candidate = choose(wins, replace(position, type=type), identity("min", type))
+        return cast(add(name, "min", candidate, type), "int64")
 
     def cast(self, value: Value, type: str) -> Expr:
         """Convert a value. An integer sum or product accumulates only the bits that are kept."""
@@ -119,7 +127,7 @@ def _accumulator(function: str, type: str) -> str:
     return "uint64" if type.startswith("uint") else "int64"
 
 
-def _flat_position(function: str, ranges: Sequence[Range], keep: Expr) -> Expr:
+def _flat_position(function: str, ranges: Sequence[Range], keep: Expr) -> IndexValue:
     if keep != TRUE or any(each.count.terms for each in ranges[1:]):
         raise InputError(
             f"{function} counts positions in a box, so it takes no `if`, and only its first range "

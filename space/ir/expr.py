@@ -53,7 +53,8 @@ class Op:
     cast                                           any type to any other
 
     Schedules and passes add `round` (the value of an inlined element, across which no multiply
-    and add may fuse), `narrow` (a cast that is known to lose nothing), `fma`, `div_fma` and `dot_*`.
+    and add may fuse), `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
+    and a third operand for `min` and `max`.
     """
 
     name: str

@@ -1,5 +1,7 @@
 """The rule for a stage with no reduction: vectors along the result's rows."""
 
+from math import lcm, prod
+
 from space.cpu import CACHE_LINE
 from space.rules.draft import even_factors
 from space.rules.site import Level, Site
@@ -14,9 +16,7 @@ def elementwise(site: Site, variant: int) -> None:
     ways = vector_axes(stage, flatten=not (site.group and site.group.members))
     lanes_along = ways[min(variant, len(ways) - 1)]
     axis, rest = lanes_along[-1], [a for a in stage.free if a not in lanes_along]
-    extent = 1
-    for each in lanes_along:
-        extent *= stage.extents[each]
+    extent = prod([stage.extents[each] for each in lanes_along])
     if len(lanes_along) > 1:
         draft.step("reorder", *rest, *lanes_along)
     row = draft.fuse(lanes_along, "row")
@@ -29,8 +29,12 @@ def elementwise(site: Site, variant: int) -> None:
     vectors = [2, 4, 1] if across in overlap else [4, 2, 1]
     if transposed := across is not None and any(o.gathered(axis) for o in stage.operands):
         vectors = [max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4]
-    widths = [n * stage.lanes for n in vectors if (n - 1) * stage.lanes < max(1, extent)]
-    (width,) = draft.holes(["width"], [(n,) for n in dict.fromkeys(widths or [stage.lanes])])
+    unit = stage.lanes
+    if len(lanes_along) > 1 and stage.extents[axis] < stage.lanes:
+        # A whole number of short rows, so that each vector meets the same columns every time.
+        unit, vectors = lcm(stage.lanes, max(1, stage.extents[axis])), [1, 2]
+    widths = [n * unit for n in vectors if (n - 1) * unit < max(1, extent)]
+    (width,) = draft.holes(["width"], [(n,) for n in dict.fromkeys(widths)])
     along, lanes = draft.split(row, axis, "oi", width)
     tasks = [Level(a, a) for a in rest if a != across]
     inside, unrolled = [along], []
@@ -87,6 +91,8 @@ def vector_axes(stage: Sketch, flatten: bool) -> list[tuple[str, ...]]:
         ):
             break
         flat.insert(0, axis)
+    if flatten and len(flat) == 1 and len(stage.free) > 1 and 1 < stage.extents[last] < stage.lanes:
+        flat.insert(0, stage.free[-2])
     short = stage.extents[last] < 2 * stage.lanes
     if len(flat) > 1:
         return [tuple(flat), (last,)] if short else [(last,), tuple(flat)]

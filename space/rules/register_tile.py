@@ -28,6 +28,8 @@ def tile_shapes(stage: Sketch, cpu: Cpu, across: str | None, along: str) -> list
         )
 
     spare = cpu.registers - 1 - min(work - 1, 3)
+    if stage.plan.stage.reduction in ("min", "max"):  # two terms are taken at a time
+        spare -= 3
     shapes = [
         (rows, vectors)
         for rows in range(1, min(height, 16) + 1)

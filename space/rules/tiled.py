@@ -194,7 +194,7 @@ def _reduction_loops(
     if stage.terms <= LARGEST_WINDOW:
         inner = [loop if axis == depth else axis for axis in stage.reduced]
         for each in inner:
-            draft.maybe(True, "unroll", each)
+            draft.maybe(stage.terms <= 9 or each == inner[-1], "unroll", each)
         return (outside, inner), dot
     loop, copies = draft.split(loop, depth, "su", draft.choice([2, 1, 4]))
     draft.step("unroll", copies)

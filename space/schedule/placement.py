@@ -9,7 +9,18 @@ from math import prod
 
 from space.errors import ScheduleError
 from space.ir.borders import expand_borders
-from space.ir.expr import MATH, TYPE_BYTES, Expr, Load, Op, loads, map_indices, walk
+from space.ir.expr import (
+    MATH,
+    TYPE_BYTES,
+    Expr,
+    Load,
+    Op,
+    Where,
+    identity,
+    loads,
+    map_indices,
+    walk,
+)
 from space.ir.index import Index, variable
 from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.ranges import Ranges
@@ -162,11 +173,16 @@ def _place(
         if high + size > axis.extent:
             guards.append(-values[axis.name] + (axis.extent - 1))
     guards = [ranges.simplify(guard) for guard in guards]
+    body, skips = expand_borders(stage.body, nest.tensors), plan.guards
+    while stage.reduction and isinstance(body, Where):
+        if body.otherwise != identity(stage.reduction, body.type):
+            break
+        skips += body.conditions  # a term that changes nothing is skipped
+        body = body.then
     term_guards = [
         ranges.simplify(guard)
-        for guard in unfolded.term_guards + [guard.substitute(values) for guard in plan.guards]
+        for guard in unfolded.term_guards + [guard.substitute(values) for guard in skips]
     ]
-    body = expand_borders(stage.body, nest.tensors)
     body = map_indices(body, lambda index: ranges.simplify(index.substitute(values)))
     target = tuple([values[axis.name] for axis in stage.axes])
     inside = ranges.assume(guards + term_guards)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from autotune.compiler.compile import listing, loop_nests
+from autotune.compiler.compile import PASS_NAMES, listing, loop_nests
 from autotune.compiler.target import target_cpu
 from space.ir.loops import For, Store, statements
 from space.ir.reference import reference
@@ -15,7 +15,9 @@ from tests.random_schedules import generated_schedule
 
 
 def default_loops(workload):
-    return loop_nests(workload, default_schedule(workload, AVX2), AVX2)[-2]
+    return loop_nests(workload, default_schedule(workload, AVX2), AVX2)[
+        PASS_NAMES.index("hoist_guards")
+    ]
 
 
 def local_bytes(workload):

@@ -62,8 +62,9 @@ def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Val
     raise ValueError(f"{op.name} is not an operation on {op.args[0].type}")
 
 
-def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, second: Value) -> Value:
-    """`min` or `max`, passing on a NaN from either side."""
+def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, *rest: Value) -> Value:
+    """`min` or `max` of two operands, or on x86 of three, passing on a NaN from any."""
+    second = rest[0]
     if not cpu.x86:
         return b.intrinsic(op.name + "imum", first, second)
 
@@ -80,7 +81,9 @@ def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, second: Value) ->
     # A lane of all ones is a NaN, so an `or` does the work of a slower blend. The comparison is
     # not on the dependency chain of `first`, which is the accumulator in a reduction.
     integer = f"i{first.type.bits}"
-    nans = b.convert("sext", b.compare("uno", second, second), integer)
+    nans = b.convert("sext", b.compare("uno", second, rest[-1]), integer)
+    if len(rest) == 2:
+        second = unless_beaten(*rest)
     bits = b.convert("bitcast", unless_beaten(first, second), integer)
     return b.bitcast(b.binary("or", bits, nans), first.type)
 
