@@ -15,7 +15,11 @@ Array = NDArray[Any]
 GUARD_BYTES = 4096
 # NumPy aligns to 16 bytes, and its large arrays start this far into a cache line. Left to luck,
 # an aligned array would crown a schedule that loses a third of its speed on the user's arrays.
-LINE_OFFSET = 16
+OFFSET = 16
+# From this size malloc maps fresh pages, so such arrays share their offset in a page too. That
+# decides which of their elements compete for a cache set, and which loads wait for a store.
+MAPPED_BYTES = 128 * 1024
+PAGE_BYTES = 4096
 
 
 class Operand:
@@ -29,8 +33,9 @@ class Operand:
         span = sum(map(abs, reaches)) + dtype.itemsize if tensor.bytes else 0
         origin = -sum(reach for reach in reaches if reach < 0) if tensor.bytes else 0
 
-        memory = np.empty(span + 2 * GUARD_BYTES + CACHE_LINE, np.uint8)
-        start = GUARD_BYTES + (LINE_OFFSET - memory.ctypes.data) % CACHE_LINE
+        unit = PAGE_BYTES if span >= MAPPED_BYTES else CACHE_LINE
+        memory = np.empty(span + 2 * GUARD_BYTES + unit, np.uint8)
+        start = GUARD_BYTES + (OFFSET - GUARD_BYTES - memory.ctypes.data) % unit
         self.guards = (memory[:start], memory[start + span :])
         self.storage = memory[start : start + span]
         self.array: Array = as_strided(self.storage[origin:].view(dtype), tensor.shape, strides)

@@ -87,3 +87,10 @@ def test_integers_are_drawn_from_their_whole_range(workload_of):
     workload = workload_of("Y[i] = X[i]", {"X": "int8[N]"}, {"Y": "int8[N]"}, N=5000)
     values = make_cases(workload)[-1].inputs["X"]
     assert (values.min(), values.max()) == (-128, 127)
+
+
+def test_arrays_start_where_numpys_do_in_a_line_and_large_ones_in_a_page(workload_of):
+    operands = Operands(workload_of(*GEMM, M=256, K=128, N=3))
+    assert operands["A"].array.ctypes.data % 4096 == 16
+    assert operands["B"].array.ctypes.data % 64 == 16
+    assert all(len(guard) >= 4096 for each in operands.values() for guard in each.guards)
