@@ -5,6 +5,7 @@ from pathlib import Path
 
 from autotune.cli import output
 from autotune.cli.sizes import parse_sizes
+from autotune.compiler.target import machine_key, target_cpu
 from autotune.log import reader
 from autotune.log.rows import Record
 from autotune.runtime.kernel_file import checked_sizes, find_kernel
@@ -17,16 +18,20 @@ def print_best(
     size_options: list[str] | None,
     threads: int | None,
     db: Path | None,
+    cpu: str | None,
     json: bool,
 ) -> None:
     sizes, identity = parse_sizes(size_options), None
     if kernel is not None:
         definition = find_kernel(kernel, db).definition
         sizes, identity = checked_sizes(definition, sizes), definition.identity
+    machine = machine_key(target_cpu(cpu)) if cpu else None
     records = [
         record
         for record in reader.best(log_path(db), identity, top)
-        if sizes.items() <= record.sizes.items() and threads in (None, record.threads)
+        if sizes.items() <= record.sizes.items()
+        and threads in (None, record.threads)
+        and machine in (None, record.machine)
     ]
     if json:
         output.print_json([asdict(record) for record in records])

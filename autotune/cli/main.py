@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that the light ones start quickly."""
 
+import gc
 import sys
 import time
 import warnings
@@ -60,6 +61,7 @@ def run(
 ) -> None:
     """Tune each workload until a budget is spent: by default 200 trials or 60 s."""
     started = time.monotonic()
+    gc.set_threshold(50_000)  # the imports make many objects and no garbage
     from autotune.cli.run import tune_all
     from autotune.cli.selection import select
     from autotune.runtime.kernel_file import TuneOptions
@@ -77,12 +79,16 @@ def best(
     ] = None,
     threads: Annotated[int | None, Option(min=1, help="Only workloads tuned for so many.")] = None,
     db: Db = None,
+    cpu: Annotated[
+        str | None, Option(metavar="NAME", help="Only this machine's records for this LLVM CPU.")
+    ] = None,
+    target: Target = "cpu",
     json: Json = False,
 ) -> None:
     """Print the best schedule of each logged workload and machine."""
     from autotune.cli.best import print_best
 
-    print_best(kernel, top, size, threads, db, json)
+    print_best(kernel, top, size, threads, db, cpu, json)
 
 
 @app.command()
@@ -142,13 +148,14 @@ def show(
     db: Db = None,
     cpu: CpuName = None,
     target: Target = "cpu",
+    json: Json = False,
 ) -> None:
     """Print the kernel at a stage of its compilation."""
     from autotune.cli.selection import select
     from autotune.cli.show import show_all
 
     stage = stage or ("all" if dump else "loops")
-    show_all(select(kernel, size, db, cpu), threads, schedule, stage, dump)
+    show_all(select(kernel, size, db, cpu), threads, schedule, stage, dump, json)
 
 
 @log_app.command("path")

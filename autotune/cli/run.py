@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from autotune.cli import output
 from autotune.cli.progress import progress_bar
 from autotune.cli.selection import Selection
-from autotune.compiler.target import machine_key
+from autotune.compiler.target import machine_key, require_runnable
 from autotune.runtime.kernel_file import TuneOptions
 from autotune.search.tune import Interrupted, Job, Result, tune
 from autotune.search.written import parsed_spaces, written_schedules
@@ -16,6 +16,7 @@ from space.ir.program import Workload
 def tune_all(
     selection: Selection, flags: TuneOptions, timeout: float | None, started: float, json: bool
 ) -> None:
+    require_runnable(selection.cpu)
     given = {name: value for name, value in asdict(flags).items() if value is not None}
     options = replace(selection.file.tune, **given)
     # A fault in the last workload should show before the first has taken its minute.

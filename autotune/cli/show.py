@@ -12,20 +12,41 @@ SUFFIXES = {"llvm": "ll", "asm": "s"}
 
 
 def show_all(
-    selection: Selection, threads: int | None, schedule: str | None, stage: str, dump: Path | None
+    selection: Selection,
+    threads: int | None,
+    schedule: str | None,
+    stage: str,
+    dump: Path | None,
+    json: bool,
 ) -> None:
     workloads = selection.workloads_as_tuned(threads)
+    rows: list[output.Row] = []
     for workload in workloads:
         name = schedule or ("tuned" if selection.record(workload) else "default")
         text = selection.schedules(workload, [name])[name]
         stages = [each for each in STAGES if each != "all"] if dump and stage == "all" else [stage]
         listings = {each: _listing(selection, workload, text, each) for each in stages}
         output.note(f"{selection.title(workload)}, {name} schedule, for {selection.cpu.name}")
-        if dump is None:
-            output.say(listings[stage])
-        else:
+        paths = []
+        if dump is not None:
             sizes = "_".join(f"{size}{value}" for size, value in workload.sizes.items())
-            _write(listings, dump / sizes if len(workloads) > 1 else dump)
+            paths = _write(listings, dump / sizes if len(workloads) > 1 else dump)
+        if json:
+            rows += [_row(selection, workload, *each) for each in listings.items()]
+        else:
+            output.say("\n".join(map(str, paths)) if dump else listings[stage])
+    if json:
+        output.print_json(rows)
+
+
+def _row(selection: Selection, workload: Workload, stage: str, text: str) -> output.Row:
+    return {
+        "kernel": selection.file.name,
+        "sizes": dict(workload.sizes),
+        "threads": workload.threads,
+        "stage": stage,
+        "listing": text,
+    }
 
 
 def _listing(selection: Selection, workload: Workload, schedule: str, stage: str) -> str:
@@ -37,12 +58,14 @@ def _listing(selection: Selection, workload: Workload, schedule: str, stage: str
     return listing(workload, schedule, selection.cpu, stage).rstrip("\n")
 
 
-def _write(listings: dict[str, str], folder: Path) -> None:
+def _write(listings: dict[str, str], folder: Path) -> list[Path]:
+    paths = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for stage, text in listings.items():
             path = folder / f"{STAGES.index(stage):02}-{stage}.{SUFFIXES.get(stage, 'txt')}"
             path.write_text(f"{text}\n", encoding="utf-8")
-            output.say(str(path))
+            paths.append(path)
     except OSError as error:
         raise InputError(f"--dump {folder}: {error.strerror}. Name another folder.") from None
+    return paths

@@ -45,6 +45,9 @@ def test_what_a_run_finds_is_listed_queried_shown_and_benched(autotune, gemm):
     assert {key: best[key] for key in BEST_KEYS} == {key: row[key] for key in BEST_KEYS}
     assert autotune("best", "--top", 2).out.count("GFLOPS") == 2
     assert json.loads(autotune("best", "--size", "M=9", "--json").out) == []
+    assert json.loads(autotune("best", "--cpu", "x86-64", "--target", "cpu", "--json").out) == []
+    [shown] = json.loads(autotune("show", "gemm", "--stage", "schedule", "--json").out)
+    assert (shown["sizes"], shown["listing"]) == (row["sizes"], row["schedule"])
     assert autotune("query", "SELECT count(*) AS n FROM trials").out.split() == ["n", "3"]
     assert autotune("show", "gemm", "--stage", "schedule").out.strip() == row["schedule"]
 
