@@ -16,7 +16,7 @@ from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.planner import Plan, plan_and_code
 from autotune.runtime.settings import PathLike, log_path, thread_limit
 from space.cpu import Cpu
-from space.errors import InputError, ScheduleError
+from space.errors import InputError, ScheduleError, suggest
 from space.ir.program import Program, Workload
 
 Shapes = tuple[tuple[int, ...], ...]  # of the inputs
@@ -90,6 +90,10 @@ class CallableKernel:
             raise InputError(f"{self.name}: a schedule is text, not {type(schedule).__name__}.")
         with self._naming_errors():
             text = self.source.schedules.get(schedule, schedule)
+            if text.isidentifier():
+                raise InputError(
+                    f"there is no schedule {text}. {suggest(text, self.source.schedules)}"
+                )
             canonical(text)  # refuses bad syntax now; whether the steps are legal waits for sizes
         return type(self)(self.source, self.db, self.threads, self.cpu.name, text)
 
@@ -106,7 +110,7 @@ class CallableKernel:
         plan = self.plan(*inputs, out=out)
         workload = replace(self.workload(*inputs, out=out), threads=plan.threads)
         with _compiling:
-            return listing(workload, plan.schedule, self.cpu, stage)
+            return listing(workload, plan.schedule, self.cpu, str(stage))
 
     def workload(self, *inputs: object, out: object = None) -> Workload:
         with self._naming_errors():

@@ -13,6 +13,8 @@ MOST_THREADS = 256  # the slots in pool.ll
 
 
 def log_path(db: PathLike | None = None) -> Path:
+    if not isinstance(db, str | os.PathLike | None):
+        raise InputError(f"db must be the path of a log, not {db!r}.")
     chosen = db or os.environ.get("AUTOTUNE_DB")
     path = Path(chosen or platformdirs.user_data_path("autotune") / "log.db")
     return path.expanduser().absolute()

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
+from numbers import Integral, Real
 from pathlib import Path
 
 from space.cpu import Cpu
@@ -34,13 +35,16 @@ class Job:
     started: float = field(default_factory=time.monotonic)  # when the budget of seconds began
 
     def __post_init__(self) -> None:
+        for name in ("trials", "workers", "seed"):
+            if not isinstance(value := getattr(self, name), Integral | None):
+                raise InputError(f"{name} must be a whole number, not {value!r}.")
         for name in ("trials", "seconds", "workers", "timeout"):
             value = getattr(self, name)
-            if value is not None and not value > 0:
-                raise InputError(f"{name} must be above 0, not {value}.")
+            if value is not None and not (isinstance(value, Real) and float(value) > 0):
+                raise InputError(f"{name} must be above 0, not {value!r}.")
         if self.strategy not in STRATEGIES:
             raise InputError(
-                f"There is no strategy {self.strategy!r}. {suggest(self.strategy, STRATEGIES)}"
+                f"There is no strategy {self.strategy!r}. {suggest(str(self.strategy), STRATEGIES)}"
             )
 
     @property

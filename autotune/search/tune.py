@@ -48,7 +48,8 @@ def tune(job: Job, watch: Watch = lambda result: None) -> Result:
     require_runnable(job.cpu)
     named = written_schedules(job.workload, job.schedules)
     spaces = parsed_spaces(job.spaces or generate_spaces(job.workload, job.cpu))
-    pool = Pool(job.workload, job.cpu, spaces, not job.spaces, random.Random(job.seed))
+    rng = random.Random(None if job.seed is None else int(job.seed))  # it refuses NumPy's integers
+    pool = Pool(job.workload, job.cpu, spaces, not job.spaces, rng)
     with Writer(job.db, COMPILER_VERSION) as log, Crew(job.workload, job.cpu, job.workers) as crew:
         run = _Run(job, pool, History(job, log, pool), crew, watch)
         try:

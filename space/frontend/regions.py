@@ -63,8 +63,8 @@ def _intervals(draft: Draft, needed: Box | None) -> dict[str, Interval]:
         needs_element = draft.reduction in ("min", "max") and not is_empty(needed)
         if needs_element and (low > high or _is_sometimes_empty(loop, draft, ranges)):
             raise SizeError(
-                f"The range of {spelling(loop.name)} can be empty, and the {draft.reduction} of "
-                "nothing has no value. Give it at least one element."
+                f"The range of {spelling(loop.name)} can be empty, and then it has no least or "
+                "greatest element. Give it at least one element."
             )
         intervals[loop.name] = (low, max(high, low - 1))
     if prod(max(1, high - low + 1) for low, high in needed) > MAX_ELEMENTS or any(

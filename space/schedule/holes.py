@@ -192,6 +192,8 @@ def _option_counts(call: ast.Call, line: ast.stmt) -> Sequence[int]:
     if name in ("choice", "any_order") and (call.keywords or not call.args):
         raise _error(line, f"{name} takes one or more options, as in {name}(a, b).")
     match name, call.args, call.keywords:
+        case "choice", [ast.List() | ast.Call(ast.Name("range"))], _:
+            raise _error(line, "Write the options out, with no brackets: choice(2, 4, 8).")
         case "choice", options, _:
             return [len(options)]
         case "any_order", loops, _:
@@ -199,7 +201,7 @@ def _option_counts(call: ast.Call, line: ast.stmt) -> Sequence[int]:
         case "maybe", [_], [] | [ast.keyword("likely", ast.Constant(bool()))]:
             return [2]
         case "maybe", _, _:
-            raise _error(line, "Write maybe(step), or maybe(step, likely=False).")
+            raise _error(line, "Write maybe(step), Bp = maybe(step) or maybe(step, likely=False).")
     return []
 
 

@@ -155,3 +155,19 @@ def test_the_manuals_example_runs(configs, capsys):
     example = page.split("```python")[1].split("```")[0]
     exec(example.replace("trials=20", 'trials=2, workers=1, strategy="random"'), {})
     assert capsys.readouterr().out == "tuned\n"
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda gemm: gemm.tune(A, B, trials="3"), "trials must be a whole number"),
+        (lambda gemm: gemm.tune(A, B, seconds="3"), "seconds must be above 0"),
+        (lambda gemm: gemm.tune(A, B, strategy=None), "bayes, random"),
+        (lambda gemm: gemm.show(A, B, stage=None), "no listing"),
+        (lambda gemm: gemm.with_schedule("tile4x61"), "Did you mean tile4x16"),
+        (lambda gemm: autotune.load("gemm", db=3), "db must be the path"),
+    ],
+)
+def test_a_wrong_option_is_an_error_that_names_it(gemm, misuse, message):
+    with pytest.raises(autotune.InputError, match=message):
+        misuse(gemm)

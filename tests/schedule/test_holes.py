@@ -78,3 +78,9 @@ def test_none_leaves_a_keyword_out_and_steps_can_be_options():
 def test_a_bad_line_is_named(line):
     with pytest.raises(ScheduleError, match=r"^line 2: "):
         schedules(f"unroll(k)\n{line}")
+
+
+@pytest.mark.parametrize("options", ["[2, 4]", "range(2, 8)"])
+def test_a_list_of_options_is_refused_with_the_form_to_use(options):
+    with pytest.raises(ScheduleError, match=r"choice\(2, 4, 8\)"):
+        Space.parse(f"mo, mi = split(m, choice({options}))")
