@@ -54,7 +54,7 @@ class Op:
 
     Schedules and passes add `round` (the value of an inlined element, across which no multiply
     and add may fuse), `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
-    and a third operand for `min` and `max`.
+    and `ordered_min` and `ordered_max`, whose operands are never NaN.
     """
 
     name: str

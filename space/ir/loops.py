@@ -66,6 +66,15 @@ class Alloc:
 
 
 @dataclass(frozen=True, slots=True)
+class Let:
+    """Names an int64 that depends on data, for tests to use. Only the last pass makes one."""
+
+    name: str
+    value: Expr
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
 class Store:
     tensor: str
     indices: tuple[Index, ...]
@@ -79,7 +88,7 @@ class Prefetch:
     indices: tuple[Index, ...]  # may lie outside the tensor
 
 
-Stmt = For | If | Alloc | Store | Prefetch
+Stmt = For | If | Alloc | Let | Store | Prefetch
 Body = tuple[Stmt, ...]
 
 
@@ -88,6 +97,7 @@ class Function:
     arguments: tuple[Buffer, ...]
     body: Body
     threads: int
+    terms: int  # of its longest reduction by min or max
 
     @property
     def buffers(self) -> dict[str, Buffer]:
@@ -107,7 +117,7 @@ def statements(body: Body) -> Iterator[Stmt]:
         yield stmt
         if isinstance(stmt, If):
             pending += reversed(stmt.otherwise)
-        if isinstance(stmt, For | If | Alloc):
+        if isinstance(stmt, For | If | Alloc | Let):
             pending += reversed(stmt.body)
 
 
@@ -117,7 +127,7 @@ def rewrite_statements(body: Body, rule: Callable[[Stmt], Stmt]) -> Body:
     for stmt in body:
         if isinstance(stmt, If):
             stmt = replace(stmt, otherwise=rewrite_statements(stmt.otherwise, rule))
-        if isinstance(stmt, For | If | Alloc):
+        if isinstance(stmt, For | If | Alloc | Let):
             stmt = replace(stmt, body=rewrite_statements(stmt.body, rule))
         done.append(rule(stmt))
     return tuple(done)

@@ -6,7 +6,7 @@ import numpy as np
 
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
 from space.ir.index import Index
-from space.ir.loops import Alloc, Body, For, Function, If, Prefetch, Store
+from space.ir.loops import Alloc, Body, For, Function, If, Let, Prefetch, Store
 from space.ir.program import Program, Stage
 
 # Each infix operator with its precedence.
@@ -89,6 +89,9 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
                     yield from _lines(otherwise, indent + "    ")
             case Alloc(buffer, inside):
                 yield f"{indent}{buffer.name}: {_element(buffer.type, buffer.shape)}"
+                yield from _lines(inside, indent)
+            case Let(name, value, inside):
+                yield f"{indent}{name} = {format_expr(value)}"
                 yield from _lines(inside, indent)
             case Store(tensor, indices, value, stream):
                 note = "  # streamed" if stream else ""

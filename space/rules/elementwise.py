@@ -57,6 +57,8 @@ def elementwise(site: Site, variant: int) -> None:
     followed = bool(site.followers(axis)) and not site.spoils(axis, across)
     if (transposed and not site.spoils(axis, across)) or followed:
         targets = [64, 16, 32, 128, 512, extent] if transposed else [2048, 64, 256, 512, extent]
+        if prod([stage.extents[a] for a in rest]) < 8 * site.threads:  # few rows to share out
+            targets.insert(0, min(targets[0], extent // site.threads))
         if site.spoils(across or axis, axis):  # columns: a strip of the whole height has to fit
             targets = [64, 32, 128, 256, 1024]
         factors = even_factors(-(-extent // widths[0]), [t // widths[0] for t in targets])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from space.ir.index import Index, variable
@@ -47,14 +47,15 @@ class Group:
         return sum([axis in member.follows for member in self.members])
 
 
-def find_groups(nest: Nest, epilogues: bool) -> list[Group]:
-    """Groups from the last stage to the first."""
+def find_groups(nest: Nest, in_registers: Callable[[Plan], bool]) -> list[Group]:
+    """Groups from the last stage to the first. `in_registers` says which reductions join a unit."""
     groups: list[Group] = []
     seats: dict[str, tuple[Group, Mapping[str, str]]] = {}
     for plan in reversed(nest.plans):
         if plan.stage.name in seats:
             continue
-        unit = Unit(plan, _finished_by(nest, plan) if epilogues else None)
+        reduction = _finished_by(nest, plan)
+        unit = Unit(plan, reduction if reduction and in_registers(reduction) else None)
         readers = [seats[reader.stage.name] for reader in _later_readers(nest, plan)]
         follows = {}
         if _is_movable(nest, plan) and all(group is readers[0][0] for group, _ in readers):

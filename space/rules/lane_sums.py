@@ -9,7 +9,7 @@ from space.rules.tiled import LONGEST_CHAIN
 def lane_sums(site: Site, along: str) -> None:
     """`along` is a reduced axis of the site's inner stage."""
     draft, stage, outer = site.draft, site.inner, site.outer
-    own = {inner: name for name, inner in site.to_inner.items()}
+    own = site.to_outer
     free = [axis for axis in stage.free if stage.extents[axis] > 1]
     across = max(reversed(free), key=lambda axis: site.followers(own[axis]), default=None)
     rows, width = draft.holes(["rows", "width"], _shapes(site, across, along))

@@ -28,8 +28,6 @@ def tile_shapes(stage: Sketch, cpu: Cpu, across: str | None, along: str) -> list
         )
 
     spare = cpu.registers - 1 - min(work - 1, 3)
-    if stage.plan.stage.reduction in ("min", "max"):  # two terms are taken at a time
-        spare -= 3
     shapes = [
         (rows, vectors)
         for rows in range(1, min(height, 16) + 1)
@@ -53,7 +51,7 @@ def arithmetic(stage: Sketch, cpu: Cpu) -> int:
             return 2
         case _, "add":
             return max(1, instructions(stage.plan.stage.body))
-    return instructions(stage.plan.stage.body) + 2
+    return instructions(stage.plan.stage.body) + 1
 
 
 def _cover(extent: int, tile: int) -> list[tuple[int, int]]:

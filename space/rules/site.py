@@ -45,6 +45,10 @@ class Site:
     def to_inner(self) -> Mapping[str, str]:
         return self.unit.inner_axes() or {axis: axis for axis in self.outer.free}
 
+    @property
+    def to_outer(self) -> Mapping[str, str]:
+        return {inner: outer for outer, inner in self.to_inner.items()}
+
     def followers(self, axis: str | None) -> int:
         return self.group.followers(axis) if self.group and axis else 0
 

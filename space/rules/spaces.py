@@ -1,7 +1,7 @@
 """Writes a workload's spaces, by choosing which stages run together and a rule for each."""
 
 from collections.abc import Iterator
-from itertools import product
+from functools import partial
 
 from space.cpu import Cpu
 from space.ir.program import Workload
@@ -12,9 +12,9 @@ from space.rules.inlining import inline_stages
 from space.rules.lane_sums import lane_sums
 from space.rules.site import SURELY_PARALLEL, Level, Site
 from space.rules.sketch import Sketch
-from space.rules.tiled import across_axis, tiled
+from space.rules.tiled import Tile, across_axis, tiled
 from space.schedule.holes import Space
-from space.schedule.nest import Nest
+from space.schedule.nest import Nest, Plan
 
 WORST_AXIS = 2.0  # an axis that looks this many times slower than the best is not worth a space
 
@@ -34,16 +34,21 @@ def generate_spaces(workload: Workload, cpu: Cpu) -> dict[str, str]:
 
 def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
     """The best guess, and its structural alternatives, which no hole could express."""
-    for eagerly, epilogues, variant in product((False, True), (True, False), (0, 1)):
-        if eagerly + (not epilogues) + variant > 1:
-            continue
+    for name in ("main", "turned", "staged", "inlined"):
         draft = Draft(cpu, Nest.plain(workload))
-        inline_stages(draft, eagerly)
+        inline_stages(draft, eagerly=name == "inlined")
         _share_reductions(draft)
-        for group in find_groups(draft.nest, epilogues):
-            _schedule_group(draft, group, variant)
-        name = "inlined" if eagerly else "turned" if variant else "main" if epilogues else "staged"
+        for group in find_groups(draft.nest, partial(_stays_in_registers, draft, name == "staged")):
+            _schedule_group(draft, group, variant=int(name == "turned"))
         yield name, "\n".join(draft.lines)
+
+
+def _stays_in_registers(draft: Draft, contrary: bool, reduction: Plan) -> bool:
+    """A tile that waits for its epilogue takes all its terms at once, so nothing can stream."""
+    stage = Sketch.of(draft.nest, reduction, draft.cpu)
+    axis = _lane_axes(stage)[0]
+    streams = axis in stage.free and stage.terms > 64 and Tile.of(stage, axis, draft.cpu).streams
+    return streams == contrary
 
 
 def _share_reductions(draft: Draft) -> None:
@@ -113,12 +118,16 @@ def _schedule_unit(site: Site, variant: int) -> None:
     if not stage.reduced:
         elementwise(site, variant)
         return
-    costs = {axis: _lane_cost(stage, axis) for axis in (*stage.free[::-1], *stage.reduced[::-1])}
-    axes = sorted(costs, key=costs.__getitem__)
+    axes = _lane_axes(stage)
     axis = axes[min(variant, len(axes) - 1)]
-    if costs[axis] > WORST_AXIS * costs[axes[0]]:
-        axis = axes[0]
     (lane_sums if axis in stage.reduced else tiled)(site, axis)
+
+
+def _lane_axes(stage: Sketch) -> list[str]:
+    """The axes of a reduction that are worth putting in lanes, best first."""
+    costs = {axis: _lane_cost(stage, axis) for axis in (*stage.free[::-1], *stage.reduced[::-1])}
+    worst = WORST_AXIS * min(costs.values())
+    return sorted([axis for axis in costs if costs[axis] <= worst], key=costs.__getitem__)
 
 
 def _lane_cost(stage: Sketch, axis: str) -> float:

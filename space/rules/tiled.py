@@ -7,11 +7,13 @@ With `along` the lanes' axis and `across` the rows', the loops are, from the out
     tiles:   along and across, in either order; the reduction; rows; lanes
 """
 
+from dataclasses import dataclass
 from math import prod
 
+from space.cpu import Cpu
 from space.ir.expr import TYPE_BYTES, is_float
-from space.rules.draft import even_factors
-from space.rules.register_tile import LARGEST_WINDOW, tile_shapes
+from space.rules.draft import Draft, even_factors
+from space.rules.register_tile import LARGEST_WINDOW, arithmetic, tile_shapes
 from space.rules.site import Level, Site
 from space.rules.sketch import Operand, Sketch
 
@@ -31,139 +33,138 @@ def across_axis(stage: Sketch, along: str) -> str | None:
     return max(others, key=merit, default=None)
 
 
+@dataclass(frozen=True)
+class Tile:
+    along: str  # the inner stage's axis for the lanes
+    across: str | None  # and for the rows
+    columns: list[Operand]  # the vectors that all the rows share
+    shapes: list[tuple[int, int]]
+    streams: bool  # those are large and hardly reused: best read in place, a few rows at a time
+
+    @staticmethod
+    def of(stage: Sketch, along: str, cpu: Cpu) -> "Tile":
+        across = across_axis(stage, along)
+        columns = [o for o in stage.operands if o.moves(along) and not o.moves(across)]
+        thin = [
+            stage.reuse(each) <= FEW_ROWS
+            and stage.touched(each) > cpu.l1
+            and not each.gathered(along)
+            for each in columns
+        ]
+        streams = across is None or (bool(thin) and all(thin))
+        return Tile(along, across, columns, tile_shapes(stage, cpu, across, along), streams)
+
+
 def tiled(site: Site, along: str) -> None:
     """`along` is an axis of the site's inner stage."""
-    draft, stage, cpu = site.draft, site.inner, site.draft.cpu
-    own = {inner: outer for outer, inner in site.to_inner.items()}
-    across = across_axis(stage, along)
-    columns = [o for o in stage.operands if o.moves(along) and not o.moves(across)]
-    shapes = tile_shapes(stage, cpu, across, along)
-    rows, width = draft.holes(["rows", "width"], shapes)
-    whole_rows = site.spoils(own[along], own.get(across or ""))
+    draft, stage, own = site.draft, site.inner, site.to_outer
+    tile = Tile.of(stage, along, draft.cpu)
+    rows, width = draft.holes(["rows", "width"], tile.shapes)
+    whole_rows = site.spoils(own[along], own.get(tile.across or ""))
     depth = max(stage.reduced, key=lambda axis: stage.extents[axis])
     blocked = site.unit.reduction is None and stage.terms > 32 and not whole_rows
-    # An operand that is large and hardly reused is best read in place, a few whole rows at a time.
-    streams = not across or (
-        bool(columns)
-        and all(
-            stage.reuse(o) <= FEW_ROWS and stage.touched(o) > cpu.l1 and not o.gathered(along)
-            for o in columns
-        )
+    depths = _depths(stage, depth, tile, draft.cpu) if blocked else []
+    shared, lane_side, row_side = (
+        [Level(own[axis], own[axis]) for axis in side] for side in _sides(stage, tile)
     )
-    depths = _depths(stage, depth, across, streams, cpu.l1, stage.dot_width(cpu)) if blocked else []
+    supply = prod([site.outer.extents[level.loop] for level in shared + lane_side])
 
-    shared, lane_side, row_side = _sides(stage, along, across, columns)
-    tiles, lanes = draft.split(own[along], own[along], "oi", width)
-    inside, tile = [tiles], [lanes]
-    row_levels = [Level(own[axis], own[axis]) for axis in row_side]
-    if across:
-        down, row = draft.split(own[across], own[across], "oi", rows)
-        row_levels.append(Level(down, own[across]))
-        tile.insert(0, row)
+    right, lanes = draft.split(own[along], own[along], "oi", width)
+    count = -(-stage.extents[along] // tile.shapes[0][1])
+    if count > 1 and not whole_rows:
+        terms = stage.terms * depths[0] // stage.extents[depth] if depths else stage.terms
+        factors = _lane_blocks(site, tile, count, terms)
+        block, right = draft.split(right, own[along], "bt", draft.choice(factors))
+        lane_side.append(Level(block, own[along]))
+        site.blocks[own[along]] = factors[0] * tile.shapes[0][1]
+        supply *= -(-count // factors[0])
+    tiles, inside = [right], [lanes]
 
-    lane_levels = [Level(own[axis], own[axis]) for axis in lane_side]
-    count = -(-stage.extents[along] // shapes[0][1])
-    if not whole_rows and count > 1:
-        terms = (
-            stage.terms * (depths[0] if depths else 1) // (stage.extents[depth] if depths else 1)
-        )
-        panel = max(1, terms * shapes[0][1] * stage.item // stage.dot_width(cpu))
-        fitting = max(1, cpu.l2 // 2 // panel) if not streams else count
-        targets = [
-            fitting,
-            fitting // 2,
-            2 * fitting,
-            4 * fitting,
-            1,
-            2,
-            4,
-            8,
-            count // site.threads,
-            count,
-        ]
-        if site.threads > 1 and streams:
-            targets.insert(0, count // site.threads)
-        factors = [*even_factors(count, targets), count * shapes[0][1] // stage.lanes]
-        block, inside[0] = draft.split(tiles, own[along], "bt", draft.choice(factors))
-        lane_levels.append(Level(block, own[along]))
-        site.blocks[own[along]] = factors[0] * shapes[0][1]
-        count = -(-count // factors[0])
+    if tile.across:
+        down, row = draft.split(own[tile.across], own[tile.across], "oi", rows)
+        row_side.append(Level(down, own[tile.across]))
+        inside.insert(0, row)
+    if site.threads > 1 and row_side:
+        shared.append(_threads_part(site, row_side, supply))
+    if tile.across:
+        axis, count = own[tile.across], -(-stage.extents[tile.across] // tile.shapes[0][0])
+        guess = 4 if site.followers(axis) else count if tile.streams else 1
+        factors = even_factors(count, [guess, 1, 2, 4, 8, 16, count])
+        block, down = draft.split(row_side[-1].loop, axis, "bt", draft.choice(factors))
+        row_side[-1] = Level(block, axis)
+        site.blocks[axis] = factors[0] * tile.shapes[0][0]
+        tiles.append(down)
+
+    if site.unit.reduction:
+        site.arrange(shared + lane_side, row_side, tiles + inside)
+        _in_registers(draft, inside, [])
+        _under_epilogue(site, tile, depth, tiles[-1])
     else:
-        count = 1
-
-    tasks = [Level(own[axis], own[axis]) for axis in shared]
-    if site.threads > 1 and row_levels:
-        supply = count * prod([stage.extents[axis] for axis in shared + lane_side])
-        enough = supply % site.threads == 0 or supply >= 8 * site.threads
-        options = ["1", "threads", "2 * threads", "4 * threads"]
-        options.insert(0, options[not enough])
-        first = next((n for n, axis in enumerate(row_side) if stage.extents[axis] > 3), -1)
-        axis = row_levels[first].axis or ""
-        part, rest = draft.split(row_levels[first].loop, axis, "pr", parts=draft.choice(options))
-        tasks.append(Level(part, axis))
-        row_levels[first] = Level(rest, axis)
-    if across:
-        count = -(-stage.extents[across] // shapes[0][0])
-        factors = even_factors(
-            count,
-            [4 if site.followers(own[across]) else count if streams else 1, 1, 2, 4, 8, 16, count],
-        )
-        block, down = draft.split(row_levels[-1].loop, own[across], "bt", draft.choice(factors))
-        row_levels[-1] = Level(block, own[across])
-        site.blocks[own[across]] = factors[0] * shapes[0][0]
-        inside.append(down)
-
-    tasks += lane_levels
-    if site.unit.reduction is None:
-        blocks, terms_at = [], depth
+        terms_loop = depth
         if depths:
-            block, terms_at = draft.split(depth, depth, "oi", draft.choice(depths))
-            blocks = [Level(block, depth)]
-        sums, dot = _reduction_loops(site, depth, terms_at)
-        summed = [Level(loop, None) for loop in sums[0]]
-        site.arrange(tasks, blocks + row_levels, [*inside, *sums[0], *sums[1], *tile, *dot])
-        _finish(site, summed[-1].loop if summed else inside[-1], tile, dot)
-    else:
-        site.arrange(tasks, row_levels, [*inside, *tile])
-        draft.step("vectorize", lanes)
-        for loop in tile[:-1]:
-            draft.step("unroll", loop)
-        draft.step("compute_at", stage.name, at=inside[-1])
-        sums, dot = _reduction_loops(site, depth, depth)
-        tile = [axis for axis in (across, along) if axis]
-        rest_axes = [axis for axis in stage.free if axis not in tile]
-        draft.step("reorder", *rest_axes, *sums[0], *sums[1], *tile, *dot)
-        _finish(site, next(reversed(rest_axes + sums[0]), None), tile, dot)
-    _copies(site, along, across, columns, inside)
+            block, terms_loop = draft.split(depth, depth, "oi", draft.choice(depths))
+            row_side.insert(0, Level(block, depth))
+        outside, summed, dot = _reduction_loops(site, depth, terms_loop)
+        site.arrange(shared + lane_side, row_side, tiles + outside + summed + inside + dot)
+        _accumulate(site, (tiles + outside)[-1], inside, dot)
+    _copies(site, tile, tiles)
 
 
-def _sides(
-    stage: Sketch, along: str, across: str | None, columns: list[Operand]
-) -> tuple[list[str], list[str], list[str]]:
-    """The other free axes: those that move all operands, only the lanes', or the rest."""
-    shared: list[str] = []
-    lane_side: list[str] = []
-    row_side: list[str] = []
+def _under_epilogue(site: Site, tile: Tile, depth: str, at: str) -> None:
+    """The reduction as a stage of its own, one tile at a time."""
+    draft, stage = site.draft, site.inner
+    draft.step("compute_at", stage.name, at=at)
+    outside, summed, dot = _reduction_loops(site, depth, depth)
+    inside = [axis for axis in (tile.across, tile.along) if axis]
+    outside = [axis for axis in stage.free if axis not in inside] + outside
+    draft.step("reorder", *outside, *summed, *inside, *dot)
+    _accumulate(site, outside[-1] if outside else None, inside, dot)
+
+
+def _sides(stage: Sketch, tile: Tile) -> tuple[list[str], list[str], list[str]]:
+    """The other free axes: those that move all operands, the shared vectors, or the rest."""
+    sides: tuple[list[str], list[str], list[str]] = ([], [], [])
     for axis in stage.free:
         moved = [each for each in stage.operands if each.moves(axis)]
-        if axis in (along, across):
+        if axis in (tile.along, tile.across):
             continue
         if stage.extents[axis] == 1 or len(moved) == len(stage.operands):
-            shared.append(axis)
+            sides[0].append(axis)
         else:
-            (lane_side if any(each in columns for each in moved) else row_side).append(axis)
-    return shared, lane_side, row_side
+            sides[1 if any(each in tile.columns for each in moved) else 2].append(axis)
+    return sides
 
 
-def _depths(
-    stage: Sketch, depth: str, across: str | None, streams: bool, l1: int, unit: int
-) -> list[int]:
-    """Block sizes for the reduction. With little reuse, a few rows at a time stream best."""
+def _lane_blocks(site: Site, tile: Tile, count: int, terms: int) -> list[int]:
+    """How many of the `count` tiles make a block. The guess fills half of the second cache."""
+    stage, cpu = site.inner, site.draft.cpu
+    panel = max(1, terms * tile.shapes[0][1] * stage.item // stage.dot_width(cpu))
+    share, fitting = count // site.threads, max(1, cpu.l2 // 2 // panel)
+    targets = [share if tile.streams else fitting, fitting // 2, 2 * fitting, 4 * fitting]
+    whole = count * tile.shapes[0][1] // stage.lanes  # one block, however narrow the tile
+    return [*even_factors(count, [*targets, 1, 2, 4, 8, share, count]), whole]
+
+
+def _threads_part(site: Site, row_side: list[Level], supply: int) -> Level:
+    """Cut the rows' side into parts too, by default if the `supply` of other tasks is uneven."""
+    options = ["1", "threads", "2 * threads", "4 * threads"]
+    if supply % site.threads and supply < 8 * site.threads:
+        options.insert(0, "threads")
+    long = (n for n, level in enumerate(row_side) if site.outer.extents[level.axis or ""] > 3)
+    at = next(long, -1)
+    axis = row_side[at].axis or ""
+    part, rest = site.draft.split(row_side[at].loop, axis, "pr", parts=site.draft.choice(options))
+    row_side[at] = Level(rest, axis)
+    return Level(part, axis)
+
+
+def _depths(stage: Sketch, depth: str, tile: Tile, cpu: Cpu) -> list[int]:
+    """Block sizes for the reduction. The guess keeps a tile's rows well inside the first cache."""
     beside = stage.terms // stage.extents[depth]
-    usual = l1 // 32 // stage.item * unit
+    usual = cpu.l1 // 32 // stage.item * stage.dot_width(cpu)
     targets = [usual, usual // 2, usual * 3 // 2, 2 * usual, 4 * usual, usual // 4]
-    if streams:
-        targets = [32, 16, 8, 64, *targets] if across else [16, 8, 32, 64, *targets]
+    if tile.streams:
+        targets = [32 if tile.across else 16, 32, 16, 8, 64, *targets]
     elif beside > 1:
         targets.insert(0, 4 * usual)
     least = stage.terms // LONGEST_CHAIN**2 * 64
@@ -171,9 +172,7 @@ def _depths(
     return even_factors(stage.extents[depth], per_block, 4 if stage.extents[depth] > 16 else 1)
 
 
-def _reduction_loops(
-    site: Site, depth: str, loop: str
-) -> tuple[tuple[list[str], list[str]], list[str]]:
+def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list[str], list[str]]:
     """The reduction's loops outside and inside the accumulators, and the one inside each lane.
 
     `loop` runs over the axis `depth`, or over a block of it.
@@ -195,25 +194,28 @@ def _reduction_loops(
         inner = [loop if axis == depth else axis for axis in stage.reduced]
         for each in inner:
             draft.maybe(stage.terms <= 9 or each == inner[-1], "unroll", each)
-        return (outside, inner), dot
-    loop, copies = draft.split(loop, depth, "su", draft.choice([2, 1, 4]))
+        return outside, inner, dot
+    # A sum whose terms need registers of their own tends to spill once it is unrolled.
+    crowded = stage.plan.stage.reduction == "add" and arithmetic(stage, draft.cpu) > 1
+    loop, copies = draft.split(loop, depth, "su", draft.choice([1 if crowded else 2, 2, 1, 4]))
     draft.step("unroll", copies)
-    return (outside, [*others, loop, copies]), dot
+    return outside, [*others, loop, copies], dot
 
 
-def _finish(site: Site, at: str | None, tile: list[str], dot: list[str]) -> None:
-    draft, stage = site.draft, site.inner
-    resume = {"resume": False} if stage.terms > 32 else {}
-    draft.step("cache_write", stage.name, at=at, **resume)
-    draft.step("vectorize", tile[-1], *dot)
-    for loop in tile[:-1]:
+def _accumulate(site: Site, at: str | None, inside: list[str], dot: list[str]) -> None:
+    resume = {"resume": False} if site.inner.terms > 32 else {}
+    site.draft.step("cache_write", site.inner.name, at=at, **resume)
+    _in_registers(site.draft, inside, dot)
+
+
+def _in_registers(draft: Draft, inside: list[str], dot: list[str]) -> None:
+    draft.step("vectorize", inside[-1], *dot)
+    for loop in inside[:-1]:
         draft.step("unroll", loop)
 
 
-def _copies(
-    site: Site, along: str, across: str | None, columns: list[Operand], tiles: list[str]
-) -> None:
-    draft, stage, cpu = site.draft, site.inner, site.draft.cpu
+def _copies(site: Site, tile: Tile, tiles: list[str]) -> None:
+    draft, stage, cpu, along = site.draft, site.inner, site.draft.cpu, tile.along
     width = stage.dot_width(cpu)
     innermost = site.levels[-1].loop if site.levels else None
     for operand in reversed(stage.operands):
@@ -222,7 +224,7 @@ def _copies(
         type = "int16" if narrow else None
         if not operand.strides or (reuse < 2 and not operand.load.border):
             continue
-        if operand in columns:
+        if operand in tile.columns:
             places = [site.once(operand)]
             if site.threads > 1 and size <= cpu.l3 and operand.tensor not in site.fused:
                 places.append(None)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from math import prod
 
 from space.cpu import CACHE_LINE
 from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
@@ -21,7 +22,10 @@ def lower(nest: Nest, stages: list[Placed]) -> Function:
     workload = nest.workload
     tensors = [nest.tensors[name] for name in workload.program.arguments]
     arguments = tuple([Buffer(t.name, t.type, t.shape, workload.strides_of(t)) for t in tensors])
-    return Function(arguments, _Lowering(nest, stages).computed_at(None, ()), workload.threads)
+    extremes = [stage for stage in workload.program.stages if stage.reduction in ("min", "max")]
+    terms = max([prod(stage.extents.values()) for stage in extremes], default=0)
+    body = _Lowering(nest, stages).computed_at(None, ())
+    return Function(arguments, body, workload.threads, terms)
 
 
 def accumulator_depth(stage: Placed) -> int | None:

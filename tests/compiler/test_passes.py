@@ -26,9 +26,9 @@ def test_a_pass_gives_its_golden_loops(name):
     if name == "dot_products":
         workload = config("gemm_int8", M=2, N=8, K=5)
         schedule = "ko, ki = split(k, 2)\nvectorize(n, ki)\ncache_read(B, type=int16)"
-    if name == "pair_extremes":
-        workload = config("minplus", M=2, N=8, K=3)
-        schedule = "cache_write(C, at=m)\nunroll(k)\nvectorize(n)"
+    if name == "hoist_nan_tests":
+        workload = config("minplus", M=64, N=32, K=8)
+        schedule = "no, ni = split(n, 8)\ncache_write(C, at=no)\nvectorize(ni)"
     assert_golden(f"pass_{name}", listing(workload, schedule, AVX2, name))
 
 

@@ -1,12 +1,14 @@
 """Values that compilers get wrong, under the default schedule and under random ones."""
 
 import random
+from itertools import product
 from math import inf, nan
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from autotune.compiler.compile import compile_object, listing
 from autotune.compiler.target import target_cpu
 from space.errors import InputError
 from space.rules.spaces import default_schedule
@@ -100,6 +102,32 @@ def test_v5_max_passes_nan_on():
     assert_always(rows("max", x), [x], np.full(37, -inf))
     a, b = np.float32([nan, 1] * 9), np.float32([1, nan] * 9)
     assert_always(*mapped("max(A[i], B[i])", A=a, B=b), np.full(18, nan))
+
+
+@pytest.mark.parametrize(
+    ("term", "meaning"),
+    [
+        ("A[m, k] + B[k, n]", np.add),
+        ("abs(A[m, k] - B[k, n])", lambda a, b: abs(a - b)),
+        ("A[m, k] * B[k, n]", np.multiply),
+        ("min(A[m, k], B[k, n])", np.minimum),
+    ],
+)
+def test_v5_a_product_by_max_keeps_every_nan_though_its_inputs_are_tested_once(term, meaning):
+    types = {"A": "float32[37, 9]", "B": "float32[9, 41]"}, {"C": "float32[37, 41]"}
+    workload = formula(f"C[m, n] = max({term} for k in range(9))", *types, threads=2)
+    cpu = target_cpu()
+    schedule = (
+        "no, ni = split(n, 16)\ncache_read(B)\ncache_write(C, at=no)\nvectorize(ni)\nparallel(m)"
+    )
+    assert ("ordered_max" in listing(workload, schedule, cpu, "hoist_nan_tests")) == cpu.x86
+    code = compile_object(workload, schedule, cpu)
+    for left, right in product([1, 0, inf, -inf, nan], repeat=2):
+        a, b = whole_numbers(workload)
+        a[36, 8], b[8, 40] = left, right
+        with np.errstate(invalid="ignore"):
+            expected = meaning(a[:, :, None], b).max(1)
+        assert_array_equal(run(workload, schedule, a, b, code=code), expected)
 
 
 def test_v6_bytes_wrap_before_they_are_widened():

@@ -19,6 +19,7 @@ from space.ir.loops import (
     For,
     Function,
     If,
+    Let,
     Prefetch,
     Store,
     has_loop,
@@ -133,6 +134,9 @@ class _Body:
                     self.memories[tensor].prefetch(at, indices)
                 case Alloc():
                     self.alloc(at, stmt)
+                case Let(name, value, inside):
+                    variables = {**at.variables, name: self.values.value(at, value)}
+                    self.emit(replace(at, variables=variables), inside)
                 case If():
                     self.conditional(at, stmt)
                 case For(name, _, stop, "vector", inside):

@@ -49,7 +49,7 @@ def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Val
             return b.compare("o" + op.name, *args)
         case "ne", _:
             return b.compare("une", *args)
-        case "min" | "max", _:
+        case "min" | "max" | "ordered_min" | "ordered_max", _:
             return _float_extreme(b, cpu, op, *args)
         case "floordiv", _:
             return _float_divmod(b, *args)[0]
@@ -62,17 +62,19 @@ def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Val
     raise ValueError(f"{op.name} is not an operation on {op.args[0].type}")
 
 
-def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, *rest: Value) -> Value:
-    """`min` or `max` of two operands, or on x86 of three, passing on a NaN from any."""
-    second = rest[0]
+def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, second: Value) -> Value:
+    """`min` or `max`, passing on a NaN from either side, unless it is known that there is none."""
+    name = op.name.removeprefix("ordered_")
     if not cpu.x86:
-        return b.intrinsic(op.name + "imum", first, second)
+        return b.intrinsic(name + "imum", first, second)
 
     def unless_beaten(kept: Value, rival: Value) -> Value:
         """One x86 instruction, which passes on a NaN in `kept` alone."""
-        beats = b.compare("olt" if op.name == "min" else "ogt", rival, kept)
+        beats = b.compare("olt" if name == "min" else "ogt", rival, kept)
         return b.select(beats, rival, kept)
 
+    if name != op.name:
+        return unless_beaten(first, second)
     match op.args:
         case _, Const(bound) if not isnan(bound):
             return unless_beaten(first, second)
@@ -81,9 +83,7 @@ def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, *rest: Value) -> 
     # A lane of all ones is a NaN, so an `or` does the work of a slower blend. The comparison is
     # not on the dependency chain of `first`, which is the accumulator in a reduction.
     integer = f"i{first.type.bits}"
-    nans = b.convert("sext", b.compare("uno", second, rest[-1]), integer)
-    if len(rest) == 2:
-        second = unless_beaten(*rest)
+    nans = b.convert("sext", b.compare("uno", second, second), integer)
     bits = b.convert("bitcast", unless_beaten(first, second), integer)
     return b.bitcast(b.binary("or", bits, nans), first.type)
 

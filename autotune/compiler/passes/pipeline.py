@@ -5,7 +5,7 @@ from collections.abc import Callable
 from autotune.compiler.passes.dot_products import dot_products
 from autotune.compiler.passes.fuse_multiply_add import fuse_multiply_add
 from autotune.compiler.passes.hoist_guards import hoist_guards
-from autotune.compiler.passes.pair_extremes import pair_extremes
+from autotune.compiler.passes.hoist_nan_tests import hoist_nan_tests
 from autotune.compiler.passes.simplify import simplify, unroll
 from space.cpu import Cpu
 from space.ir.loops import Function
@@ -16,5 +16,5 @@ PASSES: tuple[Callable[[Function, Cpu], Function], ...] = (
     hoist_guards,
     dot_products,
     unroll,
-    pair_extremes,
+    hoist_nan_tests,
 )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from space.cpu import Cpu
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
 from space.ir.index import Index, constant, variable
-from space.ir.loops import Alloc, Body, For, Function, If, Prefetch, Stmt, Store
+from space.ir.loops import Alloc, Body, For, Function, If, Let, Prefetch, Stmt, Store
 from space.ir.ranges import Ranges
 
 
@@ -35,6 +35,8 @@ def _statement(stmt: Stmt, ranges: Ranges, unrolling: bool) -> Body:
             return (Alloc(buffer, body),) if body else ()
         case For():
             return _loop(stmt, ranges, unrolling)
+        case Let(body=body):
+            return (replace(stmt, body=simplified(body, ranges, unrolling)),)
         case If(conditions, then, otherwise):
             tests = _open_tests(conditions, ranges)
             if not tests:
