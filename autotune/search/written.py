@@ -7,6 +7,7 @@ from space.errors import ScheduleError
 from space.ir.program import Workload
 from space.schedule.apply import apply_schedule
 from space.schedule.holes import Space
+from space.schedule.step import STEPS
 from space.schedule.text import canonical
 
 
@@ -23,6 +24,7 @@ def parsed_spaces(texts: Mapping[str, str]) -> dict[str, Space]:
     for name, text in texts.items():
         with _named("space", name):
             spaces[name] = space = Space.parse(text)
+            space.refuse_unknown(STEPS)
             space.fill((0,) * len(space.holes))
     return spaces
 

@@ -8,11 +8,11 @@ maybe(unroll(mi))
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
-from space.errors import ScheduleError
+from space.errors import ScheduleError, suggest
 
 Point = tuple[int, ...]  # the option taken at each hole
 
@@ -68,6 +68,14 @@ class Space:
     def size(self) -> int:
         """The number of points. Several of them may give one schedule."""
         return prod(hole.options for hole in self.holes)
+
+    def refuse_unknown(self, steps: Iterable[str]) -> None:
+        """A misspelt step is a fault of the text, even where only some points take it."""
+        known = [*steps, "choice", "maybe", "any_order", "min", "max"]
+        for line in self._lines:
+            for name in (ast.unparse(call.func) for call in _calls(line)):
+                if name not in known:
+                    raise _error(line, f"There is no step or hole {name}. {suggest(name, known)}")
 
     def fill(self, point: Sequence[int]) -> str:
         """The schedule that takes option `point[i]` at hole i."""

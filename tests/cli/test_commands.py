@@ -112,3 +112,10 @@ def test_a_querys_text_is_neither_markup_nor_terminal_control(autotune):
 
 def test_log_path_prints_the_log_in_use(autotune, tmp_path):
     assert autotune("log", "path").out == f"{tmp_path / 'log.db'}\n"
+
+
+def test_a_misspelt_step_in_a_space_is_refused_before_any_trial(autotune, gemm):
+    append(gemm, '[spaces]\nmine = "maybe(unrol(k), likely=False)"\n')
+    ran = autotune("run", gemm)
+    assert ran.status == 2
+    assert 'space "mine", line 1' in ran.err and "Did you mean unroll?" in ran.err
