@@ -10,7 +10,7 @@ def lane_sums(site: Site, along: str) -> None:
     """`along` is a reduced axis of the site's inner stage."""
     draft, stage, outer = site.draft, site.inner, site.outer
     own = site.to_outer
-    free = [axis for axis in stage.free if stage.extents[axis] > 1]
+    free = [axis for axis in stage.tileable if stage.extents[axis] > 1]
     across = max(reversed(free), key=lambda axis: site.followers(own[axis]), default=None)
     rows, width = draft.holes(["rows", "width"], _shapes(site, across, along))
 
@@ -47,7 +47,7 @@ def lane_sums(site: Site, along: str) -> None:
     draft.step("vectorize", lanes, *dot)
     for row in tile:
         draft.step("unroll", row)
-    for operand in reversed(stage.operands):
+    for operand in stage.operands:
         if operand.gathered(along) and stage.reuse(operand) > 1:
             site.copy(operand, True, site.once(operand))
         elif operand.argument and stage.touched(operand) > 2 * draft.cpu.l2:

@@ -116,8 +116,7 @@ class Site:
             options["stage"] = self.inner.name
         reads = [other.load for other in self.inner.operands if other.tensor == operand.tensor]
         if len({tuple([index.terms for index in read.indices]) for read in reads}) > 1:
-            # Reads in unlike directions, as in A @ A.T, need a copy each. Callers go from the last
-            # read to the first, so that no copy changes the number of a read that is yet to come.
+            # Reads in unlike directions, as in A @ A.T, need a copy each.
             options["read"] = reads.index(operand.load)
         elif operand.load != reads[0]:
             return

@@ -125,7 +125,9 @@ def _schedule_unit(site: Site, variant: int) -> None:
 
 def _lane_axes(stage: Sketch) -> list[str]:
     """The axes of a reduction that are worth putting in lanes, best first."""
-    costs = {axis: _lane_cost(stage, axis) for axis in (*stage.free[::-1], *stage.reduced[::-1])}
+    costs = {
+        axis: _lane_cost(stage, axis) for axis in (*stage.tileable[::-1], *stage.reduced[::-1])
+    }
     worst = WORST_AXIS * min(costs.values())
     return sorted([axis for axis in costs if costs[axis] <= worst], key=costs.__getitem__)
 

@@ -8,7 +8,7 @@ With `along` the lanes' axis and `across` the rows', the loops are, from the out
 """
 
 from dataclasses import dataclass
-from math import prod
+from math import isqrt, prod
 
 from space.cpu import Cpu
 from space.ir.expr import TYPE_BYTES, is_float
@@ -29,7 +29,7 @@ def across_axis(stage: Sketch, along: str) -> str | None:
         shared = sum([not each.moves(axis) for each in vectors])
         return shared, min(stage.extents[axis], 12), stage.free.index(axis)
 
-    others = [axis for axis in stage.free if axis != along and stage.extents[axis] > 1]
+    others = [axis for axis in stage.tileable if axis != along and stage.extents[axis] > 1]
     return max(others, key=merit, default=None)
 
 
@@ -160,16 +160,30 @@ def _threads_part(site: Site, row_side: list[Level], supply: int) -> Level:
 
 def _depths(stage: Sketch, depth: str, tile: Tile, cpu: Cpu) -> list[int]:
     """Block sizes for the reduction. The guess keeps a tile's rows well inside the first cache."""
-    beside = stage.terms // stage.extents[depth]
+    beside = prod([stage.extents[axis] for axis in _other_sums(stage, depth)[1]])
     usual = cpu.l1 // 32 // stage.item * stage.dot_width(cpu)
     targets = [usual, usual // 2, usual * 3 // 2, 2 * usual, 4 * usual, usual // 4]
     if tile.streams:
         targets = [32 if tile.across else 16, 32, 16, 8, 64, *targets]
     elif beside > 1:
         targets.insert(0, 4 * usual)
-    least = stage.terms // LONGEST_CHAIN**2 * 64
-    per_block = [max(1, max(target, least) // beside) for target in targets]
-    return even_factors(stage.extents[depth], per_block, 4 if stage.extents[depth] > 16 else 1)
+    least = stage.terms // max(LONGEST_CHAIN, _chain(stage))  # or the blocks' own sum is long
+    per_block = [-(-max(target, least) // beside) for target in targets]
+    unit = 4 if min(stage.extents[depth], max(per_block)) > 16 else 1  # whole words and unrollings
+    return even_factors(stage.extents[depth], per_block, unit)
+
+
+def _chain(stage: Sketch) -> int:
+    """Terms for a block of a long sum, which keeps short both its own sum and that of blocks."""
+    return max(LONGEST_CHAIN // 4, isqrt(stage.terms))
+
+
+def _other_sums(stage: Sketch, depth: str) -> tuple[list[str], list[str]]:
+    """The reduced axes besides `depth`: those outside the accumulators, and those inside."""
+    others, cut = [axis for axis in stage.reduced if axis != depth], 0
+    while prod([stage.extents[axis] for axis in others[cut:]]) > _chain(stage):
+        cut += 1
+    return others[:cut], others[cut:]
 
 
 def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list[str], list[str]]:
@@ -178,20 +192,17 @@ def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list
     `loop` runs over the axis `depth`, or over a block of it.
     """
     draft, stage = site.draft, site.inner
-    others = [axis for axis in stage.reduced if axis != depth]
-    outside: list[str] = []
-    if is_float(stage.plan.stage.body.type):
-        if loop == depth and stage.extents[depth] > LONGEST_CHAIN // 4:
-            block, loop = draft.split(depth, depth, "bt", LONGEST_CHAIN // 4)
-            outside = [block]
-        while prod([stage.extents[axis] for axis in others]) > LONGEST_CHAIN // 4:
-            outside.append(others.pop(0))
+    outside, others = _other_sums(stage, depth)
+    if loop == depth and stage.terms > LONGEST_CHAIN and is_float(stage.plan.stage.body.type):
+        beside = prod([stage.extents[axis] for axis in others])
+        block, loop = draft.split(depth, depth, "bt", max(1, _chain(stage) // beside))
+        outside.append(block)
     dot = []
     if (width := stage.dot_width(draft.cpu)) > 1:
         loop, within = draft.split(loop, depth, "qw", width)
         dot = [within]
     if stage.terms <= LARGEST_WINDOW:
-        inner = [loop if axis == depth else axis for axis in stage.reduced]
+        inner = [loop if axis == depth else axis for axis in stage.reduced if axis not in outside]
         for each in inner:
             draft.maybe(stage.terms <= 9 or each == inner[-1], "unroll", each)
         return outside, inner, dot
@@ -218,7 +229,7 @@ def _copies(site: Site, tile: Tile, tiles: list[str]) -> None:
     draft, stage, cpu, along = site.draft, site.inner, site.draft.cpu, tile.along
     width = stage.dot_width(cpu)
     innermost = site.levels[-1].loop if site.levels else None
-    for operand in reversed(stage.operands):
+    for operand in stage.operands:
         reuse, size = stage.reuse(operand), stage.touched(operand)
         narrow = width == 2 and TYPE_BYTES[operand.load.type] == 1
         type = "int16" if narrow else None

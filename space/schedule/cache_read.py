@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import count
 
 from space.errors import ScheduleError
-from space.ir.expr import Expr, Load, Op, cast, is_float, limits, rewrite
+from space.ir.expr import Expr, Load, Op, cast, is_float, limits, loads, rewrite
 from space.ir.index import variable
 from space.ir.program import Axis, Stage
 from space.ir.ranges import Ranges
@@ -55,7 +55,9 @@ def cache_read(
         start, end = min(span[0] for span in spans), max(span[1] for span in spans)
         if not border:
             start, end = max(start, 0), min(end, size - 1)
-        index = (reads[0][1].indices[dim].name or "").rpartition(".")[2]
+        moving = sorted(reads[0][1].indices[dim].variables())
+        longest = max(moving, key=reads[0][0].stage.extents.__getitem__, default="")
+        index = longest.rpartition(".")[2]
         if not index or any(axis.name == index for axis in axes):
             index = f"i{dim}"
         while any(axis.name == index for axis in axes):
@@ -87,7 +89,14 @@ def _chosen(
     nest: Nest, tensor: str, at: str | None, read: int | None, stage: str | None
 ) -> list[Read]:
     """The reads that the copy serves."""
-    readers = [plan for plan in nest.readers(tensor) if stage in (None, plan.stage.name)]
+    # Reads that earlier copies have taken keep their numbers.
+    taken = [plan.stage.tensor for plan in nest.readers(tensor) if plan.copy and read is not None]
+    counted = {tensor, *taken}
+    readers = [
+        plan
+        for plan in nest.plans
+        if stage in (None, plan.stage.name) and any(plan.reads(name) for name in counted)
+    ]
     if not readers:
         raise ScheduleError(f"{f'{stage} never' if stage else 'No stage'} reads {tensor}.")
     # A copy reads the tensor too, and is copied from only if nothing else is left.
@@ -99,10 +108,17 @@ def _chosen(
         if not inside and not (len(readers) == 1 and later):
             raise ScheduleError(f"Nothing inside {nest.spell(at)} reads {tensor}.")
         readers = inside or readers
-    reads = [(plan, load) for plan in readers for load in dict.fromkeys(plan.reads(tensor))]
+    reads = [
+        (plan, load)
+        for plan in readers
+        for load in dict.fromkeys(loads(plan.stage.body))
+        if load.tensor in counted
+    ]
     if read is not None:
         if not 0 <= read < len(reads):
             raise ScheduleError(f"The reads of {tensor} are numbered 0 to {len(reads) - 1}.")
+        if reads[read][1].tensor != tensor:
+            raise ScheduleError(f"That read is already served by {reads[read][1].tensor}.")
         return [reads[read]]
     for plan in nest.plans[nest.position(readers[0]) : nest.position(readers[-1])]:
         if plan.stage.tensor == tensor:

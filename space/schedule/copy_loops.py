@@ -22,7 +22,7 @@ def copy_loops(plan: Plan, layout: Layout, strides: tuple[int, ...], threads: in
             if digit.dim == dim:
                 loops[digit] = rest
                 if digit.unit > 1:
-                    outer, inner = f"{axis.name}.{level}", f"{axis.name}.{level}i"
+                    outer, inner = f"{axis.name}:{level}", f"{axis.name}:{level}i"
                     plan = plan.split(Split(rest, outer, inner, digit.unit))
                     loops[digit], rest = outer, inner
 
@@ -36,13 +36,13 @@ def copy_loops(plan: Plan, layout: Layout, strides: tuple[int, ...], threads: in
 
     lanes = inside[-1]
     if grouped:
-        lanes = f"{plan.stage.name}.words"
+        lanes = f"{plan.stage.name}:words"
         plan = plan.fuse(Fuse(inside[-2], inside[-1], lanes))
     elif walked and strides[walked[-1].dim] * walked[-1].unit == 1:
         # Neighbouring columns are read together and transposed in registers.
         along = inside[-2]
-        plan = plan.split(Split(along, f"{along}.o", f"{along}.i", 16 // size))
-        plan = plan.mark(f"{along}.i", "unrolled")
+        plan = plan.split(Split(along, f"{along}:o", f"{along}:i", 16 // size))
+        plan = plan.mark(f"{along}:i", "unrolled")
     plan = plan.mark(lanes, "vector")
 
     if threads > 1 and prod(digit.size for digit in layout) >= LEAST_PARALLEL_ELEMENTS:

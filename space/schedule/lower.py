@@ -177,7 +177,7 @@ def _reduction_lanes(loops: Sequence[Loop]) -> list[Loop]:
     for depth, loop in enumerate(loops):
         if loop.kind == "vector" and loop.reduced:
             before = loops[depth - 1]
-            cut = before.name == loop.name.removesuffix(".lane") + ".vec"
+            cut = before.name == loop.name.removesuffix(":lane") + ":vec"
             return [before, loop] if cut and before.kind == "unrolled" else [loop]
     return []
 

@@ -67,7 +67,8 @@ class Plan:
         """The stage's axes as loops, in the order written."""
         names = {name: f"{stage.name}.{name}" for name in stage.extents}
         stage = renamed(stage, names)
-        return Plan(stage, tuple(names.values()), frozenset(axis.name for axis in stage.reduced))
+        reduced = frozenset([axis.name for axis in stage.reduced])
+        return Plan(stage, tuple(names.values()), reduced, helper=stage.name.endswith(".old"))
 
     def split(self, relation: Split) -> Plan:
         at, made = self.order.index(relation.loop), (relation.outer, relation.inner)

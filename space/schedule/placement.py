@@ -197,7 +197,7 @@ def _cut(plan: Plan, vector: str, extent: int, lanes: int) -> Plan:
     plan = replace(plan, order=(*[loop for loop in plan.order if loop not in last], *last))
     if extent <= lanes:
         return plan
-    outer, inner = f"{vector}.vec", f"{vector}.lane"
+    outer, inner = f"{vector}:vec", f"{vector}:lane"  # no user's name has a colon
     kind: Kind = "unrolled" if extent <= lanes * MOST_UNROLLED_VECTORS else "serial"
     plan = plan.split(Split(vector, outer, inner, lanes))
     return plan.mark(vector, "serial").mark(outer, kind).mark(inner, "vector")
@@ -213,8 +213,8 @@ def _check(nest: Nest, stage: Placed) -> None:
     copies = prod([a.extent for a in stage.path if a.kind in TILE_KINDS and a.kind != "vector"])
     if copies > 1 and copies * (2 + instructions(stage.body)) > MOST_INSTRUCTIONS:
         raise ScheduleError(
-            f"{stage.plan.stage.name} would be written out {copies:,} times, which is over the "
-            f"limit of {MOST_INSTRUCTIONS:,} instructions. Split the loop and unroll a part."
+            f"{stage.plan.stage.name} would be written out {copies:,} times and take over "
+            f"{MOST_INSTRUCTIONS:,} instructions. Split the loop and unroll a part."
         )
 
 

@@ -48,13 +48,13 @@ def _lines(
     still = [loop.name for loop in stage.path[:depth]] + list(jumps)
     box = region([stage.access(indices)], still, shape)
 
-    names = {name: f"{lookahead.tensor}.run{n}" for n, name in enumerate(jumps)}
+    names = {name: f"{lookahead.tensor}:run{n}" for n, name in enumerate(jumps)}
     moved = {old: variable(new) for old, new in names.items()}
     moved[lookahead.at] = variable(lookahead.at) + lookahead.ahead
     loops = {names[name]: extent for name, extent in jumps.items()}
     places = []
     for dim, (start, size) in enumerate(zip(box.starts, box.shape, strict=True)):
-        name, step = f"{lookahead.tensor}.line{dim}", max(1, CACHE_LINE // abs(strides[dim] or 1))
+        name, step = f"{lookahead.tensor}:line{dim}", max(1, CACHE_LINE // abs(strides[dim] or 1))
         loops[name] = min(-(-size // step), run // CACHE_LINE + 1) if strides[dim] else 1
         # A run's first line is usually the last of the run before, so aim at the lines' ends.
         places.append(start.substitute(moved) + variable(name) * step + (size - 1) % step)

@@ -1,6 +1,7 @@
 """Values that compilers get wrong, under the default schedule and under random ones."""
 
 import random
+from dataclasses import replace
 from itertools import product
 from math import inf, nan
 
@@ -176,6 +177,42 @@ def test_v12_a_long_sum_does_not_stall(threads):
     drawn = [generated_schedule(workload, cpu, rng) for _ in range(6)]
     for schedule in [default_schedule(workload, cpu), *drawn]:
         assert run(workload, schedule, ones) == 2**25, schedule
+
+
+@pytest.mark.parametrize("finish", ["", " * 1.5"])
+@pytest.mark.parametrize(("height", "width"), [(2048, 2048), (1, 2**23), (2**21, 3)])
+def test_a_long_sum_for_each_channel_does_not_drift(height, width, finish):
+    workload = formula(
+        f"Y[c] = sum(X[h, w, c] for h in range(H) for w in range(W)){finish}",
+        {"X": "float32[H, W, 8]"},
+        {"Y": "float32[8]"},
+        **{"H": height, "W": width},
+    )
+    workload = replace(workload, strides={"X": (0, 0, 1), "Y": (1,)})
+    got = run(workload, default_schedule(workload, target_cpu()), np.full(8, 0.1, np.float32))
+    np.testing.assert_allclose(got, 0.1 * height * width * (1.5 if finish else 1), rtol=2e-4)
+
+
+def test_an_index_may_have_any_name_that_the_compiler_uses():
+    workload = formula(
+        "C[vec, words] = sum(int32(A[vec, lane]) * int32(B[lane, words]) for lane in range(8))",
+        {"A": "int8[4, 8]", "B": "int8[8, 21]"},
+        {"C": "int32[4, 21]"},
+    )
+    a, b = whole_numbers(workload)
+    assert_always(workload, [a, b], a.astype(np.int32) @ b)
+    written = "reorder(words, vec)\ncache_write(C)\nunroll(vec)\nvectorize(lane)"
+    assert_array_equal(run(workload, written, a, b), a.astype(np.int32) @ b)
+
+
+def test_reads_keep_their_numbers_when_one_is_copied():
+    square = "float32[9, 9]"
+    workload = formula(
+        "G[i, j] = sum(A[i, k] * A[j, k] for k in range(9))", {"A": square}, {"G": square}
+    )
+    (a,) = whole_numbers(workload)
+    schedule = "cache_read(A, at=i, read=0)\ncache_read(A, read=1)\nvectorize(j)"
+    assert_array_equal(run(workload, schedule, a), a @ a.T)
 
 
 def test_a_written_sum_gets_the_order_that_it_asks_for():

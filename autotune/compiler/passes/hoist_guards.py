@@ -30,6 +30,7 @@ from space.ir.ranges import Ranges
 
 # Each cut copies a loop's body. These trade speed at the edges against time spent compiling.
 MOST_GROWTH = 3000  # instructions that all the cuts together may add
+MOST_PIECES = 4  # in a loop's bounds, each of which slows every later question about ranges
 LOOP_SIZE = 25  # charged for each cut besides its body
 SMALL_BODY = 100  # a plain body this small is copied just to give a loop in it constant bounds
 
@@ -73,7 +74,7 @@ class _Hoister:
         match loop.body:
             case (If(tests, then, ()),):
                 for test in tests:
-                    if test.stride(loop.name):
+                    if test.stride(loop.name) and _is_plain(_part(loop, test)):
                         rest = tuple([other for other in tests if other != test])
                         body = (If(rest, then),) if rest else then
                         return (_part(replace(loop, body=body), test),)
@@ -81,6 +82,8 @@ class _Hoister:
         if cut is None or not (step := cut.stride(loop.name)):
             return None
         parts = (_part(loop, cut), _part(loop, -cut - 1))
+        if not all(map(_is_plain, parts)):
+            return None
         if any(ranges.within(p.name, p.start, p.stop).decide(cut) is None for p in parts):
             return None
         self.room -= code_size(loop.body) + LOOP_SIZE
@@ -115,6 +118,10 @@ class _Hoister:
                 if _divides(cut, ranges):
                     return cut
         return None
+
+
+def _is_plain(loop: For) -> bool:
+    return len([*loop.start.pieces(), *loop.stop.pieces()]) <= MOST_PIECES
 
 
 def _iterations(stmt: Stmt, ranges: Ranges) -> int:
