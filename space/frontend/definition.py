@@ -23,6 +23,7 @@ from space.ir.program import Program, Tensor
 
 __all__ = ["Definition", "Parameter"]
 
+MAX_STAGES = 200  # each one's buffer nests the loops deeper, and the passes recurse
 _TRIAL_SIZE = 8  # any would do: a fault that depends on it is not reported
 
 
@@ -111,6 +112,11 @@ class Definition:
         drafts = self._drafts(declared, sizes)
         arguments = {name: declared[name] for name in inputs + outputs}
         stages, tensors = size_stages(drafts, arguments, outputs)
+        if len(stages) > MAX_STAGES:
+            raise InputError(
+                f"The formula has {len(stages)} lines and reductions, and the limit is {MAX_STAGES}. "
+                "Cut it into several kernels."
+            )
         program = copy_old_values(Program(tensors, inputs, outputs, tuple(stages)))
         return narrow_accumulators(program, {d.tensor for d in drafts if d.shape is not None})
 

@@ -240,3 +240,13 @@ def test_sparing_the_divider_changes_no_bit(dtype):
 def test_v13_a_read_past_the_end_is_refused():
     with pytest.raises(InputError, match=r"X\[i \+ 1\]"):
         mapped("X[i + 1]", X=np.zeros(5, np.float32))
+
+
+def test_the_longest_chain_of_stages_compiles_and_a_longer_one_is_refused():
+    def chain(count):
+        lines = "\n".join(f"T{n + 1}[i] = T{n}[i] + 1" for n in range(count))
+        return formula(lines, {"T0": "int32[3]"}, {f"T{count}": "int32[3]"})
+
+    assert_array_equal(run(chain(200), "", np.zeros(3, np.int32)), [200] * 3)
+    with pytest.raises(InputError, match="the limit is 200"):
+        chain(201)

@@ -106,6 +106,8 @@ def functions(strict):
         return result
 
     def power(base, exponent):
+        if is_float(base) and base == 0 and exponent < 0:  # a division by either zero
+            raise OpenError
         result = base**exponent
         if strict and is_float(result):
             require_exact(result, [base] * exponent)
