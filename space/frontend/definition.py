@@ -114,7 +114,7 @@ class Definition:
         stages, tensors = size_stages(drafts, arguments, outputs)
         if len(stages) > MAX_STAGES:
             raise InputError(
-                f"The formula has {len(stages)} lines and reductions, and the limit is {MAX_STAGES}. "
+                f"The formula has {len(stages)} stages, and the limit is {MAX_STAGES}. "
                 "Cut it into several kernels."
             )
         program = copy_old_values(Program(tensors, inputs, outputs, tuple(stages)))

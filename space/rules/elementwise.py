@@ -78,7 +78,7 @@ def elementwise(site: Site, variant: int) -> None:
     site.spare_divider()
     if site.group:
         site.stream(rows_are_long=not transposed and not site.spoils(across or axis, axis))
-        _prefetch(site, along, stage)
+    site.prefetch((*stage.operands, stage.result), along)
 
 
 def vector_axes(stage: Sketch, flatten: bool) -> list[tuple[str, ...]]:
@@ -122,13 +122,3 @@ def _overlapping_axes(stage: Sketch) -> set[str]:
         if a.terms == b.terms and a.const != b.const
         for name in a.variables()
     }
-
-
-def _prefetch(site: Site, loop: str, stage: Sketch) -> None:
-    """Hardware prefetchers stop at each page, so it can pay to run ahead of them."""
-    sizes = {o.tensor: stage.touched(o) for o in (*stage.operands, stage.result) if o.argument}
-    for tensor, size in sizes.items():
-        if size > 2 * site.draft.cpu.l2:
-            site.draft.maybe(
-                False, "prefetch", tensor, at=loop, ahead=site.draft.choice([16, 4, 64])
-            )

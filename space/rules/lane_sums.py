@@ -50,9 +50,8 @@ def lane_sums(site: Site, along: str) -> None:
     for operand in stage.operands:
         if operand.gathered(along) and stage.reuse(operand) > 1:
             site.copy(operand, True, site.once(operand))
-        elif operand.argument and stage.touched(operand) > 2 * draft.cpu.l2:
-            ahead = draft.choice([16, 4, 64])
-            draft.maybe(False, "prefetch", operand.tensor, at=inside[-1], ahead=ahead)
+    if site.group:
+        site.prefetch(stage.operands, inside[-1])
 
 
 def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]:

@@ -125,6 +125,13 @@ class Site:
         else:
             self.draft.maybe(likely, "cache_read", operand.tensor, **options)
 
+    def prefetch(self, operands: Sequence[Operand], at: str) -> None:
+        """Hardware prefetchers stop at each page, so it can pay to run ahead of them."""
+        draft = self.draft
+        for name in dict.fromkeys(each.tensor for each in operands if each.argument):
+            if draft.nest.tensors[name].bytes > draft.cpu.l2:
+                draft.maybe(False, "prefetch", name, at=at, ahead=draft.choice([16, 4, 64]))
+
     def spare_divider(self) -> None:
         """Whether the divider or the multipliers have more time to spare depends on the CPU."""
         stage, cpu = self.outer, self.draft.cpu
