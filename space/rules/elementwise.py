@@ -77,7 +77,8 @@ def elementwise(site: Site, variant: int) -> None:
         draft.step("unroll", loop)
     site.spare_divider()
     if site.group:
-        site.stream(rows_are_long=not transposed and not site.spoils(across or axis, axis))
+        # Lines that are only partly streamed are slower than lines that are not.
+        site.stream(in_order=across is None and extent * stage.item % 16 == 0)
     site.prefetch((*stage.operands, stage.result), along)
 
 

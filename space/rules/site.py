@@ -143,11 +143,11 @@ class Site:
                     self.draft.maybe(bool(divisors), "spare_divider", stage.name)
                     return
 
-    def stream(self, rows_are_long: bool) -> None:
+    def stream(self, in_order: bool) -> None:
         """Results that would push everything else out of the cache may bypass it."""
         program, cpu = self.draft.nest.workload.program, self.draft.cpu
         tensor = program.tensors.get(self.outer.result.tensor)
         final = tensor and tensor.name in program.outputs and tensor.name not in program.inputs
         if tensor and final and tensor.bytes > 2 * cpu.l2:
             moved = sum([program.tensors[name].bytes for name in program.arguments])
-            self.draft.maybe(moved > cpu.l3 and rows_are_long, "stream", self.outer.name)
+            self.draft.maybe(moved > cpu.l3 and in_order, "stream", self.outer.name)
