@@ -140,7 +140,7 @@ class Site:
             if isinstance(node, Op) and node.name == "div" and stage.extents[along] > stage.lanes:
                 divisors = [Operand.of(self.draft.nest, load) for load in loads(node.args[1])]
                 if not any(each.moves(along) for each in divisors):
-                    self.draft.maybe(bool(divisors), "spare_divider", stage.name)
+                    self.draft.maybe(True, "spare_divider", stage.name)
                     return
 
     def stream(self, in_order: bool) -> None:

@@ -179,7 +179,7 @@ def stream(nest: Nest, stage: StageName) -> Nest:
 
 @step()
 def spare_divider(nest: Nest, stage: StageName) -> Nest:
-    """Divide vectors by one number with a reciprocal and a correction, to the same result."""
+    """Do half of the divisions by one number with a corrected reciprocal, to the same result."""
     plan = nest.plan(stage)
 
     def rule(node: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""Division of a vector by one number, rounded exactly as the divider would, without the divider.
+"""Division of a vector by one number, half of it without the divider, all of it rounded alike.
 
 With r the rounded reciprocal, q = x * r is a little off. A fused multiply-add gives its remainder
 exactly, and a second one corrects it to the rounded quotient. That holds unless something
@@ -8,7 +8,7 @@ underflows or overflows on the way, and such vectors go to the divider after all
 from math import frexp
 
 from autotune.compiler.llvm.builder import Builder, Type, Value, const
-from autotune.compiler.llvm.shuffles import fold
+from autotune.compiler.llvm.shuffles import concatenate, fold
 from space.cpu import Cpu
 from space.ir.expr import Const, Expr
 
@@ -21,12 +21,19 @@ def avoids_divider(cpu: Cpu, x: Value, divisor: Expr, value: Value) -> bool:
     """x86 takes 5 to 16 cycles to divide a vector. LLVM already multiplies for a power of two."""
     if isinstance(divisor, Const) and not (divisor.value > 0 and frexp(divisor.value)[0] != 0.5):
         return False
-    several = x.type.lanes * x.type.bits >= 16 * cpu.vector_bytes  # to share the test's cost
+    several = x.type.lanes * x.type.bits >= 16 * cpu.vector_bytes
     quick_test = x.type.bits == 32 or cpu.vector_bytes == 64
     return cpu.x86 and cpu.fma and several and quick_test and value.type.lanes == 1
 
 
 def divide_by_scalar(b: Builder, cpu: Cpu, x: Value, divisor: Value) -> Value:
+    """The divider and the multipliers are separate units, so each takes half of the lanes."""
+    lower, upper = fold(b, x)
+    divided = b.binary("fdiv", lower, b.splat(divisor, lower.type.lanes))
+    return concatenate(b, [divided, _by_reciprocal(b, cpu, upper, divisor)])
+
+
+def _by_reciprocal(b: Builder, cpu: Cpu, x: Value, divisor: Value) -> Value:
     d = b.splat(divisor, x.type.lanes)
     r = b.splat(b.binary("fdiv", const(divisor.type, 1), divisor), x.type.lanes)
     rough = b.binary("fmul", x, r)
