@@ -146,8 +146,8 @@ class Site:
     def stream(self, in_order: bool) -> None:
         """Results that would push everything else out of the cache may bypass it."""
         program, cpu = self.draft.nest.workload.program, self.draft.cpu
-        tensor = program.tensors.get(self.outer.result.tensor)
-        final = tensor and tensor.name in program.outputs and tensor.name not in program.inputs
-        if tensor and final and tensor.bytes > 2 * cpu.l2:
-            moved = sum([program.tensors[name].bytes for name in program.arguments])
+        name = self.outer.result.tensor
+        moved = sum([program.tensors[each].bytes for each in program.arguments])
+        final = name in program.outputs and name not in program.inputs
+        if final and moved > min(cpu.l3 // 2, 8 * cpu.l2) and program.tensors[name].bytes > cpu.l2:
             self.draft.maybe(moved > cpu.l3 and in_order, "stream", self.outer.name)
