@@ -191,7 +191,7 @@ def _cells(row: Row, columns: Sequence[str], notes: list[str]) -> list[str]:
     cells.append(f"{share:.0%} of {row.limit.bound}" if share and row.limit else "-")
     if row.tuning:
         return [*cells, f"{row.tuning.wall_s:.0f} s, {row.tuning.trials}, {row.tuning.failed}"]
-    return [*cells, f"none: {row.ours.name} plan" if row.ours else "-"]
+    return [*cells, f"not in this run: {row.ours.name} plan" if row.ours else "-"]
 
 
 def _time_cell(row: Row, column: str, notes: list[str]) -> str:

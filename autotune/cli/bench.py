@@ -8,7 +8,7 @@ from functools import partial
 from threadpoolctl import threadpool_limits
 
 from autotune.cli import output
-from autotune.cli.numpy_product import numpy_product
+from autotune.cli.numpy_product import numpy_product, warm_blas
 from autotune.cli.selection import Selection
 from autotune.measure.cases import make_cases
 from autotune.measure.checker import check
@@ -56,6 +56,7 @@ def _times(selection: Selection, workload: Workload, schedules: dict[str, str]) 
         out = tuple(outputs) if len(outputs) > 1 else outputs[0]
         runs[name] = _looped(partial(kernel, *inputs, out=out))
     if product := numpy_product(program, arrays):
+        warm_blas()
         runs["numpy"] = _looped(product)
 
     cases = make_cases(workload)

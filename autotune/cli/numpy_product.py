@@ -39,6 +39,12 @@ def numpy_product(program: Program, arrays: Mapping[str, Array]) -> Callable[[],
     return lambda: np.einsum(subscripts, *operands, out=out, dtype=out.dtype, casting="unsafe")
 
 
+def warm_blas() -> None:
+    """A fresh OpenBLAS can run small products at half speed until it has done a large one."""
+    large = np.ones((768, 768), np.float32)
+    np.matmul(large, large)
+
+
 def _factors(body: Expr) -> list[Load] | None:
     match body:
         case Load():

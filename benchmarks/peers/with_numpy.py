@@ -10,11 +10,13 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from autotune.cli.numpy_product import warm_blas
 from benchmarks.cases import Array
 from benchmarks.peers import Job, Version, functions
 
 
 def versions(job: Job) -> Iterator[Version]:
+    warm_blas()
     for name, function in functions("numpy", job.case).items():
         build = partial(partial, function, *job.inputs, *job.outputs)
         note = None if function is np.matmul else function.__doc__

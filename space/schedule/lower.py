@@ -8,7 +8,7 @@ from math import prod
 from space.cpu import CACHE_LINE
 from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
 from space.ir.index import Index, constant, variable
-from space.ir.loops import Alloc, Body, Buffer, Function, If, Store, counted
+from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Function, If, Store, counted
 from space.ir.program import row_major
 from space.schedule.layout import locate
 from space.schedule.nest import Nest
@@ -35,18 +35,14 @@ def accumulator_depth(stage: Placed) -> int | None:
         return [None, *[loop.name for loop in loops]].index(asked.at)
     if not stage.plan.stage.reduction:
         return None
-    # Lanes need accumulators of their own, and so does a plain innermost reduction.
-    in_lanes = any(loop.kind == "vector" and loop.reduced for loop in loops)
+    # A reduction with only a tile inside it needs no step to ask for them.
     depth = len(loops)
-    while depth and (
-        loops[depth - 1].reduced or (in_lanes and loops[depth - 1].kind == "unrolled")
-    ):
+    while depth and (loops[depth - 1].reduced or loops[depth - 1].kind in TILE_KINDS):
         depth -= 1
-    if any(loop.kind == "vector" for loop in loops[:depth]):
-        return None
     while depth < len(loops) and not loops[depth].reduced:
         depth += 1
-    return depth if depth < len(loops) else None
+    in_lanes = any(loop.kind == "vector" for loop in loops[:depth])
+    return None if in_lanes or depth == len(loops) else depth
 
 
 @dataclass(frozen=True)
