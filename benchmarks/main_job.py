@@ -1,4 +1,4 @@
-"""The main job's wall time and memory, and what a compile takes: `python -m benchmarks.main_job`."""
+"""The main job's time and memory, and a compile's time: `python -m benchmarks.main_job`."""
 
 import json
 import random
