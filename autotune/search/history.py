@@ -39,9 +39,6 @@ class History:
         """The candidate, if this version of the compiler has tried it."""
         return self._candidates.get(schedule)
 
-    def has_passed(self, schedule: str) -> bool:
-        return schedule in self._passed
-
     def ranked(self) -> list[Candidate]:
         """Those that passed, the fastest first."""
         passed = [candidate for candidate, time_s in self.times.items() if time_s < inf]

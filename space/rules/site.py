@@ -77,7 +77,7 @@ class Site:
             for m in members
         ]
         order = [level.loop for level in own]
-        if swap := swap and len(tasks) > 1 and not members:
+        if swap and len(tasks) > 1 and not members:
             order[len(tasks) - 2 : len(tasks)] = [draft.any_order(tasks[-2].loop, tasks[-1].loop)]
         if len(own) + len(inside) > 1:
             draft.step("reorder", *order, *inside)

@@ -71,14 +71,9 @@ def _share_reductions(draft: Draft) -> None:
             if stage.extents[axis] < 1024:
                 factor = "parts=threads"
             draft.restructure(f"{part}, {rest} = split({draft.spell(axis)}, {factor})")
-            draft.restructure(
-                f"reorder({', '.join(map(draft.spell, [part, *_others(draft, part)]))})"
-            )
+            others = [loop for loop in draft.nest.owner(part).order if loop != part]
+            draft.restructure(draft.call("reorder", part, *others))
             draft.restructure(f"rfactor({part})")
-
-
-def _others(draft: Draft, loop: str) -> list[str]:
-    return [other for other in draft.nest.owner(loop).order if other != loop]
 
 
 def _schedule_group(draft: Draft, group: Group, variant: int) -> None:

@@ -7,23 +7,16 @@ maybe(unroll(mi))
 """
 
 import ast
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
 from space.errors import ScheduleError, suggest
+from space.schedule.text import ARITHMETIC
 
 Point = tuple[int, ...]  # the option taken at each hole
 
 _NOTHING = ast.Constant(None)
-_OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
 
 
 @dataclass(frozen=True)
@@ -222,9 +215,9 @@ def _holds_step(node: ast.expr) -> bool:
 def _folded(left: ast.expr, op: ast.operator, right: ast.expr) -> ast.expr:
     a, b = _integer(left), _integer(right)
     by_zero = b == 0 and isinstance(op, ast.FloorDiv | ast.Mod)
-    if a is None or b is None or by_zero or type(op) not in _OPERATORS:
+    if a is None or b is None or by_zero or type(op) not in ARITHMETIC:
         return ast.BinOp(left, op, right)
-    return ast.Constant(_OPERATORS[type(op)](a, b))
+    return ast.Constant(ARITHMETIC[type(op)](a, b))
 
 
 def _flattened(arguments: Sequence[ast.expr]) -> Iterator[ast.expr]:

@@ -144,8 +144,7 @@ def _unmarked(nest: Nest, loop: str) -> Plan:
 def _untouched(nest: Nest, loop: str) -> Plan:
     """The loop's stage, if nothing yet depends on the loop staying as it is."""
     plan = _unmarked(nest, loop)
-    held = [other.at for other in nest.plans] + [ahead.at for ahead in nest.prefetches]
-    if loop in held or (plan.accumulator and plan.accumulator.at == loop):
+    if nest.hosts(loop):
         raise ScheduleError(
             f"An earlier step is placed at {nest.spell(loop)}. Move this line above that one."
         )

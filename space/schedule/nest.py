@@ -136,6 +136,11 @@ class Nest:
                 return plan
         raise ScheduleError(f"{self.spell(loop)} is no longer a loop of any stage.")
 
+    def hosts(self, loop: str) -> bool:
+        """Whether a stage, an accumulator tile or a prefetch is placed at the loop."""
+        places = [plan.at for plan in self.plans] + [ahead.at for ahead in self.prefetches]
+        return loop in places + [plan.accumulator.at for plan in self.plans if plan.accumulator]
+
     def readers(self, tensor: str) -> list[Plan]:
         return [plan for plan in self.plans if plan.reads(tensor)]
 

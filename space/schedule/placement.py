@@ -108,9 +108,8 @@ def _span_of(plan: Plan, vector_bytes: int) -> int:
 
 
 def _left_alone(nest: Nest, plan: Plan) -> bool:
-    held = [other.at for other in nest.plans] + [ahead.at for ahead in nest.prefetches]
     plain = plan.order == tuple(plan.stage.extents) and not plan.kinds and not plan.accumulator
-    return plain and not any(loop in held for loop in plan.order)
+    return plain and not any(map(nest.hosts, plan.order))
 
 
 def _parallel(loops: Sequence[Loop]) -> list[str]:
