@@ -65,6 +65,16 @@ class TuneOptions:
 
 
 @dataclass(frozen=True)
+class PythonSource:
+    """The function that a formula was made from."""
+
+    file: str
+    first_line: int
+    text: str
+    lines: tuple[int, ...]  # for each line of the formula, the line of the file that it came from
+
+
+@dataclass(frozen=True)
 class KernelFile:
     name: str
     definition: Definition
@@ -73,6 +83,7 @@ class KernelFile:
     schedules: Mapping[str, str] = field(default_factory=dict)
     spaces: Mapping[str, str] = field(default_factory=dict)
     path: Path | None = None  # None for a kernel from the log
+    python: PythonSource | None = None
 
     @property
     def common_sizes(self) -> dict[str, int]:
