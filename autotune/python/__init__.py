@@ -1,0 +1,1 @@
+"""Python functions as kernels: the decorators, and `file.py:function`."""
