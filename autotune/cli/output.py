@@ -1,7 +1,6 @@
 """What the commands print. Results go to standard output, and all else to standard error."""
 
 import json
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from math import isfinite
@@ -11,14 +10,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from autotune.phrases import counted as counted
+from autotune.phrases import duration as duration
+from autotune.phrases import printable as printable
+from autotune.phrases import workload_title as workload_title
+
 Row = Mapping[str, Any]
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """A label or a logged schedule may come from anyone, and must not drive the terminal."""
-    return _CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
 
 
 def say(text: str) -> None:
@@ -27,6 +24,24 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_heading(text: str) -> None:
+    if sys.stdout.isatty():
+        Console().print(Text(printable(text), "bold"), soft_wrap=True)
+    else:
+        say(text)
+
+
+def print_code(text: str, language: str) -> None:
+    """Highlighted on a terminal, in its own colours. No line is wrapped or cut short."""
+    if not sys.stdout.isatty():
+        say(text)
+        return
+    from rich.syntax import Syntax
+
+    highlighted = Syntax("", language, theme="ansi_dark").highlight(printable(text))
+    Console().print(highlighted, soft_wrap=True, end="")
 
 
 def print_json(rows: Sequence[Row]) -> None:
@@ -45,22 +60,6 @@ def print_table(rows: Sequence[Row], right: Sequence[str] = ()) -> None:
         cells = ("NULL" if value is None else str(value) for value in row.values())
         table.add_row(*(Text(printable(cell)) for cell in cells))
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
-
-
-def workload_title(label: str, sizes: Mapping[str, int], threads: int) -> str:
-    name = " ".join([label, *(f"{size}={value}" for size, value in sizes.items())])
-    return f"{name}, {counted(threads, 'thread')}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)):
-        if seconds * scale < 999.5:
-            return f"{seconds * scale:.3g} {unit}"
-    return f"{seconds:.2f} s"
 
 
 def speed(time_s: float, gflops: float) -> str:
