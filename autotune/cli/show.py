@@ -4,11 +4,10 @@ from pathlib import Path
 
 from autotune.cli import output
 from autotune.cli.selection import Selection
-from autotune.compiler.compile import STAGES, listing
-from space.errors import InputError
-from space.ir.program import Workload
-
-SUFFIXES = {"llvm": "ll", "asm": "s"}
+from autotune.cli.subjects import subjects_of
+from autotune.compiler.listings import SUMMARIES, Listings
+from autotune.explain.dump import dump
+from autotune.explain.subject import Subject
 
 
 def show_all(
@@ -16,56 +15,40 @@ def show_all(
     threads: int | None,
     schedule: str | None,
     stage: str,
-    dump: Path | None,
+    folder: Path | None,
     json: bool,
 ) -> None:
-    workloads = selection.workloads_as_tuned(threads)
+    stages = list(SUMMARIES) if folder and stage == "all" else [stage]
     rows: list[output.Row] = []
-    for workload in workloads:
-        name = schedule or ("tuned" if selection.record(workload) else "default")
-        text = selection.schedules(workload, [name])[name]
-        stages = [each for each in STAGES if each != "all"] if dump and stage == "all" else [stage]
-        listings = {each: _listing(selection, workload, text, each) for each in stages}
-        output.note(f"{selection.title(workload)}, {name} schedule, for {selection.cpu.name}")
-        paths = []
-        if dump is not None:
-            sizes = "_".join(f"{size}{value}" for size, value in workload.sizes.items())
-            paths = _write(listings, dump / sizes if len(workloads) > 1 else dump)
+    for subject in subjects_of(selection, threads, schedule):
+        output.note(subject.title)
+        paths = dump(subject, folder, stages) if folder else {}
         if json:
-            rows += [_row(selection, workload, *each) for each in listings.items()]
+            rows += [_row(subject, each, paths.get(each)) for each in stages]
+        elif paths:
+            output.say("\n".join(map(str, paths.values())))
         else:
-            output.say("\n".join(map(str, paths)) if dump else listings[stage])
+            _print(subject.listings, stage)
     if json:
         output.print_json(rows)
 
 
-def _row(selection: Selection, workload: Workload, stage: str, text: str) -> output.Row:
+def _print(listings: Listings, stage: str) -> None:
+    if stage != "all":
+        section = listings.section(stage)
+        output.print_code(section.text, section.language)
+        return
+    for number, section in enumerate(listings.walk()):
+        output.print_heading(("\n" if number else "") + section.heading)
+        output.print_code(section.body, section.language)
+
+
+def _row(subject: Subject, stage: str, path: Path | None) -> output.Row:
     return {
-        "kernel": selection.file.name,
-        "sizes": dict(workload.sizes),
-        "threads": workload.threads,
+        "kernel": subject.source.name,
+        "sizes": dict(subject.workload.sizes),
+        "threads": subject.workload.threads,
         "stage": stage,
-        "listing": text,
+        "listing": subject.listings.text(stage),
+        "path": path and str(path),
     }
-
-
-def _listing(selection: Selection, workload: Workload, schedule: str, stage: str) -> str:
-    if stage == "space" and selection.file.spaces:
-        spaces = selection.file.spaces.items()
-        return "\n".join(
-            ["[spaces]", *(f'"{name}" = """\n{text.strip()}\n"""' for name, text in spaces)]
-        )
-    return listing(workload, schedule, selection.cpu, stage).rstrip("\n")
-
-
-def _write(listings: dict[str, str], folder: Path) -> list[Path]:
-    paths = []
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for stage, text in listings.items():
-            path = folder / f"{STAGES.index(stage):02}-{stage}.{SUFFIXES.get(stage, 'txt')}"
-            path.write_text(f"{text}\n", encoding="utf-8")
-            paths.append(path)
-    except OSError as error:
-        raise InputError(f"--dump {folder}: {error.strerror}. Name another folder.") from None
-    return paths

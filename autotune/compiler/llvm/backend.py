@@ -38,4 +38,7 @@ def object_code(module: llvm.ModuleRef, cpu: Cpu) -> bytes:
 
 
 def assembly(module: llvm.ModuleRef, cpu: Cpu) -> str:
-    return str(target_machine(cpu).emit_assembly(module))
+    """With LLVM's comments, which mark loops and spills."""
+    machine = target_machine(cpu)
+    machine.set_asm_verbosity(True)
+    return str(machine.emit_assembly(module))

@@ -1,0 +1,134 @@
+"""A kernel as text, at each stage between its source and its assembly."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from inspect import getdoc
+
+from autotune.compiler.compile import PASS_NAMES, left_to_llvm, loop_nests
+from autotune.compiler.llvm.backend import assembly, optimize
+from autotune.compiler.llvm.module import emit_module
+from autotune.compiler.passes.pipeline import PASSES
+from space.cpu import Cpu
+from space.errors import InputError, suggest
+from space.ir.loops import Function
+from space.ir.printer import format_function, format_program
+from space.ir.program import Workload
+from space.rules.spaces import generate_spaces
+from space.schedule.text import canonical
+
+SUMMARIES = {
+    "source": "The declarations and the formula, as parsed.",
+    "stages": "What is computed at these sizes, with at most one reduction in a stage.",
+    "space": "The schedules that a search draws from.",
+    "schedule": "The steps that this code was made with.",
+    "lower": "Write the schedule out as loops, with every guard in them.",
+    **{each.__name__: (getdoc(each) or "").partition("\n")[0] for each in PASSES},
+    "loops": "The loops just before tiles are written out, where they are easiest to read.",
+    "llvm": "Emit the loops as LLVM IR, choosing each load and store from its lanes' addresses.",
+    "llvm_optimized": "Put tiles in registers and tidy up; with no vector loop, run all of O2.",
+    "asm": "Select instructions and allocate registers.",
+}
+STAGES = (*SUMMARIES, "all")
+LLVM_STAGES = ("llvm_optimized", "asm")
+LANGUAGES = {"space": "toml", "llvm": "llvm", "llvm_optimized": "llvm", "asm": "gas"}
+
+
+@dataclass(frozen=True)
+class Section:
+    stage: str
+    text: str
+    changed: bool = True  # False for a pass that found nothing to do
+
+    @property
+    def author(self) -> str:
+        return "LLVM" if self.stage in LLVM_STAGES else "autotune"
+
+    @property
+    def summary(self) -> str:
+        return SUMMARIES[self.stage]
+
+    @property
+    def language(self) -> str:
+        return LANGUAGES.get(self.stage, "python")
+
+    @property
+    def heading(self) -> str:
+        return f"# ==== {self.stage} ({self.author}): {self.summary}"
+
+    @property
+    def body(self) -> str:
+        """What follows the heading, where the section before has just been shown."""
+        return self.text if self.changed else "no change"
+
+
+@dataclass(frozen=True)
+class Listings:
+    """However many are asked for, the kernel is lowered, emitted and optimized once."""
+
+    workload: Workload
+    schedule: str
+    cpu: Cpu
+    source: str = "# The source is not known."
+    spaces: Mapping[str, str] = field(default_factory=dict)  # in place of the generated ones
+
+    def text(self, stage: str) -> str:
+        if stage == "all":
+            return "\n\n".join(f"{each.heading}\n{each.body}" for each in self.walk())
+        return self.section(stage).text
+
+    def walk(self) -> list[Section]:
+        """Each step in order. `loops` repeats a pass's listing, and is left out."""
+        return [self.section(stage) for stage in SUMMARIES if stage != "loops"]
+
+    def section(self, stage: str) -> Section:
+        if stage not in SUMMARIES:
+            raise InputError(f"There is no listing called {stage!r}. {suggest(stage, STAGES)}")
+        if stage not in PASS_NAMES:
+            return Section(stage, self._text(stage).rstrip("\n"))
+        at, functions = PASS_NAMES.index(stage), self.functions
+        changed = at == 0 or functions[at] != functions[at - 1]
+        return Section(stage, format_function(functions[at]), changed)
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        return loop_nests(self.workload, self.schedule, self.cpu)
+
+    def _text(self, stage: str) -> str:
+        match stage:
+            case "source":
+                return self.source
+            case "stages":
+                return format_program(self.workload.program)
+            case "space":
+                return _spaces_table(self.spaces or generate_spaces(self.workload, self.cpu))
+            case "schedule":
+                return canonical(self.schedule)
+            case "loops":
+                return format_function(self.functions[PASS_NAMES.index("unroll") - 1])
+            case "llvm":
+                return self._emitted
+        return self._from_llvm[stage]
+
+    @cached_property
+    def _emitted(self) -> str:
+        return emit_module(self.functions[-1], self.cpu)
+
+    @cached_property
+    def _from_llvm(self) -> dict[str, str]:
+        """The IR is printed first, because generating code rewrites the module."""
+        module = optimize(self._emitted, self.cpu, left_to_llvm(self.functions[-1]))
+        return {"llvm_optimized": str(module), "asm": assembly(module, self.cpu)}
+
+
+def listing(workload: Workload, schedule: str, cpu: Cpu, stage: str) -> str:
+    return Listings(workload, schedule, cpu).text(stage)
+
+
+def _spaces_table(spaces: Mapping[str, str]) -> str:
+    def key(name: str) -> str:
+        return name if name.isascii() and name.isidentifier() else json.dumps(name)
+
+    entries = [f'{key(name)} = """\n{text.strip()}\n"""' for name, text in spaces.items()]
+    return "\n".join(["[spaces]", *entries])

@@ -1,0 +1,42 @@
+"""Writes a variant's listings to a folder of its own, as numbered files with an index."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from autotune.compiler.listings import SUMMARIES, Section
+from autotune.explain.subject import Subject
+from autotune.phrases import printable
+from space.errors import InputError
+
+INDEX = "index.txt"
+SUFFIXES = {"llvm": "ll", "gas": "s"}
+
+
+def dump(subject: Subject, parent: Path, stages: Sequence[str] = (*SUMMARIES,)) -> dict[str, Path]:
+    """Returns the path of each stage's file, and under "index" that of the index."""
+    folder = parent / subject.folder_name
+    sections = {_file_name(each): each for each in map(subject.listings.section, stages)}
+    texts = {INDEX: _index(subject, sections)} | {n: each.text for n, each in sections.items()}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            (folder / name).write_text(f"{printable(text)}\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(
+            f"Listings cannot be written to {parent}: {error.strerror}. Name another folder."
+        ) from None
+    return {"index": folder / INDEX} | {each.stage: folder / n for n, each in sections.items()}
+
+
+def _file_name(section: Section) -> str:
+    number = list(SUMMARIES).index(section.stage)
+    return f"{number:02}-{section.stage}.{SUFFIXES.get(section.language, 'txt')}"
+
+
+def _index(subject: Subject, sections: dict[str, Section]) -> str:
+    width = max(map(len, sections))
+    entries = [
+        f"{name:{width}}  {each.author:8}  {each.summary}{'' if each.changed else ' (no change)'}"
+        for name, each in sections.items()
+    ]
+    return "\n".join([*subject.heading, "", *entries])

@@ -1,0 +1,78 @@
+"""One compiled variant of a kernel, with all that it takes to make its code again."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+
+from autotune.compiler.listings import Listings
+from autotune.phrases import one_line, workload_title
+from autotune.runtime.kernel_file import KernelFile
+from space.cpu import Cpu
+from space.frontend.syntax import parse_lines
+from space.ir.program import Workload
+
+LONGEST_LABEL, LONGEST_SIZES = 40, 80  # characters of a folder's name
+
+
+@dataclass(frozen=True)
+class Subject:
+    source: KernelFile
+    workload: Workload  # with the threads that the code was made for
+    schedule: str
+    origin: str  # a plan's, or the name of one of the file's schedules
+    cpu: Cpu
+
+    @cached_property
+    def listings(self) -> Listings:
+        return Listings(self.workload, self.schedule, self.cpu, self._parsed(), self.source.spaces)
+
+    @property
+    def title(self) -> str:
+        name = workload_title(self.source.name, self.workload.sizes, self.workload.threads)
+        return f"{name}, {one_line(self.origin)} schedule, for {self.cpu.name}"
+
+    @property
+    def dtypes(self) -> dict[str, str]:
+        program = self.workload.program
+        return {name: program.tensors[name].type for name in program.arguments}
+
+    @property
+    def strides(self) -> dict[str, list[int]]:
+        """Of each argument, in elements."""
+        tensors = self.workload.program.tensors
+        return {name: list(self.workload.strides_of(tensors[name])) for name in self.dtypes}
+
+    @property
+    def heading(self) -> list[str]:
+        """Lines that no two variants share."""
+        tensors = self.workload.program.tensors
+        return [self.title] + [
+            f"  {name}: {tensors[name].type}"
+            + (f"{list(tensors[name].shape)}, strides {strides}" if strides else "")
+            for name, strides in self.strides.items()
+        ]
+
+    @property
+    def folder_name(self) -> str:
+        """Letters, digits, `_` and `-` only, whatever the label holds."""
+        sizes = "_".join(f"{name}{size}" for name, size in self.workload.sizes.items())
+        key = (self.source.definition.identity, self.heading, self.schedule)
+        digest = sha256(repr(key).encode()).hexdigest()[:8]
+        dtype = next(iter(self.dtypes.values()))
+        name = f"{self.source.name[:LONGEST_LABEL]}-{dtype}-{sizes[:LONGEST_SIZES]}-{digest}"
+        return "-".join(re.findall(r"\w+", name, re.ASCII))
+
+    def _parsed(self) -> str:
+        definition, lines = self.source.definition, []
+        if python := self.source.python:
+            lines += [f"# {one_line(python.file)}, line {python.first_line}"]
+            lines += [python.text.rstrip(), "", "# as a formula"]
+        for role, parameters in (
+            ("input", definition.inputs),
+            ("output", definition.outputs),
+            ("intermediate", definition.intermediates),
+        ):
+            lines += [f"{parameter.name}: {parameter}  # {role}" for parameter in parameters]
+        formula = [str(line).replace("[] = ", " = ", 1) for line in parse_lines(definition.compute)]
+        return "\n".join([*lines, "", *formula])
