@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.kernel_file import KernelFile, find_kernel
-from autotune.runtime.planner import Plan
 from autotune.runtime.settings import PathLike, thread_limit
+from autotune.runtime.variant import Plan
 from space.errors import InputError
 from space.frontend.definition import Definition
+from space.ir.program import Workload
 
 if TYPE_CHECKING:
     from autotune.search.job import Result
@@ -35,25 +36,27 @@ class Kernel(CallableKernel):
 
         The search runs on data of its own, so the arrays are neither read nor written.
         """
+        workload = self.workload(*inputs, out=out)
+        if threads is not None:
+            workload = replace(workload, threads=thread_limit(threads))
+        return self.tune_workload(
+            workload, trials=trials, seconds=seconds, workers=workers, seed=seed, strategy=strategy
+        )
+
+    def tune_workload(self, workload: Workload, **options: Any) -> "Result":
+        """The same for one of this kernel's workloads. `options` are those of a search's job."""
         from autotune.search.job import Job
         from autotune.search.tune import tune
 
-        workload = self.workload(*inputs, out=out)
         job = Job(
             label=self.name,
             definition=self.source.definition,
-            workload=workload
-            if threads is None
-            else replace(workload, threads=thread_limit(threads)),
+            workload=workload,
             cpu=self.cpu,
             db=self.db,
-            trials=trials,
-            seconds=seconds,
-            workers=workers,
-            seed=seed,
-            strategy=strategy,
             schedules=self.source.schedules,
             spaces=self.source.spaces,
+            **options,
         )
         try:
             return tune(job)

@@ -8,6 +8,7 @@ from pathlib import Path
 from space.errors import Error, InputError
 
 APPLICATION_ID = int.from_bytes(b"atun")
+ELSEWHERE = "Name another file with --db or AUTOTUNE_DB."
 
 # A passed trial's place among its workload's. Machines drift between runs, so only times from one
 # round of confirmation are compared, and the latest round wins. NULL sorts last under DESC.
@@ -84,6 +85,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
                 ORDER BY confirmed_at DESC, confirmed_s, compiler DESC, time_s, id LIMIT 1
             )""",
     ),
+    (
+        # For a winner: how many times faster NumPy's BLAS ran beside it.
+        "ALTER TABLE trials ADD library_speedup REAL",
+    ),
 )
 FORMAT = len(MIGRATIONS)
 
@@ -96,11 +101,11 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
         FROM pragma_application_id, pragma_user_version"""
     ).fetchone()
     if application != APPLICATION_ID and (application or version or entries):
-        raise InputError(f"{path} is a database, but not a tuning log. {_ELSEWHERE}")
+        raise InputError(f"{path} is a database, but not a tuning log. {ELSEWHERE}")
     if version > FORMAT:
         raise InputError(
             f"{path} is a log of format {version}, and this autotune knows up to {FORMAT}. "
-            f"Upgrade autotune. Or else: {_ELSEWHERE}"
+            f"Upgrade autotune. Or else: {ELSEWHERE}"
         )
     return int(version)
 
@@ -111,9 +116,6 @@ def explained(path: Path, doing: str) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-            raise InputError(f"{path} is damaged, or is not a tuning log. {_ELSEWHERE}") from None
-        raise Error(f"The log {path} cannot be {doing}: {error}. {_ELSEWHERE}") from None
-
-
-_ELSEWHERE = "Name another file with --db or AUTOTUNE_DB."
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+            raise InputError(f"{path} is damaged, or is not a tuning log. {ELSEWHERE}") from None
+        raise Error(f"The log {path} cannot be {doing}: {error}. {ELSEWHERE}") from None

@@ -13,38 +13,73 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from autotune.log.format import MIGRATIONS, RANK, explained, format_of
-from autotune.log.rows import LoggedTrial, Record, Trial, WorkloadKey
+from autotune.log.format import ELSEWHERE, MIGRATIONS, RANK, explained, format_of
+from autotune.log.rows import LoggedTrial, Neighbour, Record, Trial, WorkloadKey
 from space.errors import InputError
 
 COMMAND_PATIENCE_S = 30.0
 CALL_PATIENCE_S = 1.0  # outlasts any commit; after it, a call does without the log
+NEIGHBOURS_COMPARED = 200
 
 
 def best(path: Path, kernel: str | None = None, top: int = 1) -> list[Record]:
     """The `top` different schedules of each workload, of all kernels or of this identity."""
     with _reading(path) as log:
-        workloads = log.execute(
+        rows = log.execute(
             """SELECT * FROM workloads JOIN names USING (kernel) WHERE :id IS NULL OR kernel = :id
             ORDER BY name, machine, id""",
             {"id": kernel},
         )
-        return [record for row in workloads.fetchall() for record in _records(log, row, top)]
+        return [record for row in rows.fetchall() for record in _records(log, row, top)]
 
 
 def lookup(path: Path, key: WorkloadKey, top: int = 1) -> list[Record]:
     """The records that may serve a call, the best first. `key.threads` is an upper bound."""
-    with _reading(path, CALL_PATIENCE_S) as log:
-        deadline = monotonic() + 5 * CALL_PATIENCE_S  # a stranger's view could run for ever
-        log.set_progress_handler(lambda: monotonic() > deadline, 100_000)
-        workloads = log.execute(
+    with _reading_for_a_call(path) as log:
+        rows = log.execute(
             """SELECT * FROM workloads JOIN names USING (kernel)
             WHERE kernel = :kernel AND machine = :machine AND sizes = :sizes AND strides = :strides
                 AND threads BETWEEN 1 AND :threads""",
             asdict(key),
         )
-        records = [record for row in workloads.fetchall() for record in _records(log, row, top)]
+        records = [record for row in rows.fetchall() for record in _records(log, row, top)]
         return sorted(records, key=lambda record: (record.rank, -record.compiler, record.time_s))
+
+
+def nearest(
+    path: Path, key: WorkloadKey, operations: int, most: int = 4, top: int = 1
+) -> list[Neighbour]:
+    """The kernel's other workloads that have a record, on any machine, the most alike first.
+
+    `operations` are those of the workload of `key`. Each neighbour comes with `top` records.
+    """
+    with _reading_for_a_call(path) as log:
+        # SQL narrows thousands of workloads down by their amount of work, which is quick.
+        rows = log.execute(
+            """SELECT * FROM workloads WHERE kernel = :kernel AND threads >= 1
+                AND (machine, sizes, strides, threads) != (:machine, :sizes, :strides, :threads)
+            ORDER BY max((operations + 1.0) / :work, :work / (operations + 1.0)),
+                machine != :machine
+            LIMIT :limit""",
+            asdict(key) | {"work": operations + 1.0, "limit": NEIGHBOURS_COMPARED},
+        ).fetchall()
+        named = log.execute("SELECT name FROM names WHERE kernel = ?", [key.kernel]).fetchone()
+        found: list[Neighbour] = []
+        for row in sorted(rows, key=lambda row: key.distance(_key(row))):
+            if len(found) < most and (records := _records(log, {**row, **named}, top)):
+                other, speedup = _key(row), _speedup(log, records[0])
+                factor = max(key.ratios(other), default=1)
+                found.append(Neighbour(other, key.distance(other), factor, records, speedup))
+        return found
+
+
+def workloads(path: Path) -> list[tuple[str, WorkloadKey, int]]:
+    """Every workload, with its kernel's name and its operations."""
+    with _reading(path) as log:
+        rows = log.execute(
+            "SELECT * FROM workloads JOIN names USING (kernel) ORDER BY name, machine, id"
+        )
+        return [(str(row["name"]), _key(row), int(row["operations"])) for row in rows]
 
 
 def trials(path: Path, key: WorkloadKey) -> list[LoggedTrial]:
@@ -114,9 +149,19 @@ def _reading(path: Path, patience_s: float = COMMAND_PATIENCE_S) -> Iterator[sql
             raise InputError(f"{path} is damaged: it holds a malformed row ({error}).") from None
 
 
+@contextmanager
+def _reading_for_a_call(path: Path) -> Iterator[sqlite3.Connection]:
+    with _reading(path, CALL_PATIENCE_S) as log:
+        deadline = monotonic() + 5 * CALL_PATIENCE_S  # a stranger's view could run for ever
+        log.set_progress_handler(lambda: monotonic() > deadline, 100_000)
+        yield log
+
+
 def _open(path: Path, patience_s: float, mode: str = "ro") -> sqlite3.Connection | None:
     if not path.exists():
         return None
+    if not path.is_file():  # SQLite would wait for ever on a pipe
+        raise InputError(f"{path} is not a file, so it is no tuning log. {ELSEWHERE}")
     log = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", patience_s, uri=True)
     try:
         if format_of(log, path):
@@ -139,7 +184,9 @@ def _empty_log() -> sqlite3.Connection:
     return log
 
 
-def _records(log: sqlite3.Connection, workload: sqlite3.Row, top: int) -> list[Record]:
+def _records(
+    log: sqlite3.Connection, workload: sqlite3.Row | dict[str, Any], top: int
+) -> list[Record]:
     records: dict[str, Record] = {}
     ranked = f"SELECT * FROM passed WHERE workload = ? ORDER BY {RANK}"
     for row in log.execute(ranked, [workload["id"]]):
@@ -160,8 +207,24 @@ def _records(log: sqlite3.Connection, workload: sqlite3.Row, top: int) -> list[R
                 compiler=row["compiler"],
                 rank=len(records) + 1,
                 trial=row["id"],
+                library_speedup=float(dict(row).get("library_speedup") or 0) or None,
             )
     return list(records.values())
+
+
+def _speedup(log: sqlite3.Connection, best: Record) -> float:
+    """Over the default, in the round of confirmation that both took part in."""
+    default = log.execute(
+        """SELECT rival.confirmed_s FROM trials JOIN trials AS rival
+            USING (workload, status, confirmed_at)
+        WHERE trials.id = ? AND rival.origin = 'default'""",
+        [best.trial],
+    ).fetchone()
+    return float(default[0] / best.time_s) if default else 1.0
+
+
+def _key(workload: sqlite3.Row) -> WorkloadKey:
+    return WorkloadKey(*[workload[field.name] for field in fields(WorkloadKey)])
 
 
 def _logged_trial(row: sqlite3.Row) -> LoggedTrial:

@@ -3,11 +3,14 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import log
 from typing import Any, Literal
 
 from space.ir.program import Tensor, Workload, row_major
 
 Status = Literal["ok", "wrong", "crash", "timeout", "invalid"]
+
+OTHER_THREADS, OTHER_MACHINE, OTHER_STRIDES = 0.5, 2.0, 4.0  # what each adds to a distance
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,21 @@ class WorkloadKey:
         sizes = {name: int(size) for name, size in workload.sizes.items()}
         strides = {t.name: _stride_classes(t, workload.strides_of(t)) for t in tensors}
         return WorkloadKey(identity, _json(sizes), _json(strides), int(workload.threads), machine)
+
+    def ratios(self, other: "WorkloadKey") -> list[float]:
+        """For each size, the larger value over the smaller."""
+        theirs = json.loads(other.sizes)
+        pairs = [sorted((size, theirs[name])) for name, size in json.loads(self.sizes).items()]
+        return [max(1, larger) / max(1, smaller) for smaller, larger in pairs]
+
+    def distance(self, other: "WorkloadKey") -> float:
+        """How unlike their best schedules are likely to be. Doubling one size counts 0.7."""
+        return (
+            sum(map(log, self.ratios(other)))
+            + OTHER_THREADS * (self.threads != other.threads)
+            + OTHER_MACHINE * (self.machine != other.machine)
+            + OTHER_STRIDES * (self.strides != other.strides)
+        )
 
 
 @dataclass(frozen=True)
@@ -64,6 +82,18 @@ class Record:
     compiler: int
     rank: int  # in its workload, from 1
     trial: int
+    library_speedup: float | None = None  # of NumPy's BLAS over it, if they have been raced
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """A logged workload of the same kernel as another."""
+
+    key: WorkloadKey
+    distance: float
+    factor: float  # the largest ratio between their sizes
+    records: list[Record]  # at least one, the best first
+    speedup: float  # of the best over the default, or 1 if they were not timed together
 
 
 def _stride_classes(tensor: Tensor, strides: tuple[int, ...]) -> list[str]:

@@ -85,10 +85,17 @@ class Writer:
                 [workload],
             ).fetchone()
             now = _now_after(last)
-            for trial, time_s in times.items():
-                db.table("trials").update(
-                    int(trial), {"confirmed_s": float(time_s), "confirmed_at": now}
-                )
+            db.conn.executemany(
+                "UPDATE trials SET confirmed_s = ?, confirmed_at = ? WHERE id = ? AND workload = ?",
+                [(float(time_s), now, int(trial), workload) for trial, time_s in times.items()],
+            )
+
+    def set_library_speedup(self, trial: int, speedup: float) -> None:
+        """Store how many times faster than this trial NumPy's BLAS ran beside it."""
+        with self._transaction() as db:
+            db.execute(
+                "UPDATE trials SET library_speedup = ? WHERE id = ?", [float(speedup), trial]
+            )
 
     def _migrate(self) -> None:
         with self._transaction() as db:

@@ -1,9 +1,10 @@
 ; The function behind `kernel(...)`. It runs a call that looks like an earlier one without entering
 ; Python, and hands any other to Python, which checks it, reports errors and records its form.
 ;
-; `self` is a list: the Python fallback, and then the forms. A form is a tuple of a %Form, as bytes,
-; and the objects that it points to. entry.py writes them. No Python code runs while the list is
-; searched, and a form is referenced while it runs, so other threads may change the list freely.
+; `self` is a list: the Python fallback, and then the forms. A form is a tuple of a %Form, as bytes;
+; None, or a function that takes the call in the kernel's place; and the objects that the %Form
+; points to. entry.py writes them. No Python code runs while the list is searched, and a form is
+; referenced while it runs, so other threads may change the list freely.
 
 %Form = type {
   ptr,            ; 0 the kernel
@@ -103,10 +104,20 @@ try:
   br i1 %matches, label %matched, label %search
 matched:
   %overlaps = call i1 @overlaps(ptr %form, ptr %bound)
-  br i1 %overlaps, label %fall_back, label %run
-run:
+  br i1 %overlaps, label %fall_back, label %take
+take:
   call void @Py_IncRef(ptr %holder)
-  %result = call ptr @run(ptr %form, ptr %bound, ptr %pointers)
+  %function = call ptr @PyTuple_GetItem(ptr %holder, i64 1)
+  %is_kernel = icmp eq ptr %function, @none
+  br i1 %is_kernel, label %run, label %hand_over
+run:
+  %own_result = call ptr @run(ptr %form, ptr %bound, ptr %pointers)
+  br label %done
+hand_over:
+  %its_result = call ptr @PyObject_Vectorcall(ptr %function, ptr %args, i64 %count, ptr %keywords)
+  br label %done
+done:
+  %result = phi ptr [%own_result, %run], [%its_result, %hand_over]
   call void @Py_DecRef(ptr %holder)
   ret ptr %result
 fall_back:

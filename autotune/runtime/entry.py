@@ -7,11 +7,13 @@ from enum import IntEnum
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from autotune.runtime.arguments import Array, Call
+from autotune.runtime.blas import BlasProduct
 from autotune.runtime.jit import OUT_OF_MEMORY, Loaded
 from autotune.runtime.linker import Library, assemble
 from space.errors import Error
@@ -30,6 +32,7 @@ METH_FASTCALL, METH_KEYWORDS = 0x80, 0x02
 NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in "bhilqBHILQfd")}
 
 Word = ctypes.c_int64
+Report = Callable[[float], None]  # is told the seconds that a call took
 
 
 class Kind(IntEnum):
@@ -81,19 +84,17 @@ class Entry:
 
     def __init__(self, fallback: Callable[..., Any]) -> None:
         self._state: list[Any] = [fallback]
-        self.function: Callable[..., Any] = fallback
-        if KNOWN_LAYOUT:
-            signature = (ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-            new = ctypes.PYFUNCTYPE(*signature)(("PyCFunction_NewEx", ctypes.pythonapi))
-            self.function = new(ctypes.addressof(_method()), self._state, None)
+        self.function = _function(self._state)
 
-    def learn(self, call: Call, out: object, code: Loaded) -> None:
+    def learn(
+        self, call: Call, out: object, code: Loaded | BlasProduct, report: Report | None = None
+    ) -> None:
         """From now on, run `code` at once for calls like this one, if it is of a simple kind."""
         if not _is_simple(call, out):
             return
         program = call.program
         form = Form(
-            kernel=code.address,
+            kernel=code.address if isinstance(code, Loaded) else 0,
             inputs=len(program.inputs),
             operands=len(program.arguments),
             out_style=-1 if out is None else len(out) if isinstance(out, tuple) else 0,
@@ -106,11 +107,34 @@ class Entry:
             for name, array in call.arrays.items()
         ]
         kept = [(type(call.given[name]), array.dtype) for name, array in call.arrays.items()]
-        self._state.insert(1, (b"".join(map(bytes, [form, *operands])), code, kept))
+        described = b"".join(map(bytes, [form, *operands]))
+        function: Callable[..., Any] | None = None if isinstance(code, Loaded) else code
+        if report:
+            function = _timed(_function([self._state[0], (described, function)]), report)
+        self._state.insert(1, (described, function, code, kept))
         del self._state[1 + MOST_FORMS :]
 
     def forget(self) -> None:
         del self._state[1:]
+
+
+def _function(state: list[Any]) -> Callable[..., Any]:
+    signature = (ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    new = ctypes.PYFUNCTYPE(*signature)(("PyCFunction_NewEx", ctypes.pythonapi))
+    function: Callable[..., Any] = (
+        new(ctypes.addressof(_method()), state, None) if KNOWN_LAYOUT else state[0]
+    )
+    return function
+
+
+def _timed(function: Callable[..., Any], report: Report) -> Callable[..., Any]:
+    def timed(*inputs: object, out: object = None) -> Any:
+        start = perf_counter()
+        results = function(*inputs, out=out)
+        report(perf_counter() - start)
+        return results
+
+    return timed
 
 
 def _is_simple(call: Call, out: object) -> bool:

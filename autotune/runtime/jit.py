@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any
 
 from numpy.typing import NDArray
@@ -22,11 +23,13 @@ class Loaded:
         self.address = library.addresses[KERNEL]
         self._function = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(self.address)
 
-    def run(self, arrays: Sequence[NDArray[Any]]) -> None:
-        """Call it, unchecked, on one array for each of the program's arguments."""
+    def run(self, arrays: Sequence[NDArray[Any]]) -> float:
+        """Call it, unchecked, on one array for each argument. Returns the seconds."""
         pointers = (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+        start = perf_counter()
         if self._function(pointers):
             raise Error(OUT_OF_MEMORY)
+        return perf_counter() - start
 
 
 def load_object(code: bytes) -> Loaded:

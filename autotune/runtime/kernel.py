@@ -1,47 +1,28 @@
 """A kernel as a callable: one variant of machine code for each set of shapes and strides."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from threading import RLock
+from functools import lru_cache, partial
+from time import perf_counter
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
-from autotune.compiler.target import require_runnable, target_cpu
+from autotune.compiler.target import host_cpu, target_cpu
+from autotune.runtime import observers
 from autotune.runtime.arguments import Call, Strides, checked_inputs, prepare
+from autotune.runtime.dlpack import call_on_arrays, flattened, is_tensor, viewed_arguments
 from autotune.runtime.entry import Entry
-from autotune.runtime.jit import Loaded, load_object
 from autotune.runtime.kernel_file import KernelFile
-from autotune.runtime.planner import Plan, plan_and_code
-from autotune.runtime.settings import PathLike, log_path, thread_limit
-from space.cpu import Cpu
+from autotune.runtime.planner import make_variant
+from autotune.runtime.settings import PathLike, library_allowed, log_path, thread_limit
+from autotune.runtime.variant import Plan, Variant, compiling
+from autotune.runtime.warn import warn_once
 from space.errors import InputError, ScheduleError, suggest
 from space.ir.program import Program, Workload
 
 Shapes = tuple[tuple[int, ...], ...]  # of the inputs
 
 MOST_VARIANTS = 64  # kept loaded for each kernel; the others come back from the code cache
-
-# Threads that meet a new shape together compile it once, and no fork catches LLVM half way.
-_compiling = RLock()
-os.register_at_fork(
-    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-)
-
-
-@dataclass(frozen=True)
-class Variant:
-    plan: Plan
-    object_file: bytes
-    cpu: Cpu
-
-    @cached_property
-    def code(self) -> Loaded:
-        """Loaded on the first call, since code for another CPU can still be planned and shown."""
-        require_runnable(self.cpu)
-        with _compiling:
-            return load_object(self.object_file)
 
 
 class CallableKernel:
@@ -64,10 +45,13 @@ class CallableKernel:
         self.threads = thread_limit(threads)
         self.cpu = target_cpu(cpu)
         self._schedule = schedule
+        self._library = library_allowed()
         self._program = lru_cache(MOST_VARIANTS)(self._make_program)
         self._variant = lru_cache(MOST_VARIANTS)(self._make_variant)
-        with _compiling:
+        self._made: WeakValueDictionary[object, Variant] = WeakValueDictionary()
+        with compiling:
             self._entry = Entry(self._call_in_python)
+            observers.entries.add(self._entry)
         self.__call__ = self._entry.function
 
     @property
@@ -80,7 +64,8 @@ class CallableKernel:
         return f"<kernel {self.name}({inputs}) -> {', '.join(map(str, definition.outputs))}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source, self.db, self.threads, self.cpu.name, self._schedule)
+        cpu = "native" if self.cpu == host_cpu() else self.cpu.name  # it may go to another machine
+        return type(self), (self.source, self.db, self.threads, cpu, self._schedule)
 
     def with_schedule(self, schedule: str) -> Self:
         """A kernel that always runs this schedule: its text, or its name in the kernel's file."""
@@ -99,18 +84,26 @@ class CallableKernel:
 
     def plan(self, *inputs: object, out: object = None) -> Plan:
         """What a call with these arguments would run."""
+        return self.variant(*inputs, out=out).plan
+
+    def variant(self, *inputs: object, out: object = None) -> Variant:
+        """The same, with its workload and its code."""
         with self._naming_errors():
             shapes, call = self._bind(inputs, out)
-            return self._variant(shapes, call.strides).plan
+            return self._variant(shapes, call.strides)
+
+    def variants(self) -> list[Variant]:
+        """Those that it has made and still holds, the oldest first."""
+        with compiling:
+            return list(self._made.values())
 
     def show(self, *inputs: object, out: object = None, stage: str = "loops") -> str:
         """The listing, at one stage of compilation, of what a call would run."""
         from autotune.compiler.compile import listing
 
-        plan = self.plan(*inputs, out=out)
-        workload = replace(self.workload(*inputs, out=out), threads=plan.threads)
-        with _compiling:
-            return listing(workload, plan.schedule, self.cpu, str(stage))
+        variant = self.variant(*inputs, out=out)
+        with compiling:
+            return listing(variant.workload, variant.schedule, self.cpu, str(stage))
 
     def workload(self, *inputs: object, out: object = None) -> Workload:
         with self._naming_errors():
@@ -123,18 +116,32 @@ class CallableKernel:
         self._entry.forget()
 
     def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
+        if others:
+            raise InputError(
+                f"{self.name}: {next(iter(others))}= is not accepted. "
+                "Pass the inputs in order, then out=."
+            )
+        if any(map(is_tensor, flattened(inputs, out))):
+            with self._naming_errors():
+                arrays = viewed_arguments(self.source.definition, inputs, out)
+            return call_on_arrays(self, (inputs, out), arrays)
         with self._naming_errors():
-            if others:
-                raise InputError(
-                    f"{next(iter(others))}= is not accepted. Pass the inputs in order, then out=."
-                )
             shapes, call = self._bind(inputs, out)
-            code = self._variant(shapes, call.strides).code
-        code.run(list(call.arrays.values()))
-        self._entry.learn(call, out, code)
+            variant = self._variant(shapes, call.strides)
+            code = variant.code
+        observers.called(self, variant, code.run(list(call.arrays.values())))
+        self._learn(call, out, variant)
         return call.results()
 
+    def _learn(self, call: Call, out: object, variant: Variant) -> None:
+        watched = bool(observers.active)
+        report = partial(observers.called, self, variant) if watched else None
+        self._entry.learn(call, out, variant.code, report)
+        if watched != bool(observers.active):  # another thread has just started or stopped one
+            self._entry.forget()
+
     def _bind(self, values: Sequence[object], out: object) -> tuple[Shapes, Call]:
+        values, out = viewed_arguments(self.source.definition, values, out)
         inputs = checked_inputs(self.source.definition, values)
         shapes = tuple(array.shape for array in inputs.values())
         _, program = self._program(shapes)
@@ -152,10 +159,20 @@ class CallableKernel:
         return Workload(program, sizes, by_name, self.threads)
 
     def _make_variant(self, shapes: Shapes, strides: tuple[Strides, ...]) -> Variant:
-        identity, workload = self.source.definition.identity, self._workload(shapes, strides)
-        with _compiling:
-            plan, code = plan_and_code(identity, workload, self.cpu, self.db, self._schedule)
-        return Variant(plan, code, self.cpu)
+        if len(self._made) >= MOST_VARIANTS:
+            warn_once(
+                f"{self.name} has been called with over {MOST_VARIANTS} different shapes or "
+                "strides, and each new one costs a compile. Pad the arrays to a few sizes, or "
+                "call it on blocks of one size."
+            )
+        start, workload = perf_counter(), self._workload(shapes, strides)
+        variant = make_variant(
+            self.source.definition, workload, self.cpu, self.db, self._schedule, self._library
+        )
+        with compiling:
+            self._made[shapes, strides] = variant
+        observers.compiled(self, variant, perf_counter() - start)
+        return variant
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""What the environment decides unless an argument does: folders and threads."""
+"""What the environment decides unless an argument does: folders, threads and the library."""
 
 import os
 from numbers import Integral
@@ -23,6 +23,14 @@ def log_path(db: PathLike | None = None) -> Path:
 def cache_folder() -> Path:
     chosen = os.environ.get("AUTOTUNE_CACHE")
     return Path(chosen or platformdirs.user_cache_path("autotune")).expanduser()
+
+
+def library_allowed() -> bool:
+    """Whether NumPy's BLAS may take a matrix product."""
+    text = os.environ.get("AUTOTUNE_LIBRARY", "").strip()
+    if text not in ("", "0", "1"):
+        raise InputError(f"AUTOTUNE_LIBRARY must be 0 or 1, not {text!r}.")
+    return text != "0"
 
 
 def usable_cores() -> int:

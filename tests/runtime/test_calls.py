@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import autotune
 from autotune.runtime import kernel as kernel_module
+from autotune.runtime import variant as variant_module
 from autotune.runtime.jit import Loaded, load_object
 from autotune.runtime.linker import assemble
 
@@ -294,7 +295,7 @@ def test_a_kernel_that_runs_out_of_memory_raises_an_error(double, monkeypatch):
       %status = fptosi float %first to i32
       ret i32 %status }"""
     monkeypatch.setattr(
-        kernel_module, "load_object", lambda _: load_object(assemble(fails_on_ones))
+        variant_module, "load_object", lambda _: load_object(assemble(fails_on_ones))
     )
     for _ in TWICE:
         with pytest.raises(autotune.Error, match="no memory"):
@@ -302,20 +303,22 @@ def test_a_kernel_that_runs_out_of_memory_raises_an_error(double, monkeypatch):
         double(np.zeros(1, np.float32))
 
 
-def test_old_variants_are_unloaded_and_all_go_with_the_kernel(monkeypatch):
+def test_old_variants_are_unloaded_with_one_warning_and_all_go_with_the_kernel(monkeypatch):
     loaded = weakref.WeakSet()
 
     def load_and_note(code):
         loaded.add(result := load_object(code))
         return result
 
-    monkeypatch.setattr(kernel_module, "load_object", load_and_note)
+    monkeypatch.setattr(variant_module, "load_object", load_and_note)
     monkeypatch.setattr(kernel_module, "MOST_VARIANTS", 2)
     monkeypatch.setattr("autotune.runtime.entry.MOST_FORMS", 2)
     copy = autotune.define("Y[i] = X[i]", {"X": VECTOR}, {"Y": VECTOR})
-    for size in (1, 2, 3, 4, 1):
-        assert_array_equal(copy(whole(size)), whole(size))
-    assert len(loaded) == 2
+    with pytest.warns(RuntimeWarning, match="over 2 different shapes") as given:
+        for size in (1, 2, 3, 4, 1):
+            assert_array_equal(copy(whole(size)), whole(size))
+    assert (len(loaded), len(given)) == (2, 1)
+    assert [variant.plan.sizes for variant in copy.variants()] == [{"N": 4}, {"N": 1}]
     del copy
     gc.collect()
     assert len(loaded) == 0

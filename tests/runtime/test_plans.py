@@ -45,7 +45,7 @@ def test_a_record_serves_its_own_workload_if_its_threads_are_allowed(gemm):
     record(gemm, "unroll(n)", time_s=0.1, machine="another")
     assert gemm.plan(A, B) == autotune.Plan("unroll(k)", "tuned", 1, {"M": 4, "K": 6, "N": 5})
     assert autotune.load("gemm", threads=4).plan(A, B).schedule == "parallel(m)"
-    assert gemm.plan(A[:3], B).origin == "default"
+    assert gemm.plan(A[:3], B).origin != "tuned"
     assert_array_equal(gemm(A, B), A @ B)
 
 

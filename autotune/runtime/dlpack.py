@@ -1,0 +1,59 @@
+"""Takes other libraries' tensors, through DLPack, as NumPy arrays over the same memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from space.errors import InputError
+from space.frontend.definition import Definition, Parameter
+
+Arguments = tuple[Sequence[object], object]  # the inputs, and `out`
+
+
+def is_tensor(value: object) -> bool:
+    return not isinstance(value, np.ndarray) and hasattr(type(value), "__dlpack__")
+
+
+def viewed(name: str, value: Any) -> Any:
+    """A tensor as an array. Any other value is left as it is."""
+    if not is_tensor(value):
+        return value
+    # PyTorch can hold a negation back as a flag, which DLPack drops without a word.
+    if getattr(value, "is_neg", bool)():
+        raise InputError(f"{name} is a lazily negated tensor. Pass {name}.resolve_neg().")
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} cannot be used through DLPack: {str(error).rstrip('.')}. "
+            "Pass a dense tensor in the CPU's memory, of a type that NumPy has."
+        ) from None
+
+
+def viewed_arguments(definition: Definition, inputs: Sequence[object], out: object) -> Arguments:
+    arrays = _all_viewed(definition.inputs, inputs)
+    if isinstance(out, tuple):
+        return arrays, _all_viewed(definition.outputs, out)
+    return arrays, viewed(definition.outputs[0].name, out)
+
+
+def call_on_arrays(kernel: Callable[..., Any], given: Arguments, arrays: Arguments) -> Any:
+    """Call with `arrays`. A result that was written into a given tensor comes back as that."""
+    originals = dict(zip(map(id, flattened(*arrays)), flattened(*given), strict=True))
+    results = kernel(*arrays[0], out=arrays[1])
+    if isinstance(results, tuple):
+        return tuple(originals.get(id(result), result) for result in results)
+    return originals.get(id(results), results)
+
+
+def flattened(inputs: Sequence[object], out: object) -> tuple[object, ...]:
+    return (*inputs, *out) if isinstance(out, tuple) else (*inputs, out)
+
+
+def _all_viewed(parameters: Sequence[Parameter], values: Sequence[object]) -> tuple[object, ...]:
+    """There may be too many values, which is for the call to refuse."""
+    return tuple(
+        viewed(parameters[place].name if place < len(parameters) else "an argument", value)
+        for place, value in enumerate(values)
+    )

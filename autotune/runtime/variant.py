@@ -1,0 +1,54 @@
+"""A kernel made for one workload: its plan and its code."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from threading import RLock
+from typing import Literal
+
+from autotune.compiler.target import require_runnable
+from autotune.runtime.blas import BlasProduct
+from autotune.runtime.jit import Loaded, load_object
+from space.cpu import Cpu
+from space.ir.program import Workload
+
+Origin = Literal["tuned", "nearest", "default", "manual", "library"]
+
+# Threads that meet a new shape together compile it once, and no fork catches LLVM half way.
+compiling = RLock()
+os.register_at_fork(
+    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a call runs."""
+
+    schedule: str  # where the library takes the call, the best generated one, which does not run
+    origin: Origin
+    threads: int  # what the code was made for; a schedule with no parallel loop uses one
+    sizes: Mapping[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    workload: Workload  # with the plan's threads
+    cpu: Cpu
+    schedule: str
+    origin: Origin
+    object_file: bytes  # the schedule's
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.schedule, self.origin, self.workload.threads, dict(self.workload.sizes))
+
+    @cached_property
+    def code(self) -> Loaded | BlasProduct:
+        """Loaded on the first call, since code for another CPU can still be planned and shown."""
+        require_runnable(self.cpu)
+        if self.origin == "library":
+            return BlasProduct(self.workload)
+        with compiling:
+            return load_object(self.object_file)

@@ -1,0 +1,139 @@
+"""Carries a tuned schedule over to another size, thread count or machine, without timing anything.
+
+A schedule's factors are numbers that were cut to fit one size, and a point of a space is no better:
+the options of a hole, and their order, change with the size. So the winner is refitted by value.
+Where it left the rules' guess, each hole of the new space takes the option that is most like what
+it chose; where it kept the guess, the rules guess again.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from math import inf, log
+
+from space.cpu import Cpu
+from space.errors import ScheduleError
+from space.ir.program import Workload
+from space.rules.features import analyse
+from space.rules.spaces import default_schedule, generate_spaces
+from space.schedule.holes import Point, Space
+from space.schedule.text import canonical
+
+Steps = dict[str, str]  # each line of a schedule, by the names that it binds or by its first words
+
+# Both are in units of the model's cost, the log of a time.
+TOLERANCE = 0.02  # by which the model may think a schedule slower than the default
+TRUSTED_SHARE = 0.5  # of the winner's measured lead over the default, which a misfit may use up
+
+_NUMBER = re.compile(r"\b[1-9]\d*\b")
+
+
+@dataclass(frozen=True)
+class Winner:
+    workload: Workload
+    schedule: str
+    speedup: float  # over its workload's default, as measured
+    here: bool  # whether this machine measured it
+
+
+def adapt(winner: Winner, workload: Workload, cpu: Cpu) -> str | None:
+    """The winner as it best fits the workload, or None where the default is the safer choice."""
+    default, old_default = (default_schedule(each, cpu) for each in (workload, winner.workload))
+    old_cost = analyse(winner.workload, winner.schedule, cpu).cost  # refuses an illegal one
+    if canonical(winner.schedule) == old_default:
+        return default
+    strict = limit = _cost(workload, default, cpu) + TOLERANCE
+    if winner.here:
+        # What the model got wrong about the winner at its own size, it gets wrong at this one too.
+        error = old_cost - analyse(winner.workload, old_default, cpu).cost
+        limit += max(0, error) + TRUSTED_SHARE * log(max(1, winner.speedup))
+
+    space, point = refit(winner, workload, cpu)
+    whole = [space.fill(point)]
+    if winner.workload.threads == workload.threads:
+        whole.insert(0, winner.schedule)
+    cost, _, schedule = min((_cost(workload, s, cpu), n, s) for n, s in enumerate(whole))
+    if cost <= limit < inf:
+        return schedule
+    return _harmless_part(space, point, workload, cpu, strict)
+
+
+def refit(winner: Winner, workload: Workload, cpu: Cpu) -> tuple[Space, Point]:
+    """The point of the workload's generated spaces that is most like the winner."""
+    chosen = _steps(canonical(winner.schedule))
+    guesses = {
+        name: _steps(_first(Space.parse(text)))
+        for name, text in generate_spaces(winner.workload, cpu).items()
+    }
+    texts = generate_spaces(workload, cpu)
+    name = min(filter(texts.__contains__, guesses), key=lambda n: _distance(guesses[n], chosen))
+    space, guess = Space.parse(texts[name]), guesses[name]
+    changed = {key for key in guess | chosen if guess.get(key) != chosen.get(key)}
+    wanted = {key: line for key, line in _steps(_first(space)).items() if key not in changed}
+    wanted |= {key: line for key, line in chosen.items() if key in changed}
+
+    point = (0,) * len(space.holes)
+    for hole in _lent_holes(space, winner.workload.threads == workload.threads):
+        points = [_with(point, hole, option) for option in range(space.holes[hole].options)]
+        point = min(points, key=lambda each: _distance(_steps(space.fill(each)), wanted))
+    return space, point
+
+
+def _lent_holes(space: Space, same_threads: bool) -> Iterator[int]:
+    """With another number of threads, the rules alone choose what runs in parallel."""
+    lines = space.text.splitlines()
+    for number, hole in enumerate(space.holes):
+        if same_threads or not re.search(r"\b(parallel|threads)\b", lines[hole.line - 1]):
+            yield number
+
+
+def _harmless_part(
+    space: Space, point: Point, workload: Workload, cpu: Cpu, limit: float
+) -> str | None:
+    """As many of the point's choices as keep the model's cost within the limit, if any does."""
+    kept: Point = (0,) * len(point)
+    schedule = None
+    for hole, option in enumerate(point):
+        trial = _with(kept, hole, option)
+        if option and _cost(workload, space.fill(trial), cpu) <= limit < inf:
+            kept, schedule = trial, space.fill(trial)
+    return schedule
+
+
+def _cost(workload: Workload, schedule: str, cpu: Cpu) -> float:
+    try:
+        analysis = analyse(workload, schedule, cpu)
+    except ScheduleError:
+        return inf
+    return analysis.cost if analysis.sensible else inf
+
+
+def _first(space: Space) -> str:
+    return space.fill((0,) * len(space.holes))
+
+
+def _with(point: Point, hole: int, option: int) -> Point:
+    return (*point[:hole], option, *point[hole + 1 :])
+
+
+def _steps(schedule: str) -> Steps:
+    steps = {}
+    for line in schedule.splitlines():
+        names, binds, _ = line.partition(" = ")
+        key = names if binds else re.split(r"[,)]", line)[0]
+        while key in steps:
+            key += "'"
+        steps[key] = line
+    return steps
+
+
+def _distance(one: Steps, other: Steps) -> float:
+    """1 for a step that only one has, and for the others how far their words and numbers differ."""
+    total = float(len(one.keys() ^ other.keys()))
+    for first, second in ((one[k], other[k]) for k in one if one[k] != other.get(k, one[k])):
+        numbers = zip(_NUMBER.findall(first), _NUMBER.findall(second), strict=False)
+        total += sum(abs(log(int(a) / int(b))) for a, b in numbers)
+        words = [re.findall(r"\w+", _NUMBER.sub("", line)) for line in (first, second)]
+        total += 1 - SequenceMatcher(None, words[0], words[1]).ratio()
+    return total
