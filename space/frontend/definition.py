@@ -18,7 +18,8 @@ from space.frontend.lines import draft_lines
 from space.frontend.names import check_names, size_uses
 from space.frontend.narrowing import narrow_accumulators
 from space.frontend.regions import size_stages
-from space.frontend.syntax import SizeError, located, parse_lines
+from space.frontend.syntax import Line, SizeError, located, parse_lines
+from space.frontend.time_loop import check_steps, check_time_loop
 from space.ir.program import Program, Tensor
 
 __all__ = ["Definition", "Parameter"]
@@ -49,6 +50,7 @@ class Definition:
         lines = parse_lines(compute)
         check_names(lines, ins, outs, between)
         declared = ins + outs + between
+        check_time_loop(lines, declared)
         names = [name for parameter in declared for name in parameter.size_names]
         names += size_uses(lines, declared)
         parts = [list(map(str, lines)), _pairs(ins), _pairs(outs), sorted(_pairs(between))]
@@ -59,6 +61,10 @@ class Definition:
         with suppress(SizeError):
             definition._drafts(shapeless, dict.fromkeys(names, _TRIAL_SIZE))
         return definition
+
+    @property
+    def lines(self) -> list[Line]:
+        return parse_lines(self.compute)
 
     def to_json(self) -> str:
         groups = ("inputs", "outputs", "intermediates")
@@ -118,11 +124,12 @@ class Definition:
                 "Cut it into several kernels."
             )
         program = copy_old_values(Program(tensors, inputs, outputs, tuple(stages)))
+        check_steps(program, self.lines)
         return narrow_accumulators(program, {d.tensor for d in drafts if d.shape is not None})
 
     def _drafts(self, declared: Mapping[str, Tensor], sizes: Mapping[str, int]) -> list[Draft]:
         inputs = [parameter.name for parameter in self.inputs]
-        return draft_lines(parse_lines(self.compute), declared, inputs, sizes)
+        return draft_lines(self.lines, declared, inputs, sizes)
 
     def _checked(self, given: Mapping[str, int]) -> dict[str, int]:
         sizes = {python_name(str(name)): size for name, size in given.items()}
@@ -143,7 +150,7 @@ class Definition:
         declared = self.inputs + self.outputs + self.intermediates
         if any(name in parameter.size_names for parameter in declared):
             raise InputError(f"The size {name} has no value. {fix}")
-        line = size_uses(parse_lines(self.compute), declared)[name]
+        line = size_uses(self.lines, declared)[name]
         with located(line.number, line.text):
             raise InputError(
                 f"{name} is not an index or a tensor, and no size of that name has a value.\n"

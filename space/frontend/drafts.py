@@ -10,7 +10,7 @@ from space.ir.index import Index
 
 @dataclass(frozen=True)
 class Loop:
-    """A reduction's variable, which is at least each of `starts` and below each of `stops`."""
+    """A range's variable, which is at least each of `starts` and below each of `stops`."""
 
     name: str
     starts: tuple[Index, ...]
@@ -32,6 +32,7 @@ class Draft:
     loops: tuple[Loop, ...] = ()
     keep: Expr = TRUE
     guard: Expr = TRUE  # the tests of indices under which a lifted reduction is read
+    time: Loop | None = None
 
 
 def spelling(variable: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
@@ -11,7 +11,7 @@ from math import inf, nan, pi
 
 from space.errors import InputError, suggest
 from space.frontend.declarations import MAX_ELEMENTS, unknown_type
-from space.frontend.generators import Range, read_range
+from space.frontend.generators import Range, unit_range
 from space.frontend.lifting import REDUCTIONS, SEARCHES, Lifter, index_tests
 from space.frontend.operators import FLOAT_FUNCTIONS, apply, compare, connect, negate, select
 from space.frontend.syntax import SizeError, subscripts
@@ -74,6 +74,14 @@ class Scope:
         if next(islice(walk(value.expr), MAX_NODES, None), None):
             raise InputError("This line is too large. Name its parts on lines of their own.")
         return value
+
+    def read_range(self, name: str, args: Sequence[ast.expr]) -> Range:
+        ends = [self._index(arg) for arg in args]
+        start, stop = ends[:2] if len(ends) > 1 else (constant(0), ends[0])
+        step = ends[2] if len(ends) == 3 else constant(1)
+        if step.terms or not step.const:
+            raise SizeError("The step of a range is a size or an integer other than 0.")
+        return unit_range(name, start, stop, step.const)
 
     def _value(self, node: ast.expr) -> Value:
         match node:
@@ -255,19 +263,15 @@ class Scope:
             case ast.comprehension(
                 ast.Name(name), ast.Call(ast.Name("range"), [_, *more] as args, []), _, 0
             ) if len(more) < 3:
-                ends = [self._index(arg) for arg in args]
+                pass
             case _:
                 raise InputError("A reduction loops over ranges, as in `for k in range(K)`.")
-        start, stop = ends[:2] if more else (constant(0), ends[0])
-        step = ends[2] if len(ends) == 3 else constant(1)
-        if step.terms or not step.const:
-            raise SizeError("The step of a range is a size or an integer other than 0.")
         if len(self.enclosing) >= MAX_LOOPS:
             raise InputError(f"A line has at most {MAX_LOOPS} nested indices. Merge some.")
         unique = name
         while unique in self.enclosing:
             unique += "'"
-        found = read_range(unique, start, stop, step.const)
+        found = self.read_range(unique, args)
         inner = replace(
             self, indices={**self.indices, name: found.value}, enclosing=(*self.enclosing, unique)
         )

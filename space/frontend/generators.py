@@ -22,7 +22,7 @@ class Range:
         return (*above, *[stop - own - 1 for stop in loop.stops if stop.terms])
 
 
-def read_range(name: str, start: Index, stop: Index, step: int) -> Range:
+def unit_range(name: str, start: Index, stop: Index, step: int) -> Range:
     own = variable(name)
     if step != 1:
         length = stop - start if step > 0 else start - stop

@@ -14,10 +14,10 @@ def copy_old_values(program: Program) -> Program:
         own = tuple(variable(axis.name) for axis in stage.axes)
         old = [load for load in loads(stage.body) if load.tensor == stage.tensor]
         if any(stage.reduction or load.indices != own for load in old):
-            name, tensor = f"{stage.tensor}.old", tensors[stage.tensor]
+            name, tensor = f"{stage.name}.old", tensors[stage.tensor]
             tensors[name] = replace(tensor, name=name)
             copy = Load(tensor.name, own, tensor.type)
-            stages.append(Stage(name, name, stage.axes, copy, line=stage.line))
+            stages.append(Stage(name, name, stage.axes, copy, line=stage.line, time=stage.time))
             stage = replace(stage, body=_redirect(stage.body, tensor.name, name))
         stages.append(stage)
     return replace(program, tensors=tensors, stages=tuple(stages))

@@ -106,7 +106,10 @@ class Lifter:
                 return replace(node, tensor=names[node.tensor])
             return node
 
-        lifted = [replace(d, name=names[n], tensor=names[n]) for n, d in self.drafts.items()]
+        lifted = [
+            replace(d, name=names[n], tensor=names[n], time=own.time)
+            for n, d in self.drafts.items()
+        ]
         return [
             replace(draft, body=rewrite(draft.body, rename), keep=rewrite(draft.keep, rename))
             for draft in (*lifted, own)

@@ -1,13 +1,15 @@
 """Lines to drafts of stages, from first to last, so that each knows the types of what it reads."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from space.errors import InputError
 from space.frontend.drafts import Draft
 from space.frontend.expressions import MAX_LOOPS, Scope, Source
 from space.frontend.lifting import Lifter
 from space.frontend.syntax import Line, located
+from space.frontend.time_loop import carried, phases
 from space.frontend.values import from_number
 from space.ir.index import variable
 from space.ir.program import Tensor
@@ -19,35 +21,53 @@ def draft_lines(
     inputs: Sequence[str],
     sizes: Mapping[str, int],
 ) -> list[Draft]:
-    """Each line writes a tensor of its own. Of those that share a target, the last has its name."""
     sources = {
         name: Source(name, tensor.type, len(tensor.shape), tensor.shape)
         for name, tensor in declared.items()
         if name in inputs
     }
     numbers = {name: from_number(size) for name, size in sizes.items()}
-    totals, seen = Counter(line.target for line in lines), Counter[str]()
+    targets, time = frozenset(line.target for line in lines), None
     drafts: list[Draft] = []
-    for line in lines:
-        target, version, known = line.target, seen[line.target], declared.get(line.target)
-        seen[target] += 1
-        name = f"{target}.update{version}" if version else target
-        tensor = target if seen[target] == totals[target] else f"{target}.version{version}"
+    for line, name, tensor in _named(lines, inputs):
+        target, known, lifter = line.target, declared.get(line.target), Lifter(line)
+        scope = Scope(sources, numbers, targets, lifter, {}, line.indices)
+        indices = {index: variable(index) for index in line.indices}
+        if line.loop:
+            with located(line.loop.number, line.loop.text):
+                time = time or scope.read_range(line.loop.index, line.loop.ends)
+            indices[line.loop.index] = time.value
         with located(line.number, line.text):
             _check_left_side(line, known)
-            lifter, indices = Lifter(line), {index: variable(index) for index in line.indices}
-            scope = Scope(sources, numbers, frozenset(totals), lifter, indices, line.indices)
-            value = scope.value(line.value)
+            value = replace(scope, indices=indices).value(line.value)
             if not known and not line.indices and value.number is not None:
                 numbers[target] = value
                 continue
             type, shape = (known.type, known.shape) if known else (value.type, None)
-            body = lifter.cast(value, type)
-            drafts += lifter.finish(Draft(name, tensor, type, line.indices, body, line, shape))
+            own = Draft(name, tensor, type, line.indices, lifter.cast(value, type), line, shape)
+            drafts += lifter.finish(replace(own, time=time.loop) if line.loop and time else own)
         sources[target] = Source(tensor, type, len(line.indices), shape, value.weak and not known)
         if not line.indices:
             numbers.pop(target, None)
     return drafts
+
+
+def _named(lines: Sequence[Line], inputs: Sequence[str]) -> Iterator[tuple[Line, str, str]]:
+    """Each line with the name of its stage, and that of the tensor that it writes.
+
+    A target's last line writes the target itself. If the time loop carries it, so do its last
+    lines before the loop and in it. Any other line writes a version, which can be inlined.
+    """
+    kept = carried(lines, inputs)
+    final = list({line.target: line for line in lines}.values())
+    for phase in phases(lines):
+        final += {line.target: line for line in phase if line.target in kept}.values()
+    writers, seen = set(final), Counter[str]()
+    for line in lines:
+        target, version = line.target, seen[line.target]
+        seen[target] += 1
+        name = f"{target}.update{version}" if version else target
+        yield line, name, target if line in writers else f"{target}.version{version}"
 
 
 def _check_left_side(line: Line, declared: Tensor | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from space.errors import InputError, suggest
 from space.frontend.declarations import Parameter
 from space.frontend.expressions import CONSTANTS
-from space.frontend.syntax import Line, located
+from space.frontend.syntax import Line, TimeLoop, located
 
 
 def check_names(
@@ -53,12 +53,17 @@ def check_names(
                 raise InputError(f"{clash[0]} is a size. Give the index a name of its own.")
 
 
-def size_uses(lines: Sequence[Line], declared: Sequence[Parameter]) -> dict[str, Line]:
+def size_uses(lines: Sequence[Line], declared: Sequence[Parameter]) -> dict[str, Line | TimeLoop]:
     """The names in the formula that can only be sizes, each with the first line that has it."""
     taken = {*CONSTANTS, *[p.name for p in declared], *[line.target for line in lines]}
-    uses: dict[str, Line] = {}
+    uses: dict[str, Line | TimeLoop] = {}
     for line in lines:
-        for name in _free_names(line.value, taken | set(line.indices)):
+        bound = taken | set(line.indices)
+        if line.loop:
+            bound.add(line.loop.index)
+            for name in _free_names(ast.Tuple(list(line.loop.ends)), taken):
+                uses.setdefault(name, line.loop)
+        for name in _free_names(line.value, bound):
             uses.setdefault(name, line)
     return uses
 

@@ -40,7 +40,7 @@ def narrow_accumulators(program: Program, declared: Collection[str]) -> Program:
 def _fits_int32(stage: Stage) -> bool:
     if stage.body.type not in ("int64", "uint64"):
         return False
-    ranges = Ranges.of(stage.extents)
+    ranges = Ranges.of(stage.domain)
     match stage.reduction, stage.body:
         case "add", body:
             count = prod(axis.extent for axis in stage.reduced)

@@ -21,7 +21,7 @@ def size_stages(
     """The stages that feed an output, and every tensor."""
     shapes = {name: tensor.shape for name, tensor in arguments.items()}
     shapes |= {draft.tensor: draft.shape for draft in drafts if draft.shape is not None}
-    live = set(outputs)
+    live = set(outputs) | _fed_back(drafts, outputs)
     needs: dict[str, Box] = {}
     sized: list[tuple[Draft, dict[str, Interval], Expr]] = []
     for draft in reversed(drafts):
@@ -49,18 +49,38 @@ def size_stages(
     return stages, tensors
 
 
+def _fed_back(drafts: Sequence[Draft], outputs: Sequence[str]) -> set[str]:
+    """The tensors that an output may need from one step of the time loop in the next."""
+    needed, fed_back = set(outputs), set[str]()
+    while True:
+        count, rewritten = len(needed), set[str]()
+        for draft in reversed(drafts):
+            if draft.time:
+                rewritten.add(draft.tensor)
+            if draft.tensor in needed:
+                read = {load.tensor for load in loads(draft.body) + loads(draft.keep)}
+                needed |= read
+                fed_back |= read & rewritten if draft.time else set()
+        if len(needed) == count or not fed_back:
+            return fed_back
+
+
 def _intervals(draft: Draft, needed: Box | None) -> dict[str, Interval]:
     """The values of each of a draft's variables."""
     if draft.shape is not None:
         needed = tuple((0, extent - 1) for extent in draft.shape)
     elif needed is None:  # its readers are empty
         needed = ((0, -1),) * len(draft.axes)
-    intervals = dict(zip(draft.axes, needed, strict=True))
+    intervals = {}
+    if time := draft.time:
+        first = time.starts[0].const
+        intervals[time.name] = (first, max(first, time.stops[0].const) - 1)
+    intervals |= zip(draft.axes, needed, strict=True)
+    needs_element = draft.reduction in ("min", "max") and not is_empty(tuple(intervals.values()))
     for loop in draft.loops:
         ranges = Ranges(dict(intervals.items()))
         low = max(ranges.bounds(start)[0] for start in loop.starts)
         high = min(ranges.bounds(stop)[1] for stop in loop.stops) - 1
-        needs_element = draft.reduction in ("min", "max") and not is_empty(needed)
         if needs_element and (low > high or _is_sometimes_empty(loop, draft, ranges)):
             raise SizeError(
                 f"The range of {spelling(loop.name)} can be empty, and then it has no least or "
@@ -77,8 +97,9 @@ def _intervals(draft: Draft, needed: Box | None) -> dict[str, Interval]:
 def _is_sometimes_empty(loop: Loop, draft: Draft, ranges: Ranges) -> bool:
     """Whether some element of the stage has no iterations. A guard is trusted to exclude those."""
     lengths = [stop - start for start in loop.starts for stop in loop.stops]
+    reduced = {each.name for each in draft.loops}
     return draft.guard == TRUE and any(
-        length.variables() <= set(draft.axes) and ranges.bounds(length)[0] <= 0
+        reduced.isdisjoint(length.variables()) and ranges.bounds(length)[0] <= 0
         for length in lengths
     )
 
@@ -134,5 +155,6 @@ def _from_zero(
         return node
 
     body, rank = rewrite(map_indices(body, shift), place), len(draft.axes)
-    free, reduced = tuple(axes[:rank]), tuple(axes[rank:])
-    return Stage(draft.name, draft.tensor, free, body, draft.reduction, reduced, draft.line.number)
+    time = axes.pop(0) if draft.time else None
+    free, reduced, line = tuple(axes[:rank]), tuple(axes[rank:]), draft.line.number
+    return Stage(draft.name, draft.tensor, free, body, draft.reduction, reduced, line, time)

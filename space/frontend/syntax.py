@@ -5,7 +5,9 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
+from math import inf
 from textwrap import shorten
 
 from space.errors import InputError
@@ -16,11 +18,25 @@ MAX_CHARACTERS = 100_000
 MAX_LINES = 500
 
 _ASSIGNMENT = re.compile(r"[^\s\[\]()=<>!+*/-]+ ?(\[[^=]*\])? ?(//|[-+*/%&|^])?=(?!=)")
+_HEADER = re.compile(r"\s*for\s[^:]*:")
 _TOO_DEEP = f"It nests more than {MAX_DEPTH} operations. Name a part on a line of its own."
 
 
 class SizeError(InputError):
     """A fault that other sizes might not have."""
+
+
+@dataclass(frozen=True)
+class TimeLoop:
+    """`for index in range(*ends):`, which repeats the lines that are indented under it."""
+
+    number: int
+    text: str
+    index: str
+    ends: tuple[ast.expr, ...]
+
+    def __str__(self) -> str:
+        return f"for {self.index} in range({', '.join(map(ast.unparse, self.ends))}):"
 
 
 @dataclass(frozen=True)
@@ -32,9 +48,22 @@ class Line:
     target: str
     indices: tuple[str, ...]
     value: ast.expr
+    loop: TimeLoop | None = None
 
     def __str__(self) -> str:
-        return f"{self.target}[{', '.join(self.indices)}] = {ast.unparse(self.value)}"
+        text = f"{self.target}[{', '.join(self.indices)}] = {ast.unparse(self.value)}"
+        return f"{self.loop} {text}" if self.loop else text
+
+
+@dataclass(frozen=True)
+class _Statement:
+    number: int
+    indent: float
+    text: str
+
+    @property
+    def opens_loop(self) -> bool:
+        return bool(_HEADER.fullmatch(self.text))
 
 
 @contextmanager
@@ -57,11 +86,14 @@ def parse_lines(compute: str) -> list[Line]:
             f"The formula is over {MAX_LINES} lines or {MAX_CHARACTERS} characters. "
             "Cut it into several kernels."
         )
-    lines = []
-    for number, text in statements:
-        with located(number, text):
-            lines.append(_line(number, text))
-    return lines
+    before = list(takewhile(lambda statement: not statement.opens_loop, statements))
+    if len(before) == len(statements):
+        return _lines(before)
+    header, *rest = statements[len(before) :]
+    block = list(takewhile(lambda statement: statement.indent > header.indent, rest))
+    with located(header.number, header.text):
+        loop = _time_loop(header, block)
+    return _lines(before) + _lines(block, loop) + _lines(rest[len(block) :])
 
 
 def parse_python(text: str, mode: str) -> ast.AST:
@@ -91,17 +123,53 @@ def _is_huge(value: object) -> bool:
     return isinstance(value, int) and value.bit_length() > 1000
 
 
-def _statements(compute: str) -> list[tuple[int, str]]:
-    """Text that does not begin with an assignment continues the statement before it."""
-    statements: list[tuple[int, str]] = []
-    for number, row in enumerate(compute.lstrip("\ufeff").strip().splitlines(), 1):
-        for part in row.partition("#")[0].rstrip().removesuffix("\\").split(";"):
+def _statements(compute: str) -> list[_Statement]:
+    """Text that does not begin with an assignment or a loop continues the statement before it."""
+    statements: list[_Statement] = []
+    rows = dropwhile(lambda row: not row.strip(), compute.lstrip("\ufeff").splitlines())
+    for number, row in enumerate(rows, 1):
+        code = row.partition("#")[0].rstrip().removesuffix("\\").expandtabs()
+        indent: float = len(code) - len(code.lstrip())
+        if header := _HEADER.match(code):
+            statements.append(_Statement(number, indent, " ".join(header[0].split())))
+            code, indent = code[header.end() :], inf
+        for part in code.split(";"):
             text = " ".join(part.split())
-            if text and statements and not _ASSIGNMENT.match(text):
-                statements[-1] = (statements[-1][0], f"{statements[-1][1]} {text}")
+            is_open = bool(statements) and not statements[-1].opens_loop
+            if text and is_open and not _ASSIGNMENT.match(text):
+                statements[-1] = replace(statements[-1], text=f"{statements[-1].text} {text}")
             elif text:
-                statements.append((number, text))
+                statements.append(_Statement(number, indent, text))
     return statements
+
+
+def _time_loop(header: _Statement, block: list[_Statement]) -> TimeLoop:
+    if not block:
+        raise InputError("No line is indented under this loop. Indent those that it repeats.")
+    if stray := [each for each in block if each.indent < block[0].indent]:
+        raise InputError(
+            f"Line {stray[0].number} is indented more than this loop and less than its first "
+            "line, so it could be inside or outside. Align it with one of the two."
+        )
+    match parse_python(f"{header.text} pass", "exec"):
+        case ast.Module([ast.For(ast.Name(index), ast.Call(ast.Name("range"), ends, []))]) if (
+            1 <= len(ends) <= 3
+        ):
+            return TimeLoop(header.number, header.text, index, tuple(ends))
+    raise InputError("A time loop runs one index over a range, as in `for t in range(T):`.")
+
+
+def _lines(statements: list[_Statement], loop: TimeLoop | None = None) -> list[Line]:
+    lines = []
+    for statement in statements:
+        with located(statement.number, statement.text):
+            if statement.opens_loop:
+                raise InputError(
+                    "A formula has one time loop. A line already runs over all its elements, as "
+                    "Y[i] = 2 * X[i] does, so loops over those are not written."
+                )
+            lines.append(replace(_line(statement.number, statement.text), loop=loop))
+    return lines
 
 
 def _line(number: int, text: str) -> Line:

@@ -31,7 +31,7 @@ def evaluate(program: Program, inputs: Mapping[str, Array]) -> dict[str, Array]:
         name: np.asarray(inputs[name], program.tensors[name].type) for name in program.inputs
     }
     with np.errstate(all="ignore"):
-        for stage in program.stages:
+        for stage in program.unrolled():
             tensors[stage.tensor] = _run(stage, tensors)
     return {name: tensors[name] for name in program.outputs}
 

@@ -1,10 +1,14 @@
 """Stages: what a kernel computes at concrete sizes, with no order chosen yet."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
 from math import prod
 
-from space.ir.expr import TYPE_BYTES, Expr, Op, walk
+from space.ir.expr import TYPE_BYTES, Expr, Op, substitute, walk
+from space.ir.index import constant
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +34,10 @@ class Axis:
 class Stage:
     """`tensor[axes] = body`, or the reduction of `body` over `reduced`.
 
-    A stage writes its whole tensor, and no other stage writes it. `body` has the tensor's type.
-    Only a stage that updates an argument in place, and has no reduction, reads its own tensor,
-    and only the element that it overwrites. Stages before it see that argument's old value.
+    A stage writes its whole tensor, and `body` has that tensor's type. A read sees the latest
+    write. A tensor has one value in a call, unless it is an argument that is updated in place or
+    the time loop carries it. Only a stage with no reduction reads its own tensor, and only the
+    element that it overwrites.
     """
 
     name: str
@@ -42,10 +47,16 @@ class Stage:
     reduction: str | None = None  # add, mul, min or max
     reduced: tuple[Axis, ...] = ()
     line: int = 0  # in the source
+    time: Axis | None = None  # the serial loop that repeats it and its neighbours
 
     @property
     def extents(self) -> dict[str, int]:
         return {axis.name: axis.extent for axis in self.axes + self.reduced}
+
+    @property
+    def domain(self) -> dict[str, int]:
+        """The extent of every variable that the body may use, the time loop's included."""
+        return ({self.time.name: self.time.extent} if self.time else {}) | self.extents
 
 
 @dataclass(frozen=True)
@@ -62,11 +73,46 @@ class Program:
         """The inputs and then the outputs. One that is updated in place comes once."""
         return tuple(dict.fromkeys(self.inputs + self.outputs))
 
+    @cached_property
+    def time(self) -> Axis | None:
+        """The time loop. There is at most one, and its stages follow one another."""
+        return next((stage.time for stage in self.stages if stage.time), None)
+
+    @cached_property
+    def overwritten(self) -> frozenset[str]:
+        """The tensors that hold one value after another."""
+        values = Counter([*self.inputs, *[stage.tensor for stage in self.stages]])
+        return frozenset([name for name, count in values.items() if count > 1])
+
+    @cached_property
+    def whole(self) -> frozenset[str]:
+        """The tensors of which every element is stored, whatever the schedule."""
+        return self.overwritten.union(self.outputs)
+
+    def unrolled(self) -> Iterator[Stage]:
+        """The stages as they run: those of the time loop once for each step."""
+        for time, neighbours in groupby(self.stages, lambda stage: stage.time):
+            stages = list(neighbours)
+            if time is None:
+                yield from stages
+                continue
+            for step in range(time.extent):
+                now = {time.name: constant(step)}
+                yield from [replace(s, body=substitute(s.body, now), time=None) for s in stages]
+
+    def first_steps(self, steps: int) -> "Program":
+        """The program with its time loop ended early."""
+        if self.time is None or self.time.extent <= steps:
+            return self
+        time = Axis(self.time.name, steps)
+        stages = [replace(stage, time=time) if stage.time else stage for stage in self.stages]
+        return replace(self, stages=tuple(stages))
+
     @property
     def operations(self) -> int:
         """The arithmetic that the formula spells out. A stage that only copies counts 1."""
         return sum(
-            prod(stage.extents.values()) * max(1, _arithmetic(stage.body) + bool(stage.reduction))
+            prod(stage.domain.values()) * max(1, _arithmetic(stage.body) + bool(stage.reduction))
             for stage in self.stages
         )
 

@@ -1,5 +1,6 @@
 """Which elements of each stage a reference computes, so that large kernels check quickly."""
 
+from collections import Counter
 from collections.abc import Mapping
 from math import prod
 
@@ -38,14 +39,15 @@ def plan(program: Program, output: str, sample: Sample) -> Plan:
     """The stages behind a sample of an output, in order, each with the sample that is read."""
     wanted = {output: sample}
     steps = []
-    earlier = {stage.tensor for stage in program.stages}
-    for stage in reversed(program.stages):
-        earlier.remove(stage.tensor)  # from here back, a tensor updated in place is an input
+    stages = list(program.unrolled())
+    earlier = Counter(stage.tensor for stage in stages)
+    for stage in reversed(stages):
+        earlier[stage.tensor] -= 1  # before its first write, a tensor updated in place is an input
         if stage.tensor not in wanted:
             continue
         steps.append((stage, wanted.pop(stage.tensor)))
         for load in dict.fromkeys(loads(stage.body)):
-            if load.tensor in earlier:
+            if earlier[load.tensor]:
                 read = _read(load, points(*steps[-1]), program.tensors[load.tensor].shape)
                 wanted[load.tensor] = tuple(map(np.union1d, read, wanted.get(load.tensor, read)))
     return steps[::-1]
