@@ -9,6 +9,7 @@ from autotune.compiler.target import machine_key, target_cpu
 from autotune.log import reader
 from autotune.log.rows import Record
 from autotune.runtime.kernel_file import checked_sizes, find_kernel
+from autotune.runtime.planner import LIBRARY_LEAD
 from autotune.runtime.settings import log_path
 
 
@@ -48,6 +49,7 @@ def _described(record: Record, ranked: bool) -> str:
         for name, classes in record.strides.items()
         if "zero" in classes or classes[-1:] == ["other"]
     ]
+    lead = record.library_speedup or 0
     return "".join(
         [
             f"{record.rank}. " if ranked else "",
@@ -55,6 +57,7 @@ def _described(record: Record, ranked: bool) -> str:
             f", with strides {', '.join(layouts)}" if layouts else "",
             f": {output.speed(record.time_s, record.gflops)}",
             "" if record.confirmed else " (unconfirmed)",
+            f"; BLAS is {lead:.2f}x as fast and takes the calls" if lead > LIBRARY_LEAD else "",
             f"\n{output.steps(record.schedule)}",
         ]
     )

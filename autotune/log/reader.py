@@ -24,7 +24,7 @@ NEIGHBOURS_COMPARED = 200
 
 def best(path: Path, kernel: str | None = None, top: int = 1) -> list[Record]:
     """The `top` different schedules of each workload, of all kernels or of this identity."""
-    with _reading(path) as log:
+    with reading(path) as log:
         rows = log.execute(
             """SELECT * FROM workloads JOIN names USING (kernel) WHERE :id IS NULL OR kernel = :id
             ORDER BY name, machine, id""",
@@ -65,9 +65,9 @@ def nearest(
         ).fetchall()
         named = log.execute("SELECT name FROM names WHERE kernel = ?", [key.kernel]).fetchone()
         found: list[Neighbour] = []
-        for row in sorted(rows, key=lambda row: key.distance(_key(row))):
+        for row in sorted(rows, key=lambda row: key.distance(key_of(row))):
             if len(found) < most and (records := _records(log, {**row, **named}, top)):
-                other, speedup = _key(row), _speedup(log, records[0])
+                other, speedup = key_of(row), _speedup(log, records[0])
                 factor = max(key.ratios(other), default=1)
                 found.append(Neighbour(other, key.distance(other), factor, records, speedup))
         return found
@@ -75,16 +75,16 @@ def nearest(
 
 def workloads(path: Path) -> list[tuple[str, WorkloadKey, int]]:
     """Every workload, with its kernel's name and its operations."""
-    with _reading(path) as log:
+    with reading(path) as log:
         rows = log.execute(
             "SELECT * FROM workloads JOIN names USING (kernel) ORDER BY name, machine, id"
         )
-        return [(str(row["name"]), _key(row), int(row["operations"])) for row in rows]
+        return [(str(row["name"]), key_of(row), int(row["operations"])) for row in rows]
 
 
 def trials(path: Path, key: WorkloadKey) -> list[LoggedTrial]:
     """Every trial of one workload, the oldest first."""
-    with _reading(path) as log:
+    with reading(path) as log:
         rows = log.execute(
             """SELECT trials.* FROM trials JOIN workloads ON workloads.id = workload
             WHERE kernel = :kernel AND machine = :machine AND sizes = :sizes AND strides = :strides
@@ -97,7 +97,7 @@ def trials(path: Path, key: WorkloadKey) -> list[LoggedTrial]:
 
 def names(path: Path) -> dict[str, str]:
     """The identity of the kernel that each name means."""
-    with _reading(path) as log:
+    with reading(path) as log:
         labels = log.execute("SELECT label, kernel FROM labels ORDER BY used_at").fetchall()
         listed = log.execute("SELECT name, kernel FROM names WHERE name NOT NULL").fetchall()
         return {str(name): str(kernel) for name, kernel in listed + labels}
@@ -105,7 +105,7 @@ def names(path: Path) -> dict[str, str]:
 
 def definition_and_sizes(path: Path, kernel: str) -> tuple[str, list[dict[str, int]]]:
     """A logged kernel's definition, as JSON, and the sizes that it was tuned at."""
-    with _reading(path) as log:
+    with reading(path) as log:
         (definition,) = log.execute("SELECT definition FROM kernels WHERE id = ?", [kernel])
         sizes = log.execute(
             "SELECT sizes FROM workloads WHERE kernel = ? GROUP BY sizes ORDER BY min(id)", [kernel]
@@ -115,7 +115,7 @@ def definition_and_sizes(path: Path, kernel: str) -> tuple[str, list[dict[str, i
 
 def query(path: Path, sql: str) -> list[dict[str, Any]]:
     """The rows of one statement that only reads."""
-    with _reading(path) as log:
+    with reading(path) as log:
         log.set_authorizer(_only_reading)
         log.set_progress_handler(lambda: False, 100_000)  # lets Python see Ctrl-C
         try:
@@ -137,8 +137,21 @@ def query(path: Path, sql: str) -> list[dict[str, Any]]:
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
+def require_log(path: Path) -> None:
+    """Refuse a file that is missing, damaged or no log, before anything is made from it."""
+    with reading(path) as log:
+        if not path.exists():
+            raise InputError(f"There is no log {path}. Check the path.")
+        if log.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise InputError(f"{path} is damaged. {ELSEWHERE}")
+
+
+def key_of(workload: sqlite3.Row) -> WorkloadKey:
+    return WorkloadKey(*[workload[field.name] for field in fields(WorkloadKey)])
+
+
 @contextmanager
-def _reading(path: Path, patience_s: float = COMMAND_PATIENCE_S) -> Iterator[sqlite3.Connection]:
+def reading(path: Path, patience_s: float = COMMAND_PATIENCE_S) -> Iterator[sqlite3.Connection]:
     with explained(path, "read"), closing(_open(path, patience_s) or _empty_log()) as log:
         log.row_factory = sqlite3.Row
         log.execute("PRAGMA query_only = ON")
@@ -151,7 +164,7 @@ def _reading(path: Path, patience_s: float = COMMAND_PATIENCE_S) -> Iterator[sql
 
 @contextmanager
 def _reading_for_a_call(path: Path) -> Iterator[sqlite3.Connection]:
-    with _reading(path, CALL_PATIENCE_S) as log:
+    with reading(path, CALL_PATIENCE_S) as log:
         deadline = monotonic() + 5 * CALL_PATIENCE_S  # a stranger's view could run for ever
         log.set_progress_handler(lambda: monotonic() > deadline, 100_000)
         yield log
@@ -221,10 +234,6 @@ def _speedup(log: sqlite3.Connection, best: Record) -> float:
         [best.trial],
     ).fetchone()
     return float(default[0] / best.time_s) if default else 1.0
-
-
-def _key(workload: sqlite3.Row) -> WorkloadKey:
-    return WorkloadKey(*[workload[field.name] for field in fields(WorkloadKey)])
 
 
 def _logged_trial(row: sqlite3.Row) -> LoggedTrial:

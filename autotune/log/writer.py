@@ -48,16 +48,12 @@ class Writer:
 
     def add_workload(self, label: str, definition: str, key: WorkloadKey, operations: int) -> int:
         """Return the workload's id. From now on, `label` means this kernel."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.table("kernels").insert({"id": key.kernel, "definition": definition}, ignore=True)
             (last,) = db.execute("SELECT max(used_at) FROM labels").fetchone()
             use = {"label": label, "kernel": key.kernel, "used_at": _now_after(last)}
             db.table("labels").insert(use, replace=True)
-            workloads = db.table("workloads")
-            workloads.insert(asdict(key) | {"operations": int(operations)}, ignore=True)
-            where = " AND ".join(f"{column} = :{column}" for column in asdict(key))
-            (row,) = workloads.rows_where(where, asdict(key))
-            return int(row["id"])
+            return workload_id(db, key, operations)
 
     def add_trial(self, workload: int, trial: Trial) -> int:
         """Return the trial's id."""
@@ -71,7 +67,7 @@ class Writer:
             "number": self._added,
             "created_at": time(),
         }
-        with self._transaction() as db:
+        with self.transaction() as db:
             return int(db.table("trials").insert(row).last_rowid or 0)
 
     def confirm(self, workload: int, times: Mapping[int, float]) -> None:
@@ -79,7 +75,7 @@ class Writer:
 
         It outranks every earlier round, so the workload's best so far should be one of its trials.
         """
-        with self._transaction() as db:
+        with self.transaction() as db:
             (last,) = db.execute(
                 "SELECT max(confirmed_at) FROM trials WHERE workload = ? AND status = 'ok'",
                 [workload],
@@ -92,13 +88,25 @@ class Writer:
 
     def set_library_speedup(self, trial: int, speedup: float) -> None:
         """Store how many times faster than this trial NumPy's BLAS ran beside it."""
-        with self._transaction() as db:
+        with self.transaction() as db:
             db.execute(
                 "UPDATE trials SET library_speedup = ? WHERE id = ?", [float(speedup), trial]
             )
 
+    def vacuum(self) -> None:
+        """Give the room of deleted rows back."""
+        with explained(self.path, "written"):
+            self._db.conn.execute("VACUUM")
+
+    @contextmanager
+    def transaction(self) -> Iterator[Database]:
+        # A deferred transaction that reads first fails at once beside another writer.
+        with explained(self.path, "written"), self._db.conn:
+            self._db.conn.execute("BEGIN IMMEDIATE")
+            yield self._db
+
     def _migrate(self) -> None:
-        with self._transaction() as db:
+        with self.transaction() as db:
             found = format_of(db.conn, self.path)
             for migration in MIGRATIONS[found:]:
                 for statement in migration:
@@ -107,12 +115,14 @@ class Writer:
                 db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 db.execute(f"PRAGMA user_version = {FORMAT}")
 
-    @contextmanager
-    def _transaction(self) -> Iterator[Database]:
-        # A deferred transaction that reads first fails at once beside another writer.
-        with explained(self.path, "written"), self._db.conn:
-            self._db.conn.execute("BEGIN IMMEDIATE")
-            yield self._db
+
+def workload_id(db: Database, key: WorkloadKey, operations: int) -> int:
+    """The workload is added if it is new."""
+    workloads = db.table("workloads")
+    workloads.insert(asdict(key) | {"operations": int(operations)}, ignore=True)
+    where = " AND ".join(f"{column} = :{column}" for column in asdict(key))
+    (row,) = workloads.rows_where(where, asdict(key))
+    return int(row["id"])
 
 
 def _now_after(earlier: float | None) -> float:

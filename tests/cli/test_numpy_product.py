@@ -25,7 +25,7 @@ def numpy_call(compute, a, b, c):
         ("C[b, m, n]", "A[b, m, k] * B[k, n]", (3, 2, 3), True),
         ("C[m]", "A[m, k] * B[k]", (2, 1, 1), True),
         ("C", "A[k] * B[k]", (1, 1, 0), True),
-        ("C[m]", "A[m, k] * B[m, k]", (2, 2, 1), False),
+        ("C[m]", "A[m, k] * B[m, k]", (2, 2, 1), True),
         ("C[m]", "A[m, k] * B[k] * B[m]", (2, 1, 1), False),
     ],
 )

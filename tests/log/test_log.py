@@ -251,7 +251,7 @@ while True: print(log.add_trial(workload, Trial("x" * 3000, "ok", 1.0)))
 def test_a_log_is_readable_after_a_run_was_killed_in_mid_write(path):
     script = """
 log.add_trial(workload, Trial("kept", "ok", 1.0))
-with log._transaction() as db:
+with log.transaction() as db:
     db.execute("UPDATE trials SET schedule = hex(zeroblob(4000000))")
     os.kill(os.getpid(), signal.SIGKILL)
 """

@@ -1,0 +1,60 @@
+"""Checks and times whole calls from Python, in this process, all on the same arrays."""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from autotune.measure.cases import make_cases
+from autotune.measure.checker import check
+from autotune.measure.operands import Operands
+from autotune.measure.outcome import Failure
+from autotune.measure.timer import Run, Timer
+from space.errors import Error
+from space.ir.program import Workload
+
+Contender = Callable[[], object]
+
+SETTLE_S = 0.005
+THREADED_SETTLE_S = 0.15  # BLAS's idle threads spin for about a tenth of a second
+
+
+class WrongResult(Error):
+    """A contender does not compute the formula."""
+
+
+class Contest:
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._operands = Operands(workload)
+        self.arrays = {name: operand.array for name, operand in self._operands.items()}
+
+    def calling(self, kernel: Callable[..., object]) -> Contender:
+        program = self._workload.program
+        outputs = tuple(self.arrays[name] for name in program.outputs)
+        inputs = [self.arrays[name] for name in program.inputs]
+        if set(program.outputs) <= set(program.inputs):
+            return partial(kernel, *inputs)
+        return partial(kernel, *inputs, out=outputs if len(outputs) > 1 else outputs[0])
+
+    def times(self, contenders: Mapping[str, Contender], seconds_each: float) -> dict[str, float]:
+        """The seconds of one call of each."""
+        program, cases = self._workload.program, make_cases(self._workload)
+        runs = {name: _looped(contender) for name, contender in contenders.items()}
+        for name, run in runs.items():
+            for case in cases:
+                if isinstance(outcome := check(partial(run, 1), self._operands, case), Failure):
+                    raise WrongResult(f"{name} is wrong. {outcome.error}")
+        timer = Timer(self._operands, cases[-1].inputs, set(program.inputs) & set(program.outputs))
+        settle_s = THREADED_SETTLE_S if self._workload.threads > 1 else SETTLE_S
+        times = timer.race_in_blocks(list(runs.values()), seconds_each * len(runs), settle_s)
+        return dict(zip(runs, times, strict=True))
+
+
+def _looped(call: Contender) -> Run:
+    def run(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            call()
+        return time.perf_counter() - start
+
+    return run

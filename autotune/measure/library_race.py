@@ -1,0 +1,65 @@
+"""Times NumPy's BLAS against a run's winner, each called as a user's program would call it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from autotune.compiler.compile import COMPILER_VERSION
+from autotune.compiler.target import machine_key
+from autotune.log import reader
+from autotune.log.rows import WorkloadKey
+from autotune.log.writer import Writer
+from autotune.measure.contest import Contest, WrongResult
+from autotune.runtime.arguments import Strides
+from autotune.runtime.blas import blas_views
+from autotune.runtime.kernel import CallableKernel, Shapes
+from autotune.runtime.kernel_file import KernelFile
+from autotune.runtime.settings import library_allowed
+from autotune.runtime.variant import Variant
+from autotune.runtime.warn import warn_once
+from space.cpu import Cpu
+from space.frontend.definition import Definition
+from space.ir.program import Workload
+
+SECONDS_EACH = 0.1
+
+
+def races_library(workload: Workload) -> bool:
+    return library_allowed() and blas_views(workload) is not None
+
+
+def race_library(definition: Definition, workload: Workload, cpu: Cpu, db: Path) -> float | None:
+    """Log and return how many times faster BLAS is than the workload's best, if it can compete."""
+    if not races_library(workload):
+        return None
+    key = WorkloadKey.of(definition.identity, workload, machine_key(cpu))
+    best = next((each for each in reader.lookup(db, key) if each.threads == key.threads), None)
+    if best is None:
+        return None
+    source = KernelFile(best.kernel, definition, [dict(workload.sizes)])
+    contest = Contest(workload)
+    contenders = {
+        name: contest.calling(kind(source, db, workload.threads, cpu.name, best.schedule))
+        for name, kind in (("The best schedule", CallableKernel), ("BLAS", _LibraryKernel))
+    }
+    warm_blas()
+    try:
+        generated_s, library_s = contest.times(contenders, SECONDS_EACH).values()
+    except WrongResult as error:
+        warn_once(f"{best.kernel} was not raced against BLAS. {error}")
+        return None
+    with Writer(db, COMPILER_VERSION) as log:
+        log.set_library_speedup(best.trial, generated_s / library_s)
+    return generated_s / library_s
+
+
+def warm_blas() -> None:
+    """A fresh OpenBLAS can run small products at half speed until it has done a large one."""
+    large = np.ones((768, 768), np.float32)
+    np.matmul(large, large)
+
+
+class _LibraryKernel(CallableKernel):
+    def _make_variant(self, shapes: Shapes, strides: tuple[Strides, ...]) -> Variant:
+        return replace(super()._make_variant(shapes, strides), origin="library")
