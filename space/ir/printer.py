@@ -1,6 +1,8 @@
 """Stages and loop nests as Python-like text."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -28,10 +30,17 @@ def format_program(program: Program) -> str:
         ]
         role = " and ".join(roles) or "intermediate"
         lines.append(f"{tensor.name}: {_element(tensor.type, tensor.shape)}  # {role}")
-    for stage in program.stages:
-        loops = ", ".join(f"{axis.name} < {axis.extent}" for axis in stage.axes)
-        lines += ["", f"# stage {stage.name}" + (loops and f", for {loops}"), format_stage(stage)]
+    for time, stages in groupby(program.stages, lambda stage: stage.time):
+        block = "\n\n".join(f"{_heading(stage)}\n{format_stage(stage)}" for stage in stages)
+        if time:
+            block = f"for {time.name} in range({time.extent}):\n{textwrap.indent(block, '    ')}"
+        lines += ["", block]
     return "\n".join(lines)
+
+
+def _heading(stage: Stage) -> str:
+    loops = ", ".join(f"{axis.name} < {axis.extent}" for axis in stage.axes)
+    return f"# stage {stage.name}" + (loops and f", for {loops}")
 
 
 def format_stage(stage: Stage) -> str:

@@ -59,7 +59,8 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
         for w in works
     ]
     parallel = any(work.speedup > 1 for work in works)
-    total = 1 + sum(times) + FORK_CYCLES * parallel
+    steps = workload.program.time.extent if workload.program.time else 1
+    total = 1 + sum(times) + FORK_CYCLES * parallel * steps
     main = max(works, key=lambda work: _points(work.stage) * (not work.stage.plan.copy))
     copying = sum([time for time, work in zip(times, works, strict=True) if work.stage.plan.copy])
     loops = [loop for loop in main.stage.path if loop.extent > 1]

@@ -82,14 +82,14 @@ def _later_readers(nest: Nest, plan: Plan) -> list[Plan]:
 
 
 def _is_movable(nest: Nest, plan: Plan) -> bool:
-    """A stage that reads an argument's old value has to run before the update."""
+    """A stage that reads a tensor's old value has to run before the update."""
     program = nest.workload.program
     later = [other.stage.tensor for other in nest.plans[nest.position(plan) :]]
-    updated = [name for name in program.inputs if name in later]
+    updated = [name for name in program.overwritten if name in later]
     partial = plan.stage.name not in [stage.name for stage in program.stages]  # made for threads
-    return not (partial or plan.stage.tensor in program.outputs) and not any(
-        plan.reads(name) for name in updated
-    )
+    if partial or plan.stage.tensor in program.whole or any(map(plan.reads, updated)):
+        return False
+    return not any(nest.time_between(plan, reader) for reader in nest.readers(plan.stage.tensor))
 
 
 def _finished_by(nest: Nest, plan: Plan) -> Plan | None:
@@ -126,6 +126,6 @@ def _followed(nest: Nest, plan: Plan, seats: Sequence[Mapping[str, str]]) -> dic
 
 def _pace(index: Index, axis: str, reader: Plan) -> int:
     """How fast the index follows an axis, if all else in it is a small window. Otherwise 0."""
-    others = [reader.stage.extents[name] for name in index.variables() if name != axis]
+    others = [reader.stage.extents.get(name, 0) for name in index.variables() if name != axis]
     step = index.stride(axis)
     return (1 if step is None else step) if sum(others) <= WIDEST_WINDOW else 0

@@ -15,10 +15,10 @@ LARGEST_BODY = 200  # nodes; beyond this, registers run out and compiles slow do
 
 def inline_stages(draft: Draft, eagerly: bool) -> None:
     """Inline what is not computed again, and what is cheap to, or if `eagerly` not very dear."""
-    outputs = draft.nest.workload.program.outputs
+    whole = draft.nest.workload.program.whole
     for name in [plan.stage.name for plan in draft.nest.plans]:
         stage = draft.nest.plan(name).stage
-        if stage.reduction or stage.tensor in outputs:
+        if stage.reduction or stage.tensor in whole:
             continue
         readers = draft.nest.readers(stage.tensor)
         reads = [(plan.stage, len(set(plan.reads(stage.tensor)))) for plan in readers]
@@ -35,14 +35,14 @@ def inline_stages(draft: Draft, eagerly: bool) -> None:
 
 
 def _try_inline(draft: Draft, name: str) -> None:
-    """Inlining is refused where it would move a read past an update in place."""
+    """Inlining is refused where it would move a read past an update in place or a time loop."""
     before, program = draft.nest, draft.nest.workload.program
     try:
         draft.restructure(f"inline({name})")
     except ScheduleError:
         return
     try:
-        if set(program.inputs) & set(program.outputs):
+        if program.overwritten:
             place(draft.nest, draft.cpu.vector_bytes)
     except ScheduleError:
         draft.nest = before

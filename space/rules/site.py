@@ -108,8 +108,7 @@ class Site:
     def copy(self, operand: Operand, likely: bool | None, at: object, **options: object) -> None:
         """A `cache_read`: certain if `likely` is None, and a hole otherwise."""
         nest = self.draft.nest
-        program = nest.workload.program
-        if operand.tensor in program.inputs and operand.tensor in program.outputs:
+        if operand.tensor in nest.workload.program.overwritten:
             return
         options = {"at": at, **options}
         if len(nest.readers(operand.tensor)) > 1:
@@ -148,6 +147,10 @@ class Site:
         program, cpu = self.draft.nest.workload.program, self.draft.cpu
         name = self.outer.result.tensor
         moved = sum([program.tensors[each].bytes for each in program.arguments])
-        final = name in program.outputs and name not in program.inputs
+        final = (
+            name in program.outputs
+            and name not in program.overwritten
+            and not self.outer.plan.stage.time
+        )
         if final and moved > min(cpu.l3 // 2, 8 * cpu.l2) and program.tensors[name].bytes > cpu.l2:
             self.draft.maybe(moved > cpu.l3 and in_order, "stream", self.outer.name)

@@ -25,7 +25,8 @@ class Operand:
     @staticmethod
     def of(nest: Nest, load: Load) -> Operand:
         address = flattened(load.indices, nest.workload.strides_of(nest.tensors[load.tensor]))
-        strides = {axis: abs(address.stride(axis) or IRREGULAR) for axis in address.variables()}
+        axes = [axis for axis in address.variables() if not nest.is_time(axis)]
+        strides = {axis: abs(address.stride(axis) or IRREGULAR) for axis in axes}
         return Operand(load, strides, load.tensor in nest.workload.program.arguments)
 
     @property

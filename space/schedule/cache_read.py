@@ -51,12 +51,12 @@ def cache_read(
     axes: list[Axis] = []
     starts = []
     for dim, size in enumerate(source.shape):
-        spans = [Ranges.of(plan.stage.extents).bounds(load.indices[dim]) for plan, load in reads]
+        spans = [Ranges.of(plan.stage.domain).bounds(load.indices[dim]) for plan, load in reads]
         start, end = min(span[0] for span in spans), max(span[1] for span in spans)
         if not border:
             start, end = max(start, 0), min(end, size - 1)
         moving = sorted(reads[0][1].indices[dim].variables())
-        longest = max(moving, key=reads[0][0].stage.extents.__getitem__, default="")
+        longest = max(moving, key=reads[0][0].stage.domain.__getitem__, default="")
         index = longest.rpartition(".")[2]
         if not index or any(axis.name == index for axis in axes):
             index = f"i{dim}"
@@ -67,7 +67,9 @@ def cache_read(
 
     indices = tuple([variable(a.name) + start for a, start in zip(axes, starts, strict=True)])
     body = cast(Load(tensor, indices, source.type, border), type)
-    copy = Plan.plain(Stage(name, name, tuple(axes), body, line=reads[0][0].stage.line))
+    first = reads[0][0].stage
+    time = first.time if at or _changes_in_time(nest, tensor) else None
+    copy = Plan.plain(Stage(name, name, tuple(axes), body, line=first.line, time=time))
     copy = replace(copy, at=at, copy="packed" if packed else "plain", helper=True)
 
     for reader in {plan.stage.name: plan for plan, _ in reads}.values():
@@ -82,7 +84,13 @@ def cache_read(
 
         moved = replace(reader.stage, body=rewrite(reader.stage.body, rule))
         nest = nest.updated(replace(reader, stage=moved))
-    return nest.preceded(reads[0][0], copy)
+    if time == first.time:
+        return nest.preceded(reads[0][0], copy)
+    return nest.preceded(next(plan for plan in nest.plans if plan.stage.time), copy)
+
+
+def _changes_in_time(nest: Nest, tensor: str) -> bool:
+    return any(plan.stage.time and plan.stage.tensor == tensor for plan in nest.plans)
 
 
 def _chosen(
@@ -123,4 +131,6 @@ def _chosen(
     for plan in nest.plans[nest.position(readers[0]) : nest.position(readers[-1])]:
         if plan.stage.tensor == tensor:
             raise ScheduleError(f"{tensor} is overwritten between its reads. Pick one with read=.")
+    if nest.time_between(readers[0], readers[-1]) and _changes_in_time(nest, tensor):
+        raise ScheduleError(f"{tensor} changes in the time loop. Pick one reader with stage=.")
     return reads

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import groupby
 from math import prod
 
 from space.cpu import CACHE_LINE
 from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
 from space.ir.index import Index, constant, variable
 from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Function, If, Store, counted
-from space.ir.program import row_major
+from space.ir.program import Workload, row_major
 from space.schedule.layout import locate
 from space.schedule.nest import Nest
 from space.schedule.placement import Loop, Placed
@@ -20,11 +21,14 @@ Wrap = Callable[[Loop, Body], Body]
 
 def lower(nest: Nest, stages: list[Placed]) -> Function:
     workload = nest.workload
-    tensors = [nest.tensors[name] for name in workload.program.arguments]
-    arguments = tuple([Buffer(t.name, t.type, t.shape, workload.strides_of(t)) for t in tensors])
-    extremes = [stage for stage in workload.program.stages if stage.reduction in ("min", "max")]
+    program = workload.program
+    carried = sorted(program.overwritten.difference(program.arguments))
+    extremes = [stage for stage in program.stages if stage.reduction in ("min", "max")]
     terms = max([prod(stage.extents.values()) for stage in extremes], default=0)
-    body = _Lowering(nest, stages).computed_at(None, ())
+    body = _Lowering(nest, stages).top_level()
+    for name in carried:
+        body = (Alloc(_whole_buffer(workload, name), body),)
+    arguments = tuple([_whole_buffer(workload, name) for name in program.arguments])
     return Function(arguments, body, workload.threads, terms)
 
 
@@ -50,16 +54,35 @@ class _Lowering:
     nest: Nest
     stages: list[Placed]
 
-    def computed_at(self, loop: str | None, rest: Body) -> Body:
+    def top_level(self) -> Body:
+        """The stages that run in no other's loop. The time loop's buffers outlast it."""
+        roots = [stage for stage in reversed(self.stages) if stage.plan.at is None]
+        rest: Body = ()
+        for time, neighbours in groupby(roots, lambda stage: stage.plan.stage.time):
+            if time is None:
+                for stage in neighbours:
+                    rest = self.allocated(stage, self.stage(stage) + rest)
+                continue
+            stages = list(neighbours)
+            step = tuple([stmt for stage in reversed(stages) for stmt in self.stage(stage)])
+            rest = (counted(time.name, time.extent, "serial", step), *rest)
+            for stage in stages:
+                rest = self.allocated(stage, rest)
+        return rest
+
+    def computed_at(self, loop: str, rest: Body) -> Body:
         """The stages that run in a loop, and then the rest of its body."""
         for stage in reversed(self.stages):
             if stage.plan.at == loop:
-                rest = self.stage(stage) + rest
-                if self.is_local(stage):
-                    shape = tuple([digit.size for digit in stage.layout])
-                    name = stage.plan.stage.tensor
-                    rest = (Alloc(_buffer(name, shape, self.target(stage).indices, stage), rest),)
+                rest = self.allocated(stage, self.stage(stage) + rest)
         return rest
+
+    def allocated(self, stage: Placed, body: Body) -> Body:
+        if not self.is_local(stage):
+            return body
+        shape = tuple([digit.size for digit in stage.layout])
+        buffer = _buffer(stage.plan.stage.tensor, shape, self.target(stage).indices, stage)
+        return (Alloc(buffer, body),)
 
     def with_producers(self, loop: Loop, body: Body) -> Body:
         fetches = [
@@ -70,7 +93,7 @@ class _Lowering:
         return sum(fetches, ()) + self.computed_at(loop.name, body)
 
     def is_local(self, stage: Placed) -> bool:
-        return stage.plan.stage.tensor not in self.nest.workload.program.arguments
+        return stage.plan.stage.tensor not in self.nest.workload.program.whole
 
     def stored(self, load: Load, reader: Placed) -> Load:
         """A read of a tensor as a read of its buffer."""
@@ -190,6 +213,11 @@ def _combined(op: str, tile: Load, lanes: list[Loop]) -> Expr:
         pairs = [parts[n : n + 2] for n in range(0, len(parts), 2)]
         parts = [reduce(lambda a, b: Op(op, (a, b), tile.type), pair) for pair in pairs]
     return parts[0]
+
+
+def _whole_buffer(workload: Workload, name: str) -> Buffer:
+    tensor = workload.program.tensors[name]
+    return Buffer(name, tensor.type, tensor.shape, workload.strides_of(tensor))
 
 
 def _buffer(name: str, shape: tuple[int, ...], written: tuple[Index, ...], stage: Placed) -> Buffer:

@@ -144,6 +144,23 @@ class Nest:
     def readers(self, tensor: str) -> list[Plan]:
         return [plan for plan in self.plans if plan.reads(tensor)]
 
+    def time_between(self, first: Plan, last: Plan) -> Axis | None:
+        """The time loop, if it begins or ends between two stages. No stage moves past that."""
+        time = self.workload.program.time
+        between = self.plans[self.position(first) : self.position(last) + 1] if time else ()
+        return time if len({plan.stage.time for plan in between}) > 1 else None
+
+    def refuse_crossing(self, first: Plan, last: Plan) -> None:
+        if time := self.time_between(first, last):
+            raise ScheduleError(
+                f"The loop over {time.name} {'ends' if first.stage.time else 'begins'} between "
+                f"{first.stage.name} and {last.stage.name}, so they cannot run together."
+            )
+
+    def is_time(self, name: str) -> bool:
+        time = self.workload.program.time
+        return time is not None and time.name == name
+
     def around(self, plan: Plan) -> tuple[str, ...]:
         """The loops of other stages that hold this one, outermost first."""
         if plan.at is None:
@@ -160,6 +177,11 @@ class Nest:
             return found[0]
         if found:
             raise ScheduleError(f"Several stages have a loop {name}. Say {' or '.join(found)}.")
+        if self.is_time(name):
+            raise ScheduleError(
+                f"{name} is the time loop, which stays serial and around its stages. "
+                "Schedule the loops of a stage inside it."
+            )
         for plan in self.plans:
             for relation in plan.relations:
                 pair = (relation.outer, relation.inner)
@@ -182,6 +204,7 @@ class Nest:
             name in self.tensors
             or name in self.workload.sizes
             or name == "threads"
+            or self.is_time(name)
             or any(axis.endswith("." + name) for p in self.plans for axis in p.stage.extents)
             or any(name in plan.order or name in plan.reduced for plan in self.plans)
             or any(name in (r.loop, r.outer, r.inner) for p in self.plans for r in p.relations)

@@ -67,13 +67,15 @@ class Placed:
 
 def place(nest: Nest, vector_bytes: int) -> list[Placed]:
     """Place readers first, since they decide how much their producers compute."""
+    program = nest.workload.program
     placed: list[Placed] = []
     reads: dict[str, list[tuple[Placed, Load]]] = defaultdict(list)
     for plan in reversed(nest.plans):
         tensor = nest.tensors[plan.stage.tensor]
         around = _around(nest, plan, placed, reads[tensor.name])
         accesses = [reader.access(load.indices) for reader, load in reads[tensor.name]]
-        box = region(accesses, {loop.name for loop in around}, tensor.shape)
+        outer = set() if tensor.name in program.whole else {loop.name for loop in around}
+        box = region(accesses, outer, tensor.shape)
         layout = packed_layout(box, accesses) if plan.copy == "packed" else plain_layout(box.shape)
         if plan.copy and _left_alone(nest, plan):
             source = nest.tensors[loads(plan.stage.body)[0].tensor]
@@ -85,7 +87,7 @@ def place(nest: Nest, vector_bytes: int) -> list[Placed]:
         placed.append(stage)
         for load in dict.fromkeys(loads(stage.body)):
             reads[load.tensor].append((stage, load))
-    for tensor_name in set(nest.workload.program.inputs) & set(nest.workload.program.outputs):
+    for tensor_name in sorted(program.overwritten):
         _check_update(nest, tensor_name)
     for lookahead in nest.prefetches:
         _host_loops(nest, lookahead.at, placed)
@@ -133,12 +135,15 @@ def _around(
     nest: Nest, plan: Plan, placed: list[Placed], reads: list[tuple[Placed, Load]]
 ) -> tuple[Loop, ...]:
     if plan.at is None:
-        return ()
+        time = plan.stage.time
+        return (Loop(time.name, max(1, time.extent), "serial", False),) if time else ()
     around = _host_loops(nest, plan.at, placed)
+    nest.refuse_crossing(plan, nest.owner(plan.at))
     for reader, _ in reads:
         if around[-1] not in reader.path:
             shared = set.intersection(*[set(other.path) for other, _ in reads])
-            legal = [nest.spell(a.name) for a in reader.path if a in shared and a.kind != "vector"]
+            shared = {a for a in shared if a.kind != "vector" and not nest.is_time(a.name)}
+            legal = [nest.spell(a.name) for a in reader.path if a in shared]
             raise ScheduleError(
                 f"{reader.plan.stage.name} reads {plan.stage.name} outside {nest.spell(plan.at)}. "
                 + (f"Choose from {', '.join(legal)}." if legal else "Compute it there as well.")

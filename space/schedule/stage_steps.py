@@ -43,6 +43,7 @@ def inline(nest: Nest, stage: StageName) -> Nest:
 
     read = {load.tensor for load in loads(source.body)}
     for reader in nest.readers(source.tensor):
+        nest.refuse_crossing(plan, reader)
         for between in nest.plans[nest.position(plan) + 1 : nest.position(reader)]:
             if between.stage.tensor in read:
                 raise ScheduleError(
@@ -149,6 +150,7 @@ def _partial(plan: Plan, loop: str, name: str) -> Plan:
         stage.reduction,
         tuple([Axis(new(each), loops.extents[each]) for each in reduced]),
         stage.line,
+        stage.time,
     )
     relations = [
         replace(r, loop=new(r.loop))
@@ -205,6 +207,8 @@ def _intermediate(nest: Nest, stage: str) -> Plan:
     plan = nest.plan(stage)
     if plan.stage.tensor in nest.workload.program.outputs:
         raise ScheduleError(f"{stage} is an output, so all of it is computed and stored, once.")
+    if plan.stage.tensor in nest.workload.program.overwritten:
+        raise ScheduleError(f"The time loop carries {plan.stage.tensor}, so all of it is stored.")
     return plan
 
 
