@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from autotune.compiler.llvm.builder import I32, POINTER, Type, Value, const, element_of
+from autotune.compiler.llvm.notes import note
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.shuffles import concatenate, transposed_column
 from space.cpu import CACHE_LINE, Cpu
@@ -39,6 +40,7 @@ class Memory:
         size = Type(element).bits // 8
         if not at.varies(address):
             if at.mask is None or self._holds(at, address, size):
+                self._loading(at, "broadcast")
                 return self._read(at, address, Type(element))
         elif pattern := at.pattern(address):
             base, offsets = pattern
@@ -47,6 +49,7 @@ class Memory:
                 return self._consecutive(at, base + (offsets[first] - first * size), element)
             if value := self._rearranged(at, base, offsets, element):
                 return value
+        self._loading(at, "gathered")
         name = f"llvm.masked.gather.{at.vector(element).suffix}.{at.vector('ptr').suffix}"
         return self._masked_read(at, name, self._pointers(at, address), element)
 
@@ -54,10 +57,13 @@ class Memory:
         type, size = at.vector(element), Type(element).bits // 8
         leading = at.mask is None and at.active[0] == 0
         if at.full or (leading and self.local) or self._holds(at, base, size * at.width):
+            self._loading(at, "contiguous")
             return self._read(at, base, type)
         if self._is_prefix(at) and not self._has_masks(size, storing=False):
+            self._loading(at, "short")
             part = self._read(at, base, Type(element, len(at.active)))
             return at.b.shuffle(part, None, [min(n, len(at.active)) for n in range(at.width)])
+        self._loading(at, "masked")
         name = f"llvm.masked.load.{type.suffix}.p0"
         return self._masked_read(at, name, self.pointer_to(at, base), element)
 
@@ -80,6 +86,7 @@ class Memory:
             if self._holds(at, base + runs[-1][0], length * size):
                 starts[-1] = runs[-1][0]
             if all(self._holds(at, base + start, length * size) for start in starts):
+                self._loading(at, "shuffled")
                 parts = [self._read(at, base + start, Type(element, length)) for start in starts]
                 places = {
                     offset: number * length + (offset - start) // size
@@ -98,10 +105,12 @@ class Memory:
             rows = [base + (offset - column * size) for offset in offsets]
             ends = (min(rows, key=lambda row: row.const), max(rows, key=lambda row: row.const))
             if all(self._holds(at, row, BLOCK) for row in ends):
+                self._loading(at, "transposed")
                 blocks = [self._read(at, row, Type(element, count)) for row in rows]
                 return transposed_column(at.b, blocks, column)
         if at.mask is not None:
             return None
+        self._loading(at, "lane by lane")
         value = const(at.vector(element), 0)
         for lane in at.active:
             value = at.b.insert(value, self._read(at, base + offsets[lane], Type(element)), lane)
@@ -124,9 +133,11 @@ class Memory:
             first = at.active[0]
             self._store_run(at, pattern[0] + (pattern[1][first] - first * size), value, stream)
         elif pattern and at.mask is None:
+            self._storing(at, "lane by lane")
             for lane in at.active:
                 self._write(at, pattern[0] + pattern[1][lane], b.extract(value, lane))
         else:
+            self._storing(at, "scattered")
             name = f"llvm.masked.scatter.{value.type.suffix}.{at.vector('ptr').suffix}"
             b.do(b.declare(name, "void", (value, self._pointers(at, address), at.flags())))
         self.loaded.clear()
@@ -135,15 +146,20 @@ class Memory:
         b, size = at.b, value.type.bits // 8
         spare = self.buffer.padded and self._is_prefix(at) and len(at.active) == at.extent
         if stream and at.full and size * at.width >= BLOCK:
+            self._storing(at, "streamed")
             self._stream(at, base, value)
         elif at.full or spare:
+            self._storing(at, "contiguous")
             self._write(at, base, value)
         elif self.private and at.mask is None and at.active[0] == 0:
+            self._storing(at, "blended")
             old = self._read(at, base, value.type)
             self._write(at, base, b.select(at.flags(), value, old))
         elif self._is_prefix(at) and not self._has_masks(size, storing=True):
+            self._storing(at, "short")
             self._write(at, base, b.shuffle(value, None, at.active))
         else:
+            self._storing(at, "masked")
             name = f"llvm.masked.store.{value.type.suffix}.p0"
             b.do(b.declare(name, "void", (value, self.pointer_to(at, base), at.flags())))
 
@@ -190,6 +206,12 @@ class Memory:
 
     def _write(self, at: Scope, address: Index, value: Value) -> None:
         at.b.do(f"store {value}, {self.pointer_to(at, address)}, align 1")
+
+    def _loading(self, at: Scope, manner: str) -> None:
+        note(at, "load", self.buffer.name, manner)
+
+    def _storing(self, at: Scope, manner: str) -> None:
+        note(at, "store", self.buffer.name, manner)
 
     def _holds(self, at: Scope, address: Index, size: int) -> bool:
         """Whether these bytes always lie within the buffer, so that reading them is harmless."""

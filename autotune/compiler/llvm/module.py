@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from autotune.compiler.llvm.builder import I64, POINTER, Builder, Value, const
 from autotune.compiler.llvm.memory import SLACK, Memory
+from autotune.compiler.llvm.notes import note
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.values import Values
 from space.cpu import CACHE_LINE, Cpu
@@ -81,8 +82,8 @@ class _Module:
     declarations: dict[str, str] = field(default_factory=dict)
 
     def define(self, head: str, parameters: list[Value], b: Builder, distinct: bool = True) -> None:
-        note = " noalias" * distinct
-        listed = [f"ptr{note} {p.text}" if p.type == POINTER else str(p) for p in parameters]
+        alias = " noalias" * distinct
+        listed = [f"ptr{alias} {p.text}" if p.type == POINTER else str(p) for p in parameters]
         inlining = " noinline" * distinct
         self.functions.append(
             f"define {head}({', '.join(listed)}){inlining} {ATTRIBUTES} {{\n{b.body()}\n}}"
@@ -152,7 +153,9 @@ class _Body:
             if not maybe_empty:
                 self.values.hoist_loads(at, loop)
             with at.b.loop(start, stop, maybe_empty) as counter:
-                self.emit(at.in_loop(loop.name, loop.start, loop.stop, counter), loop.body)
+                inside = at.in_loop(loop.name, loop.start, loop.stop, counter)
+                note(inside, "loop")
+                self.emit(inside, loop.body)
 
     def conditional(self, at: Scope, stmt: If) -> None:
         if any(map(at.varies, stmt.conditions)):
