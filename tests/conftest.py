@@ -1,4 +1,6 @@
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,3 +14,19 @@ def private_folders(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def configs():
     return Path(__file__).parent.parent / "configs"
+
+
+@pytest.fixture
+def autotune(capsys, monkeypatch):
+    """Runs the command line in this process."""
+    from autotune.cli.main import main
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["autotune", *map(str, arguments)])
+        monkeypatch.setattr("warnings.showwarning", None)  # so that main's is undone afterwards
+        with pytest.raises(SystemExit) as exit:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=exit.value.code, out=out, err=err)
+
+    return command

@@ -1,27 +1,10 @@
 import json
 import shutil
-import sys
-from types import SimpleNamespace
 
 import pytest
 
-from autotune.cli.main import main
-
 SMALL = ["--size", "M=8", "--size", "N=16", "--size", "K=4"]
 BEST_KEYS = {"kernel", "sizes", "threads", "machine", "schedule", "time_s", "gflops"}
-
-
-@pytest.fixture
-def autotune(capsys, monkeypatch):
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["autotune", *map(str, arguments)])
-        monkeypatch.setattr("warnings.showwarning", None)  # so that main's is undone afterwards
-        with pytest.raises(SystemExit) as exit:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=exit.value.code, out=out, err=err)
-
-    return command
 
 
 @pytest.fixture
@@ -97,7 +80,7 @@ def test_a_bad_option_says_how_to_mend_it(autotune, gemm, arguments, advice):
 
 def test_show_dumps_a_file_for_each_stage(autotune, gemm, tmp_path):
     assert autotune("show", gemm, *SMALL, "--dump", tmp_path / "dump").status == 0
-    [llvm] = (tmp_path / "dump").glob("*-llvm.ll")
+    [llvm] = (tmp_path / "dump").glob("*/*-llvm.ll")
     assert "autotune_kernel" in llvm.read_text()
 
 
