@@ -1,0 +1,124 @@
+"""The header of an export, which is also its manual."""
+
+import re
+from textwrap import dedent, fill, indent
+
+from autotune.explain.subject import Subject
+from autotune.export.cpu_check import needed_features
+from autotune.export.identifiers import identifier
+from autotune.export.signature import Status, by_value
+from autotune.phrases import one_line
+from space.ir.program import Program, Workload
+
+C_TYPES = {"float32": "float", "float64": "double", "bool": "bool"}
+
+MANUAL = """\
+{label}, made by `autotune export`.
+
+{formula}
+
+Link:     cc program.c {name}.o -lm -pthread
+CPU:      {cpu}
+Threads:  {threads}
+Arrays:   row-major with no gaps, and aligned as their elements are.
+
+Several threads may call it at once. It returns one of:
+
+    AUTOTUNE_OK               the outputs are written
+    AUTOTUNE_NO_MEMORY        malloc refused its scratch space
+    AUTOTUNE_UNSUPPORTED_CPU  this processor lacks a feature that is listed above
+    AUTOTUNE_OVERLAP          an array that is written shares bytes with another argument
+
+After a failure, nothing has been written. Its schedule:
+
+{schedule}"""
+
+HEADER = """\
+/*
+{manual}
+ */
+#ifndef AUTOTUNE_H_{name}
+#define AUTOTUNE_H_{name}
+
+#include <stdbool.h>
+#include <stdint.h>
+
+{macros}
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+int {name}(
+{parameters}
+);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+def header(name: str, subject: Subject) -> str:
+    source, workload, cpu = subject.source, subject.workload, subject.cpu
+    features = ", ".join(needed_features(cpu)) or "no optional feature"
+    architecture = cpu.triple.partition("-")[0]
+    manual = MANUAL.format(
+        name=name,
+        label=one_line(source.name),
+        formula=indent(dedent(source.definition.compute).strip(), "    "),
+        cpu=fill(f"{cpu.name} ({architecture}), with {features}.", 85, subsequent_indent=" " * 10),
+        threads=f"at most {workload.threads}, the caller's included.",
+        schedule=indent(subject.schedule or "the plain loop nest", "    "),
+    )
+    return HEADER.format(
+        name=name,
+        manual="\n".join(f" * {_commented(line)}".rstrip() for line in manual.splitlines()),
+        macros="\n".join(_macros(name, workload)),
+        parameters="\n".join(_parameters(workload.program)),
+    )
+
+
+def _macros(name: str, workload: Workload) -> list[str]:
+    """Every header defines the statuses alike, which C allows."""
+    sizes: dict[str, int] = {}
+    for size, value in workload.sizes.items():
+        macro = identifier(f"{name} {size}")
+        while macro in (name, *sizes):
+            macro += "_"
+        sizes[macro] = value
+    statuses = {f"AUTOTUNE_{status.name}": status.value for status in Status}
+    return [f"#define {macro} {value}" for macro, value in (statuses | sizes).items()]
+
+
+def _parameters(program: Program) -> list[str]:
+    """Names stand in comments, where no keyword and no macro of the program's can meet them."""
+    types = [f"{_c_type(program, name)}," for name in program.arguments]
+    types[-1] = types[-1].removesuffix(",")
+    width = max(map(len, types))
+    return [
+        f"    {type:<{width}}  /* {_commented(_described(program, name))} */"
+        for type, name in zip(types, program.arguments, strict=True)
+    ]
+
+
+def _c_type(program: Program, argument: str) -> str:
+    type = program.tensors[argument].type
+    element = C_TYPES.get(type, f"{type}_t")
+    if by_value(program, argument):
+        return element
+    return f"{element} *" if argument in program.outputs else f"const {element} *"
+
+
+def _described(program: Program, argument: str) -> str:
+    shape = "".join(f"[{extent}]" for extent in program.tensors[argument].shape)
+    if argument not in program.outputs:
+        return f"{argument}{shape}: read"
+    return f"{argument}{shape}: {'updated in place' if argument in program.inputs else 'written'}"
+
+
+def _commented(line: str) -> str:
+    """Text that cannot open or close a comment, or form a trigraph."""
+    return re.sub(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?", r" \g<0>", one_line(line))

@@ -1,0 +1,17 @@
+"""What the header promises and the object file keeps: the C function's parameters and results."""
+
+from enum import IntEnum
+
+from space.ir.program import Program
+
+
+class Status(IntEnum):
+    OK = 0
+    NO_MEMORY = 1  # the kernel's own result
+    UNSUPPORTED_CPU = 2
+    OVERLAP = 3
+
+
+def by_value(program: Program, argument: str) -> bool:
+    """A scalar that is only read goes by value, and everything else by address."""
+    return not program.tensors[argument].shape and argument not in program.outputs
