@@ -1,0 +1,31 @@
+"""`autotune report`."""
+
+from pathlib import Path
+
+from autotune.cli import output
+from autotune.phrases import counted
+from autotune.report.page import page
+from autotune.report.study import read_studies
+from autotune.runtime.kernel_file import find_kernel
+from autotune.runtime.settings import log_path
+from space.errors import InputError
+
+
+def write_report(kernel: str | None, out: Path, db: Path | None, json: bool) -> None:
+    log = log_path(db)
+    identity = None if kernel is None else find_kernel(kernel, db).definition.identity
+    if out.suffix.lower() not in (".html", ".htm"):  # a slip could overwrite the log or a kernel
+        raise InputError(f"--out {out}: name a file that ends in .html, such as report.html.")
+    studies = read_studies(log, identity)
+    text = page(log.name, studies)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"--out {out}: {error.strerror}. Name another file.") from None
+    trials = sum(len(study.trials) for study in studies)
+    output.note(f"{counted(len(studies), 'workload')} and {counted(trials, 'trial')} from {log}")
+    if json:
+        output.print_json([{"file": str(out), "workloads": len(studies), "trials": trials}])
+    else:
+        output.say(str(out))

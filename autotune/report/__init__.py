@@ -1,0 +1,1 @@
+"""The tuning log as one HTML page."""
