@@ -1,0 +1,1 @@
+"""`autotune.profile()`: where a program's time in kernels goes."""
