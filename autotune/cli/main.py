@@ -141,6 +141,41 @@ def show(
     show_all(select(kernel, size, db, cpu), threads, schedule, stage, dump, json)
 
 
+@app.command()
+def report(
+    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help=KERNEL_HELP)] = None,
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page.")] = Path("report.html"),
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Write the log, or one kernel's part of it, as a self-contained HTML page."""
+    from autotune.cli.report import write_report
+
+    write_report(kernel, out, db, json)
+
+
+@app.command()
+def export(
+    kernel: Kernel,
+    out: Annotated[Path, Option(metavar="DIR", help="Where NAME.o and NAME.h go.")],
+    name: Annotated[str | None, Option(help="The C function. Default: the label.")] = None,
+    schedule: Annotated[
+        str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")
+    ] = None,
+    size: Sizes = None,
+    threads: Threads = None,
+    db: Db = None,
+    cpu: CpuName = None,
+    json: Json = False,
+) -> None:
+    """Write an object file and a header for each workload, for a program in C or C++."""
+    from autotune.cli.export import export_all
+    from autotune.cli.selection import select
+    from autotune.cli.subjects import subjects_of
+
+    export_all([*subjects_of(select(kernel, size, db, cpu), threads, schedule)], out, name, json)
+
+
 @log_app.command("path")
 def print_log_path(db: Db = None) -> None:
     """Print where the log is."""
