@@ -84,6 +84,7 @@ class KernelFile:
     spaces: Mapping[str, str] = field(default_factory=dict)
     path: Path | None = None  # None for a kernel from the log
     python: PythonSource | None = None
+    lines: tuple[int, ...] = ()  # for each line of the formula, its line in `path`
 
     @property
     def common_sizes(self) -> dict[str, int]:
@@ -141,7 +142,8 @@ def read_kernel_file(path: PathLike) -> KernelFile:
     tune = TuneOptions(**source.table("tune", top.get("tune", {}), TUNE_OPTIONS))
     schedules = source.table("schedules", top.get("schedules", {}), STEPS)
     spaces = source.table("spaces", top.get("spaces", {}), STEPS)
-    return KernelFile(name, definition, sizes, tune, schedules, spaces, source.path)
+    lines = source.lines_of(compute)
+    return KernelFile(name, definition, sizes, tune, schedules, spaces, source.path, lines=lines)
 
 
 def row_major_workload(definition: Definition, sizes: Mapping[str, int], threads: int) -> Workload:
@@ -203,6 +205,17 @@ class _Source:
             raise InputError(
                 f"{self.path}, line {found[2]}: {line}\nThis is not valid TOML: {found[1]}. {fix}"
             ) from None
+
+    def lines_of(self, compute: str) -> tuple[int, ...]:
+        """Where each line of the formula starts. An escape may put several on one line."""
+        rows = self.text.split("\n")
+        at = next((n for n, row in enumerate(rows) if re.match(r"[\s\"']*compute\b", row)), 0)
+        lines = []
+        for text in compute.strip().splitlines():
+            later = (n for n in range(at, len(rows)) if text.strip()[:12] in rows[n])
+            at = next(later, at - 1) + 1
+            lines.append(at)
+        return tuple(lines)
 
     def refuse_stray_compute(self, top: Mapping[str, Any]) -> None:
         """TOML puts a key that is written below a [table] into that table."""
