@@ -11,9 +11,10 @@ from math import inf, nan, pi
 
 from space.errors import InputError, suggest
 from space.frontend.declarations import MAX_ELEMENTS, unknown_type
+from space.frontend.functions import UNARY
 from space.frontend.generators import Range, unit_range
 from space.frontend.lifting import REDUCTIONS, SEARCHES, Lifter, index_tests
-from space.frontend.operators import FLOAT_FUNCTIONS, apply, compare, connect, negate, select
+from space.frontend.operators import apply, compare, connect, negate, select
 from space.frontend.syntax import SizeError, subscripts
 from space.frontend.values import (
     FALSE,
@@ -33,8 +34,7 @@ MAX_NODES = 20_000  # counting a shared operand each time, as every later walk d
 MAX_LOOPS = 32
 CONSTANTS = {"inf": inf, "pi": pi, "nan": nan}
 
-_UNARY = (*FLOAT_FUNCTIONS, "abs", "floor", "ceil")
-_FUNCTIONS = (*_UNARY, *REDUCTIONS, *SEARCHES, *TYPE_BYTES, "pad", "edge")
+_FUNCTIONS = (*UNARY, *REDUCTIONS, *SEARCHES, *TYPE_BYTES, "pad", "edge")
 _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"},
     **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.LShift: "shl", ast.RShift: "shr"},
@@ -242,7 +242,7 @@ class Scope:
         if len(args) != 1:
             raise InputError(f"{name} takes one argument, and got {len(args)}.")
         value = self.value(args[0])
-        return Value(self.lifter.cast(value, name)) if name in TYPE_BYTES else apply(name, value)
+        return Value(self.lifter.cast(value, name)) if name in TYPE_BYTES else UNARY[name](value)
 
     def _reduce(self, function: str, over: ast.GeneratorExp | ast.ListComp) -> Value:
         name = self.lifter.reserve(function)

@@ -1,13 +1,12 @@
 """Arithmetic on Python numbers that is done before the kernel runs: constants and indices."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from space.frontend.syntax import SizeError
+from space.ir.evaluate import FUNCTIONS
 from space.ir.index import Index, constant, maximum, minimum
 
 MAX_BITS = 1000  # a float64 still holds it
@@ -26,25 +25,12 @@ _ON_INTEGERS: dict[str, Callable[..., int]] = {
     "min": min,
     "max": max,
 }
-# NumPy's functions give inf and NaN where Python's would raise.
-_ON_FLOATS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("sqrt", "exp", "log", "tanh", "sin", "cos")},
-    **{name: getattr(np, name) for name in ("add", "abs", "mod", "floor", "ceil")},
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "neg": np.negative,
-    "floordiv": np.floor_divide,
-    "pow": np.power,
-    "min": np.minimum,
-    "max": np.maximum,
-    "erf": math.erf,
-}
 
 
 def fold_floats(name: str, numbers: Sequence[int | float]) -> float:
+    """NumPy's functions give inf and NaN where Python's would raise."""
     with np.errstate(all="ignore"):
-        return float(_ON_FLOATS[name](*map(float, numbers)))
+        return float(FUNCTIONS[name](*map(float, numbers)))
 
 
 def fold_integers(name: str, numbers: Sequence[int]) -> int:

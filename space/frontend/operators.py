@@ -21,9 +21,10 @@ from space.frontend.values import (
     is_integer,
     truth,
 )
-from space.ir.expr import Const, Expr, Op, Where, cast, is_float
+from space.ir.expr import MATH, Const, Expr, Op, Where, cast, is_float
 
-FLOAT_FUNCTIONS = ("sqrt", "exp", "log", "tanh", "erf", "sin", "cos")
+FLOAT_FUNCTIONS = ("sqrt", *[name for name in MATH if name != "pow"])
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 _BITWISE = {"and": "&", "or": "|", "xor": "^", "not": "~", "shl": "<<", "shr": ">>"}
 _ON_BOOLS = {"add": "or", "mul": "and", "min": "min", "max": "max"}
 # The powers whose multiplies stay within 4 ulp.
@@ -33,7 +34,7 @@ _MULTIPLIED_POWERS = range(-2, 6)
 def apply(name: str, *args: Value) -> Value:
     """Apply an operation named as in `Op`, other than a comparison, a select or a cast."""
     weak = all(arg.weak for arg in args)
-    if name in ("floor", "ceil") and not is_float(args[0].type):
+    if name in _ROUNDINGS and not is_float(args[0].type):
         return args[0]
     type = _result_type(name, args, weak)
     if weak and (folded := _fold(name, args, type)):
@@ -49,7 +50,7 @@ def apply(name: str, *args: Value) -> Value:
         return Value(cast(wide, type), weak)
     name = _ON_BOOLS.get(name, name) if type == "bool" else name
     result = Op(name, tuple(convert(arg, type) for arg in args), type)
-    return Value(cast(result, "int64") if weak and name in ("floor", "ceil") else result, weak)
+    return Value(cast(result, "int64") if weak and name in _ROUNDINGS else result, weak)
 
 
 def compare(name: str, left: Value, right: Value) -> Value:
@@ -126,7 +127,7 @@ def _fold(name: str, args: tuple[Value, ...], type: str) -> Value | None:
     if len(numbers) == len(args):
         if is_float(type):
             result = fold_floats(name, numbers)
-            is_whole = name in ("floor", "ceil") and isfinite(result)
+            is_whole = name in _ROUNDINGS and isfinite(result)
             return from_number(int(result) if is_whole else result)
         whole = fold_integers(name, [int(number) for number in numbers])
         return from_number(bool(whole) if type == "bool" else whole)
@@ -144,9 +145,8 @@ def _power(base: Expr, exponent: Value) -> Expr:
         return Op("pow", (base, convert(exponent, type)), type)
     one = convert(from_number(1), type)
     if count < 0:
-        base = Op(
-            "div", (one, base), type
-        )  # first, since x * x may overflow where x ** -2 is not 0
+        # Divide first, since x * x may overflow where x ** -2 is not 0.
+        base = Op("div", (one, base), type)
     return _multiply_out(base, abs(int(count))) if count else one
 
 

@@ -99,8 +99,9 @@ def enclose(op: Op, args: Sequence[Enclosure]) -> Enclosure:
     result = hull([operate(op.name, op.type, corner) for corner in corners])
     if not is_float(op.args[0].type):
         return result.forget(_integer_doubt(op, args))
-    if op.name == "abs" and len(result.ends) > 1:
-        result = Enclosure(np.where(_spans_zero(args[0]), 0, result.low), result.high)
+    if op.name in ("abs", "cosh") and len(result.ends) > 1:
+        least = 0 if op.name == "abs" else 1
+        result = Enclosure(np.where(_spans_zero(args[0]), least, result.low), result.high)
     if op.name in ("sin", "cos") and len(result.ends) > 1:
         bulge = np.square(args[0].high - args[0].low)  # more than the curve strays from its chord
         result = Enclosure(result.low - bulge, result.high + bulge).forget(bulge > 1)
@@ -112,7 +113,9 @@ def enclose(op: Op, args: Sequence[Enclosure]) -> Enclosure:
 
 def _widen_math(name: str, value: Enclosure) -> Enclosure:
     wide = widen(value, MATH_ULPS)
-    return Enclosure(np.maximum(wide.low, 0), wide.high) if name == "exp" else wide
+    return (
+        Enclosure(np.maximum(wide.low, 0), wide.high) if name in ("exp", "exp2", "erfc") else wide
+    )
 
 
 def _spans_zero(value: Enclosure) -> Array:
@@ -136,6 +139,9 @@ def _float_doubt(op: Op, args: Sequence[Enclosure]) -> Array:
         case "pow":
             at_zero = _spans_zero(left) & (left.loose | (right.low < 0))
             return np.asarray(at_zero | ((left.low <= 0) & (right.loose | np.isinf(left.low))))
+        case "tan":  # it rises, except across a pole
+            falls = operate("tan", op.type, [left.low]) > operate("tan", op.type, [left.high])
+            return np.asarray(falls | (left.high - left.low > 1))
         case "eq" | "ne":
             return np.asarray((left.loose | right.loose) & _overlap(left, right))
         case "cast" if op.type == "bool":

@@ -10,16 +10,19 @@ from space.ir.expr import MATH, Const, Expr, IndexValue, Load, Op, Where, identi
 from space.ir.grid import Array, Grid, blocks, gather, holds, index_values, shape_of
 from space.ir.program import Program, Stage
 
+SCALAR_ONLY = ("erf", "erfc")  # NumPy lacks them, so each element is a Python call
 REDUCERS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     **REDUCERS,
-    **{name: getattr(np, name) for name in ("abs", "mod", "sqrt", "floor", "ceil")},
-    **{name: getattr(np, name) for name in ("exp", "log", "tanh", "sin", "cos")},
+    **{
+        name: getattr(np, name) for name in ("abs", "mod", "sqrt", "floor", "ceil", "trunc", "rint")
+    },
+    **{name: getattr(np, name) for name in MATH if name not in SCALAR_ONLY},
+    **{name: np.frompyfunc(getattr(math, name), 1, 1) for name in SCALAR_ONLY},
     **{"sub": np.subtract, "neg": np.negative, "div": np.divide, "floordiv": np.floor_divide},
     **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
     **{"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal},
-    **{"shl": np.left_shift, "shr": np.right_shift, "pow": np.power},
-    "erf": np.frompyfunc(math.erf, 1, 1),
+    **{"shl": np.left_shift, "shr": np.right_shift},
     "select": np.where,
     "cast": np.asarray,
 }
@@ -45,7 +48,7 @@ def operate(name: str, type: str, args: Sequence[Array]) -> Array:
         return np.where((exponent < 0) & (np.abs(base) != 1), 0, power).astype(type)
     if name in MATH:
         args = [arg.astype(np.float64) for arg in args]
-    return np.asarray(_FUNCTIONS[name](*args)).astype(type, copy=False)
+    return np.asarray(FUNCTIONS[name](*args)).astype(type, copy=False)
 
 
 def _run(stage: Stage, tensors: Mapping[str, Array]) -> Array:

@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from space.ir.evaluate import SCALAR_ONLY
 from space.ir.expr import Expr, Load, Op, is_float, loads, walk
 from space.ir.grid import Array, blocks, index_values
 from space.ir.program import Program, Stage
@@ -99,5 +100,6 @@ def _cost(steps: Plan) -> float:
 
 
 def _weight(expr: Expr) -> int:
-    """NumPy has no `erf`, so that one is a Python call for each element."""
-    return sum(20 if isinstance(node, Op) and node.name == "erf" else 1 for node in walk(expr))
+    return sum(
+        20 if isinstance(node, Op) and node.name in SCALAR_ONLY else 1 for node in walk(expr)
+    )
