@@ -1,12 +1,20 @@
 """Random kernels as text, always valid, and small enough for Python loops to run."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 
 from tests.fuzz.oracle import FLOATS, TYPES
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 5, 7, 8, 9, 11, 13, 16, 17, 19, 24, 31, 32, 33, 37, 67]
 MAX_POINTS = 1200  # of one loop nest
+# Names that the front end, the rules or the schedule language make or use themselves, words of C
+# and LLVM, and letters outside ASCII.
+AWKWARD_NAMES = """
+    io ii ib it jo ji ko ki kp kr i_ j_ k_ i__ i0 i1 i2 task row width rows depth threads lane vec
+    acc old copy partial update1 version0 sum2 T0_i T0_io Y_i choice maybe split fuse at parts
+    inputs arena entry define void ptr i64 int static λ Δt größe 行 _
+""".split()  # noqa: SIM905
 
 
 @dataclass
@@ -41,7 +49,26 @@ class Place:
 
 
 def random_kernel(rng):
-    return Writer(rng).write()
+    kernel = Writer(rng).write()
+    return with_awkward_names(kernel, rng) if rng.random() < 0.4 else kernel
+
+
+def with_awkward_names(kernel, rng):
+    plain = re.compile(r"\b([ijhgtMNKLSYW]|[kTX]\d+|Arg)\b")
+    used = list(dict.fromkeys(plain.findall(str(kernel))))
+    names = dict(zip(used, rng.sample(AWKWARD_NAMES, len(used)), strict=True))
+
+    def rename(part):
+        match part:
+            case str():
+                return plain.sub(lambda found: names[found[0]], part)
+            case list():
+                return list(map(rename, part))
+            case dict():
+                return {rename(key): rename(value) for key, value in part.items()}
+        return part
+
+    return Kernel(**{name: rename(part) for name, part in vars(kernel).items()})
 
 
 class Writer:
@@ -50,6 +77,7 @@ class Writer:
         self.sizes = {name: 0 if self.chance(0.02) else rng.choice(SIZES) for name in "MNKL"}
         self.tensors = {}  # name: (type, dimensions)
         self.unread = []
+        self.time = ()  # inside the time loop, its index and size
         self.usual_type = rng.choice(["float32"] * 6 + ["float64", "int32"] * 2 + TYPES)
 
     def chance(self, probability):
@@ -60,8 +88,14 @@ class Writer:
 
     def write(self):
         count = self.rng.choice([1, 1, 2, 2, 3, 4])
+        start = self.rng.randrange(count) if self.chance(0.3) else count
+        stop = self.rng.randint(min(start + 1, count), count)
         for number in range(count):
+            if number == start:
+                self.open_time_loop()
             self.line(f"T{number}", is_last=number == count - 1)
+            if number == stop - 1:
+                self.time = ()
         if self.chance(0.15):
             self.math_lines()
         kernel = self.kernel
@@ -69,6 +103,11 @@ class Writer:
         text += " ".join(kernel.intermediates.values())
         kernel.sizes = {name: size for name, size in self.sizes.items() if name in text}
         return kernel
+
+    def open_time_loop(self):
+        self.sizes["S"], self.time = self.rng.choice([1, 2, 3, 3, 4]), (("t", "S"),)
+        steps = self.rng.choice(["S", "S", "S - 1, -1, -1", "0, S, 2", "S // 2, S"])
+        self.kernel.lines.append(f"for t in range({steps}):")
 
     def dimensions(self):
         names = self.rng.choices("MNKL", k=self.rng.choice([0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4]))
@@ -88,20 +127,21 @@ class Writer:
         if self.unread and self.chance(0.5):
             dimensions = self.tensors[self.unread[-1]][1]
         is_output = is_last or self.chance(0.2)
-        if self.chance(0.12):  # in place, or a second line for one tensor
+        if self.chance(0.6 if self.time else 0.2):  # in place, or another line for one tensor
             known = [each for each in self.tensors if each in kernel.declared]
-            known = [each for each in known if each not in kernel.intermediates]
+            known = [each for each in known if not (is_last and each in kernel.intermediates)]
             name = self.rng.choice(known) if known else self.new_input(type, dimensions)
-            (type, dimensions), is_output = self.tensors[name], True
+            (type, dimensions), is_output = self.tensors[name], name not in kernel.intermediates
             self.unread.append(name)
-        is_declared = is_output or self.chance(0.35)
+        is_declared = is_output or name in kernel.declared or self.chance(0.35)
         indices = tuple(zip("ijhg", dimensions, strict=False))
-        place = Place(indices, self.points(dimensions), self.rng.choice([1, 2, 2, 3]))
+        place = Place(indices + self.time, self.points(dimensions), self.rng.choice([1, 2, 2, 3]))
         if self.chance(0.3):
             value = self.reduction(type, place, cast=not is_declared)
         else:
             value = self.expression(self.type() if is_declared else type, place)
-        kernel.lines.append(f"{subscript(name, [index for index, _ in indices])} = {value}")
+        target = subscript(name, [index for index, _ in indices])
+        kernel.lines.append(f"{'    ' * len(self.time)}{target} = {value}")
         if is_declared:
             self.declare(
                 kernel.outputs if is_output else kernel.intermediates, name, type, dimensions

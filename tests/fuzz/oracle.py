@@ -4,6 +4,7 @@ An element with more than one right value, such as a float sum that rounds, is m
 """
 
 import ast
+import copy
 import functools
 import itertools
 import math
@@ -27,17 +28,27 @@ def run_oracle(kernel, inputs):
     for name, array in inputs.items():
         names[name] = Tensor(array.__getitem__, array.dtype.name, array.shape)
     scalars = {name for name, array in inputs.items() if not np.ndim(array)}
-    for line in kernel.lines:
-        statement = ast.parse(line).body[0]
+    for statement, step in unrolled(kernel):
         target, *indices = [n.id for n in ast.walk(statement.targets[0]) if isinstance(n, ast.Name)]
         source = ast.unparse(Rewriter(scalars).visit(statement.value))
-        visible = {**functions(strict=target not in kernel.ulps), **names}
+        visible = {**functions(strict=target not in kernel.ulps), **names, **step}
         element = eval(f"lambda {', '.join(indices)}: {source}", visible)
         names[target] = define(element, *kernel.declared.get(target, (None, None)))
         if not indices:
             scalars.add(target)
     with np.errstate(all="ignore"):
         return {name: collect(names[name], *kernel.declared[name]) for name in kernel.outputs}
+
+
+def unrolled(kernel):
+    """Each line as often as it runs, with the time loop's index if it is inside that."""
+    for statement in ast.parse(kernel.compute).body:
+        if not isinstance(statement, ast.For):
+            yield statement, {}
+            continue
+        for step in eval(ast.unparse(statement.iter), dict(kernel.sizes)):
+            for line in statement.body:
+                yield copy.deepcopy(line), {statement.target.id: step}
 
 
 class Tensor:
