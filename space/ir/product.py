@@ -33,8 +33,10 @@ class Product:
 
 
 def find_product(program: Program) -> Product | None:
+    if program.time or len(program.outputs) != 1:
+        return None
     reductions = [stage for stage in program.stages if stage.reduction]
-    if len(program.outputs) != 1 or [stage.reduction for stage in reductions] != ["add"]:
+    if [stage.reduction for stage in reductions] != ["add"]:
         return None
     (total,), output = reductions, program.outputs[0]
     axes = _axes_in_output(program, total)

@@ -109,6 +109,26 @@ def test_a_lookup_takes_this_machines_fastest_record_within_the_threads(path):
     assert [(record.schedule, record.threads) for record in found] == [("two", 2), ("one", 1)]
 
 
+def test_neighbours_come_nearest_first_and_this_machines_before_anothers(path):
+    others = {"far": '{"N": 40}', "near": '{"N": 10}', "untimed": '{"N": 9}'}
+    for name, sizes in others.items():
+        fill(path, {} if name == "untimed" else {name: 1.0}, replace(KEY, sizes=sizes))
+    fill(path, {"own": 1.0})
+    fill(path, {"elsewhere": 0.1}, replace(KEY, machine="other"))
+    fill(path, {"unrelated": 0.1}, replace(KEY, kernel="b" * 64))
+    found = [(each.records[0].schedule, each.factor) for each in reader.nearest(path, KEY, 2000)]
+    assert found == [("near", 1.25), ("far", 5), ("elsewhere", 1)]
+
+
+def test_a_neighbour_knows_its_lead_over_the_default(path):
+    with Writer(path, 1) as log:
+        workload = log.add_workload("k", "{}", replace(KEY, threads=2), 1)
+        trials = [Trial("a", "ok", 9.0, origin="default"), Trial("b", "ok", 1.0)]
+        default, best = (log.add_trial(workload, trial) for trial in trials)
+        log.confirm(workload, {default: 3.0, best: 2.0})
+    assert [each.speedup for each in reader.nearest(path, KEY, 1)] == [1.5]
+
+
 def test_ranking_reads_an_index_and_sorts_nothing(path):
     fill(path, {"a": 1.0})
     ranked = f"SELECT * FROM passed WHERE workload = 1 ORDER BY {RANK}"

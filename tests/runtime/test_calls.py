@@ -223,6 +223,20 @@ def test_sizes_of_zero(gemm):
         assert gemm(whole(0, 4), whole(4, 5)).shape == (0, 5)
 
 
+def test_elements_may_lie_over_four_gigabytes_apart(double, tmp_path):
+    sparse = np.memmap(tmp_path / "sparse", np.float32, "w+", shape=5 * 2**28)
+    (tmp_path / "sparse").unlink()
+    x, out = sparse[:: 2**26], sparse[:: -(2**26)]
+    x[:] = whole(20)
+    for _ in TWICE:
+        assert_array_equal(double(x, out=out), 2 * whole(20))
+
+
+def test_an_output_too_large_for_memory_is_an_error(double):
+    with pytest.raises(autotune.Error, match=r"no memory|limit"):
+        double(np.broadcast_to(np.float32(1), 2**50))
+
+
 def test_a_size_that_no_input_shows_comes_from_sizes():
     formula = ("Y[i] = X[S * i]", {"X": VECTOR}, {"Y": "float32[N // S]"})
     x = whole(12)

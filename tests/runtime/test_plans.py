@@ -1,19 +1,19 @@
 import json
+import os
 import sqlite3
 import subprocess
 import sys
-from dataclasses import replace
+from contextlib import closing
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import autotune
-from autotune.compiler.target import machine_key
-from autotune.log.rows import Trial, WorkloadKey
-from autotune.log.writer import Writer
+from autotune.log import reader
 from autotune.runtime import code_cache
 from autotune.runtime.settings import cache_folder, log_path
+from tests import logs
 
 A = np.arange(24, dtype=np.float32).reshape(4, 6)
 B = np.arange(30, dtype=np.float32).reshape(6, 5)
@@ -24,13 +24,8 @@ def gemm(configs):
     return autotune.load(configs / "gemm.toml", threads=2)
 
 
-def record(kernel, schedule, inputs=(A, B), threads=1, time_s=1.0, machine=None):
-    definition = kernel.source.definition
-    workload = replace(kernel.workload(*inputs), threads=threads)
-    key = WorkloadKey.of(definition.identity, workload, machine or machine_key(kernel.cpu))
-    with Writer(log_path(), 1) as log:
-        workload_id = log.add_workload(kernel.name, definition.to_json(), key, 1)
-        log.add_trial(workload_id, Trial(schedule, "ok", time_s))
+def record(kernel, schedule, inputs=(A, B), **options):
+    logs.record(kernel, schedule, inputs, **options)
 
 
 def test_with_no_log_a_call_runs_the_default_and_creates_none(gemm):
@@ -86,6 +81,54 @@ def test_a_bad_log_gives_one_warning_and_right_results(gemm, spoil):
         assert gemm.plan(A, B).origin == "default"
     assert len(given) == 1
     assert log_path().read_bytes() == before
+
+
+def test_a_locked_log_gives_one_warning_and_right_results(gemm, monkeypatch):
+    record(gemm, "unroll(k)")
+    monkeypatch.setattr(reader, "CALL_PATIENCE_S", 0.01)
+    with closing(sqlite3.connect(log_path())) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.warns(RuntimeWarning, match="locked") as given:
+            assert_array_equal(gemm(A, B), A @ B)
+            assert_array_equal(gemm(A[:3], B), A[:3] @ B)
+    assert len(given) == 1
+    gemm.refresh()
+    assert gemm.plan(A, B).origin == "tuned"
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        "UPDATE workloads SET sizes = '[1]'",
+        "UPDATE workloads SET sizes = json_set(sizes, '$.M', 'x')",
+        "UPDATE workloads SET sizes = json_set(sizes, '$.M', 3.5)",
+        "UPDATE trials SET library_speedup = 9e999, schedule = '__import__(\"os\")._exit(1)'",
+    ],
+)
+def test_nonsense_in_a_strangers_log_is_only_data(gemm, spoil):
+    record(gemm, "unroll(k)")
+    with closing(sqlite3.connect(log_path())) as log, log:
+        log.execute(spoil)
+    with pytest.warns(RuntimeWarning):
+        assert_array_equal(gemm(A, B), A @ B)
+    assert gemm.plan(A, B).origin == "default"
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+def test_a_log_that_is_not_a_file_gives_a_warning(gemm, make):
+    make(log_path())
+    with pytest.warns(RuntimeWarning, match="not a file"):
+        assert_array_equal(gemm(A, B), A @ B)
+
+
+def test_a_damaged_cache_gives_one_warning_and_right_results(gemm):
+    gemm(A, B)
+    for path in cache_folder().rglob("*.code"):
+        path.write_bytes(path.read_bytes()[:-9])
+    gemm.refresh()
+    with pytest.warns(RuntimeWarning, match="damaged") as given:
+        assert_array_equal(gemm(A, B), A @ B)
+    assert len(given) == 1
 
 
 def test_a_manual_schedule_is_given_as_text_or_by_name(gemm):

@@ -1,0 +1,22 @@
+"""Writes records as a run would, without the run."""
+
+from dataclasses import replace
+
+from autotune.compiler.compile import COMPILER_VERSION
+from autotune.compiler.target import machine_key
+from autotune.log.rows import Trial, WorkloadKey
+from autotune.log.writer import Writer
+
+
+def record(kernel, schedule, inputs, threads=1, time_s=1.0, machine=None, library=None):
+    """`library` is how many times faster BLAS ran."""
+    definition = kernel.source.definition
+    workload = replace(kernel.workload(*inputs), threads=threads)
+    key = WorkloadKey.of(definition.identity, workload, machine or machine_key(kernel.cpu))
+    with Writer(kernel.db, COMPILER_VERSION) as log:
+        operations = workload.program.operations
+        workload_id = log.add_workload(kernel.name, definition.to_json(), key, operations)
+        trial = log.add_trial(workload_id, Trial(schedule, "ok", time_s))
+        if library:
+            log.set_library_speedup(trial, library)
+    kernel.refresh()
