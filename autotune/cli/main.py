@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from autotune.cli import output
+from autotune.cli import log, output
 from autotune.cli.options import KERNEL_HELP, CpuName, Db, Json, Kernel, Sizes, Target, Threads
 from space.errors import Error, InputError
 
@@ -22,8 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-log_app = typer.Typer(help="Look after the log.", no_args_is_help=True)
-app.add_typer(log_app, name="log")
+app.add_typer(log.app, name="log")
 
 
 @app.command()
@@ -174,14 +173,6 @@ def export(
     from autotune.cli.subjects import subjects_of
 
     export_all([*subjects_of(select(kernel, size, db, cpu), threads, schedule)], out, name, json)
-
-
-@log_app.command("path")
-def print_log_path(db: Db = None) -> None:
-    """Print where the log is."""
-    from autotune.runtime.settings import log_path
-
-    print(log_path(db))
 
 
 def main() -> None:
