@@ -39,6 +39,11 @@ def over_root(function):
     return lambda square: function(mp.sqrt(square)) / mp.sqrt(square)
 
 
+def scaled_erfc(q):
+    z = 4 * (1 + q) / (1 - q)
+    return mp.erfc(z) * mp.exp(z * z) * (1 + 2 * z)
+
+
 # Each interval is a little wider than in theory, since the argument reduction rounds.
 FITS = [
     relative("EXP", "exp(r) = P(r)", mp.exp, (-0.3467, 0.3467), (6, 12)),
@@ -68,6 +73,14 @@ FITS = [
         lambda t: mp.erfc(1 + t) / mp.erf(1 + t),
         ((0, 3), (0, 5)),
         (6, 17),
+    ),
+    Fit(
+        "ERFC",
+        "erfc(z) = exp(-z^2) (1 + P(q)) / (1 + 2 z), where q = (z - 4) / (z + 4)",
+        lambda q: scaled_erfc(q) - 1,
+        lambda q: 1 / scaled_erfc(q),
+        ((-1, 0.47), (-1, 0.75)),
+        (11, 23),
     ),
 ]
 

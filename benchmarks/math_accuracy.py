@@ -25,11 +25,24 @@ def long_erf(x):
     return total * np.exp(-x * x) / np.sqrt(np.arctan(np.longdouble(1)))
 
 
+def long_erfc(x):
+    """Laplace's continued fraction where 1 - erf would cancel."""
+    z = np.clip(x, 1.5, 40)
+    fraction = z.copy()
+    for n in range(200, 0, -1):
+        fraction = z + n / 2 / fraction
+    tail = np.exp(-z * z) / fraction / np.sqrt(4 * np.arctan(np.longdouble(1)))
+    return np.where(x > 1.5, tail, 1 - long_erf(x))
+
+
 def true_values(name, inputs):
     """The function in a wider type: float64 for float32, and long double for float64."""
     single = inputs[0].dtype == np.float32
-    erf = scipy.special.erf if single else long_erf
-    function = erf if name == "erf" else getattr(np, name)
+    in_long = {"erf": long_erf, "erfc": long_erfc}
+    if name in in_long:
+        function = getattr(scipy.special, name) if single else in_long[name]
+    else:
+        function = getattr(np, name)
     with np.errstate(all="ignore"):
         return function(*[x.astype(np.float64 if single else np.longdouble) for x in inputs])
 
@@ -103,7 +116,7 @@ def greatest_errors(name, dtype, chunks):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("functions", nargs="*", default=MATH, metavar="FUNCTION")
+    parser.add_argument("functions", nargs="*", default=list(MATH), metavar="FUNCTION")
     parser.add_argument("--stride", type=int, default=101, help="between float32 bit patterns")
     parser.add_argument("--all", action="store_const", const=1, dest="stride", help="stride 1")
     parser.add_argument("--samples", type=int, default=2_000_000, help="random inputs a type")

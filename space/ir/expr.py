@@ -13,7 +13,12 @@ TYPE_BYTES = {
     **{"float32": 4, "float64": 8, "bool": 1},
     **{f"{sign}int{8 * size}": size for sign in ("", "u") for size in (1, 2, 4, 8)},
 }
-MATH = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
+# The functions that are within 4 ulp, each with roughly how many instructions it takes.
+MATH = {
+    **{"exp": 12, "exp2": 40, "expm1": 40, "log": 20, "log2": 20, "log10": 50, "log1p": 28},
+    **{"sin": 30, "cos": 30, "tan": 100, "asin": 200, "acos": 200, "atan": 200},
+    **{"sinh": 50, "cosh": 50, "tanh": 16, "erf": 24, "erfc": 60, "pow": 60},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +50,7 @@ class Op:
     """An operation, with NumPy's meaning. Operands have the result's type, except as noted.
 
     add sub mul neg abs min max floordiv mod pow   numbers; min and max take bool too
-    div sqrt floor ceil exp log tanh erf sin cos   floats
+    div sqrt floor ceil trunc rint, and MATH       floats
     and or xor not                                 integers and bool
     shl shr                                        integers
     lt le eq ne                                    two operands of one type, giving bool

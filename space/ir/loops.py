@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
 
-from space.ir.expr import TYPE_BYTES, Expr, Op, walk
+from space.ir.expr import MATH, TYPE_BYTES, Expr, Op, walk
 from space.ir.index import Index, constant, flattened
 
 # A `vector` loop runs its iterations in lanes. It holds no loop but a `dot` loop, which is a short
@@ -139,8 +139,7 @@ def has_loop(body: Body, kind: Kind) -> bool:
 
 def instructions(expr: Expr) -> int:
     """Roughly how many instructions an expression takes, not counting its loads."""
-    weights = {"exp": 12, "log": 20, "tanh": 16, "erf": 24, "sin": 30, "cos": 30, "pow": 60}
-    weights |= {"round": 0, "div": 4, "div_fma": 7, "sqrt": 4, "floordiv": 8, "mod": 8}
+    weights = MATH | {"round": 0, "div": 4, "div_fma": 7, "sqrt": 4, "floordiv": 8, "mod": 8}
     return sum([weights.get(node.name, 1) for node in walk(expr) if isinstance(node, Op)])
 
 

@@ -80,6 +80,9 @@ def test_limits_and_well_known_values_are_exact(dtype, cpu):
 
     assert values("exp", [0, -np.inf, -1000, 1000]) == [1, 0, 0, np.inf]
     assert values("log", [1, 0, -0.0]) == [0, -np.inf, -np.inf]
+    assert values("log2", [0.125, 1, 1024]) == [-3, 0, 10]
+    assert values("log10", [1, 1000, 1e10]) == [0, 3, 10]
+    assert values("exp2", [-3, 0, 100]) == [0.125, 1, 2**100]
     assert values("cos", [0]) == [1]
     assert values("pow", [2, -3, 9, 10, 0], [10, 3, 0.5, 7, 0]) == [1024, -27, 3, 1e7, 1]
     for name in ("tanh", "erf"):
@@ -96,7 +99,7 @@ def test_a_bounded_function_never_exceeds_one(name, dtype, cpu):
 
 @pytest.mark.parametrize(("cpu", "bits"), [("skylake-avx512", 512), ("neoverse-n1", 128)])
 @each_type
-@each_function
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf", "erfc", "sin", "cos", "pow"])
 def test_other_targets_get_vector_code(name, dtype, cpu, bits):
     lanes = bits // np.finfo(dtype).bits
     listing = assembly(math_operation(name, dtype), lanes, target_cpu(cpu))

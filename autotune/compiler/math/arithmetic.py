@@ -21,6 +21,9 @@ class Arithmetic:
         # the low bits of the sum.
         self.rounder: float = 1.5 * 2**self.fraction_bits
 
+    def widened(self) -> "Arithmetic":
+        return Arithmetic(self.b, self.cpu, self.type.of("double"))
+
     def value(self, x: Operand) -> Value:
         return x if isinstance(x, Value) else const(self.type, x)
 
@@ -69,9 +72,9 @@ class Arithmetic:
     def from_bits(self, bits: Value) -> Value:
         return self.b.bitcast(bits, self.type)
 
-    def nearest_power(self, x: Value, scale: float) -> tuple[Value, Value]:
-        """The integer n that is nearest to x * scale, and 2**n, which must be a normal float."""
-        offset = self.rounder + self.bias
+    def nearest_power(self, x: Value, scale: float, shift: int = 0) -> tuple[Value, Value]:
+        """The integer n that is nearest to x * scale, and 2**(n + shift), a normal float."""
+        offset = self.rounder + self.bias + shift
         shifted = self.fma(x, scale, offset)
         power = self.b.binary("shl", self.bits(shifted), self.fraction_bits)
         return self.sub(shifted, offset), self.from_bits(power)

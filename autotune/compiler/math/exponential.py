@@ -1,4 +1,4 @@
-"""exp, and the two functions that are built on its argument reduction: tanh and erf."""
+"""exp, and the functions that are built on its argument reduction."""
 
 from decimal import Context
 from fractions import Fraction
@@ -6,7 +6,7 @@ from fractions import Fraction
 from autotune.compiler.llvm.builder import I32, Type, Value, const
 from autotune.compiler.llvm.shuffles import concatenate
 from autotune.compiler.math.arithmetic import Arithmetic
-from autotune.compiler.math.coefficients import ERF, EXP, LOG_ERFC, TANH
+from autotune.compiler.math.coefficients import ERF, ERFC, EXP, LOG_ERFC, TANH
 
 LN2 = Fraction(Context(prec=40).ln(2))
 
@@ -48,6 +48,16 @@ def _scale_avx512(a: Arithmetic, x: Value, n: Value) -> Value:
     return concatenate(b, parts)
 
 
+def expm1(a: Arithmetic, x: Value) -> Value:
+    """In float64: 2**n (exp(r) - 1) + (2**n - 1), halved on the way so that 2**n is finite."""
+    clamped = a.at_most(a.at_least(x, -40), 710)
+    n, half = a.nearest_power(clamped, float(1 / LN2), shift=-1)
+    r = a.remainder(clamped, n, LN2, (42, 53))
+    rest = a.fma(a.mul(r, r), a.polynomial(r, EXP["double"][2:]), r)
+    result = a.mul(a.fma(half, rest, a.sub(half, 0.5)), 2)
+    return a.b.select(a.b.compare("olt", a.b.intrinsic("fabs", x), 2.0**-54), x, result)
+
+
 def tanh(a: Arithmetic, x: Value) -> Value:
     """The addition formula, with x = n ln 2 / 2 + r.
 
@@ -75,3 +85,26 @@ def erf(a: Arithmetic, x: Value) -> Value:
     r = a.fma(n, float(-LN2), log_erfc)
     far = a.fma(a.neg(power), a.polynomial(r, EXP[element]), 1)
     return b.select(b.compare("oge", size, 1), b.intrinsic("copysign", far, x), near)
+
+
+def erfc(a: Arithmetic, x: Value) -> Value:
+    """exp(-z**2) (1 + P) / (1 + 2 z) for z = |x|, and 2 minus that for a negative x."""
+    b = a.b
+    z = a.at_most(b.intrinsic("fabs", x), 11 if a.single else 28)  # where erfc rounds to 0
+    p = a.polynomial(a.fma(a.div(z, a.add(z, 4)), 2, -1), ERFC[a.type.element])
+    gauss, rest = _gaussian(a, z)
+    divisor = a.fma(z, 2, 1)
+    rest = a.sub(rest, a.div(a.fma(z, 2, a.sub(1, divisor)), divisor))  # and the divisor's rounding
+    tail = a.div(a.fma(gauss, a.add(a.fma(p, rest, rest), p), gauss), divisor)
+    return b.select(b.compare("olt", x, 0), a.sub(2, tail), tail)
+
+
+def _gaussian(a: Arithmetic, z: Value) -> tuple[Value, Value]:
+    """exp(-z**2) as g (1 + rest). exp would magnify any rounding of the square."""
+    b = a.b
+    if a.single:
+        wide, z = a.widened(), b.convert("fpext", z, "double")
+        return b.convert("fptrunc", exp(wide, wide.mul(wide.neg(z), z)), "float"), a.value(0)
+    upper = a.from_bits(b.binary("and", a.bits(z), -1 << 27))  # 26 bits, so its square is exact
+    d = a.mul(a.sub(upper, z), a.add(upper, z))
+    return exp(a, a.mul(a.neg(upper), upper)), a.mul(d, a.polynomial(d, (1, 1 / 2, 1 / 6)))

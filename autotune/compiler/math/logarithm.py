@@ -1,4 +1,4 @@
-"""log, and pow by way of it."""
+"""The logarithms, and pow by way of them."""
 
 from math import inf, nan, sqrt
 
@@ -10,16 +10,37 @@ from autotune.compiler.math.libm import call_per_lane
 
 
 def log(a: Arithmetic, x: Value) -> Value:
-    """n ln 2 + log(1 + f), where log(1 + f) = 2 atanh(s) and s = f / (2 + f)."""
-    b = a.b
+    """n ln 2 + log(1 + f), where x = 2**n (1 + f)."""
     n, fraction = _split(a, x)
+    return _mend_ends(a, x, a.fma(n, float(LN2), _log_near_one(a, fraction)))
+
+
+def log2(a: Arithmetic, x: Value) -> Value:
+    n, fraction = _split(a, x)
+    return _mend_ends(a, x, a.fma(_log_near_one(a, fraction), float(1 / LN2), n))
+
+
+def log1p(a: Arithmetic, x: Value) -> Value:
+    """log(1 + x), corrected to first order for the rounding of that sum."""
+    b, total = a.b, a.add(x, 1)
+    correction = a.div(a.sub(x, a.sub(total, 1)), total)
+    correction = b.select(b.compare("ord", correction, correction), correction, 0)
+    return b.select(b.compare("oeq", total, 1), x, a.add(log(a, total), correction))
+
+
+def _log_near_one(a: Arithmetic, fraction: Value) -> Value:
+    """log(1 + f) = 2 atanh(s), where s = f / (2 + f)."""
     f = a.sub(fraction, 1)
     s = a.div(f, a.add(fraction, 1))
     square = a.mul(s, s)
     # 2 s = f - s f. Written so, the largest term is exact, and s's rounding hardly counts.
     correction = a.fma(square, a.polynomial(square, LOG[a.type.element]), a.neg(f))
-    result = a.fma(n, float(LN2), a.fma(s, correction, f))
+    return a.fma(s, correction, f)
 
+
+def _mend_ends(a: Arithmetic, x: Value, result: Value) -> Value:
+    """A logarithm's values where x is not a positive number."""
+    b = a.b
     result = b.select(b.compare("olt", x, inf), result, x)
     undefined = b.select(b.compare("oeq", x, 0), a.value(-inf), nan)
     return b.select(b.compare("ole", x, 0), undefined, result)
@@ -45,7 +66,7 @@ def power(a: Arithmetic, x: Value, y: Value) -> Value:
     b = a.b
     if not a.single:
         return call_per_lane(b, "pow", x, y)
-    wide = Arithmetic(b, a.cpu, a.type.of("double"))
+    wide = a.widened()
     logarithm = log(wide, b.convert("fpext", b.intrinsic("fabs", x), "double"))
     size = exp(wide, wide.mul(b.convert("fpext", y, "double"), logarithm))
     size = b.convert("fptrunc", size, "float")
