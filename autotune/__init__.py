@@ -21,17 +21,17 @@ __all__ = [
     "profile",
 ]
 
+_HOMES = {
+    **dict.fromkeys(["Kernel", "Plan", "define", "load"], "library"),
+    **dict.fromkeys(["Profile", "profile"], "profiler.profile"),
+}
+
 
 def __getattr__(name: str) -> object:
-    """Import the library on first use, so that commands and workers start without it."""
-    if name not in __all__:
+    """Import each part on first use, so that commands and workers start without it."""
+    if name not in _HOMES:
         raise AttributeError(f"module 'autotune' has no attribute {name!r}")
-    globals()[name] = value = getattr(
-        import_module(
-            "autotune.profiler.profile" if name.lower() == "profile" else "autotune.library"
-        ),
-        name,
-    )
+    globals()[name] = value = getattr(import_module(f"autotune.{_HOMES[name]}"), name)
     return value
 
 
