@@ -56,7 +56,7 @@ def _subject_and_step(line: str) -> tuple[str, str]:
         return line, line
     name, first, rest = step.groups()
     if name == "reorder":
-        first = ", ".join(sorted((first + rest).split(", ")))
+        return f"reorder of {', '.join(sorted((first + rest).split(', ')))}", step[0]
     return f"{name}({first})", step[0]
 
 
@@ -73,7 +73,7 @@ def _weigh(
     share = 1 - unexplained / log_times.var(ddof=1)
     if share < LEAST_SHARE:
         return None
-    medians = {options[option]: np.median(log_times[taken == option]) for option in common}
+    medians = {options[option]: np.median(log_times[taken == option]) for option in common.tolist()}
     best, *_, worst = sorted(medians, key=medians.__getitem__)
     return Choice(float(share), best, worst, float(np.exp(medians[worst] - medians[best])))
 

@@ -28,7 +28,9 @@ class Axis:
     @staticmethod
     def in_decades(title: str, values: Sequence[float], pixels: tuple[int, int]) -> "Axis":
         powers = range(floor(log10(min(values) / 1.5)), ceil(log10(max(values) * 1.5)) + 1)
-        return Axis(title, [10.0**power for power in powers], pixels, logarithmic=True)
+        between = (1, 2, 5) if len(powers) <= 3 else (1,)
+        ticks = [n * 10.0**power for power in powers[:-1] for n in between]
+        return Axis(title, [*ticks, 10.0 ** powers[-1]], pixels, logarithmic=True)
 
     def at(self, value: float) -> int:
         (start, end), low, high = self.pixels, self.ticks[0], self.ticks[-1]

@@ -2,23 +2,25 @@
 
 import json
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from autotune.compiler.passes.simplify import simplify
-from autotune.compiler.target import host_cpu, machine_key
+from autotune.compiler.target import host_cpu, machine_key, target_cpu
 from autotune.explain.limits import Limits, moved_bytes, workload_limits
 from autotune.log import reader
 from autotune.log.rows import LoggedTrial, Record, WorkloadKey
 from autotune.report.choices import Choice, choices_that_mattered
 from autotune.runtime.kernel_file import row_major_workload
 from autotune.runtime.settings import usable_cores
+from space.cpu import Cpu
 from space.errors import Error
 from space.frontend.definition import Definition
 from space.ir.printer import format_function
 from space.ir.program import Workload
-from space.schedule.apply import WIDEST_VECTOR, place_schedule
+from space.schedule.apply import place_schedule
 from space.schedule.lower import lower
 
 
@@ -29,7 +31,7 @@ class Study:
     operations: int
     trials: list[LoggedTrial]
     winner: Record | None
-    definition: Definition | None  # both None if this version cannot read the kernel
+    definition: Definition | None  # None, like the workload, if this version cannot read it
     workload: Workload | None
 
     @property
@@ -78,14 +80,15 @@ class Study:
 
     @property
     def loops(self) -> str:
-        """Before guards are hoisted, when they are short, quick to make and alike on every CPU."""
+        """Before guards are hoisted, when they are short and quick to make."""
         if not self.winner or not self.workload:
             return "# This version of autotune cannot read the kernel."
+        cpu = _cpu_of(self.key.machine)
         try:
-            nest = lower(*place_schedule(self.workload, self.winner.schedule, WIDEST_VECTOR))
+            nest = lower(*place_schedule(self.workload, self.winner.schedule, cpu.vector_bytes))
         except Error as error:
             return f"# This version of autotune refuses the schedule, at\n{error}"
-        return format_function(simplify(nest, host_cpu()))
+        return format_function(simplify(nest, cpu))
 
     @cached_property
     def intensity(self) -> float | None:
@@ -124,13 +127,21 @@ def read_studies(log: Path, identity: str | None = None) -> list[Study]:
         if identity in (None, key.kernel):
             trials = reader.trials(log, key)
             winner = next((winners[each.id] for each in trials if each.id in winners), None)
-            try:
+            definition = workload = None
+            with suppress(Error):
                 definition = definition_of(key.kernel)
-                known = definition, _workload(definition, key)
-            except Error:
-                known = None, None
-            studies.append(Study(name, key, operations, trials, winner, *known))
+                workload = _workload(definition, key)
+            studies.append(Study(name, key, operations, trials, winner, definition, workload))
     return studies
+
+
+def _cpu_of(machine: str) -> Cpu:
+    """The one that a machine's key names. For an unknown one, that with the widest vectors."""
+    named, on, _ = machine.partition(" on ")
+    try:
+        return target_cpu(named if on else machine.rsplit("-", 1)[0])
+    except Error:
+        return target_cpu("x86-64-v4")
 
 
 def _workload(definition: Definition, key: WorkloadKey) -> Workload:
