@@ -4,12 +4,20 @@ from collections.abc import Iterator
 
 from autotune.cli.selection import Selection
 from autotune.explain.subject import Subject
+from autotune.runtime.planner import make_variant
+from autotune.runtime.settings import library_allowed
 
 
 def subjects_of(
     selection: Selection, threads: int | None, schedule: str | None
 ) -> Iterator[Subject]:
+    """Each workload under the schedule of this name, or else as a call would run it."""
+    file, db, cpu = selection.file, selection.db, selection.cpu
     for workload in selection.workloads_as_tuned(threads):
-        name = schedule or ("tuned" if selection.record(workload) else "default")
-        text = selection.schedules(workload, [name])[name]
-        yield Subject(selection.file, workload, text, name, selection.cpu)
+        if schedule:
+            text = selection.schedules(workload, [schedule])[schedule]
+            origin = schedule if schedule in ("tuned", "default") else "manual"
+            yield Subject(file, workload, text, origin, cpu, schedule)
+        else:
+            variant = make_variant(file.definition, workload, cpu, db, library=library_allowed())
+            yield Subject.of(file, variant)

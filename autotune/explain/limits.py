@@ -25,25 +25,32 @@ class Limits:
 
 
 def machine_limits(
-    threads: int, dtype: str = "float32", footprint: int = MOST_FOOTPRINT, traffic: str = "copy"
+    threads: int,
+    dtype: str = "float32",
+    footprint: int = MOST_FOOTPRINT,
+    traffic: str = "copy",
+    again: bool = False,
 ) -> Limits:
-    """The footprint is rounded down to a power of two, so that workloads share measurements."""
+    """With `again`, measure even what is cached, and keep the better of the two.
+
+    The footprint is rounded down to a power of two, so that workloads share measurements.
+    """
     footprint = 1 << min(max(footprint, LEAST_FOOTPRINT), MOST_FOOTPRINT).bit_length() - 1
     step, operations = ("multiply-add", 2) if is_float(dtype) else ("integer add", 1)
     return Limits(
-        operations * _cached(peak, step, dtype, threads),
-        _cached(bandwidth, traffic, footprint, threads),
+        operations * _cached(peak, (step, dtype, threads), again),
+        _cached(bandwidth, (traffic, footprint, threads), again),
         dtype,
         traffic,
         footprint,
     )
 
 
-def workload_limits(workload: Workload) -> Limits:
+def workload_limits(workload: Workload, again: bool = False) -> Limits:
     """The limits for a workload's type and threads, in the level of cache that its arrays fit."""
     read, written = moved_bytes(workload)
     dtype = _working_type(workload.program)
-    return machine_limits(workload.threads, dtype, read + written, traffic_of(read, written))
+    return machine_limits(workload.threads, dtype, read + written, traffic_of(read, written), again)
 
 
 def moved_bytes(workload: Workload) -> tuple[int, int]:
@@ -70,11 +77,11 @@ def _working_type(program: Program) -> str:
     return min([body.type, *[load.type for load in loads(body)]], key=TYPE_BYTES.__getitem__)
 
 
-def _cached(probe: Callable[..., float], *arguments: object) -> float:
+def _cached(probe: Callable[..., float], arguments: tuple[object, ...], again: bool) -> float:
     """The date is in the key so that a measurement made beside a busy neighbour does not last."""
     key = repr((probe.__name__, arguments, machine_key(host_cpu()), date.today()))
-    if (stored := code_cache.read(key)) is not None:
-        return float(stored)
-    rate = probe(*arguments)
-    code_cache.write(key, repr(rate).encode())
+    rate = float(code_cache.read(key) or 0)
+    if again or not rate:
+        rate = max(rate, probe(*arguments))
+        code_cache.write(key, repr(rate).encode())
     return rate

@@ -147,7 +147,8 @@ def _repeats_per_second(loops: Sequence[Callable[[int], None]]) -> float:
         loops[index](repeats)
         return start, time.perf_counter()
 
-    repeats, rates = 1, []
+    repeats = 1
+    rates: list[float] = []
     with ThreadPoolExecutor(len(loops)) as pool:
         while len(rates) < SAMPLES:
             spans = pool.map(run, range(len(loops)), [repeats] * len(loops))
@@ -156,4 +157,4 @@ def _repeats_per_second(loops: Sequence[Callable[[int], None]]) -> float:
             if repeats / rate > SAMPLE_SECONDS / 2:
                 rates.append(rate)
             repeats = max(repeats, math.ceil(rate * SAMPLE_SECONDS))
-    return float(max(rates))
+    return max(rates)

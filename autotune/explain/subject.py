@@ -1,13 +1,16 @@
 """One compiled variant of a kernel, with all that it takes to make its code again."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
+from itertools import groupby
 
 from autotune.compiler.listings import Listings
 from autotune.phrases import one_line, workload_title
 from autotune.runtime.kernel_file import KernelFile
+from autotune.runtime.variant import Variant
 from space.cpu import Cpu
 from space.frontend.syntax import parse_lines
 from space.ir.program import Workload
@@ -20,8 +23,13 @@ class Subject:
     source: KernelFile
     workload: Workload  # with the threads that the code was made for
     schedule: str
-    origin: str  # a plan's, or the name of one of the file's schedules
+    origin: str  # as in a plan
     cpu: Cpu
+    schedule_name: str = ""  # if it was asked for by one
+
+    @staticmethod
+    def of(source: KernelFile, variant: Variant) -> "Subject":
+        return Subject(source, variant.workload, variant.schedule, variant.origin, variant.cpu)
 
     @cached_property
     def listings(self) -> Listings:
@@ -30,7 +38,23 @@ class Subject:
     @property
     def title(self) -> str:
         name = workload_title(self.source.name, self.workload.sizes, self.workload.threads)
-        return f"{name}, {one_line(self.origin)} schedule, for {self.cpu.name}"
+        if self.origin == "library":
+            return f"{name}, BLAS in place of the tuned schedule, for {self.cpu.name}"
+        return (
+            f"{name}, {one_line(self.schedule_name or self.origin)} schedule, for {self.cpu.name}"
+        )
+
+    @property
+    def file(self) -> str | None:
+        """The kernel file, or the one with the Python function."""
+        if python := self.source.python:
+            return python.file
+        return str(self.source.path) if self.source.path else None
+
+    def line(self, number: int) -> int:
+        """Where a line of the formula is in `file`."""
+        lines = self.source.python.lines if self.source.python else self.source.lines
+        return lines[number - 1] if 0 < number <= len(lines) else number
 
     @property
     def dtypes(self) -> dict[str, str]:
@@ -74,5 +98,13 @@ class Subject:
             ("intermediate", definition.intermediates),
         ):
             lines += [f"{parameter.name}: {parameter}  # {role}" for parameter in parameters]
-        formula = [str(line).replace("[] = ", " = ", 1) for line in parse_lines(definition.compute)]
-        return "\n".join([*lines, "", *formula])
+        return "\n".join([*lines, "", *_formula(definition.compute)])
+
+
+def _formula(compute: str) -> Iterator[str]:
+    for loop, lines in groupby(parse_lines(compute), lambda line: line.loop):
+        if loop:
+            yield str(loop)
+        for line in lines:
+            text = str(replace(line, loop=None)).replace("[] = ", " = ", 1)
+            yield f"    {text}" if loop else text

@@ -1,0 +1,157 @@
+"""What became of each loop of a stage: vectorized, unrolled, parallel, or why not."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from autotune.compiler.compile import left_to_llvm
+from autotune.explain.evidence import Evidence, instructions_of, remarks_of
+from autotune.explain.vectors import (
+    Vectors,
+    by_dot_product,
+    by_llvm,
+    by_schedule,
+    declined_by_llvm,
+    packed_by_llvm,
+)
+from autotune.phrases import counted
+from space.ir.expr import is_float
+from space.ir.loops import For, If, Stmt, has_loop, statements
+from space.schedule.extents import unfold
+from space.schedule.nest import Nest
+from space.schedule.placement import Loop, Placed, lanes_of
+
+# Placement cuts a vectorized loop in two, which are reported as the one that the schedule names.
+VECTORS, LANES = ":vec", ":lane"
+ONE_ITERATION = "it has one iteration"
+NOT_ASKED = {"default": "the rules find too little work to share", "tuned": "the search chose so"}
+
+
+@dataclass(frozen=True)
+class LoopFate:
+    name: str
+    extent: int
+    vectors: Vectors
+    unrolled: str  # how; empty if it is not
+    parallel: bool
+    parallel_reason: str
+    spills: int = 0  # instructions
+    details: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StageLoops:
+    nest: Nest
+    stage: Placed
+    evidence: Evidence
+    origin: str  # of the schedule
+
+    def fates(self) -> list[LoopFate]:
+        return [self._fate(loop) for loop in self.stage.loops if not loop.name.endswith(VECTORS)]
+
+    def _fate(self, loop: Loop) -> LoopFate:
+        name = loop.name.removesuffix(LANES)
+        outer = next((each for each in self.stage.loops if each.name == name + VECTORS), loop)
+        vectors, parallel = self._vectors(loop), self._is_parallel(loop)
+        threads = counted(min(loop.extent, self.nest.workload.threads), "thread")
+        return LoopFate(
+            self.nest.spell(name),
+            self._extent(name),
+            vectors,
+            self._unrolled(loop, outer, vectors),
+            parallel,
+            threads if parallel else self._why_serial(loop),
+            len(self.evidence.spills.get(outer.name, [])),
+            (*vectors.details, *self._warnings(loop, outer)),
+        )
+
+    def _extent(self, name: str) -> int:
+        stage = self.stage.plan.stage
+        box = {axis.name: n for axis, n in zip(stage.axes, self.stage.region.shape, strict=True)}
+        axes = stage.extents | box
+        return axes[name] if name in axes else unfold(self.stage.plan, axes).extents[name]
+
+    def _vectors(self, loop: Loop) -> Vectors:
+        if 0 in self.stage.plan.stage.extents.values():
+            return Vectors("the stage is empty")
+        if loop.extent == 1:
+            return Vectors(ONE_ITERATION)
+        along = next((each for each in self.stage.loops if each.kind == "vector"), None)
+        if along and (sites := self.evidence.in_lanes_of(along.name)):
+            if loop.kind not in ("vector", "dot"):
+                name = self.nest.spell(along.name.removesuffix(LANES))
+                return Vectors(f"the lanes run along {name}")
+            cpu = self.evidence.cpu
+            vectors = by_schedule(sites, lanes_of(self.stage.body, cpu.vector_bytes))
+            return vectors if loop == along else by_dot_product(sites, vectors.lanes, cpu.name)
+        if left_to_llvm(self.evidence.function):
+            return self._left_to_llvm(loop)
+        return Vectors("the schedule does not ask, and LLVM's vectorizer is off in vector code")
+
+    def _left_to_llvm(self, loop: Loop) -> Vectors:
+        evidence, written_out = self.evidence, self._written_out(loop)
+        sites = evidence.directly_in(loop.name)
+        if vectors := by_llvm(sites):
+            return vectors
+        if written_out and loop == [each for each in self.stage.loops if each.extent > 1][-1]:
+            serial = [each.name for each in self.stage.path if evidence.is_emitted(each.name)]
+            if vectors := packed_by_llvm(evidence.directly_in(serial[-1] if serial else None)):
+                return vectors
+        reason = declined_by_llvm(sites, loop.reduced and is_float(self.stage.body.type))
+        return Vectors(reason or ("it is unrolled" if written_out else "it holds another loop"))
+
+    def _unrolled(self, loop: Loop, outer: Loop, vectors: Vectors) -> str:
+        count = vectors.interleaved * (outer.extent if outer.kind == "unrolled" else 1)
+        if loop.kind == "vector" or vectors.interleaved > 1:
+            return counted(count, "vector") if count > 1 else ""
+        remarks = remarks_of(self.evidence.directly_in(loop.name))
+        if factor := re.search(r"unrolled loop by a factor of (\d+)", remarks):
+            return f"{factor[1]} times, by LLVM"
+        return self._written_out(loop)
+
+    def _written_out(self, loop: Loop) -> str:
+        if loop.extent == 1:
+            return ""
+        if not self.evidence.is_emitted(loop.name):
+            return "fully"
+        sites = self.evidence.directly_in(loop.name)
+        return "fully, by LLVM" if "completely unrolled" in remarks_of(sites[:1]) else ""
+
+    def _is_parallel(self, loop: Loop) -> bool:
+        shared = loop.kind == "parallel" and self.nest.workload.threads > 1
+        return shared and self.evidence.is_emitted(loop.name)
+
+    def _why_serial(self, loop: Loop) -> str:
+        path = self.stage.path
+        if loop.extent == 1:
+            return ONE_ITERATION
+        if loop.reduced:
+            return "it is reduced over"
+        if self.nest.workload.threads == 1:
+            return "one thread"
+        if other := next(filter(self._is_parallel, path), None):
+            side = "inside" if path.index(other) < path.index(loop) else "around"
+            return f"it is {side} {self.nest.spell(other.name)}"
+        return NOT_ASKED.get(self.origin, "the schedule does not ask")
+
+    def _warnings(self, loop: Loop, outer: Loop) -> Iterator[str]:
+        evidence = self.evidence
+        scalar = [site for site in evidence.directly_in(loop.name) if not site.note.lane]
+        accesses = [s for s in evidence.in_lanes_of(loop.name) or scalar if s.note.event != "loop"]
+        callees = {each.callee or "" for each in instructions_of(accesses)}
+        if names := sorted(name for name in callees if name and not name.startswith("autotune")):
+            yield f"calls: {', '.join(names)}"
+        if any(_keeps_test(stmt, outer.name) for stmt in statements(evidence.function.body)):
+            yield "guard: a bounds test runs in each iteration"
+        if spills := evidence.spills.get(outer.name):
+            kinds = sorted({"vector" if each.vector_bits else "integer" for each in spills})
+            count = counted(len(spills), "instruction")
+            yield f"SPILLS: {count} to save or reload {' and '.join(kinds)} registers"
+
+
+def _keeps_test(stmt: Stmt, name: str) -> bool:
+    """Whether this is the loop, with no loop in it and a test that depends on it."""
+    if not isinstance(stmt, For) or stmt.name != name or has_loop(stmt.body, "serial"):
+        return False
+    tests = [test for s in statements(stmt.body) if isinstance(s, If) for test in s.conditions]
+    return stmt.kind != "vector" and any(name in test.variables() for test in tests)

@@ -1,0 +1,82 @@
+"""Findings as a section of text."""
+
+from collections.abc import Iterator, Sequence
+
+from autotune.explain.findings import Findings
+from autotune.explain.loop_fates import LoopFate
+from autotune.explain.speed import Speed
+from autotune.explain.stage_fates import StageFate
+from autotune.explain.subject import Subject
+from autotune.phrases import byte_size, counted, duration, one_line
+from space.ir.expr import is_float
+
+COLUMNS = ("loop", "extent", "parallel", "unrolled", "vectorized")
+VECTORIZERS = {"schedule": "by the schedule", "llvm": "by LLVM", None: "no"}
+
+
+def section_of(findings: Findings) -> str:
+    parts = [
+        findings.subject.heading,
+        *[_stage(findings.subject, stage) for stage in findings.stages],
+        [*_code(findings), *_speed(findings.speed)],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in parts)
+
+
+def _stage(subject: Subject, stage: StageFate) -> Iterator[str]:
+    kind = "time loop" if stage.placement == "time" else "stage"
+    place = f"{one_line(subject.file or 'formula')}:{subject.line(stage.line)}"
+    yield f"{kind} {stage.name}, {place}: {stage.description}"
+    if not stage.loops:
+        return
+    head, *rows = _aligned([COLUMNS, *map(_cells, stage.loops)])
+    yield f"  {head}"
+    for row, loop in zip(rows, stage.loops, strict=True):
+        yield f"  {row}"
+        yield from (f"    {detail}" for detail in loop.details)
+
+
+def _cells(loop: LoopFate) -> tuple[str, ...]:
+    return (
+        loop.name,
+        str(loop.extent),
+        f"{'yes' if loop.parallel else 'no'}: {loop.parallel_reason}",
+        loop.unrolled or "no",
+        f"{VECTORIZERS[loop.vectors.by]}: {loop.vectors.reason}",
+    )
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _code(findings: Findings) -> Iterator[str]:
+    if findings.subject.origin == "library":
+        yield "BLAS: yes, NumPy's was faster than the best schedule when this workload was tuned"
+        return
+    yield "BLAS: no, the call runs this code"
+    loops = [loop.name for stage in findings.stages for loop in stage.loops if loop.spills]
+    if findings.spills:
+        where = f", in {', '.join(loops)}" if loops else ""
+        yield f"SPILLS: {counted(findings.spills, 'instruction')}{where}"
+    else:
+        yield "spills: none in loops"
+
+
+def _speed(speed: Speed | str) -> Iterator[str]:
+    if isinstance(speed, str):
+        yield f"time: {speed}"
+        return
+    limits, threads = speed.limits, counted(speed.threads, "thread")
+    unit, steps = ("GFLOPS", "multiply-adds") if is_float(limits.dtype) else ("GOPS", "adds")
+    yield f"time: {duration(speed.time_s)} a call"
+    yield (
+        f"compute: {speed.compute_share:.0%} of the limit, {speed.operations_per_s / 1e9:.1f} of "
+        f"{limits.operations_per_s / 1e9:.1f} {unit} ({limits.dtype} {steps}, {threads})"
+    )
+    yield (
+        f"memory: {speed.memory_share:.0%} of the limit, {speed.bytes_per_s / 1e9:.1f} of "
+        f"{limits.bytes_per_s / 1e9:.1f} GB/s ({limits.traffic} over "
+        f"{byte_size(limits.footprint)}, {threads})"
+    )

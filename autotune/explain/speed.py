@@ -1,0 +1,56 @@
+"""Times a variant, and holds it against this machine's limits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from autotune.compiler.compile import compile_object
+from autotune.explain.limits import Limits, moved_bytes, workload_limits
+from autotune.explain.subject import Subject
+from autotune.measure.operands import Operands
+from autotune.measure.repeat import Repeater
+from autotune.measure.timer import Run, Timer
+from autotune.runtime.blas import BlasProduct
+from autotune.runtime.settings import usable_cores
+
+SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Speed:
+    time_s: float
+    operations_per_s: float
+    bytes_per_s: float
+    threads: int  # that the limits are for
+    limits: Limits
+
+    @property
+    def compute_share(self) -> float:
+        return self.operations_per_s / self.limits.operations_per_s
+
+    @property
+    def memory_share(self) -> float:
+        return self.bytes_per_s / self.limits.bytes_per_s
+
+
+def measure_speed(subject: Subject, parallel: bool) -> Speed:
+    """On arrays of ones, back to back. Code with no parallel loop is held against one core."""
+    workload, program = subject.workload, subject.workload.program
+    operands = Operands(workload)
+    inputs = {name: np.ones((), program.tensors[name].type) for name in program.inputs}
+    timer = Timer(operands, inputs, set(program.inputs) & set(program.outputs))
+    [time_s] = timer.race([_run(subject, operands)], SECONDS, pause=False)
+    threads = min(workload.threads, usable_cores()) if parallel else 1
+    used = replace(workload, threads=threads)
+    rates = program.operations / time_s, sum(moved_bytes(workload)) / time_s
+    speed = Speed(time_s, *rates, threads, workload_limits(used))
+    if max(speed.compute_share, speed.memory_share) > 1:  # the limits met a busy machine
+        return replace(speed, limits=workload_limits(used, again=True))
+    return speed
+
+
+def _run(subject: Subject, operands: Operands) -> Run:
+    if subject.origin != "library":
+        return Repeater(compile_object(subject.workload, subject.schedule, subject.cpu), operands)
+    product, arrays = BlasProduct(subject.workload), [each.array for each in operands.values()]
+    return lambda count: sum(product.run(arrays) for _ in range(count))

@@ -1,0 +1,103 @@
+"""What became of each stage: inlined, fused into another's loop, or stored."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from autotune.explain.evidence import Evidence, optimized_of
+from autotune.explain.loop_fates import LoopFate, StageLoops
+from autotune.explain.subject import Subject
+from autotune.explain.vectors import Vectors
+from autotune.phrases import byte_size
+from space.frontend.syntax import parse_lines
+from space.ir.expr import loads
+from space.ir.program import Axis, Program, Stage
+from space.schedule.apply import place_schedule
+from space.schedule.nest import Nest
+from space.schedule.placement import Placed
+
+_WRITE = re.compile(r"^store |@llvm\.(masked\.store|masked\.scatter|mem)", re.M)
+
+
+@dataclass(frozen=True)
+class StageFate:
+    name: str
+    line: int  # of the formula
+    placement: Literal["inlined", "fused", "stored", "library", "time"]
+    description: str
+    bytes: int = 0  # of memory that it writes its results to
+    loops: tuple[LoopFate, ...] = ()
+
+
+def stage_fates(subject: Subject, evidence: Evidence) -> list[StageFate]:
+    """Inlined stages first, and then the others in the order in which they are computed."""
+    program = subject.workload.program
+    nest, placed = place_schedule(subject.workload, subject.schedule, subject.cpu.vector_bytes)
+    kept = {plan.stage.name for plan in nest.plans}
+    fates = [_inlined(each, program, kept) for each in program.stages if each.name not in kept]
+    repeated = [stage.plan.stage.name for stage in placed if stage.plan.stage.time]
+    for stage in placed:
+        if program.time and [stage.plan.stage.name] == repeated[:1]:
+            fates.append(_time_loop(subject, program.time, repeated))
+        loops = StageLoops(nest, stage, evidence, subject.origin).fates()
+        fates.append(_computed(nest, stage, evidence, tuple(loops)))
+    return fates
+
+
+def library_fates(subject: Subject) -> list[StageFate]:
+    return [
+        StageFate(stage.name, stage.line, "library", "computed by NumPy's BLAS")
+        for stage in subject.workload.program.stages
+    ]
+
+
+def _inlined(stage: Stage, program: Program, kept: set[str]) -> StageFate:
+    """It ends up in the stages that read it, or that read another inlined one which does."""
+    hosts, tensors = [], {stage.tensor}
+    for reader in program.stages:
+        if any(load.tensor in tensors for load in loads(reader.body)):
+            if reader.name in kept:
+                hosts.append(reader.name)
+            else:
+                tensors.add(reader.tensor)
+    return StageFate(stage.name, stage.line, "inlined", f"inlined into {', '.join(hosts)}")
+
+
+def _time_loop(subject: Subject, time: Axis, stages: list[str]) -> StageFate:
+    lines = parse_lines(subject.source.definition.compute)
+    line = next(each.loop.number for each in lines if each.loop)
+    reason = "each step needs the one before"
+    loop = LoopFate(time.name, time.extent, Vectors(reason), "", False, reason)
+    return StageFate(time.name, line, "time", f"repeats {', '.join(stages)}", loops=(loop,))
+
+
+def _computed(
+    nest: Nest, placed: Placed, evidence: Evidence, loops: tuple[LoopFate, ...]
+) -> StageFate:
+    plan, stage = placed.plan, placed.plan.stage
+    is_output = stage.tensor in nest.workload.program.outputs
+    size = nest.tensors[stage.tensor].bytes if is_output else _memory(evidence, stage.tensor)
+    room = byte_size(size) if size or is_output else "registers"
+    if plan.at:
+        host = nest.owner(plan.at).stage.name
+        parts = [f"fused into {host} at loop {nest.spell(plan.at)}, in {room}"]
+    else:
+        parts = [f"stored in the output, {room}" if is_output else f"stored whole, in {room}"]
+    if plan.copy:
+        parts.insert(0, f"a copy of {loads(stage.body)[0].tensor}")
+    if (tile := f"{stage.name}.acc") in evidence.function.buffers:
+        spilled = _memory(evidence, tile)
+        parts.append(
+            f"accumulates in {f'{byte_size(spilled)} of memory' if spilled else 'registers'}"
+        )
+    elif stage.reduction:
+        parts.append("accumulates in place")
+    placement: Literal["fused", "stored"] = "fused" if plan.at else "stored"
+    return StageFate(stage.name, stage.line, placement, "; ".join(parts), size, loops)
+
+
+def _memory(evidence: Evidence, name: str) -> int:
+    """A local buffer's bytes, or 0 if LLVM has left no store to it."""
+    stores = [s for s in evidence.sites if s.note.event == "store" and s.note.tensor == name]
+    remains = _WRITE.search(optimized_of(stores))
+    return evidence.function.buffers[name].span[1] if remains else 0
