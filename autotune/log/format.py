@@ -88,6 +88,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         # For a winner: how many times faster NumPy's BLAS ran beside it.
         "ALTER TABLE trials ADD library_speedup REAL",
+        "CREATE INDEX workloads_by_work ON workloads (kernel, operations)",
     ),
 )
 FORMAT = len(MIGRATIONS)

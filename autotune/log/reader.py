@@ -19,7 +19,7 @@ from space.errors import InputError
 
 COMMAND_PATIENCE_S = 30.0
 CALL_PATIENCE_S = 1.0  # outlasts any commit; after it, a call does without the log
-NEIGHBOURS_COMPARED = 200
+NEIGHBOURS_COMPARED = 100
 
 
 def best(path: Path, kernel: str | None = None, top: int = 1) -> list[Record]:
@@ -54,15 +54,17 @@ def nearest(
     `operations` are those of the workload of `key`. Each neighbour comes with `top` records.
     """
     with _reading_for_a_call(path) as log:
-        # SQL narrows thousands of workloads down by their amount of work, which is quick.
-        rows = log.execute(
-            """SELECT * FROM workloads WHERE kernel = :kernel AND threads >= 1
-                AND (machine, sizes, strides, threads) != (:machine, :sizes, :strides, :threads)
-            ORDER BY max((operations + 1.0) / :work, :work / (operations + 1.0)),
-                machine != :machine
-            LIMIT :limit""",
-            asdict(key) | {"work": operations + 1.0, "limit": NEIGHBOURS_COMPARED},
-        ).fetchall()
+        # An index narrows thousands of workloads down to those with most nearly as much work.
+        rows = [
+            row
+            for side in (">= :work ORDER BY operations", "< :work ORDER BY operations DESC")
+            for row in log.execute(
+                f"""SELECT * FROM workloads WHERE kernel = :kernel AND threads >= 1
+                    AND (machine, sizes, strides, threads) != (:machine, :sizes, :strides, :threads)
+                    AND operations {side} LIMIT {NEIGHBOURS_COMPARED // 2}""",
+                asdict(key) | {"work": float(operations)},
+            )
+        ]
         named = log.execute("SELECT name FROM names WHERE kernel = ?", [key.kernel]).fetchone()
         found: list[Neighbour] = []
         for row in sorted(rows, key=lambda row: key.distance(key_of(row))):
