@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.kernel_file import KernelFile, find_kernel
 from autotune.runtime.settings import PathLike, thread_limit
-from autotune.runtime.variant import Plan
+from autotune.runtime.variant import Plan, compiling
 from space.errors import InputError
 from space.frontend.definition import Definition
 from space.ir.program import Workload
 
 if TYPE_CHECKING:
+    from autotune.explain.explanation import Explanation
+    from autotune.explain.subject import Subject
     from autotune.search.job import Result
 
 __all__ = ["Kernel", "Plan", "define", "load"]
@@ -62,6 +64,32 @@ class Kernel(CallableKernel):
             return tune(job)
         finally:
             self.refresh()
+
+    def show(self, *inputs: object, out: object = None, stage: str = "loops") -> str:
+        """The listing, at one stage of compilation, of what a call would run."""
+        from autotune.explain.subject import Subject
+
+        subject = Subject.of(self.source, self.variant(*inputs, out=out))
+        with compiling:
+            return subject.listings.text(str(stage))
+
+    def explain(self, *inputs: object, out: object = None, measure: bool = True) -> "Explanation":
+        """What became of each loop and stage for these arguments, or with none for every variant.
+
+        With `measure`, each is timed on data of its own and held against the machine's limits.
+        """
+        from autotune.explain.explanation import explain
+        from autotune.explain.subject import Subject
+
+        if inputs or out is not None or not self.source.definition.inputs:
+            return explain([Subject.of(self.source, self.variant(*inputs, out=out))], measure)
+        return explain(self.subjects(), measure)
+
+    def subjects(self) -> list["Subject"]:
+        """The variants compiled so far, as `explain` takes them."""
+        from autotune.explain.subject import Subject
+
+        return [Subject.of(self.source, variant) for variant in self.variants()]
 
 
 def load(

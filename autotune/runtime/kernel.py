@@ -97,14 +97,6 @@ class CallableKernel:
         with compiling:
             return list(self._made.values())
 
-    def show(self, *inputs: object, out: object = None, stage: str = "loops") -> str:
-        """The listing, at one stage of compilation, of what a call would run."""
-        from autotune.compiler.compile import listing
-
-        variant = self.variant(*inputs, out=out)
-        with compiling:
-            return listing(variant.workload, variant.schedule, self.cpu, str(stage))
-
     def workload(self, *inputs: object, out: object = None) -> Workload:
         with self._naming_errors():
             shapes, call = self._bind(inputs, out)
