@@ -117,10 +117,13 @@ def show(
     kernel: Kernel,
     stage: Annotated[
         str | None,
-        Option(help="stages, space, schedule, loops (the default), a pass, llvm, asm or all."),
+        Option(
+            help="source, stages, space, schedule, loops (the default), a pass, llvm, "
+            "llvm_optimized, asm or all."
+        ),
     ] = None,
     dump: Annotated[
-        Path | None, Option(metavar="DIR", help="Write a file for each stage instead.")
+        Path | None, Option(metavar="DIR", help="Write a folder of listings for each variant.")
     ] = None,
     schedule: Annotated[
         str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")
@@ -138,6 +141,27 @@ def show(
 
     stage = stage or ("all" if dump else "loops")
     show_all(select(kernel, size, db, cpu), threads, schedule, stage, dump, json)
+
+
+@app.command()
+def explain(
+    kernel: Kernel,
+    schedule: Annotated[
+        str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")
+    ] = None,
+    measure: Annotated[bool, Option(help="Time it against this machine's limits.")] = True,
+    size: Sizes = None,
+    threads: Threads = None,
+    db: Db = None,
+    cpu: CpuName = None,
+    target: Target = "cpu",
+    json: Json = False,
+) -> None:
+    """Say which loops were vectorized, unrolled or made parallel, or why not."""
+    from autotune.cli.explain import explain_all
+    from autotune.cli.selection import select
+
+    explain_all(select(kernel, size, db, cpu), threads, schedule, measure, json)
 
 
 @app.command()
