@@ -87,6 +87,11 @@ def is_float(type: str) -> bool:
     return type.startswith("float")
 
 
+def is_small_odd(number: float) -> bool:
+    """Whether it is one of 3, 5, 7, ..., by which floats can be divided exactly with multiplies."""
+    return 1 < number < 1 << 18 and number % 2 == 1
+
+
 def limits(type: str) -> tuple[int | float, int | float]:
     """The least and the greatest value of a type."""
     if is_float(type):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from space.ir.expr import Op, loads, walk
+from space.ir.expr import Const, Op, is_small_odd, loads, walk
 from space.rules.draft import Draft
 from space.rules.groups import Group, Unit
 from space.rules.sketch import Operand, Sketch
@@ -137,6 +137,8 @@ class Site:
         along = stage.free[-1]
         for node in walk(stage.plan.stage.body) if cpu.x86 and cpu.fma else ():
             if isinstance(node, Op) and node.name == "div" and stage.extents[along] > stage.lanes:
+                if isinstance(node.args[1], Const) and is_small_odd(node.args[1].value):
+                    continue
                 divisors = [Operand.of(self.draft.nest, load) for load in loads(node.args[1])]
                 if not any(each.moves(along) for each in divisors):
                     self.draft.maybe(True, "spare_divider", stage.name)

@@ -237,6 +237,22 @@ def test_sparing_the_divider_changes_no_bit(dtype):
     assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("divisor", [3, 7, 255, 2**18 - 1])
+def test_dividing_by_an_odd_constant_changes_no_bit(dtype, divisor):
+    rng, bits = np.random.default_rng(divisor), np.dtype(dtype).itemsize * 8
+    anything = rng.integers(0, 2**bits, 1 << 18, f"uint{bits}")
+    tiny = anything[: 1 << 16] >> rng.integers(4, bits, 1 << 16, f"uint{bits}")
+    largest = np.finfo(dtype).max
+    special = np.array([0, -0.0, inf, -inf, nan, largest, -largest, 1], dtype)
+    x = np.concatenate([special, anything.view(dtype), tiny.view(dtype), -tiny.view(dtype)])
+    got = run(*mapped(f"X[i] / {divisor}", X=x)[:1], "vectorize(i)", x)
+    with np.errstate(all="ignore"):
+        expected = x / divisor
+    assert_array_equal(got, expected)
+    assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
+
+
 def test_v13_a_read_past_the_end_is_refused():
     with pytest.raises(InputError, match=r"X\[i \+ 1\]"):
         mapped("X[i + 1]", X=np.zeros(5, np.float32))

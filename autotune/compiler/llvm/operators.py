@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from math import isnan
 
 from autotune.compiler.llvm.builder import Builder, Type, Value, const, element_of
+from autotune.compiler.math.division import divide_by_odd
 from autotune.compiler.math.functions import math_function
 from space.cpu import Cpu
-from space.ir.expr import MATH, Const, Op, is_float
+from space.ir.expr import MATH, Const, Op, is_float, is_small_odd
 
 
 def operate(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
@@ -33,6 +34,8 @@ def _is_signed(dtype: str) -> bool:
 def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
     x = args[0]
     match op.name, op.args[-1]:
+        case "div" | "div_fma", Const(by) if x.type.lanes > 1 and cpu.fma and is_small_odd(by):
+            return divide_by_odd(b, cpu, x, by)
         case "add" | "sub" | "mul" | "div", _:
             return b.binary("f" + op.name, *args)
         case "div_fma", _:

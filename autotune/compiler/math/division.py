@@ -1,26 +1,40 @@
-"""Division of a vector by one number, half of it without the divider, all of it rounded alike.
+"""Division of a vector by one number, without the divider and rounded as the divider would.
 
 With r the rounded reciprocal, q = x * r is a little off. A fused multiply-add gives its remainder
 exactly, and a second one corrects it to the rounded quotient. That holds unless something
-underflows or overflows on the way, and such vectors go to the divider after all.
+underflows or overflows on the way. An odd whole divisor rules that out, and with any other such
+vectors go to the divider after all.
 """
 
 from math import frexp
 
 from autotune.compiler.llvm.builder import Builder, Type, Value, const
 from autotune.compiler.llvm.shuffles import concatenate, fold
+from autotune.compiler.math.arithmetic import Arithmetic
 from space.cpu import Cpu
-from space.ir.expr import Const, Expr
+from space.ir.expr import Const, Expr, is_small_odd
 
 # Within these of 1, either way, the quotient is normal and the remainder keeps its last digit.
 SAFE_DIVIDEND = {"float": 2.0**100, "double": 2.0**900}
 SAFE_DIVISOR = {"float": 2.0**24, "double": 2.0**100}
 
 
+def divide_by_odd(b: Builder, cpu: Cpu, x: Value, divisor: float) -> Value:
+    """The remainder is exact even among subnormals, and no quotient is near a tie."""
+    a = Arithmetic(b, cpu, x.type)
+    rough = a.mul(x, 1 / divisor)
+    excess = a.fma(rough, divisor, a.neg(x))
+    # An infinite x leaves a NaN here, and any finite number in its place gives the right result.
+    huge = a.value(2.0 ** (a.bias - 1))
+    excess = a.at_most(huge, excess) if cpu.x86 else b.intrinsic("minnum", huge, excess)
+    return a.fma(a.neg(excess), 1 / divisor, rough)
+
+
 def avoids_divider(cpu: Cpu, x: Value, divisor: Expr, value: Value) -> bool:
-    """x86 takes 5 to 16 cycles to divide a vector. LLVM already multiplies for a power of two."""
-    if isinstance(divisor, Const) and not (divisor.value > 0 and frexp(divisor.value)[0] != 0.5):
-        return False
+    """x86 takes 5 to 16 cycles to divide a vector. Some constants are multiplied by as it is."""
+    match divisor:
+        case Const(by) if not by > 0 or frexp(by)[0] == 0.5 or is_small_odd(by):
+            return False
     several = x.type.lanes * x.type.bits >= 16 * cpu.vector_bytes
     quick_test = x.type.bits == 32 or cpu.vector_bytes == 64
     return cpu.x86 and cpu.fma and several and quick_test and value.type.lanes == 1
