@@ -61,12 +61,14 @@ def _proposal(nest, rng, n):
         f"parallel({loop})": 1.5,
         f"inline({stage})": 1.5,
         f"compute_at({stage}, at={rng.choice(anywhere)})": 4,
+        f"compute_with({stage}, {tensor}, at={rng.choice(anywhere)})": 2,
+        f"compute_with({stage}, at={rng.choice(anywhere)})": 1,
         f"cache_write({stage}, at={rng.choice([None, loop, loop, loop])}, resume={n % 3 > 0})": 2,
         f"c{n}_ = cache_read({tensor}, at={read_at}, packed={n % 4 > 0})": 2.5,
         f"cache_read({tensor}, at={read_at}, read={n % 2}, type={rng.choice([None, 'int16'])})": 1,
         f"p{n}_ = rfactor({loop})": 1,
         f"stream({stage})": 0.3,
-        f"prefetch({tensor}, at={loop}, ahead={n % 3})": 0.3,
+        f"prefetch({tensor}, at={loop}, ahead={n % 3}, of={other})": 0.3,
     }
     return rng.choices(list(options), list(options.values()))[0]
 

@@ -205,7 +205,7 @@ def _steps(index: Index) -> dict[str, float]:
 
 def _key(nest: Nest, stages: list[Placed]) -> str:
     """Loops of one iteration, and so the steps that only make them, leave no trace."""
-    parts: list[object] = [[(p.tensor, p.at, p.ahead) for p in nest.prefetches]]
+    parts: list[object] = [[(p.tensor, p.at, p.ahead, p.of) for p in nest.prefetches]]
     for stage in stages:
         loops = [loop for loop in stage.path if loop.extent > 1]
         depth = accumulator_depth(stage)

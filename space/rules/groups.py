@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from space.ir.index import Index, variable
@@ -36,43 +36,117 @@ class Unit:
 class Member:
     unit: Unit
     follows: Mapping[str, str]  # its own axis for each of the root's axes that moves it
+    beside: tuple[str, ...] | None = None  # if it is stored whole, what compute_with names
+
+
+@dataclass(frozen=True)
+class Companion:
+    """How a stage goes along with a root that does not read it."""
+
+    host: str
+    tensor: str  # which both use
+    follows: Mapping[str, str]
 
 
 @dataclass
 class Group:
     root: Unit
+    sweeps: bool = False  # whether members follow the root's reduced axes too
     members: list[Member] = field(default_factory=list)  # readers before their producers
+
+    @property
+    def axes(self) -> list[str]:
+        stage = self.root.plan.stage
+        return [a.name for a in stage.axes + (stage.reduced if self.sweeps else ()) if a.extent > 1]
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [
+            plan for unit in (self.root, *[m.unit for m in self.members]) for plan in unit.plans
+        ]
 
     def followers(self, axis: str) -> int:
         return sum([axis in member.follows for member in self.members])
 
 
-def find_groups(nest: Nest, in_registers: Callable[[Plan], bool]) -> list[Group]:
-    """Groups from the last stage to the first. `in_registers` says which reductions join a unit."""
-    groups: list[Group] = []
-    seats: dict[str, tuple[Group, Mapping[str, str]]] = {}
-    for plan in reversed(nest.plans):
-        if plan.stage.name in seats:
-            continue
-        reduction = _finished_by(nest, plan)
-        unit = Unit(plan, reduction if reduction and in_registers(reduction) else None)
-        readers = [seats[reader.stage.name] for reader in _later_readers(nest, plan)]
-        follows = {}
-        if _is_movable(nest, plan) and all(group is readers[0][0] for group, _ in readers):
-            follows = _followed(nest, plan, [axes for _, axes in readers])
-        if follows and all(_is_movable(nest, each) for each in unit.plans):
-            group = readers[0][0]
-            group.members.append(Member(unit, follows))
-        else:
-            group = Group(unit)
-            follows = {axis.name: axis.name for axis in plan.stage.axes if axis.extent > 1}
-            groups.append(group)
-        seats[plan.stage.name] = (group, follows)
-        if unit.reduction:
-            inner = unit.inner_axes()
-            moved = {axis: inner[own] for axis, own in follows.items()}
-            seats[unit.reduction.stage.name] = (group, moved)
-    return groups
+@dataclass
+class Grouping:
+    """Finds the groups, from the last stage to the first."""
+
+    nest: Nest
+    in_registers: Callable[[Plan], bool]  # which reductions join a unit
+    bold: bool = False  # whether outputs, and readers of what is overwritten, may be members
+    sweeps: Collection[str] = ()  # reductions that have to be roots
+    companions: Mapping[str, Companion] = field(default_factory=dict)
+    seats: dict[str, tuple[Group, Mapping[str, str]]] = field(default_factory=dict, init=False)
+
+    def groups(self) -> list[Group]:
+        groups = []
+        for plan in reversed(self.nest.plans):
+            name = plan.stage.name
+            if name in self.seats:
+                continue
+            reduction = _finished_by(self.nest, plan)
+            held = reduction and reduction.stage.name not in self.sweeps
+            unit = Unit(
+                plan, reduction if reduction and held and self.in_registers(reduction) else None
+            )
+            if name not in self.sweeps and (joined := self._host(unit)):
+                group, follows = joined[0], joined[1].follows
+                group.members.append(joined[1])
+            else:
+                group = Group(unit, name in self.sweeps)
+                follows = {axis: axis for axis in group.axes}
+                groups.append(group)
+            self.seats[name] = (group, follows)
+            if unit.reduction:
+                inner = unit.inner_axes()
+                moved = {axis: inner[own] for axis, own in follows.items()}
+                self.seats[unit.reduction.stage.name] = (group, moved)
+        return groups
+
+    def _host(self, unit: Unit) -> tuple[Group, Member] | None:
+        nest, plan = self.nest, unit.plan
+        if companion := self.companions.get(plan.stage.name):
+            group = self.seats[companion.host][0]
+            if group.root.plan.stage.name != companion.host:
+                return None
+            return group, Member(unit, companion.follows, (companion.tensor,))
+        whole, readers = plan.stage.tensor in nest.whole, _later_readers(nest, plan)
+        if not (readers and _stays_with(nest, plan, readers)) or (whole and not self.bold):
+            return None
+        seats = [self.seats[reader.stage.name] for reader in readers]
+        group = seats[0][0]
+        if any(other is not group for other, _ in seats):
+            return None
+        follows = _followed(plan, readers, [axes for _, axes in seats])
+        writers = _overwriters(nest, plan)
+        if whole or writers:
+            follows = {
+                axis: own
+                for axis, own in follows.items()
+                if self.bold
+                and all(self._meets(r, plan, axis, own) for r in readers)
+                and all(self._precedes(plan, own, writer, group, axis) for writer in writers)
+            }
+        return (group, Member(unit, follows, () if whole else None)) if follows else None
+
+    def _meets(self, reader: Plan, plan: Plan, axis: str, own: str) -> bool:
+        """Whether a reader takes each of the stage's elements in one block along an axis."""
+        dim = list(plan.stage.extents).index(own)
+        index = {load.indices[dim] for load in reader.reads(plan.stage.tensor)}.pop()
+        extent = reader.stage.extents.get(index.name or "")
+        alone = all(load.indices[dim] == index for load in reader.reads(plan.stage.tensor))
+        return alone and (extent == plan.stage.extents[own] or reader.parts in index.variables())
+
+    def _precedes(self, plan: Plan, own: str, writer: Plan, group: Group, axis: str) -> bool:
+        """Whether a stage reads the old values of just the block that a later one overwrites."""
+        writers_group, follows = self.seats[writer.stage.name]
+        if writers_group is not group:
+            return self.nest.position(writer) > self.nest.position(group.root.plan)
+        dims = [n for n, each in enumerate(writer.stage.axes) if each.name == follows.get(axis)]
+        reads = plan.reads(writer.stage.tensor)
+        return bool(dims) and all(load.indices[dims[0]].name == own for load in reads)
 
 
 def _later_readers(nest: Nest, plan: Plan) -> list[Plan]:
@@ -81,15 +155,15 @@ def _later_readers(nest: Nest, plan: Plan) -> list[Plan]:
     ]
 
 
-def _is_movable(nest: Nest, plan: Plan) -> bool:
-    """A stage that reads a tensor's old value has to run before the update."""
-    program = nest.workload.program
-    later = [other.stage.tensor for other in nest.plans[nest.position(plan) :]]
-    updated = [name for name in program.overwritten if name in later]
-    partial = plan.stage.name not in [stage.name for stage in program.stages]  # made for threads
-    if partial or plan.stage.tensor in program.whole or any(map(plan.reads, updated)):
-        return False
-    return not any(nest.time_between(plan, reader) for reader in nest.readers(plan.stage.tensor))
+def _overwriters(nest: Nest, plan: Plan) -> list[Plan]:
+    """The later stages that overwrite what this one reads."""
+    later = nest.plans[nest.position(plan) + 1 :] if nest.workload.program.overwritten else ()
+    return [other for other in later if plan.reads(other.stage.tensor)]
+
+
+def _stays_with(nest: Nest, plan: Plan, readers: Sequence[Plan]) -> bool:
+    """Partial results are made for threads, and no stage enters or leaves the time loop."""
+    return plan.parts is None and not any(nest.time_between(plan, reader) for reader in readers)
 
 
 def _finished_by(nest: Nest, plan: Plan) -> Plan | None:
@@ -100,18 +174,20 @@ def _finished_by(nest: Nest, plan: Plan) -> Plan | None:
     found = []
     for other in nest.plans:
         reads = set(plan.reads(other.stage.tensor))
-        if other.stage.reduction and len(reads) == 1 and _is_movable(nest, other):
+        if other.stage.reduction and len(reads) == 1 and _stays_with(nest, other, [plan]):
             read = reads.pop()
             extents = dict(zip(read.indices, [a.extent for a in other.stage.axes], strict=True))
             alone = nest.readers(other.stage.tensor) == [plan]
+            alone &= other.stage.tensor not in nest.whole and not _overwriters(nest, other)
             if alone and extents == own and len(read.indices) == len(own):
                 found.append(other)
     return max(found, key=lambda p: sum(a.extent for a in p.stage.reduced), default=None)
 
 
-def _followed(nest: Nest, plan: Plan, seats: Sequence[Mapping[str, str]]) -> dict[str, str]:
+def _followed(
+    plan: Plan, readers: Sequence[Plan], seats: Sequence[Mapping[str, str]]
+) -> dict[str, str]:
     follows = {}
-    readers = nest.readers(plan.stage.tensor)
     for dim, axis in enumerate(plan.stage.axes):
         for root_axis in seats[0]:
             strides = {
@@ -128,4 +204,6 @@ def _pace(index: Index, axis: str, reader: Plan) -> int:
     """How fast the index follows an axis, if all else in it is a small window. Otherwise 0."""
     others = [reader.stage.extents.get(name, 0) for name in index.variables() if name != axis]
     step = index.stride(axis)
+    if reader.parts in index.variables():  # one axis, which rfactor has cut in two
+        return int(bool(step))
     return (1 if step is None else step) if sum(others) <= WIDEST_WINDOW else 0

@@ -77,8 +77,7 @@ class Sketch:
     @property
     def tileable(self) -> tuple[str, ...]:
         """The free axes but that of `rfactor`'s parts, which lie far apart and are for threads."""
-        parts = self.plan.stage.axes[0].name if self.name.endswith(".partial") else None
-        return tuple([axis for axis in self.free if axis != parts])
+        return tuple([axis for axis in self.free if axis != self.plan.parts])
 
     @property
     def elements(self) -> int:

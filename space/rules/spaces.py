@@ -4,25 +4,27 @@ from collections.abc import Iterator
 from functools import partial
 
 from space.cpu import Cpu
+from space.errors import ScheduleError
 from space.ir.program import Workload
+from space.rules.companions import find_companions
 from space.rules.draft import Draft
 from space.rules.elementwise import elementwise
-from space.rules.groups import Group, Unit, find_groups
+from space.rules.groups import Group, Grouping, Unit
 from space.rules.inlining import inline_stages
+from space.rules.lane_axes import lane_axes
 from space.rules.lane_sums import lane_sums
-from space.rules.site import SURELY_PARALLEL, Level, Site
+from space.rules.sharing import share_reductions
+from space.rules.site import Level, Site
 from space.rules.sketch import Sketch
-from space.rules.tiled import Tile, across_axis, tiled
+from space.rules.tiled import Tile, tiled
+from space.schedule.apply import apply_schedule
 from space.schedule.holes import Space
 from space.schedule.nest import Nest, Plan
-
-WORST_AXIS = 2.0  # an axis that looks this many times slower than the best is not worth a space
 
 
 def default_schedule(workload: Workload, cpu: Cpu) -> str:
     """The rules' best guess: the first option of every hole in the first space."""
-    space = Space.parse(next(_spaces(workload, cpu))[1])
-    return space.fill([0] * len(space.holes))
+    return _first_point(next(_spaces(workload, cpu))[1])
 
 
 def generate_spaces(workload: Workload, cpu: Cpu) -> dict[str, str]:
@@ -34,53 +36,59 @@ def generate_spaces(workload: Workload, cpu: Cpu) -> dict[str, str]:
 
 def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
     """The best guess, and its structural alternatives, which no hole could express."""
-    for name in ("main", "turned", "staged", "inlined"):
-        draft = Draft(cpu, Nest.plain(workload))
-        inline_stages(draft, eagerly=name == "inlined")
-        _share_reductions(draft)
-        for group in find_groups(draft.nest, partial(_stays_in_registers, draft, name == "staged")):
-            _schedule_group(draft, group, variant=int(name == "turned"))
-        yield name, "\n".join(draft.lines)
+    main, bold = _space(workload, cpu, "main", bold=True)
+    if bold and not _starts_legally(workload, main):
+        main, bold = _space(workload, cpu, "main", bold=False)
+    yield "main", main
+    for name in ("turned", "staged", "inlined"):
+        yield name, _space(workload, cpu, name, bold)[0]
+    if bold:
+        yield "apart", _space(workload, cpu, "apart", bold=False)[0]
+
+
+def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> tuple[str, bool]:
+    """A space's text, and whether it is `bold`: joins stages that only some loop orders can."""
+    draft = Draft(cpu, Nest.plain(workload))
+    inline_stages(draft, eagerly=name == "inlined")
+    sweeps = share_reductions(draft, bold)
+    in_registers = partial(_stays_in_registers, draft, name == "staged")
+    groups = Grouping(draft.nest, in_registers, bold, sweeps).groups()
+    if bold and len(groups) > 1:
+        nest, companions = find_companions(draft.nest, groups, cpu.l1)
+        if companions:
+            groups = Grouping(nest, in_registers, bold, sweeps, companions).groups()
+    for group in groups:
+        _schedule_group(draft, group, variant=int(name == "turned"))
+    joined = any(member.beside is not None for group in groups for member in group.members)
+    in_place = bool(workload.program.overwritten) and any(group.members for group in groups)
+    return "\n".join(draft.lines), bold and (joined or in_place or bool(sweeps))
+
+
+def _starts_legally(workload: Workload, text: str) -> bool:
+    try:
+        apply_schedule(workload, _first_point(text))
+    except ScheduleError:
+        return False
+    return True
+
+
+def _first_point(text: str) -> str:
+    space = Space.parse(text)
+    return space.fill([0] * len(space.holes))
 
 
 def _stays_in_registers(draft: Draft, contrary: bool, reduction: Plan) -> bool:
     """A tile that waits for its epilogue takes all its terms at once, so nothing can stream."""
     stage = Sketch.of(draft.nest, reduction, draft.cpu)
-    axis = _lane_axes(stage)[0]
+    axis = lane_axes(stage)[0]
     streams = axis in stage.free and stage.terms > 64 and Tile.of(stage, axis, draft.cpu).streams
     return streams == contrary
 
 
-def _share_reductions(draft: Draft) -> None:
-    """Give each thread a part of a long reduction that has too few results to share out."""
-    threads = draft.nest.workload.threads
-    for plan in draft.nest.plans if threads > 1 else ():
-        stage = Sketch.of(draft.nest, plan, draft.cpu)
-        few = stage.elements < 2 * threads * (stage.lanes if stage.terms > 1 << 14 else 1)
-        if stage.reduced and few and stage.cycles >= SURELY_PARALLEL:
-            axis = next(
-                a
-                for a in stage.reduced
-                if stage.extents[a] ** 3 >= stage.terms or a == stage.reduced[-1]
-            )
-            stem = draft.spell(axis).replace(".", "_")
-            part, rest = draft.fresh(stem + "p"), draft.fresh(stem + "r")
-            # Parts of whole vectors leave only the last with an edge.
-            size = f"{-(-stage.extents[axis] // 64)}"
-            factor = f"({size} + threads - 1) // threads * 64"
-            if stage.extents[axis] < 1024:
-                factor = "parts=threads"
-            draft.restructure(f"{part}, {rest} = split({draft.spell(axis)}, {factor})")
-            others = [loop for loop in draft.nest.owner(part).order if loop != part]
-            draft.restructure(draft.call("reorder", part, *others))
-            draft.restructure(f"rfactor({part})")
-
-
 def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
     root = _site(draft, group.root, {})
-    plans = [plan for unit in (group.root, *[m.unit for m in group.members]) for plan in unit.plans]
-    root.group, root.fused = group, frozenset([plan.stage.tensor for plan in plans])
-    root.cycles = sum([Sketch.of(draft.nest, plan, draft.cpu).cycles for plan in plans])
+    root.group, root.fused = group, frozenset([plan.stage.tensor for plan in group.plans])
+    root.cycles = sum([Sketch.of(draft.nest, plan, draft.cpu).cycles for plan in group.plans])
     _schedule_unit(root, variant)
     seats: dict[str, int] = {}
     for member, seat in zip(group.members, root.seats, strict=True):
@@ -93,7 +101,9 @@ def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
         site = _site(draft, member.unit, {own: root.blocks.get(a, 1) for a, own in follows.items()})
         site.levels = [Level(each.loop, follows.get(each.axis or "")) for each in levels]
         site.fused = root.fused
-        if levels:
+        if levels and member.beside is not None:
+            draft.step("compute_with", site.outer.name, *member.beside, at=levels[-1].loop)
+        elif levels:
             draft.step("compute_at", member.unit.plan.stage.name, at=levels[-1].loop)
         else:
             site.group, site.cycles = Group(member.unit), site.inner.cycles
@@ -113,32 +123,6 @@ def _schedule_unit(site: Site, variant: int) -> None:
     if not stage.reduced:
         elementwise(site, variant)
         return
-    axes = _lane_axes(stage)
+    axes = lane_axes(stage)
     axis = axes[min(variant, len(axes) - 1)]
     (lane_sums if axis in stage.reduced else tiled)(site, axis)
-
-
-def _lane_axes(stage: Sketch) -> list[str]:
-    """The axes of a reduction that are worth putting in lanes, best first."""
-    costs = {
-        axis: _lane_cost(stage, axis) for axis in (*stage.tileable[::-1], *stage.reduced[::-1])
-    }
-    worst = WORST_AXIS * min(costs.values())
-    return sorted([axis for axis in costs if costs[axis] <= worst], key=costs.__getitem__)
-
-
-def _lane_cost(stage: Sketch, axis: str) -> float:
-    """Rough cycles for a vector's worth of terms, with lanes along an axis."""
-    extent, lanes = max(1, stage.extents[axis]), stage.lanes
-    cost = 0.5
-    across = None if axis in stage.reduced else across_axis(stage, axis)
-    for operand in stage.operands:
-        if operand.gathered(axis):
-            cost += lanes / 2 / max(1, stage.reuse(operand))  # copied once, if it is reused
-        if operand.moves(axis) and (across is None or operand.moves(across)):
-            cost += 0.15
-    if axis in stage.reduced:
-        cost += 4 * lanes / max(1, stage.terms)
-    elif stage.result.gathered(axis):
-        cost += lanes / max(1, stage.terms)
-    return cost * (extent + -extent % lanes) / extent

@@ -62,7 +62,8 @@ def tiled(site: Site, along: str) -> None:
     rows, width = draft.holes(["rows", "width"], tile.shapes)
     whole_rows = site.spoils(own[along], own.get(tile.across or ""))
     depth = max(stage.reduced, key=lambda axis: stage.extents[axis])
-    blocked = site.unit.reduction is None and stage.terms > 32 and not whole_rows
+    swept = bool(site.followers(depth))  # members work on each block of whole rows
+    blocked = site.unit.reduction is None and (swept or (stage.terms > 32 and not whole_rows))
     depths = _depths(stage, depth, tile, draft.cpu) if blocked else []
     shared, lane_side, row_side = (
         [Level(own[axis], own[axis]) for axis in side] for side in _sides(stage, tile)
@@ -71,7 +72,7 @@ def tiled(site: Site, along: str) -> None:
 
     right, lanes = draft.split(own[along], own[along], "oi", width)
     count = -(-stage.extents[along] // tile.shapes[0][1])
-    if count > 1 and not whole_rows:
+    if count > 1 and not (whole_rows or swept):
         terms = stage.terms * depths[0] // stage.extents[depth] if depths else stage.terms
         factors = _lane_blocks(site, tile, count, terms)
         block, right = draft.split(right, own[along], "bt", draft.choice(factors))
@@ -104,10 +105,20 @@ def tiled(site: Site, along: str) -> None:
         if depths:
             block, terms_loop = draft.split(depth, depth, "oi", draft.choice(depths))
             row_side.insert(0, Level(block, depth))
+            site.blocks[depth] = depths[0]
         outside, summed, dot = _reduction_loops(site, depth, terms_loop)
         site.arrange(shared + lane_side, row_side, tiles + outside + summed + inside + dot)
         _accumulate(site, (tiles + outside)[-1], inside, dot)
+        if depths and tile.streams:
+            _fetch_next_block(site, tile, at=summed[0], block=block, likely=swept)
     _copies(site, tile, tiles)
+
+
+def _fetch_next_block(site: Site, tile: Tile, at: str, block: str, likely: bool) -> None:
+    """Short runs in many rows, or a pass over cached data, leave the hardware prefetcher idle."""
+    for operand in tile.columns:
+        if operand.argument and site.inner.touched(operand) > site.draft.cpu.l2:
+            site.draft.maybe(likely, "prefetch", operand.tensor, at=at, of=block)
 
 
 def _under_epilogue(site: Site, tile: Tile, depth: str, at: str) -> None:

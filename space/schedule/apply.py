@@ -2,7 +2,7 @@
 
 from space.errors import ScheduleError, suggest
 from space.ir.program import Workload
-from space.schedule import cache_read, loop_steps, stage_steps  # noqa: F401  (they fill STEPS)
+from space.schedule import cache_read, compute_with, loop_steps, stage_steps  # noqa: F401  (steps)
 from space.schedule.nest import Nest
 from space.schedule.placement import Placed, place
 from space.schedule.step import STEPS

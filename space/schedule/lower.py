@@ -10,7 +10,7 @@ from space.cpu import CACHE_LINE
 from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
 from space.ir.index import Index, constant, variable
 from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Function, If, Store, counted
-from space.ir.program import Workload, row_major
+from space.ir.program import row_major
 from space.schedule.layout import locate
 from space.schedule.nest import Nest
 from space.schedule.placement import Loop, Placed
@@ -22,13 +22,12 @@ Wrap = Callable[[Loop, Body], Body]
 def lower(nest: Nest, stages: list[Placed]) -> Function:
     workload = nest.workload
     program = workload.program
-    carried = sorted(program.overwritten.difference(program.arguments))
     extremes = [stage for stage in program.stages if stage.reduction in ("min", "max")]
     terms = max([prod(stage.extents.values()) for stage in extremes], default=0)
     body = _Lowering(nest, stages).top_level()
-    for name in carried:
-        body = (Alloc(_whole_buffer(workload, name), body),)
-    arguments = tuple([_whole_buffer(workload, name) for name in program.arguments])
+    for name in sorted(nest.whole.difference(program.arguments)):
+        body = (Alloc(_whole_buffer(nest, name), body),)
+    arguments = tuple([_whole_buffer(nest, name) for name in program.arguments])
     return Function(arguments, body, workload.threads, terms)
 
 
@@ -93,7 +92,7 @@ class _Lowering:
         return sum(fetches, ()) + self.computed_at(loop.name, body)
 
     def is_local(self, stage: Placed) -> bool:
-        return stage.plan.stage.tensor not in self.nest.workload.program.whole
+        return stage.plan.stage.tensor not in self.nest.whole
 
     def stored(self, load: Load, reader: Placed) -> Load:
         """A read of a tensor as a read of its buffer."""
@@ -215,9 +214,9 @@ def _combined(op: str, tile: Load, lanes: list[Loop]) -> Expr:
     return parts[0]
 
 
-def _whole_buffer(workload: Workload, name: str) -> Buffer:
-    tensor = workload.program.tensors[name]
-    return Buffer(name, tensor.type, tensor.shape, workload.strides_of(tensor))
+def _whole_buffer(nest: Nest, name: str) -> Buffer:
+    tensor = nest.tensors[name]
+    return Buffer(name, tensor.type, tensor.shape, nest.workload.strides_of(tensor))
 
 
 def _buffer(name: str, shape: tuple[int, ...], written: tuple[Index, ...], stage: Placed) -> Buffer:

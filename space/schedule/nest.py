@@ -44,6 +44,7 @@ class Lookahead:
     tensor: str
     at: str
     ahead: int
+    of: str  # the loop whose iterations `ahead` counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,9 @@ class Plan:
     relations: tuple[Split | Fuse, ...] = ()  # how they came from the axes
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     at: str | None = None  # the loop of another stage that this one runs in
+    beside: tuple[Index | None, ...] | None = None  # by compute_with: its axes, from the host's
     accumulator: Accumulator | None = None
+    parts: str | None = None  # the axis that rfactor made free
     guards: tuple[Index, ...] = ()  # on the reduction's terms, left by rfactor
     copy: Literal["packed", "plain"] | None = None
     helper: bool = False  # its loops answer to `stage.index` only, never to the bare index
@@ -107,6 +110,12 @@ class Nest:
         program = workload.program
         return Nest(workload, program.tensors, tuple(map(Plan.plain, program.stages)))
 
+    @property
+    def whole(self) -> frozenset[str]:
+        """The tensors of which every element is stored."""
+        beside = [plan.stage.tensor for plan in self.plans if plan.beside is not None]
+        return self.workload.program.whole.union(beside)
+
     def updated(self, plan: Plan) -> Nest:
         plans = [plan if old.stage.name == plan.stage.name else old for old in self.plans]
         return Nest(self.workload, self.tensors, tuple(plans), self.prefetches)
@@ -138,7 +147,9 @@ class Nest:
 
     def hosts(self, loop: str) -> bool:
         """Whether a stage, an accumulator tile or a prefetch is placed at the loop."""
-        places = [plan.at for plan in self.plans] + [ahead.at for ahead in self.prefetches]
+        places = [plan.at for plan in self.plans] + [
+            loop for ahead in self.prefetches for loop in (ahead.at, ahead.of)
+        ]
         return loop in places + [plan.accumulator.at for plan in self.plans if plan.accumulator]
 
     def readers(self, tensor: str) -> list[Plan]:
@@ -167,6 +178,16 @@ class Nest:
             return ()
         host = self.owner(plan.at)
         return self.around(host) + host.order[: host.order.index(plan.at) + 1]
+
+    def root(self, plan: Plan) -> Plan:
+        """The top-level stage that this one runs in, or is."""
+        return plan if plan.at is None else self.root(self.owner(plan.at))
+
+    def seat(self, plan: Plan, loop: str) -> Plan:
+        """Among the stages placed at a loop and its owner, the one that holds this one."""
+        if plan.at is None or loop in (plan.at, *plan.order):
+            return plan
+        return self.seat(self.owner(plan.at), loop)
 
     def loop(self, name: str) -> str:
         """The loop that a schedule means by `m`, `C.m`, `mo` or `C.mo`."""

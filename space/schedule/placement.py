@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -21,13 +21,14 @@ from space.ir.expr import (
     map_indices,
     walk,
 )
-from space.ir.index import Index, variable
+from space.ir.index import Index
 from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.ranges import Ranges
 from space.schedule.copy_loops import copy_loops
 from space.schedule.extents import unfold
 from space.schedule.layout import Layout, packed_layout, plain_layout
 from space.schedule.nest import Nest, Plan, Split
+from space.schedule.partition import check_updates, part_of
 from space.schedule.region import Access, Region, region
 
 MOST_UNROLLED_VECTORS = 16  # a longer vectorized loop stays a loop, of one vector a turn
@@ -51,6 +52,7 @@ class Placed:
     loops: tuple[Loop, ...]
     region: Region
     layout: Layout
+    values: Mapping[str, Index]  # of its axes
     target: tuple[Index, ...]  # the element that it writes
     body: Expr
     guards: tuple[Index, ...]
@@ -67,15 +69,18 @@ class Placed:
 
 def place(nest: Nest, vector_bytes: int) -> list[Placed]:
     """Place readers first, since they decide how much their producers compute."""
-    program = nest.workload.program
+    program, whole = nest.workload.program, nest.whole
     placed: list[Placed] = []
     reads: dict[str, list[tuple[Placed, Load]]] = defaultdict(list)
     for plan in reversed(nest.plans):
         tensor = nest.tensors[plan.stage.tensor]
         around = _around(nest, plan, placed, reads[tensor.name])
         accesses = [reader.access(load.indices) for reader, load in reads[tensor.name]]
-        outer = set() if tensor.name in program.whole else {loop.name for loop in around}
+        outer = set() if tensor.name in whole else {loop.name for loop in around}
         box = region(accesses, outer, tensor.shape)
+        if plan.at and plan.beside is not None:
+            host = next(stage for stage in placed if around[-1] in stage.loops)
+            box = part_of(nest, plan, host, around, reads[tensor.name])
         layout = packed_layout(box, accesses) if plan.copy == "packed" else plain_layout(box.shape)
         if plan.copy and _left_alone(nest, plan):
             source = nest.tensors[loads(plan.stage.body)[0].tensor]
@@ -88,9 +93,10 @@ def place(nest: Nest, vector_bytes: int) -> list[Placed]:
         for load in dict.fromkeys(loads(stage.body)):
             reads[load.tensor].append((stage, load))
     for tensor_name in sorted(program.overwritten):
-        _check_update(nest, tensor_name)
+        check_updates(nest, placed[::-1], tensor_name)
     for lookahead in nest.prefetches:
-        _host_loops(nest, lookahead.at, placed)
+        if lookahead.of not in [loop.name for loop in _host_loops(nest, lookahead.at, placed)]:
+            raise ScheduleError(f"{nest.spell(lookahead.at)} is not in {nest.spell(lookahead.of)}.")
     return placed[::-1]
 
 
@@ -139,7 +145,7 @@ def _around(
         return (Loop(time.name, max(1, time.extent), "serial", False),) if time else ()
     around = _host_loops(nest, plan.at, placed)
     nest.refuse_crossing(plan, nest.owner(plan.at))
-    for reader, _ in reads:
+    for reader, _ in reads if plan.beside is None else ():
         if around[-1] not in reader.path:
             shared = set.intersection(*[set(other.path) for other, _ in reads])
             shared = {a for a in shared if a.kind != "vector" and not nest.is_time(a.name)}
@@ -191,7 +197,17 @@ def _place(
     target = tuple([values[axis.name] for axis in stage.axes])
     inside = ranges.assume(guards + term_guards)
     return Placed(
-        plan, around, loops, box, layout, target, body, tuple(guards), tuple(term_guards), inside
+        plan,
+        around,
+        loops,
+        box,
+        layout,
+        values,
+        target,
+        body,
+        tuple(guards),
+        tuple(term_guards),
+        inside,
     )
 
 
@@ -220,27 +236,3 @@ def _check(nest: Nest, stage: Placed) -> None:
             f"{stage.plan.stage.name} would be written out {copies:,} times and take over "
             f"{MOST_INSTRUCTIONS:,} instructions. Split the loop and unroll a part."
         )
-
-
-def _check_update(nest: Nest, tensor: str) -> None:
-    """Refuse to read the old value of an element that may already have been overwritten."""
-    for at, writer in enumerate(nest.plans):
-        if writer.stage.tensor != tensor:
-            continue
-        own = tuple([variable(axis.name) for axis in writer.stage.axes])
-        late = [
-            plan.stage.name
-            for plan in nest.plans[:at]
-            if plan.reads(tensor) and plan.at and nest.position(_root(nest, plan)) >= at
-        ]
-        reads = writer.reads(tensor)
-        if reads and (writer.stage.reduction or any(read.indices != own for read in reads)):
-            late.append(writer.stage.name)
-        if late:
-            raise ScheduleError(
-                f"{late[0]} would read {tensor} after parts of it have been overwritten."
-            )
-
-
-def _root(nest: Nest, plan: Plan) -> Plan:
-    return plan if plan.at is None else _root(nest, nest.owner(plan.at))

@@ -50,7 +50,7 @@ def _lines(
 
     names = {name: f"{lookahead.tensor}:run{n}" for n, name in enumerate(jumps)}
     moved = {old: variable(new) for old, new in names.items()}
-    moved[lookahead.at] = variable(lookahead.at) + lookahead.ahead
+    moved[lookahead.of] = variable(lookahead.of) + lookahead.ahead
     loops = {names[name]: extent for name, extent in jumps.items()}
     places = []
     for dim, (start, size) in enumerate(zip(box.starts, box.shape, strict=True)):

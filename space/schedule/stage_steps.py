@@ -69,14 +69,14 @@ def compute_at(nest: Nest, stage: StageName, at: Loop | None = None) -> Nest:
         for ii in range(8): ...                 for ii in range(8): ... T[ii] + T[ii + 1]
     """
     if at is None:
-        return nest.updated(replace(nest.plan(stage), at=None))
+        return nest.updated(replace(nest.plan(stage), at=None, beside=None))
     plan, host = _intermediate(nest, stage), nest.owner(at)
     if nest.position(host) <= nest.position(plan):
         raise ScheduleError(
             f"{nest.spell(at)} is a loop of {host.stage.name}. "
             f"{stage} can only run in a loop of a stage that comes after it."
         )
-    return nest.updated(replace(plan, at=at))
+    return nest.updated(replace(plan, at=at, beside=None))
 
 
 @step()
@@ -111,6 +111,8 @@ def rfactor(nest: Nest, names: Names, loop: Loop) -> Nest:
         raise ScheduleError(f"{nest.spell(loop)} is not reduced over, so it needs no rfactor.")
     if plan.guards or plan.helper:
         raise ScheduleError(f"{stage.name} comes from an rfactor. Split its loop further instead.")
+    if plan.beside is not None:
+        raise ScheduleError(f"{stage.name} runs with another stage. Move this line above that one.")
     if plan.kinds.get(loop) == "dot":
         raise ScheduleError(f"{nest.spell(loop)} is already summed inside each lane.")
     if plan.accumulator or any(other.at in plan.order for other in nest.plans) or nest.prefetches:
@@ -166,6 +168,7 @@ def _partial(plan: Plan, loop: str, name: str) -> Plan:
         tuple(relations),
         {new(each): kind for each, kind in plan.kinds.items()},
         plan.at,
+        parts=new(loop),
         guards=tuple([guard.substitute(fresh) for guard in loops.term_guards]),
     )
 
@@ -194,13 +197,18 @@ def spare_divider(nest: Nest, stage: StageName) -> Nest:
 
 
 @step()
-def prefetch(nest: Nest, tensor: TensorName, at: Loop, ahead: int = 1) -> Nest:
-    """In each iteration of `at`, start to fetch what the iteration `ahead` of it will touch."""
+def prefetch(
+    nest: Nest, tensor: TensorName, at: Loop, ahead: int = 1, of: Loop | None = None
+) -> Nest:
+    """In each iteration of `at`, start to fetch what it will touch `ahead` iterations later.
+
+    Those are iterations of `of`, a loop further out, if it is given.
+    """
     if tensor not in nest.workload.program.arguments:
         raise ScheduleError(f"{tensor} is not an argument, and only those can be prefetched.")
     if not 0 <= ahead <= 1 << 16:
         raise ScheduleError(f"ahead must be between 0 and {1 << 16}.")
-    return replace(nest, prefetches=(*nest.prefetches, Lookahead(tensor, at, ahead)))
+    return replace(nest, prefetches=(*nest.prefetches, Lookahead(tensor, at, ahead, of or at)))
 
 
 def _intermediate(nest: Nest, stage: str) -> Plan:

@@ -12,6 +12,15 @@ BLUR = config("blur", H=18, W=10)
 TOTAL = config("total", threads=2, N=100)
 TILE = "mo, mi = split(m, 4)\nno, ni = split(n, 16)\nreorder(mo, no, k, mi, ni)\n"
 UPDATE = formula("X[i] = X[i] - X[0]", {"X": "float32[N]"}, {"X": "float32[N]"}, N=8)
+ENDS = formula(
+    "Low[i] = min(X[i, j] for j in range(N))\nHigh[i] = max(X[i, j] for j in range(N))",
+    *({"X": "float32[10, N]"}, {"Low": "float32[10]", "High": "float32[10]"}),
+    N=6,
+)
+SUMS = formula(
+    "S[i] = S[i] + X[i]\nY[i] = S[i] + edge(S)[i + 1]\nZ[i] = Y[7 - i]",
+    *({"X": "int32[8]", "S": "int32[8]"}, dict.fromkeys("SYZ", "int32[8]")),
+)
 
 EXAMPLES = {
     "plain": (GEMM, ""),
@@ -28,6 +37,7 @@ EXAMPLES = {
     "cache_write_resumed": (GEMM, "ko, ki = split(k, 4)\nreorder(ko, m, n)\ncache_write(C, at=n)"),
     "inline": (BLUR, "inline(Row)"),
     "compute_at": (BLUR, "yo, yi = split(Y.y, 4)\ncompute_at(Row, at=yo)"),
+    "compute_with": (ENDS, "io, ii = split(High.i, 4)\ncompute_with(Low, X, at=io)"),
     "rfactor": (TOTAL, "io, ii = split(i, 32)\nP = rfactor(io)\nparallel(P.io)"),
     "stream": (config("transpose", M=8, N=8), "stream(Y)"),
     "spare_divider": (BLUR, "spare_divider(Y)"),
@@ -101,6 +111,14 @@ def test_a_refusal_names_the_line_the_reason_and_the_choices():
         (BLUR, "compute_at(Row, at=Row.y)", "a stage that comes after it"),
         (config("softmax"), "inline(Top)", "Top is a reduction"),
         (config("softmax"), "compute_at(E, at=Y.i)", "Total reads E outside Y.i"),
+        (ENDS, "compute_with(Low, at=High.i)", "Name a tensor that both stages use"),
+        (ENDS, "compute_with(Low, X, at=High.j)", "do not cut Low into separate boxes"),
+        (ENDS, "a, b = split(High.i, 2)\nreorder(b, a)\ncompute_with(Low, X, at=b)", "boxes"),
+        (SUMS, "compute_with(S, at=Y.i)", "do not cut S into separate boxes"),
+        (SUMS, "compute_with(S, Y, at=Z.i)", "do not step through Y alike"),
+        (SUMS, "compute_with(Z, at=Y.i)", "Z cannot start until Y is done"),
+        (SUMS, "compute_with(S, at=Z.i)", "Y reads S before all of it is there"),
+        (GEMM, "prefetch(A, at=m, of=n)", "m is not in n"),
         (UPDATE, "inline(X.old)", "after parts of it have been overwritten"),
         (UPDATE, "compute_at(X.old, at=X.i)", "after parts of it have been overwritten"),
     ],

@@ -1,0 +1,32 @@
+"""Which axis of a reduction to put in the lanes."""
+
+from space.rules.sketch import Sketch
+from space.rules.tiled import across_axis
+
+WORST_AXIS = 2.0  # an axis that looks this many times slower than the best is not worth a space
+
+
+def lane_axes(stage: Sketch) -> list[str]:
+    """The axes of a reduction that are worth putting in lanes, best first."""
+    costs = {
+        axis: _lane_cost(stage, axis) for axis in (*stage.tileable[::-1], *stage.reduced[::-1])
+    }
+    worst = WORST_AXIS * min(costs.values())
+    return sorted([axis for axis in costs if costs[axis] <= worst], key=costs.__getitem__)
+
+
+def _lane_cost(stage: Sketch, axis: str) -> float:
+    """Rough cycles for a vector's worth of terms, with lanes along an axis."""
+    extent, lanes = max(1, stage.extents[axis]), stage.lanes
+    cost = 0.5
+    across = None if axis in stage.reduced else across_axis(stage, axis)
+    for operand in stage.operands:
+        if operand.gathered(axis):
+            cost += lanes / 2 / max(1, stage.reuse(operand))  # copied once, if it is reused
+        if operand.moves(axis) and (across is None or operand.moves(across)):
+            cost += 0.15
+    if axis in stage.reduced:
+        cost += 4 * lanes / max(1, stage.terms)
+    elif stage.result.gathered(axis):
+        cost += lanes / max(1, stage.terms)
+    return cost * (extent + -extent % lanes) / extent

@@ -1,0 +1,71 @@
+"""Which reductions to cut into parts, for threads or so that stages can share each part's data."""
+
+from space.rules.companions import swept_tensors
+from space.rules.draft import Draft
+from space.rules.lane_axes import lane_axes
+from space.rules.site import SURELY_PARALLEL
+from space.rules.sketch import Sketch
+from space.schedule.compute_with import paired_indices, uses
+from space.schedule.nest import Nest, Plan
+
+TERMS_IN_CACHE = 1 << 14  # of a part: its operands fit the second cache, and its ends cost little
+
+
+def share_reductions(draft: Draft, bold: bool) -> set[str]:
+    """Returns the sweeps: sums down a matrix's columns, whose rows another stage goes along."""
+    nest, cpu, threads, sweeps = draft.nest, draft.cpu, draft.nest.workload.threads, set()
+    reductions = [plan for plan in nest.plans if plan.stage.reduced]
+    large = [name for name, tensor in nest.tensors.items() if bold and tensor.bytes >= cpu.l2]
+    swept = {plan.stage.name: swept_tensors(nest, [plan], 0) for plan in reductions if large}
+    for plan in reductions:
+        stage = Sketch.of(nest, plan, cpu)
+        others = [
+            (other, name)
+            for name in swept.get(stage.name, ())
+            for other in reductions
+            if name in large and other is not plan and name in swept[other.stage.name]
+        ]
+        worthwhile = threads > 1 and stage.cycles >= SURELY_PARALLEL
+        if any(_is_sweep(nest, stage, other, name) for other, name in others):
+            sweeps.add(_cut(draft, stage, "threads") if worthwhile else stage.name)
+        elif stage.elements < 2 * threads * (stage.lanes if stage.terms > 1 << 14 else 1):
+            if any(_can_share(nest, plan, other) for other, _ in others):
+                _cut(draft, stage, str(-(-stage.terms * stage.elements // TERMS_IN_CACHE)))
+            elif worthwhile:
+                _cut(draft, stage, "threads")
+    return sweeps
+
+
+def _is_sweep(nest: Nest, stage: Sketch, other: Plan, tensor: str) -> bool:
+    if len(stage.reduced) > 1 or lane_axes(stage)[0] in stage.reduced:
+        return False
+    pairs = paired_indices(nest, other, stage.plan, tensor)
+    along_rows = any(index and index.name == stage.reduced[0] for index in pairs)
+    return along_rows and _can_run_first(nest, other, stage.plan)
+
+
+def _can_share(nest: Nest, plan: Plan, other: Plan) -> bool:
+    alike = list(plan.stage.extents.values()) == list(other.stage.extents.values())
+    return alike and _can_run_first(nest, other, plan) and _can_run_first(nest, plan, other)
+
+
+def _can_run_first(nest: Nest, plan: Plan, other: Plan) -> bool:
+    return all(load.tensor != other.stage.tensor for load in uses(nest, plan))
+
+
+def _cut(draft: Draft, stage: Sketch, parts: str) -> str:
+    """Give each of so many parts a result of its own. Returns the stage that now does the work."""
+    axis = next(
+        a for a in stage.reduced if stage.extents[a] ** 3 >= stage.terms or a == stage.reduced[-1]
+    )
+    stem = draft.spell(axis).replace(".", "_")
+    part, rest = draft.fresh(stem + "p"), draft.fresh(stem + "r")
+    # Parts of whole vectors leave only the last with an edge.
+    factor = f"({-(-stage.extents[axis] // 64)} + {parts} - 1) // {parts} * 64"
+    if stage.extents[axis] < 1024 or (axis != stage.reduced[-1] and parts != "threads"):
+        factor = f"parts={parts}"
+    draft.restructure(f"{part}, {rest} = split({draft.spell(axis)}, {factor})")
+    others = [loop for loop in draft.nest.owner(part).order if loop != part]
+    draft.restructure(draft.call("reorder", part, *others))
+    draft.restructure(f"rfactor({part})")
+    return draft.nest.owner(part).stage.name

@@ -1,0 +1,94 @@
+"""The step that makes two stages share one pass over their data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from space.errors import ScheduleError
+from space.ir.expr import Load, loads, substitute
+from space.ir.index import Index
+from space.schedule.nest import Nest, Plan
+from space.schedule.step import Loop, StageName, TensorName, step
+
+
+@step()
+def compute_with(
+    nest: Nest, stage: StageName, tensor: TensorName | None = None, *, at: Loop
+) -> Nest:
+    """Compute a stage that is stored whole part by part, in another stage's loop.
+
+    Each iteration takes the part that it reads, or else that which uses what it uses of `tensor`.
+
+    for i in range(64): Low[i] = min(X[i, :])       for io in range(8):
+    for io in range(8):                        ->       for i in range(8): Low[8 * io + i] = ...
+        for ii in range(8): ... max(X[i, :])            for ii in range(8): ... max(X[i, :])
+    """
+    plan, host = nest.plan(stage), nest.owner(at)
+    if host is plan or plan.copy:
+        raise ScheduleError("Name a loop of another stage, or for a copy use cache_read's at=.")
+    beside = paired_indices(nest, plan, host, tensor) if tensor else ()
+    if tensor and not any(beside):
+        raise ScheduleError(f"{stage} and {host.stage.name} do not step through {tensor} alike.")
+    nest = run_before(nest, plan, host)
+    return nest.updated(replace(plan, at=at, beside=beside))
+
+
+def paired_indices(nest: Nest, plan: Plan, host: Plan, tensor: str) -> tuple[Index | None, ...]:
+    """For each axis of a stage, its value where it uses the same part of a tensor as the host."""
+    pairs: dict[str, Index] = {}
+    axes = {axis.name for axis in plan.stage.axes}
+    mine, theirs = (
+        next((load.indices for load in uses(nest, each) if load.tensor == tensor), ())
+        for each in (plan, host)
+    )
+    for own, other in zip(mine, theirs, strict=False):
+        match [name for name in own.variables() if name in axes]:
+            case [axis] if stride := own.stride(axis):
+                terms = [(a, c // stride) for a, c in other.terms if c % stride == 0]
+                terms = [(a, c) for a, c in terms if a in host.stage.extents]
+                if terms:
+                    pairs.setdefault(axis, Index(tuple(terms)))
+    return tuple([pairs.get(axis.name) for axis in plan.stage.axes])
+
+
+def uses(nest: Nest, plan: Plan) -> Iterator[Load]:
+    """A stage's reads and then its producers', at the stage's own indices."""
+    earlier = {each.stage.tensor: each for each in nest.plans[: nest.position(plan)]}
+    pending = loads(plan.stage.body)
+    for load in pending:
+        yield load
+        if producer := earlier.pop(load.tensor, None):
+            at = dict(zip([axis.name for axis in producer.stage.axes], load.indices, strict=True))
+            pending += loads(substitute(producer.stage.body, at))
+
+
+def run_before(nest: Nest, plan: Plan, host: Plan) -> Nest:
+    """Reorder the stages so that `plan` comes before `host`, and only what `host` needs between."""
+    low, high = sorted(map(nest.position, (plan, host)))
+    nest.refuse_crossing(nest.plans[low], nest.plans[high])
+    span = list(nest.plans[low : high + 1])
+    waiting = _bound_to(span)
+    if span[0] is host:
+        if plan in waiting:
+            raise ScheduleError(f"{plan.stage.name} cannot start until {host.stage.name} is done.")
+        later = waiting
+    else:
+        needed = _bound_to(span[::-1])
+        later = [each for each in waiting[1:] if each not in needed]
+    span = [each for each in span if each not in later] + later
+    return replace(nest, plans=(*nest.plans[:low], *span, *nest.plans[high + 1 :]))
+
+
+def _bound_to(plans: list[Plan]) -> list[Plan]:
+    """The first stage, and those that cannot change places with it."""
+    bound = plans[:1]
+    for plan in plans[1:]:
+        if any(_needs(plan, other) or _needs(other, plan) for other in bound):
+            bound.append(plan)
+    return bound
+
+
+def _needs(plan: Plan, other: Plan) -> bool:
+    tensor = other.stage.tensor
+    return bool(plan.reads(tensor)) or plan.stage.tensor == tensor or other.at in plan.order
