@@ -99,7 +99,7 @@ def tiled(site: Site, along: str) -> None:
     if site.unit.reduction:
         site.arrange(shared + lane_side, row_side, tiles + inside)
         _in_registers(draft, inside, [])
-        _under_epilogue(site, tile, depth, tiles[-1])
+        summed = _under_epilogue(site, tile, depth, tiles[-1])
     else:
         terms_loop = depth
         if depths:
@@ -109,20 +109,11 @@ def tiled(site: Site, along: str) -> None:
         outside, summed, dot = _reduction_loops(site, depth, terms_loop)
         site.arrange(shared + lane_side, row_side, tiles + outside + summed + inside + dot)
         _accumulate(site, (tiles + outside)[-1], inside, dot)
-        if depths and tile.streams:
-            _fetch_next_block(site, tile, at=summed[0], block=block, likely=swept)
-    _copies(site, tile, tiles)
+    _copies(site, tile, tiles, summed[0])
 
 
-def _fetch_next_block(site: Site, tile: Tile, at: str, block: str, likely: bool) -> None:
-    """Short runs in many rows, or a pass over cached data, leave the hardware prefetcher idle."""
-    for operand in tile.columns:
-        if operand.argument and site.inner.touched(operand) > site.draft.cpu.l2:
-            site.draft.maybe(likely, "prefetch", operand.tensor, at=at, of=block)
-
-
-def _under_epilogue(site: Site, tile: Tile, depth: str, at: str) -> None:
-    """The reduction as a stage of its own, one tile at a time."""
+def _under_epilogue(site: Site, tile: Tile, depth: str, at: str) -> list[str]:
+    """The reduction as a stage of its own, one tile at a time. Returns its loops of terms."""
     draft, stage = site.draft, site.inner
     draft.step("compute_at", stage.name, at=at)
     outside, summed, dot = _reduction_loops(site, depth, depth)
@@ -130,6 +121,7 @@ def _under_epilogue(site: Site, tile: Tile, depth: str, at: str) -> None:
     outside = [axis for axis in stage.free if axis not in inside] + outside
     draft.step("reorder", *outside, *summed, *inside, *dot)
     _accumulate(site, outside[-1] if outside else None, inside, dot)
+    return summed
 
 
 def _sides(stage: Sketch, tile: Tile) -> tuple[list[str], list[str], list[str]]:
@@ -236,7 +228,7 @@ def _in_registers(draft: Draft, inside: list[str], dot: list[str]) -> None:
         draft.step("unroll", loop)
 
 
-def _copies(site: Site, tile: Tile, tiles: list[str]) -> None:
+def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
     draft, stage, cpu, along = site.draft, site.inner, site.draft.cpu, tile.along
     width = stage.dot_width(cpu)
     innermost = site.levels[-1].loop if site.levels else None
@@ -254,8 +246,8 @@ def _copies(site: Site, tile: Tile, tiles: list[str]) -> None:
             likely = reuse >= 48 and size > cpu.l1 // 2
             site.copy(operand, None if needed else likely, draft.choice(places), type=type)
             if operand.argument and not needed and not likely and size > cpu.l2:
-                ahead = draft.choice([2, 1, 4])
-                draft.maybe(False, "prefetch", operand.tensor, at=tiles[0], ahead=ahead)
+                at, ahead = draft.choice([terms, tiles[0]]), draft.choice([4, 2, 8])
+                draft.maybe(False, "prefetch", operand.tensor, at=at, ahead=ahead, of=tiles[0])
         elif operand.argument or narrow:
             packed = draft.choice([False, True]) if not operand.moves(along) else None
             needed = narrow or (width > 1 and not any(s == 1 for s in operand.strides.values()))

@@ -16,7 +16,17 @@ from tests.kernels import AVX2, formula, whole_numbers
 from tests.random_schedules import generated_schedule, random_schedule
 
 ROW_SUM = "sum(A[i, j] * X[j] for j in range(N))"
-SHAPES = dict(A="[M, N]", B="[M, N]", X="[N]", Y="[N]", P="[M]", Q="[M]", R="[M]", S="", T="")
+SHAPES = {
+    "A": "[M, N]",
+    "B": "[M, N]",
+    "X": "[N]",
+    "Y": "[N]",
+    "P": "[M]",
+    "Q": "[M]",
+    "R": "[M]",
+    "S": "",
+    "T": "",
+}
 KERNELS = {  # the formula, its inputs and its outputs
     "a chain": (
         f"U[i] = {ROW_SUM} % 3\nY[j] = sum(A[i, j] * U[i] for i in range(M))",

@@ -27,7 +27,7 @@ def divide_by_odd(b: Builder, cpu: Cpu, x: Value, divisor: float) -> Value:
     # An infinite x leaves a NaN here, and any finite number in its place gives the right result.
     huge = a.value(2.0 ** (a.bias - 1))
     excess = a.at_most(huge, excess) if cpu.x86 else b.intrinsic("minnum", huge, excess)
-    return a.fma(a.neg(excess), 1 / divisor, rough)
+    return a.fma(excess, -1 / divisor, rough)
 
 
 def avoids_divider(cpu: Cpu, x: Value, divisor: Expr, value: Value) -> bool:
