@@ -1,0 +1,127 @@
+"""`@autotune.fuse`: NumPy array code, traced into one kernel."""
+
+import inspect
+import linecache
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import product
+from types import FunctionType
+from typing import Any, overload
+
+import numpy as np
+
+from autotune.python.function import Arguments, Example, Function, Translation
+from autotune.python.stand_ins import is_library, with_stand_ins
+from autotune.python.watch import Watch
+from autotune.runtime.arguments import OVERLAP_EFFORT
+from autotune.runtime.kernel_file import KernelFile, PythonSource
+from autotune.runtime.settings import PathLike
+from space.errors import InputError
+from space.frontend.tracing.trace import Trace, trace
+
+
+class Fused(Function):
+    """A NumPy function that is traced once for each combination of shapes and types."""
+
+    is_inlined = True  # another fused function that calls it traces its code
+
+    def translate(self, arguments: Mapping[str, Any]) -> Translation:
+        try:
+            traced, stood_in = self._trace(arguments, with_stand_ins), True
+        except Exception as error:
+            # The code may do something to its constants that only real arrays allow.
+            try:
+                traced, stood_in = self._trace(arguments, lambda function: function), False
+            except Exception:
+                raise self._located(error) from None
+        formula, build = traced.formula, traced.build
+        python = self._python_source(formula.lines)
+        is_tuple = len(formula.definition.outputs) > 1
+        return Translation(
+            KernelFile(self.name, formula.definition, [formula.sizes], python=python),
+            self._inputs(traced),
+            lambda outputs, _: build(outputs if is_tuple else (outputs,)),
+            traced.fixed,
+            Watch(self.function, arguments.values(), stood_in).is_current,
+        )
+
+    def _trace(
+        self, arguments: Mapping[str, Any], prepare: Callable[[FunctionType], FunctionType]
+    ) -> Trace:
+        def run(traced: dict[str, Any]) -> Any:
+            bound = self._signature.bind_partial()
+            bound.arguments.update(traced)
+            return prepare(self.function)(*bound.args, **bound.kwargs)
+
+        first, second = (trace(run, self.function.__code__, arguments) for _ in range(2))
+        if not first.agrees_with(second):
+            raise InputError(
+                "It computed different things in two runs on the same arguments. Draw random "
+                "numbers and read counters outside it, and pass them in."
+            )
+        return second
+
+    def _inputs(self, traced: Trace) -> Callable[[Arguments], Sequence[Any]]:
+        definition = traced.formula.definition
+        read = partial(traced.tape.read, traced.slots)
+        names = [parameter.name for parameter in definition.inputs]
+        written = [n for n, each in enumerate(definition.inputs) if each in definition.outputs]
+        if not written:
+            return read
+
+        def read_apart(arguments: Arguments) -> Sequence[Any]:
+            inputs = read(arguments)
+            for one, other in product(written, range(len(inputs))):
+                pair = inputs[one], inputs[other]
+                if one != other and np.may_share_memory(*pair, max_work=OVERLAP_EFFORT):  # type: ignore[arg-type]
+                    raise InputError(
+                        f"{self.name} writes {names[one]}, which overlaps {names[other]}. "
+                        f"Pass {names[other]}.copy()."
+                    )
+            return inputs
+
+        return read_apart
+
+    def _python_source(self, lines: tuple[int, ...]) -> PythonSource | None:
+        code = self.function.__code__
+        try:
+            text, first_line = inspect.getsourcelines(code)
+        except OSError:  # typed at the prompt, or made by exec
+            return None
+        return PythonSource(code.co_filename, first_line, "".join(text), lines)
+
+    def _located(self, error: BaseException) -> BaseException:
+        """A refusal, with the user's line that caused it. The function's own errors stay."""
+        refusal = error if isinstance(error, InputError) else error.__cause__
+        if not isinstance(refusal, InputError):
+            return error
+        place = f"{self.name}: "
+        for frame, number in traceback.walk_tb(error.__traceback__):
+            if not is_library(frame.f_globals.get("__name__", "")):
+                file = frame.f_code.co_filename
+                line = linecache.getline(file, number).strip()
+                place = f"{self.name}, {file}, line {number}: {line}\n"
+        return InputError(f"{place}{refusal}")
+
+
+@overload
+def fuse(function: Callable[..., Any], /) -> Fused: ...
+@overload
+def fuse(
+    *, db: PathLike | None = None, threads: int | None = None, example: Example | None = None
+) -> Callable[[Callable[..., Any]], Fused]: ...
+def fuse(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    db: PathLike | None = None,
+    threads: int | None = None,
+    example: Example | None = None,
+) -> Any:
+    """Turn a function of NumPy arrays into a kernel that computes the same.
+
+    `threads` is an upper bound, and `example` gives the arguments for `file.py:function`.
+    """
+    decorate = partial(Fused, db=db, threads=threads, example=example)
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,185 @@
+"""The array that the traced function is given. NumPy hands every operation on it to `dispatch`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from space.errors import InputError
+from space.frontend.tracing.dispatch import HANDLERS, MOVE_IT_OUT, call, call_ufunc, function_name
+from space.frontend.tracing.graph import View, active, compose
+from space.frontend.tracing.number import BINARY_OPERATORS, Number, is_number
+from space.frontend.tracing.sizes import Shape, extents, product
+from space.frontend.tracing.text import axes
+
+# Each takes the same arguments as the function of its name.
+_METHODS = (
+    *("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var"),
+    *("astype", "clip", "copy", "diagonal", "dot", "ravel", "round", "squeeze", "swapaxes"),
+)
+
+
+class Memory:
+    """What an array and its views share. A write replaces `contents`."""
+
+    def __init__(self, contents: View, twin: Memory | None = None) -> None:
+        self.contents: View | None = contents  # None once a write to a twin may have changed it
+        self.shape, self.type = contents.shape, contents.type
+        self.twins: list[Memory] = twin.twins if twin else []  # all that NumPy might make one
+        self.twins.append(self)
+        self.graph = active()
+
+
+@dataclass(eq=False, repr=False)
+class Array(NDArrayOperatorsMixin):
+    memory: Memory
+    indices: tuple[str, ...]  # into the memory, in terms of this array's axes
+    sizes: Shape
+    is_writable: bool = True
+    is_scalar: bool = False  # it stands for a NumPy scalar, which `+=` replaces
+
+    @staticmethod
+    def of(view: View, is_scalar: bool | None = None) -> Array:
+        """A new array. As with a ufunc's result, one of rank 0 is a scalar unless told."""
+        is_scalar = not view.shape if is_scalar is None else is_scalar
+        return Array(Memory(view), axes(len(view.shape)), view.shape, is_scalar=is_scalar)
+
+    @property
+    def value(self) -> View:
+        if self.memory.graph is not active():
+            raise InputError("This array was kept from another trace. Compute it again.")
+        if self.memory.contents is None:
+            raise InputError(
+                "An array was written after a reshape, and NumPy may or may not share the memory "
+                "of the two. Reshape a .copy(), or write y = y + b in place of y += b."
+            )
+        return self.memory.contents.at(self.indices, self.sizes)
+
+    def viewed(self, indices: Sequence[str], shape: Shape, is_writable: bool = True) -> Array:
+        memory = Memory(self.value) if self.is_scalar else self.memory
+        composed = compose(self.indices, indices)
+        return Array(memory, composed, shape, self.is_writable and is_writable)
+
+    def twin(self, view: View) -> Array:
+        """An array that NumPy makes as a view or as a copy, depending on the strides."""
+        memory = Memory(view, None if self.is_scalar else self.memory)
+        return Array(memory, axes(len(view.shape)), view.shape, self.is_writable)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # so that `isinstance(x, np.ndarray)` takes the same branch
+        return self.dtype.type if self.is_scalar else np.ndarray
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.memory.type)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(map(Number.of, self.sizes))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def size(self) -> Any:
+        return Number.of(product(self.sizes))
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Any:
+        return call("swapaxes", (self, -1, -2), {})
+
+    def transpose(self, *order: Any) -> Any:
+        return call("transpose", (self, _unpacked(order) if order else None), {})
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return call("reshape", (self, _unpacked(shape)), options)
+
+    def flatten(self, order: str = "C") -> Any:
+        return self.copy().ravel(order)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS:
+            return partial(_call_method, name, self)
+        if name.startswith("__") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"An array has no attribute {name!r}.")
+        raise InputError(f"An array's .{name} cannot be traced. {MOVE_IT_OUT}")
+
+    def __getitem__(self, key: Any) -> Any:
+        return HANDLERS["[]"](self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        HANDLERS["[]="](self, key, value)
+
+    def __len__(self) -> int:
+        if not self.sizes:
+            raise TypeError("An array of rank 0 has no length.")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __pow__(self, exponent: Any) -> Any:
+        # NumPy's operator squares bools as int8, where its ufunc widens them.
+        squares = type(exponent) is int and exponent == 2 and not self.is_scalar
+        return np.square(self) if squares else np.power(self, exponent)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *args: Any, **kwargs: Any) -> Any:
+        return call_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call(function_name(function), args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"<traced array of shape {extents(self.sizes)}>"
+
+    def __bool__(self) -> NoReturn:
+        raise InputError(
+            "The code branches on an array's value, which is not known while it is traced. Use "
+            "np.where, np.maximum or & and |, or write loops under @autotune.kernel."
+        )
+
+    def __float__(self) -> NoReturn:
+        raise InputError(
+            "An array's value is not known while it is traced, so it cannot become a Python "
+            "number. Use NumPy's functions in place of math's, and .astype to change its type."
+        )
+
+    __int__ = __index__ = __float__
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise InputError(
+            "This needs an array's contents, which are not known while it is traced. Use it only "
+            "with NumPy's functions and .astype, index with slices, and make an array that it is "
+            "stored in with np.zeros_like or np.empty_like."
+        )
+
+
+def _call_method(name: str, *args: Any, **kwargs: Any) -> Any:
+    return call(name, args, kwargs)
+
+
+def _unpacked(items: tuple[Any, ...]) -> Any:
+    """A method takes a shape either as one argument or as several."""
+    return items[0] if len(items) == 1 and not is_number(items[0]) else items
+
+
+def _in_place(name: str) -> Any:
+    update, plain = (getattr(Array, f"__{prefix}{name}__") for prefix in ("i", ""))
+    return lambda self, other: (plain if self.is_scalar else update)(self, other)
+
+
+for _name in BINARY_OPERATORS:
+    setattr(Array, f"__i{_name}__", _in_place(_name))

@@ -1,0 +1,64 @@
+"""The table of NumPy's functions that can be traced, and the refusal of all others."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+import numpy as np
+
+from space.errors import InputError
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+# By the name under `np`: "sum", "linalg.norm", "add.reduce". Parameters have NumPy's names.
+HANDLERS: dict[str, Callable[..., Any]] = {}
+MOVE_IT_OUT = "Call it outside the fused function, and pass its result in."
+
+
+def implements(*names: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(names, handler))
+        return handler
+
+    return register
+
+
+def function_name(function: Callable[..., Any]) -> str:
+    package = "linalg." if function.__module__.startswith("numpy.linalg") else ""
+    return package + function.__name__
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    name = ufunc.__name__
+    if getattr(np, name, None) is ufunc:
+        if method == "outer":
+            return call("ufunc.outer", (ufunc, *args), kwargs)
+        return call(name if method == "__call__" else f"{name}.{method}", args, kwargs)
+    is_scipy = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
+    if is_scipy and method == "__call__":
+        return call(f"scipy.special.{name}", (ufunc, *args), kwargs)
+    raise InputError(f"The ufunc {name} cannot be traced. {MOVE_IT_OUT}")
+
+
+def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    label = name if name.startswith("scipy") else f"np.{name}"
+    if name not in HANDLERS:
+        raise InputError(f"{label} cannot be traced. {MOVE_IT_OUT}")
+    options = dict(kwargs)
+    out = options.pop("out", None)
+    signature = inspect.signature(HANDLERS[name])
+    if unknown := [keyword for keyword in options if keyword not in signature.parameters]:
+        near = get_close_matches(unknown[0], signature.parameters, n=1)
+        fix = f"Did you mean {near[0]}=?" if near else "Write it without."
+        raise InputError(f"{label} cannot be traced with {unknown[0]}=. {fix}")
+    try:
+        signature.bind(*args, **options)
+    except TypeError as error:
+        raise InputError(f"{label}: {error}. Give its options by keyword.") from None
+    try:
+        result = HANDLERS[name](*args, **options)
+    except (TypeError, ValueError, IndexError, OverflowError) as error:  # as NumPy would raise
+        raise InputError(f"{label}: {error}") from error
+    return result if out is None else HANDLERS["out="](out, result)

@@ -1,0 +1,172 @@
+"""Ufuncs and other functions of single elements. NumPy itself is asked for their types."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from space.errors import InputError
+from space.frontend.tracing.array import Array
+from space.frontend.tracing.dispatch import HANDLERS, implements
+from space.frontend.tracing.graph import View, active, type_name
+from space.frontend.tracing.number import is_number, look, peek
+from space.frontend.tracing.operands import (
+    as_array,
+    as_view,
+    cast,
+    combine,
+    common_type,
+    literal,
+    weak_type,
+)
+from space.ir.expr import is_float
+
+_COMPARISONS = {
+    **{"less": "a < b", "less_equal": "a <= b", "equal": "a == b"},
+    **{"greater": "a > b", "greater_equal": "a >= b", "not_equal": "a != b"},
+}
+_OPERATORS = {
+    **_COMPARISONS,
+    **{"add": "a + b", "subtract": "a - b", "multiply": "a * b", "divide": "a / b"},
+    **{"floor_divide": "a // b", "remainder": "a % b", "power": "a ** b", "float_power": "a ** b"},
+    **{"bitwise_and": "a & b", "bitwise_or": "a | b", "bitwise_xor": "a ^ b", "invert": "~a"},
+    **{"logical_and": "a & b", "logical_or": "a | b", "logical_xor": "a ^ b", "logical_not": "~a"},
+    **{"left_shift": "a << b", "right_shift": "a >> b", "negative": "-a", "positive": "a"},
+    **{"maximum": "max(a, b)", "minimum": "min(a, b)"},
+}
+_SAME_NAME = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc"
+_FUNCTIONS = {
+    **{name: f"{name}(a)" for name in f"{_SAME_NAME} sign isnan isinf isfinite".split()},
+    **{"absolute": "abs(a)", "fabs": "abs(a)", "rint": "round(a)", "square": "a ** 2"},
+    **{f"arc{name}": f"a{name}(a)" for name in ("sin", "cos", "tan")},
+    **dict.fromkeys(("deg2rad", "radians"), "a * (pi / 180)"),
+    **dict.fromkeys(("rad2deg", "degrees"), "a * (180 / pi)"),
+    "reciprocal": "TYPE(1 / a)",
+    "fmax": "a if a >= b or b != b else b",
+    "fmin": "a if a <= b or b != b else b",
+    "logaddexp": "a + log(2) if a == b else max(a, b) + log1p(exp(-abs(a - b)))",
+    "hypot": "inf if isinf(a) or isinf(b) else 0 if a == 0 and b == 0 else "
+    "max(abs(a), abs(b)) * sqrt(1 + (min(abs(a), abs(b)) / max(abs(a), abs(b))) ** 2)",
+}
+_SCIPY = {
+    **{name: f"{name}(a)" for name in ("erf", "erfc", "expm1", "log1p")},
+    "ndtr": "0.5 * erfc(-sqrt(0.5) * a)",
+    "expit": "1 / (1 + exp(-a))",
+    "logit": "log(a / (1 - a))",
+    "xlogy": "0 if a == 0 and b == b else a * log(b)",
+}
+
+
+def _apply(formula: str, ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Array:
+    name = ufunc.__name__
+    *types, result = _loop_types(ufunc, args, dtype)
+    if name == "power" and is_number(args[1]) and peek(args[1]) % 0.5 == 0:
+        args = (args[0], look(args[1]))  # so that it becomes multiplies or a square root
+        if args[1] == 0.5:
+            formula = "sqrt(a)"
+    views = list(map(_integer_operand if types[0] is None else as_view, args, types))
+    if name == "subtract" and is_float(result):
+        _round_both_products(*views)
+    formula = formula.replace("TYPE", result)
+    return Array.of(combine(name, result, formula, views, bare=name in _OPERATORS))
+
+
+def _loop_types(ufunc: np.ufunc, args: tuple[Any, ...], dtype: Any) -> list[Any]:
+    """The types to which NumPy converts the operands, and then the result's."""
+    given = [weak_type(arg) for arg in args]
+    if ufunc.__name__.startswith("logical_"):
+        return ["bool"] * ufunc.nargs
+    if ufunc.__name__ in _COMPARISONS and all(np.dtype(each).kind in "iu" for each in given):
+        return [None, None, "bool"]
+    signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),)
+    return list(map(type_name, ufunc.resolve_dtypes((*given, None), signature=signature)))
+
+
+def _integer_operand(value: Any, _: None) -> View:
+    """Integers are compared by value, so `x < 300` holds for every int8."""
+    if type(value) is int:
+        return literal(str(value), "int64")
+    return as_view(value, weak_type(value))
+
+
+def _round_both_products(left: View, right: View) -> None:
+    """With one product fused into the subtraction, a * b - c * d is not 0 where they are equal."""
+    if {left.node.name, right.node.name} <= {"multiply", "square", "power"}:
+        active().own_lines.update((left.node, right.node))
+
+
+for _name, _formula in (_OPERATORS | _FUNCTIONS).items():
+    HANDLERS[_name] = partial(_apply, _formula, getattr(np, _name))
+for _name, _formula in _SCIPY.items():
+    HANDLERS[f"scipy.special.{_name}"] = partial(_apply, _formula)
+
+
+@implements("ufunc.outer")
+def outer(ufunc: np.ufunc, A: Any, B: Any) -> Any:
+    left, right = as_array(A), as_array(B)
+    return ufunc(left[(..., *[None] * right.ndim)], right)
+
+
+@implements("where")
+def where(condition: Any, x: Any = None, y: Any = None) -> Array:
+    if x is None or y is None:
+        raise InputError(
+            "np.where with one argument gives indices, whose number depends on the data. "
+            "Choose values with np.where(condition, a, b)."
+        )
+    type = type_name(common_type(x, y))
+    views = [as_view(x, type), as_view(y, type), as_view(condition, "bool")]
+    return Array.of(combine("where", type, "a if c else b", views), is_scalar=False)
+
+
+@implements("clip")
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    array = as_array(a)
+    low, high = (new if old is None else old for old, new in ((a_min, min), (a_max, max)))
+    if array.dtype.kind in "iu":  # NumPy drops a bound that the type cannot reach
+        limits = np.iinfo(array.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    dtype = common_type(array, *[bound for bound in (low, high) if bound is not None])
+    result: Any = Array.of(as_view(array, dtype))
+    result = result if low is None else np.maximum(result, low)
+    return result if high is None else np.minimum(result, high)
+
+
+@implements("round", "around")
+def round_(a: Any, decimals: Any = 0) -> Any:
+    array, places = as_array(a), look(decimals)
+    if array.dtype.kind in "iu" and places >= 0:
+        return array.copy()
+    if array.dtype.kind != "f":
+        raise InputError(f"np.round cannot be traced on {array.dtype}. Cast it to a float first.")
+    scale = 10.0 ** abs(places)
+    if places < 0:
+        return np.rint(array / scale) * scale
+    return np.rint(array * scale) / scale if places else np.rint(array)
+
+
+@implements("nan_to_num")
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    array = as_array(x)
+    result = array.copy()
+    if array.dtype.kind == "f":
+        most = np.finfo(array.dtype).max
+        result[np.isnan(array)] = nan
+        result[array == np.inf] = most if posinf is None else posinf
+        result[array == -np.inf] = -most if neginf is None else neginf
+    return result
+
+
+@implements("astype")
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Array:
+    array = as_array(x)
+    if not copy and array.dtype == dtype:
+        return array
+    return Array.of(cast(array.value, type_name(dtype)), array.is_scalar)
+
+
+@implements("copy")
+def copy_(a: Any, order: str = "K") -> Array:
+    array = as_array(a)
+    return Array.of(array.value, array.is_scalar)

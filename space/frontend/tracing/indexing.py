@@ -1,0 +1,156 @@
+"""Reading and writing through subscripts."""
+
+from typing import Any
+
+import numpy as np
+
+from space.errors import InputError
+from space.frontend.tracing.array import Array
+from space.frontend.tracing.dispatch import implements
+from space.frontend.tracing.graph import View, active
+from space.frontend.tracing.number import as_size, look
+from space.frontend.tracing.operands import as_array, as_view, cast, combine, is_traced
+from space.frontend.tracing.sizes import ONE, ZERO, Size, extents, product
+from space.frontend.tracing.text import axes, placeholders, simplify, substitute, terms
+
+
+@implements("[]")
+def read(array: Array, key: Any) -> Array:
+    items = key if isinstance(key, tuple) else (key,)
+    indices: list[str] = []
+    shape: list[Size] = []
+    for item in _one_for_each_axis(items, array):
+        if item is None:
+            shape.append(ONE)
+        elif isinstance(item, slice):
+            start, step, length = slice_range(item, array.sizes[len(indices)])
+            indices.append(f"{start} + {step} * _i{len(shape)}")
+            shape.append(length)
+        else:
+            indices.append(_position(as_size(item), array.sizes[len(indices)]).text)
+    result = array.viewed(indices, tuple(shape))
+    return result if shape or any(item is Ellipsis for item in items) else Array.of(result.value)
+
+
+@implements("[]=")
+def write(array: Array, key: Any, value: Any) -> None:
+    dtype = array.dtype
+    if isinstance(key, np.ndarray) and key.dtype == bool and not as_array(value).ndim:
+        mask = as_array(key)
+        mask = mask[(..., *[None] * (array.ndim - mask.ndim))]
+        views = [as_view(value, dtype), array.value, mask.value]
+        assign(array, combine("where", dtype.name, "a if c else b", views))
+        return
+    items = key if isinstance(key, tuple) else (key,)
+    target = read(array, items if any(item is Ellipsis for item in items) else (*items, ...))
+    # `x[1:] += y` ends by assigning a view to itself.
+    if type(value) is Array and value.memory is target.memory and value.value == target.value:
+        return
+    source = Array.of(as_view(value, dtype))
+    while source.ndim > target.ndim:
+        source = source.squeeze(0)
+    assign(target, source.value)
+
+
+@implements("out=")
+def write_result(out: Any, result: Array) -> Array:
+    (target,) = out if isinstance(out, tuple) else (out,)
+    if type(target) is not Array:
+        raise InputError(
+            "A traced value is written into an array that is not traced. Write a = a + b in place "
+            "of a += b, or make the array with np.zeros_like or np.empty_like."
+        )
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise InputError(
+            f"A result of {result.dtype} cannot be written into an array of {target.dtype}. "
+            "Write a = a + b in place of a += b, or cast with .astype."
+        )
+    assign(target, cast(result.value, target.dtype.name))
+    return target
+
+
+def assign(target: Array, value: View) -> None:
+    """Give the memory new contents: `value` where the target lies, and elsewhere the old."""
+    if target.is_scalar or not target.is_writable:
+        raise InputError(
+            "A scalar, a broadcast, a diagonal or a captured array cannot be written. "
+            "Write to a .copy(), or make a captured array a parameter."
+        )
+    graph, memory = active(), target.memory
+    value = graph.broadcast_to(value, target.sizes)
+    old = Array(memory, axes(len(memory.shape)), memory.shape).value
+    if 0 in extents(target.sizes):
+        graph.sizes.pin(product(target.sizes).text)
+        return
+    own, tests = _locate(target)
+    new = value.at([own.get(axis, "0") for axis in axes(target.ndim)], old.shape)
+    if tests:
+        text = f"_o0 if {' and '.join(tests)} else _o1"
+        new = graph.define("assigned", old.type, old.shape, text, [new, old], own_line=True)
+    for twin in memory.twins:
+        twin.contents = None
+    memory.contents = new
+
+
+def slice_range(item: slice, size: Size) -> tuple[Size, int, Size]:
+    """The first index, the step and the length."""
+    step = 1 if item.step is None else int(look(item.step))
+    if not step:
+        raise InputError("The step of a slice cannot be 0.")
+    ends = [None if end is None else as_size(end) for end in (item.start, item.stop)]
+    defaults = (ZERO, size) if step > 0 else (size - 1, Size.of(-1))
+    start, stop = (
+        default if end is None else size + end if end.value < 0 else end
+        for end, default in zip(ends, defaults, strict=True)
+    )
+    length = ((stop - start if step > 0 else start - stop) + (abs(step) - 1)) // abs(step)
+    first, last = (None if end is None else end.value for end in ends)
+    taken = range(size.value)[first:last:step]
+    if (taken.start, taken.stop, len(taken)) == (start.value, stop.value, length.value):
+        return start, step, length
+    active().sizes.pin(f"{size} {start} {stop}")  # NumPy has moved an end inside the axis
+    return Size.of(taken.start), step, Size.of(len(taken))
+
+
+def _position(index: Size, size: Size) -> Size:
+    if not -size.value <= index.value < size.value:
+        raise InputError(f"The index {index.value} is outside an axis of length {size.value}.")
+    return size + index if index.value < 0 else index
+
+
+def _one_for_each_axis(items: tuple[Any, ...], array: Array) -> list[Any]:
+    """The items with the ellipsis written out. Each None stays."""
+    for item in items:
+        is_integer = isinstance(item, int | np.integer) and not isinstance(item, bool)
+        is_basic = is_integer or item is None or item is Ellipsis or isinstance(item, slice)
+        if not is_basic or type(item) is Array:
+            kind = "an array" if is_traced(item) else f"a {item.__class__.__name__}"
+            raise InputError(
+                f"Indexing with {kind} (fancy indexing) cannot be traced. Index with integers, "
+                "slices, None and ..., and choose values with np.where."
+            )
+    dots = [n for n, item in enumerate(items) if item is Ellipsis]
+    spare = array.ndim - sum(item is not None and item is not Ellipsis for item in items)
+    if spare < 0 or len(dots) > 1:
+        raise InputError(f"There are too many indices for an array of rank {array.ndim}.")
+    place = dots[0] if dots else len(items)
+    return [*items[:place], *[slice(None)] * spare, *items[place + 1 :]]
+
+
+def _locate(target: Array) -> tuple[dict[str, str], list[str]]:
+    """A view's indices in terms of its memory's, and the tests of whether an element is in it."""
+    sizes, shape = dict(zip(axes(target.ndim), target.sizes, strict=True)), target.memory.shape
+    own, tests = {}, []
+    for outer, index, whole in zip(axes(len(shape)), target.indices, shape, strict=True):
+        if not placeholders("i", index):
+            tests.append(f"{outer} == {index}")
+            continue
+        (axis,) = placeholders("i", index)
+        step, start = terms(index)[axis], substitute(index, {axis: "0"})
+        distance = simplify(f"{step // abs(step)} * ({outer} - ({start}))")
+        own[axis] = f"({distance}) // {abs(step)}"
+        if abs(step) > 1:
+            tests.append(f"({distance}) % {abs(step)} == 0")
+        if abs(step) > 1 or sizes[axis] != whole:
+            tests.append(f"0 <= {distance} <= {(sizes[axis] - 1) * abs(step)}")
+    return own, tests

@@ -1,0 +1,128 @@
+"""Functions that put a new array together from pieces, by tests of its indices."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from space.errors import InputError
+from space.frontend.tracing.array import Array
+from space.frontend.tracing.dispatch import implements
+from space.frontend.tracing.graph import active, type_name
+from space.frontend.tracing.number import as_size, is_number, look
+from space.frontend.tracing.operands import as_array, as_view
+from space.frontend.tracing.sizes import ZERO, extents
+from space.frontend.tracing.text import axes
+
+
+@implements("concatenate")
+def concatenate(arrays: Any, axis: Any = 0) -> Array:
+    graph, parts = active(), list(map(as_array, arrays))
+    if axis is None:
+        parts, axis = [part.ravel() for part in parts], 0
+    type = type_name(np.result_type(*[part.dtype for part in parts]))
+    first, rank = parts[0].sizes, parts[0].ndim
+    along, end = normalize_axis_index(axis, rank), ZERO
+    text, views = "", []
+    for n, part in enumerate(parts):
+        others = [pair for k, pair in enumerate(zip(first, part.sizes, strict=False)) if k != along]
+        if part.ndim != rank or any(one.value != other.value for one, other in others):
+            raise InputError(
+                f"The shapes {extents(first)} and {extents(part.sizes)} cannot be joined "
+                f"along axis {along}."
+            )
+        for one, other in others:
+            graph.sizes.equate(one, other)
+        indices = [f"{i} - {end}" if k == along else i for k, i in enumerate(axes(rank))]
+        views.append(as_view(part, type).at(indices, ()))
+        end += part.sizes[along]
+        text += f"_o{n}" if n == len(parts) - 1 else f"_o{n} if _i{along} < {end} else "
+    shape = (*first[:along], end, *first[along + 1 :])
+    return Array.of(graph.define("joined", type, shape, text, views, own_line=True))
+
+
+@implements("stack")
+def stack(arrays: Any, axis: Any = 0) -> Array:
+    return concatenate([np.expand_dims(as_array(each), axis) for each in arrays], axis)
+
+
+@implements("hstack")
+def hstack(tup: Any) -> Array:
+    parts = [_at_least(1, each) for each in tup]
+    return concatenate(parts, min(1, parts[0].ndim - 1))
+
+
+@implements("vstack")
+def vstack(tup: Any) -> Array:
+    return concatenate([_at_least(2, each) for each in tup])
+
+
+@implements("roll")
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    array = as_array(a)
+    if axis is None:
+        return roll(array.ravel(), shift, 0).reshape(array.shape)
+    indices = list(axes(array.ndim))
+    for places, each in np.broadcast(shift, axis):
+        along = normalize_axis_index(each, array.ndim)
+        if array.sizes[along].value:
+            indices[along] = f"({indices[along]} - {int(places)}) % {array.sizes[along]}"
+    return Array.of(array.value.at(indices, array.sizes))
+
+
+@implements("pad")
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+    source = as_array(array)
+    if mode not in ("constant", "edge", "wrap") or not is_number(constant_values):
+        raise InputError(
+            'np.pad can be traced with the modes "edge" and "wrap", or with one constant value.'
+        )
+    widths = np.broadcast_to(pad_width, (source.ndim, 2)).tolist()
+    indices, shape, tests = [], [], ["True"]
+    for axis, size, (before, after) in zip(axes(source.ndim), source.sizes, widths, strict=True):
+        if min(before, after) < 0:
+            raise InputError("np.pad takes no negative width. Cut with a slice.")
+        index = f"({axis} - {before})"
+        borders = {"edge": f"min(max({index}, 0), {size} - 1)", "wrap": f"{index} % {size}"}
+        indices.append(borders.get(mode, index) if before or after else axis)
+        shape.append(size + before + after)
+        tests += [f"0 <= {index} < {size}"] if before or after else []
+    inside = source.value.at(indices, tuple(shape))
+    if mode != "constant":
+        return Array.of(inside)
+    views = [inside, as_view(constant_values, inside.type)]
+    text = f"_o0 if {' and '.join(tests[1:] or tests)} else _o1"
+    return Array.of(active().define("padded", inside.type, inside.shape, text, views, True))
+
+
+@implements("tril")
+def tril(m: Any, k: Any = 0) -> Array:
+    return _triangle(as_array(m), "<=", k)
+
+
+@implements("triu")
+def triu(m: Any, k: Any = 0) -> Array:
+    return _triangle(as_array(m), ">=", k)
+
+
+@implements("diff")
+def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
+    array: Any = as_array(a)
+    before = (slice(None),) * normalize_axis_index(axis, array.ndim)
+    for _ in range(look(n)):
+        later, earlier = array[(*before, slice(1, None))], array[(*before, slice(-1))]
+        array = later != earlier if array.dtype == bool else later - earlier
+    return array
+
+
+def _triangle(array: Any, comparison: str, offset: Any) -> Array:
+    view = (np.broadcast_to(array, array.shape * 2) if array.ndim == 1 else array).value
+    row, column = axes(len(view.shape))[-2:]
+    text = f"_o0 if {column} - {row} {comparison} {as_size(offset)} else _o1"
+    views = [view, as_view(0, view.type)]
+    return Array.of(active().define("triangle", view.type, view.shape, text, views))
+
+
+def _at_least(rank: int, value: Any) -> Any:
+    array = as_array(value)
+    return array[(None,) * (rank - array.ndim) + (...,)]

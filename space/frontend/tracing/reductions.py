@@ -1,0 +1,148 @@
+"""Sums, extremes and the statistics that are built from them."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from space.errors import InputError
+from space.frontend.tracing.array import Array
+from space.frontend.tracing.dispatch import HANDLERS, implements
+from space.frontend.tracing.graph import View, active, type_name
+from space.frontend.tracing.number import Number, look, peek
+from space.frontend.tracing.operands import as_array, as_view, cast, literal
+from space.frontend.tracing.sizes import ONE, Shape, extents, product
+from space.frontend.tracing.text import axes
+from space.ir.expr import is_float
+
+_WIDENING = ("sum", "prod")
+_UFUNCS = {
+    **{"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"},
+    **{"any": "logical_or", "all": "logical_and"},
+}
+
+
+def reduce_view(function: str, view: View, over: Sequence[int]) -> View:
+    """Reduce some axes away. The result has the view's type, unless it is a position."""
+    graph, reduced = active(), tuple(view.shape[axis] for axis in over)
+    kept = [axis for axis in range(len(view.shape)) if axis not in over]
+    shape = tuple(view.shape[axis] for axis in kept)
+    names = dict(zip(kept, axes(len(kept)), strict=True))
+    names |= {axis: f"_k{n}" for n, axis in enumerate(over)}
+    type = "int64" if function.startswith("arg") else view.type
+    if not over:
+        return literal("0", type) if function.startswith("arg") else view
+    if 0 in extents(reduced) and function not in _WIDENING:
+        raise InputError(f"An axis of length 0 has no {function}.")
+    if type == "bool" and function in _WIDENING:
+        if 0 in extents(reduced):
+            graph.sizes.pin(product(reduced).text)
+            return literal(str(function == "prod"), type).at((), shape)
+        function = "max" if function == "sum" else "min"
+    loops = " ".join(f"for _k{n} in range({size})" for n, size in enumerate(reduced))
+    text = f"{function}(_o0 {loops})"
+    if function in _WIDENING and not (is_float(type) or type.endswith("64")):
+        text = f"{type}({text})"
+    term = view.at([names[axis] for axis in range(len(view.shape))], ())
+    return graph.define(function, type, shape, text, [term], own_line=True)
+
+
+def _reduce(
+    function: str, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False
+) -> Array:
+    array = as_array(a)
+    if function in ("any", "all"):
+        function, dtype = "sum" if function == "any" else "prod", "bool"
+    elif dtype is None:
+        dtype = np.zeros(0, array.dtype).sum().dtype if function in _WIDENING else array.dtype
+    over = _reduced_axes(array, axis)
+    result = reduce_view(function, as_view(array, dtype), over)
+    if not keepdims:
+        return Array.of(result)
+    indices = [index for n, index in enumerate(axes(array.ndim)) if n not in over]
+    shape = tuple(ONE if n in over else size for n, size in enumerate(array.sizes))
+    return Array.of(result.at(indices, shape))
+
+
+def _reduce_method(
+    function: str, array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False
+) -> Array:
+    return _reduce(function, array, axis, dtype, keepdims=keepdims)
+
+
+def _reduced_axes(array: Array, axis: Any) -> list[int]:
+    if axis is None or (not array.ndim and look(axis) in (0, -1)):
+        return list(range(array.ndim))
+    return sorted(normalize_axis_tuple(axis, array.ndim))
+
+
+def _count(array: Array, axis: Any) -> Any:
+    shape: Shape = tuple(array.sizes[n] for n in _reduced_axes(array, axis))
+    return Number.of(product(shape))
+
+
+for _function, _ufunc in _UFUNCS.items():
+    HANDLERS[_function] = partial(_reduce, _function)
+    HANDLERS[f"{_ufunc}.reduce"] = partial(_reduce_method, _function)
+for _name, _function in (("amax", "max"), ("amin", "min"), ("argmax",) * 2, ("argmin",) * 2):
+    HANDLERS[_name] = partial(_reduce, _function)
+
+
+@implements("mean")
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Array:
+    array = as_array(a)
+    if dtype is None:
+        dtype = array.dtype if array.dtype.kind == "f" else "float64"
+    quotient = _reduce("sum", array, axis, dtype, keepdims=keepdims) / _count(array, axis)
+    return Array.of(cast(quotient.value, type_name(dtype)))
+
+
+@implements("var")
+def var(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
+) -> Any:
+    array = as_array(a)
+    deviations = array - mean(array, axis, dtype, keepdims=True)
+    total = _reduce("sum", np.square(deviations), axis, dtype, keepdims=keepdims)
+    freedom = _count(array, axis) - look(ddof)
+    return (total / (freedom if peek(freedom) > 0 else 0 * look(freedom))).astype(total.dtype)
+
+
+@implements("std")
+def std(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
+) -> Any:
+    variance = var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
+    return np.sqrt(variance).astype(variance.dtype)
+
+
+@implements("ptp")
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _reduce("max", a, axis, keepdims=keepdims) - _reduce("min", a, axis, keepdims=keepdims)
+
+
+@implements("count_nonzero")
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
+    return _reduce("sum", Array.of(as_view(a, "bool")), axis, keepdims=keepdims)
+
+
+@implements("linalg.norm")
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    array, order = as_array(x), look(ord)
+    array = array if array.dtype.kind == "f" else array.astype("float64")
+    rank = len(_reduced_axes(array, axis))
+    over = {"axis": axis, "keepdims": keepdims}
+    if order is None or (order, rank) in ((2, 1), ("fro", 2)):
+        return np.sqrt(np.square(array).sum(**over))
+    if rank != 1 or order == 0:
+        raise InputError(
+            f"np.linalg.norm cannot be traced with ord={order!r} over {rank} axes. "
+            "Write it with abs, sum and max."
+        )
+    if order in (np.inf, -np.inf):
+        return _reduce("max" if order > 0 else "min", abs(array), **over)
+    if order == 1:
+        return abs(array).sum(**over)
+    return (abs(array) ** order).sum(**over) ** (1 / order)

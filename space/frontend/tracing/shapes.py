@@ -1,0 +1,184 @@
+"""Functions that give another view of the same elements."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from space.errors import InputError
+from space.frontend.tracing.array import Array
+from space.frontend.tracing.dispatch import HANDLERS, implements
+from space.frontend.tracing.graph import active
+from space.frontend.tracing.number import as_shape, is_number, look
+from space.frontend.tracing.operands import as_array, literal
+from space.frontend.tracing.sizes import Shape, extents, product
+from space.frontend.tracing.text import axes
+
+HANDLERS["shape"] = lambda a: as_array(a).shape
+HANDLERS["ndim"] = lambda a: as_array(a).ndim
+HANDLERS["size"] = lambda a, axis=None: as_array(a).size if axis is None else np.shape(a)[axis]
+
+
+@implements("transpose")
+def transpose(a: Any, axes: Any = None) -> Array:
+    array = as_array(a)
+    order = range(array.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, array.ndim)
+    if len(order) != array.ndim:
+        raise InputError(f"An array of rank {array.ndim} cannot be transposed to {tuple(order)}.")
+    indices = [f"_i{order.index(axis)}" for axis in range(array.ndim)]
+    return array.viewed(indices, tuple(array.sizes[axis] for axis in order))
+
+
+@implements("swapaxes")
+def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
+    order = list(range(np.ndim(a)))
+    order[axis1], order[axis2] = order[axis2], order[axis1]
+    return transpose(a, order)
+
+
+@implements("moveaxis")
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    sources, places = (normalize_axis_tuple(each, np.ndim(a)) for each in (source, destination))
+    moved = dict(zip(places, sources, strict=True))
+    others = (axis for axis in range(np.ndim(a)) if axis not in sources)
+    return transpose(a, [moved[n] if n in moved else next(others) for n in range(np.ndim(a))])
+
+
+@implements("expand_dims")
+def expand_dims(a: Any, axis: Any) -> Any:
+    rank = np.ndim(a) + (1 if is_number(axis) else len(axis))
+    new = normalize_axis_tuple(axis, rank)
+    return as_array(a)[tuple(None if n in new else slice(None) for n in range(rank))]
+
+
+@implements("squeeze")
+def squeeze(a: Any, axis: Any = None) -> Any:
+    array = as_array(a)
+    ones = [n for n, size in enumerate(array.sizes) if size.value == 1]
+    dropped = ones if axis is None else normalize_axis_tuple(axis, array.ndim)
+    for n in dropped:
+        if n not in ones:
+            raise InputError(
+                f"Axis {n} has length {array.sizes[n].value}, so it cannot be dropped."
+            )
+        active().sizes.pin(array.sizes[n].text)
+    return array[(*[0 if n in dropped else slice(None) for n in range(array.ndim)], ...)]
+
+
+@implements("flip")
+def flip(m: Any, axis: Any = None) -> Any:
+    array = as_array(m)
+    turned = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
+    return array[tuple(slice(None, None, -1 if n in turned else 1) for n in range(array.ndim))]
+
+
+@implements("broadcast_to")
+def broadcast_to(array: Any, shape: Any) -> Array:
+    source, sizes = as_array(array), as_shape(shape)
+    indices = active().broadcast_indices(source.sizes, sizes)
+    return source.viewed(indices, sizes, is_writable=False)
+
+
+@implements("diagonal")
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    array, shift = moveaxis(a, (axis1, axis2), (-2, -1)), look(offset)
+    array = array[..., max(0, -shift) :, max(0, shift) :]
+    rows, columns = array.sizes[-2:]
+    if rows.value == columns.value:
+        active().sizes.equate(rows, columns)
+    else:
+        active().sizes.pin(f"{rows} {columns}")
+    indices = axes(array.ndim - 1)
+    length = min(rows, columns, key=lambda size: size.value)
+    return array.viewed((*indices, indices[-1]), (*array.sizes[:-2], length), is_writable=False)
+
+
+@implements("sliding_window_view")
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
+    array, window = as_array(x), as_shape(window_shape)
+    along = (
+        range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim, None, True)
+    )
+    indices, shape = list(axes(array.ndim)), list(array.sizes)
+    for n, size in zip(along, window, strict=True):
+        if not 0 <= size.value <= shape[n].value:
+            raise InputError(f"A window of {size.value} does not fit an axis of {shape[n].value}.")
+        indices[n] += f" + _i{len(shape)}"
+        shape[n] -= size - 1
+        shape.append(size)
+    return array.viewed(indices, tuple(shape), is_writable=False)
+
+
+@implements("split")
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    array = as_array(ary)
+    along = normalize_axis_index(axis, array.ndim)
+    if is_number(indices_or_sections):
+        count, size = int(indices_or_sections), array.shape[along]
+        if size // count * count != size:
+            raise InputError(f"An axis of length {size} has no {count} equal parts.")
+        indices_or_sections = [size // count * n for n in range(1, count)]
+    cuts = [None, *indices_or_sections, None]
+    return [array[(slice(None),) * along + (part,)] for part in map(slice, cuts, cuts[1:])]
+
+
+@implements("ravel")
+def ravel(a: Any, order: str = "C") -> Array:
+    return reshape(a, -1, order)
+
+
+@implements("reshape")
+def reshape(a: Any, shape: Any, order: str = "C") -> Array:
+    if order == "F":
+        return transpose(reshape(transpose(a), shape if is_number(shape) else shape[::-1]))
+    if order != "C":
+        raise InputError(f'The order {order!r} depends on the strides. Use "C" or "F".')
+    array, known = as_array(a), active().sizes
+    sizes = _completed(as_shape(shape), array.sizes)
+    if 0 in extents(sizes):
+        known.pin(" ".join(size.text for size in array.sizes))
+        return Array.of(literal("0", array.dtype.name).at((), sizes))
+    indices = ["0"] * array.ndim
+    for old, new in _groups(array.sizes, sizes):
+        whole, parts = tuple(array.sizes[n] for n in old), tuple(sizes[n] for n in new)
+        known.equate(product(whole), product(parts))
+        flat = " + ".join(f"_i{n} * {product(parts[k + 1 :])}" for k, n in enumerate(new)) or "0"
+        for k, n in enumerate(old):
+            indices[n] = f"({flat}) // {product(whole[k + 1 :])}" + (f" % {whole[k]}" if k else "")
+    return array.twin(array.value.at(indices, sizes))
+
+
+def _completed(shape: Shape, old: Shape) -> Shape:
+    """The shape with its -1 worked out."""
+    given = [size for size in shape if size.value >= 0]
+    if len(given) == len(shape) - 1 and product(tuple(given)).value:
+        rest = list(old)
+        for size in list(given):
+            if size in rest:  # it cancels, so that (M, N, K) to (M, -1) leaves N * K
+                rest.remove(size)
+                given.remove(size)
+        missing = product(tuple(rest)) // product(tuple(given))
+        shape = tuple(missing if size.value < 0 else size for size in shape)
+    if math.prod(extents(shape)) != math.prod(extents(old)) or min(extents(shape), default=0) < 0:
+        raise InputError(f"The shape {extents(old)} cannot become {extents(shape)}.")
+    return shape
+
+
+def _groups(old: Shape, new: Shape) -> Iterator[tuple[range, range]]:
+    """The shortest runs of old and new axes that hold equally many elements."""
+    i = j = 0
+    while i < len(old) or j < len(new):
+        first = i, j
+        a, b = (shape[n].value if n < len(shape) else 0 for shape, n in ((old, i), (new, j)))
+        if (a == 1) != (b == 1):  # an axis of length 1 comes or goes
+            i, j = i + (a == 1), j + (b == 1)
+        else:
+            i, j = i + 1, j + 1
+            while a != b:
+                if a < b:
+                    a, i = a * old[i].value, i + 1
+                else:
+                    b, j = b * new[j].value, j + 1
+        yield range(first[0], i), range(first[1], j)

@@ -1,0 +1,100 @@
+"""Runs a function once on traced arguments, and works out how to call the formula in its place."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
+from operator import itemgetter
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from space.errors import InputError
+from space.frontend.tracing.array import Array
+from space.frontend.tracing.graph import ACTIVE, Graph, View, active, type_name
+from space.frontend.tracing.number import Number
+from space.frontend.tracing.operands import as_array
+from space.frontend.tracing.tape import Tape
+from space.frontend.tracing.writer import Formula, write_formula
+
+for _module in ("creation", "elementwise", "indexing", "joining", "products", "shapes"):
+    import_module(f"{__package__}.{_module}")  # each adds its functions to the table
+
+Builder = Callable[[Sequence[Any]], Any]  # the function's result, from the formula's outputs
+
+
+@dataclass(frozen=True)
+class Trace:
+    formula: Formula
+    tape: Tape
+    slots: tuple[int, ...]  # of the tape, which hold the formula's inputs
+    fixed: frozenset[str]  # the scalar parameters whose values it depends on
+    build: Builder
+
+    def agrees_with(self, other: "Trace") -> bool:
+        pairs = zip(self.tape.constants, other.tape.constants, strict=False)
+        return self.formula == other.formula and all(
+            a is b or np.asarray(a).tobytes() == np.asarray(b).tobytes() for a, b in pairs
+        )
+
+
+def trace(
+    run: Callable[[dict[str, Any]], Any], code: CodeType, arguments: Mapping[str, Any]
+) -> Trace:
+    """`run` calls the function, whose code is `code`, with the arguments that it is given."""
+    graph = Graph(code, len(arguments))
+    token = ACTIVE.set(graph)
+    try:
+        traced = {name: _argument(name, arguments[name], n) for n, name in enumerate(arguments)}
+        arrays = [(array, array.value) for array in traced.values() if type(array) is Array]
+        returned = run(traced)
+        updated = [(array, old.node) for array, old in arrays if array.value != old]
+        outputs = _Outputs([array for array, _ in updated])
+        build = outputs.builder(returned)
+        if not (outputs.results or updated):
+            raise InputError("The function returns no array and changes none. Return its result.")
+        formula = write_formula(graph, outputs.results, {n: array.value for array, n in updated})
+    finally:
+        ACTIVE.reset(token)
+    return Trace(formula, graph.tape, tuple(graph.inputs.values()), frozenset(graph.fixed), build)
+
+
+def captured_array(name: str, value: np.ndarray[Any, Any]) -> Array:
+    """A stand-in that reads the array itself on every call."""
+    graph = active()
+    view = graph.input(name, type_name(value.dtype), value.shape, graph.tape.constant(value))
+    return replace(Array.of(view, is_scalar=False), is_writable=False)
+
+
+def _argument(name: str, value: Any, slot: int) -> Any:
+    if isinstance(value, np.ndarray):
+        view = active().input(name, type_name(value.dtype), value.shape, slot)
+        return Array.of(view, is_scalar=False)
+    if isinstance(value, bool | np.bool):
+        active().fixed.add(name)
+    elif isinstance(value, int | float | np.number):
+        return Number(value, [name], slot=slot)
+    return value
+
+
+class _Outputs:
+    """Numbers the arrays in a result, which may be nested in tuples, lists and dicts."""
+
+    def __init__(self, updated: Sequence[Array]) -> None:
+        self.updated = updated
+        self.results: list[View] = []
+
+    def builder(self, value: Any) -> Builder:
+        if value is None or isinstance(value, str):
+            return lambda outputs: value
+        if isinstance(value, dict):
+            keys, build_values = list(value), self.builder(list(value.values()))
+            return lambda outputs: dict(zip(keys, build_values(outputs), strict=True))
+        if isinstance(value, tuple | list):
+            make, parts = getattr(value, "_make", type(value)), list(map(self.builder, value))
+            return lambda outputs: make([part(outputs) for part in parts])
+        for n, array in enumerate(self.updated):
+            if value is array:
+                return itemgetter(n - len(self.updated))
+        self.results.append(as_array(value).value)
+        return itemgetter(len(self.results) - 1)
