@@ -126,10 +126,13 @@ class Site:
 
     def prefetch(self, operands: Sequence[Operand], at: str) -> None:
         """Hardware prefetchers stop at each page, so it can pay to run ahead of them."""
-        draft = self.draft
+        draft, turns = self.draft, not self.inner.reduced and len(self.fused) > 1
         for name in dict.fromkeys(each.tensor for each in operands if each.argument):
-            if draft.nest.tensors[name].bytes > draft.cpu.l2:
-                draft.maybe(False, "prefetch", name, at=at, ahead=draft.choice([16, 4, 64]))
+            size = draft.nest.tensors[name].bytes
+            # A group's stages take turns, and each turn has to start the prefetchers again.
+            likely = turns and size > draft.cpu.l3 // 2
+            if size > draft.cpu.l2:
+                draft.maybe(likely, "prefetch", name, at=at, ahead=draft.choice([16, 4, 64]))
 
     def spare_divider(self) -> None:
         """Whether the divider or the multipliers have more time to spare depends on the CPU."""
