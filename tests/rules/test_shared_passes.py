@@ -16,7 +16,8 @@ from tests.kernels import AVX2, formula, whole_numbers
 from tests.random_schedules import generated_schedule, random_schedule
 
 ROW_SUM = "sum(A[i, j] * X[j] for j in range(N))"
-SHAPES = {
+SHAPES = {"A": "[M, N]", "B": "[M, N]", "X": "[N]", "Y": "[N]", "S": "", "T": ""}
+SHAPES |= dict.fromkeys("PQR", "[M]")
     "A": "[M, N]",
     "B": "[M, N]",
     "X": "[N]",
