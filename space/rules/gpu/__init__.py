@@ -1,0 +1,1 @@
+"""The rules for a GPU: spaces, the default schedule and the model's features."""

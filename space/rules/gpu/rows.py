@@ -1,0 +1,129 @@
+"""The rule for reductions, alone or with the stages that use them row by row, as in a softmax.
+
+A block takes a few rows, and each row's columns are dealt out to some of its threads. Every stage
+deals them out alike, so a thread keeps its part of the row in registers from one to the next.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from space.gpu import WARP, power_of_two
+from space.rules.draft import Draft
+from space.rules.gpu.operands import aligned_width, contiguous_axis
+from space.rules.gpu.tiles import tile_axes
+from space.rules.groups import Group
+from space.rules.sketch import Sketch
+
+Seat = tuple[Sketch, Mapping[str, str]]  # a stage, and its own axis for each of the root's
+
+
+def row_axes(draft: Draft, group: Group) -> list[str]:
+    """The root's axes that all of a group's stages follow, if the group is one for this rule."""
+    (root, _), *members = seats = _seats(draft, group)
+    rows = [axis for axis in root.free if all(axis in follows for _, follows in members)]
+    fused = {stage.plan.stage.tensor for stage, _ in members}
+    for stage, follows in seats:
+        beyond = set(stage.free) - {follows[axis] for axis in rows}
+        if tile_axes(stage) or (stage.reduced and any(stage.extents[a] > 1 for a in beyond)):
+            return []
+        reads = [operand.load for operand in stage.operands if operand.tensor in fused]
+        if any(index.terms and not index.name for load in reads for index in load.indices):
+            return []
+    return rows if any(stage.reduced for stage, _ in members) else []
+
+
+def by_rows(draft: Draft, group: Group, rows: Sequence[str]) -> None:
+    (root, _), *members = seats = _seats(draft, group)
+    main, follows = max(seats, key=lambda seat: seat[0].terms)
+    along = contiguous_axis(main)
+    row = next((axis for axis in rows if follows[axis] == along), rows[-1] if rows else None)
+    deal = _Deal.of(draft, main, across_rows=row is not None and follows[row] == along)
+    blocks = [axis for axis in rows if axis != row]
+    if row is not None:
+        outer, row_thread = draft.split(row, row, "bt", deal.rows)
+        blocks.append(outer)
+    deal.columns(draft, root, rows, blocks, [row_thread] if row else [])
+    for stage, follows in members:
+        assert row is not None
+        draft.step("compute_at", stage.name, at=blocks[-1])
+        deal.columns(draft, stage, [follows[axis] for axis in rows], [], [follows[row]])
+
+
+def _seats(draft: Draft, group: Group) -> list[Seat]:
+    own = {axis.name: axis.name for axis in group.root.plan.stage.axes}
+    seats: list[Seat] = []
+    for unit, follows in [(group.root, own), *[(m.unit, m.follows) for m in group.members]]:
+        seats.append((Sketch.of(draft.nest, unit.plan, draft.cpu), follows))
+        if unit.reduction:
+            inner = {axis: unit.inner_axes()[mine] for axis, mine in follows.items()}
+            seats.append((Sketch.of(draft.nest, unit.reduction, draft.cpu), inner))
+    return seats
+
+
+@dataclass(frozen=True)
+class _Deal:
+    """The holes that a group's stages share."""
+
+    rows: str  # in a block
+    threads: str  # for a row
+    width: str
+    unrolled: str  # vectors of a thread
+    across_rows: bool  # neighbouring rows, not columns, lie side by side
+
+    @staticmethod
+    def of(draft: Draft, main: Sketch, across_rows: bool) -> "_Deal":
+        def hole(name: str, *options: int) -> str:
+            return draft.holes([name], [(option,) for option in dict.fromkeys(options)])[0]
+
+        column = _column(main, main.reduced)
+        if across_rows:
+            threads, unrolled = hole("sharers", 8, 16, 32, 4), hole("turns", 8, 4, 16)
+            return _Deal(hole("rows", WARP, 16, 64), threads, "1", unrolled, across_rows)
+        width = aligned_width(draft, main, column)
+        most = power_of_two(-(-main.extents[column] // width))
+        # Four vectors each keep loads in flight, and eight threads still read a whole cache line.
+        guess = min(max(8, most // 4), most, 512)
+        if most <= 8 * WARP:
+            guess = min(guess, WARP)  # a row in one warp needs no barrier
+        nearby = [
+            min(max(1, n), most, 1024) for n in (guess // 2, guess * 2, guess * 4, guess // 4)
+        ]
+        threads, block = hole("sharers", guess, *nearby), hole("block", 128, 256, 64, 512)
+        width_hole, unrolled = hole("width", width, 1, main.lanes), hole("turns", 8, 4, 16, 2)
+        return _Deal(f"max(1, {block} // {threads})", threads, width_hole, unrolled, across_rows)
+
+    def columns(
+        self,
+        draft: Draft,
+        stage: Sketch,
+        rows: Sequence[str],
+        blocks: list[str],
+        threads: list[str],
+    ) -> None:
+        """Deal out a stage's columns, given the loops that its rows have become."""
+        rest = [axis for axis in stage.free if axis not in rows] + list(stage.reduced)
+        tile = []
+        if columns := stage.reduced or rest:
+            rest.remove(column := _column(stage, columns))
+            vectors, lane = draft.split(column, column, "wv", self.width)
+            turns, thread = draft.split(vectors, column, "rt", self.threads)
+            threads = [thread, *threads] if self.across_rows else [*threads, thread]
+            tile = [*draft.split(turns, column, "ou", self.unrolled), lane]
+        held = [axis for axis in rows if axis not in threads] if not blocks else []
+        draft.step("reorder", *blocks, *threads, *held, *rest, *tile)
+        for loop in blocks:
+            draft.step("bind", block=loop)
+        for loop in threads:
+            draft.step("bind", thread=loop)
+        if tile:
+            draft.step("unroll", tile[1])
+            draft.step("vectorize", tile[2])
+
+
+def _column(stage: Sketch, columns: Sequence[str]) -> str:
+    along = contiguous_axis(stage)
+    return (
+        along
+        if along and along in columns
+        else max(reversed(columns), key=stage.extents.__getitem__)
+    )

@@ -1,0 +1,132 @@
+"""Writes a workload's spaces for a GPU: which stages share a launch, and a rule for each."""
+
+from collections.abc import Iterator
+
+from space.cpu import Cpu
+from space.errors import ScheduleError
+from space.gpu import WARP, Gpu, power_of_two
+from space.ir.expr import loads
+from space.ir.loops import instructions
+from space.ir.program import Workload
+from space.rules.draft import Draft
+from space.rules.gpu.elementwise import elementwise
+from space.rules.gpu.operands import contiguous_axis
+from space.rules.gpu.rows import by_rows, row_axes
+from space.rules.gpu.tiles import tile_axes, tiled
+from space.rules.groups import Group, Member, Unit, find_groups
+from space.rules.inlining import AT_MOST, inline_stages, try_inline
+from space.rules.sketch import Sketch
+from space.schedule.gpu.lower import lower_for_gpu
+from space.schedule.gpu.placement import place_on_gpu
+from space.schedule.holes import Space
+from space.schedule.nest import Nest
+
+SHORT = 32  # terms that a thread reduces sooner alone than with help
+BLOCKS_EACH = 8  # for a multiprocessor, to keep its loads in flight
+
+
+def gpu_spaces(workload: Workload, gpu: Cpu) -> Iterator[tuple[str, str]]:
+    """Those whose best guess is legal. That of `plain`, which shares no memory, always is."""
+    assert isinstance(gpu, Gpu)
+    # Memory is so much dearer than arithmetic that a stage is stored only in a row's registers.
+    eagerly = not _keeps_rows(_inlined(workload, gpu, eagerly=False))
+    contrary, found = "stored" if eagerly else "inlined", False
+    for name in ("main", contrary, "apart"):
+        draft = _inlined(workload, gpu, eagerly != (name == contrary))
+        _share_reductions(draft, gpu)
+        for group in _groups(draft):
+            _schedule_group(draft, gpu, group, fused=name != "apart")
+        if _starts_legally(workload, Space.parse("\n".join(draft.lines))):
+            found = True
+            yield name, "\n".join(draft.lines)
+    if not found:
+        draft = _inlined(workload, gpu, eagerly=True)
+        for plan in draft.nest.plans:
+            elementwise(draft, Unit(plan))
+        yield "plain", "\n".join(draft.lines)
+
+
+def _inlined(workload: Workload, gpu: Gpu, eagerly: bool) -> Draft:
+    draft = Draft(gpu, Nest.plain(workload))
+    inline_stages(draft, eagerly)
+    _inline_invariants(draft)
+    return draft
+
+
+def _groups(draft: Draft) -> list[Group]:
+    return find_groups(draft.nest, in_registers=lambda reduction: True)
+
+
+def _keeps_rows(draft: Draft) -> bool:
+    fused = [group for group in _groups(draft) if group.members and row_axes(draft, group)]
+    return any(not m.unit.plan.stage.reduction for group in fused for m in group.members)
+
+
+def _starts_legally(workload: Workload, space: Space) -> bool:
+    try:
+        lower_for_gpu(*place_on_gpu(workload, space.fill([0] * len(space.holes))))
+    except ScheduleError:
+        return False
+    return True
+
+
+def _inline_invariants(draft: Draft) -> None:
+    """A row's mean or scale costs a thread a few instructions and saves a barrier or a launch."""
+    for name in [plan.stage.name for plan in draft.nest.plans]:
+        stage = draft.nest.plan(name).stage
+        reads = [
+            (reader, load)
+            for reader in draft.nest.readers(stage.tensor)
+            for load in set(reader.reads(stage.tensor))
+        ]
+        repeated = any(i.variables() & r.reduced for r, load in reads for i in load.indices)
+        cheap = instructions(stage.body) * len(reads) <= AT_MOST and len(loads(stage.body)) <= 2
+        if cheap and not (repeated or stage.reduction):
+            try_inline(draft, name)
+
+
+def _share_reductions(draft: Draft, gpu: Gpu) -> None:
+    """Cut a long reduction with too few results to fill the GPU into parts for more blocks."""
+    for plan in draft.nest.plans:
+        stage = Sketch.of(draft.nest, plan, gpu)
+        if not stage.reduced:
+            continue
+        # The results that a block takes, and the fewest terms that are worth one.
+        results, least = (1, 8192) if contiguous_axis(stage) in stage.reduced else (WARP, 256)
+        if tile_axes(stage):
+            results, least = 2048, 128
+        blocks = -(-stage.elements // results)
+        parts = min(BLOCKS_EACH * gpu.multiprocessors // max(1, blocks), stage.terms // least)
+        axis = max(stage.reduced, key=stage.extents.__getitem__)
+        if blocks < gpu.multiprocessors // 2 and min(parts, stage.extents[axis]) >= 4:
+            size = power_of_two(stage.extents[axis] // parts)
+            stem = draft.spell(axis).replace(".", "_")
+            part, rest = draft.fresh(stem + "p"), draft.fresh(stem + "r")
+            draft.restructure(f"{part}, {rest} = split({draft.spell(axis)}, {size})")
+            others = [loop for loop in draft.nest.owner(part).order if loop != part]
+            draft.restructure(draft.call("reorder", part, *others))
+            draft.restructure(f"rfactor({part})")
+
+
+def _schedule_group(draft: Draft, gpu: Gpu, group: Group, fused: bool) -> None:
+    if fused and group.members and (rows := row_axes(draft, group)):
+        by_rows(draft, group, rows)
+        return
+    for unit in (group.root, *[member.unit for member in group.members]):
+        _schedule_unit(draft, gpu, unit)
+
+
+def _schedule_unit(draft: Draft, gpu: Gpu, unit: Unit) -> None:
+    outer = Sketch.of(draft.nest, unit.plan, gpu)
+    inner = Sketch.of(draft.nest, unit.reduction, gpu) if unit.reduction else outer
+    crowded = inner.elements >= 1024 * gpu.multiprocessors
+    if unit.reduction and outer.elements <= 1:
+        for plan in unit.plans:
+            _schedule_unit(draft, gpu, Unit(plan))
+    elif axes := tile_axes(inner):
+        tiled(draft, gpu, unit, *axes)
+    elif inner.terms <= SHORT or (crowded and contiguous_axis(inner) in inner.free):
+        elementwise(draft, unit)
+    else:
+        members = [Member(Unit(unit.reduction), unit.inner_axes())] if unit.reduction else []
+        by_rows(draft, Group(Unit(unit.plan), members), outer.free)
