@@ -6,31 +6,44 @@ from dataclasses import asdict, replace
 from autotune.cli import output
 from autotune.cli.progress import progress_bar
 from autotune.cli.selection import Selection
-from autotune.compiler.target import machine_key, require_runnable
+from autotune.compiler.target import require_runnable
+from autotune.measure.memory import affordable_workers
 from autotune.runtime.kernel_file import TuneOptions
+from autotune.runtime.planner import LIBRARY_LEAD
 from autotune.search.tune import Interrupted, Job, Result, tune
 from autotune.search.written import parsed_spaces, written_schedules
 from space.ir.program import Workload
 
 
 def tune_all(
-    selection: Selection, flags: TuneOptions, timeout: float | None, started: float, json: bool
+    selection: Selection,
+    flags: TuneOptions,
+    timeout: float | None,
+    started: float,
+    json: bool,
+    cluster: str | None = None,
 ) -> None:
-    require_runnable(selection.cpu)
+    if cluster is None:
+        require_runnable(selection.cpu)
     given = {name: value for name, value in asdict(flags).items() if value is not None}
     options = replace(selection.file.tune, **given)
     # A fault in the last workload should show before the first has taken its minute.
     jobs = [_job(selection, w, options, timeout) for w in selection.workloads(options.threads)]
+    if cluster is not None:
+        jobs = [each for job in jobs for each in job.on_cluster(cluster)]
     rows: list[output.Row] = []
+
+    def title(job: Job) -> str:
+        return selection.title(job.workload) + (f", on {job.key.machine}" if job.cluster else "")
 
     def report(job: Job, result: Result) -> None:
         rows.append(_row(job, result))
-        (output.note if json else output.say)(_summary(selection.title(job.workload), result))
+        (output.note if json else output.say)(_summary(title(job), result))
 
     try:
         for job in jobs:
             try:
-                with progress_bar(selection.title(job.workload), *job.budget) as watch:
+                with progress_bar(title(job), *job.budget) as watch:
                     result = tune(replace(job, started=started), watch)
             except Interrupted as interrupted:
                 output.note("Stopped. The finished trials are logged, and a new run continues.")
@@ -50,6 +63,7 @@ def _job(
     with selection.placed():
         written_schedules(workload, file.schedules)
         parsed_spaces(file.spaces)
+        affordable_workers(workload)
     return Job(
         label=file.name,
         definition=file.definition,
@@ -72,7 +86,7 @@ def _row(job: Job, result: Result) -> output.Row:
         "kernel": job.label,
         "sizes": dict(job.workload.sizes),
         "threads": result.threads,
-        "machine": machine_key(job.cpu),
+        "machine": job.key.machine,
         "schedule": result.schedule,
         "time_s": result.time_s,
         "gflops": result.gflops,
@@ -81,6 +95,9 @@ def _row(job: Job, result: Result) -> output.Row:
         "failures": dict(result.failures),
         "wall_s": result.wall_s,
         "default_time_s": result.default_time_s,
+        "model_s": result.model_s,
+        "doubt": result.doubt,
+        "library_speedup": result.library_speedup,
     }
 
 
@@ -97,4 +114,11 @@ def _summary(title: str, result: Result) -> str:
         if default := result.default_time_s:
             best += f", {default / result.time_s:.2f}x the default ({output.duration(default)})"
         lines += [best, output.steps(result.schedule)]
+    if result.doubt:
+        lines.append(
+            "The machine was too noisy to rank the finalists: another may be up to "
+            f"{result.doubt:.0%} faster. A new run times them again."
+        )
+    if (speedup := result.library_speedup) and speedup > LIBRARY_LEAD:
+        lines.append(f"NumPy's BLAS is {speedup:.2f}x as fast, so calls go to it.")
     return "\n".join(lines)

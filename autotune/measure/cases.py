@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.measure.operands import Array
+from autotune.measure.memory import affordable_workers
+from autotune.measure.operands import Array, Operand
 from space.ir.expr import is_float, limits
 from space.ir.program import Workload
 from space.ir.reference import POISON_BYTE, Reference, reference
@@ -32,6 +33,7 @@ def make_cases(workload: Workload) -> list[Case]:
     Each takes the first of its ranges on which the formula is mostly finite. The two poisons
     differ because an integer output could rightly equal either. As a float the second is NaN.
     """
+    affordable_workers(workload)
     whole = [_whole_numbers(-3, -2, -1, 1, 2, 3), _whole_numbers(1, 2, 3), _whole_numbers(-1, 1)]
     random = [_uniform(-2, 2), _uniform(0.5, 1.5), _uniform(0.01, 0.1), _uniform(0.999, 1.001)]
     cases = [
@@ -54,7 +56,10 @@ def _first_informative(
     for draw in draws:
         rng = np.random.default_rng(0)
         inputs = {argument: _input(workload, argument, draw, rng) for argument in program.inputs}
-        case = Case(name, inputs, reference(program, inputs, exact=exact), poison)
+        expected = reference(program, inputs, exact=exact)
+        # A sampled reference keeps a copy of the inputs, and one copy is enough for every worker.
+        copies = [dict(output.problem.inputs) for output in expected.values() if output.problem]
+        case = Case(name, copies[0] if copies else inputs, expected, poison)
         if case.informative:
             break
     return case
@@ -62,13 +67,9 @@ def _first_informative(
 
 def _input(workload: Workload, name: str, draw: Draw, rng: np.random.Generator) -> Array:
     """Elements that share memory, as in a broadcast or a sliding window, share a value."""
-    tensor = workload.program.tensors[name]
-    offsets = np.zeros((), np.int64)
-    for extent, stride in zip(tensor.shape, workload.strides_of(tensor), strict=True):
-        offsets = np.add.outer(offsets, np.arange(extent) * stride)
-    offsets = offsets - offsets.min(initial=0)
-    storage = draw(rng, (int(offsets.max(initial=0)) + 1,), tensor.type)
-    return np.asarray(storage[offsets])
+    array = Operand(workload, name).array
+    array[...] = draw(rng, array.shape, array.dtype.name)
+    return array.copy()
 
 
 def _whole_numbers(*values: int) -> Draw:
@@ -77,7 +78,7 @@ def _whole_numbers(*values: int) -> Draw:
     def draw(rng: np.random.Generator, shape: tuple[int, ...], type: str) -> Array:
         least, _ = limits(type)
         options = [0, 1] if type == "bool" else [value for value in values if value >= least]
-        return rng.choice(np.array(options, type), shape)
+        return np.array(options, type)[rng.integers(len(options), size=shape, dtype=np.uint8)]
 
     return draw
 

@@ -1,70 +1,141 @@
 """The workers of one run, and the joblib tasks that share the cores among them."""
 
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from queue import SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from joblib import Parallel, delayed
 
 from autotune.measure.cases import make_cases
-from autotune.measure.worker import Worker
+from autotune.measure.memory import affordable_workers
+from autotune.measure.outcome import Failure
+from autotune.measure.process import Process
+from autotune.measure.worker import Lost, Worker
 from autotune.runtime.settings import usable_cores
 from space.cpu import Cpu
+from space.errors import Error
 from space.ir.program import Workload
+from space.rules.features import Analysis
+
+if TYPE_CHECKING:
+    from autotune.measure.cluster import Cluster
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+# What a task needs: a core, a core for each of the workload's threads, or the whole machine.
+Use = Literal["work", "timing", "alone"]
+
+ANALYSIS_S = 30.0  # for one worker's share of the schedules, and a second more for each
 
 
 class Crew:
     """A task only waits for its worker's child, so joblib runs the tasks on threads."""
 
-    def __init__(self, workload: Workload, cpu: Cpu, workers: int | None = None) -> None:
-        self._workload = workload
-        self._cpu = cpu
-        cores = usable_cores()
-        self.size = workers or cores
-        self.timers = max(1, min(self.size, cores // workload.threads))  # that may time at once
-        self._workers: list[Worker] = []
-        self._idle: SimpleQueue[Worker] = SimpleQueue()
-        self._results: Generator[Any, None, None] | None = None  # of the latest `map`
+    def __init__(
+        self,
+        workload: Workload,
+        cpu: Cpu,
+        workers: int | None = None,
+        cluster: "Cluster | None" = None,
+    ) -> None:
+        self.workload, self.cpu = workload, cpu
+        self._results: Generator[Any, None, None] | None = None  # of the latest tasks
+        affordable = affordable_workers(workload)
+        with ExitStack() as stack:
+            self._workers: list[Worker] = []
+            if cluster:
+                self._workers += stack.enter_context(cluster.hire(workers))
+            for _ in range(0 if cluster else min(workers or usable_cores(), affordable)):
+                self._workers.append(Process())
+                stack.callback(self._workers[-1].close)
+            setup = (workload, cpu, make_cases(workload))  # while the children start
+            for worker in self._workers:
+                worker.set_up(setup)
+            self._dismissal = stack.pop_all()
 
     def __enter__(self) -> Self:
-        try:
-            for _ in range(self.size):
-                self._workers.append(Worker())
-            cases = make_cases(self._workload)  # while the children start
-        except BaseException:
-            self.__exit__()
-            raise
-        for worker in self._workers:
-            worker.setup = (self._workload, self._cpu, cases)
-            self._idle.put(worker)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for worker in self._workers:
-            worker.close()
+        self._dismissal.close()
         if self._results:
             with warnings.catch_warnings(action="ignore"):  # after Ctrl-C, of the unfinished tasks
                 self._results.close()
 
+    @property
+    def size(self) -> int:
+        return len(self._workers)
+
+    def workers_for(self, use: Use) -> list[Worker]:
+        """Those that may run such tasks at once. The ones that are ready come first."""
+        taken: Counter[str] = Counter()
+        chosen = []
+        for worker in sorted(self._workers, key=lambda worker: not worker.ready):
+            room = {"work": self.size, "timing": worker.cores // self.workload.threads, "alone": 1}
+            if taken[worker.host] < max(1, room[use]):
+                taken[worker.host] += 1
+                chosen.append(worker)
+        return chosen
+
+    def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
+        def task(worker: Worker, share: tuple[str, ...]) -> list[Analysis | Failure]:
+            return worker.analyse(share, ANALYSIS_S + len(share))
+
+        shares = [tuple(schedules[n :: self.size]) for n in range(min(self.size, len(schedules)))]
+        found = {
+            schedule: analysis
+            for share, analyses in self.map(task, shares)
+            for schedule, analysis in zip(share, analyses, strict=True)
+        }
+        return [found[schedule] for schedule in schedules]
+
     def map(
-        self, task: Callable[[Worker, Item], Value], items: Iterable[Item], at_once: int
+        self,
+        task: Callable[[Worker, Item], Value],
+        items: Iterable[Item],
+        use: Use = "work",
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> Iterator[tuple[Item, Value]]:
-        """Each item with its task's value, in the order in which they end."""
+        """Each item with its task's value, as they end. A lost worker's items go to the others."""
+        waiting = list(items)
+        while waiting:
+            results = self._start(task, waiting, self.workers_for(use))
+            meanwhile()
+            waiting = []
+            for worker, item, value in results:
+                if isinstance(value, Lost):
+                    self._lose(worker, value)
+                    waiting.append(item)
+                else:
+                    yield item, value
 
-        def run(item: Item) -> tuple[Item, Value]:
-            worker = self._idle.get()
+    def _start(
+        self, task: Callable[[Worker, Item], Value], items: list[Item], workers: list[Worker]
+    ) -> Iterator[tuple[Worker, Item, Value | Lost]]:
+        idle: SimpleQueue[Worker] = SimpleQueue()
+        for worker in workers:
+            idle.put(worker)
+
+        def run(item: Item) -> tuple[Worker, Item, Value | Lost]:
+            worker = idle.get()
             try:
-                return item, task(worker, item)
+                return worker, item, task(worker, item)
+            except Lost as lost:
+                return worker, item, lost
             finally:
-                self._idle.put(worker)
+                idle.put(worker)
 
-        parallel = Parallel(at_once, backend="threading", return_as="generator_unordered")
-        results: Generator[tuple[Item, Value], None, None] = parallel(
-            delayed(run)(item) for item in items
-        )
+        parallel = Parallel(len(workers), backend="threading", return_as="generator_unordered")
+        results: Generator[Any, None, None] = parallel(delayed(run)(item) for item in items)
         self._results = results
         return results
+
+    def _lose(self, worker: Worker, lost: Lost) -> None:
+        if worker in self._workers:
+            self._workers = [other for other in self._workers if other is not worker]
+            if not self._workers:
+                raise Error(f"No worker is left. {lost} The finished trials are logged.")
+            warnings.warn(f"{lost} The run goes on without it.", stacklevel=2)

@@ -1,12 +1,14 @@
-"""Gives each schedule a time or a failure, a batch at a time, and times the finalists again."""
+"""Gives each schedule a time or a failure, a batch at a time."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from math import inf
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import inf, sqrt
 
-from autotune.measure.crew import Crew
+from autotune.measure.crew import Crew, Use
 from autotune.measure.outcome import Built, Failure
+from autotune.measure.timer import COLD_S, steady_times
 from autotune.measure.worker import Worker
 
 Outcome = float | Failure  # seconds for a call
@@ -15,19 +17,22 @@ COMPILE_S = 30.0
 FIRST_CALLS_S = 600.0  # nothing is known yet of how long a call should take
 CALLS_S = 5.0  # afterwards: this long, plus this many of the incumbent's calls
 CALLS = 100
+ANCHOR_S = 0.05
+SLOWEST_ANCHOR = 2.0  # times the incumbent's time; a slower one with long calls is left out
+DRIFT = 1.5  # how far a machine's speed strays from one run to the next
 # The check's calls are enough to dismiss a candidate this many times slower than the incumbent,
 # unless they were so short that waiting for a core could explain it.
 CLEAR_LOSS = 5.0
 CLEAR_LOSS_S = 0.02
-MARGIN = 0.98  # a smaller win is not worth a change of incumbent
-# Waking a thread takes tens of microseconds, which only a call shorter than this can feel. After a
-# pause, a threaded finalist may lose this much to a serial one: the cost of a wake-up in vain.
-SHORT_CALL_S = 0.001
-WAKE_ALLOWANCE = 1.25
+MARGIN = 0.985  # a smaller win is not worth a change of incumbent
+LARGEST_GROUP = 12
+# Kernels that stream their arguments faster than this compete for the shared cache and memory.
+# Side by side, a transpose's ratios were off by up to 30%, and a matrix product's by 2%.
+BYTES_A_SECOND = 2.5e9
 
 
 @dataclass(frozen=True)
-class Incumbent:
+class Timed:
     code: bytes
     time_s: float
 
@@ -40,64 +45,33 @@ class Judge:
 
     def __init__(self, crew: Crew, timeout: float | None = None) -> None:
         self.deadline = inf  # on the monotonic clock; what is unfinished then has no outcome
-        self.codes: dict[str, bytes] = {}  # of the schedules that passed
+        self.codes: dict[str, bytes] = {}  # of the schedules that passed, until they are deleted
+        self.logged_anchor_s = inf  # taken for the anchor's time, so that runs' times compare
         self._crew = crew
         self._timeout = timeout
-        self._incumbent: Incumbent | None = None
-        self._anchor: Incumbent | None = None  # the first incumbent: the unit of every time
-        self._outcomes: dict[bytes, Outcome] = {}  # identical machine code is timed once
+        self._known: list[Timed] = []  # the incumbent, and last the anchor: the unit of every time
+        self._outcomes: dict[int, Outcome] = {}  # by the code's hash: identical code is timed once
+
+    @property
+    def patience_s(self) -> float:
+        usual = CALLS_S + CALLS * self._known[0].time_s if self._known else FIRST_CALLS_S
+        return self._timeout or usual
 
     def measure(
         self, schedules: Sequence[str], meanwhile: Callable[[], object] = lambda: None
     ) -> Iterator[tuple[str, Outcome]]:
         """Outcomes as they become known. `meanwhile` runs beside the compiles."""
-        builds = self._crew.map(self._build, schedules, self._crew.size)
-        meanwhile()
-        untimed: dict[bytes, list[str]] = {}
-        rough: dict[bytes, Built] = {}
-        for schedule, built in builds:
+        builds: dict[str, Built] = {}
+        for schedule, built in self._crew.map(self._build, schedules, meanwhile=meanwhile):
             if isinstance(built, Failure):
                 yield schedule, built
             elif built:
+                builds[schedule] = built
+        self._time(list({built.code: built for built in builds.values()}.values()))
+        for schedule, built in builds.items():
+            if outcome := self._outcomes.get(hash(built.code)):
                 self.codes[schedule] = built.code
-                if built.code in self._outcomes:
-                    yield schedule, self._outcomes[built.code]
-                else:
-                    untimed.setdefault(built.code, []).append(schedule)
-                    rough[built.code] = built
-
-        queue = sorted(rough.values(), key=lambda built: built.rough_s)
-        at_once = self._crew.timers if self._incumbent else 1
-        for timed, outcome in self._crew.map(self._time, queue, at_once):
-            if outcome is not None:
-                self._outcomes[timed.code] = outcome
-                for schedule in untimed[timed.code]:
-                    yield schedule, outcome
-
-    def confirm(
-        self, finalists: Sequence[str], threaded: Collection[str], seconds: float
-    ) -> dict[str, float]:
-        """Time schedules that have passed against each other, with the machine to themselves."""
-        self.deadline = inf
-        times = self._race(finalists, seconds, pause=False)
-        serial = min((s for s in times if s not in threaded), key=times.__getitem__, default=None)
-        doubtful = [s for s in times if s in threaded and times[s] < SHORT_CALL_S]
-        if serial is not None and doubtful:
-            paused = self._race([serial, *doubtful], seconds / 4, pause=True)
-            for schedule in paused:
-                if (loss := paused[schedule] / paused[serial]) > WAKE_ALLOWANCE:
-                    times[schedule] = max(times[schedule], loss * times[serial])
-        return times
-
-    def _race(self, schedules: Sequence[str], seconds: float, pause: bool) -> dict[str, float]:
-        def race(worker: Worker, codes: list[bytes]) -> list[float] | Failure:
-            return worker.race(codes, seconds, pause, seconds + len(codes) * self._patience())
-
-        codes = list(dict.fromkeys(self.codes[schedule] for schedule in schedules))
-        [(_, times)] = self._crew.map(race, [codes], 1)
-        if isinstance(times, Failure):
-            return {}
-        return {schedule: times[codes.index(self.codes[schedule])] for schedule in schedules}
+                yield schedule, outcome
 
     def _build(self, worker: Worker, schedule: str) -> Built | Failure | None:
         if self._time_left() <= 0:
@@ -105,44 +79,80 @@ class Judge:
         code = worker.compile(schedule, min(COMPILE_S, self._time_left()))
         if isinstance(code, Failure):
             return self._unless_cut_short(code)
-        if isinstance(known := self._outcomes.get(code), float):
-            return Built(code, known)
-        built = worker.check(code, min(self._patience(), self._time_left()))
+        if hash(code) in self._outcomes:
+            return Built(code, 0)
+        built = worker.check(code, min(self.patience_s, self._time_left()))
         return self._unless_cut_short(built) if isinstance(built, Failure) else built
 
-    def _time(self, worker: Worker, built: Built) -> Outcome | None:
-        incumbent = self._incumbent
-        if incumbent and built.rough_s > max(CLEAR_LOSS * incumbent.time_s, CLEAR_LOSS_S):
-            return built.rough_s
+    def _time(self, builds: list[Built]) -> None:
+        codes = []
+        for built in sorted(builds, key=lambda built: built.rough_s):
+            if hash(built.code) in self._outcomes:
+                continue
+            if not self._known:
+                self._time_anchor(built.code)
+            elif built.rough_s > max(CLEAR_LOSS * self._known[0].time_s, CLEAR_LOSS_S):
+                self._note(built.code, built.rough_s)
+            else:
+                codes.append(built.code)
+        if codes:
+            use = self._use()
+            count = max(len(self._crew.workers_for(use)), -(-len(codes) // LARGEST_GROUP))
+            self._time_groups([codes[n::count] for n in range(min(count, len(codes)))], use)
+
+    def _time_anchor(self, code: bytes) -> None:
+        def race(worker: Worker, code: bytes) -> Outcome:
+            rounds = worker.race([code], ANCHOR_S, False, self._patience_for(1))
+            return rounds if isinstance(rounds, Failure) else steady_times(rounds)[0]
+
+        [(_, outcome)] = self._crew.map(race, [code], "alone")
+        if not isinstance(outcome, Failure):
+            if 1 / DRIFT < self.logged_anchor_s / outcome < DRIFT:
+                outcome = self.logged_anchor_s
+            self._known = [Timed(code, outcome)]
+        self._note(code, outcome)
+
+    def _time_groups(self, groups: list[list[bytes]], use: Use) -> None:
+        """Each group takes turns with the incumbent, and its ratios cancel the machine's drift."""
+        incumbent, anchor = self._known[0], self._known[-1]
+        affordable = anchor.time_s < max(COLD_S, SLOWEST_ANCHOR * incumbent.time_s)
+        known = [each.code for each in (self._known if affordable else [incumbent])]
+        ratios: dict[bytes, float] = {}
+        for group, found in list(self._crew.map(partial(self._compare, known), groups, use)):
+            if not isinstance(found, Failure):
+                ratios |= zip(known + group, found, strict=True)
+            elif len(group) == 1:
+                self._note(group[0], found)
+            elif self._time_left() > 0:
+                self._time_groups([[code] for code in group], use)  # to find the one at fault
+        if anchor.code in ratios:
+            # A win is partly luck, which each incumbent would hand down to the next.
+            time_s = sqrt(incumbent.time_s * anchor.time_s / ratios[anchor.code])
+            incumbent = self._known[0] = replace(incumbent, time_s=time_s)
+        for code in sorted(ratios.keys() - known, key=ratios.__getitem__):
+            self._note(code, time_s := ratios[code] * incumbent.time_s)
+            if time_s < MARGIN * self._known[0].time_s:
+                self._known = [Timed(code, time_s), anchor]
+
+    def _compare(
+        self, known: list[bytes], worker: Worker, group: list[bytes]
+    ) -> list[float] | Failure:
         if self._time_left() <= 0:
-            return None
-        outcome = self._against(worker, built.code, incumbent)
-        if self._anchor and self._wins(outcome):
-            # A win is partly luck, and each incumbent would hand its luck down to the next.
-            outcome = self._against(worker, built.code, self._anchor)
-        if isinstance(outcome, Failure):
-            return self._unless_cut_short(outcome)
-        if self._wins(outcome):
-            self._incumbent = Incumbent(built.code, outcome)
-            self._anchor = self._anchor or self._incumbent
-        return outcome
+            return Failure("timeout", "the run has ended")
+        return worker.compare(known, group, self._patience_for(len(group)))
 
-    def _against(self, worker: Worker, code: bytes, rival: Incumbent | None) -> Outcome:
-        patience = 4 * self._patience() + (CALLS * rival.time_s if rival else 0)
-        timeout = min(patience, max(0, self._time_left()))
-        if rival is None:
-            times = worker.race([code], 0.05, False, timeout)
-            return times if isinstance(times, Failure) else times[0]
-        ratio = worker.compare(code, rival.code, timeout)
-        return ratio if isinstance(ratio, Failure) else ratio * rival.time_s
+    def _use(self) -> Use:
+        program, time_s = self._crew.workload.program, self._known[0].time_s
+        moved = sum(program.tensors[name].bytes for name in program.arguments)
+        return "alone" if moved > max(self._crew.cpu.l2, BYTES_A_SECOND * time_s) else "timing"
 
-    def _wins(self, outcome: Outcome) -> bool:
-        bar = MARGIN * self._incumbent.time_s if self._incumbent else inf
-        return not isinstance(outcome, Failure) and outcome < bar
+    def _note(self, code: bytes, outcome: Outcome) -> None:
+        if not isinstance(outcome, Failure) or self._unless_cut_short(outcome):
+            self._outcomes[hash(code)] = outcome
 
-    def _patience(self) -> float:
-        usual = CALLS_S + CALLS * self._incumbent.time_s if self._incumbent else FIRST_CALLS_S
-        return self._timeout or usual
+    def _patience_for(self, candidates: int) -> float:
+        calls_s = CALLS * self._known[0].time_s if self._known else 0
+        return max(0, min((3 + candidates) * self.patience_s + calls_s, self._time_left()))
 
     def _time_left(self) -> float:
         return self.deadline - time.monotonic()

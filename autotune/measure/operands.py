@@ -30,7 +30,7 @@ class Operand:
         dtype = np.dtype(tensor.type)
         strides = [stride * dtype.itemsize for stride in workload.strides_of(tensor)]
         reaches = [(n - 1) * stride for n, stride in zip(tensor.shape, strides, strict=True)]
-        span = sum(map(abs, reaches)) + dtype.itemsize if tensor.bytes else 0
+        span = span_bytes(workload, name)
         origin = -sum(reach for reach in reaches if reach < 0) if tensor.bytes else 0
 
         unit = PAGE_BYTES if span >= MAPPED_BYTES else CACHE_LINE
@@ -53,3 +53,11 @@ class Operands(dict[str, Operand]):
     def load(self, arrays: dict[str, Array]) -> None:
         for name, values in arrays.items():
             self[name].array[...] = values
+
+
+def span_bytes(workload: Workload, name: str) -> int:
+    """From an argument's lowest byte to its highest."""
+    tensor = workload.program.tensors[name]
+    steps = zip(tensor.shape, workload.strides_of(tensor), strict=True)
+    elements = 1 + sum((extent - 1) * abs(stride) for extent, stride in steps)
+    return elements * np.dtype(tensor.type).itemsize if tensor.bytes else 0

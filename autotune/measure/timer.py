@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 from statistics import median
@@ -11,6 +10,7 @@ from statistics import median
 import numpy as np
 
 from autotune.measure.operands import Array, Operands
+from autotune.measure.outcome import Rounds
 
 Run = Callable[[int], float]  # makes that many calls and returns the seconds that they took
 Sampler = Callable[[], float]  # measures the seconds of one call
@@ -18,20 +18,11 @@ Sampler = Callable[[], float]  # measures the seconds of one call
 SAMPLE_S = 0.0005  # long beside the clock and ctypes, short beside the machine's drift
 COLD_S = 0.005  # a call this long warms the caches for itself
 PAUSE_S = 0.003  # long enough for idle threads to stop spinning and sleep
-COMPARE_S = 0.08  # after this long, only a likely winner goes on, and only to its third turn
-LATE_LOSS = 1.05
-RECENT_S = 0.5  # the machine's speed holds for about this long
-RECENT_LOSS = 1.2
 MOST_REPEATS = 1 << 16
-# After this many turns, a candidate this many times slower than the incumbent is dropped.
-GIVE_UP = {1: 1.6, 2: 1.3, 3: 1.15, 7: 1.02, 15: 0.0}
-
-
-@dataclass(frozen=True)
-class _Recent:
-    run: Run
-    seconds: float
-    until: float
+# After this many rounds, a candidate this many times slower than the incumbent is dropped.
+GIVE_UP = {1: 1.6, 2: 1.25, 3: 1.12, 5: 1.04, 9: 1.0, 15: 0.0}
+HURRY_S = 0.015  # for each candidate; after that, only a likely winner goes on, and not for long
+GIVE_UP_IN_A_HURRY = {1: 1.08, 2: 1.03, 3: 1.0, 4: 1.0}
 
 
 class Timer:
@@ -39,37 +30,32 @@ class Timer:
         self._operands = operands
         self._inputs = inputs
         self._old_values = {name: inputs[name] for name in updated}
-        self._recent: _Recent | None = None
 
-    def compare(self, candidate: Run, incumbent: Run) -> float:
-        """The candidate's time over the incumbent's."""
+    def compare(self, known: Sequence[Run], candidates: Sequence[Run]) -> list[float]:
+        """The time of each, `known` first, over that of the incumbent, which is `known[0]`.
+
+        All take turns in shuffled rounds, which the candidates leave as they fall behind.
+        """
         self._operands.load(self._inputs)
-        start = time.perf_counter()
-        sample_candidate, sample_incumbent = self._sampler(candidate), self._sampler(incumbent)
-        seconds = sample_candidate()
-        # A long call of the incumbent that has only just been timed can dismiss several in a row.
-        recent = self._recent if self._recent and start < self._recent.until else None
-        if recent and recent.run is incumbent and seconds > RECENT_LOSS * recent.seconds:
-            return seconds / recent.seconds
-        ratios: list[float] = []
-        while True:
-            rival_s = sample_incumbent()
-            if rival_s > COLD_S:
-                self._recent = _Recent(incumbent, rival_s, time.perf_counter() + RECENT_S)
-            ratios.append(seconds / rival_s)
-            # An interruption can spoil a turn, and make a short call look many times slower. So
-            # the kinder of two turns counts, and only long calls are judged on one.
-            estimate = median(ratios) if len(ratios) > 2 else min(ratios)
-            judged = len(ratios) > 1 or rival_s > COLD_S
-            late = time.perf_counter() - start > COMPARE_S
-            if judged and estimate > (LATE_LOSS if late else GIVE_UP.get(len(ratios), inf)):
-                return estimate
-            if late and len(ratios) > 2:
-                return estimate
-            seconds = sample_candidate()
+        samplers = [self._sampler(run) for run in (*known, *candidates)]
+        hurry = time.perf_counter() + HURRY_S * len(candidates)
+        ratios: list[list[float]] = [[] for _ in samplers]
+        running = list(range(len(known), len(samplers)))
+        while running:
+            order = random.sample([*range(1, len(known)), *running], len(known) - 1 + len(running))
+            order.insert(len(order) // 2, 0)  # in the middle, it is never far from any
+            times = {rival: samplers[rival]() for rival in order}
+            for rival, seconds in times.items():
+                ratios[rival].append(seconds / times[0])
+            bar = _bar(len(ratios[0]), times[0], late=time.perf_counter() > hurry)
+            running = [rival for rival in running if _estimate(ratios[rival]) <= bar]
+        return [_estimate(own) for own in ratios]
 
     def race(self, rivals: Sequence[Run], seconds: float, pause: bool) -> list[float]:
         """Each rival's time for a call: back to back, or after a pause."""
+        return steady_times(self.rounds(rivals, seconds, pause))
+
+    def rounds(self, rivals: Sequence[Run], seconds: float, pause: bool) -> Rounds:
         samplers = [self._paused(run) if pause else self._sampler(run) for run in rivals]
         return self._shuffled_rounds(samplers, seconds)
 
@@ -83,18 +69,19 @@ class Timer:
             return warm_up if warm_up > 10 * settle_s else median(sample() for _ in range(3))
 
         samplers = [partial(block, self._sampler(run)) for run in rivals]
-        return self._shuffled_rounds(samplers, seconds)
+        return steady_times(self._shuffled_rounds(samplers, seconds))
 
-    def _shuffled_rounds(self, samplers: Sequence[Sampler], seconds: float) -> list[float]:
+    def _shuffled_rounds(self, samplers: Sequence[Sampler], seconds: float) -> Rounds:
+        """At least three, and then as many as end within `seconds`."""
+        start = time.perf_counter()
         self._operands.load(self._inputs)
-        end = time.perf_counter() + seconds
         order = list(range(len(samplers)))
-        rounds: list[list[float]] = []
-        while len(rounds) < 3 or time.perf_counter() < end:
+        rounds: Rounds = []
+        while len(rounds) < 3 or (time.perf_counter() - start) * (1 + 1 / len(rounds)) < seconds:
             random.shuffle(order)
             times = {rival: samplers[rival]() for rival in order}
             rounds.append([times[rival] for rival in sorted(times)])
-        return steady_times(rounds)
+        return rounds
 
     def _sampler(self, run: Run) -> Sampler:
         """Times one call. The first sample of a short kernel also settles how often to repeat."""
@@ -103,14 +90,12 @@ class Timer:
 
         def sample() -> float:
             nonlocal repeats, warm_up
+            once = self._fresh(run, 1) if warm_up else 0
             if not repeats:
-                once = self._fresh(run, 1)
                 warm_up = once < COLD_S
                 repeats = self._repeats(run) if warm_up else 1
                 if not warm_up:
                     return once
-            if warm_up:
-                self._fresh(run, 1)
             return self._fresh(run, repeats) / repeats
 
         return sample
@@ -147,6 +132,18 @@ class Timer:
             for array in arrays
             if array.dtype.kind == "f"
         )
+
+
+def _bar(rounds: int, incumbent_s: float, late: bool) -> float:
+    """An interruption can make a short call look many times slower, so one round is too few."""
+    if rounds == 1 and incumbent_s < COLD_S:
+        return inf
+    return GIVE_UP_IN_A_HURRY.get(rounds, 0.0) if late else GIVE_UP.get(rounds, inf)
+
+
+def _estimate(ratios: Sequence[float]) -> float:
+    """Of two rounds the kinder counts, since an interruption may have spoilt the other."""
+    return median(ratios) if len(ratios) > 2 else min(ratios)
 
 
 def steady_times(rounds: Sequence[Sequence[float]]) -> list[float]:

@@ -1,18 +1,24 @@
 """The search's memory: one workload's trials, from the log and from this run."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from math import inf
+from typing import TypeVar
 
 from autotune.compiler.compile import COMPILER_VERSION
-from autotune.compiler.target import machine_key
 from autotune.log import reader
-from autotune.log.rows import Trial, WorkloadKey
+from autotune.log.rows import Trial
 from autotune.log.writer import Writer
 from autotune.measure.judge import Outcome
 from autotune.measure.outcome import Failure
 from autotune.search.job import Job
-from autotune.search.pool import Candidate, Pool
+from autotune.search.pool import Candidate, Draw, Pool
+from space.schedule.holes import Space
+
+Item = TypeVar("Item")
+
+REMEMBERED = 300  # trials, which bounds a long run's memory and the cost of its model
 
 
 class History:
@@ -20,24 +26,27 @@ class History:
 
     def __init__(self, job: Job, log: Writer, pool: Pool) -> None:
         self.times: dict[Candidate, float] = {}  # infinite for a failure
-        self.added: list[Trial] = []  # in this run
         self.champion: Candidate | None = None  # the log's best before this run
+        self.added: Counter[tuple[str, str]] = Counter()  # in this run, by origin and status
+        self.first_errors: dict[str, str] = {}  # by origin
         self._log = log
-        self._hashes = {
-            name: sha256(space.text.encode()).hexdigest()[:16]
-            for name, space in pool.spaces.items()
-        }
+        self._spaces = pool.spaces
         self._candidates: dict[str, Candidate] = {}
-        self._passed: dict[str, int] = {}  # the trial's id, by schedule
+        self._ids: dict[int, int | None] = {}  # by the schedule's hash; None for a failure
 
-        key = WorkloadKey.of(job.definition.identity, job.workload, machine_key(job.cpu))
-        operations = job.workload.program.operations
-        self._workload = log.add_workload(job.label, job.definition.to_json(), key, operations)
-        self._recall(job, key, pool)
+        definition, operations = job.definition.to_json(), job.workload.program.operations
+        self._workload = log.add_workload(job.label, definition, job.key, operations)
+        self._recall(job, pool)
+
+    def knows(self, schedule: str) -> bool:
+        """Whether this version of the compiler has tried it."""
+        return hash(schedule) in self._ids
 
     def find(self, schedule: str) -> Candidate | None:
-        """The candidate, if this version of the compiler has tried it."""
         return self._candidates.get(schedule)
+
+    def time_of(self, schedule: str) -> float:
+        return self.times[found] if (found := self.find(schedule)) else inf
 
     def ranked(self) -> list[Candidate]:
         """Those that passed, the fastest first."""
@@ -46,55 +55,84 @@ class History:
 
     @property
     def failures(self) -> Counter[str]:
-        return Counter(trial.status for trial in self.added if trial.status != "ok")
+        return Counter(status for _, status in self.added.elements() if status != "ok")
 
     def record(self, candidate: Candidate, outcome: Outcome, origin: str) -> None:
         """A logged schedule that passes again is no new trial. Only its time is brought up."""
-        schedule, space = candidate.schedule, candidate.space
-        failure = outcome if isinstance(outcome, Failure) else None
-        time_s = None if isinstance(outcome, Failure) else outcome
-        if failure or schedule not in self._passed:
-            trial = Trial(
-                schedule,
-                failure.status if failure else "ok",
-                time_s,
-                failure.error if failure else None,
-                origin,
-                space,
-                self._hashes[space] if space is not None else None,
-                candidate.point if space is not None else None,
-            )
-            self._note(trial, self._log.add_trial(self._workload, trial))
-            self.added.append(trial)
-        self.times[self._candidates.setdefault(schedule, candidate)] = time_s or inf
+        if isinstance(outcome, Failure) or self._ids.get(hash(candidate.schedule)) is None:
+            self.log(candidate.schedule, outcome, origin, candidate.draw)
+        self._remember(candidate, inf if isinstance(outcome, Failure) else outcome)
 
-    def record_illegal(self, schedule: str, error: str) -> None:
-        trial = Trial(schedule, "invalid", error=error)
-        self._log.add_trial(self._workload, trial)
-        self.added.append(trial)
-
-    def confirm(self, times: dict[str, float]) -> None:
-        self._log.confirm(self._workload, {self._passed[s]: time_s for s, time_s in times.items()})
-
-    def _recall(self, job: Job, key: WorkloadKey, pool: Pool) -> None:
-        for logged in reader.trials(job.db, key):
-            trial = logged.trial
-            if logged.compiler != COMPILER_VERSION:
-                continue  # its time says little about today's code
-            if trial.space and trial.point and self._hashes.get(trial.space) == trial.space_hash:
-                candidate = pool.claim(trial.schedule, trial.space, trial.point)
-            else:
-                candidate = pool.claim(trial.schedule)
-            if candidate:
-                self._note(trial, logged.id)
-                candidate = self._candidates.setdefault(trial.schedule, candidate)
-                self.times[candidate] = trial.time_s or inf
-        for record in reader.lookup(job.db, key):
-            if record.threads == key.threads:
-                self.champion = self.find(record.schedule) or pool.claim(record.schedule)
-
-    def _note(self, trial: Trial, id: int) -> None:
-        if trial.status == "ok":
-            self._passed[trial.schedule] = id
+    def log(self, schedule: str, outcome: Outcome, origin: str, draw: Draw | None = None) -> None:
+        place = (draw.space, space_hash(self._spaces[draw.space]), draw.point) if draw else ()
+        if isinstance(outcome, Failure):
+            trial = Trial(schedule, outcome.status, None, outcome.error, origin, *place)
+            self.first_errors.setdefault(origin, outcome.error)
         else:
-            self._passed.pop(trial.schedule, None)
+            trial = Trial(schedule, "ok", outcome, None, origin, *place)
+        id = self._log.add_trial(self._workload, trial)
+        self._ids[hash(schedule)] = id if trial.status == "ok" else None
+        self.added[origin, trial.status] += 1
+
+    def confirm(self, times: Mapping[str, float]) -> None:
+        by_id = {id: time_s for text, time_s in times.items() if (id := self._ids[hash(text)])}
+        self._log.confirm(self._workload, by_id)
+
+    def trim(self, needed: Collection[Candidate]) -> list[Candidate]:
+        """Forget some trials once there are too many. Returns them."""
+        if len(self.times) <= REMEMBERED:
+            return []
+        ranked = sorted(self.times, key=self.times.__getitem__)
+        kept = {*needed, *telling(ranked, REMEMBERED * 3 // 4)}
+        dropped = [candidate for candidate in ranked if candidate not in kept]
+        for candidate in dropped:
+            del self.times[candidate], self._candidates[candidate.schedule]
+        return dropped
+
+    def _recall(self, job: Job, pool: Pool) -> None:
+        trials: dict[str, Trial] = {}
+        for logged in reader.trials(job.db, job.key):
+            trial = logged.trial
+            if logged.compiler == COMPILER_VERSION:  # an older time says little about today's code
+                self._ids[hash(trial.schedule)] = logged.id if trial.status == "ok" else None
+                pool.skip(trial.schedule, legal=trial.status != "invalid")
+                trials[trial.schedule] = trial
+        records = [r for r in reader.lookup(job.db, job.key) if r.threads == job.key.threads]
+        best = [record.schedule for record in records]
+        ranked = sorted(trials, key=lambda schedule: trials[schedule].time_s or inf)
+        defaults = [schedule for schedule in trials if trials[schedule].origin == "default"]
+        wanted = {
+            schedule: draw_of(trials[schedule], self._spaces) if schedule in trials else None
+            for schedule in best + defaults + telling(ranked, REMEMBERED // 2)
+        }
+        for candidate in pool.claim(wanted):
+            if candidate.schedule in trials:
+                self._remember(candidate, trials[candidate.schedule].time_s or inf)
+            if candidate.schedule in best:
+                self.champion = candidate
+
+    def _remember(self, candidate: Candidate, time_s: float) -> None:
+        self.times[self._candidates.setdefault(candidate.schedule, candidate)] = time_s
+
+
+def telling(ranked: Sequence[Item], count: int) -> list[Item]:
+    """The best, and as many again from all through the rest, which show what to avoid."""
+    best, rest = ranked[: count // 2], ranked[count // 2 :]
+    spread = min(len(rest), count - len(best))
+    return [*best, *(rest[place * len(rest) // spread] for place in range(spread))]
+
+
+def space_hash(space: Space) -> str:
+    return sha256(space.text.encode()).hexdigest()[:16]
+
+
+def draw_of(trial: Trial, spaces: Mapping[str, Space]) -> Draw | None:
+    """A logged trial's point, if it is one of these spaces'."""
+    space = spaces.get(trial.space or "")
+    if trial.space is None or space is None or space_hash(space) != trial.space_hash:
+        return None
+    point = trial.point or ()
+    fits = len(point) == len(space.holes) and all(
+        0 <= option < hole.options for option, hole in zip(point, space.holes, strict=True)
+    )
+    return Draw(trial.space, point) if fits else None

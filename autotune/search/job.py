@@ -2,15 +2,22 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from math import inf
 from numbers import Integral, Real
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from autotune.compiler.target import host_cpu, machine_key
+from autotune.log.rows import WorkloadKey
 from space.cpu import Cpu
 from space.errors import InputError, suggest
 from space.frontend.definition import Definition
 from space.ir.program import Workload
+
+if TYPE_CHECKING:
+    from autotune.measure.cluster import Cluster
 
 DEFAULT_TRIALS = 200
 DEFAULT_SECONDS = 60.0
@@ -33,6 +40,7 @@ class Job:
     spaces: Mapping[str, str] = field(default_factory=dict)  # in place of the generated ones
     timeout: float | None = None  # seconds for one candidate's calls; default: from the best time
     started: float = field(default_factory=time.monotonic)  # when the budget of seconds began
+    cluster: "Cluster | None" = None  # where the workers run, if not here
 
     def __post_init__(self) -> None:
         for name in ("trials", "workers", "seed"):
@@ -48,11 +56,34 @@ class Job:
             )
 
     @property
+    def key(self) -> WorkloadKey:
+        """What the trials are filed under, which names the machine that times them."""
+        machine = self.cluster.machine if self.cluster else machine_key(self.cpu)
+        return WorkloadKey.of(self.definition.identity, self.workload, machine)
+
+    @property
     def budget(self) -> tuple[float, float]:
         """The most trials and the most seconds. One of them may be infinite."""
         if self.trials is None and self.seconds is None:
             return DEFAULT_TRIALS, DEFAULT_SECONDS
         return self.trials or inf, self.seconds or inf
+
+    def on_cluster(self, address: str) -> list["Job"]:
+        """A job for each kind of machine in a Dask cluster, this machine's kind first."""
+        if not isinstance(address, str):
+            raise InputError(
+                f'cluster must be an address, such as "tcp://host:8786", not {address!r}.'
+            )
+        if find_spec("distributed") is None:
+            raise InputError("A cluster needs Dask: pip install 'autotune-kernels[cluster]'")
+        from autotune.measure.cluster import survey
+
+        kinds = survey(address.strip(), None if self.cpu == host_cpu() else self.cpu.name)
+        jobs = []
+        for kind in sorted(kinds, key=lambda kind: kind.machine != self.key.machine):
+            workload = replace(self.workload, threads=min(self.workload.threads, kind.cores))
+            jobs.append(replace(self, workload=workload, cpu=kind.cpu, cluster=kind))
+        return jobs
 
 
 @dataclass(frozen=True)
@@ -68,6 +99,9 @@ class Result:
     failures: Mapping[str, int]  # by status
     wall_s: float
     exhausted: bool = False  # the spaces hold no schedule that has not been tried
+    model_s: float = 0.0  # of `wall_s`, spent on choosing candidates
+    doubt: float | None = None  # if noise hid the finalists' order: how much the winner may lose by
+    library_speedup: float | None = None  # of NumPy's BLAS over the winner, for a matrix product
 
     @property
     def failed(self) -> int:

@@ -1,77 +1,85 @@
 """The schedules that have been drawn from the spaces and not yet tried."""
 
 import random
-import time
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import inf
+from typing import NamedTuple
 
-from space.cpu import Cpu
-from space.errors import ScheduleError
-from space.ir.program import Workload
-from space.rules.features import Analysis, analyse
+from autotune.measure.outcome import Failure
+from space.rules.features import Analysis
 from space.schedule.holes import Point, Space
+
+Analyse = Callable[[Sequence[str]], list[Analysis | Failure]]
 
 SMALL_SPACE = 4096  # points; up to here a space is listed in full, so its end is exact
 PATIENCE = 500  # a larger one counts as exhausted after this many useless draws in a row
+
+
+class Draw(NamedTuple):
+    space: str
+    point: Point
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     schedule: str
     analysis: Analysis
-    space: str | None = None  # None unless it is a point of one of this run's spaces
-    point: Point = ()
+    draw: Draw | None = None  # None unless it is a point of one of this run's spaces
 
 
-@dataclass(frozen=True)
-class Illegal:
-    schedule: str
-    error: str
+Times = Mapping[Candidate, float]  # of those that were tried; infinite for a failure
 
 
 class Pool:
     """No schedule enters twice, nor one that gives the same loops as another."""
 
     def __init__(
-        self,
-        workload: Workload,
-        cpu: Cpu,
-        spaces: Mapping[str, Space],
-        generated: bool,
-        rng: random.Random,
+        self, spaces: Mapping[str, Space], analyse: Analyse, generated: bool, rng: random.Random
     ) -> None:
         self.spaces = spaces
         self.rng = rng
         self.waiting: list[Candidate] = []
-        self.illegal: list[Illegal] = []  # only of a user's spaces
+        self.illegal: dict[str, Failure] = {}  # only of a user's spaces
         self.has_legal_points = False  # as far as the draws so far show
-        self.deadline = inf  # on the monotonic clock; nothing is drawn after it
-        self._workload = workload
-        self._cpu = cpu
+        self._analyse = analyse
         self._generated = generated
-        self._texts: set[str] = set()
-        self._refused: set[str] = set()
-        self._keys: set[str] = set()
-        self._draws = {name: self._random_draws(name) for name in spaces}
+        # Hashes, since a long run meets many more schedules than it keeps.
+        self._seen: set[int] = set()  # of draws, texts and loops
+        self._refused: set[int] = set()
+        self._misses: Counter[str] = Counter()
+        self._listed = {
+            name: rng.sample(list(product(*(range(h.options) for h in space.holes))), space.size)
+            for name, space in spaces.items()
+            if space.size <= SMALL_SPACE
+        }
 
     @property
     def exhausted(self) -> bool:
-        return not (self._draws or self.waiting or self.illegal)
+        return not (self.waiting or self.illegal or self._open_spaces())
 
-    def claim(self, schedule: str, space: str | None = None, point: Point = ()) -> Candidate | None:
-        """Keep a schedule from being drawn. Returns it if it is legal."""
-        self._texts.add(schedule)
-        try:
-            analysis = analyse(self._workload, schedule, self._cpu)
-        except ScheduleError:
-            self._refused.add(schedule)
-            return None
-        self._keys.add(analysis.key)
-        for twin in self.take([c for c in self.waiting if c.analysis.key == analysis.key]):
-            space, point = twin.space, twin.point  # so that it has neighbours
-        return Candidate(schedule, analysis, space, point)
+    def is_new(self, draw: Draw) -> bool:
+        return hash(draw) not in self._seen
+
+    def skip(self, schedule: str, legal: bool) -> None:
+        """Keep a text from being drawn, without the cost of analysing it."""
+        self._seen.add(hash(schedule))
+        if not legal:
+            self._refused.add(hash(schedule))
+
+    def claim(self, schedules: Mapping[str, Draw | None]) -> list[Candidate]:
+        """Keep schedules, and any with the same loops, from being drawn. Returns the legal ones."""
+        claimed = []
+        for (schedule, draw), analysis in zip(
+            schedules.items(), self._analyse(list(schedules)), strict=True
+        ):
+            self.skip(schedule, legal=isinstance(analysis, Analysis))
+            if isinstance(analysis, Analysis):
+                self._seen.add(hash(analysis.key))
+                twins = self.take([c for c in self.waiting if c.analysis.key == analysis.key])
+                claimed.append(Candidate(schedule, analysis, twins[0].draw if twins else draw))
+        return claimed
 
     def take(self, candidates: list[Candidate]) -> list[Candidate]:
         taken = set(candidates)
@@ -79,50 +87,47 @@ class Pool:
         return candidates
 
     def forget(self, candidates: list[Candidate]) -> None:
-        """Make room. They may be drawn again, if only as neighbours."""
-        for candidate in self.take(candidates):
-            self._texts.discard(candidate.schedule)
-            self._keys.discard(candidate.analysis.key)
+        """Make room. They may be drawn again."""
+        for each in self.take(candidates):
+            self._seen -= {hash(each.draw), hash(each.schedule), hash(each.analysis.key)}
+            if each.draw and each.draw.space in self._listed:
+                self._listed[each.draw.space].insert(0, each.draw.point)
 
-    def add(self, space: str, point: Point) -> Candidate | None:
-        """The candidate at a point, if it is new and worth a trial."""
-        schedule = self.spaces[space].fill(point)
-        if schedule in self._texts:
-            self.has_legal_points |= schedule not in self._refused
-            return None
-        self._texts.add(schedule)
-        try:
-            analysis = analyse(self._workload, schedule, self._cpu)
-        except ScheduleError as error:
-            self._refused.add(schedule)
-            if not self._generated:
-                self.illegal.append(Illegal(schedule, str(error)))
-            return None
-        self.has_legal_points = True
-        if analysis.key in self._keys or (self._generated and not analysis.sensible):
-            return None
-        self._keys.add(analysis.key)
-        self.waiting.append(Candidate(schedule, analysis, space, point))
-        return self.waiting[-1]
+    def add(self, draws: Iterable[Draw]) -> list[Candidate]:
+        """The candidates at these points that are new and worth a trial."""
+        fresh: dict[str, Draw] = {}
+        for draw in draws:
+            schedule = self.spaces[draw.space].fill(draw.point)
+            if hash(schedule) in self._seen:
+                self.has_legal_points |= hash(schedule) not in self._refused
+            else:
+                fresh[schedule] = draw
+            self._seen |= {hash(draw), hash(schedule)}
+        before = len(self.waiting)
+        for (schedule, draw), found in zip(fresh.items(), self._analyse(list(fresh)), strict=True):
+            self._admit(schedule, draw, found)
+        return self.waiting[before:]
 
-    def add_first_points(self) -> list[Candidate]:
-        firsts = [self.add(name, (0,) * len(space.holes)) for name, space in self.spaces.items()]
-        return [candidate for candidate in firsts if candidate]
+    def first_draws(self) -> list[Draw]:
+        return [Draw(name, (0,) * len(space.holes)) for name, space in self.spaces.items()]
 
-    def add_random(self, draws: int, until_waiting: int) -> None:
-        """Make `draws` draws, and more until enough candidates wait or the spaces run out."""
-        while self._draws and (draws > 0 or len(self.waiting) < until_waiting):
-            if time.monotonic() > self.deadline:
-                return
-            space = self.rng.choice(list(self._draws))
-            if not next(self._draws[space], False):
-                del self._draws[space]
-            draws -= 1
+    def random_draws(self, count: int) -> list[Draw]:
+        """A space and then a point, both uniformly. Fewer once the spaces run out."""
+        draws: list[Draw] = []
+        while len(draws) < count and (names := self._open_spaces()):
+            name = self.rng.choice(names)
+            self._misses[name] += 1
+            point = tuple(self.rng.randrange(hole.options) for hole in self.spaces[name].holes)
+            draws.append(Draw(name, self._listed[name].pop() if name in self._listed else point))
+        return draws
 
-    def add_neighbour(self, parent: Candidate) -> None:
+    def top_up(self, count: int) -> None:
+        """Draw at random until so many wait, or the spaces run out."""
+        while len(self.waiting) < count and (draws := self.random_draws(count)):
+            self.add(draws)
+
+    def neighbour(self, parent: Draw) -> Draw:
         """Change one of the parent's choices, or with falling odds a few."""
-        if parent.space is None or time.monotonic() > self.deadline:
-            return
         holes = self.spaces[parent.space].holes
         open_holes = [index for index, hole in enumerate(holes) if hole.options > 1]
         changes = min(len(open_holes), self.rng.choice((1, 1, 1, 2, 2, 3)))
@@ -130,20 +135,19 @@ class Pool:
         for index in self.rng.sample(open_holes, changes):
             options = holes[index].options
             point[index] = (point[index] + self.rng.randrange(1, options)) % options
-        self.add(parent.space, tuple(point))
+        return Draw(parent.space, tuple(point))
 
-    def _random_draws(self, name: str) -> Iterator[bool]:
-        """Makes one draw for each True that it yields."""
-        space = self.spaces[name]
-        if space.size <= SMALL_SPACE:
-            points = list(product(*(range(hole.options) for hole in space.holes)))
-            self.rng.shuffle(points)
-            for point in points:
-                self.add(name, point)
-                yield True
+    def _admit(self, schedule: str, draw: Draw, analysis: Analysis | Failure) -> None:
+        if isinstance(analysis, Failure):
+            self._refused.add(hash(schedule))
+            if not self._generated:
+                self.illegal[schedule] = analysis
             return
-        misses = 0
-        while misses < PATIENCE:
-            point = tuple(self.rng.randrange(hole.options) for hole in space.holes)
-            misses = 0 if self.add(name, point) else misses + 1
-            yield True
+        self.has_legal_points = True
+        if hash(analysis.key) not in self._seen and (analysis.sensible or not self._generated):
+            self._seen.add(hash(analysis.key))
+            self._misses[draw.space] = 0
+            self.waiting.append(Candidate(schedule, analysis, draw))
+
+    def _open_spaces(self) -> list[str]:
+        return [n for n in self.spaces if self._listed.get(n, self._misses[n] < PATIENCE)]

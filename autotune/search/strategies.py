@@ -1,67 +1,69 @@
-"""Which candidates to try next, given the time of each one tried (infinite if it failed).
+"""Which candidates to try next, given the times of those tried."""
 
-A strategy's `prepare` runs beside a batch's compiles. Its `propose` keeps every worker waiting.
-"""
-
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from math import isfinite, log
 
-from autotune.search.pool import Candidate, Pool
+from autotune.search.pool import Candidate, Draw, Pool, Times
 
-Times = Mapping[Candidate, float]
-
-INITIAL_TRIALS = 16  # with fewer, the rules' modelled cost ranks better than a learned model
-POOL_SIZE = 600
-# For each candidate of a batch. A draw costs an analysis, a fiftieth of a compile or more.
-RANDOM_DRAWS = 2
-LEADER_DRAWS = 4
-PROMISING_DRAWS = 2
-NEW_BEST_DRAWS = 3
+INITIAL_TRIALS = 8  # with fewer, the rules' modelled cost ranks better than a learned model
+POOL_SIZE = 300
+LEADERS = 5
+# Shares of the draws. The rest are neighbours of the leaders.
+RANDOM_SHARE = 0.25
+PROMISING_SHARE = 0.25
 
 
 class RandomSearch:
     def __init__(self, pool: Pool) -> None:
+        self.hints: Times = {}  # trials of a similar workload, with times over that one's best
         self._pool = pool
 
-    def prepare(self, times: Times, count: int) -> None:
-        self._pool.add_random(0, until_waiting=count)
+    def warm_up(self) -> None:
+        """Do what is slow and needed once. It is called beside a batch's compiles."""
 
-    def propose(self, times: Times, count: int) -> list[Candidate]:
-        self.prepare(times, count)
+    def propose(self, times: Times, count: int, draws: float) -> list[Candidate]:
+        """`count` candidates, for each of which there is time to analyse `draws` schedules."""
+        self._pool.top_up(count)
         return self._pool.take(self._pool.waiting[:count])
 
 
-class BayesianSearch:
+class BayesianSearch(RandomSearch):
     """Grows the pool at random and around the leaders, and lets the surrogate choose from it."""
 
     def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-        self._best: list[Candidate] = []
+        super().__init__(pool)
+        self._choose: Callable[..., tuple[list[Candidate], list[Candidate]]] | None = None
         self._promising: list[Candidate] = []  # their neighbours reach further than a leader's
 
-    def prepare(self, times: Times, count: int) -> None:
-        _add_neighbours(self._pool, _leaders(times), LEADER_DRAWS * count)
-        _add_neighbours(self._pool, self._promising, PROMISING_DRAWS * count)
-        self._pool.add_random(RANDOM_DRAWS * count, until_waiting=0)
+    def warm_up(self) -> None:
+        from autotune.search.surrogate import choose  # scikit-optimize takes over a second
 
-    def propose(self, times: Times, count: int) -> list[Candidate]:
+        self._choose = choose
+
+    def propose(self, times: Times, count: int, draws: float) -> list[Candidate]:
         pool = self._pool
-        if (best := _leaders(times)[:1]) != self._best:
-            self._best = best
-            _add_neighbours(pool, best, NEW_BEST_DRAWS * count)
-        pool.add_random(0, until_waiting=count)
-        if sum(map(isfinite, times.values())) < INITIAL_TRIALS or len(pool.waiting) <= count:
+        self._grow(times, round(draws * count))
+        pool.top_up(count)
+        passed = sum(map(isfinite, times.values()))
+        informed = passed and passed + len(self.hints) >= INITIAL_TRIALS
+        if not (self._choose and informed and len(pool.waiting) > count):
             return pool.take(_initial_design(pool, times, count))
-
-        from autotune.search.surrogate import Surrogate  # a short run is spared this slow import
-
-        model = Surrogate(list(times), list(times.values()), seed=pool.rng.getrandbits(32))
-        # The trees know nothing of a region with no trials, so the prior keeps a place in a batch.
-        scouts = pool.take(_initial_design(pool, times, count // 8))
-        ranked = model.rank(pool.waiting, count - len(scouts))
-        pool.forget(ranked[POOL_SIZE:])
+        batch, ranked = self._choose(times, self.hints, pool.waiting, count)
+        pool.forget([each for each in ranked[POOL_SIZE:] if each not in batch])
         self._promising = ranked[:count]
-        return pool.take(ranked[: count - len(scouts)]) + scouts
+        return pool.take(batch)
+
+    def _grow(self, times: Times, count: int) -> None:
+        draws = self._neighbours(self._promising, int(PROMISING_SHARE * count))
+        draws += self._neighbours(_leaders(times), int((1 - RANDOM_SHARE) * count) - len(draws))
+        self._pool.add(draws + self._pool.random_draws(count - len(draws)))
+
+    def _neighbours(self, parents: list[Candidate], count: int) -> list[Draw]:
+        """Up to `count` new ones, mostly of the first parents."""
+        pool, points = self._pool, [parent.draw for parent in parents if parent.draw]
+        weights = [1 / (2 + place) for place in range(len(points))]
+        chosen = pool.rng.choices(points, weights, k=3 * count) if points else []
+        return [*dict.fromkeys(filter(pool.is_new, map(pool.neighbour, chosen)))][:count]
 
 
 def _initial_design(pool: Pool, times: Times, count: int) -> list[Candidate]:
@@ -72,9 +74,8 @@ def _initial_design(pool: Pool, times: Times, count: int) -> list[Candidate]:
         families.setdefault(_family(candidate), []).append(candidate)
     # The rules can misjudge a whole family, as its trials show. One with none gets the benefit.
     errors: dict[Hashable, float] = {}
-    for candidate in sorted(times, key=times.__getitem__):
-        if candidate.space is not None and isfinite(times[candidate]):
-            errors.setdefault(_family(candidate), log(times[candidate]) - candidate.analysis.cost)
+    for candidate in _passed(times):
+        errors.setdefault(_family(candidate), log(times[candidate]) - candidate.analysis.cost)
     least_error = min(errors.values(), default=0)
     # A family's n-th member pays for the n before it, so a much worse family still gets few.
     scores = {
@@ -87,24 +88,18 @@ def _initial_design(pool: Pool, times: Times, count: int) -> list[Candidate]:
 
 def _leaders(times: Times) -> list[Candidate]:
     """The fastest few, and the fastest of each family, best first."""
-    passed = [each for each in times if each.space is not None and isfinite(times[each])]
-    ranked = sorted(passed, key=times.__getitem__)
+    ranked = _passed(times)
     champions = {_family(candidate): candidate for candidate in reversed(ranked)}
-    return [c for place, c in enumerate(ranked) if place < 5 or champions[_family(c)] is c]
+    return [c for place, c in enumerate(ranked) if place < LEADERS or champions[_family(c)] is c]
+
+
+def _passed(times: Times) -> list[Candidate]:
+    """The points of the spaces that passed, the fastest first."""
+    return sorted([c for c in times if c.draw and isfinite(times[c])], key=times.__getitem__)
 
 
 def _family(candidate: Candidate) -> Hashable:
-    return candidate.space, candidate.analysis.parallel
+    return candidate.draw and candidate.draw.space, candidate.analysis.parallel
 
 
-def _add_neighbours(pool: Pool, parents: list[Candidate], draws: int) -> None:
-    if parents:
-        weights = [1 / (2 + place) for place in range(len(parents))]
-        for parent in pool.rng.choices(parents, weights, k=draws):
-            pool.add_neighbour(parent)
-
-
-STRATEGIES: dict[str, Callable[[Pool], BayesianSearch | RandomSearch]] = {
-    "bayes": BayesianSearch,
-    "random": RandomSearch,
-}
+STRATEGIES = {"bayes": BayesianSearch, "random": RandomSearch}

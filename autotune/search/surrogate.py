@@ -1,81 +1,73 @@
-"""A model of log time, learned from the trials so far."""
+"""A Gaussian process that learns speed from the trials so far, and chooses the next batch."""
 
-import re
 from collections.abc import Sequence
-from functools import lru_cache
-from math import log2
+from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
-from numpy.typing import NDArray
 from skopt.acquisition import gaussian_ei
-from skopt.learning import ExtraTreesRegressor
+from skopt.learning import GaussianProcessRegressor
+from skopt.learning.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
+from threadpoolctl import ThreadpoolController
 
-from autotune.search.pool import Candidate
+from autotune.search.encoding import Floats, encode
+from autotune.search.pool import Candidate, Times
 
-Floats = NDArray[np.float64]
+# Fitting these to each run's trials takes longer than a batch does, so they are set by replay.
+KERNEL = Matern(1.0, nu=1.5) + ConstantKernel(0.3) * DotProduct(sigma_0=2.0)
+NOISE = 0.05
+HINT_NOISE = 0.5  # a trial at another size says less
+SHORTLIST = 100
 
-TREES = 32  # 100 rank a little better and take three times as long
-# In log time. How much slower the slow ones are should not use up the trees or widen their spread.
-WORST_GAP = 1.2
-NUMBER = re.compile(r"\b\d+\b")
+_BLAS = ThreadpoolController()
 
 
-class Surrogate:
-    """Extra trees on the rules' features, their modelled cost and the schedule's own choices."""
-
-    def __init__(self, tried: Sequence[Candidate], times: Sequence[float], seed: int) -> None:
-        """A failed trial has an infinite time, and is learned as one of the slowest."""
-        names = dict.fromkeys(name for candidate in tried for name in choices(candidate.schedule))
-        self._columns = {name: column for column, name in enumerate(names)}
-        targets = np.minimum(np.log(times) - np.log(min(times)), WORST_GAP)
-        self._trees = ExtraTreesRegressor(
-            n_estimators=TREES, max_features=0.5, min_samples_leaf=2, random_state=seed
-        ).fit(self._table(tried), targets)
+def choose(
+    times: Times, hints: Times, candidates: Sequence[Candidate], count: int
+) -> tuple[list[Candidate], list[Candidate]]:
+    """A batch of `count`, and all the candidates in the order of their expected time."""
+    with _BLAS.limit(limits=1):  # its idle threads would spin beside the timings
+        known, table = np.split(encode([*times, *hints, *candidates]), [len(times) + len(hints)])
+        model = _fitted(known, times, hints)
         # The best time was partly luck, so the bar is what the model believes of the best.
-        self._bar = self._trees.predict(self._table(tried)).min()
-
-    def rank(self, candidates: Sequence[Candidate], count: int) -> list[Candidate]:
-        """A batch of `count`, and then the others by their expected time.
-
-        The batch takes turns between the least expected time and the greatest expected
-        improvement. Each pick discounts the candidates that share its leaves, for diversity.
-        """
-        table = self._table(candidates)
-        leaves = self._trees.apply(table)
-        improvement = gaussian_ei(table, self._trees, y_opt=self._bar, xi=0.0) + 1e-12
-        speed = np.exp(-4 * self._trees.predict(table))
-        novelty = np.ones(len(candidates))
-        batch: list[int] = []
-        for turn in range(min(count, len(candidates))):
-            pick = int(np.argmax((improvement if turn % 2 else speed) * novelty))
-            batch.append(pick)
-            novelty *= 1 - 0.7 * (leaves == leaves[pick]).mean(axis=1)
-            novelty[pick] = -1
-        others = [index for index in np.argsort(-speed) if index not in batch]
-        return [candidates[index] for index in batch + others]
-
-    def _table(self, candidates: Sequence[Candidate]) -> Floats:
-        chosen = np.zeros((len(candidates), len(self._columns)))
-        for row, candidate in enumerate(candidates):
-            for name, value in choices(candidate.schedule).items():
-                if name in self._columns:
-                    chosen[row, self._columns[name]] = value
-        modelled = [(*each.analysis.features, each.analysis.cost) for each in candidates]
-        return np.hstack([np.array(modelled), chosen])
+        bar = model.predict(known[: len(times)]).min()
+        order = np.argsort(model.predict(table))
+        shortlist = order[: max(SHORTLIST, 2 * count)]
+        picks = _picks(_Belief(*model.predict(table[shortlist], return_cov=True)), bar, count)
+    return [candidates[shortlist[pick]] for pick in picks], [candidates[index] for index in order]
 
 
-@lru_cache(maxsize=4096)
-def choices(schedule: str) -> dict[str, float]:
-    """The steps that a schedule takes, their factors and each reordered loop's depth.
+def _fitted(table: Floats, times: Times, hints: Times) -> GaussianProcessRegressor:
+    """It learns speed, not time, so that how slow the slow ones are matters little."""
+    own = np.array(list(times.values()))
+    speeds = np.concatenate([own.min() / own, 1 / np.array(list(hints.values()))])
+    noise = np.repeat([NOISE, HINT_NOISE], [len(times), len(hints)])
+    losses = (speeds.mean() - speeds) / (speeds.std() + 1e-9)
+    return GaussianProcessRegressor(KERNEL, noise, optimizer=None).fit(table, losses)
 
-    They are read from the text, not the point, so they serve across spaces and for logged trials.
-    """
-    found: dict[str, float] = {}
-    for step in schedule.splitlines():
-        if step.startswith("reorder("):
-            loops = reversed(step.removeprefix("reorder(").removesuffix(")").split(", "))
-            found |= {f"depth of {loop}": depth for depth, loop in enumerate(loops, 1)}
-        else:
-            factors = [int(number) for number in NUMBER.findall(step)]
-            found[NUMBER.sub("#", step)] = 1 + sum(log2(1 + factor) for factor in factors)
-    return found
+
+def _picks(belief: "_Belief", bar: float, count: int) -> list[int]:
+    """Each has the greatest expected improvement, were those before it already tried."""
+    picks: list[int] = []
+    for _ in range(count):
+        improvement = gaussian_ei(None, belief, y_opt=bar, xi=0.0)
+        improvement[picks] = -1
+        picks.append(int(np.argmax(improvement)))
+        belief = belief.after_trying(picks[-1])
+    return picks
+
+
+@dataclass(frozen=True)
+class _Belief:
+    """The posterior over a shortlist, in the form that scikit-optimize's acquisitions take."""
+
+    mean: Floats
+    covariance: Floats
+
+    def predict(self, _: None, return_std: bool) -> tuple[Floats, Floats]:
+        return self.mean, np.sqrt(np.maximum(np.diag(self.covariance), 0))
+
+    def after_trying(self, pick: int) -> "_Belief":
+        """If it turned out as expected, we would be surer of those that are like it."""
+        shared = self.covariance[pick] / sqrt(self.covariance[pick, pick] + NOISE)
+        return _Belief(self.mean, self.covariance - np.outer(shared, shared))

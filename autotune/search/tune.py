@@ -1,6 +1,5 @@
 """The tuning loop: the known schedules, then batch after batch of candidates, then a final."""
 
-import importlib
 import random
 import time
 from collections.abc import Callable, Mapping
@@ -11,13 +10,19 @@ from autotune.compiler.compile import COMPILER_VERSION
 from autotune.compiler.target import require_runnable
 from autotune.log.writer import Writer
 from autotune.measure.crew import Crew
+from autotune.measure.final import Final
 from autotune.measure.judge import Judge
+from autotune.measure.library_race import race_library, races_library
+from autotune.search.budget import Budget
+from autotune.search.finalists import choose_finalists, round_seconds
 from autotune.search.history import History
 from autotune.search.job import Job, Result
 from autotune.search.pool import Candidate, Pool
-from autotune.search.strategies import INITIAL_TRIALS, STRATEGIES
+from autotune.search.strategies import STRATEGIES
+from autotune.search.transfer import Loan, borrow
 from autotune.search.written import parsed_spaces, written_schedules
 from space.errors import Error
+from space.rules.features import Analysis
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.text import canonical
 
@@ -25,13 +30,9 @@ __all__ = ["Interrupted", "Job", "Result", "SearchFailed", "tune"]
 
 Watch = Callable[[Result], None]
 
-# A larger batch leaves cores idle less often, and a smaller one learns sooner.
-BATCH_PER_WORKER = 4
-SMALLEST_BATCH = 8
-FINALISTS = 8
-FINALIST_GAP = 1.2  # a candidate this much slower than the leader cannot win on a second timing
-FINAL_ROUNDS = 100
-FINAL_SHARE = 0.06  # of the run's time, at most, unless three rounds take longer
+WARM_UP_S = 4.0  # with less time left, importing the model would cost more than it could gain
+LIBRARY_RACE_S = (0.6, 1.5)  # on one thread and on several, besides this many calls
+LIBRARY_CALLS = 25
 
 
 class SearchFailed(Error):
@@ -45,18 +46,29 @@ class Interrupted(KeyboardInterrupt):
 
 def tune(job: Job, watch: Watch = lambda result: None) -> Result:
     """Search, log each trial and time the finalists again. `watch` is told of each trial."""
-    require_runnable(job.cpu)
+    if not job.cluster:
+        require_runnable(job.cpu)
     named = written_schedules(job.workload, job.schedules)
     spaces = parsed_spaces(job.spaces or generate_spaces(job.workload, job.cpu))
     rng = random.Random(None if job.seed is None else int(job.seed))  # it refuses NumPy's integers
-    pool = Pool(job.workload, job.cpu, spaces, not job.spaces, rng)
-    with Writer(job.db, COMPILER_VERSION) as log, Crew(job.workload, job.cpu, job.workers) as crew:
+    with (
+        Writer(job.db, COMPILER_VERSION) as log,
+        Crew(job.workload, job.cpu, job.workers, job.cluster) as crew,
+    ):
+        pool = Pool(spaces, crew.analyse, not job.spaces, rng)
         run = _Run(job, pool, History(job, log, pool), crew, watch)
         try:
             run.search(named)
-            return run.finish()
+            result = run.finish()
         except KeyboardInterrupt:
             raise Interrupted(run.standing()) from None
+    if run.library_race_s():
+        try:
+            speedup = race_library(job.definition, job.workload, job.cpu, job.db)
+        except KeyboardInterrupt:
+            raise Interrupted(result) from None
+        result = replace(result, library_speedup=speedup, wall_s=run.budget.elapsed_s)
+    return result
 
 
 class _Run:
@@ -64,94 +76,94 @@ class _Run:
         self.job = job
         self.pool = pool
         self.history = history
+        self.crew = crew
+        self.watch = watch
+        self.budget = Budget(job)
         self.judge = Judge(crew, job.timeout)
         self.strategy = STRATEGIES[job.strategy](pool)
-        self.watch = watch
-        self.batch_size = max(SMALLEST_BATCH, BATCH_PER_WORKER * crew.size)
-        self.most_trials, self.most_seconds = job.budget
         self.default = canonical(default_schedule(job.workload, job.cpu))
-        self.trial_seconds = 0.0  # of wall time for each candidate of the latest batch
+        self.loan = Loan()
+        self.meets_library = not job.cluster and races_library(job.workload)
 
     def search(self, named: Mapping[str, str]) -> None:
-        firsts = self.pool.add_first_points()
+        firsts = self.pool.add(self.pool.first_draws())
         if self.job.spaces and self.has_only_illegal_points():
-            self.log_illegal(int(min(len(self.pool.illegal), self.most_trials)))
+            self.log_illegal(int(min(len(self.pool.illegal), self.budget.trials)))
             return
-        default, *others = (self.claim(text) for text in (self.default, *named.values()))
-        # These two have no deadline. A final without them could crown something slower.
-        self.measure([default], "default", self.import_model)
-        if self.history.champion and self.history.champion.schedule != self.default:
-            self.measure([self.history.champion], "search")
+        self.try_rivals()
         # A run that was stopped had no final, so its leaders are still in the race.
         leaders = self.history.ranked()[:3]
-        firsts = self.pool.take([c for c in firsts if c in self.pool.waiting])
         self.try_in_batches([c for c in leaders if c.schedule not in self.judge.codes], "search")
-        self.try_in_batches([c for c in others if not self.history.find(c.schedule)], "named")
-        self.try_in_batches(firsts, "search")
-
+        self.try_in_batches(self.claim_new(list(named.values())), "named")
+        seeds = self.seeds()
+        self.try_in_batches(seeds + self.pool.take([c for c in firsts if c in self.pool.waiting]))
         while (count := self.next_batch_size()) and not self.pool.exhausted:
-            batch = self.strategy.propose(self.history.times, count)
-            start = time.monotonic()
-            self.measure(batch, "search", self.prepare)
-            self.trial_seconds = (time.monotonic() - start) / max(1, len(batch))
-            # Illegal points must not use up the trials while legal ones wait.
-            self.log_illegal(min(self.next_batch_size(), 1 if batch else count))
-
-    def finish(self) -> Result:
-        self.require_a_pass()
-        finalists = self.finalists()
-        threaded = {each.schedule for each in finalists if each.analysis.parallel}
-        schedules = [each.schedule for each in finalists]
-        times = self.judge.confirm(schedules, threaded, self.final_seconds())
-        if not times:
-            return self.standing()
-        self.history.confirm(times)
-        winner = min(times, key=times.__getitem__)
-        default_time_s = times.get(self.default)
-        return replace(
-            self.standing(), schedule=winner, time_s=times[winner], default_time_s=default_time_s
-        )
-
-    def standing(self) -> Result:
-        times = self.history.times
-        best = next(iter(self.history.ranked()), None)
-        default = self.history.find(self.default)
-        return Result(
-            schedule=best.schedule if best else None,
-            time_s=times[best] if best else None,
-            default_time_s=times[default] if default and times[default] < inf else None,
-            operations=self.job.workload.program.operations,
-            threads=self.job.workload.threads,
-            trials=len(self.history.added),
-            failures=self.history.failures,
-            wall_s=self.elapsed(),
-            exhausted=self.pool.exhausted,
-        )
-
-    def claim(self, schedule: str) -> Candidate:
-        candidate = self.history.find(schedule) or self.pool.claim(schedule)
-        if candidate is None:
-            raise Error(f"The rules wrote an illegal schedule, which is a bug:\n{schedule}")
-        return candidate
+            self.try_proposals(count)
 
     def has_only_illegal_points(self) -> bool:
-        self.pool.add_random(0, until_waiting=1)
+        self.pool.top_up(1)
         return not self.pool.has_legal_points
 
-    def import_model(self) -> None:
-        """It takes a second, which passes unnoticed beside the first compile."""
-        trials = self.most_trials + len(self.history.times)
-        if self.job.strategy == "bayes" and trials > INITIAL_TRIALS:
-            importlib.import_module("autotune.search.surrogate")
+    def try_rivals(self) -> None:
+        """These two have no deadline. A final without them could crown something slower."""
+        known = self.history.find(self.default)
+        default = [known] if known else self.pool.claim({self.default: None})
+        if not default:
+            raise Error(f"The rules wrote an illegal schedule, which is a bug:\n{self.default}")
+        self.judge.logged_anchor_s = self.history.time_of(self.default)
+        self.measure(default, "default", meanwhile=self.borrow)
+        if self.history.champion and self.history.champion.schedule != self.default:
+            self.measure([self.history.champion], "search")
 
-    def prepare(self) -> None:
-        self.strategy.prepare(self.history.times, self.batch_size)
+    def borrow(self) -> None:
+        if self.job.strategy != "random":
+            self.loan = borrow(self.job, self.pool)
 
-    def try_in_batches(self, candidates: list[Candidate], origin: str) -> None:
-        waiting = list({candidate.schedule: candidate for candidate in candidates}.values())
+    def seeds(self) -> list[Candidate]:
+        """The winners of similar workloads. Their other trials go to the model."""
+        if not self.next_batch_size():
+            return []
+        analyses = self.crew.analyse(list(self.loan.slowdowns))
+        self.strategy.hints = {
+            Candidate(schedule, analysis): slowdown
+            for (schedule, slowdown), analysis in zip(
+                self.loan.slowdowns.items(), analyses, strict=True
+            )
+            if isinstance(analysis, Analysis)
+        }
+        refitted = self.pool.add(self.loan.draws)
+        written = [each for each in self.claim_new(self.loan.schedules) if each.analysis.sensible]
+        return (
+            written[:1]
+            + self.pool.take([c for c in refitted if c in self.pool.waiting])
+            + written[1:]
+        )
+
+    def claim_new(self, schedules: list[str]) -> list[Candidate]:
+        return self.pool.claim({s: None for s in schedules if not self.history.knows(s)})
+
+    def try_in_batches(self, candidates: list[Candidate], origin: str = "search") -> None:
+        waiting = list(candidates)
         while waiting and (count := self.next_batch_size()):
-            self.measure(waiting[:count], origin, self.prepare)
+            start, batch = time.monotonic(), waiting[:count]
+            self.measure(batch, origin)
+            self.budget.learn(len(batch), 0, time.monotonic() - start)
             del waiting[:count]
+
+    def try_proposals(self, count: int) -> None:
+        start = time.monotonic()
+        batch = self.strategy.propose(self.history.times, count, self.budget.draws)
+        chosen = time.monotonic()
+        goes_on = self.history.added.total() + count < self.budget.trials
+        if goes_on and self.judge.deadline - chosen > WARM_UP_S:
+            self.measure(batch, "search", meanwhile=self.strategy.warm_up)
+        else:
+            self.measure(batch, "search")
+        self.budget.learn(len(batch), chosen - start, time.monotonic() - chosen)
+        # Illegal points must not use up the trials while legal ones wait.
+        self.log_illegal(min(self.next_batch_size(), 1 if batch else count))
+        for forgotten in self.history.trim(self.finalists()):
+            self.judge.codes.pop(forgotten.schedule, None)
 
     def measure(
         self, batch: list[Candidate], origin: str, meanwhile: Callable[[], None] = lambda: None
@@ -162,60 +174,73 @@ class _Run:
             self.watch(self.standing())
 
     def log_illegal(self, count: int) -> None:
-        for illegal in self.pool.illegal[:count]:
-            self.history.record_illegal(illegal.schedule, illegal.error)
+        for schedule in list(self.pool.illegal)[:count]:
+            self.history.log(schedule, self.pool.illegal.pop(schedule), "search")
             self.watch(self.standing())
-        del self.pool.illegal[:count]
 
     def next_batch_size(self) -> int:
         """0 once a budget is spent. Also sets the deadline, leaving time for the final."""
-        # The final is followed by a shorter one with pauses, and may need a new child first.
-        reserve = 1.25 * max(self.final_seconds(), 4 * self.round_seconds())
-        reserve += min(1.5, 0.2 * self.most_seconds)
-        deadline = self.job.started + self.most_seconds - reserve
-        self.judge.deadline = self.pool.deadline = deadline
-        seconds_left = max(0, deadline - time.monotonic())
-        # A batch that is cut short while it compiles is lost whole, so the last ones shrink.
-        fitting = seconds_left / max(1.2 * self.trial_seconds, 0.001)
-        return int(min(self.batch_size, self.most_trials - len(self.history.added), fitting))
+        self.budget.epilogue_s = self.library_race_s()
+        self.judge.deadline = self.budget.deadline(round_seconds(self.finalists()))
+        done = self.history.added.total()
+        return self.budget.next_batch(done, self.crew.size, self.judge.deadline)
 
-    def finalists(self) -> list[Candidate]:
-        """The leaders, the log's best, the default, and a serial rival for threaded ones."""
-        times, codes = self.history.times, self.judge.codes
-        ranked = [each for each in self.history.ranked() if each.schedule in codes]
-        distinct = {codes[each.schedule]: each for each in reversed(ranked)}
-        leaders = [
-            each
-            for each in ranked
-            if distinct[codes[each.schedule]] is each
-            and times[each] <= FINALIST_GAP * times[ranked[0]]
-        ]
-        serial = [each for each in ranked if not each.analysis.parallel]
-        known = [c for c in ranked if c is self.history.champion or c.schedule == self.default]
-        return list(dict.fromkeys(leaders[:FINALISTS] + known + serial[:1]))
+    def finalists(self) -> dict[Candidate, float]:
+        return choose_finalists(self.history, self.judge.codes, self.default, self.budget.seconds)
 
-    def round_seconds(self) -> float:
-        return sum(max(0.001, self.history.times[each]) for each in self.finalists())
+    def library_race_s(self) -> float:
+        """About how long the winner's race against BLAS takes, or 0 if there is to be none."""
+        if not self.meets_library:
+            return 0
+        call_s = min(self.history.times.values(), default=inf)
+        seconds = LIBRARY_RACE_S[self.job.workload.threads > 1] + LIBRARY_CALLS * call_s
+        return seconds if seconds < self.budget.seconds / 3 else 0
 
-    def final_seconds(self) -> float:
-        whole = self.most_seconds if self.most_seconds < inf else self.elapsed()
-        return min(FINAL_ROUNDS * self.round_seconds(), FINAL_SHARE * whole)
+    def finish(self) -> Result:
+        self.require_a_pass()
+        finalists = self.finalists()
+        codes = {each.schedule: self.judge.codes[each.schedule] for each in finalists}
+        threaded = {each.schedule for each in finalists if each.analysis.parallel}
+        seconds = self.budget.final_s(round_seconds(finalists))
+        verdict = Final(self.crew, codes, self.judge.patience_s).run(threaded, seconds)
+        if not (times := verdict.times):
+            return self.standing()
+        self.history.confirm(times)
+        winner = min(times, key=times.__getitem__)
+        return replace(
+            self.standing(),
+            schedule=winner,
+            time_s=times[winner],
+            default_time_s=times.get(self.default),
+            doubt=verdict.doubt,
+        )
+
+    def standing(self) -> Result:
+        best = next(iter(self.history.ranked()), None)
+        default_time_s = self.history.time_of(self.default)
+        return Result(
+            schedule=best.schedule if best else None,
+            time_s=self.history.times[best] if best else None,
+            default_time_s=default_time_s if default_time_s < inf else None,
+            operations=self.job.workload.program.operations,
+            threads=self.job.workload.threads,
+            trials=self.history.added.total(),
+            failures=self.history.failures,
+            wall_s=self.budget.elapsed_s,
+            exhausted=self.pool.exhausted,
+            model_s=self.budget.model_s,
+        )
 
     def require_a_pass(self) -> None:
         """The default's passing does not excuse a user's space in which nothing did."""
-        added = self.history.added
-        searched = [trial for trial in added if trial.origin == "search"]
-        space_passed = any(each.space is not None for each in self.history.ranked())
-        space_failed = self.job.spaces and not space_passed and searched
-        if self.finalists() and not (space_failed and all(t.status != "ok" for t in searched)):
+        history, errors = self.history, self.history.first_errors
+        space_passed = history.added["search", "ok"] or any(c.draw for c in history.ranked())
+        if self.finalists() and not (self.job.spaces and "search" in errors and not space_passed):
             return
-        counts = ", ".join(f"{count} {status}" for status, count in self.history.failures.items())
-        errors = [trial.error for trial in searched + added if trial.error]
-        raise SearchFailed(
-            f"No candidate passed: {counts}. The first failure:\n{errors[0]}"
-            if errors
-            else "No candidate passed: the log holds every schedule of the spaces as illegal."
-        )
-
-    def elapsed(self) -> float:
-        return time.monotonic() - self.job.started
+        if not errors:
+            raise SearchFailed(
+                "No candidate passed: the log holds every schedule of the spaces as illegal."
+            )
+        counts = ", ".join(f"{count} {status}" for status, count in history.failures.items())
+        first = errors.get("search") or next(iter(errors.values()))
+        raise SearchFailed(f"No candidate passed: {counts}. The first failure:\n{first}")

@@ -2,8 +2,9 @@ import pytest
 
 from autotune.compiler.target import host_cpu
 from autotune.measure.crew import Crew
+from autotune.measure.final import Final
 from autotune.measure.judge import Judge
-from autotune.measure.outcome import Built
+from autotune.measure.outcome import Built, Failure
 from autotune.measure.worker import Worker
 from autotune.runtime.linker import assemble
 
@@ -13,12 +14,13 @@ FAULTS = {
     "idles": "ret i32 0",
     "has no memory": "ret i32 1",
 }
+DOUBLE = ("Y[i] = 2 * X[i]", {"X": "float32[N]"}, {"Y": "float32[N]"})
 VECTORIZED = "o, l = split(i, 8)\nvectorize(l)"
 
 
 @pytest.fixture(scope="module")
 def crew(workload_of):
-    workload = workload_of("Y[i] = 2 * X[i]", {"X": "float32[N]"}, {"Y": "float32[N]"}, N=100)
+    workload = workload_of(*DOUBLE, N=100)
     with Crew(workload, host_cpu(), workers=2) as crew:
         yield crew
 
@@ -42,7 +44,8 @@ def test_identical_machine_code_has_one_time(crew):
     judge = Judge(crew)
     outcomes = dict(judge.measure([VECTORIZED, renamed]))
     assert outcomes[VECTORIZED] == outcomes[renamed]
-    assert len(set(judge.confirm([VECTORIZED, renamed], (), 0.01).values())) == 1
+    verdict = Final(crew, judge.codes, 10).run((), 0.01)
+    assert len(set(verdict.times.values())) == 1
 
 
 def test_a_candidate_is_not_blamed_for_the_end_of_the_run(crew):
@@ -51,22 +54,47 @@ def test_a_candidate_is_not_blamed_for_the_end_of_the_run(crew):
     assert not list(judge.measure([""]))
 
 
-@pytest.mark.parametrize(("after_pause", "winner"), [(2.1e-6, "threaded"), (9e-6, "serial")])
-def test_a_threaded_finalist_must_hold_up_after_a_pause(crew, monkeypatch, after_pause, winner):
-    def race(worker, codes, seconds, pause, timeout):
-        return [2e-6, after_pause if pause else 1e-6]
-
-    monkeypatch.setattr(Worker, "race", race)
-    judge = Judge(crew)
-    judge.codes = {"serial": b"serial", "threaded": b"threaded"}
-    times = judge.confirm(["serial", "threaded"], {"threaded"}, 1)
-    assert min(times, key=times.get) == winner
-
-
-def test_a_run_of_lucky_wins_does_not_drag_the_times_down(crew, monkeypatch):
+@pytest.fixture
+def pretend(monkeypatch):
+    """Makes each schedule's text its code, and lets a function stand in for the timer."""
     monkeypatch.setattr(Worker, "compile", lambda worker, schedule, timeout: schedule.encode())
-    monkeypatch.setattr(Worker, "check", lambda worker, code, timeout: Built(code, 1.0))
-    monkeypatch.setattr(Worker, "race", lambda *arguments: [1.0])
-    monkeypatch.setattr(Worker, "compare", lambda *arguments: 0.9)
+    monkeypatch.setattr(Worker, "check", lambda worker, code, timeout: Built(code, 1e-3))
+    monkeypatch.setattr(Worker, "race", lambda *arguments: [[1e-3]])
+    return lambda compare: monkeypatch.setattr(Worker, "compare", compare)
+
+
+def test_a_run_of_lucky_wins_does_not_drag_the_times_down(crew, pretend):
+    pretend(lambda worker, known, codes, timeout: [1.0] * len(known) + [0.9] * len(codes))
     judge = Judge(crew)
-    assert [dict(judge.measure([name]))[name] for name in "abcd"] == [1.0, 0.9, 0.9, 0.9]
+    times = [dict(judge.measure([name]))[name] for name in "abcdefghijkl"]
+    assert min(times) > 0.8e-3
+
+
+def test_a_crash_while_a_group_is_timed_is_laid_on_the_one_at_fault(crew, pretend):
+    def compare(worker, known, codes, timeout):
+        return Failure("crash", "late") if b"bad" in codes else [1.0] * len(known + codes)
+
+    pretend(compare)
+    outcomes = dict(Judge(crew).measure(["a", "b", "c", "bad", "d", "e"]))
+    assert outcomes.pop("bad").status == "crash"
+    assert outcomes == dict.fromkeys("abcde", 1e-3)
+
+
+@pytest.mark.parametrize(("elements", "groups"), [(100, 2), (1 << 20, 1)])
+def test_kernels_that_compete_for_memory_are_not_timed_side_by_side(
+    crew, pretend, monkeypatch, workload_of, elements, groups
+):
+    asked = []
+    pretend(lambda worker, known, codes, timeout: asked.append(codes) or [1.0] * len(known + codes))
+    monkeypatch.setattr(crew, "workload", workload_of(*DOUBLE, N=elements))
+    for worker in crew.workers_for("work"):
+        monkeypatch.setattr(worker, "cores", 2)
+    list(Judge(crew).measure(list("abcde")))
+    assert len(asked) == groups
+
+
+def test_a_second_run_keeps_the_first_ones_unit_unless_the_machine_has_changed(crew, pretend):
+    for logged_s, expected_s in [(1.2e-3, 1.2e-3), (3e-3, 1e-3)]:
+        judge = Judge(crew)
+        judge.logged_anchor_s = logged_s
+        assert dict(judge.measure(["a"])) == {"a": expected_s}

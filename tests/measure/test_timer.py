@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -22,32 +24,22 @@ def test_drift_that_slows_a_whole_round_does_not_change_the_ranking():
     assert steady_times(rounds) == pytest.approx([1.0, 1.1])
 
 
-def test_a_slow_loser_costs_one_call_and_a_close_rival_more(timer):
-    def calls_of(seconds):
-        calls = []
-        ratio = timer.compare(lambda n: calls.append(n) or n * seconds, lambda n: n * 0.05)
-        assert ratio == pytest.approx(seconds / 0.05)
-        return sum(calls)
+def test_a_slow_loser_costs_one_long_call_and_a_close_rival_more(timer):
+    calls = Counter()
 
-    assert calls_of(0.2) == 1
-    assert calls_of(0.049) > 3
+    def taking(seconds):
+        return lambda count: calls.update({seconds: count}) or count * seconds
+
+    ratios = timer.compare([taking(0.05)], [taking(0.2), taking(0.1), taking(0.049)])
+    assert ratios == pytest.approx([1, 4, 2, 0.98])
+    assert calls[0.2] == calls[0.1] == 1
+    assert calls[0.049] == calls[0.05] > 3
 
 
 def test_one_interruption_does_not_condemn_a_short_kernel(timer):
-    delays = iter([0.01])
-    ratio = timer.compare(lambda n: n * 1e-4 + next(delays, 0), lambda n: n * 1e-4)
-    assert ratio == pytest.approx(1)
-
-
-def test_one_long_call_of_the_incumbent_dismisses_several_losers(timer):
-    calls = []
-
-    def incumbent(count):
-        calls.append(count)
-        return 0.05
-
-    assert [timer.compare(lambda n: 0.1, incumbent) for _ in range(3)] == [2, 2, 2]
-    assert calls == [1]
+    delays = iter([0, 0, 0.01])
+    ratios = timer.compare([lambda n: n * 1e-3], [lambda n: n * 1e-3 + next(delays, 0)])
+    assert ratios == pytest.approx([1, 1])
 
 
 def test_updates_in_place_are_not_timed_on_subnormals(timer, operands):

@@ -1,0 +1,167 @@
+"""Workers whose children run on the machines of a Dask cluster.
+
+joblib's own Dask backend cannot say where a task runs, and a timing must have its cores. So
+the joblib tasks stay here, and each sends its requests as Dask tasks bound to one Dask worker.
+A candidate's crash ends only that worker's child, and Dask never retries it.
+"""
+
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client
+
+from autotune.compiler.target import machine_key, require_runnable, target_cpu
+from autotune.measure.process import START_S, Process
+from autotune.measure.worker import Lost, Setup, Worker
+from autotune.runtime.code_cache import compiler_fingerprint
+from autotune.runtime.settings import usable_cores
+from space.cpu import Cpu
+from space.errors import Error, InputError
+
+CONNECT_S = 5.0
+POLL_S = 0.5  # a task that is bound to a dead worker waits for ever, so we look for the worker
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One thread of a Dask worker."""
+
+    address: str
+    host: str
+    cores: int
+    machine: str
+    cpu: Cpu
+    compiler: str
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The part of a cluster whose machines are of one kind, so that their times compare."""
+
+    address: str
+    seats: tuple[Seat, ...]
+
+    @property
+    def machine(self) -> str:
+        return self.seats[0].machine
+
+    @property
+    def cpu(self) -> Cpu:
+        return self.seats[0].cpu
+
+    @property
+    def cores(self) -> int:
+        return min(seat.cores for seat in self.seats)
+
+    @contextmanager
+    def hire(self, most: int | None) -> Iterator[list[Worker]]:
+        with _connect(self.address) as client:
+            workers: list[Worker] = [Remote(client, seat) for seat in self.seats[:most]]
+            try:
+                yield workers
+            finally:
+                for worker in workers:
+                    worker.close()
+
+
+def survey(address: str, cpu_name: str | None) -> list[Cluster]:
+    """Each kind of machine among the scheduler's workers."""
+    with _connect(address) as client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_S)
+        except TimeoutError:
+            raise Error(f"The cluster has no workers. Start one: dask worker {address}") from None
+        seats = client.run(_describe, cpu_name, on_error="return")
+        threads = client.nthreads()
+    kinds: dict[str, list[Seat]] = {}
+    for worker, seat in sorted(seats.items()):
+        if isinstance(seat, OSError):
+            continue  # it has died, and the scheduler does not know yet
+        if isinstance(seat, Exception):
+            raise Error(f"The Dask worker {worker} cannot tune: {type(seat).__name__}: {seat}")
+        if seat.compiler != compiler_fingerprint():
+            raise Error(f"The Dask worker {worker} has another autotune. Install this version.")
+        kinds.setdefault(seat.machine, []).extend([seat] * threads.get(worker, 1))
+    if not kinds:
+        raise Error(f"No worker of the cluster {address} answers.")
+    return [Cluster(address, tuple(like)) for like in kinds.values()]
+
+
+class Remote(Worker):
+    def __init__(self, client: Client, seat: Seat) -> None:
+        self.host, self.cores = seat.host, seat.cores
+        self._client = client
+        self._address = seat.address
+        self._setup: Setup = ()
+        self._process: Any = None  # the future of a `_Held`
+        self._lost: Lost | None = None
+
+    def set_up(self, setup: Setup) -> None:
+        self._setup = setup
+
+    def ask(self, timeout: float, method: str, *arguments: object) -> Any:
+        if self._lost is None:
+            try:
+                return self._ask(timeout, method, arguments)
+            except Exception as error:  # Dask has many for a broken link, with no common base
+                cause = str(error).rstrip(".") or type(error).__name__
+                self._lost = Lost(f"The Dask worker {self._address} is lost: {cause}.")
+        raise self._lost
+
+    def close(self) -> None:
+        if self._process and not self._lost:
+            self._lost = Lost("The run was stopped.")
+            with suppress(Exception):  # `run` needs no thread, of which our task may hold the last
+                self._client.run(_close, self._process.key, workers=[self._address])
+
+    def _ask(self, timeout: float, method: str, arguments: tuple[object, ...]) -> Any:
+        if self._process is None:
+            [setup] = self._client.scatter([self._setup], workers=[self._address], hash=False)
+            self._process = self._submit(_Held, setup)
+        answer = self._submit(_Held.ask, self._process, timeout, method, *arguments)
+        deadline = time.monotonic() + timeout + 2 * START_S
+        while time.monotonic() < deadline and not self._lost:
+            with suppress(TimeoutError):
+                return answer.result(POLL_S)
+            if self._address not in self._client.nthreads():
+                break
+        raise ConnectionError("it no longer answers")
+
+    def _submit(self, function: Callable[..., object], *arguments: object) -> Any:
+        return self._client.submit(function, *arguments, workers=[self._address], pure=False)
+
+
+class _Held(Process):
+    """A task's result on a Dask worker. Dask drops it when the tuner goes, however it goes."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.set_up(setup)
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def _connect(address: str) -> Client:
+    try:
+        return Client(address, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"There is no Dask scheduler at {address}: {error}.\n"
+            "Give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786."
+        ) from None
+
+
+def _describe(cpu_name: str | None, dask_worker: Any) -> Seat:
+    cpu = target_cpu(cpu_name)
+    require_runnable(cpu)
+    host, cores = socket.gethostname(), usable_cores()
+    return Seat(dask_worker.address, host, cores, machine_key(cpu), cpu, compiler_fingerprint())
+
+
+def _close(key: str, dask_worker: Any) -> None:
+    dask_worker.data[key].close()

@@ -1,0 +1,96 @@
+"""Times the finalists again, with the machine to themselves. This is the time that is reported."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from autotune.measure.crew import Crew
+from autotune.measure.outcome import Failure, Rounds
+from autotune.measure.timer import steady_times
+from autotune.measure.worker import Worker
+
+SURVIVORS = 3  # of the heat, who share the rest of the time
+CLOSE = 1.2  # one that is this much slower does not survive; nor, therefore, one that was demoted
+HEAT_SHARE = 0.5
+PAUSED_SHARE = 0.15
+# Waking a thread takes tens of microseconds, which only a call shorter than this can feel. After a
+# pause, a threaded finalist may lose this much to a serial one: the cost of a wake-up in vain.
+SHORT_CALL_S = 0.001
+WAKE_ALLOWANCE = 1.25
+HARMLESS_DOUBT = 0.03  # a winner that might be this much slower than its rival is still a winner
+
+
+@dataclass(frozen=True)
+class Verdict:
+    times: dict[str, float]  # by schedule; empty if the race itself failed
+    doubt: float | None = None  # see `doubt`
+
+
+@dataclass(frozen=True)
+class Final:
+    crew: Crew
+    codes: Mapping[str, bytes]  # the finalists', by schedule
+    patience_s: float  # for one rival's calls
+
+    def run(self, threaded: Collection[str], seconds: float) -> Verdict:
+        """A heat of all, then a race of its best, so that the time goes where it is close."""
+        codes = list(dict.fromkeys(self.codes.values()))
+        woken = {self.codes[schedule] for schedule in threaded}
+        end = time.monotonic() + seconds
+        times, _ = self._race(codes, HEAT_SHARE * seconds)
+        if not times:
+            return Verdict({})
+        times |= self._demoted(times, woken, PAUSED_SHARE * seconds)
+        ranked = sorted(times, key=times.__getitem__)
+        bar = CLOSE * times[ranked[0]]
+        survivors = [code for code in ranked[:SURVIVORS] if times[code] < bar]
+        last, rounds = self._race(survivors, end - time.monotonic())
+        if last:
+            # The machine drifts between the two races, so the heat only gives ratios to the winner.
+            winner = min(last, key=last.__getitem__)
+            times = {code: times[code] / times[winner] * last[winner] for code in times} | last
+        return Verdict({text: times[code] for text, code in self.codes.items()}, doubt(rounds))
+
+    def _demoted(
+        self, times: Mapping[bytes, float], threaded: Collection[bytes], seconds: float
+    ) -> dict[bytes, float]:
+        """New times for threaded code that loses to serial code after a pause: as far behind."""
+        serial = min((c for c in times if c not in threaded), key=times.__getitem__, default=None)
+        if serial is None:
+            return {}
+        doubtful = [
+            c for c in times if c in threaded and times[c] < min(SHORT_CALL_S, times[serial])
+        ]
+        paused, _ = self._race([serial, *doubtful], seconds, pause=True) if doubtful else ({}, [])
+        losses = {code: paused[code] / paused[serial] for code in paused}
+        return {c: loss * times[serial] for c, loss in losses.items() if loss > WAKE_ALLOWANCE}
+
+    def _race(
+        self, codes: Sequence[bytes], seconds: float, pause: bool = False
+    ) -> tuple[dict[bytes, float], Rounds]:
+        def race(worker: Worker, rivals: list[bytes]) -> Rounds | Failure:
+            return worker.race(rivals, seconds, pause, seconds + len(rivals) * self.patience_s)
+
+        [(_, rounds)] = self.crew.map(race, [list(codes)], "alone")
+        if isinstance(rounds, Failure):
+            return {}, []
+        return dict(zip(codes, steady_times(rounds), strict=True)), rounds
+
+
+def doubt(rounds: Rounds) -> float | None:
+    """If noise hides the order: the share by which the winner may be slower than another rival.
+
+    That is the far end of a 95% interval around the median of the two rivals' ratios.
+    """
+    if not rounds:
+        return None
+    logs = np.log(rounds)
+    ratios = logs[:, [np.argmin(steady_times(rounds))]] - logs
+    middle = np.median(ratios, axis=0)
+    # For normal noise, a median's standard error is 1.86 median deviations over the root of n.
+    error = 1.86 * np.median(abs(ratios - middle), axis=0) / sqrt(len(rounds))
+    worst = float(np.expm1(max(middle + 2 * error)))
+    return worst if worst > HARMLESS_DOUBT else None

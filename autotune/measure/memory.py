@@ -1,0 +1,29 @@
+"""Whether a workload fits in memory, which is asked before anything large is allocated."""
+
+import psutil
+
+from autotune.measure.operands import span_bytes
+from space.errors import InputError
+from space.ir.program import Workload
+
+# A process holds two sets of inputs, and as much again while it receives or draws them.
+INPUT_COPIES = 4
+ARGUMENT_COPIES = 2  # the arrays that are passed, and what the check computes from them
+GIB = 1 << 30
+
+
+def affordable_workers(workload: Workload) -> int:
+    """How many workers fit in this machine's free memory beside the tuner. None is an error."""
+    program = workload.program
+    inputs = sum(program.tensors[name].bytes for name in program.inputs)
+    arguments = sum(span_bytes(workload, name) for name in program.arguments)
+    each = max(1, INPUT_COPIES * inputs + ARGUMENT_COPIES * arguments)
+    available: int = psutil.virtual_memory().available
+    if 2 * each > available:
+        sizes = ", ".join(f"{name}={size}" for name, size in workload.sizes.items())
+        raise InputError(
+            f"Checking and timing {sizes or 'this kernel'} needs about {2 * each / GIB:,.1f} GiB "
+            f"of memory, and {available / GIB:,.1f} GiB is free. Tune smaller sizes: "
+            "a call at a larger one adapts the nearest record."
+        )
+    return available // each - 1

@@ -1,0 +1,96 @@
+"""A worker whose child runs on this machine."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from multiprocessing import Pipe
+from typing import Any
+
+from autotune.measure.outcome import Failure
+from autotune.measure.worker import Setup, Worker
+from autotune.runtime.settings import usable_cores
+from space.errors import Error
+
+START_S = 120.0
+LONGEST_WAIT_S = 1e6  # the system refuses a wait of a month
+ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Process(Worker):
+    """Owns one child at a time. A dead one is replaced when next needed, not beside a timing."""
+
+    def __init__(self) -> None:
+        self.host, self.cores = "", usable_cores()
+        self._setup: Setup = ()
+        self._lock = threading.Lock()
+        self._closed = False
+        self._child: _Child | None = _Child()
+
+    def set_up(self, setup: Setup) -> None:
+        self._setup = setup
+
+    def ask(self, timeout: float, method: str, *arguments: object) -> Any:
+        child = self._ready_child()
+        try:
+            return child.exchange((method, arguments), timeout)
+        except TimeoutError:
+            self._stop()
+            return Failure("timeout", f"{method}: no answer in {timeout:.3g} s")
+        except (EOFError, OSError):
+            return Failure("crash", f"{method}: {self._stop()}")
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop()
+
+    def _ready_child(self) -> "_Child":
+        with self._lock:
+            if self._closed:
+                raise Error("The run was stopped.")
+            child = self._child = self._child or _Child()
+        try:
+            self.ready = self.ready or child.exchange(self._setup, START_S)
+        except (EOFError, OSError):
+            raise Error(f"A worker could not start: {self._stop()}") from None
+        return child
+
+    def _stop(self) -> str:
+        with self._lock:
+            child, self._child, self.ready = self._child, None, False
+            return child.kill() if child else "the run was stopped"
+
+
+class _Child:
+    def __init__(self) -> None:
+        self._pipe, far_end = Pipe()
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (`kill` closes it)
+        with far_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "autotune.measure.child", str(far_end.fileno())],
+                stdin=subprocess.PIPE,  # never written: the child exits when it closes
+                stdout=subprocess.DEVNULL,
+                stderr=self._stderr,
+                pass_fds=[far_end.fileno()],
+                env=os.environ | ONE_BLAS_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                process_group=0,  # Ctrl-C is for the tuner alone
+            )
+
+    def exchange(self, message: object, timeout: float) -> Any:
+        self._pipe.send(message)
+        if not self._pipe.poll(min(timeout, LONGEST_WAIT_S)):
+            raise TimeoutError
+        return self._pipe.recv()
+
+    def kill(self) -> str:
+        """Returns how it ended."""
+        self._process.kill()
+        self._process.communicate()
+        status = self._process.returncode
+        with self._stderr as stderr:
+            stderr.seek(0)
+            last_words = stderr.read().decode(errors="replace").strip().splitlines()[-1:]
+        cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+        return ": ".join([cause, *last_words])

@@ -1,0 +1,52 @@
+"""What a worker's child does: the only place where unchecked code is called."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from autotune.compiler.compile import compile_object
+from autotune.measure.cases import Case
+from autotune.measure.checker import check
+from autotune.measure.operands import Operands
+from autotune.measure.outcome import Built, Failure, Rounds, attempt
+from autotune.measure.repeat import Repeater
+from autotune.measure.timer import Timer
+from space.cpu import Cpu
+from space.ir.program import Workload
+from space.rules.features import Analysis, analyse
+
+LOADED = 16  # kernels: the incumbent, and a batch between its check and its timing
+
+
+class Station:
+    """Analyses, compiles, checks and times the candidates of one workload, on one set of arrays."""
+
+    def __init__(self, workload: Workload, cpu: Cpu, cases: list[Case]) -> None:
+        self._workload = workload
+        self._cpu = cpu
+        self._cases = cases
+        self._operands = Operands(workload)
+        self._load = lru_cache(LOADED)(partial(Repeater, operands=self._operands))
+        updated = set(workload.program.inputs) & set(workload.program.outputs)
+        self._timer = Timer(self._operands, cases[-1].inputs, updated)
+
+    def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
+        return [attempt(analyse, self._workload, schedule, self._cpu) for schedule in schedules]
+
+    def compile(self, schedule: str) -> bytes:
+        return compile_object(self._workload, schedule, self._cpu)
+
+    def check(self, code: bytes) -> Built | Failure:
+        call = self._load(code)
+        times = []
+        for case in self._cases:
+            outcome = check(call, self._operands, case)
+            if isinstance(outcome, Failure):
+                return outcome
+            times.append(outcome)
+        return Built(code, min(times))
+
+    def compare(self, known: list[bytes], codes: list[bytes]) -> list[float]:
+        return self._timer.compare([*map(self._load, known)], [*map(self._load, codes)])
+
+    def race(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds:
+        return self._timer.rounds([self._load(code) for code in codes], seconds, pause)

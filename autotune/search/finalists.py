@@ -1,0 +1,34 @@
+"""Which candidates are timed again at the end of a run."""
+
+from collections.abc import Mapping
+
+from autotune.measure.final import SHORT_CALL_S
+from autotune.measure.timer import COLD_S, SAMPLE_S
+from autotune.search.budget import FEWEST_ROUNDS, FINAL_SHARE
+from autotune.search.history import History
+from autotune.search.pool import Candidate
+
+LEADERS = 12
+GAP = 1.2  # a candidate this much slower than the leader cannot win on a second timing
+
+
+def choose_finalists(
+    history: History, codes: Mapping[str, bytes], default: str, run_s: float
+) -> dict[Candidate, float]:
+    """The leaders, the log's best, the default, and a serial rival for threaded ones."""
+    times = history.times
+    ranked = [each for each in history.ranked() if each.schedule in codes]
+    if not ranked:
+        return {}
+    best_s = times[ranked[0]]
+    distinct = {codes[each.schedule]: each for each in reversed(ranked)}
+    leaders = [c for c in ranked if distinct[codes[c.schedule]] is c and times[c] <= GAP * best_s]
+    affordable = int(min(LEADERS, FINAL_SHARE * run_s / (FEWEST_ROUNDS * best_s)))
+    known = [each for each in ranked if each is history.champion or each.schedule == default]
+    serial = [each for each in ranked if not each.analysis.parallel and best_s < SHORT_CALL_S]
+    return {each: times[each] for each in leaders[: max(1, affordable)] + known + serial[:1]}
+
+
+def round_seconds(finalists: Mapping[Candidate, float]) -> float:
+    """A short call is repeated to fill a sample, and follows one that warms the caches."""
+    return sum(max(SAMPLE_S, s) + s * (s < COLD_S) for s in finalists.values())

@@ -1,0 +1,62 @@
+"""What similar workloads lend to a new one: candidates, and observations for the model."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from autotune.log import reader
+from autotune.log.rows import Neighbour
+from autotune.runtime.kernel_file import row_major_workload
+from autotune.search.history import draw_of, telling
+from autotune.search.job import Job
+from autotune.search.pool import Draw, Pool
+from space.errors import Error
+from space.rules.adapt import Winner, adapt, refit
+
+NEIGHBOURS = 3
+WINNERS = 2  # of each
+OBSERVATIONS = 48  # of the nearest; each costs an analysis
+
+
+@dataclass
+class Loan:
+    draws: list[Draw] = field(default_factory=list)  # winners, refitted to this workload's spaces
+    schedules: list[str] = field(default_factory=list)  # winners, as a call would run them
+    slowdowns: dict[str, float] = field(default_factory=dict)  # trials' times over their best's
+
+
+def borrow(job: Job, pool: Pool) -> Loan:
+    """A record that this version cannot read lends nothing."""
+    loan = Loan()
+    operations = job.workload.program.operations
+    for place, neighbour in enumerate(
+        reader.nearest(job.db, job.key, operations, NEIGHBOURS, WINNERS)
+    ):
+        if not job.spaces:
+            with suppress(Error):
+                _lend_winners(loan, neighbour, job, pool, nearest=place == 0)
+        if place == 0:
+            _lend_trials(loan, neighbour, job, pool)
+    return loan
+
+
+def _lend_winners(loan: Loan, neighbour: Neighbour, job: Job, pool: Pool, nearest: bool) -> None:
+    best, here = neighbour.records[0], neighbour.key.machine == job.key.machine
+    theirs = row_major_workload(job.definition, best.sizes, best.threads)
+    winner = Winner(theirs, best.schedule, neighbour.speedup, here)
+    space, point = refit(winner, job.workload, job.cpu)
+    loan.draws += [Draw(name, point) for name in pool.spaces if pool.spaces[name] == space]
+    if nearest and (adapted := adapt(winner, job.workload, job.cpu)) is not None:
+        loan.schedules.append(adapted)
+    loan.schedules += [record.schedule for record in neighbour.records]
+
+
+def _lend_trials(loan: Loan, neighbour: Neighbour, job: Job, pool: Pool) -> None:
+    logged, compiler = reader.trials(job.db, neighbour.key), neighbour.records[0].compiler
+    trials = {each.trial.schedule: each.trial for each in logged if each.compiler == compiler}
+    times = {schedule: trial.time_s for schedule, trial in trials.items() if trial.time_s}
+    ranked = sorted(times, key=times.__getitem__)
+    loan.slowdowns = {
+        each: times[each] / times[ranked[0]] for each in telling(ranked, OBSERVATIONS)
+    }
+    # A user's space has the same text at every size, so its points carry over as they are.
+    loan.draws += [draw for s in ranked[:WINNERS] if (draw := draw_of(trials[s], pool.spaces))]

@@ -1,0 +1,44 @@
+from types import SimpleNamespace
+
+import pytest
+
+from autotune.measure.final import Final, doubt
+
+
+def verdict_of(race, names, threaded=()):
+    """A final whose races are answered by a function of the rivals' names and the pause."""
+    worker = SimpleNamespace(
+        race=lambda codes, seconds, pause, timeout: race([code.decode() for code in codes], pause)
+    )
+    crew = SimpleNamespace(map=lambda task, items, use: [(i, task(worker, i)) for i in items])
+    return Final(crew, {name: name.encode() for name in names}, 1).run(threaded, 1)
+
+
+@pytest.mark.parametrize(("after_pause", "winner"), [(2.1e-6, "threaded"), (9e-6, "serial")])
+def test_a_threaded_finalist_must_hold_up_after_a_pause(after_pause, winner):
+    def race(names, pause):
+        times = {"serial": 2e-6, "threaded": after_pause if pause else 1e-6}
+        return [[times[name] for name in names]] * 3
+
+    times = verdict_of(race, ["serial", "threaded"], {"threaded"}).times
+    assert min(times, key=times.get) == winner
+
+
+def test_the_heats_best_race_again_and_drift_between_the_two_promotes_no_loser():
+    heat = {"lucky": 1.0, "best": 1.01, "third": 1.02, "fourth": 1.03, "default": 2.02}
+    slower_later = {"lucky": 1.6, "best": 1.5, "third": 1.7}
+
+    def race(names, pause):
+        return [[(heat if len(names) == 5 else slower_later)[name] for name in names]] * 3
+
+    times = verdict_of(race, heat).times
+    assert min(times, key=times.get) == "best"
+    assert times["default"] == pytest.approx(2 * times["best"])
+
+
+@pytest.mark.parametrize(
+    ("noise", "gap", "is_doubtful"), [(0.01, 1.0, False), (0.3, 1.0, True), (0.3, 3.0, False)]
+)
+def test_there_is_doubt_only_where_noise_could_hide_a_real_difference(noise, gap, is_doubtful):
+    rounds = [[1, gap * (1 + noise) ** swing] for swing in (-1, 0, 1) * 5]
+    assert (doubt(rounds) is not None) == is_doubtful
