@@ -8,6 +8,8 @@ from space.errors import Error, InputError, ScheduleError
 if TYPE_CHECKING:
     from autotune.library import Kernel, Plan, define, load
     from autotune.profiler.profile import Profile, profile
+    from autotune.python.einsum import einsum
+    from autotune.python.fuse import fuse
 
 __all__ = [
     "Error",
@@ -17,6 +19,8 @@ __all__ = [
     "Profile",
     "ScheduleError",
     "define",
+    "einsum",
+    "fuse",
     "load",
     "profile",
 ]
@@ -24,6 +28,8 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["Kernel", "Plan", "define", "load"], "library"),
     **dict.fromkeys(["Profile", "profile"], "profiler.profile"),
+    "einsum": "python.einsum",
+    "fuse": "python.fuse",
 }
 
 
