@@ -12,7 +12,7 @@ from space.ir.program import Workload
 from space.rules.features import Analysis, key_of, points
 from space.schedule.gpu.lower import lower_for_gpu
 from space.schedule.gpu.placement import place_on_gpu
-from space.schedule.placement import Loop, Placed, root_of
+from space.schedule.placement import Loop, Placed
 
 MOST_CODE = 2000  # instructions on vectors, in one launch
 OTHER_REGISTERS = 32  # of a thread, for addresses and operands
@@ -47,7 +47,7 @@ def analyse_launches(workload: Workload, schedule: str, gpu: Cpu) -> Analysis:
     ]
     works = []
     for root, loop in zip(roots, loops, strict=True):
-        inside = [stage for stage in stages if root_of(nest, stage.plan).stage is root]
+        inside = [stage for stage in stages if nest.root(stage.plan).stage is root]
         works.append(_work(inside, loop, function.launches[loop.name], gpu))
     if not works:
         return Analysis((), True, 0, False, "")

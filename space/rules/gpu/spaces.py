@@ -13,8 +13,9 @@ from space.rules.gpu.elementwise import elementwise
 from space.rules.gpu.operands import contiguous_axis
 from space.rules.gpu.rows import by_rows, row_axes
 from space.rules.gpu.tiles import tile_axes, tiled
-from space.rules.groups import Group, Member, Unit, find_groups
+from space.rules.groups import Group, Grouping, Member, Unit
 from space.rules.inlining import AT_MOST, inline_stages, try_inline
+from space.rules.sharing import factor_out
 from space.rules.sketch import Sketch
 from space.schedule.gpu.lower import lower_for_gpu
 from space.schedule.gpu.placement import place_on_gpu
@@ -54,7 +55,7 @@ def _inlined(workload: Workload, gpu: Gpu, eagerly: bool) -> Draft:
 
 
 def _groups(draft: Draft) -> list[Group]:
-    return find_groups(draft.nest, in_registers=lambda reduction: True)
+    return Grouping(draft.nest, in_registers=lambda reduction: True).groups()
 
 
 def _keeps_rows(draft: Draft) -> bool:
@@ -99,13 +100,7 @@ def _share_reductions(draft: Draft, gpu: Gpu) -> None:
         parts = min(BLOCKS_EACH * gpu.multiprocessors // max(1, blocks), stage.terms // least)
         axis = max(stage.reduced, key=stage.extents.__getitem__)
         if blocks < gpu.multiprocessors // 2 and min(parts, stage.extents[axis]) >= 4:
-            size = power_of_two(stage.extents[axis] // parts)
-            stem = draft.spell(axis).replace(".", "_")
-            part, rest = draft.fresh(stem + "p"), draft.fresh(stem + "r")
-            draft.restructure(f"{part}, {rest} = split({draft.spell(axis)}, {size})")
-            others = [loop for loop in draft.nest.owner(part).order if loop != part]
-            draft.restructure(draft.call("reorder", part, *others))
-            draft.restructure(f"rfactor({part})")
+            factor_out(draft, axis, str(power_of_two(stage.extents[axis] // parts)))
 
 
 def _schedule_group(draft: Draft, gpu: Gpu, group: Group, fused: bool) -> None:
@@ -129,4 +124,4 @@ def _schedule_unit(draft: Draft, gpu: Gpu, unit: Unit) -> None:
         elementwise(draft, unit)
     else:
         members = [Member(Unit(unit.reduction), unit.inner_axes())] if unit.reduction else []
-        by_rows(draft, Group(Unit(unit.plan), members), outer.free)
+        by_rows(draft, Group(Unit(unit.plan), members=members), outer.free)

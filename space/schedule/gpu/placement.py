@@ -1,6 +1,5 @@
 """Bounds inference for a GPU, where a leader computes what all of a block's threads read."""
 
-from functools import partial
 from itertools import groupby
 from math import prod
 
@@ -12,7 +11,7 @@ from space.schedule.gpu.teams import check_bindings, leaders
 from space.schedule.layout import Layout, plain_layout
 from space.schedule.nest import Nest, Plan
 from space.schedule.placement import Loop, Placed, Reads, left_alone, place
-from space.schedule.region import Region, region
+from space.schedule.region import Region
 
 COPY_THREADS = 256  # in each block of a copy that is a launch of its own
 
@@ -23,23 +22,19 @@ def place_on_gpu(workload: Workload, text: str) -> tuple[Nest, list[Placed]]:
 
 def _place(nest: Nest, vector_bytes: int) -> list[Placed]:
     check_bindings(nest)
-    return place(nest, vector_bytes, partial(_fit, leaders(nest)))
+    return place(nest, vector_bytes, _fit, for_all=set(leaders(nest).values()))
 
 
 def _fit(
-    leading: dict[str, str], nest: Nest, plan: Plan, around: tuple[Loop, ...], reads: Reads
-) -> tuple[Plan, Region, Layout]:
-    leads = leading[plan.stage.name] == plan.stage.name
-    outer = {loop.name for loop in around if not (leads and loop.kind == "thread")}
-    accesses = [reader.access(load.indices) for reader, load in reads]
-    box = region(accesses, outer if plan.at else (), nest.tensors[plan.stage.tensor].shape)
+    nest: Nest, plan: Plan, around: tuple[Loop, ...], box: Region, reads: Reads
+) -> tuple[Plan, Layout]:
     if not plan.copy:
-        return plan, box, plain_layout(box.shape)
+        return plan, plain_layout(box.shape)
     layout = shared_layout(nest, plan, box, reads) if plan.at else plain_layout(box.shape)
     if left_alone(nest, plan):
         threads = max([WARP, *[_threads(nest, reader) for reader, _ in reads]])
         plan = cooperative(nest, plan, box, threads if plan.at else COPY_THREADS)
-    return plan, box, layout
+    return plan, layout
 
 
 def _threads(nest: Nest, reader: Placed) -> int:

@@ -13,7 +13,7 @@ from space.gpu import WARP, power_of_two
 from space.ir.launches import Field, Launch
 from space.ir.loops import Kind
 from space.schedule.nest import Nest, Plan
-from space.schedule.placement import Loop, Placed, left_alone, root_of
+from space.schedule.placement import Loop, Placed, left_alone
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,7 @@ class Teams:
         teams = Teams(leaders(nest), {}, {})
         leading = [s for s in stages if teams.leaders[s.plan.stage.name] == s.plan.stage.name]
         for root in [stage for stage in stages if stage.plan.at is None]:
-            inside = [
-                stage for stage in leading if root_of(nest, stage.plan).stage is root.plan.stage
-            ]
+            inside = [stage for stage in leading if nest.root(stage.plan).stage is root.plan.stage]
             # Shuffles pair threads by the bits of their numbers.
             rounded = any(Team.of(stage, "thread").across for stage in inside)
             own = {stage.plan.stage.name: Team.of(stage, "thread", rounded) for stage in inside}
@@ -100,6 +98,10 @@ def check_bindings(nest: Nest) -> None:
         if loop := plan.loop_of("parallel"):
             raise ScheduleError(
                 f"parallel is for a CPU's threads. On a GPU, use bind(block={nest.spell(loop)})."
+            )
+        if plan.beside is not None:
+            raise ScheduleError(
+                f"compute_with is for a CPU. On a GPU, give {plan.stage.name} a launch of its own."
             )
         if blocks and plan.at:
             raise ScheduleError(
