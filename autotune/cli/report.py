@@ -1,5 +1,6 @@
 """`autotune report`."""
 
+import gc
 from pathlib import Path
 
 from autotune.cli import output
@@ -16,6 +17,7 @@ def write_report(kernel: str | None, out: Path, db: Path | None, json: bool) -> 
     identity = None if kernel is None else find_kernel(kernel, db).definition.identity
     if out.suffix.lower() not in (".html", ".htm"):  # a slip could overwrite the log or a kernel
         raise InputError(f"--out {out}: name a file that ends in .html, such as report.html.")
+    gc.set_threshold(100_000)  # a large log makes many objects and no garbage
     studies = read_studies(log, identity)
     text = page(log.name, studies)
     try:

@@ -60,7 +60,7 @@ class _Tally:
     def never_tuned(self) -> bool:
         """The log decides, since the variant may have been tuned after it ran."""
         subject = self.subject
-        if subject.origin in ("tuned", "manual"):
+        if subject.origin not in ("default", "nearest"):
             return False
         identity, machine = subject.source.definition.identity, machine_key(subject.cpu)
         with suppress(Error):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +74,9 @@ def _weigh(
     share = 1 - unexplained / log_times.var(ddof=1)
     if share < LEAST_SHARE:
         return None
-    medians = {options[option]: np.median(log_times[taken == option]) for option in common.tolist()}
+    medians = {
+        options[option]: median(log_times[taken == option].tolist()) for option in common.tolist()
+    }
     best, *_, worst = sorted(medians, key=medians.__getitem__)
     return Choice(float(share), best, worst, float(np.exp(medians[worst] - medians[best])))
 

@@ -1,0 +1,195 @@
+"""Programs in C and C++ that are built against exports, and run."""
+
+import json
+import platform
+import shutil
+import subprocess
+
+import pytest
+
+from autotune.compiler.target import host_cpu, target_cpu
+
+pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+
+STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
+QEMU = shutil.which("qemu-x86_64") or shutil.which("qemu-x86_64-static")
+X86 = platform.machine() == "x86_64"
+
+PRODUCT = """
+compute = "C[m, n] = sum(A[m, k] * B[k, n] for k in range(K))"
+inputs = { A = "float32[M, K]", B = "float32[K, N]" }
+outputs = { C = "float32[M, N]" }
+sizes = [{ M = 13, N = 37, K = 43 }, { M = 64, N = 37, K = 43 }]
+schedules.threaded = '''
+no, ni = split(n, 8)
+reorder(m, no, k, ni)
+cache_read(B, at=m)
+parallel(m)
+vectorize(ni)
+'''
+"""
+DOUBLING = """
+compute = "Y[i] = 2 * X[i]"
+inputs = { X = "float32[40]" }
+outputs = { Y = "float32[40]" }
+schedules.threaded = "o, v = split(i, 8)\\nparallel(o)\\nvectorize(v)"
+"""
+
+
+@pytest.fixture
+def export(tmp_path, autotune):
+    def command(text, *options):
+        (path := tmp_path / "kernel.toml").write_text(text, encoding="utf-8")
+        ran = autotune("export", path, "--out", tmp_path / "out", "--json", *options)
+        return ran.err if ran.status else [row["function"] for row in json.loads(ran.out)]
+
+    return command
+
+
+@pytest.fixture
+def build(tmp_path):
+    def program(source, compiler=("gcc", "-std=c99")):
+        out = tmp_path / "out"
+        (tmp_path / "main.c").write_text(source)
+        files = [tmp_path / "main.c", *out.glob("*.o"), f"-I{out}", "-o", tmp_path / "main"]
+        subprocess.run([*compiler, *STRICT, *files, "-lm", "-pthread"], check=True)
+        return tmp_path / "main"
+
+    return program
+
+
+def printed(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=30).stdout
+
+
+def test_two_threaded_exports_share_one_pool_and_work_after_a_fork(export, build):
+    names = export(PRODUCT, "--name", "gemm", "--schedule", "threaded", "--threads", 3)
+    assert names == ["gemm_M13", "gemm_M64"]
+    program = build(r"""
+        #include <dirent.h>
+        #include <stdio.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        #include "gemm_M13.h"
+        #include "gemm_M64.h"
+        enum { N = gemm_M64_N, K = gemm_M64_K };
+        static float A[64 * K], B[K * N], C[64 * N];
+
+        static int faults(int (*gemm)(const float *, const float *, float *), int rows) {
+            for (int i = 0; i < 64 * N; i++) C[i] = 0.5f;
+            int count = gemm(A, B, C);
+            for (int m = 0; m < 64; m++) for (int n = 0; n < N; n++) {
+                float sum = 0;
+                for (int k = 0; k < K; k++) sum += A[m * K + k] * B[k * N + n];
+                count += C[m * N + n] != (m < rows ? sum : 0.5f);
+            }
+            return count;
+        }
+        static void check(void) {
+            int count = faults(gemm_M13, gemm_M13_M) + faults(gemm_M64, gemm_M64_M), threads = 0;
+            DIR *tasks = opendir("/proc/self/task");
+            for (struct dirent *task; (task = readdir(tasks));) threads += task->d_name[0] != '.';
+            printf("%d faults, %d threads\n", count, threads);
+            fflush(stdout);
+        }
+        int main(void) {
+            for (int i = 0; i < 64 * K; i++) A[i] = i % 7 - 3;
+            for (int i = 0; i < K * N; i++) B[i] = i % 5 - 2;
+            check();
+            if (fork()) wait(NULL); else check();
+        }
+    """)
+    assert printed(program).splitlines() == ["0 faults, 3 threads"] * 2
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_cpp_passes_scalars_by_value_and_updates_in_place_whatever_their_names(export, build):
+    [name] = export('''
+        name = "exp"
+        compute = """
+        double[i] = double[i] + (µ * int[i] + I if this else 0)
+        errno = errno + sum(int[i] for i in range(N))
+        NULL = sin(angle)
+        """
+        sizes = { N = 3 }
+        [inputs]
+        "µ" = "float32"
+        int = "int16[N]"
+        I = "int8"
+        double = "float32[N]"
+        this = "bool"
+        errno = "int64"
+        angle = "float64"
+        [outputs]
+        double = "float32[N]"
+        errno = "int64"
+        NULL = "float64"
+    ''')
+    source = r"""
+        #include <cerrno>
+        #include <cmath>
+        #include <cstdio>
+        #include "exp_kernel.h"
+        int main() {
+            const int16_t x[exp_kernel_N] = {2, 4, -8};
+            float y[] = {10, 20, 30};
+            int64_t total = 100;
+            double sine;
+            int status = exp_kernel(0.5f, x, -3, y, true, &total, 1e300, &sine);
+            std::printf("%d %g %g %g %d", status, y[0], y[1], y[2], int(total));
+            return std::fabs(sine - std::sin(1e300)) > 1e-12;
+        }
+    """
+    assert name == "exp_kernel"
+    assert printed(build(source, ("g++", "-std=c++11"))) == "0 8 19 23 98"
+
+
+def test_a_hostile_label_stays_a_comment_and_overlap_is_refused(export, build, tmp_path):
+    label = '../x */\n#error out\n/* ??/\n"<b>\x1b[2J\u202e\\'
+    commented = DOUBLING.replace('X[i]"', 'X[i]  # */ /* ??/"')
+    [name] = export(f"name = {json.dumps(label)}\n{commented}")
+    written = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.[oh]")}
+    assert written == {f"out/{name}.o", f"out/{name}.h"}
+    program = build(f"""
+        #include <stdio.h>
+        #include "{name}.h"
+        int main(void) {{
+            float data[80] = {{1}};
+            printf("%d ", {name}(data, data + 39) == AUTOTUNE_OVERLAP && data[39] == 0);
+            printf("%d ", {name}(data + 39, data) == AUTOTUNE_OVERLAP);
+            printf("%d ", {name}(data, data + 40));
+            printf("%g", data[40]);
+        }}
+    """)
+    assert printed(program) == "1 1 0 2"
+
+
+@pytest.mark.skipif(not X86, reason="needs x86-64")
+def test_an_export_says_so_where_the_cpu_lacks_its_features_and_a_plainer_one_runs(export, build):
+    # The last two names are also those of functions inside every threaded export.
+    cpus = {"amd": "znver5", "intel": "graniterapids", "work": "x86-64-v3", "nest": "x86-64"}
+    for name, cpu in cpus.items():
+        export(DOUBLING, "--name", name, "--cpu", cpu, "--schedule", "threaded", "--threads", 2)
+    includes = "".join(f'#include "{name}.h"\n' for name in cpus)
+    calls = "".join(f'y[0] = 0; s = {name}(x, y); printf("%d:%g ", s, y[0]);' for name in cpus)
+    main = f"int main(void) {{ float x[40] = {{3}}, y[40]; int s; {calls} }}"
+    program = build(f"#include <stdio.h>\n{includes}{main}\n")
+    runs = [target_cpu(cpu).features <= host_cpu().features for cpu in cpus.values()]
+    assert printed(program).split() == ["0:6" if each else "2:0" for each in runs]
+    assert not all(runs)
+    if QEMU:
+        for older in ("Opteron_G1", "Nehalem", "Haswell,-xsave"):
+            assert printed(QEMU, "-cpu", older, program).split() == ["2:0", "2:0", "2:0", "0:6"]
+
+
+def test_code_is_exported_for_the_other_architecture(export, tmp_path):
+    cpu, machine = ("neoverse-v2", 183) if X86 else ("haswell", 62)  # ELF's numbers
+    export(DOUBLING, "--name", "twice", "--cpu", cpu, "--schedule", "threaded", "--threads", 2)
+    assert (tmp_path / "out/twice.o").read_bytes()[18] == machine
+    assert ("sve2" if X86 else "avx2") in (tmp_path / "out/twice.h").read_text()
+
+
+def test_a_bad_name_or_folder_is_refused_with_a_fix(export, tmp_path):
+    assert "Try free_kernel" in export(DOUBLING, "--name", "free")
+    (tmp_path / "out").touch()
+    assert "Name another folder" in export(DOUBLING)
