@@ -36,6 +36,9 @@ def run(
     seed: Annotated[int | None, Option(min=0, help="Makes the random draws repeatable.")] = None,
     strategy: Annotated[str | None, Option(metavar="bayes|random", help="Default: bayes.")] = None,
     timeout: Annotated[float | None, Option(help="Seconds for one candidate's check.")] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the work.")
+    ] = None,
     db: Db = None,
     cpu: CpuName = None,
     target: Target = "cpu",
@@ -49,7 +52,7 @@ def run(
     from autotune.runtime.kernel_file import TuneOptions
 
     flags = TuneOptions(trials, seconds, threads, workers, seed, strategy)
-    tune_all(select(kernel, size, db, cpu), flags, timeout, started, json)
+    tune_all(select(kernel, size, db, cpu), flags, timeout, started, json, cluster)
 
 
 @app.command()
