@@ -19,6 +19,11 @@ class Cpu:
         return self.triple.startswith("x86_64")
 
     @property
+    def gpu(self) -> bool:
+        """Whether this is a `space.gpu.Gpu`, which is imported only where it is wanted."""
+        return self.triple.startswith("nvptx")
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if "avx512bw" in self.features else 32 if "avx2" in self.features else 16
 

@@ -93,7 +93,7 @@ def target_cpu(name: str | None = None) -> Cpu:
 def target_machine(cpu: Cpu, opt: int = 2) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    features = [f"+{feature}" for feature in sorted(cpu.features)]
+    features = [f"+{feature}" for feature in sorted(cpu.features) if not cpu.gpu]
     if cpu == host_cpu():
         # A hypervisor may hide features that the model's name implies.
         absent = [name for name, present in llvm.get_host_cpu_features().items() if not present]

@@ -59,7 +59,8 @@ class Op:
 
     Schedules and passes add `round` (the value of an inlined element, across which no multiply
     and add may fuse), `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
-    and `ordered_min` and `ordered_max`, whose operands are never NaN.
+    and `ordered_min` and `ordered_max`, whose operands are never NaN. On a GPU, `shuffle` is its
+    first operand in the thread whose number differs in the bit that the second gives.
     """
 
     name: str

@@ -12,9 +12,10 @@ from space.ir.index import Index, constant, flattened
 
 # A `vector` loop runs its iterations in lanes. It holds no loop but a `dot` loop, which is a short
 # reduction inside each lane. Every kind means the same as `serial`, up to the order of a sum.
-Kind = Literal["serial", "parallel", "unrolled", "vector", "dot"]
+Kind = Literal["serial", "parallel", "unrolled", "vector", "dot", "block", "thread"]
 INTERLEAVED = 4  # a `vector` loop spans up to this many of the machine's vectors
 TILE_KINDS = ("unrolled", "vector", "dot")
+BOUND_KINDS = ("block", "thread")  # of a GPU; see `launches.py`
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,7 @@ class Buffer:
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
     padded: bool = False  # the lanes beyond a short vector loop hold nothing, and may be written
+    shared: bool = False  # by the threads of a GPU's block
 
     def address(self, indices: tuple[Index, ...]) -> Index:
         """An element's distance from element 0, in bytes."""
@@ -88,7 +90,12 @@ class Prefetch:
     indices: tuple[Index, ...]  # may lie outside the tensor
 
 
-Stmt = For | If | Alloc | Let | Store | Prefetch
+@dataclass(frozen=True, slots=True)
+class Barrier:
+    """The threads of a GPU's block wait here for each other."""
+
+
+Stmt = For | If | Alloc | Let | Store | Prefetch | Barrier
 Body = tuple[Stmt, ...]
 
 

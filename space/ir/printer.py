@@ -8,7 +8,7 @@ import numpy as np
 
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
 from space.ir.index import Index
-from space.ir.loops import Alloc, Body, For, Function, If, Let, Prefetch, Store
+from space.ir.loops import Alloc, Barrier, Body, For, Function, If, Let, Prefetch, Store
 from space.ir.program import Program, Stage
 
 # Each infix operator with its precedence.
@@ -97,7 +97,8 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
                     yield f"{indent}else:"
                     yield from _lines(otherwise, indent + "    ")
             case Alloc(buffer, inside):
-                yield f"{indent}{buffer.name}: {_element(buffer.type, buffer.shape)}"
+                note = "  # shared" if buffer.shared else ""
+                yield f"{indent}{buffer.name}: {_element(buffer.type, buffer.shape)}{note}"
                 yield from _lines(inside, indent)
             case Let(name, value, inside):
                 yield f"{indent}{name} = {format_expr(value)}"
@@ -107,6 +108,8 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
                 yield f"{indent}{_element(tensor, indices)} = {format_expr(value)}{note}"
             case Prefetch(tensor, indices):
                 yield f"{indent}prefetch({_element(tensor, indices)})"
+            case Barrier():
+                yield f"{indent}barrier()"
 
 
 def _element(name: str, indices: Sequence[object]) -> str:

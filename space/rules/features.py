@@ -49,6 +49,10 @@ class _Work:
 
 
 def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
+    if cpu.gpu:
+        from space.rules.gpu.features import analyse_launches
+
+        return analyse_launches(workload, schedule, cpu)
     nest, stages = place_schedule(workload, schedule, cpu.vector_bytes)
     works = [_work(nest, stage, cpu) for stage in stages]
     if not works:
@@ -61,7 +65,7 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
     parallel = any(work.speedup > 1 for work in works)
     steps = workload.program.time.extent if workload.program.time else 1
     total = 1 + sum(times) + FORK_CYCLES * parallel * steps
-    main = max(works, key=lambda work: _points(work.stage) * (not work.stage.plan.copy))
+    main = max(works, key=lambda work: points(work.stage) * (not work.stage.plan.copy))
     copying = sum([time for time, work in zip(times, works, strict=True) if work.stage.plan.copy])
     loops = [loop for loop in main.stage.path if loop.extent > 1]
     serial = [loop.extent for loop in loops if loop.kind not in TILE_KINDS][::-1]
@@ -94,10 +98,12 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
     sensible = code <= MOST_CODE * max(1, len(stages) // 4) and all(
         work.accumulators < cpu.registers for work in works
     )
-    return Analysis(tuple(map(float, features)), sensible, log(total), parallel, _key(nest, stages))
+    return Analysis(
+        tuple(map(float, features)), sensible, log(total), parallel, key_of(nest, stages)
+    )
 
 
-def _points(stage: Placed) -> int:
+def points(stage: Placed) -> int:
     return prod([loop.extent for loop in stage.path])
 
 
@@ -132,7 +138,7 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
         cycles = max(cycles, LATENCY * copies / accumulators) + (across * accumulators + 10) / turns
     else:
         cycles += copies / 2
-    cycles *= _points(stage) * fullness / copies / lanes
+    cycles *= points(stage) * fullness / copies / lanes
 
     target = Load(stage.plan.stage.tensor, stage.target, stage.body.type)
     accesses = list({(r.tensor, tuple([i.terms for i in r.indices])): r for r in reads}.values())
@@ -203,7 +209,7 @@ def _steps(index: Index) -> dict[str, float]:
     return steps
 
 
-def _key(nest: Nest, stages: list[Placed]) -> str:
+def key_of(nest: Nest, stages: list[Placed]) -> str:
     """Loops of one iteration, and so the steps that only make them, leave no trace."""
     parts: list[object] = [[(p.tensor, p.at, p.ahead, p.of) for p in nest.prefetches]]
     for stage in stages:

@@ -31,10 +31,10 @@ def inline_stages(draft: Draft, eagerly: bool) -> None:
         )
         added = repeats * instructions(stage.body)
         if added <= (AT_MOST if eagerly else SURELY) and grown <= LARGEST_BODY:
-            _try_inline(draft, name)
+            try_inline(draft, name)
 
 
-def _try_inline(draft: Draft, name: str) -> None:
+def try_inline(draft: Draft, name: str) -> None:
     """Inlining is refused where it would move a read past an update in place or a time loop."""
     before, program = draft.nest, draft.nest.workload.program
     try:

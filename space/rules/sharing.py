@@ -58,12 +58,16 @@ def _cut(draft: Draft, stage: Sketch, parts: str) -> str:
     axis = next(
         a for a in stage.reduced if stage.extents[a] ** 3 >= stage.terms or a == stage.reduced[-1]
     )
-    stem = draft.spell(axis).replace(".", "_")
-    part, rest = draft.fresh(stem + "p"), draft.fresh(stem + "r")
     # Parts of whole vectors leave only the last with an edge.
     factor = f"({-(-stage.extents[axis] // 64)} + {parts} - 1) // {parts} * 64"
     if stage.extents[axis] < 1024 or (axis != stage.reduced[-1] and parts != "threads"):
         factor = f"parts={parts}"
+    return factor_out(draft, axis, factor)
+
+
+def factor_out(draft: Draft, axis: str, factor: str) -> str:
+    stem = draft.spell(axis).replace(".", "_")
+    part, rest = draft.fresh(stem + "p"), draft.fresh(stem + "r")
     draft.restructure(f"{part}, {rest} = split({draft.spell(axis)}, {factor})")
     others = [loop for loop in draft.nest.owner(part).order if loop != part]
     draft.restructure(draft.call("reorder", part, *others))

@@ -36,6 +36,11 @@ def generate_spaces(workload: Workload, cpu: Cpu) -> dict[str, str]:
 
 def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
     """The best guess, and its structural alternatives, which no hole could express."""
+    if cpu.gpu:
+        from space.rules.gpu.spaces import gpu_spaces
+
+        yield from gpu_spaces(workload, cpu)
+        return
     main, bold = _space(workload, cpu, "main", bold=True)
     if bold and not _starts_legally(workload, main):
         main, bold = _space(workload, cpu, "main", bold=False)

@@ -17,6 +17,8 @@ DONE: dict[Kind, str] = {
     "unrolled": "unrolled",
     "vector": "vectorized",
     "dot": "vectorized",
+    "block": "bound to blocks",
+    "thread": "bound to threads",
 }
 
 
@@ -84,6 +86,25 @@ def unroll(nest: Nest, loop: Loop) -> Nest:
 @step()
 def parallel(nest: Nest, loop: Loop) -> Nest:
     """Share a loop's iterations among the threads."""
+    return _concurrent(nest, loop, "parallel")
+
+
+@step()
+def bind(nest: Nest, *, block: Loop | None = None, thread: Loop | None = None) -> Nest:
+    """Give each iteration of a loop to one of a GPU's blocks, or to one of a block's threads.
+
+    Threads can share a reduction, and blocks cannot. On a CPU the loop stays serial.
+    """
+    if block is None and thread is None:
+        raise ScheduleError("Name a loop, as in bind(block=mo) or bind(thread=mi).")
+    if block is not None:
+        nest = _concurrent(nest, block, "block")
+    if thread is not None:
+        nest = nest.updated(_unmarked(nest, thread).mark(thread, "thread"))
+    return nest
+
+
+def _concurrent(nest: Nest, loop: str, kind: Kind) -> Nest:
     plan = _unmarked(nest, loop)
     if loop in plan.reduced:
         name, stage = nest.spell(loop), plan.stage
@@ -96,7 +117,7 @@ def parallel(nest: Nest, loop: Loop) -> Nest:
             f"{stage.name}{indices and f'[{indices}]'}.\n"
             + (f"Run {' or '.join(free)} in parallel, or s{rfactor}" if free else f"S{rfactor}")
         )
-    return nest.updated(plan.mark(loop, "parallel"))
+    return nest.updated(plan.mark(loop, kind))
 
 
 @step()

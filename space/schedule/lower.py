@@ -20,15 +20,7 @@ Wrap = Callable[[Loop, Body], Body]
 
 
 def lower(nest: Nest, stages: list[Placed]) -> Function:
-    workload = nest.workload
-    program = workload.program
-    extremes = [stage for stage in program.stages if stage.reduction in ("min", "max")]
-    terms = max([prod(stage.extents.values()) for stage in extremes], default=0)
-    body = _Lowering(nest, stages).top_level()
-    for name in sorted(nest.whole.difference(program.arguments)):
-        body = (Alloc(_whole_buffer(nest, name), body),)
-    arguments = tuple([_whole_buffer(nest, name) for name in program.arguments])
-    return Function(arguments, body, workload.threads, terms)
+    return Lowering(nest, stages).function()
 
 
 def accumulator_depth(stage: Placed) -> int | None:
@@ -49,9 +41,20 @@ def accumulator_depth(stage: Placed) -> int | None:
 
 
 @dataclass(frozen=True)
-class _Lowering:
+class Lowering:
     nest: Nest
     stages: list[Placed]
+
+    def function(self) -> Function:
+        nest, workload = self.nest, self.nest.workload
+        program = workload.program
+        extremes = [stage for stage in program.stages if stage.reduction in ("min", "max")]
+        terms = max([prod(stage.extents.values()) for stage in extremes], default=0)
+        body = self.top_level()
+        for name in sorted(nest.whole.difference(program.arguments)):
+            body = (Alloc(_whole_buffer(nest, name), body),)
+        arguments = tuple([_whole_buffer(nest, name) for name in program.arguments])
+        return Function(arguments, body, workload.threads, terms)
 
     def top_level(self) -> Body:
         """The stages that run in no other's loop. The time loop's buffers outlast it."""
@@ -115,20 +118,20 @@ class _Lowering:
         elif op:
             depth = next((n for n, loop in enumerate(loops) if loop.reduced), len(loops))
             depth = min(depth, next((n for n, a in enumerate(loops) if a.kind == "vector"), depth))
-            start = _store(target, identity(op, term.type))
-            body = _elements(stage, depth, start) + self.terms(stage, depth, target, term)
+            start = store(target, identity(op, term.type))
+            body = elements(stage, depth, start) + self.terms(stage, depth, target, term)
         else:
-            depth, body = len(loops), _store(target, term, stage.plan.stream)
+            depth, body = len(loops), store(target, term, stage.plan.stream)
         inner = {loop.name for loop in loops[depth:]}
         outer_guards = [guard for guard in stage.guards if not guard.variables() & inner]
-        return _nested(loops[:depth], outer_guards, body, self.with_producers)
+        return nested(loops[:depth], outer_guards, body, self.with_producers)
 
     def terms(self, stage: Placed, depth: int, total: Load, term: Expr) -> Body:
         """The loops below `depth`, taking each term into `total`."""
         op, loops = stage.plan.stage.reduction, stage.loops[depth:]
-        update = _store(total, Op(op, (total, term), term.type) if op else term)
+        update = store(total, Op(op, (total, term), term.type) if op else term)
         guards = _guards_on(loops, stage.guards) + list(stage.term_guards)
-        return _nested(loops, guards, update, self.with_producers)
+        return nested(loops, guards, update, self.with_producers)
 
     def accumulated(self, stage: Placed, depth: int, target: Load, term: Expr) -> Body:
         """Start a tile of accumulators, take the terms into it, and write it back."""
@@ -141,27 +144,27 @@ class _Lowering:
         first = tuple([-variable(loop.name) for loop in earlier])
 
         def each(body: Body) -> Body:
-            return _elements(stage, depth, body)
+            return elements(stage, depth, body)
 
         def unless_resumed(fresh: Body, resumed: Body) -> Body:
             return (If(first, fresh, resumed),) if first else fresh
 
-        finish = each(_store(target, tile, stage.plan.stream and not first))
+        finish = each(store(target, tile, stage.plan.stream and not first))
         if op is None:
             return (Alloc(buffer, self.terms(stage, depth, tile, term) + finish),)
-        start = each(_nested(lanes, [], _store(tile, identity(op, type))))
+        start = each(nested(lanes, [], store(tile, identity(op, type))))
         if lanes:
-            across = _store(target, Op(op, (target, _combined(op, tile, lanes)), type))
-            clear = _store(target, identity(op, type))
-            finish = each(_nested((), first, clear) + _nested(lanes[-1:], [], across))
+            across = store(target, Op(op, (target, _combined(op, tile, lanes)), type))
+            clear = store(target, identity(op, type))
+            finish = each(nested((), first, clear) + nested(lanes[-1:], [], across))
         elif stage.plan.accumulator and not stage.plan.accumulator.resume:
-            finish = unless_resumed(finish, each(_store(target, Op(op, (target, tile), type))))
+            finish = unless_resumed(finish, each(store(target, Op(op, (target, tile), type))))
         else:
-            start = unless_resumed(start, each(_store(tile, target)))
+            start = unless_resumed(start, each(store(tile, target)))
         return (Alloc(buffer, start + self.terms(stage, depth, tile, term) + finish),)
 
 
-def _store(element: Load, value: Expr, stream: bool = False) -> Body:
+def store(element: Load, value: Expr, stream: bool = False) -> Body:
     return (Store(element.tensor, element.indices, value, stream),)
 
 
@@ -170,13 +173,13 @@ def _guards_on(loops: Sequence[Loop], guards: Sequence[Index]) -> list[Index]:
     return [guard for guard in guards if guard.variables() & names]
 
 
-def _elements(stage: Placed, depth: int, body: Body) -> Body:
+def elements(stage: Placed, depth: int, body: Body) -> Body:
     """The free loops below `depth`, around `body`."""
     loops = [loop for loop in stage.loops[depth:] if not loop.reduced]
-    return _nested(loops, _guards_on(loops, stage.guards), body)
+    return nested(loops, _guards_on(loops, stage.guards), body)
 
 
-def _nested(
+def nested(
     loops: Sequence[Loop], guards: Sequence[Index], body: Body, wrap: Wrap | None = None
 ) -> Body:
     """Loops around `body`, with each guard as far out as it can go."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -67,26 +67,44 @@ class Placed:
         return Access(indices, self.ranges, tuple([loop.name for loop in self.path]))
 
 
-def place(nest: Nest, vector_bytes: int) -> list[Placed]:
-    """Place readers first, since they decide how much their producers compute."""
+Reads = list[tuple[Placed, Load]]  # of one tensor
+# The layout of a stage's box, and the stage with a copy's own loops.
+Fit = Callable[[Nest, Plan, tuple[Loop, ...], Region, Reads], tuple[Plan, Layout]]
+
+
+def _fit(
+    nest: Nest, plan: Plan, around: tuple[Loop, ...], box: Region, reads: Reads
+) -> tuple[Plan, Layout]:
+    accesses = [reader.access(load.indices) for reader, load in reads]
+    layout = packed_layout(box, accesses) if plan.copy == "packed" else plain_layout(box.shape)
+    if plan.copy and left_alone(nest, plan):
+        source = nest.tensors[loads(plan.stage.body)[0].tensor]
+        shared = not _parallel(around) and any(_parallel(reader.path) for reader, _ in reads)
+        threads = nest.workload.threads if shared else 1
+        plan = copy_loops(plan, layout, nest.workload.strides_of(source), threads)
+    return plan, layout
+
+
+def place(
+    nest: Nest, vector_bytes: int, fit: Fit = _fit, for_all: Collection[str] = ()
+) -> list[Placed]:
+    """Place readers first, since they decide how much their producers compute.
+
+    On a GPU, the stages in `for_all` compute what all the threads around them read.
+    """
     program, whole = nest.workload.program, nest.whole
     placed: list[Placed] = []
-    reads: dict[str, list[tuple[Placed, Load]]] = defaultdict(list)
+    reads: dict[str, Reads] = defaultdict(list)
     for plan in reversed(nest.plans):
         tensor = nest.tensors[plan.stage.tensor]
         around = _around(nest, plan, placed, reads[tensor.name])
         accesses = [reader.access(load.indices) for reader, load in reads[tensor.name]]
-        outer = set() if tensor.name in whole else {loop.name for loop in around}
-        box = region(accesses, outer, tensor.shape)
+        outer = {a.name for a in around if a.kind != "thread" or plan.stage.name not in for_all}
+        box = region(accesses, () if tensor.name in whole else outer, tensor.shape)
         if plan.at and plan.beside is not None:
             host = next(stage for stage in placed if around[-1] in stage.loops)
             box = part_of(nest, plan, host, around, reads[tensor.name])
-        layout = packed_layout(box, accesses) if plan.copy == "packed" else plain_layout(box.shape)
-        if plan.copy and _left_alone(nest, plan):
-            source = nest.tensors[loads(plan.stage.body)[0].tensor]
-            shared = not _parallel(around) and any(_parallel(r.path) for r, _ in reads[tensor.name])
-            threads = nest.workload.threads if shared else 1
-            plan = copy_loops(plan, layout, nest.workload.strides_of(source), threads)
+        plan, layout = fit(nest, plan, around, box, reads[tensor.name])
         stage = _place(nest, plan, around, box, layout, vector_bytes)
         _check(nest, stage)
         placed.append(stage)
@@ -115,7 +133,7 @@ def _span_of(plan: Plan, vector_bytes: int) -> int:
     return lanes_of(body, vector_bytes) * (INTERLEAVED if heavy and not plan.loop_of("dot") else 1)
 
 
-def _left_alone(nest: Nest, plan: Plan) -> bool:
+def left_alone(nest: Nest, plan: Plan) -> bool:
     plain = plan.order == tuple(plan.stage.extents) and not plan.kinds and not plan.accumulator
     return plain and not any(map(nest.hosts, plan.order))
 
@@ -137,9 +155,7 @@ def _host_loops(nest: Nest, at: str, placed: list[Placed]) -> tuple[Loop, ...]:
     raise ScheduleError(f"{nest.spell(at)} runs before what is placed in it.")
 
 
-def _around(
-    nest: Nest, plan: Plan, placed: list[Placed], reads: list[tuple[Placed, Load]]
-) -> tuple[Loop, ...]:
+def _around(nest: Nest, plan: Plan, placed: list[Placed], reads: Reads) -> tuple[Loop, ...]:
     if plan.at is None:
         time = plan.stage.time
         return (Loop(time.name, max(1, time.extent), "serial", False),) if time else ()

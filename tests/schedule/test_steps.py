@@ -29,6 +29,7 @@ EXAMPLES = {
     "fuse": (GEMM, "f = fuse(m, n)"),
     "unroll": (GEMM, "unroll(k)"),
     "parallel": (GEMM, "parallel(m)"),
+    "bind": (GEMM, "bind(block=m, thread=n)"),
     "vectorize": (GEMM, "vectorize(n)"),
     "vectorize_reduction": (TOTAL, "io, ii = split(i, 16)\nvectorize(ii)"),
     "cache_read": (GEMM, TILE + "cache_read(B, at=mo)"),

@@ -19,7 +19,7 @@ def optimize(text: str, cpu: Cpu, scalar_loops: bool) -> llvm.ModuleRef:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.slp_vectorization = True
     builder = llvm.create_pass_builder(machine, options)
-    if scalar_loops:
+    if scalar_loops or cpu.gpu:
         manager = builder.getModulePassManager()
     else:
         manager = llvm.create_new_module_pass_manager()

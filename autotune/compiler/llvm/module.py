@@ -139,7 +139,7 @@ class _Body:
                     variables = {**at.variables, name: self.values.value(at, value)}
                     self.emit(replace(at, variables=variables), inside)
                 case If():
-                    self.conditional(at, stmt)
+                    self.values.conditional(at, stmt, self.emit)
                 case For(name, _, stop, "vector", inside):
                     self.emit(at.in_lanes(name, stop.const), inside)
                 case For(kind="parallel") if self.module.threads > 1:
@@ -156,21 +156,6 @@ class _Body:
                 inside = at.in_loop(loop.name, loop.start, loop.stop, counter)
                 note(inside, "loop")
                 self.emit(inside, loop.body)
-
-    def conditional(self, at: Scope, stmt: If) -> None:
-        if any(map(at.varies, stmt.conditions)):
-            arms = zip(at.lanes_where(stmt.conditions), (stmt.body, stmt.otherwise), strict=True)
-            for scope, body in arms:
-                if scope.active:
-                    self.emit(scope, body)
-        else:
-            self.values.branch(
-                at,
-                stmt.conditions,
-                lambda scope: self.emit(scope, stmt.body),
-                lambda scope: self.emit(scope, stmt.otherwise),
-                (stmt,),
-            )
 
     def alloc(self, at: Scope, stmt: Alloc) -> None:
         buffer, offset = stmt.buffer, self.module.arena.offsets.get(stmt.buffer.name)

@@ -9,6 +9,7 @@ from math import isnan
 from autotune.compiler.llvm.builder import Builder, Type, Value, const, element_of
 from autotune.compiler.math.division import divide_by_odd
 from autotune.compiler.math.functions import math_function
+from autotune.compiler.math.libm import call_per_lane
 from space.cpu import Cpu
 from space.ir.expr import MATH, Const, Op, is_float, is_small_odd
 
@@ -94,7 +95,7 @@ def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, second: Value) ->
 def _float_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
     """The floored quotient and the remainder. `floor(x / y)` would round before it floors."""
     zero, ratio = const(x.type, 0), b.binary("fdiv", x, y)
-    rest = b.binary("frem", x, y)
+    rest = call_per_lane(b, "fmod", x, y)  # a GPU's own `frem` is not exact
     inexact = b.compare("une", rest, 0)
     signs_differ = b.binary("xor", b.compare("olt", rest, 0), b.compare("olt", y, 0))
     overshot = b.binary("and", inexact, signs_differ)

@@ -14,7 +14,7 @@ from autotune.compiler.math.division import avoids_divider, divide_by_scalar
 from space.cpu import Cpu
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, identity
 from space.ir.index import Index
-from space.ir.loops import Alloc, Body, For, Store, statements
+from space.ir.loops import Alloc, Body, For, If, Store, statements
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,21 @@ class Values:
         return at.b.select(
             then.flags(), spread(then, where.then), spread(otherwise, where.otherwise)
         )
+
+    def conditional(self, at: Scope, stmt: If, emit: Callable[[Scope, Body], None]) -> None:
+        if any(map(at.varies, stmt.conditions)):
+            arms = zip(at.lanes_where(stmt.conditions), (stmt.body, stmt.otherwise), strict=True)
+            for scope, body in arms:
+                if scope.active:
+                    emit(scope, body)
+        else:
+            self.branch(
+                at,
+                stmt.conditions,
+                lambda scope: emit(scope, stmt.body),
+                lambda scope: emit(scope, stmt.otherwise),
+                (stmt,),
+            )
 
     def branch(
         self,

@@ -5,7 +5,19 @@ from dataclasses import replace
 from space.cpu import Cpu
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
 from space.ir.index import Index, constant, variable
-from space.ir.loops import Alloc, Body, For, Function, If, Let, Prefetch, Stmt, Store
+from space.ir.loops import (
+    BOUND_KINDS,
+    Alloc,
+    Barrier,
+    Body,
+    For,
+    Function,
+    If,
+    Let,
+    Prefetch,
+    Stmt,
+    Store,
+)
 from space.ir.ranges import Ranges
 
 
@@ -30,6 +42,8 @@ def _statement(stmt: Stmt, ranges: Ranges, unrolling: bool) -> Body:
             return (Store(tensor, indices, _expression(value, ranges), stream),)
         case Prefetch(tensor, indices):
             return (Prefetch(tensor, tuple(map(ranges.simplify, indices))),)
+        case Barrier():
+            return (stmt,)
         case Alloc(buffer, body):
             body = simplified(body, ranges, unrolling)
             return (Alloc(buffer, body),) if body else ()
@@ -56,7 +70,8 @@ def _loop(loop: For, ranges: Ranges, unrolling: bool) -> Body:
             start, stop = constant(low), constant(high)
     if low >= high or ((start.terms or stop.terms) and ranges.decide(start - stop)):
         return ()
-    if high - low == 1 or (unrolling and loop.kind in ("unrolled", "dot")):
+    once = high - low == 1 and loop.kind not in BOUND_KINDS  # such a loop picks one thread of many
+    if once or (unrolling and loop.kind in ("unrolled", "dot")):
         turns = [ranges.fixed(loop.name, n) for n in range(low, high)]
         body = loop.body
         if start.terms or stop.terms:
