@@ -44,12 +44,20 @@ WRITES = """
 {a} += {b}; {a} *= {number}; {a}[{key}] = {number}; {a}[{key}] += 1; {a}[{key}] = {b}[{key}]
 {a}[{a} > 1] = 0; np.add({a}, {b}, out={a}); {a}[::-1] = {a}; {a}[1:] -= {a}[:-1]
 """
-# Refusals that the documentation states.
-EXPECTED = ("float16", "cannot be written", "written after a reshape", "out of bounds for", "fit")
+EXPECTED = (
+    "float16",
+    "cannot be written",
+    "written after a reshape",
+    "out of bounds for",
+    "not fit",
+)
 
 
-def check_random_function(seed, run=None):
-    """Compare at the sizes of the trace, and at others that its declarations accept."""
+def check_random_function(seed, compiles=False):
+    """Compare at the sizes of the trace, and at others that its declarations accept.
+
+    Returns False if the function was refused for a reason that the documentation gives.
+    """
     rng = random.Random(seed)
     lengths = [rng.choice([1, 2, 2, 3, 4, 4, 6] + [0] * (seed % 8 == 0)) for _ in range(3)]
     axes = [rng.choices(range(3), k=rng.choice([1, 2, 2, 2, 3])) for _ in range(3)]
@@ -59,7 +67,7 @@ def check_random_function(seed, run=None):
         text, function = _random_function(rng, arguments)
         try:
             translation = Fused(function).translate(arguments)
-            _compare(function, arguments, run or _evaluated(translation))
+            _compare(function, arguments, Fused(function) if compiles else _evaluated(translation))
             _compare_at_other_sizes(rng, function, arguments, translation)
         except Exception as error:
             if isinstance(error, InputError) and any(word in str(error) for word in EXPECTED):
@@ -75,7 +83,7 @@ def evaluate_function(function, *values):
     """What the fused function returns, worked out by the NumPy evaluator."""
     fused = Fused(function)
     arguments = dict(zip(fused.parameters, fused.bind(values, {})[0], strict=True))
-    return _evaluated(fused.translate(arguments))(function, list(arguments.values()))
+    return _evaluated(fused.translate(arguments))(*arguments.values())
 
 
 def assert_same(result, expected, rtol=2e-5, atol=1e-5):
@@ -92,14 +100,12 @@ def assert_same(result, expected, rtol=2e-5, atol=1e-5):
 
 
 def _evaluated(translation):
-    def run(_, values):
+    def run(*values):
         definition = translation.source.definition
         names = [parameter.name for parameter in definition.inputs]
         inputs = dict(zip(names, translation.inputs(values), strict=True))
         sizes = definition.bind({name: np.shape(value) for name, value in inputs.items()}, {})
         outputs = evaluate(definition.program(sizes), inputs)
-        for name in inputs.keys() & outputs.keys():
-            outputs[name] = outputs[name].copy()
         for name in inputs.keys() & outputs.keys():
             inputs[name][...] = outputs[name]
         results = tuple(outputs.values())
@@ -110,7 +116,7 @@ def _evaluated(translation):
 
 def _compare(function, arguments, run):
     ours, theirs = _copies(arguments), _copies(arguments)
-    result = run(function, list(ours.values()))
+    result = run(*ours.values())
     assert_same(result, function(**theirs))
     assert_same(_arrays(ours), _arrays(theirs))
 

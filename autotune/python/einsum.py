@@ -32,6 +32,11 @@ class Einsum:
                 return np.einsum(subscripts, *operands, out=out, dtype=dtype)
             operands = [np.asarray(x) if isinstance(x, list | tuple) else x for x in operands]
         kernel = _shared_kernel(subscripts, dtype)
+        if len(operands) != len(kernel.parameters):
+            raise InputError(
+                f"{kernel.name} is for {len(kernel.parameters)} operand(s), "
+                f"and {len(operands)} came."
+            )
         return kernel(*operands) if out is None else kernel(*operands, out=out)
 
     def __repr__(self) -> str:

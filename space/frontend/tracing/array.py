@@ -142,6 +142,11 @@ class Array(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return call(function_name(function), args, kwargs)
 
+    def __copy__(self, memo: Any = None) -> Any:
+        return self.copy()
+
+    __deepcopy__ = __copy__
+
     def __repr__(self) -> str:
         return f"<traced array of shape {extents(self.sizes)}>"
 

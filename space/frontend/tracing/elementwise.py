@@ -66,7 +66,7 @@ def _apply(formula: str, ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Arra
             formula = "sqrt(a)"
     views = list(map(_integer_operand if types[0] is None else as_view, args, types))
     if name == "subtract" and is_float(result):
-        _round_both_products(*views)
+        _round_products(*views)
     formula = formula.replace("TYPE", result)
     return Array.of(combine(name, result, formula, views, bare=name in _OPERATORS))
 
@@ -89,9 +89,9 @@ def _integer_operand(value: Any, _: None) -> View:
     return as_view(value, weak_type(value))
 
 
-def _round_both_products(left: View, right: View) -> None:
-    """With one product fused into the subtraction, a * b - c * d is not 0 where they are equal."""
-    if {left.node.name, right.node.name} <= {"multiply", "square", "power"}:
+def _round_products(left: View, right: View) -> None:
+    """Fused into one rounding, a * b - c * d and a * b - max(c * d) miss the 0 that NumPy gets."""
+    if {left.node.name, right.node.name} <= {"multiply", "square", "power", "max", "min"}:
         active().own_lines.update((left.node, right.node))
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,18 +26,19 @@ _FORMULAS = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class Number:
     """One made of sizes and constants has `text`. Any other is in a slot of the tape."""
 
-    def __init__(
-        self, value: Any, causes: Iterable[str], text: str = "", slot: int | None = None
-    ) -> None:
-        self.value, self.text, self.slot = value, text, slot
-        self.causes = frozenset(causes)  # the parameters and sizes that it depends on
+    value: Any
+    causes: frozenset[str]  # the parameters and sizes that it depends on
+    text: str = ""
+    slot: int | None = None
+    name: str = "scalar"  # as an input of the formula
 
     @staticmethod
     def of(size: Size) -> Any:
-        names = placeholders("s", size.text)
+        names = frozenset(placeholders("s", size.text))
         return Number(size.value, names, size.text) if names else size.value
 
     @property  # type: ignore[misc]
@@ -89,7 +91,7 @@ def is_number(value: object) -> bool:
     """Not a traced array, though one of rank 0 passes for a number with `isinstance`."""
     if type(value) is np.ndarray:
         return value.ndim == 0
-    return issubclass(type(value), (Number, int, float, np.number, np.bool))
+    return issubclass(type(value), (Number, int, float, complex, np.number, np.bool))
 
 
 def peek(value: Any) -> Any:
@@ -118,7 +120,7 @@ def compute(function: Callable[..., Any], *args: Any) -> Any:
     if function is operator.pow and all(isinstance(arg, int) for arg in args):
         args = (args[0], look(args[1]))  # its sign decides between int and float
     value = function(*map(peek, args))
-    causes = [cause for arg in args if type(arg) is Number for cause in arg.causes]
+    causes = frozenset(cause for arg in args if type(arg) is Number for cause in arg.causes)
     texts = [_text(arg) for arg in args]
     if function.__name__ in _FORMULAS and all(texts):
         text = substitute(_FORMULAS[function.__name__], dict(zip("ab", texts, strict=False)))

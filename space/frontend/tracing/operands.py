@@ -10,7 +10,7 @@ from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS
 from space.frontend.tracing.graph import View, active, type_name
 from space.frontend.tracing.number import Number, is_number, peek, slot_of
-from space.frontend.tracing.text import placeholders, substitute
+from space.frontend.tracing.text import substitute
 from space.ir.expr import is_float
 
 
@@ -43,8 +43,7 @@ def as_view(value: Any, dtype: Any) -> View:
         return cast(as_view(value, own), type)
     if value.text:
         return literal(value.text, type)
-    name = next(iter(value.causes)) if len(value.causes) == 1 else "scalar"
-    return active().input("scalar" if placeholders("s", name) else name, type, (), slot_of(value))
+    return active().input(value.name, type, (), slot_of(value))
 
 
 def weak_type(value: Any) -> Any:

@@ -66,6 +66,12 @@ def _reduce(
     return Array.of(result.at(indices, shape))
 
 
+def _reduce_without_dtype(
+    function: str, a: Any, axis: Any = None, *, keepdims: Any = False
+) -> Array:
+    return _reduce(function, a, axis, keepdims=keepdims)
+
+
 def _reduce_method(
     function: str, array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False
 ) -> Array:
@@ -83,11 +89,13 @@ def _count(array: Array, axis: Any) -> Any:
     return Number.of(product(shape))
 
 
-for _function, _ufunc in _UFUNCS.items():
+for _function in _WIDENING:
     HANDLERS[_function] = partial(_reduce, _function)
+for _function in ("max", "min", "any", "all", "argmax", "argmin"):
+    HANDLERS[_function] = partial(_reduce_without_dtype, _function)
+HANDLERS["amax"], HANDLERS["amin"] = HANDLERS["max"], HANDLERS["min"]
+for _function, _ufunc in _UFUNCS.items():
     HANDLERS[f"{_ufunc}.reduce"] = partial(_reduce_method, _function)
-for _name, _function in (("amax", "max"), ("amin", "min"), ("argmax",) * 2, ("argmin",) * 2):
-    HANDLERS[_name] = partial(_reduce, _function)
 
 
 @implements("mean")

@@ -28,7 +28,9 @@ def substitute(text: str, values: Mapping[str, str]) -> str:
 
 
 def without_spare_brackets(text: str) -> str:
-    return ast.unparse(ast.parse(text))
+    spelled = ast.unparse(ast.parse(text))
+    # `unparse` doubles a generator's. A line has at most one, which ends with the line's brackets.
+    return re.sub(r"(\w)\(\((.* for .*)\)\)$", r"\1(\2)", spelled)
 
 
 @lru_cache(4096)

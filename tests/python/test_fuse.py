@@ -1,0 +1,211 @@
+import math
+import pickle
+from collections import namedtuple
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import autotune
+from tests.random_numpy import assert_same, check_random_function
+
+X, Y = np.random.default_rng(0).standard_normal((2, 5, 19), np.float32)
+WEIGHTS = np.ones(19, np.float32)
+SHIFT = 1.0
+
+
+def shifted(x):
+    return x + SHIFT
+
+
+def test_random_functions_compile_to_what_numpy_computes():
+    assert sum(check_random_function(seed, compiles=True) for seed in range(1000, 1010)) >= 8
+
+
+def test_a_layer_takes_keywords_defaults_and_out():
+    @autotune.fuse
+    def layer_norm(x, gain, *, eps=1e-5):
+        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + eps) * gain
+
+    out = np.empty_like(X)
+    assert layer_norm(X, gain=Y[0], out=out) is out
+    assert_same(out, layer_norm.function(X, Y[0]))
+    assert_same(layer_norm(X, Y[0], eps=2.0), layer_norm.function(X, Y[0], eps=2.0))
+
+
+def test_results_keep_their_nesting():
+    Pair = namedtuple("Pair", "low high")
+    result = autotune.fuse(lambda x: {"range": Pair(x.min(), x.max()), "rest": [x * 2, None]})(X)
+    assert result["range"].high == X.max() and type(result["range"].low) is np.float32
+    assert (result["rest"][0] == X * 2).all() and result["rest"][1] is None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, s: x * s - (x * s).max(1, keepdims=True),
+        lambda x, s: x * 0.37 - (0.37 * x).max(1, keepdims=True),
+        lambda x, s: x * s - x.max(1, keepdims=True) * s,
+    ],
+)
+def test_the_greatest_element_less_the_maximum_is_exactly_zero(function):
+    assert (autotune.fuse(function)(X, 0.37).max(1) == 0).all()
+
+
+def test_new_values_of_scalars_need_no_new_trace():
+    runs = []
+
+    @autotune.fuse
+    def discounted(x, rate, years):
+        runs.append(None)
+        return x * math.exp(-rate * years) + years / 2
+
+    discounted(X, 0.1, 2)
+    traces = len(runs)
+    assert_same(discounted(Y, 0.3, 7), Y * math.exp(-2.1) + 3.5)
+    assert len(runs) == traces
+
+
+def test_a_scalar_that_the_code_looks_at_is_traced_for_each_value():
+    @autotune.fuse
+    def total(x, axis, floor):
+        return (np.maximum(x, floor) if floor > 0 else x).sum(axis)
+
+    for axis, floor in [(0, 0.5), (1, 0.5), (1, -0.5), (1, 0.25)]:
+        assert_same(total(X, axis, floor), total.function(X, axis, floor))
+
+
+def test_globals_are_never_stale(monkeypatch):
+    monkeypatch.setitem(globals(), "WEIGHTS", WEIGHTS.copy())
+    fused = autotune.fuse(lambda x: shifted(x) * np.exp(WEIGHTS))
+    fused(X)
+    WEIGHTS[3] = 2
+    assert_same(fused(X), fused.function(X))
+    for name, value in [("WEIGHTS", Y[0]), ("SHIFT", 4.0), ("shifted", np.abs)]:
+        monkeypatch.setitem(globals(), name, value)
+        assert_same(fused(X), fused.function(X))
+
+
+def test_what_lies_behind_attributes_and_containers_is_never_stale():
+    class Layer:
+        scale = 2.0
+
+        def __init__(self):
+            self.parts = {"bias": [np.zeros(19, np.float32)]}
+
+        def apply(self, x):
+            return x * self.scale + np.cos(self.parts["bias"][0])
+
+    model = SimpleNamespace(layer=Layer())
+    fused = autotune.fuse(lambda x: model.layer.apply(x))
+    changes = [
+        lambda: None,
+        lambda: model.layer.parts["bias"][0].fill(1),
+        lambda: model.layer.parts["bias"].insert(0, Y[0]),
+        lambda: setattr(model.layer, "scale", 3.0),
+        lambda: setattr(model, "layer", Layer()),
+    ]
+    for change in changes:
+        change()
+        assert_same(fused(X), fused.function(X))
+
+
+def test_a_fused_function_and_einsum_are_traced_into_their_caller():
+    inner = autotune.fuse(lambda x: np.tanh(x))
+    outer = autotune.fuse(lambda x: autotune.einsum("ij,ij->i", inner(x), x))
+    assert outer.formula(X) == "result[i] = sum(tanh(x[i, j]) * x[i, j] for j in range(N))"
+
+
+def test_arguments_are_updated_in_place_unless_they_overlap():
+    @autotune.fuse
+    def step(x, v, dt):
+        v -= dt * x
+        x[:, 1:] += dt * v[:, :-1]
+        return x
+
+    ours, theirs = [X.copy(), Y.copy()], [X.copy(), Y.copy()]
+    assert step(*ours, 0.5) is ours[0]
+    step.function(*theirs, 0.5)
+    assert_same(tuple(ours), tuple(theirs))
+    with pytest.raises(autotune.Error, match="writes x, which overlaps v"):
+        step(ours[0], ours[0][::-1], 0.5)
+
+
+def test_it_can_be_pickled():
+    assert_same(pickle.loads(pickle.dumps(autotune.fuse(lambda x: x * WEIGHTS + 1)))(X), X + 1)
+
+
+def test_each_line_of_the_formula_knows_its_line_of_python():
+    @autotune.fuse
+    def centred(x):
+        top = x.max()
+        return x - top
+
+    python = centred.translate({"x": X}).source.python
+    text = python.text.splitlines()
+    assert [text[n - python.first_line].strip() for n in python.lines] == [
+        "top = x.max()",
+        "return x - top",
+    ]
+
+
+def writes_to_a_reshape(x):
+    t = x + 1
+    t.reshape(-1)[0] = 0
+    return t
+
+
+def adds_to_a_real_array(x):
+    total = np.linspace(0, 1, 19)
+    total += x[0]
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x: x if x.sum() > 0 else -x, "branches on an array's value"),
+        (lambda x: x[[0, 2]], "fancy indexing"),
+        (lambda x: x[x > 0], "fancy indexing"),
+        (lambda x: x[x[:, 0].argmax()], "fancy indexing"),
+        (lambda x: np.sort(x), "np.sort cannot be traced"),
+        (lambda x: np.linalg.inv(x), "np.linalg.inv cannot be traced"),
+        (lambda x: np.add.accumulate(x), "np.add.accumulate cannot be traced"),
+        (lambda x: x.cumsum(), ".cumsum cannot be traced"),
+        (lambda x: x.sum(where=x > 0), "np.sum cannot be traced with where="),
+        (lambda x: x.sum(keepdim=True), "Did you mean keepdims="),
+        (lambda x: x.sum(2), "axis 2 is out of bounds"),
+        (lambda x: math.exp(x.sum()), "cannot become a Python number"),
+        (lambda x: x + x.T, r"\(5, 19\) and \(19, 5\) do not broadcast"),
+        (lambda x: x @ x, "have lengths 19 and 5"),
+        (lambda x: x * 1j, "Complex numbers"),
+        (lambda x: x.astype("float16"), "float16 is not supported"),
+        (lambda x: x.astype("int8") + 300, "300 out of bounds for int8"),
+        (lambda x: x[:0].max(), "length 0 has no max"),
+        (adds_to_a_real_array, r"a = a \+ b in place of a \+= b"),
+    ],
+)
+def test_a_refusal_names_the_line_and_the_cause(function, words):
+    with pytest.raises(autotune.InputError, match=rf"test_fuse.py, line \d+: .*x.*\n.*{words}"):
+        autotune.fuse(function)(X)
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x: x * np.random.rand(19), "different things in two runs"),
+        (lambda x: None, "returns no array"),
+        (writes_to_a_reshape, "written after a reshape"),
+    ],
+)
+def test_a_function_with_no_one_meaning_is_refused(function, words):
+    with pytest.raises(autotune.InputError, match=words):
+        autotune.fuse(function)(X)
+
+
+def test_the_functions_own_error_comes_through():
+    def checked(x):
+        raise KeyError(x.ndim)
+
+    with pytest.raises(KeyError, match="2"):
+        autotune.fuse(checked)(X)
