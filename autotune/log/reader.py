@@ -227,7 +227,7 @@ def _records(
     return list(records.values())
 
 
-def _speedup(log: sqlite3.Connection, best: Record) -> float:
+def _speedup(log: sqlite3.Connection, best: Record) -> float | None:
     """Over the default, in the round of confirmation that both took part in."""
     default = log.execute(
         """SELECT rival.confirmed_s FROM trials JOIN trials AS rival
@@ -235,7 +235,7 @@ def _speedup(log: sqlite3.Connection, best: Record) -> float:
         WHERE trials.id = ? AND rival.origin = 'default'""",
         [best.trial],
     ).fetchone()
-    return float(default[0] / best.time_s) if default else 1.0
+    return float(default[0] / best.time_s) if default else None
 
 
 def _logged_trial(row: sqlite3.Row) -> LoggedTrial:

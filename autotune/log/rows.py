@@ -93,7 +93,7 @@ class Neighbour:
     distance: float
     factor: float  # the largest ratio between their sizes
     records: list[Record]  # at least one, the best first
-    speedup: float  # of the best over the default, or 1 if they were not timed together
+    speedup: float | None  # of the best over the default, if they were timed together
 
 
 def _stride_classes(tensor: Tensor, strides: tuple[int, ...]) -> list[str]:

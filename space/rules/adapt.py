@@ -2,12 +2,11 @@
 
 A schedule's factors are numbers that were cut to fit one size, and a point of a space is no better:
 the options of a hole, and their order, change with the size. So the winner is refitted by value.
-Where it left the rules' guess, each hole of the new space takes the option that is most like what
-it chose; where it kept the guess, the rules guess again.
+Its register tile, and each hole at which it left the rules' guess, take the option that is most like
+what it chose. Elsewhere the rules guess again.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from math import inf, log
@@ -22,10 +21,13 @@ from space.schedule.text import canonical
 
 Steps = dict[str, str]  # each line of a schedule, by the names that it binds or by its first words
 
-# Both are in units of the model's cost, the log of a time.
+# These are logs of ratios of times, as the model's cost is.
 TOLERANCE = 0.02  # by which the model may think a schedule slower than the default
 TRUSTED_SHARE = 0.5  # of the winner's measured lead over the default, which a misfit may use up
+FADING = 0.1  # of that lead, for each factor of e in a size or in the threads
 
+_STEP = re.compile(r"\b\w+(?=\()")
+_THREADED = re.compile(r"\b(parallel|threads)\b")
 _NUMBER = re.compile(r"\b[1-9]\d*\b")
 
 
@@ -33,7 +35,7 @@ _NUMBER = re.compile(r"\b[1-9]\d*\b")
 class Winner:
     workload: Workload
     schedule: str
-    speedup: float  # over its workload's default, as measured
+    speedup: float | None  # over its workload's default, if they were timed together
     here: bool  # whether this machine measured it
 
 
@@ -41,17 +43,17 @@ def adapt(winner: Winner, workload: Workload, cpu: Cpu) -> str | None:
     """The winner as it best fits the workload, or None where the default is the safer choice."""
     default, old_default = (default_schedule(each, cpu) for each in (workload, winner.workload))
     old_cost = analyse(winner.workload, winner.schedule, cpu).cost  # refuses an illegal one
-    if canonical(winner.schedule) == old_default:
-        return default
+    if canonical(winner.schedule) == old_default or _has_faded(winner, workload):
+        return default  # what the record shows is that the rules guess well hereabouts
     strict = limit = _cost(workload, default, cpu) + TOLERANCE
     if winner.here:
         # What the model got wrong about the winner at its own size, it gets wrong at this one too.
         error = old_cost - analyse(winner.workload, old_default, cpu).cost
-        limit += max(0, error) + TRUSTED_SHARE * log(max(1, winner.speedup))
+        limit += max(0, error) + TRUSTED_SHARE * log(max(1, winner.speedup or 1))
 
     space, point = refit(winner, workload, cpu)
     whole = [space.fill(point)]
-    if winner.workload.threads == workload.threads:
+    if winner.workload.threads == workload.threads and not _is_withdrawn(winner, workload, cpu):
         whole.insert(0, winner.schedule)
     cost, _, schedule = min((_cost(workload, s, cpu), n, s) for n, s in enumerate(whole))
     if cost <= limit < inf:
@@ -73,19 +75,32 @@ def refit(winner: Winner, workload: Workload, cpu: Cpu) -> tuple[Space, Point]:
     wanted = {key: line for key, line in _steps(_first(space)).items() if key not in changed}
     wanted |= {key: line for key, line in chosen.items() if key in changed}
 
-    point = (0,) * len(space.holes)
-    for hole in _lent_holes(space, winner.workload.threads == workload.threads):
-        points = [_with(point, hole, option) for option in range(space.holes[hole].options)]
-        point = min(points, key=lambda each: _distance(_steps(space.fill(each)), wanted))
+    point, lines = (0,) * len(space.holes), space.text.splitlines()
+    for number, hole in enumerate(space.holes):
+        line = lines[hole.line - 1]
+        if winner.workload.threads != workload.threads and _THREADED.search(line):
+            continue
+        target = chosen if _STEP.findall(line) == ["choice"] else wanted  # a tile's named holes
+        points = [_with(point, number, option) for option in range(hole.options)]
+        point = min(points, key=lambda each: _distance(_steps(space.fill(each)), target))
     return space, point
 
 
-def _lent_holes(space: Space, same_threads: bool) -> Iterator[int]:
-    """With another number of threads, the rules alone choose what runs in parallel."""
-    lines = space.text.splitlines()
-    for number, hole in enumerate(space.holes):
-        if same_threads or not re.search(r"\b(parallel|threads)\b", lines[hole.line - 1]):
-            yield number
+def _has_faded(winner: Winner, workload: Workload) -> bool:
+    """Whether its lead is too small to survive the change. Much of a small one is luck."""
+    pairs = [(size, winner.workload.sizes[name]) for name, size in workload.sizes.items()]
+    pairs.append((workload.threads, winner.workload.threads))
+    change = sum(abs(log(max(1, new) / max(1, old))) for new, old in pairs)
+    return winner.speedup is not None and log(max(1, winner.speedup)) < FADING * change
+
+
+def _is_withdrawn(winner: Winner, workload: Workload, cpu: Cpu) -> bool:
+    """Whether it takes a step that the rules offer at its size and not at this one."""
+    old, new = (
+        set(_STEP.findall("\n".join(generate_spaces(each, cpu).values())))
+        for each in (winner.workload, workload)
+    )
+    return not (old - new).isdisjoint(_STEP.findall(winner.schedule))
 
 
 def _harmless_part(
