@@ -33,19 +33,30 @@ class Kernel(CallableKernel):
         workers: int | None = None,
         seed: int | None = None,
         strategy: str = "bayes",
+        cluster: str | None = None,
     ) -> "Result":
         """Search for these arrays' shapes and strides. Later calls run the best that was found.
 
-        The search runs on data of its own, so the arrays are neither read nor written.
+        The search runs on data of its own, so the arrays are neither read nor written. With the
+        address of a Dask `cluster`, each kind of machine in it is tuned, and the result is for
+        this machine's kind if it is among them.
         """
         workload = self.workload(*inputs, out=out)
         if threads is not None:
             workload = replace(workload, threads=thread_limit(threads))
         return self.tune_workload(
-            workload, trials=trials, seconds=seconds, workers=workers, seed=seed, strategy=strategy
+            workload,
+            cluster,
+            trials=trials,
+            seconds=seconds,
+            workers=workers,
+            seed=seed,
+            strategy=strategy,
         )
 
-    def tune_workload(self, workload: Workload, **options: Any) -> "Result":
+    def tune_workload(
+        self, workload: Workload, cluster: str | None = None, **options: Any
+    ) -> "Result":
         """The same for one of this kernel's workloads. `options` are those of a search's job."""
         from autotune.search.job import Job
         from autotune.search.tune import tune
@@ -61,7 +72,10 @@ class Kernel(CallableKernel):
             **options,
         )
         try:
-            return tune(job)
+            results = [
+                tune(each) for each in ([job] if cluster is None else job.on_cluster(cluster))
+            ]
+            return results[0]
         finally:
             self.refresh()
 

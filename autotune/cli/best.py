@@ -7,7 +7,7 @@ from autotune.cli import output
 from autotune.cli.sizes import parse_sizes
 from autotune.compiler.target import machine_key, target_cpu
 from autotune.log import reader
-from autotune.log.rows import Record
+from autotune.log.rows import Record, unusual_strides
 from autotune.runtime.kernel_file import checked_sizes, find_kernel
 from autotune.runtime.planner import LIBRARY_LEAD
 from autotune.runtime.settings import log_path
@@ -44,17 +44,13 @@ def print_best(
 
 def _described(record: Record, ranked: bool) -> str:
     title = output.workload_title(record.kernel, record.sizes, record.threads)
-    layouts = [
-        f"{name} ({', '.join(classes)})"
-        for name, classes in record.strides.items()
-        if "zero" in classes or classes[-1:] == ["other"]
-    ]
+    layouts = unusual_strides(record.strides)
     lead = record.library_speedup or 0
     return "".join(
         [
             f"{record.rank}. " if ranked else "",
             f"{title}, on {record.machine}",
-            f", with strides {', '.join(layouts)}" if layouts else "",
+            f", with strides {layouts}" if layouts else "",
             f": {output.speed(record.time_s, record.gflops)}",
             "" if record.confirmed else " (unconfirmed)",
             f"; BLAS is {lead:.2f}x as fast and takes the calls" if lead > LIBRARY_LEAD else "",

@@ -96,6 +96,15 @@ class Neighbour:
     speedup: float | None  # of the best over the default, if they were timed together
 
 
+def unusual_strides(classes: Mapping[str, list[str]]) -> str:
+    """The arguments that are broadcast or whose rows are not contiguous, with their classes."""
+    return ", ".join(
+        f"{name} ({', '.join(axes)})"
+        for name, axes in classes.items()
+        if "zero" in axes or axes[-1:] == ["other"]
+    )
+
+
 def _stride_classes(tensor: Tensor, strides: tuple[int, ...]) -> list[str]:
     # An axis of one element is never stepped along, so its stride must not split workloads.
     return [
