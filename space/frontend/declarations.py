@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from math import prod
 
 from space.errors import InputError, suggest
-from space.frontend.syntax import SizeError, parse_python
+from space.frontend.syntax import MAX_DEPTH, SizeError
 from space.ir.expr import TYPE_BYTES
 from space.ir.program import Tensor
+from space.parsing import parse_statements
 
 MAX_RANK = 32
+MAX_SHAPE_CHARACTERS = 2000
 MAX_ELEMENTS = 1 << 56  # keeps every byte offset inside 64 bits
 
 _OPERATORS: dict[type[ast.AST], Callable[[int, int], int]] = {
@@ -43,13 +45,13 @@ class Parameter:
 
     @property
     def size_names(self) -> list[str]:
-        return [name for text in self.dimensions for name in _names(parse_python(text, "eval"))]
+        return [name for text in self.dimensions for name in _names(_parsed(text))]
 
     def tensor(self, sizes: Mapping[str, int]) -> Tensor:
         given = ", ".join(f"{name} = {sizes[name]}" for name in dict.fromkeys(self.size_names))
         place = f"{self.name} is {self}" + (f", and {given}" if given else "")
         try:
-            shape = tuple(_extent(parse_python(text, "eval"), sizes) for text in self.dimensions)
+            shape = tuple(_extent(_parsed(text), sizes) for text in self.dimensions)
         except ZeroDivisionError:
             raise SizeError(f"{place}.\nThat divides by zero. Use a size of 1 or more.") from None
         if any(extent < 0 for extent in shape):
@@ -69,7 +71,7 @@ def declare(role: str, name: str, text: str) -> Parameter:
     try:
         return _declare(role, name, text)
     except InputError as error:
-        raise InputError(f"{role} {name} = {text!r}\n{error}") from None
+        raise InputError(f"{role} {name} = {repr(text)[:240]}\n{error}") from None
 
 
 def unknown_type(name: str) -> str:
@@ -94,20 +96,28 @@ def _declare(role: str, name: str, text: str) -> Parameter:
         raise InputError('Write a type and then a shape in square brackets: "float32[M, N]".')
     if type not in TYPE_BYTES:
         raise InputError(unknown_type(type))
-    shape = parse_python(bracket + rest or "[]", "eval")
-    if not (isinstance(shape, ast.Expression) and isinstance(shape.body, ast.List)):
-        raise InputError('A shape is one list of dimensions, as in "float32[M, N]".')
-    if len(shape.body.elts) > MAX_RANK:
+    if len(rest) > MAX_SHAPE_CHARACTERS:
+        raise InputError(f"A shape has at most {MAX_SHAPE_CHARACTERS:,} characters.")
+    match parse_statements(bracket + rest or "[]", MAX_DEPTH):
+        case [ast.Expr(ast.List(dimensions))]:
+            pass
+        case _:
+            raise InputError('A shape is one list of dimensions, as in "float32[M, N]".')
+    if len(dimensions) > MAX_RANK:
         raise InputError(f"A tensor has at most {MAX_RANK} dimensions. Merge some.")
-    for dimension in shape.body.elts:
+    for dimension in dimensions:
         _names(dimension)
-    return Parameter(python_name(name), type, tuple(map(ast.unparse, shape.body.elts)))
+    return Parameter(python_name(name), type, tuple(map(ast.unparse, dimensions)))
+
+
+def _parsed(dimension: str) -> ast.expr:
+    return ast.parse(dimension, mode="eval").body
 
 
 def _names(node: ast.AST) -> list[str]:
     """The sizes in a dimension, from left to right. It refuses what `_extent` cannot compute."""
     match node:
-        case ast.Expression(inner) | ast.UnaryOp(ast.USub(), inner):
+        case ast.UnaryOp(ast.USub(), inner):
             return _names(inner)
         case ast.Name(name):
             return [name]
@@ -125,8 +135,6 @@ def _names(node: ast.AST) -> list[str]:
 
 def _extent(node: ast.AST, sizes: Mapping[str, int]) -> int:
     match node:
-        case ast.Expression(inner):
-            return _extent(inner, sizes)
         case ast.UnaryOp(_, inner):
             return -_extent(inner, sizes)
         case ast.Name(name):

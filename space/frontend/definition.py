@@ -12,19 +12,18 @@ from types import MappingProxyType
 
 from space.errors import InputError, suggest
 from space.frontend.declarations import MAX_ELEMENTS, Parameter, declare, python_name
-from space.frontend.drafts import Draft
 from space.frontend.in_place import copy_old_values
 from space.frontend.lines import draft_lines
 from space.frontend.names import check_names, size_uses
 from space.frontend.narrowing import narrow_accumulators
 from space.frontend.regions import size_stages
-from space.frontend.syntax import Line, SizeError, located, parse_lines
+from space.frontend.syntax import MAX_LINES, SizeError, located, parse_lines, refuse_over
+from space.frontend.tally import MAX_STAGES
 from space.frontend.time_loop import check_steps, check_time_loop
 from space.ir.program import Program, Tensor
 
 __all__ = ["Definition", "Parameter"]
 
-MAX_STAGES = 200  # each one's buffer nests the loops deeper, and the passes recurse
 _TRIAL_SIZE = 8  # any would do: a fault that depends on it is not reported
 
 
@@ -59,12 +58,8 @@ class Definition:
         # Shapes play no part in typing, and real ones could be negative at the trial size.
         shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
         with suppress(SizeError):
-            definition._drafts(shapeless, dict.fromkeys(names, _TRIAL_SIZE))
+            draft_lines(lines, shapeless, [p.name for p in ins], dict.fromkeys(names, _TRIAL_SIZE))
         return definition
-
-    @property
-    def lines(self) -> list[Line]:
-        return parse_lines(self.compute)
 
     def to_json(self) -> str:
         groups = ("inputs", "outputs", "intermediates")
@@ -115,21 +110,14 @@ class Definition:
             p.name: p.tensor(sizes) for p in self.inputs + self.outputs + self.intermediates
         }
         inputs, outputs = tuple(p.name for p in self.inputs), tuple(p.name for p in self.outputs)
-        drafts = self._drafts(declared, sizes)
+        lines = parse_lines(self.compute)
+        drafts = draft_lines(lines, declared, inputs, sizes)
         arguments = {name: declared[name] for name in inputs + outputs}
         stages, tensors = size_stages(drafts, arguments, outputs)
-        if len(stages) > MAX_STAGES:
-            raise InputError(
-                f"The formula has {len(stages)} stages, and the limit is {MAX_STAGES}. "
-                "Cut it into several kernels."
-            )
+        refuse_over(MAX_STAGES, len(stages), "stages")
         program = copy_old_values(Program(tensors, inputs, outputs, tuple(stages)))
-        check_steps(program, self.lines)
+        check_steps(program, lines)
         return narrow_accumulators(program, {d.tensor for d in drafts if d.shape is not None})
-
-    def _drafts(self, declared: Mapping[str, Tensor], sizes: Mapping[str, int]) -> list[Draft]:
-        inputs = [parameter.name for parameter in self.inputs]
-        return draft_lines(self.lines, declared, inputs, sizes)
 
     def _checked(self, given: Mapping[str, int]) -> dict[str, int]:
         sizes = {python_name(str(name)): size for name, size in given.items()}
@@ -150,7 +138,7 @@ class Definition:
         declared = self.inputs + self.outputs + self.intermediates
         if any(name in parameter.size_names for parameter in declared):
             raise InputError(f"The size {name} has no value. {fix}")
-        line = size_uses(self.lines, declared)[name]
+        line = size_uses(parse_lines(self.compute), declared)[name]
         with located(line.number, line.text):
             raise InputError(
                 f"{name} is not an index or a tensor, and no size of that name has a value.\n"
@@ -162,6 +150,7 @@ class Definition:
 def _declare_all(role: str, entries: Mapping[str, str]) -> tuple[Parameter, ...]:
     if not isinstance(entries, Mapping):
         raise InputError(f'{role}s must map names to types, as in {{"X": "float32[N]"}}.')
+    refuse_over(MAX_LINES, len(entries), f"{role}s")
     return tuple(declare(role, name, text) for name, text in entries.items())
 
 

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import islice
 from math import inf, nan, pi
 
 from space.errors import InputError, suggest
@@ -16,6 +15,7 @@ from space.frontend.generators import Range, unit_range
 from space.frontend.lifting import REDUCTIONS, SEARCHES, Lifter, index_tests
 from space.frontend.operators import apply, compare, connect, negate, select
 from space.frontend.syntax import SizeError, subscripts
+from space.frontend.tally import Tally
 from space.frontend.values import (
     FALSE,
     TRUE,
@@ -27,10 +27,9 @@ from space.frontend.values import (
     is_integer,
     truth,
 )
-from space.ir.expr import TYPE_BYTES, Const, Expr, Load, Where, loads, walk
+from space.ir.expr import TYPE_BYTES, Const, Expr, Load, Where, loads
 from space.ir.index import Index, constant
 
-MAX_NODES = 20_000  # counting a shared operand each time, as every later walk does
 MAX_LOOPS = 32
 CONSTANTS = {"inf": inf, "pi": pi, "nan": nan}
 
@@ -65,14 +64,14 @@ class Scope:
     numbers: Mapping[str, Value]  # sizes, and scalars that are constants
     targets: frozenset[str]  # every tensor that some line defines
     lifter: Lifter
+    tally: Tally
     indices: Mapping[str, Index]
     enclosing: tuple[str, ...]
     guards: tuple[Expr, ...] = ()
 
     def value(self, node: ast.expr) -> Value:
         value = self._value(node)
-        if next(islice(walk(value.expr), MAX_NODES, None), None):
-            raise InputError("This line is too large. Name its parts on lines of their own.")
+        self.tally.check(value.expr)
         return value
 
     def read_range(self, name: str, args: Sequence[ast.expr]) -> Range:

@@ -8,8 +8,8 @@ import numpy as np
 from space.frontend.syntax import SizeError
 from space.ir.evaluate import FUNCTIONS
 from space.ir.index import Index, constant, maximum, minimum
+from space.parsing import MAX_BITS
 
-MAX_BITS = 1000  # a float64 still holds it
 MAX_COEFFICIENT = 1 << 40  # beyond it an index might overflow, so it is left to wrap as a value
 MAX_PIECES = 32
 

@@ -9,6 +9,7 @@ from space.frontend.drafts import Draft
 from space.frontend.expressions import MAX_LOOPS, Scope, Source
 from space.frontend.lifting import Lifter
 from space.frontend.syntax import Line, located
+from space.frontend.tally import Tally
 from space.frontend.time_loop import carried, phases
 from space.frontend.values import from_number
 from space.ir.index import variable
@@ -27,11 +28,11 @@ def draft_lines(
         if name in inputs
     }
     numbers = {name: from_number(size) for name, size in sizes.items()}
-    targets, time = frozenset(line.target for line in lines), None
+    targets, tally, time = frozenset(line.target for line in lines), Tally(), None
     drafts: list[Draft] = []
     for line, name, tensor in _named(lines, inputs):
         target, known, lifter = line.target, declared.get(line.target), Lifter(line)
-        scope = Scope(sources, numbers, targets, lifter, {}, line.indices)
+        scope = Scope(sources, numbers, targets, lifter, tally, {}, line.indices)
         indices = {index: variable(index) for index in line.indices}
         if line.loop:
             with located(line.loop.number, line.loop.text):
@@ -45,6 +46,7 @@ def draft_lines(
                 continue
             type, shape = (known.type, known.shape) if known else (value.type, None)
             own = Draft(name, tensor, type, line.indices, lifter.cast(value, type), line, shape)
+            tally.add([own, *lifter.drafts.values()])
             drafts += lifter.finish(replace(own, time=time.loop) if line.loop and time else own)
         sources[target] = Source(tensor, type, len(line.indices), shape, value.weak and not known)
         if not line.indices:

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,15 +10,14 @@ from math import inf
 from textwrap import shorten
 
 from space.errors import InputError
+from space.parsing import parse_statements
 
-# Every later walk over an expression is recursive, and must fit Python's stack.
 MAX_DEPTH = 150
 MAX_CHARACTERS = 100_000
 MAX_LINES = 500
 
-_ASSIGNMENT = re.compile(r"[^\s\[\]()=<>!+*/-]+ ?(\[[^=]*\])? ?(//|[-+*/%&|^])?=(?!=)")
+_ASSIGNMENT = re.compile(r"[^\s\[\]()=<>!+*/-]+ ?(\[[^=]*\])? ?(//|\*\*|<<|>>|[-+*/%&|^])?=(?!=)")
 _HEADER = re.compile(r"\s*for\s[^:]*:")
-_TOO_DEEP = f"It nests more than {MAX_DEPTH} operations. Name a part on a line of its own."
 
 
 class SizeError(InputError):
@@ -72,20 +70,18 @@ def located(number: int, text: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"formula line {number}: {shorten(text, 240)}\n{error}") from None
+        kind = SizeError if isinstance(error, SizeError) else InputError
+        raise kind(f"formula line {number}: {shorten(text, 240)}\n{error}") from None
 
 
 def parse_lines(compute: str) -> list[Line]:
     if not isinstance(compute, str):
         raise InputError('compute must be text, such as "Y[i] = 2 * X[i]".')
+    refuse_over(MAX_CHARACTERS, len(compute), "characters")
     statements = _statements(compute)
     if not statements:
         raise InputError("The formula is empty. Write a line such as Y[i] = 2 * X[i].")
-    if len(statements) > MAX_LINES or len(compute) > MAX_CHARACTERS:
-        raise InputError(
-            f"The formula is over {MAX_LINES} lines or {MAX_CHARACTERS} characters. "
-            "Cut it into several kernels."
-        )
+    refuse_over(MAX_LINES, len(statements), "lines")
     before = list(takewhile(lambda statement: not statement.opens_loop, statements))
     if len(before) == len(statements):
         return _lines(before)
@@ -96,31 +92,16 @@ def parse_lines(compute: str) -> list[Line]:
     return _lines(before) + _lines(block, loop) + _lines(rest[len(block) :])
 
 
-def parse_python(text: str, mode: str) -> ast.AST:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text, mode=mode)
-    except (SyntaxError, ValueError) as error:
-        reason = error.msg if isinstance(error, SyntaxError) else error
-        raise InputError(f"This is not Python syntax: {reason}.") from None
-    except (RecursionError, MemoryError):
-        raise InputError(_TOO_DEEP) from None
-    level: list[ast.AST] = [tree]
-    for _ in range(MAX_DEPTH):
-        if any(isinstance(node, ast.Constant) and _is_huge(node.value) for node in level):
-            raise InputError("An integer here is too large for any type. Use a smaller one.")
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-        if not level:
-            return tree
-    raise InputError(_TOO_DEEP)
+def refuse_over(limit: int, count: int, things: str) -> None:
+    if count > limit:
+        raise InputError(
+            f"The formula has {count:,} {things}, and the limit is {limit:,}. "
+            "Cut it into several kernels."
+        )
 
 
 def subscripts(node: ast.Subscript) -> list[ast.expr]:
     return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-
-
-def _is_huge(value: object) -> bool:
-    return isinstance(value, int) and value.bit_length() > 1000
 
 
 def _statements(compute: str) -> list[_Statement]:
@@ -151,8 +132,8 @@ def _time_loop(header: _Statement, block: list[_Statement]) -> TimeLoop:
             f"Line {stray[0].number} is indented more than this loop and less than its first "
             "line, so it could be inside or outside. Align it with one of the two."
         )
-    match parse_python(f"{header.text} pass", "exec"):
-        case ast.Module([ast.For(ast.Name(index), ast.Call(ast.Name("range"), ends, []))]) if (
+    match parse_statements(f"{header.text} pass", MAX_DEPTH):
+        case [ast.For(ast.Name(index), ast.Call(ast.Name("range"), ends, []))] if (
             1 <= len(ends) <= 3
         ):
             return TimeLoop(header.number, header.text, index, tuple(ends))
@@ -173,10 +154,10 @@ def _lines(statements: list[_Statement], loop: TimeLoop | None = None) -> list[L
 
 
 def _line(number: int, text: str) -> Line:
-    match parse_python(text, "exec"):
-        case ast.Module([ast.Assign([left], value)]):
+    match parse_statements(text, MAX_DEPTH):
+        case [ast.Assign([left], value)]:
             pass
-        case ast.Module([ast.AugAssign(left, op, right)]):
+        case [ast.AugAssign(left, op, right)]:
             value = ast.BinOp(left, op, right)
         case _:
             raise InputError("A line defines one tensor, as in Y[i] = 2 * X[i].")

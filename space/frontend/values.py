@@ -1,6 +1,7 @@
 """Numbers in a formula, and NumPy's rules for converting between their types."""
 
 from dataclasses import dataclass
+from functools import cache
 from math import isfinite
 
 import numpy as np
@@ -60,8 +61,13 @@ def fits(number: int | float, type: str) -> bool:
 
 
 def common_type(*values: Value) -> str:
+    return _promoted(*[(value.type, value.weak) for value in values])
+
+
+@cache
+def _promoted(*kinds: tuple[str, bool]) -> str:
     examples = {"bool": False, "int64": 0, "float64": 0.0}
-    return np.result_type(*[examples[v.type] if v.weak else v.type for v in values]).name
+    return np.result_type(*[examples[type] if weak else type for type, weak in kinds]).name
 
 
 def convert(value: Value, type: str) -> Expr:

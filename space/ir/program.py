@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from math import prod
 
-from space.ir.expr import TYPE_BYTES, Expr, Op, substitute, walk
+from space.ir.expr import TYPE_BYTES, Expr, Load, Op, loads, substitute, walk
 from space.ir.index import constant
 
 
@@ -30,7 +30,7 @@ class Axis:
     extent: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Stage:
     """`tensor[axes] = body`, or the reduction of `body` over `reduced`.
 
@@ -52,6 +52,14 @@ class Stage:
     @property
     def extents(self) -> dict[str, int]:
         return {axis.name: axis.extent for axis in self.axes + self.reduced}
+
+    @cached_property
+    def reads(self) -> Mapping[str, list[Load]]:
+        """The loads of each tensor. Steps and rules ask this of every stage, over and over."""
+        found: dict[str, list[Load]] = {}
+        for load in loads(self.body):
+            found.setdefault(load.tensor, []).append(load)
+        return found
 
     @property
     def domain(self) -> dict[str, int]:

@@ -9,13 +9,15 @@ maybe(unroll(mi))
 import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from math import prod
 
 from space.errors import ScheduleError, suggest
-from space.schedule.text import ARITHMETIC
+from space.schedule.text import ARITHMETIC, LARGEST_NUMBER, Statement, read_statements, refusal
 
 Point = tuple[int, ...]  # the option taken at each hole
 
+LARGEST_VALUE = 200  # nodes of a named value; naming one twice in the next doubles it
 _NOTHING = ast.Constant(None)
 
 
@@ -31,27 +33,15 @@ class Hole:
 class Space:
     text: str
     holes: tuple[Hole, ...]
-    _lines: tuple[ast.Assign | ast.Expr, ...] = field(repr=False, compare=False)
+    _lines: tuple[Statement, ...] = field(repr=False, compare=False)
     _first_hole: Mapping[ast.Call, int] = field(repr=False, compare=False)
 
     @staticmethod
     def parse(text: str) -> "Space":
-        source = [line.strip() for line in text.removeprefix("\ufeff").splitlines()]
-        try:
-            statements = ast.parse("\n".join(source)).body
-        except (SyntaxError, ValueError) as error:
-            number = min(getattr(error, "lineno", None) or 1, len(source))
-            reason = getattr(error, "msg", str(error))
-            raise ScheduleError(
-                f"line {number}: {source[number - 1]}\nThis is not a step: {reason}."
-            ) from None
-
-        lines: list[ast.Assign | ast.Expr] = []
+        lines = read_statements(text)
         holes: list[Hole] = []
         first_hole: dict[ast.Call, int] = {}
-        for statement in statements:
-            line = _checked(statement)
-            lines.append(line)
+        for line in lines:
             for call in _calls(line):
                 first_hole[call] = len(holes)
                 holes += [Hole(count, call.lineno) for count in _option_counts(call, line)]
@@ -88,7 +78,7 @@ class _Filling:
     values: dict[str, ast.expr] = field(default_factory=dict)  # of the named holes
     dropped: set[str] = field(default_factory=set)  # names that a dropped step would have bound
 
-    def step(self, line: ast.Assign | ast.Expr) -> str | None:
+    def step(self, line: Statement) -> str | None:
         """The line's text in the schedule, if it has any."""
         value = self.fill(line.value)
         target = line.targets[0] if isinstance(line, ast.Assign) else None
@@ -105,6 +95,8 @@ class _Filling:
         return f"{', '.join(names)} = {ast.unparse(step)}" if names else ast.unparse(step)
 
     def bind(self, target: ast.expr, value: ast.expr, line: ast.stmt) -> None:
+        if next(islice(ast.walk(value), LARGEST_VALUE, None), None):
+            raise _error(line, "This value is too large. Build it from fewer named values.")
         match target, value:
             case ast.Name(name), _:
                 self.values[name] = value
@@ -171,15 +163,6 @@ class _Filling:
         return ast.Call(call.func, arguments, keywords)
 
 
-def _checked(line: ast.stmt) -> ast.Assign | ast.Expr:
-    match line:
-        case ast.Expr(ast.Call()) | ast.Assign([ast.Name()]):
-            return line
-        case ast.Assign([ast.Tuple(names)]) if all(isinstance(n, ast.Name) for n in names):
-            return line
-    raise _error(line, "A line is a step, such as mo, mi = split(m, 4), or names a choice.")
-
-
 def _calls(node: ast.AST) -> Iterator[ast.Call]:
     """In the order in which they are written."""
     if isinstance(node, ast.Call):
@@ -217,7 +200,8 @@ def _folded(left: ast.expr, op: ast.operator, right: ast.expr) -> ast.expr:
     by_zero = b == 0 and isinstance(op, ast.FloorDiv | ast.Mod)
     if a is None or b is None or by_zero or type(op) not in ARITHMETIC:
         return ast.BinOp(left, op, right)
-    return ast.Constant(ARITHMETIC[type(op)](a, b))
+    number = ARITHMETIC[type(op)](a, b)
+    return ast.Constant(number) if abs(number) <= LARGEST_NUMBER else ast.BinOp(left, op, right)
 
 
 def _flattened(arguments: Sequence[ast.expr]) -> Iterator[ast.expr]:
@@ -249,4 +233,4 @@ def _is_likely(maybe: ast.Call) -> bool:
 
 
 def _error(line: ast.stmt, reason: str) -> ScheduleError:
-    return ScheduleError(f"line {line.lineno}: {ast.unparse(line).splitlines()[0]}\n{reason}")
+    return refusal(line.lineno, ast.unparse(line), reason)

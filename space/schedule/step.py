@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from space.errors import ScheduleError, suggest
 from space.ir.expr import TYPE_BYTES
+from space.schedule.limits import check_growth
 from space.schedule.nest import Nest
 from space.schedule.text import Line, read_flag, read_integer, read_name
 
@@ -43,7 +44,9 @@ class Step:
             else:
                 bound.arguments[name] = _read(nest, kind, given)
         names = [line.names] if self.binds else []
-        return self.function(nest, *names, *bound.args, **bound.kwargs)
+        result = self.function(nest, *names, *bound.args, **bound.kwargs)
+        check_growth(nest, result)
+        return result
 
     def _check_names(self, nest: Nest, line: Line) -> None:
         if len(line.names) != self.binds and (line.names or self.must_bind):

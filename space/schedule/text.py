@@ -6,8 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from space.errors import ScheduleError, suggest
+from space.parsing import TextError, parse_statements
+
+Statement = ast.Assign | ast.Expr
 
 LONGEST_TEXT = 200_000
+MOST_LINES = 5000
+MAX_DEPTH = 50
 LARGEST_NUMBER = 1 << 62
 ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -16,6 +21,7 @@ ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
+_NOT_A_STEP = "This is not a step. Write one like `vectorize(ni)` or `mo, mi = split(m, 4)`."
 
 
 @dataclass(frozen=True)
@@ -37,33 +43,50 @@ def canonical(text: str) -> str:
 
 
 def parse(text: str) -> list[Line]:
+    return [_line(statement) for statement in read_statements(text)]
+
+
+def read_statements(text: str) -> list[Statement]:
+    """The lines of a schedule or a space: each a call, or a value that is given names."""
+    if not isinstance(text, str):
+        raise ScheduleError(f"A schedule is text with one step a line, not {type(text).__name__}.")
     if len(text) > LONGEST_TEXT:
-        raise ScheduleError(f"A schedule may have up to {LONGEST_TEXT:,} characters.")
-    rows = [row.strip() for row in text.removeprefix("\ufeff").splitlines()]
+        raise ScheduleError(f"A schedule or a space has at most {LONGEST_TEXT:,} characters.")
+    rows = [" ".join(row.split()) for row in text.removeprefix("\ufeff").splitlines()]
     try:
-        return [_line(statement, rows) for statement in ast.parse("\n".join(rows)).body]
-    except SyntaxError as error:
-        number = min(error.lineno or 1, len(rows))
-        raise ScheduleError(
-            f"line {number}: {rows[number - 1]}\nThis cannot be read: {error.msg}."
-        ) from None
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise ScheduleError(f"This schedule cannot be read: {error}.") from None
+        statements = parse_statements("\n".join(rows), MAX_DEPTH)
+    except TextError as error:
+        number = min(error.line, len(rows))
+        raise refusal(number, rows[number - 1], error) from None
+    if len(statements) > MOST_LINES:
+        raise ScheduleError(f"A schedule or a space has at most {MOST_LINES:,} lines.")
+    return [_statement(statement, rows[statement.lineno - 1]) for statement in statements]
 
 
-def _line(statement: ast.stmt, rows: list[str]) -> Line:
-    match statement:
-        case ast.Expr(ast.Call(ast.Name(step)) as call):
-            return Line(statement.lineno, (), step, call)
-        case ast.Assign([target], ast.Call(ast.Name(step)) as call):
-            targets = target.elts if isinstance(target, ast.Tuple) else [target]
-            names = tuple([each.id for each in targets if isinstance(each, ast.Name)])
-            if len(names) == len(targets):
-                return Line(statement.lineno, names, step, call)
-    raise ScheduleError(
-        f"line {statement.lineno}: {rows[statement.lineno - 1]}\n"
-        "This is not a step. Write one like `vectorize(ni)` or `mo, mi = split(m, 4)`."
+def refusal(number: int, line: str, reason: object) -> ScheduleError:
+    return ScheduleError(
+        f"line {number}: {line if len(line) < 240 else line[:240] + '...'}\n{reason}"
     )
+
+
+def _statement(statement: ast.stmt, row: str) -> Statement:
+    match statement:
+        case ast.Expr(ast.Call()) | ast.Assign([ast.Name()]):
+            return statement
+        case ast.Assign([ast.Tuple(names)]) if names and all(
+            isinstance(name, ast.Name) for name in names
+        ):
+            return statement
+    raise refusal(statement.lineno, row, _NOT_A_STEP)
+
+
+def _line(statement: Statement) -> Line:
+    match statement.value:
+        case ast.Call(ast.Name(step)) as call:
+            targets = ast.walk(statement.targets[0]) if isinstance(statement, ast.Assign) else ()
+            names = tuple([target.id for target in targets if isinstance(target, ast.Name)])
+            return Line(statement.lineno, names, step, call)
+    raise refusal(statement.lineno, ast.unparse(statement), _NOT_A_STEP)
 
 
 def read_name(node: ast.expr) -> str:
