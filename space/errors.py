@@ -19,6 +19,7 @@ class ScheduleError(InputError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     names = list(known)
-    if nearest := get_close_matches(name, names, n=1):
-        return f"Did you mean {nearest[0]}?"
+    folded = {each.casefold(): each for each in reversed(names)}
+    if nearest := get_close_matches(name.casefold(), folded, n=1):
+        return f"Did you mean {folded[nearest[0]]}?"
     return f"Choose from {', '.join(names)}." if names else "There are none to choose from."

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ Count = Annotated[int, msgspec.Meta(ge=1)]
 Whole = Annotated[int, msgspec.Meta(ge=0)]
 
 MOST_BYTES = 1 << 20
+# The spaces and quotes that word processors and web pages put in place of plain ones.
+_LOOKALIKE = re.compile("[\u00a0\u2000-\u200b\u202f\u3000\u2018\u2019\u201c\u201d]")
 KEYS = (
     "name",
     "compute",
@@ -196,14 +199,17 @@ class _Source:
             found = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", str(error))
             if not found:
                 raise InputError(f"{self.path} is not valid TOML: {error}.") from None
-            line = self.text.split("\n")[int(found[2]) - 1].strip()
+            row = self.text.split("\n")[int(found[2]) - 1]
             fix = (
                 "Give each key and [table] once, and write [[sizes]] for several workloads."
                 if re.search("twice|overwrite", found[1])
                 else 'Write key = value, with text in quotes, or between """ if it spans lines.'
             )
+            if odd := _LOOKALIKE.search(row):
+                fix = f"Type the {unicodedata.name(odd[0]).lower()} again as a plain character."
             raise InputError(
-                f"{self.path}, line {found[2]}: {line}\nThis is not valid TOML: {found[1]}. {fix}"
+                f"{self.path}, line {found[2]}: {row.strip()[:240]}\n"
+                f"This is not valid TOML: {found[1]}. {fix}"
             ) from None
 
     def lines_of(self, compute: str) -> tuple[int, ...]:
@@ -245,7 +251,9 @@ class _Source:
         try:
             return msgspec.convert(value, kind[0])
         except msgspec.ValidationError:
-            raise self.error(table, key, f"{key} must be {kind[1]}.", index) from None
+            raise self.error(
+                table, key, f"{key} must be {kind[1]}{_unquoted(value)}.", index
+            ) from None
 
     def error(self, table: str, key: str, problem: str, index: int = 0) -> InputError:
         """Place `problem` at `key` in the index-th table of that name; "" is the top level."""
@@ -260,6 +268,10 @@ class _Source:
             if here:
                 return InputError(f"{self.path}, line {number}: {line.strip()}\n{problem}")
         return InputError(f"{self.path}, {f'{table}.' if table else ''}{key}: {problem}")
+
+
+def _unquoted(value: object) -> str:
+    return ", with no quotes" if isinstance(value, str) and re.fullmatch(r"[\d.]+", value) else ""
 
 
 def _home_of(key: str) -> str:

@@ -43,6 +43,24 @@ def test_a_file_means_the_same_however_it_was_saved(path, encoding, newline):
     assert file.schedules == {"mine": "vectorize(i)\n"}
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"Y[i] = 2 * X[i]"', '"""\n\t  Y[ i ] =  # twice\n\t\t2 *\n X[i]\n"""'),
+        ('"Y[i] = 2 * X[i]"', "'Y[i]\xa0= (2 * X[i]);'"),
+        ('"float32[N]"', '" Float32 [ N, ] "'),
+        ('"float32[N]"', '"np.float32[N]"'),
+        ("\n", "  \n\n    "),
+    ],
+)
+def test_a_kernel_keeps_its_identity_however_it_was_typed(path, old, new):
+    identities = set()
+    for text in (CLEAN, CLEAN.replace(old, new)):
+        path.write_text(text, "utf-8")
+        identities.add(read_kernel_file(path).definition.identity)
+    assert len(identities) == 1
+
+
 def test_an_override_holds_for_each_workload_and_equal_ones_merge(path):
     path.write_text(CLEAN)
     file = read_kernel_file(path)
@@ -60,6 +78,11 @@ def test_an_override_holds_for_each_workload_and_equal_ones_merge(path):
         ("trials = 5", "seconds = nan", r"line 11.*\nseconds must be a number above 0"),
         ("trials = 5", 'strategy = "best"', r'line 11.*\n.*"bayes" or "random"'),
         ("N = 9", "N = 9.5", r"line 9: N = 9.5\nN must be a whole number"),
+        ("N = 9", 'N = "9"', r"line 9.*\nN must be a whole number of 0 or more, with no quotes"),
+        ("N = 9", "N =\xa09", r"line 9.*\n.*Type the no-break space again"),
+        ('"float32[N]"', "\u201cfloat32[N]\u201d", r"line 3.*\n.*left double quotation mark"),
+        ("[inputs]", "[INPUTS]", r"line 2.*\n.*Did you mean inputs"),
+        ("N = 9", "n = 9", r"line 9.*\n.*Did you mean N"),
         ("N = 9", "N = true", r"line 9.*\nN must be a whole number"),
         ("N = 9", "Q = 9", r"line 9.*\n.*Choose from N"),
         ("[[sizes]]", "[sizes]", r"line 8.*\n.*write \[\[sizes\]\]"),
