@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from space.ir.enclosure import Enclosure, enclose, is_whole, pick, point, whole_limit, widen
-from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, is_float
+from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, is_float, limits
 from space.ir.grid import Array, Grid, blocks, gather, holds, index_values, shape_of
 from space.ir.program import Program, Stage
 from space.ir.reductions import Reduction
@@ -89,6 +89,18 @@ def reference(
         bounds = _Evaluator(problem).run(name, sample)
         rest = None if bounds.low.shape == shape else problem
         references[name] = Reference(name, shape, sample, bounds, rest)
+    return references
+
+
+def no_reference(program: Program) -> dict[str, Reference]:
+    """References to which any values are right, for a loop that is too long to follow."""
+    references = {}
+    for tensor in map(program.tensors.__getitem__, program.outputs):
+        nothing = tuple(np.arange(0) for _ in tensor.shape)
+        ends = [np.full((0,) * len(nothing), end, tensor.type) for end in limits(tensor.type)]
+        references[tensor.name] = Reference(
+            tensor.name, tensor.shape, nothing, Enclosure(*ends), None
+        )
     return references
 
 

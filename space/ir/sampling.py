@@ -17,6 +17,7 @@ Plan = list[tuple[Stage, Sample]]
 
 BUDGET = 50_000_000  # operations on elements: about half a second
 FEWEST = 6  # indices of one dimension
+_OVERHEAD = 5000  # of one call to NumPy, in operations on elements
 _LARGE_SUM = 1 << 20
 
 
@@ -34,6 +35,15 @@ def choose_sample(program: Program, output: str) -> Sample:
         sample = tuple(map(_spread, shape, counts))
         cost = _cost(plan(program, output, sample))
     return sample if cost < 0.75 * full_cost else whole
+
+
+def is_affordable(program: Program) -> bool:
+    """Whether every step of a time loop can be followed. No sample is small after many steps."""
+    cost = 0
+    for stage in program.stages:
+        steps = stage.time.extent if stage.time else 1
+        cost += steps * _weight(stage.body) * (prod(stage.extents.values()) + _OVERHEAD)
+    return cost <= BUDGET
 
 
 def plan(program: Program, output: str, sample: Sample) -> Plan:
