@@ -1,0 +1,88 @@
+"""Mangled formulas, files, schedules and spaces: each is read, or refused with an InputError."""
+
+import random
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
+from space.errors import InputError
+from space.frontend.definition import Definition
+from space.rules.spaces import default_schedule, generate_spaces
+from space.schedule.apply import place_schedule
+from space.schedule.holes import Space
+from space.schedule.lower import lower
+from space.schedule.step import STEPS
+from space.schedule.text import canonical
+from tests.fuzz.kernels import random_kernel
+from tests.fuzz.mangle import mangle
+from tests.kernels import AVX2, ROOT, SMALL, config
+
+MANGLINGS = 12  # of each text
+
+
+def check_formula(example):
+    rng = random.Random(example)
+    kernel = random_kernel(rng)
+    for _ in range(MANGLINGS):
+        compute, outputs = kernel.compute, kernel.outputs
+        if rng.random() < 0.85:
+            compute = mangle(compute, rng)
+        else:
+            outputs = {name: mangle(text, rng) for name, text in outputs.items()}
+        print(ascii((compute, outputs)))
+        with suppress(InputError):
+            definition = Definition.parse(compute, kernel.inputs, outputs, kernel.intermediates)
+            assert Definition.from_json(definition.to_json()).identity == definition.identity
+            sizes = {name: kernel.sizes.get(name, 3) for name in definition.size_names}
+            workload = row_major_workload(definition, sizes, threads=2)
+            lowered(workload, default_schedule(workload, AVX2))
+
+
+def check_file(example):
+    rng = random.Random(example)
+    text = (ROOT / "configs" / f"{rng.choice(list(SMALL))}.toml").read_text()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "kernel.toml")
+        for _ in range(MANGLINGS):
+            path.write_text(mangle(text, rng), "utf-8", "surrogatepass")
+            print(path.read_bytes())
+            with suppress(InputError):
+                file = read_kernel_file(path)
+                for sizes in file.sizes:
+                    file.definition.program(sizes)
+
+
+def check_schedule(example):
+    rng = random.Random(example)
+    name = rng.choice(list(SMALL))
+    workload = config(name, threads=2, **SMALL[name])
+    text = rng.choice(list(generate_spaces(workload, AVX2).values()))
+    schedule = random_point(Space.parse(text), rng)
+    for _ in range(MANGLINGS):
+        mangled = mangle(rng.choice([text, schedule]), rng)
+        print(name, ascii(mangled))
+        with suppress(InputError):
+            space = Space.parse(mangled)
+            space.refuse_unknown(STEPS)
+            lowered(workload, random_point(space, rng))
+        with suppress(InputError):
+            assert canonical(canonical(mangled)) == canonical(mangled)
+            lowered(workload, mangled)
+
+
+def random_point(space, rng):
+    return space.fill([rng.randrange(hole.options) for hole in space.holes])
+
+
+def lowered(workload, schedule):
+    return lower(*place_schedule(workload, schedule, AVX2.vector_bytes))
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@pytest.mark.parametrize("check", [check_formula, check_file, check_schedule])
+def test_mangled_text_is_read_or_refused_and_never_run(check):
+    for example in range(12):
+        check(example)
