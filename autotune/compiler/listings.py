@@ -95,6 +95,10 @@ class Listings:
     def functions(self) -> list[Function]:
         return loop_nests(self.workload, self.schedule, self.cpu)
 
+    @property
+    def before_unrolling(self) -> Function:
+        return self.functions[PASS_NAMES.index("unroll") - 1]
+
     def _text(self, stage: str) -> str:
         match stage:
             case "source":
@@ -106,7 +110,7 @@ class Listings:
             case "schedule":
                 return canonical(self.schedule)
             case "loops":
-                return format_function(self.functions[PASS_NAMES.index("unroll") - 1])
+                return format_function(self.before_unrolling)
             case "llvm":
                 return self._emitted
         return self._from_llvm[stage]

@@ -28,7 +28,6 @@ class Site:
 @dataclass(frozen=True)
 class Evidence:
     function: Function  # after the last pass
-    cpu: Cpu
     sites: list[Site]
     spills: dict[str, list[Instruction]]  # by loop; under "" those of a loop that is not known
 
@@ -63,7 +62,7 @@ def gather_evidence(function: Function, cpu: Cpu) -> Evidence:
         Site(note, remarks.get(line, []), optimized.get(line, []), by_line[line])
         for line, note in enumerate(notes, 1)
     ]
-    return Evidence(function, cpu, sites, _spills(instructions, notes))
+    return Evidence(function, sites, _spills(instructions, notes))
 
 
 def remarks_of(sites: Iterable[Site]) -> str:

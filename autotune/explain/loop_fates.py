@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from autotune.compiler.compile import left_to_llvm
 from autotune.explain.evidence import Evidence, instructions_of, remarks_of
+from autotune.explain.subject import Subject
 from autotune.explain.vectors import (
     Vectors,
     by_dot_product,
@@ -16,7 +17,7 @@ from autotune.explain.vectors import (
 )
 from autotune.phrases import counted
 from space.ir.expr import is_float
-from space.ir.loops import For, If, Stmt, has_loop, statements
+from space.ir.loops import For, Function, If, has_loop, statements
 from space.schedule.extents import unfold
 from space.schedule.nest import Nest
 from space.schedule.placement import Loop, Placed, lanes_of
@@ -41,10 +42,10 @@ class LoopFate:
 
 @dataclass(frozen=True)
 class StageLoops:
+    subject: Subject
+    evidence: Evidence
     nest: Nest
     stage: Placed
-    evidence: Evidence
-    origin: str  # of the schedule
 
     def fates(self) -> list[LoopFate]:
         return [self._fate(loop) for loop in self.stage.loops if not loop.name.endswith(VECTORS)]
@@ -81,12 +82,18 @@ class StageLoops:
             if loop.kind not in ("vector", "dot"):
                 name = self.nest.spell(along.name.removesuffix(LANES))
                 return Vectors(f"the lanes run along {name}")
-            cpu = self.evidence.cpu
-            vectors = by_schedule(sites, lanes_of(self.stage.body, cpu.vector_bytes))
-            return vectors if loop == along else by_dot_product(sites, vectors.lanes, cpu.name)
+            vectors = by_schedule(sites, lanes_of(self.stage.body, self.subject.cpu.vector_bytes))
+            if loop == along:
+                return vectors
+            return by_dot_product(sites, vectors.lanes) or Vectors(self._why_no_dot(loop))
         if left_to_llvm(self.evidence.function):
             return self._left_to_llvm(loop)
         return Vectors("the schedule does not ask, and LLVM's vectorizer is off in vector code")
+
+    def _why_no_dot(self, loop: Loop) -> str:
+        if _keeps_test(self.subject.listings.before_unrolling, loop.name):
+            return "a bounds test in it rules out a dot product"
+        return f"{self.subject.cpu.name} has no dot-product instruction for these terms"
 
     def _left_to_llvm(self, loop: Loop) -> Vectors:
         evidence, written_out = self.evidence, self._written_out(loop)
@@ -132,7 +139,7 @@ class StageLoops:
         if other := next(filter(self._is_parallel, path), None):
             side = "inside" if path.index(other) < path.index(loop) else "around"
             return f"it is {side} {self.nest.spell(other.name)}"
-        return NOT_ASKED.get(self.origin, "the schedule does not ask")
+        return NOT_ASKED.get(self.subject.origin, "the schedule does not ask")
 
     def _warnings(self, loop: Loop, outer: Loop) -> Iterator[str]:
         evidence = self.evidence
@@ -141,7 +148,7 @@ class StageLoops:
         callees = {each.callee or "" for each in instructions_of(accesses)}
         if names := sorted(name for name in callees if name and not name.startswith("autotune")):
             yield f"calls: {', '.join(names)}"
-        if any(_keeps_test(stmt, outer.name) for stmt in statements(evidence.function.body)):
+        if outer.kind != "vector" and _keeps_test(evidence.function, outer.name):
             yield "guard: a bounds test runs in each iteration"
         if spills := evidence.spills.get(outer.name):
             kinds = sorted({"vector" if each.vector_bits else "integer" for each in spills})
@@ -149,9 +156,12 @@ class StageLoops:
             yield f"SPILLS: {count} to save or reload {' and '.join(kinds)} registers"
 
 
-def _keeps_test(stmt: Stmt, name: str) -> bool:
-    """Whether this is the loop, with no loop in it and a test that depends on it."""
-    if not isinstance(stmt, For) or stmt.name != name or has_loop(stmt.body, "serial"):
-        return False
-    tests = [test for s in statements(stmt.body) if isinstance(s, If) for test in s.conditions]
-    return stmt.kind != "vector" and any(name in test.variables() for test in tests)
+def _keeps_test(function: Function, name: str) -> bool:
+    """Whether this loop is somewhere innermost, and holds a test that depends on it."""
+    loops = [s for s in statements(function.body) if isinstance(s, For) and s.name == name]
+    return any(
+        isinstance(stmt, If) and any(name in test.variables() for test in stmt.conditions)
+        for loop in loops
+        if not has_loop(loop.body, "serial")
+        for stmt in statements(loop.body)
+    )

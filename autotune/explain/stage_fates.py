@@ -39,7 +39,7 @@ def stage_fates(subject: Subject, evidence: Evidence) -> list[StageFate]:
     for stage in placed:
         if program.time and [stage.plan.stage.name] == repeated[:1]:
             fates.append(_time_loop(subject, program.time, repeated))
-        loops = StageLoops(nest, stage, evidence, subject.origin).fates()
+        loops = StageLoops(subject, evidence, nest, stage).fates()
         fates.append(_computed(nest, stage, evidence, tuple(loops)))
     return fates
 
@@ -77,19 +77,16 @@ def _computed(
     plan, stage = placed.plan, placed.plan.stage
     is_output = stage.tensor in nest.workload.program.outputs
     size = nest.tensors[stage.tensor].bytes if is_output else _memory(evidence, stage.tensor)
-    room = byte_size(size) if size or is_output else "registers"
+    parts = [f"a copy of {loads(stage.body)[0].tensor}"] if plan.copy else []
     if plan.at:
-        host = nest.owner(plan.at).stage.name
-        parts = [f"fused into {host} at loop {nest.spell(plan.at)}, in {room}"]
+        parts.append(f"fused into {nest.owner(plan.at).stage.name} at loop {nest.spell(plan.at)}")
+    if is_output:
+        parts.append(f"stored in the output, {byte_size(size)}")
     else:
-        parts = [f"stored in the output, {room}" if is_output else f"stored whole, in {room}"]
-    if plan.copy:
-        parts.insert(0, f"a copy of {loads(stage.body)[0].tensor}")
+        parts.append(f"stored in a buffer of {byte_size(size)}" if size else "kept in registers")
     if (tile := f"{stage.name}.acc") in evidence.function.buffers:
-        spilled = _memory(evidence, tile)
-        parts.append(
-            f"accumulates in {f'{byte_size(spilled)} of memory' if spilled else 'registers'}"
-        )
+        held = _memory(evidence, tile)
+        parts.append(f"accumulates in {f'{byte_size(held)} of memory' if held else 'registers'}")
     elif stage.reduction:
         parts.append("accumulates in place")
     placement: Literal["fused", "stored"] = "fused" if plan.at else "stored"

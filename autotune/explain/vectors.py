@@ -49,14 +49,14 @@ def by_schedule(sites: list[Site], machine_lanes: int) -> Vectors:
     )
 
 
-def by_dot_product(sites: list[Site], lanes: int, cpu: str) -> Vectors:
+def by_dot_product(sites: list[Site], lanes: int) -> Vectors | None:
     """The short reduction loop inside the lanes in which `sites` are."""
     # The IR decides, since LLVM also uses pmaddwd as a plain multiplication.
-    if re.search(r"@llvm\.\S*(vpdp|pmadd|[su]dot)", optimized_of(sites)):
-        found = re.search(r"vpdp\w+|v?pmaddwd|\b[su]dot\b", _text(sites))
-        name = found[0] if found else "a dot product"
-        return Vectors(f"summed inside each lane by {name}", "schedule", lanes)
-    return Vectors(f"{cpu} has no dot-product instruction for these terms")
+    if not re.search(r"@llvm\.\S*(vpdp|pmadd|[su]dot)", optimized_of(sites)):
+        return None
+    found = re.search(r"vpdp\w+|v?pmaddwd|\b[su]dot\b", _text(sites))
+    name = found[0] if found else "a dot product"
+    return Vectors(f"summed inside each lane by {name}", "schedule", lanes)
 
 
 def by_llvm(sites: list[Site]) -> Vectors | None:

@@ -24,8 +24,8 @@ def config(name):
     return read_kernel_file(ROOT / "configs" / f"{name}.toml")
 
 
-def formula(compute, inputs="X", outputs="Y"):
-    declared = [dict.fromkeys(names, VECTOR) for names in (inputs, outputs)]
+def formula(compute, outputs="Y"):
+    declared = [dict.fromkeys(names, VECTOR) for names in ("X", outputs)]
     return KernelFile("kernel", Definition.parse(compute, *declared))
 
 
@@ -131,6 +131,19 @@ def test_a_dot_product_names_its_instruction_or_its_absence(cpu, said):
     assert said in row["reason"] and row["vectorized"] == (cpu != "haswell")
 
 
+def test_a_guard_that_stays_is_named_with_what_it_costs(monkeypatch):
+    monkeypatch.setattr("autotune.compiler.passes.hoist_guards.MOST_GROWTH", 0)
+    schedule = "ko, ki = split(k, 4)\nvectorize(n, ki)"
+    found = loops(subject(config("gemm_int8"), schedule, "cascadelake", M=2, N=16, K=43))
+    assert found["ko"]["details"][0].startswith("guard:")
+    assert not found["ki"]["vectorized"] and "bounds test" in found["ki"]["reason"]
+
+
+def test_a_call_into_the_c_library_is_named():
+    sines = subject(formula("Y[i] = sin(X[i])"), "vectorize(i)", N=32)
+    assert "sinf" in sines.listings.text("asm") and "calls: sinf" in loops(sines)["i"]["details"]
+
+
 def test_stages_are_inlined_fused_or_stored():
     file = formula(
         "A[i] = X[i] * 3\nB[i] = A[i] + 1\nC[i] = B[i] * B[i]\nD[i] = X[i] - 2\nY[i] = C[i] + D[i]"
@@ -147,8 +160,16 @@ def test_stages_are_inlined_fused_or_stored():
         "Y": (5, "stored", 16384),
     }
     assert "stage A, formula:1: inlined into C" in explanation
-    assert "fused into Y at loop o, in 256 bytes" in explanation
+    assert "fused into Y at loop o; stored in a buffer of 256 bytes" in explanation
     assert "LLVM's vectorizer is off" in explanation
+
+
+def test_an_output_may_be_fused_and_stored():
+    file = formula("Y[i] = X[i] * 3\nZ[i] = X[i] + 1", outputs="YZ")
+    schedule = "o, v = split(Z.i, 64)\ncompute_with(Y, X, at=o)\nvectorize(v)\nvectorize(Y.i)"
+    explanation = explain([subject(file, schedule, N=1024)], measure=False)
+    assert "fused into Z at loop o; stored in the output, 4 KiB" in explanation
+    assert (explanation.rows[0]["extent"], explanation.rows[0]["lanes"]) == (64, 8)
 
 
 def test_a_time_loop_is_serial_and_has_its_own_line():
