@@ -1,0 +1,22 @@
+import numpy as np
+
+import autotune
+
+
+@autotune.fuse
+def centred(x):
+    means = x.mean(axis=1, keepdims=True)
+    return x - means
+
+
+def test_a_functions_stages_point_at_its_own_lines():
+    x, first = np.ones((4, 32), np.float32), centred.function.__code__.co_firstlineno
+    explanation = centred.explain(x, measure=False)
+    assert {row["line"] - first for row in explanation.rows} == {2, 3}
+    assert f"{__file__}:{first + 3}" in explanation
+
+
+def test_the_source_listing_has_the_function_and_its_formula():
+    listing = centred.show(np.ones((4, 32), np.float32), stage="source")
+    function, _, formula = listing.partition("# as a formula")
+    assert "return x - means" in function and "sum(" in formula
