@@ -1,5 +1,6 @@
 """`autotune export`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from autotune.cli import output
@@ -25,6 +26,8 @@ def export_all(subjects: list[Subject], out: Path, name: str | None, json: bool)
 
 
 def _export(name: str, subject: Subject, out: Path) -> output.Row:
+    if subject.origin == "library":  # C gets the generated code that BLAS has beaten
+        subject = replace(subject, origin="tuned")
     code, text = object_file(name, subject), header(name, subject)
     object_path, header_path = out / f"{name}.o", out / f"{name}.h"
     try:

@@ -22,7 +22,7 @@ def object_file(name: str, subject: Subject) -> bytes:
     """`name` is its only strong symbol, so any number of exports link into one program."""
     cpu, program = subject.cpu, subject.workload.program
     if "linux" not in cpu.triple:
-        raise InputError(f"Exports are made for Linux, and this machine is {cpu.triple}.")
+        raise InputError(f"Exports are for CPUs under Linux, not for {cpu.triple}.")
     kernel = subject.listings.text("llvm_optimized")
     threaded, pool = f"@{PARALLEL_FOR}" in kernel, pool_source(cpu.x86)
     sources = [wrapper_source(name, program, threaded) + cpu_check_source(cpu)]

@@ -139,9 +139,7 @@ class Profile:
     def _tally(self, kernel: CallableKernel, variant: Variant) -> _Tally:
         """A variant that is made again, by this kernel object or another, keeps its row."""
         if (tally := self._by_variant.get(variant)) is None:
-            subject = Subject(
-                kernel.source, variant.workload, variant.schedule, variant.origin, variant.cpu
-            )
+            subject = Subject.of(kernel.source, variant)
             key = (subject.folder_name, kernel.db)
             tally = self._tallies.setdefault(key, _Tally(subject, kernel.db))
             tally.kernels.add(kernel)

@@ -7,6 +7,7 @@ from textwrap import dedent
 
 from jinja2 import Environment, StrictUndefined
 
+from autotune.log.rows import unusual_strides
 from autotune.phrases import byte_size, counted, duration, one_line, printable
 from autotune.report import plots
 from autotune.report.study import Study
@@ -36,12 +37,7 @@ def sizes(study: Study) -> str:
 
 
 def layouts(study: Study) -> str:
-    """The arguments whose rows are not contiguous, or which are broadcast."""
-    return ", ".join(
-        f"{name} ({', '.join(classes)})"
-        for name, classes in json.loads(study.key.strides).items()
-        if "zero" in classes or classes[-1:] == ["other"]
-    )
+    return unusual_strides(json.loads(study.key.strides))
 
 
 def progress(study: Study) -> plots.Plot:

@@ -1,6 +1,7 @@
 import re
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -9,6 +10,8 @@ from autotune.compiler.target import host_cpu, machine_key
 from autotune.explain.limits import Limits
 from autotune.log.rows import Trial, WorkloadKey
 from autotune.log.writer import Writer
+from autotune.report.page import layouts
+from autotune.report.study import read_studies
 from autotune.runtime.kernel_file import row_major_workload
 from space.frontend.definition import Definition
 
@@ -79,6 +82,14 @@ def test_another_machines_limits_are_not_guessed(log, report):
     log([tiled(8, 1e-6)])
     page = report()
     assert page.path("winner") and "only on that machine" in page.text and "GB/s" not in page.text
+
+
+def test_a_broadcast_argument_is_named_and_its_bytes_count_once(tmp_path):
+    workload = replace(row_major_workload(TWICE, {"N": 99}, 1), strides={"X": (0,), "Y": (1,)})
+    with Writer(tmp_path / "log.db", 1) as writer:
+        writer.add_workload("x", TWICE.to_json(), WorkloadKey.of(TWICE.identity, workload, "m"), 99)
+    [study] = read_studies(tmp_path / "log.db")
+    assert (layouts(study), study.intensity) == ("X (zero)", 99 / 400)
 
 
 def test_a_schedule_that_was_later_found_wrong_is_not_the_best_so_far(log, report):
