@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from math import inf, sqrt
+from math import inf
 
 from autotune.measure.crew import Crew, Use
 from autotune.measure.outcome import Built, Failure
-from autotune.measure.timer import COLD_S, steady_times
+from autotune.measure.timer import steady_times
 from autotune.measure.worker import Worker
 
 Outcome = float | Failure  # seconds for a call
@@ -18,7 +18,6 @@ FIRST_CALLS_S = 600.0  # nothing is known yet of how long a call should take
 CALLS_S = 5.0  # afterwards: this long, plus this many of the incumbent's calls
 CALLS = 100
 ANCHOR_S = 0.05
-SLOWEST_ANCHOR = 2.0  # times the incumbent's time; a slower one with long calls is left out
 DRIFT = 1.5  # how far a machine's speed strays from one run to the next
 # The check's calls are enough to dismiss a candidate this many times slower than the incumbent,
 # unless they were so short that waiting for a core could explain it.
@@ -46,10 +45,10 @@ class Judge:
     def __init__(self, crew: Crew, timeout: float | None = None) -> None:
         self.deadline = inf  # on the monotonic clock; what is unfinished then has no outcome
         self.codes: dict[str, bytes] = {}  # of the schedules that passed, until they are deleted
-        self.logged_anchor_s = inf  # taken for the anchor's time, so that runs' times compare
+        self.logged_anchor_s = inf  # the first code's time in the log, so that runs compare
         self._crew = crew
         self._timeout = timeout
-        self._known: list[Timed] = []  # the incumbent, and last the anchor: the unit of every time
+        self._known: list[Timed] = []  # the incumbent and, while it is new, its predecessor
         self._outcomes: dict[int, Outcome] = {}  # by the code's hash: identical code is timed once
 
     @property
@@ -114,25 +113,33 @@ class Judge:
 
     def _time_groups(self, groups: list[list[bytes]], use: Use) -> None:
         """Each group takes turns with the incumbent, and its ratios cancel the machine's drift."""
-        incumbent, anchor = self._known[0], self._known[-1]
-        affordable = anchor.time_s < max(COLD_S, SLOWEST_ANCHOR * incumbent.time_s)
-        known = [each.code for each in (self._known if affordable else [incumbent])]
+        known = [each.code for each in self._known]
         ratios: dict[bytes, float] = {}
-        for group, found in list(self._crew.map(partial(self._compare, known), groups, use)):
+        suspects = []
+        for group, found in self._crew.map(partial(self._compare, known), groups, use):
             if not isinstance(found, Failure):
                 ratios |= zip(known + group, found, strict=True)
             elif len(group) == 1:
                 self._note(group[0], found)
-            elif self._time_left() > 0:
-                self._time_groups([[code] for code in group], use)  # to find the one at fault
-        if anchor.code in ratios:
-            # A win is partly luck, which each incumbent would hand down to the next.
-            time_s = sqrt(incumbent.time_s * anchor.time_s / ratios[anchor.code])
-            incumbent = self._known[0] = replace(incumbent, time_s=time_s)
-        for code in sorted(ratios.keys() - known, key=ratios.__getitem__):
-            self._note(code, time_s := ratios[code] * incumbent.time_s)
-            if time_s < MARGIN * self._known[0].time_s:
-                self._known = [Timed(code, time_s), anchor]
+            else:
+                suspects += group
+        if ratios:
+            self._note_ratios(ratios)
+        if suspects:
+            self._time_groups([[code] for code in suspects], use)
+
+    def _note_ratios(self, ratios: dict[bytes, float]) -> None:
+        # A win is partly luck, which each incumbent would hand down to the next. So a new one's
+        # time comes from a second race against its predecessor.
+        unit_s = self._known[-1].time_s / ratios[self._known[-1].code]
+        timed = sorted([Timed(code, ratio * unit_s) for code, ratio in ratios.items()], key=lambda t: t.time_s)
+        known = {each.code for each in self._known}
+        for each in timed:
+            if each.code not in known:
+                self._note(each.code, each.time_s)
+        incumbent = next(each for each in timed if each.code in known)
+        wins = timed[0].time_s < MARGIN * incumbent.time_s
+        self._known = [timed[0], incumbent] if wins else [incumbent]
 
     def _compare(
         self, known: list[bytes], worker: Worker, group: list[bytes]

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import pytest
 
+from autotune.compiler.compile import compile_object
 from autotune.compiler.target import host_cpu
 from autotune.measure.crew import Crew
 from autotune.measure.final import Final
 from autotune.measure.judge import Judge
 from autotune.measure.outcome import Built, Failure
 from autotune.measure.worker import Worker
+from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.runtime.linker import assemble
 
 FAULTS = {
@@ -67,7 +71,7 @@ def test_a_run_of_lucky_wins_does_not_drag_the_times_down(crew, pretend):
     pretend(lambda worker, known, codes, timeout: [1.0] * len(known) + [0.9] * len(codes))
     judge = Judge(crew)
     times = [dict(judge.measure([name]))[name] for name in "abcdefghijkl"]
-    assert min(times) > 0.8e-3
+    assert min(times) == pytest.approx(0.9e-3)
 
 
 def test_a_crash_while_a_group_is_timed_is_laid_on_the_one_at_fault(crew, pretend):
@@ -98,3 +102,25 @@ def test_a_second_run_keeps_the_first_ones_unit_unless_the_machine_has_changed(c
         judge = Judge(crew)
         judge.logged_anchor_s = logged_s
         assert dict(judge.measure(["a"])) == {"a": expected_s}
+
+
+def test_a_long_sum_passes_in_any_order_and_a_dropped_term_or_element_is_wrong(
+    configs, monkeypatch
+):
+    gemm = read_kernel_file(configs / "gemm.toml").definition
+    whole = row_major_workload(gemm, {"M": 8, "N": 8, "K": 4608}, 1)
+    shortened = {
+        name: replace(row_major_workload(gemm, whole.sizes | less, 1), strides=whole.strides)
+        for name, less in [("a term short", {"K": 4607}), ("a row short", {"M": 7})]
+    }
+
+    def compile(worker, schedule, timeout):
+        text = "" if schedule in shortened else schedule
+        return compile_object(shortened.get(schedule, whole), text, host_cpu())
+
+    monkeypatch.setattr(Worker, "compile", compile)
+    orders = ["", "reorder(k, m, n)", "ko, ki = split(k, 8)\nvectorize(ki)"]
+    with Crew(whole, host_cpu(), workers=1) as crew:
+        outcomes = dict(Judge(crew).measure([*orders, *shortened]))
+    assert all(outcomes[order] > 0 for order in orders)
+    assert [outcomes[name].status for name in shortened] == ["wrong", "wrong"]

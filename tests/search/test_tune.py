@@ -1,17 +1,44 @@
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-import autotune
+from autotune import define
+from autotune.compiler.compile import COMPILER_VERSION
 from autotune.compiler.target import host_cpu
 from autotune.log import reader
+from autotune.log.rows import Trial
+from autotune.log.writer import Writer
 from autotune.measure.worker import Worker
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.runtime.linker import assemble
+from autotune.search.finalists import LEADERS
+from autotune.search.strategies import RandomSearch
 from autotune.search.tune import Job, SearchFailed, tune
+from space.rules.spaces import generate_spaces
+from space.schedule.holes import Space
 
 CRASH = "define i32 @autotune_kernel(ptr %args) {\n store volatile i32 0, ptr null\n ret i32 0\n}"
+
+HANG = "define i32 @autotune_kernel(ptr %args) {\n br label %on\non:\n br label %on\n}"
+SPLIT_K = "ko, ki = split(k, choice(2, 3, 4, 5))"
+
+
+@pytest.fixture
+def miscompile(monkeypatch):
+    """Takes the IR that some schedules are to be compiled to."""
+
+    def install(sources):
+        def compile(worker, schedule, timeout, rightly=Worker.compile):
+            try:
+                return assemble(sources[schedule])
+            except KeyError:
+                return rightly(worker, schedule, timeout)
+
+        monkeypatch.setattr(Worker, "compile", compile)
+
+    return install
 
 
 @pytest.fixture
@@ -50,20 +77,67 @@ def test_a_space_of_illegal_schedules_fails_with_counts_and_logs_no_best(job):
     assert reader.best(job.db) == []
 
 
-def test_a_crash_is_logged_and_the_run_goes_on(job, monkeypatch):
-    def miscompile(worker, schedule, timeout, compile=Worker.compile):
-        crashes = schedule == "mo, mi = split(m, 2)"
-        return assemble(CRASH) if crashes else compile(worker, schedule, timeout)
+def test_a_crash_and_a_hang_are_logged_and_the_run_goes_on(job, miscompile):
+    miscompile({"mo, mi = split(m, 2)": CRASH, "mo, mi = split(m, 3)": HANG})
+    space = {"three": "mo, mi = split(m, choice(2, 3, 4))"}
+    result = tune(replace(job, spaces=space, timeout=0.5))
+    assert sorted(column(job, "status")) == ["crash", "ok", "ok", "timeout"]
+    assert result.failures == {"crash": 1, "timeout": 1}
 
-    monkeypatch.setattr(Worker, "compile", miscompile)
-    result = tune(replace(job, spaces={"two": "mo, mi = split(m, choice(2, 4))"}))
-    assert column(job, "status") == ["ok", "crash", "ok"]
-    assert result.failures == {"crash": 1}
+
+def test_a_run_in_which_everything_hangs_fails_with_counts_and_logs_no_best(
+    autotune, configs, miscompile, tmp_path
+):
+    miscompile(defaultdict(lambda: HANG))
+    run = autotune("run", configs / "gemm.toml", "--trials=2", "--workers=1", "--timeout=0.05")
+    assert run.status == 1
+    assert "No candidate passed: 2 timeout" in run.err
+    assert reader.best(tmp_path / "log.db") == []
+
+
+def test_a_new_size_starts_from_another_machines_winner(job):
+    def at_size(rows):
+        workload = row_major_workload(job.definition, {"M": rows, "N": 64, "K": 32}, 1)
+        return replace(job, workload=workload)
+
+    other = at_size(48)
+    space = Space.parse(generate_spaces(other.workload, job.cpu)["main"])
+    winner = space.fill([min(1, hole.options - 1) for hole in space.holes])
+    with Writer(job.db, COMPILER_VERSION) as log:
+        key = replace(other.key, machine="elsewhere")
+        workload = log.add_workload("gemm", job.definition.to_json(), key, 1)
+        log.add_trial(workload, Trial(winner, "ok", 1e-9))
+        log.add_trial(workload, Trial("unknown_step(m)", "ok", 2e-9))
+    result = tune(replace(at_size(60), trials=4))
+    assert winner in column(job, "schedule")[2:]
+    assert (result.trials, result.failed) == (4, 0) and result.time_s > 2e-9
+
+
+def test_a_long_run_remembers_a_bounded_number_of_trials_and_repeats_none(job, monkeypatch):
+    monkeypatch.setattr("autotune.search.history.REMEMBERED", 8)
+    job = replace(
+        job, spaces={"many": f"mo, mi = split(m, choice{tuple(range(2, 12))})\n{SPLIT_K}"}
+    )
+    sizes = []
+    propose = RandomSearch.propose
+    monkeypatch.setattr(
+        RandomSearch, "propose", lambda *args: sizes.append(len(args[1])) or propose(*args)
+    )
+    for trials in (34, 100):
+        result = tune(replace(job, trials=trials, strategy="random"))
+    assert result.exhausted and max(sizes) <= 8 + LEADERS + 2
+    assert len(set(column(job, "schedule"))) == len(column(job, "schedule")) == 41
+
+
+def test_a_workload_beyond_the_memory_is_refused_before_any_is_allocated(autotune, configs):
+    run = autotune("run", configs / "gemm.toml", "--size=M=1000000", "--size=N=1000000")
+    assert run.status == 2
+    assert "gemm.toml" in run.err and "GiB is free" in run.err
 
 
 def test_tuning_an_update_in_place_leaves_the_callers_array_alone():
     vector = {"X": "float32[N]"}
-    double = autotune.define("X[i] = 2 * X[i]", inputs=vector, outputs=vector)
+    double = define("X[i] = 2 * X[i]", inputs=vector, outputs=vector)
     x = np.arange(50, dtype=np.float32)
     double.tune(x, trials=2, workers=1)
     assert (x == np.arange(50)).all()
