@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from autotune.library import Kernel, Plan
+from autotune.runtime.dlpack import viewed
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.settings import PathLike
 from space.errors import InputError
@@ -42,6 +43,7 @@ class Function(ABC):
     """Called as the function is, with the methods of a loaded kernel."""
 
     kernel_type = Kernel
+    name: str
 
     def __init__(
         self,
@@ -109,7 +111,13 @@ class Function(ABC):
         return self._delegate("show", args, kwargs)  # type: ignore[no-any-return]
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._delegate("explain", args, kwargs)
+        """With no arguments, it covers every variant compiled so far, of any type or rank."""
+        from autotune.explain.explanation import explain
+
+        if args or kwargs.keys() - {"measure"} or not self.parameters:
+            return self._delegate("explain", args, kwargs)
+        kernels = list(self._kernels.values())
+        return explain([each for kernel in kernels for each in kernel.subjects()], **kwargs)
 
     def formula(self, /, *args: Any, **kwargs: Any) -> str:
         """What the function is in the formula language, for arguments like these."""
@@ -183,11 +191,7 @@ class Function(ABC):
         return getattr(kernel, method)(*translation.inputs(arguments), **options)
 
     def _plain(self, name: str, value: Any) -> Any:
-        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-            try:
-                return np.from_dlpack(value)
-            except (BufferError, RuntimeError, TypeError) as error:
-                raise InputError(f"{self.name}: NumPy cannot view {name}: {error}") from None
+        value = viewed(name, value)
         try:
             hash(None if isinstance(value, np.ndarray) else value)
         except TypeError:

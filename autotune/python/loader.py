@@ -1,0 +1,91 @@
+"""`file.py:function`: the kernel that a decorated function is for its example's arguments."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from autotune.python.function import Function
+from autotune.runtime.kernel_file import KernelFile
+from space.errors import Error, InputError, suggest
+
+
+def find_function(path: Path, name: str | None, sizes: Mapping[str, int] | None) -> KernelFile:
+    """With `sizes`, the example's arrays are resized and the function is translated again."""
+    function = _chosen(path, name, _run(path))
+    arguments = _example(path, function)
+    source = function.translate(arguments).source
+    if sizes:
+        (wanted,) = source.sizes_with(sizes)
+        source = function.translate(_resized(arguments, source, wanted)).source
+    return replace(source, path=path)
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """As Python runs a script, but not as `__main__`. What it prints must not mix with results."""
+    if not path.is_file():
+        near = [str(other) for other in path.parent.glob("*.py")]
+        fix = suggest(str(path), near) if near else "Check the path."
+        raise InputError(f"{path}: there is no such file. {fix}")
+    sys.path.insert(0, str(path.parent.resolve()))
+    with _users_code(path):
+        return runpy.run_path(str(path), run_name=path.stem)
+
+
+def _chosen(path: Path, name: str | None, members: Mapping[str, Any]) -> Function:
+    known = {key: value for key, value in members.items() if isinstance(value, Function)}
+    if name and name in known:
+        return known[name]
+    if not name and len(known) == 1:
+        return next(iter(known.values()))
+    if name in members:
+        raise InputError(f"{path}: {name} is not decorated with @autotune.kernel or autotune.fuse.")
+    problem = f"there is no kernel {name}" if name else f"name a kernel, as in {path}:function"
+    raise InputError(f"{path}: {problem}. {suggest(name or '', known)}")
+
+
+def _example(path: Path, function: Function) -> dict[str, Any]:
+    with _users_code(path):
+        example = function.example() if callable(function.example) else function.example
+    if example is None:
+        raise InputError(
+            f"{path}: {function.name} has no example to show its arguments' types. Give the "
+            f"decorator example=lambda: ({', '.join(function.parameters)}), with values for them."
+        )
+    arguments, _ = function.bind(example if isinstance(example, tuple | list) else [example], {})
+    return dict(zip(function.parameters, arguments, strict=True))
+
+
+def _resized(
+    arguments: Mapping[str, Any], source: KernelFile, sizes: Mapping[str, int]
+) -> dict[str, Any]:
+    resized = dict(arguments)
+    for name in arguments.keys() & sizes.keys():
+        resized[name] = type(arguments[name])(sizes[name])
+    for parameter in source.definition.inputs:
+        if isinstance(given := arguments.get(parameter.name), np.ndarray):
+            shape = parameter.tensor(sizes).shape
+            resized[parameter.name] = np.broadcast_to(np.zeros((), given.dtype), shape)
+    return resized
+
+
+@contextmanager
+def _users_code(path: Path) -> Iterator[None]:
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except Error:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        raise InputError(
+            f"{path}{lines[-1] if lines else ''}: it raised {type(error).__name__}: {error}\n"
+            'Put what only a script should do under `if __name__ == "__main__":`.'
+        ) from None

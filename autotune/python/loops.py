@@ -1,0 +1,150 @@
+"""`@autotune.kernel`: plain Python loops as a kernel."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import permutations
+from typing import Any, Self, overload
+
+import numpy as np
+
+from autotune.library import Kernel
+from autotune.python.function import Arguments, Example, Function, Translation
+from autotune.python.source import Sources
+from autotune.runtime.arguments import share_memory
+from autotune.runtime.kernel_file import KernelFile, PythonSource
+from autotune.runtime.settings import PathLike
+from space.errors import InputError
+from space.frontend.loops.captures import Fetch
+from space.frontend.loops.expressions import undecorated
+from space.frontend.loops.sequences import static
+from space.frontend.loops.translate import Argument, Output, translate
+
+__all__ = ["LoopFunction", "kernel", "static"]
+
+
+class _WithoutOverlap(Kernel):
+    """A formula reads the old values of arguments that overlap, and loops would see new ones."""
+
+    def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
+        definition, python = self.source.definition, self.source.python
+        written = {parameter.name for parameter in definition.outputs}
+        pairs = zip(definition.inputs, inputs, strict=False)
+        arrays = [(each.name, value) for each, value in pairs if isinstance(value, np.ndarray)]
+        for (name, one), (other_name, other) in permutations(arrays, 2):
+            if python and name in written and share_memory(one, other):
+                number = next(line.number for line in definition.lines if line.target == name)
+                line = python.lines[number - 1]
+                text = python.text.splitlines()[line - python.first_line].strip()
+                raise InputError(
+                    f"{python.file}, line {line}: {text}\n{name} is written and overlaps "
+                    f"{other_name}, so the order of the loops would matter. "
+                    f"Pass {other_name}.copy()."
+                )
+        return super()._call_in_python(*inputs, out=out, **others)
+
+
+class LoopFunction(Function):
+    kernel_type = _WithoutOverlap
+
+    def __init__(self, function: Callable[..., Any], *args: Any, **options: Any) -> None:
+        super().__init__(undecorated(function), *args, **options)
+        self.py_func = self.function
+        self.sources = Sources(self.py_func)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        reduced = super().__reduce__()
+        return reduced if isinstance(reduced, str) else (*reduced, {"sources": self.sources})
+
+    def with_schedule(self, schedule: str) -> Self:
+        scheduled = super().with_schedule(schedule)
+        scheduled.sources = self.sources
+        return scheduled
+
+    def bind(self, args: Arguments, kwargs: Mapping[str, Any]) -> tuple[Arguments, object]:
+        arguments, out = super().bind(args, kwargs)
+        if out is not None:
+            raise InputError(f"{self.name} has no parameter out.")
+        return arguments, out
+
+    def translate(self, arguments: Mapping[str, Any]) -> Translation:
+        formula = translate(self.py_func, arguments, self.sources.find)
+        source, captures = self.sources.find(self.py_func), formula.captures
+        first = self.py_func.__code__.co_firstlineno
+        text = "".join(source.lines[first - 1 : source.node.end_lineno])
+        lines = tuple(place.kernel_line for place in formula.places)
+        python = PythonSource(source.file, first, text, lines)
+        positions = [self.parameters.index(name) for name in captures.arguments.values()]
+        captured = [array for _, array in captures.arrays.values()]
+        takes_all = len(positions) == len(arguments) and not captured
+        return Translation(
+            KernelFile(self.name, formula.definition, [formula.sizes], python=python),
+            inputs=tuple
+            if takes_all
+            else lambda given: [*[given[n] for n in positions], *captured],
+            result=self._builder(formula.result),
+            fixed=frozenset(captures.fixed),
+            is_current=partial(_unchanged, list(captures.watched.values())),
+        )
+
+    def _builder(self, result: Any) -> Callable[[Any, Arguments], Any]:
+        """A function from the kernel's outputs and the arguments to this part of the result."""
+        match result:
+            case Output(position, weak):
+                return partial(_output, position, weak)
+            case Argument(name):
+                place = self.parameters.index(name)
+                return lambda _, arguments: arguments[place]
+            case tuple():
+                parts = [self._builder(part) for part in result]
+                return lambda outputs, arguments: tuple(
+                    [part(outputs, arguments) for part in parts]
+                )
+        return lambda _, __: result
+
+
+def _output(position: int, weak: bool, outputs: Any, _: Arguments) -> Any:
+    value = outputs[position] if isinstance(outputs, tuple) else outputs
+    return value.item() if weak else value
+
+
+def _unchanged(watched: Sequence[tuple[Fetch, Any]]) -> bool:
+    try:
+        for fetch, value in watched:
+            if fetch() is not value:
+                return False
+    except (AttributeError, KeyError, ValueError):
+        return False
+    return True
+
+
+@overload
+def kernel(
+    function: Callable[..., Any],
+    /,
+    *,
+    db: PathLike | None = None,
+    threads: int | None = None,
+    example: Example | None = None,
+) -> LoopFunction: ...
+
+
+@overload
+def kernel(
+    *, db: PathLike | None = None, threads: int | None = None, example: Example | None = None
+) -> Callable[[Callable[..., Any]], LoopFunction]: ...
+
+
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    db: PathLike | None = None,
+    threads: int | None = None,
+    example: Example | None = None,
+) -> Any:
+    """Compile a function of plain loops over arrays. It computes what the function would.
+
+    `example` gives the command line its arguments: a tuple, or a function that returns one.
+    """
+    decorate = partial(LoopFunction, db=db, threads=threads, example=example)
+    return decorate if function is None else decorate(function)

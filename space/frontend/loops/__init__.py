@@ -1,0 +1,1 @@
+"""Python loops to a formula. `translate.py` names the steps."""

@@ -1,0 +1,93 @@
+"""A store to a line of a formula, which says for every element what becomes of it."""
+
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+
+from space.frontend.loops.accumulation import accumulation
+from space.frontend.loops.domain import Domain
+from space.frontend.loops.inequalities import can_hold
+from space.frontend.loops.logic import all_of, any_of, cases, tests
+from space.frontend.loops.scalars import apply, cast, choose, number
+from space.frontend.loops.sizes import Sizes
+from space.frontend.loops.stores import Place, Store, Tensor, stem
+from space.frontend.loops.terms import (
+    TRUE,
+    Op,
+    Position,
+    Read,
+    Term,
+    substitute,
+    variables,
+)
+from space.frontend.loops.writer import solve
+from space.ir.index import Index, variable
+
+_UFUNCS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+
+
+@dataclass(frozen=True)
+class Line:
+    tensor: Tensor
+    axes: tuple[str, ...]
+    value: Term
+    place: Place
+    # Elsewhere the element is never used, and computing it might read outside an array.
+    needed: Term = TRUE
+
+
+def line_of(store: Store, sizes: Sizes) -> Line:
+    tensor, context = store.target.tensor, store.context
+    subscripts = store.target.indices[len(tensor.context.axes) :]
+    own = [_axis_name(index, store, n) for n, index in enumerate(subscripts)]
+    writer = solve(store, own)
+    domain = Domain.of(store, writer, own, sizes)
+    axes = (*tensor.context.axes, *own)
+    old = Read(tensor, tuple(map(variable, axes)))
+    if not domain.ranges:
+        value = choose(domain.outer, writer.term(store.value), old)
+    elif not any(can_hold(tuple(map(sizes.concrete, case))) for case in context.cases):
+        value = old
+    elif found := accumulation(store):
+        value = _accumulated(found.reduction, writer.term(found.term), old, domain)
+    else:
+        value = _overwritten(writer.term(store.value), old, domain, store.place)
+    return Line(tensor, axes, value, store.place, _needed(tensor, sizes))
+
+
+def _axis_name(subscript: Index, store: Store, dimension: int) -> str:
+    names = [name for name in store.context.axes if name in subscript.variables()]
+    return f"{stem(names[0]) if names else 'i'}#axis{dimension}"
+
+
+def _accumulated(reduction: str, term: Term, old: Read, domain: Domain) -> Term:
+    combine = _UFUNCS[reduction]
+    if isinstance(term, Op) and term.name == "neg" and reduction == "add":
+        term, combine = term.args[0], np.subtract
+    function = {"add": "sum", "mul": "prod"}.get(reduction, reduction)
+    new = cast(apply(combine, cast(old, term.type), domain.reduce(function, term)), old.type)
+    return choose(domain.runs if function in ("min", "max") else domain.outer, new, old)
+
+
+def _overwritten(value: Term, old: Read, domain: Domain, place: Place) -> Term:
+    """An element that several iterations assign keeps the last of their values."""
+    name, _, stop = domain.ranges[-1]
+    if len(domain.ranges) == 1 and domain.keep == TRUE:
+        return choose(domain.runs, substitute(value, {name: stop - 1}), old)
+    if len(domain.ranges) == 1 and value == Position(variable(name), weak=False):
+        value = domain.reduce("max", value)
+    if variables(value) & {name for name, _, _ in domain.ranges}:
+        raise place.error(
+            f"Several iterations assign to the same element of {stem(old.tensor.name)}, and which "
+            "comes last cannot be worked out. Index it with every loop, or accumulate with +=."
+        )
+    happens = apply(operator.gt, domain.reduce("sum", number(np.int64(1))), number(0))
+    return choose(all_of([domain.runs, happens]), value, old)
+
+
+def _needed(tensor: Tensor, sizes: Sizes) -> Term:
+    """Where a local exists, apart from the intervals to which its readers keep anyway."""
+    bounds = [bound for bound in tensor.context.bounds if not sizes.is_interval(bound)]
+    passed = any_of(all_of(tests(case)) for case in cases(all_of(tensor.context.tests)))
+    return all_of([*tests(bounds), passed])

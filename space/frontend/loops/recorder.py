@@ -1,0 +1,144 @@
+"""Collects a function's stores while its syntax is walked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import NoReturn
+
+from space.errors import InputError
+from space.frontend.loops.inequalities import implies
+from space.frontend.loops.scalars import cast
+from space.frontend.loops.sizes import Sizes
+from space.frontend.loops.stores import Context, Loop, Place, Store, Tensor
+from space.frontend.loops.terms import (
+    Op,
+    Position,
+    Read,
+    Term,
+    index_of,
+    reads,
+    size,
+    walk,
+)
+from space.frontend.values import is_integer
+from space.ir.index import Index, variable
+from space.ir.ranges import Ranges
+
+MOST_STORES = 2000
+SMALL_TERM = 32  # nodes, up to which a term of indices and arguments is repeated and not named
+
+
+class Restart(Exception):
+    """Something was learnt that changes how earlier statements are read."""
+
+
+@dataclass
+class Learnt:
+    """What one reading of the function leaves for the next."""
+
+    sizes: Sizes = field(default_factory=Sizes)
+    counts: set[str] = field(default_factory=set)  # integer arguments that are sizes
+    # For a loop and a variable that it carries, values of each type that the variable is given.
+    carried: dict[tuple[str, str], list[Term]] = field(default_factory=dict)
+    time_loop: str | None = None
+
+
+class Recorder:
+    def __init__(self, learnt: Learnt, place: Place) -> None:
+        self.learnt, self.sizes, self.place = learnt, learnt.sizes, place
+        self.context = Context()
+        self.stores: list[Store] = []
+        self.integers: set[Tensor] = set()  # the arguments that could be sizes
+        self._loops, self._tensors = count(), count()
+        self._intervals = Ranges()  # of the open loops, which settle most questions quickly
+
+    def new_loop(self, name: str, start: Index, stop: Index) -> Loop:
+        unique = f"{name}#{next(self._loops)}"
+        return Loop(unique, start, stop, serial=unique == self.learnt.time_loop)
+
+    @contextmanager
+    def inside(self, *loops: Loop, tests: tuple[Term, ...] = ()) -> Iterator[None]:
+        outer, intervals = self.context, self._intervals
+        self.context = Context(outer.loops + loops, outer.tests + tests)
+        for loop in loops:
+            ends = map(self.sizes.concrete, (loop.start, loop.stop))
+            self._intervals = self._intervals.within(loop.name, *ends)
+        yield
+        self.context, self._intervals = outer, intervals
+
+    def local(
+        self, name: str, type: str, shape: tuple[Index, ...] = (), final: bool = False
+    ) -> Read:
+        """A new tensor, at the indices of this iteration."""
+        tensor = Tensor(f"{name}#{next(self._tensors)}", type, shape, self.context, is_final=final)
+        return Read(tensor, tuple(map(variable, self.context.axes)))
+
+    def store(self, target: Read, value: Term) -> None:
+        if len(self.stores) >= MOST_STORES:
+            raise InputError(f"This unrolls to over {MOST_STORES} assignments. Use a plain loop.")
+        value = cast(value, target.type)
+        self.stores.append(Store(target, value, self.context, self.place, len(self.stores)))
+
+    def keep(self, name: str, value: Term) -> Term:
+        """The value as it is now, whatever is stored later."""
+        if isinstance(value, Read) and value.tensor.is_final:
+            return value
+        tensors = [read.tensor for read in reads(value)]
+        if all(each.is_final and each.is_input for each in tensors) and size(value) <= SMALL_TERM:
+            return value
+        return self.name(name, value)
+
+    def name(self, name: str, value: Term) -> Read:
+        target = self.local(name, value.type, final=True)
+        self.store(target, value)
+        return replace(target, weak=value.weak)
+
+    def proves(self, *conditions: Index) -> bool:
+        """Whether they hold wherever this statement runs, at the sizes of these arguments."""
+        concrete = self.sizes.concrete
+        doubtful = [each for each in map(concrete, conditions) if not self._intervals.decide(each)]
+        known = (tuple(map(concrete, case)) for case in self.context.cases if doubtful)
+        return all(implies(case, each) for case in known for each in doubtful)
+
+    def index(self, term: Term) -> Index:
+        if (index := index_of(term)) is not None:
+            return index
+        if not is_integer(term.type):
+            raise InputError(f"An index, a size or a loop's end is an integer, not {term.type}.")
+        self.make_sizes(term)
+        if reads(term):
+            raise InputError(
+                "An index or a loop's end depends on data here, and that is not supported. "
+                "Build it from loop variables, shapes and integer arguments."
+            )
+        for node in walk(term):
+            if isinstance(node, Op) and node.name not in ("add", "sub", "select"):
+                for arg in reversed(node.args):
+                    if isinstance(arg, Position) and self.sizes.is_size(arg.index):
+                        self._pin(arg.index)
+        raise InputError(
+            "An index or a loop's end is not affine here. Add loop variables times constants, "
+            "and use min, max, and // or % by a constant."
+        )
+
+    def constant(self, index: Index) -> int:
+        if not self.sizes.is_size(index):
+            raise InputError(
+                "A constant is needed here, and this changes with a loop. "
+                "Unroll that loop with autotune.static(range(n))."
+            )
+        if index.terms:
+            self._pin(index)
+        return index.const
+
+    def make_sizes(self, term: Term) -> None:
+        """Read the function again with the term's integer arguments as sizes, if it has any."""
+        if names := {read.tensor.name for read in reads(term) if read.tensor in self.integers}:
+            self.learnt.counts |= names
+            self.learnt.carried.clear()  # tests of them may now hide loops, which are numbered
+            raise Restart
+
+    def _pin(self, index: Index) -> NoReturn:
+        self.sizes.pin(sorted(index.variables()))
+        raise Restart

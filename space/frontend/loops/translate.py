@@ -1,0 +1,188 @@
+"""A Python function and the shapes and types of its arguments, to a formula.
+
+1. `statements` walks the syntax, inlines helpers, folds constants, and records stores.
+2. `dependence` proves that each store can run apart from the others, or finds the time loop.
+3. `lines` turns each store into a line, `tidy` merges the lines, and `printer` writes them.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from types import FunctionType
+from typing import Any
+
+from space.errors import InputError
+from space.frontend.definition import Definition
+from space.frontend.loops.captures import Captures
+from space.frontend.loops.dependence import can_be_time_loop, dependences
+from space.frontend.loops.lines import Line, line_of
+from space.frontend.loops.printer import Printer
+from space.frontend.loops.recorder import Learnt, Recorder, Restart
+from space.frontend.loops.statements import FindSource, Statements
+from space.frontend.loops.stores import Loop, Place, Store, Tensor
+from space.frontend.loops.terms import Read, Term, reads
+from space.frontend.loops.tidy import tidy
+from space.frontend.loops.views import View
+
+Block = tuple[Loop | None, list[Line]]  # the lines before, in or after the time loop
+
+
+@dataclass(frozen=True)
+class Output:
+    """In the function's result: one of the formula's outputs."""
+
+    position: int
+    weak: bool = False  # the function returns it as a Python number
+
+
+@dataclass(frozen=True)
+class Argument:
+    """In the function's result: one of its own arrays."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Its inputs are the arguments that `captures` lists, and then the captured arrays."""
+
+    definition: Definition
+    sizes: dict[str, int]
+    places: tuple[Place, ...]  # of each line
+    captures: Captures
+    result: Any  # an `Output`, an `Argument`, a plain object such as None, or a tuple of them
+
+
+def translate(function: FunctionType, arguments: Mapping[str, Any], find: FindSource) -> Formula:
+    learnt = Learnt()
+    while True:
+        with suppress(Restart):
+            captures, returned = _read(function, arguments, find, learnt)
+            if learnt.sizes.tie():
+                continue
+            _check_order(captures.recorder.stores, learnt)
+            return _formula(captures, returned)
+
+
+def _read(
+    function: FunctionType, arguments: Mapping[str, Any], find: FindSource, learnt: Learnt
+) -> tuple[Captures, Any]:
+    source = find(function)
+    recorder = Recorder(learnt, source.place(source.node.lineno))
+    captures = Captures(recorder)
+    try:
+        values = {name: captures.argument(name, value) for name, value in arguments.items()}
+        returned = _stored(recorder, Statements(function, captures, find).run(values))
+    except InputError as error:
+        raise recorder.place.error(error) from None
+    except RecursionError:
+        raise recorder.place.error("This nests too deeply. Name its parts.") from None
+    return captures, returned
+
+
+def _stored(recorder: Recorder, value: Any) -> Any:
+    """What the function returns, with each number in a tensor of its own."""
+    if isinstance(value, tuple):
+        return tuple(_stored(recorder, item) for item in value)
+    if isinstance(value, View) and value != View.of(value.element.tensor):
+        raise InputError(f"Only a whole array can be returned, not a view of {value.name}.")
+    if not isinstance(value, Term | View | str | None):
+        raise InputError("A kernel returns numbers and arrays, or a tuple of them.")
+    return recorder.name("result", value) if isinstance(value, Term) else value
+
+
+def _check_order(stores: Sequence[Store], learnt: Learnt) -> None:
+    dependence = next(dependences(stores), None)
+    if dependence is None:
+        return
+    if not can_be_time_loop(dependence, stores):
+        raise dependence.refusal()
+    if learnt.time_loop:
+        raise dependence.sink.store.place.error(
+            "This is in a second loop that has to stay serial. Make it a kernel of its own."
+        )
+    learnt.time_loop = dependence.loop.name
+    raise Restart
+
+
+def _formula(captures: Captures, returned: Any) -> Formula:
+    stores, sizes = captures.recorder.stores, captures.recorder.sizes
+    inputs = [*captures.arguments, *[tensor for tensor, _ in captures.arrays.values()]]
+    written = {store.target.tensor for store in stores}
+    outputs = [tensor for tensor in inputs if tensor in written]
+    result = _result(returned, captures, outputs)
+    if not outputs:
+        raise captures.recorder.place.error("The function writes no array and returns nothing new.")
+    printer = Printer(sizes)
+    counts = sorted(captures.recorder.learnt.counts)
+    for thing in list[Tensor | str]([*captures.arguments, *counts, *inputs, *outputs]):
+        printer.name(thing)
+    declared = [_declarations(printer, tensors) for tensors in (inputs, outputs)]
+    blocks = _blocks(stores, captures, outputs)
+    texts, places = zip(*_texts(printer, blocks), strict=True)
+    local = [line.tensor for _, lines in blocks for line in lines if not line.tensor.context.loops]
+    between = [each for each in local if not each.is_final and each not in inputs + outputs]
+    declared.append(_declarations(printer, between))
+    values = {printer.names[name]: n for name, n in sizes.values.items() if name in printer.names}
+    try:
+        definition = Definition.parse("\n".join(texts), *declared)
+        values = {name: values[name] for name in definition.size_names}
+        definition.program(values)
+    except InputError as error:
+        number = re.match(r"formula line (\d+)", str(error))
+        raise places[int(number[1]) - 1 if number else 0].error(f"As a formula: {error}") from None
+    return Formula(definition, values, places, captures, result)
+
+
+def _declarations(printer: Printer, tensors: Sequence[Tensor]) -> dict[str, str]:
+    return {printer.name(tensor): printer.declaration(tensor) for tensor in tensors}
+
+
+def _result(value: Any, captures: Captures, outputs: list[Tensor]) -> Any:
+    """Describe the function's result, and add to the outputs what it needs."""
+    if isinstance(value, tuple):
+        return tuple(_result(item, captures, outputs) for item in value)
+    if not isinstance(value, View | Read):
+        return value
+    element = value.element if isinstance(value, View) else value
+    if element.tensor in captures.arguments:
+        return Argument(captures.arguments[element.tensor])
+    if element.tensor.is_input:
+        raise captures.recorder.place.error("A captured array cannot be returned. Return a copy.")
+    if element.tensor not in outputs:
+        outputs.append(element.tensor)
+    return Output(outputs.index(element.tensor), element.weak)
+
+
+def _blocks(stores: Sequence[Store], captures: Captures, outputs: Sequence[Tensor]) -> list[Block]:
+    def time_loop(store: Store) -> Loop | None:
+        return next((loop for loop in store.context.loops[:1] if loop.serial), None)
+
+    raw = [
+        (loop, [line_of(store, captures.recorder.sizes) for store in group])
+        for loop, group in groupby(stores, time_loop)
+    ]
+    live, blocks = set(outputs), list[Block]()
+    for loop, lines in reversed(raw):
+        if loop:  # the next step reads them
+            live |= {
+                read.tensor
+                for line in lines
+                for read in reads(line.value)
+                if loop not in read.tensor.context.loops
+            }
+        kept = tidy(lines, live)
+        live |= {read.tensor for line in kept for read in reads(line.value)}
+        blocks[:0] = [(loop, kept)] if kept else []
+    return blocks
+
+
+def _texts(printer: Printer, blocks: Sequence[Block]) -> Iterator[tuple[str, Place]]:
+    for loop, lines in blocks:
+        scope = printer.enter(loop.name, {}) if loop else {}
+        if loop:
+            yield f"{printer.range(loop.name, loop.start, loop.stop, scope)}:", lines[0].place
+        for line in lines:
+            yield ("    " if loop else "") + printer.line(line, scope), line.place

@@ -1,0 +1,111 @@
+"""Arrays in a function: their rows and slices, their allocation, and stores to many elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from space.errors import InputError
+from space.frontend.loops.recorder import Recorder
+from space.frontend.loops.scalars import Function, apply
+from space.frontend.loops.stores import Tensor, stem
+from space.frontend.loops.terms import Read, Term
+from space.ir.index import Index, constant, variable
+
+Slice = tuple[Index | None, Index | None]
+
+
+@dataclass(frozen=True)
+class View:
+    """`element` with a variable in its indices for each of the axes."""
+
+    element: Read
+    axes: tuple[tuple[str, Index], ...]  # each with its extent
+
+    @staticmethod
+    def of(tensor: Tensor) -> View:
+        axes = tuple((f"#axis{n}", extent) for n, extent in enumerate(tensor.shape))
+        names = (*tensor.context.axes, *[name for name, _ in axes])
+        return View(Read(tensor, tuple(map(variable, names))), axes)
+
+    @property
+    def name(self) -> str:
+        return stem(self.element.tensor.name)
+
+    @property
+    def value(self) -> View | Read:
+        """What indexing gives in NumPy: a scalar once no axis is left."""
+        return self if self.axes else self.element
+
+    @property
+    def shape(self) -> tuple[Index, ...]:
+        return tuple(extent for _, extent in self.axes)
+
+
+def subscript(recorder: Recorder, view: View, keys: Sequence[Index | Slice]) -> View:
+    if len(keys) > len(view.axes):
+        raise InputError(f"{view.name} has {len(view.axes)} dimension(s), not {len(keys)}.")
+    values, kept = {}, []
+    for key, (axis, extent) in zip(keys, view.axes, strict=False):
+        if isinstance(key, Index):
+            values[axis] = _within(recorder, view, key, extent)
+            continue
+        start = constant(0) if key[0] is None else _from_start(recorder, key[0], extent)
+        stop = extent if key[1] is None else _from_start(recorder, key[1], extent)
+        if not recorder.proves(start, stop - start, extent - stop):
+            raise InputError(f"This slice may reach outside {view.name}. Give it ends that fit.")
+        values[axis] = variable(axis) + start
+        kept.append((axis, stop - start))
+    indices = tuple(index.substitute(values) for index in view.element.indices)
+    return View(replace(view.element, indices=indices), (*kept, *view.axes[len(keys) :]))
+
+
+def allocate(
+    recorder: Recorder, name: str, type: str, shape: tuple[Index, ...], content: Term | View
+) -> View:
+    if not recorder.proves(*shape):
+        raise InputError("A dimension of this array may be negative.")
+    view = View.of(recorder.local(name, type, shape).tensor)
+    fill(recorder, view, content)
+    return view
+
+
+def fill(
+    recorder: Recorder, view: View, value: Term | View, operator: Function | None = None
+) -> None:
+    """`view[...] = value`, or with an operator `view[...] += value`."""
+    if isinstance(value, View):
+        gaps = [one - other for one, other in zip(view.shape, value.shape, strict=False)]
+        if len(view.axes) != len(value.axes) or not recorder.proves(*gaps, *[-gap for gap in gaps]):
+            raise InputError(f"The shapes of {view.name} and {value.name} may differ here.")
+    elif view.axes:
+        value = recorder.keep("value", value)
+    letters = "ijk" if len(view.axes) <= 3 else "i" * len(view.axes)
+    pairs = zip(letters, view.shape, strict=False)
+    loops = [recorder.new_loop(letter, constant(0), extent) for letter, extent in pairs]
+    keys = [variable(loop.name) for loop in loops]
+    with recorder.inside(*loops):
+        target = subscript(recorder, view, keys).element
+        term = subscript(recorder, value, keys).element if isinstance(value, View) else value
+        recorder.store(target, apply(operator, target, term) if operator else term)
+
+
+def _from_start(recorder: Recorder, index: Index, extent: Index) -> Index:
+    is_negative = index.const < 0 if not index.terms else not recorder.proves(index)
+    return index + extent if is_negative and recorder.proves(-index - 1) else index
+
+
+def _within(recorder: Recorder, view: View, key: Index, extent: Index) -> Index:
+    """The index of an element. A negative one counts from the end."""
+    index = _from_start(recorder, key, extent)
+    if recorder.proves(index, extent - 1 - index):
+        recorder.sizes.note(extent, index, recorder.context.loops)
+        return index
+    if recorder.proves(key + extent, extent - 1 - key):
+        return key % recorder.constant(extent)
+    shape = ", ".join(str(recorder.sizes.concrete(each)) for each in view.shape)
+    raise InputError(
+        f"An index may fall outside {view.name}, whose shape is ({shape}). "
+        "Check the shapes and the loops' ends. A test of indices guards an access, "
+        "but a test of data does not."
+    )
