@@ -108,10 +108,9 @@ class Grouping:
     def _host(self, unit: Unit) -> tuple[Group, Member] | None:
         nest, plan = self.nest, unit.plan
         if companion := self.companions.get(plan.stage.name):
-            group = self.seats[companion.host][0]
-            if group.root.plan.stage.name != companion.host:
-                return None
-            return group, Member(unit, companion.follows, (companion.tensor,))
+            for group, _ in self.seats.values():
+                if group.root.plan.stage.name == companion.host:
+                    return group, Member(unit, companion.follows, (companion.tensor,))
         whole, readers = plan.stage.tensor in nest.whole, _later_readers(nest, plan)
         if not (readers and _stays_with(nest, plan, readers)) or (whole and not self.bold):
             return None

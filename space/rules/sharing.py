@@ -1,5 +1,8 @@
 """Which reductions to cut into parts, for threads or so that stages can share each part's data."""
 
+from math import prod
+
+from space.ir.index import variable
 from space.rules.companions import swept_tensors
 from space.rules.draft import Draft
 from space.rules.lane_axes import lane_axes
@@ -31,9 +34,22 @@ def share_reductions(draft: Draft, bold: bool) -> set[str]:
         elif stage.elements < 2 * threads * (stage.lanes if stage.terms > 1 << 14 else 1):
             if any(_can_share(nest, plan, other) for other, _ in others):
                 _cut(draft, stage, str(-(-stage.terms * stage.elements // TERMS_IN_CACHE)))
+            elif bold and (rows := _rows_of_a_part(nest, stage)):
+                factor_out(draft, stage.reduced[0], str(rows))
             elif worthwhile:
                 _cut(draft, stage, "threads")
     return sweeps
+
+
+def _rows_of_a_part(nest: Nest, stage: Sketch) -> int | None:
+    """If earlier stages make each term from a row of data, how many rows to take at a time."""
+    axis, made = stage.reduced[0], [plan.stage.tensor for plan in nest.plans]
+    followed = [load for load in uses(nest, stage.plan) if variable(axis) in load.indices]
+    if not any(load.tensor in made and stage.plan.reads(load.tensor) for load in followed):
+        return None
+    elements = max([prod(nest.tensors[load.tensor].shape) for load in followed])
+    rows = TERMS_IN_CACHE // 4 * stage.extents[axis] // max(1, elements)
+    return max(4, rows - rows % 16 or rows - rows % 4) if elements > TERMS_IN_CACHE else None
 
 
 def _is_sweep(nest: Nest, stage: Sketch, other: Plan, tensor: str) -> bool:

@@ -41,18 +41,16 @@ def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
 
         yield from gpu_spaces(workload, cpu)
         return
-    main, bold = _space(workload, cpu, "main", bold=True)
-    if bold and not _starts_legally(workload, main):
-        main, bold = _space(workload, cpu, "main", bold=False)
-    yield "main", main
+    main = _space(workload, cpu, "main", bold=True)
+    bold = "compute_" not in main or _starts_legally(workload, main)
+    yield "main", main if bold else _space(workload, cpu, "main", bold)
     for name in ("turned", "staged", "inlined"):
-        yield name, _space(workload, cpu, name, bold)[0]
-    if bold:
-        yield "apart", _space(workload, cpu, "apart", bold=False)[0]
+        yield name, _space(workload, cpu, name, bold)
+    yield "apart", _space(workload, cpu, "apart", bold=False)
 
 
-def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> tuple[str, bool]:
-    """A space's text, and whether it is `bold`: joins stages that only some loop orders can."""
+def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> str:
+    """A `bold` space also joins stages that only some orders of the loops can."""
     draft = Draft(cpu, Nest.plain(workload))
     inline_stages(draft, eagerly=name == "inlined")
     sweeps = share_reductions(draft, bold)
@@ -64,9 +62,7 @@ def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> tuple[str, bo
             groups = Grouping(nest, in_registers, bold, sweeps, companions).groups()
     for group in groups:
         _schedule_group(draft, group, variant=int(name == "turned"))
-    joined = any(member.beside is not None for group in groups for member in group.members)
-    in_place = bool(workload.program.overwritten) and any(group.members for group in groups)
-    return "\n".join(draft.lines), bold and (joined or in_place or bool(sweeps))
+    return "\n".join(draft.lines)
 
 
 def _starts_legally(workload: Workload, text: str) -> bool:
@@ -103,7 +99,11 @@ def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
         seats |= {plan.stage.name: seat for plan in member.unit.plans}
         levels = root.levels[:seat]
         follows = {axis: own for axis, own in member.follows.items() if axis in root.looped[:seat]}
-        site = _site(draft, member.unit, {own: root.blocks.get(a, 1) for a, own in follows.items()})
+        block = {own: root.blocks.get(axis, 1) for axis, own in follows.items()}
+        if (parts := group.root.plan.parts) in follows and not group.sweeps:
+            own = follows[parts]
+            block[own] = -(-member.unit.plan.stage.extents[own] // root.outer.extents[parts])
+        site = _site(draft, member.unit, block)
         site.levels = [Level(each.loop, follows.get(each.axis or "")) for each in levels]
         site.fused = root.fused
         if levels and member.beside is not None:
