@@ -3,6 +3,7 @@
 from math import lcm, prod
 
 from space.cpu import CACHE_LINE
+from space.ir.index import Index, Terms
 from space.rules.draft import even_factors
 from space.rules.site import Level, Site
 from space.rules.sketch import Sketch
@@ -114,12 +115,9 @@ def _transposed_axis(stage: Sketch, axis: str, rest: list[str]) -> str | None:
 
 def _overlapping_axes(stage: Sketch) -> set[str]:
     """The axes along which neighbouring elements read some of the same data."""
-    return {
-        name
-        for first in stage.operands
-        for second in stage.operands
-        if first.tensor == second.tensor
-        for a, b in zip(first.load.indices, second.load.indices, strict=True)
-        if a.terms == b.terms and a.const != b.const
-        for name in a.variables()
-    }
+    offsets: dict[tuple[str, int, Terms], set[int]] = {}
+    for operand in stage.operands:
+        for dim, index in enumerate(operand.load.indices):
+            offsets.setdefault((operand.tensor, dim, index.terms), set()).add(index.const)
+    shifted = [Index(terms) for (_, _, terms), found in offsets.items() if len(found) > 1]
+    return {name for index in shifted for name in index.variables()}

@@ -1,7 +1,7 @@
 """Writes placed stages out as one loop nest, with every guard in it. Passes tidy it up."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import groupby
 from math import prod
@@ -11,6 +11,7 @@ from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
 from space.ir.index import Index, constant, variable
 from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Function, If, Store, counted
 from space.ir.program import row_major
+from space.schedule.homes import find_homes
 from space.schedule.layout import locate
 from space.schedule.nest import Nest
 from space.schedule.placement import Loop, Placed
@@ -20,7 +21,7 @@ Wrap = Callable[[Loop, Body], Body]
 
 
 def lower(nest: Nest, stages: list[Placed]) -> Function:
-    return Lowering(nest, stages).function()
+    return Lowering(nest, stages, homes=find_homes(nest)).function()
 
 
 def accumulator_depth(stage: Placed) -> int | None:
@@ -44,6 +45,7 @@ def accumulator_depth(stage: Placed) -> int | None:
 class Lowering:
     nest: Nest
     stages: list[Placed]
+    homes: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     def function(self) -> Function:
         nest, workload = self.nest, self.nest.workload
@@ -95,10 +97,13 @@ class Lowering:
         return sum(fetches, ()) + self.computed_at(loop.name, body)
 
     def is_local(self, stage: Placed) -> bool:
-        return stage.plan.stage.tensor not in self.nest.whole
+        tensor = stage.plan.stage.tensor
+        return tensor not in self.nest.whole and tensor not in self.homes
 
     def stored(self, load: Load, reader: Placed) -> Load:
         """A read of a tensor as a read of its buffer."""
+        if load.tensor in self.homes:
+            return replace(load, tensor=self.homes[load.tensor])
         for stage in self.stages:
             if stage.plan.stage.tensor == load.tensor and self.is_local(stage):
                 indices = locate(stage.layout, stage.region.relative(load.indices), reader.ranges)

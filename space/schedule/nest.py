@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from space.errors import ScheduleError, suggest
-from space.ir.expr import Load, loads, substitute
+from space.ir.expr import Load, substitute
 from space.ir.index import Index, variable
 from space.ir.loops import Kind
 from space.ir.program import Axis, Stage, Tensor, Workload
@@ -95,7 +95,7 @@ class Plan:
         return next((loop for loop, known in self.kinds.items() if known == kind), None)
 
     def reads(self, tensor: str) -> list[Load]:
-        return [load for load in loads(self.stage.body) if load.tensor == tensor]
+        return self.stage.reads.get(tensor, [])
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,7 +197,10 @@ class Nest:
         if len(found) == 1:
             return found[0]
         if found:
-            raise ScheduleError(f"Several stages have a loop {name}. Say {' or '.join(found)}.")
+            raise ScheduleError(
+                f"Several stages have a loop {name}. Say {' or '.join(found)}. "
+                "`autotune show KERNEL --stage stages` lists what each computes."
+            )
         if self.is_time(name):
             raise ScheduleError(
                 f"{name} is the time loop, which stays serial and around its stages. "
@@ -210,8 +213,11 @@ class Nest:
                     raise ScheduleError(f"{name} has been split into {pair[0]} and {pair[1]}.")
                 if isinstance(relation, Fuse) and any(_answers(plan, p, name) for p in pair):
                     raise ScheduleError(f"{name} has been fused into {relation.loop}.")
-        loops = [self.spell(loop) for plan in self.plans for loop in plan.order]
-        raise ScheduleError(f"There is no loop {name}. {suggest(name, loops)}")
+        loops = [loop for plan in self.plans for loop in plan.order]
+        # In Y[i] = argmax(... for k in ...), k is a loop of the stages that are lifted out of Y.
+        if alike := [loop for loop in loops if loop.endswith("." + name.rpartition(".")[2])]:
+            raise ScheduleError(f"There is no loop {name}. Say {' or '.join(alike)}.")
+        raise ScheduleError(f"There is no loop {name}. {suggest(name, map(self.spell, loops))}")
 
     def spell(self, loop: str) -> str:
         """A loop's shortest name."""

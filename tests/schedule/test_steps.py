@@ -89,7 +89,7 @@ def test_a_refusal_names_the_line_the_reason_and_the_choices():
         (GEMM, "a, n = split(m, 4)", "The name n is taken"),
         (GEMM, "a, b = split(m, 4)\nunroll(m)", "m has been split into a and b"),
         (GEMM, "import os", "This is not a step"),
-        (GEMM, "unroll(m", "line 1: unroll.m\nThis cannot be read"),
+        (GEMM, "unroll(m", "line 1: unroll.m\nThis is not Python syntax"),
         (GEMM, "unroll(__import__('os').getpid())", "Expected a name"),
         (GEMM, "reorder(m, m)", "named twice"),
         (GEMM, "f = fuse(m, k)", "n lies between"),
