@@ -64,7 +64,7 @@ class Fused(Function):
 
     def _inputs(self, traced: Trace) -> Callable[[Arguments], Sequence[Any]]:
         definition = traced.formula.definition
-        read = partial(traced.tape.read, traced.slots)
+        read = traced.tape.reader(traced.slots)
         names = [parameter.name for parameter in definition.inputs]
         written = [n for n, each in enumerate(definition.inputs) if each in definition.outputs]
         if not written:

@@ -48,6 +48,12 @@ _FUNCTIONS = {
     "hypot": "inf if isinf(a) or isinf(b) else 0 if a == 0 and b == 0 else "
     "max(abs(a), abs(b)) * sqrt(1 + (min(abs(a), abs(b)) / max(abs(a), abs(b))) ** 2)",
 }
+# Far quicker than pow, whose values at -inf and -0.0 they keep. NumPy's own x ** 0.5 is sqrt(x).
+_ROOT = "(inf if a == -inf else abs(sqrt(a)))"
+_HALF_POWERS = {
+    **{0.5: "sqrt(a)", -0.5: f"1 / {_ROOT}"},
+    **{1.5: f"abs(a) * {_ROOT}", -1.5: f"1 / (abs(a) * {_ROOT})"},
+}
 _SCIPY = {
     **{name: f"{name}(a)" for name in ("erf", "erfc", "expm1", "log1p")},
     "ndtr": "0.5 * erfc(-sqrt(0.5) * a)",
@@ -62,8 +68,7 @@ def _apply(formula: str, ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Arra
     *types, result = _loop_types(ufunc, args, dtype)
     if name == "power" and is_number(args[1]) and peek(args[1]) % 0.5 == 0:
         args = (args[0], look(args[1]))  # so that it becomes multiplies or a square root
-        if args[1] == 0.5:
-            formula = "sqrt(a)"
+        formula = _HALF_POWERS.get(float(args[1]), formula)
     views = list(map(_integer_operand if types[0] is None else as_view, args, types))
     if name == "subtract" and is_float(result):
         _round_products(*views)

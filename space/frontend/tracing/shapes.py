@@ -13,7 +13,7 @@ from space.frontend.tracing.dispatch import HANDLERS, implements
 from space.frontend.tracing.graph import active
 from space.frontend.tracing.number import as_shape, is_number, look
 from space.frontend.tracing.operands import as_array, literal
-from space.frontend.tracing.sizes import Shape, extents, product
+from space.frontend.tracing.sizes import Shape, Size, extents, product
 from space.frontend.tracing.text import axes
 
 HANDLERS["shape"] = lambda a: as_array(a).shape
@@ -58,6 +58,8 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     array = as_array(a)
     ones = [n for n, size in enumerate(array.sizes) if size.value == 1]
     dropped = ones if axis is None else normalize_axis_tuple(axis, array.ndim)
+    if axis is None:  # the result's rank depends on every size
+        active().sizes.pin(" ".join(size.text for size in array.sizes))
     for n in dropped:
         if n not in ones:
             raise InputError(
@@ -135,38 +137,36 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Array:
         return transpose(reshape(transpose(a), shape if is_number(shape) else shape[::-1]))
     if order != "C":
         raise InputError(f'The order {order!r} depends on the strides. Use "C" or "F".')
-    array, known = as_array(a), active().sizes
-    sizes = _completed(as_shape(shape), array.sizes)
-    if 0 in extents(sizes):
-        known.pin(" ".join(size.text for size in array.sizes))
-        return Array.of(literal("0", array.dtype.name).at((), sizes))
+    array, known, asked = as_array(a), active().sizes, as_shape(shape)
+    sizes = _completed(asked, array.sizes)
+    if 0 in extents(array.sizes):
+        known.pin(" ".join(size.text for size in (*array.sizes, *asked)))
+        return Array.of(literal("0", array.dtype.name).at((), tuple(sizes)))
     indices = ["0"] * array.ndim
-    for old, new in _groups(array.sizes, sizes):
-        whole, parts = tuple(array.sizes[n] for n in old), tuple(sizes[n] for n in new)
+    for old, new in list(_groups(array.sizes, sizes)):
+        whole = array.sizes[old.start : old.stop]
+        for n in [n for n in new if asked[n].value < 0]:
+            sizes[n] = product(whole) // product([sizes[k] for k in new if k != n])
+        parts = sizes[new.start : new.stop]
         known.equate(product(whole), product(parts))
         flat = " + ".join(f"_i{n} * {product(parts[k + 1 :])}" for k, n in enumerate(new)) or "0"
         for k, n in enumerate(old):
             indices[n] = f"({flat}) // {product(whole[k + 1 :])}" + (f" % {whole[k]}" if k else "")
-    return array.twin(array.value.at(indices, sizes))
+    return array.twin(array.value.at(indices, tuple(sizes)))
 
 
-def _completed(shape: Shape, old: Shape) -> Shape:
-    """The shape with its -1 worked out."""
-    given = [size for size in shape if size.value >= 0]
-    if len(given) == len(shape) - 1 and product(tuple(given)).value:
-        rest = list(old)
-        for size in list(given):
-            if size in rest:  # it cancels, so that (M, N, K) to (M, -1) leaves N * K
-                rest.remove(size)
-                given.remove(size)
-        missing = product(tuple(rest)) // product(tuple(given))
-        shape = tuple(missing if size.value < 0 else size for size in shape)
-    if math.prod(extents(shape)) != math.prod(extents(old)) or min(extents(shape), default=0) < 0:
+def _completed(shape: Shape, old: Shape) -> list[Size]:
+    """The shape, with a number for its -1."""
+    given = [extent for extent in extents(shape) if extent >= 0]
+    total, sizes = math.prod(extents(old)), list(shape)
+    if len(given) == len(shape) - 1 and all(given):
+        sizes = [Size.of(total // math.prod(given)) if n.value < 0 else n for n in shape]
+    if math.prod(extents(sizes)) != total or min(extents(sizes), default=0) < 0:
         raise InputError(f"The shape {extents(old)} cannot become {extents(shape)}.")
-    return shape
+    return sizes
 
 
-def _groups(old: Shape, new: Shape) -> Iterator[tuple[range, range]]:
+def _groups(old: Shape, new: list[Size]) -> Iterator[tuple[range, range]]:
     """The shortest runs of old and new axes that hold equally many elements."""
     i = j = 0
     while i < len(old) or j < len(new):

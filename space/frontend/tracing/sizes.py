@@ -7,6 +7,7 @@ at every size that its declarations accept.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from space.frontend.tracing.text import placeholders, simplify, substitute, terms
@@ -41,11 +42,11 @@ Shape = tuple[Size, ...]
 ZERO, ONE = Size.of(0), Size.of(1)
 
 
-def product(shape: Shape) -> Size:
+def product(shape: Sequence[Size]) -> Size:
     return product(shape[:-1]) * shape[-1] if shape else ONE
 
 
-def extents(shape: Shape) -> tuple[int, ...]:
+def extents(shape: Sequence[Size]) -> tuple[int, ...]:
     return tuple(size.value for size in shape)
 
 

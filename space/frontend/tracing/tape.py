@@ -1,6 +1,7 @@
 """What Python still does on each call: arithmetic on scalar arguments, and gathering inputs."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 
@@ -23,7 +24,12 @@ class Tape:
             self._steps[key] = self._add(None)
         return self._steps[key]
 
-    def read(self, wanted: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
+    def reader(self, wanted: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+        """A function from a call's arguments to the values in these slots."""
+        is_identity = not self._steps and list(wanted) == list(range(self._parameters))
+        return tuple if is_identity else partial(self._read, wanted)
+
+    def _read(self, wanted: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
         slots = [*arguments, *self.constants]
         for (function, operands), slot in self._steps.items():
             slots[slot] = function(*[slots[operand] for operand in operands])

@@ -49,6 +49,7 @@ def test_a_product_is_one_plain_sum_however_it_is_written(product):
         (lambda a, b: a[1:-1] * b, [(6,), (4,)], "M; M - 2; M - 2"),
         (lambda a: a / len(a) * a.shape[1] ** -0.5, [(4, 4)], "M, N; M, N"),
         (lambda a: a.reshape(len(a), -1), [(2, 3, 4)], "M, N, K; M, N * K"),
+        (lambda a: a.reshape(-1, 4), [(2, 3, 4)], "M, N, 4; M * N, 4"),
         (lambda a: sum(a[n] for n in range(len(a))), [(3, 5)], "3, M; M"),
         (lambda a: a if a.shape[1] > 3 else -a, [(4, 4)], "M, 4; M, 4"),
         (lambda a: a[:9], [(4,)], "4; 4"),

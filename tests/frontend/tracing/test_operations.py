@@ -36,6 +36,11 @@ def test_each_ufunc_equals_numpy_at_the_edges(ufunc):
     check(lambda x: ufunc(*[x[:, None], x][: ufunc.nin]), values)
 
 
+@pytest.mark.parametrize("power", [-2, -1.5, -1, -0.5, 0, 0.5, 1.5, 2.5, 3, 0.3])
+def test_powers_equal_numpy_at_the_edges(power):
+    check(lambda x, p: x**p, EDGES, power)
+
+
 def test_the_normal_distribution_keeps_its_left_tail():
     x = np.linspace(-30, 0, 31)
     assert_same(evaluate_function(lambda x: special.ndtr(x), x), special.ndtr(x), 1e-12, 0)
