@@ -72,5 +72,6 @@ class Selection:
 
 
 def select(kernel: str, sizes: list[str] | None, db: Path | None, cpu: str | None) -> Selection:
-    file = find_kernel(kernel, db)
-    return Selection(file, file.sizes_with(parse_sizes(sizes)), log_path(db), target_cpu(cpu))
+    overrides = parse_sizes(sizes)
+    file = find_kernel(kernel, db, overrides)
+    return Selection(file, file.sizes_with(overrides), log_path(db), target_cpu(cpu))

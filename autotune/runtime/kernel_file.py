@@ -102,21 +102,30 @@ class KernelFile:
         return list({frozenset(sizes.items()): sizes for sizes in merged}.values())
 
 
-def find_kernel(file_or_name: PathLike, db: PathLike | None = None) -> KernelFile:
-    """A kernel file, or else the kernel that was last run under this name, at its logged sizes."""
+def find_kernel(
+    file_or_name: PathLike, db: PathLike | None = None, sizes: Mapping[str, int] | None = None
+) -> KernelFile:
+    """A kernel file, `file.py:function`, or else the kernel that was last run under this name.
+
+    A function's formula can depend on its sizes, so it is translated for `sizes`.
+    """
     if not isinstance(file_or_name, str | os.PathLike):
         raise InputError(f"Expected a kernel file's path or a name, not {file_or_name!r}.")
     path, name, log = Path(file_or_name), str(file_or_name), log_path(db)
+    if function := re.fullmatch(r"(.*\.py)(?::([^/\\]*))?", name, re.IGNORECASE):
+        from autotune.python.loader import find_function
+
+        return find_function(Path(function[1]), function[2], sizes)
     if path.suffix.lower() == ".toml" or _is_file(path):
         return read_kernel_file(path)
     known = reader.names(log)
     if name not in known:
         fix = suggest(name, [*known, *map(str, path.parent.glob("*.toml"))])
         raise InputError(f"{name} is neither a kernel file nor a name in the log {log}. {fix}")
-    text, sizes = reader.definition_and_sizes(log, known[name])
+    text, logged = reader.definition_and_sizes(log, known[name])
     with _placed(f"{log}, kernel {name}"):
         definition = Definition.from_json(text)
-        return KernelFile(name, definition, [checked_sizes(definition, one) for one in sizes])
+        return KernelFile(name, definition, [checked_sizes(definition, one) for one in logged])
 
 
 def read_kernel_file(path: PathLike) -> KernelFile:
