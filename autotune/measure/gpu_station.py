@@ -1,0 +1,96 @@
+"""A station whose candidates run on a GPU, where they are timed by its events."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from autotune.compiler.cuda.driver import DriverError, current, require_gpu
+from autotune.measure.cases import make_cases
+from autotune.measure.operands import Array, Operands
+from autotune.measure.outcome import Built, Failure
+from autotune.measure.station import Station
+from autotune.measure.timer import Run, steady_times
+from autotune.runtime.cuda.memory import DEFAULT_STREAM, Allocation, download, upload
+from autotune.runtime.cuda.module import Module
+from autotune.runtime.settings import usable_cores
+from space.cpu import Cpu
+from space.errors import Error
+from space.ir.program import Workload
+
+ALIGNMENT = 256  # of an array from any GPU allocator
+
+
+class MirroredOperands(Operands):
+    """Each operand's bytes, guards and all, have a twin on the GPU."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self._twins: dict[str, tuple[Array, int, Allocation]] = {}
+        self.addresses = []
+        for name, operand in self.items():
+            memory = np.asarray(operand.storage.base)
+            origin = operand.array.ctypes.data - memory.ctypes.data
+            allocation = Allocation(memory.nbytes + ALIGNMENT, DEFAULT_STREAM)
+            start = allocation.pointer + -origin % ALIGNMENT
+            self._twins[name] = (memory, start, allocation)
+            self.addresses.append(start + origin)
+
+    def load(self, arrays: dict[str, Array]) -> None:
+        super().load(arrays)
+        self._send(list(arrays))
+
+    def round_trip(self, run: Run) -> float:
+        """One call, as if it had been made on the host's bytes."""
+        self._send(list(self))
+        seconds = run(1)
+        with current():
+            for memory, start, _ in self._twins.values():
+                download(memory, start, DEFAULT_STREAM)
+        return seconds
+
+    def _send(self, names: list[str]) -> None:
+        with current():
+            for memory, start, _ in map(self._twins.__getitem__, names):
+                upload(start, memory, DEFAULT_STREAM)
+
+
+class GpuStation(Station):
+    _operands: MirroredOperands
+    operands_type = MirroredOperands
+
+    def check(self, code: bytes) -> Built | Failure:
+        built = super().check(code)
+        if isinstance(built, Failure):
+            return built
+        # Every worker may have been taking turns on the GPU, and this time can dismiss a candidate.
+        return replace(built, rough_s=built.rough_s / usable_cores())
+
+    def _runner(self, code: bytes) -> Run:
+        with current():
+            return partial(self._time, Module(code))
+
+    def _once(self, run: Run) -> Callable[[], float]:
+        return partial(self._operands.round_trip, run)
+
+    def _time(self, module: Module, count: int) -> float:
+        try:
+            with current():
+                return module.time(self._operands.addresses, DEFAULT_STREAM, count)
+        except DriverError as error:
+            raise SystemExit(str(error)) from None  # the context is lost, and so is this process
+
+
+def race_schedules(
+    workload: Workload, gpu: Cpu, schedules: dict[str, str], seconds_each: float
+) -> dict[str, float]:
+    """Check each in this process, and return the GPU's seconds for one call of it."""
+    require_gpu(gpu)
+    station = GpuStation(workload, gpu, make_cases(workload))
+    codes = [station.compile(schedule) for schedule in schedules.values()]
+    for name, code in zip(schedules, codes, strict=True):
+        if isinstance(outcome := station.check(code), Failure):
+            raise Error(f"The schedule {name} is wrong. {outcome.error}")
+    rounds = station.race(codes, seconds_each * len(codes), pause=False)
+    return dict(zip(schedules, steady_times(rounds), strict=True))

@@ -1,0 +1,1 @@
+"""Running on a GPU: its memory, other libraries' arrays in it, and launches."""
