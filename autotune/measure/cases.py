@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +10,13 @@ from autotune.measure.memory import affordable_workers
 from autotune.measure.operands import Array, Operand
 from space.ir.expr import is_float, limits
 from space.ir.program import Workload
-from space.ir.reference import POISON_BYTE, Reference, reference
+from space.ir.reference import POISON_BYTE, Reference, no_reference, reference
+from space.ir.sampling import is_affordable
 
 Draw = Callable[[np.random.Generator, tuple[int, ...], str], Array]
+
+# Over many steps of a time loop a reference is slow, and its bounds grow until anything passes.
+OPENING_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Case:
     inputs: dict[str, Array]
     expected: dict[str, Reference]
     poison: int  # the byte that fills outputs and guards before the call
+    opening: tuple["Case", ...] = ()  # for the same schedule on `opening_of` the workload
 
     @property
     def informative(self) -> bool:
@@ -34,6 +39,8 @@ def make_cases(workload: Workload) -> list[Case]:
     differ because an integer output could rightly equal either. As a float the second is NaN.
     """
     affordable_workers(workload)
+    if opening := opening_of(workload):
+        return [_whole_loop(workload, make_cases(opening))]
     whole = [_whole_numbers(-3, -2, -1, 1, 2, 3), _whole_numbers(1, 2, 3), _whole_numbers(-1, 1)]
     random = [_uniform(-2, 2), _uniform(0.5, 1.5), _uniform(0.01, 0.1), _uniform(0.999, 1.001)]
     cases = [
@@ -47,6 +54,20 @@ def make_cases(workload: Workload) -> list[Case]:
             stacklevel=2,
         )
     return cases
+
+
+def opening_of(workload: Workload) -> Workload | None:
+    """The first steps of a time loop, if it has more."""
+    program = workload.program.first_steps(OPENING_STEPS)
+    return None if program is workload.program else replace(workload, program=program)
+
+
+def _whole_loop(workload: Workload, opening: list[Case]) -> Case:
+    """If its values are too slow to compute, this case still shows a stray write."""
+    program, last = workload.program, opening[-1]
+    expected = reference(program, last.inputs) if is_affordable(program) else no_reference(program)
+    named = [replace(case, name=f"{case.name} for {OPENING_STEPS} steps") for case in opening]
+    return Case(last.name, last.inputs, expected, last.poison, tuple(named))
 
 
 def _first_informative(

@@ -132,7 +132,9 @@ class Judge:
         # A win is partly luck, which each incumbent would hand down to the next. So a new one's
         # time comes from a second race against its predecessor.
         unit_s = self._known[-1].time_s / ratios[self._known[-1].code]
-        timed = sorted([Timed(code, ratio * unit_s) for code, ratio in ratios.items()], key=lambda t: t.time_s)
+        timed = sorted(
+            [Timed(code, ratio * unit_s) for code, ratio in ratios.items()], key=lambda t: t.time_s
+        )
         known = {each.code for each in self._known}
         for each in timed:
             if each.code not in known:

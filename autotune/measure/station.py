@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from autotune.compiler.compile import compile_object
-from autotune.measure.cases import Case
+from autotune.measure.cases import Case, opening_of
 from autotune.measure.checker import check
 from autotune.measure.operands import Operands
 from autotune.measure.outcome import Built, Failure, Rounds, attempt
@@ -32,7 +32,13 @@ class Station:
     def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
         return [attempt(analyse, self._workload, schedule, self._cpu) for schedule in schedules]
 
-    def compile(self, schedule: str) -> bytes:
+    def compile(self, schedule: str) -> bytes | Failure:
+        """The steps of a time loop are compiled in, so checking the first few takes other code."""
+        if opening := opening_of(self._workload):
+            call = Repeater(compile_object(opening, schedule, self._cpu), self._operands)
+            for case in self._cases[-1].opening:
+                if isinstance(outcome := check(call, self._operands, case), Failure):
+                    return outcome
         return compile_object(self._workload, schedule, self._cpu)
 
     def check(self, code: bytes) -> Built | Failure:
