@@ -1,5 +1,7 @@
 """`autotune run`."""
 
+import atexit
+import gc
 import time
 from dataclasses import asdict, replace
 
@@ -25,6 +27,7 @@ def tune_all(
 ) -> None:
     if cluster is None:
         require_runnable(selection.cpu)
+    atexit.register(gc.freeze)  # or the interpreter takes 0.3 s of the budget to collect at exit
     given = {name: value for name, value in asdict(flags).items() if value is not None}
     options = replace(selection.file.tune, **given)
     # A fault in the last workload should show before the first has taken its minute.

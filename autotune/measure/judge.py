@@ -17,6 +17,7 @@ COMPILE_S = 30.0
 FIRST_CALLS_S = 600.0  # nothing is known yet of how long a call should take
 CALLS_S = 5.0  # afterwards: this long, plus this many of the incumbent's calls
 CALLS = 100
+FEWEST_CALLS = 20  # where the run cannot spare so long
 ANCHOR_S = 0.05
 DRIFT = 1.5  # how far a machine's speed strays from one run to the next
 # The check's calls are enough to dismiss a candidate this many times slower than the incumbent,
@@ -42,19 +43,23 @@ class Judge:
     So nothing but other timings runs beside a timing, and each of those has its own cores.
     """
 
-    def __init__(self, crew: Crew, timeout: float | None = None) -> None:
+    def __init__(self, crew: Crew, timeout: float | None = None, spare_s: float = inf) -> None:
+        """`spare_s` is the most that the run can afford to lose to one very slow candidate."""
         self.deadline = inf  # on the monotonic clock; what is unfinished then has no outcome
         self.codes: dict[str, bytes] = {}  # of the schedules that passed, until they are deleted
         self.logged_anchor_s = inf  # the first code's time in the log, so that runs compare
         self._crew = crew
         self._timeout = timeout
+        self._spare_s = spare_s
         self._known: list[Timed] = []  # the incumbent and, while it is new, its predecessor
         self._outcomes: dict[int, Outcome] = {}  # by the code's hash: identical code is timed once
 
     @property
     def patience_s(self) -> float:
-        usual = CALLS_S + CALLS * self._known[0].time_s if self._known else FIRST_CALLS_S
-        return self._timeout or usual
+        if self._timeout or not self._known:
+            return self._timeout or FIRST_CALLS_S
+        time_s = self._known[0].time_s
+        return min(CALLS_S + CALLS * time_s, self._spare_s + FEWEST_CALLS * time_s)
 
     def measure(
         self, schedules: Sequence[str], meanwhile: Callable[[], object] = lambda: None

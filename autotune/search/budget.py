@@ -1,6 +1,8 @@
 """How a run's trials and seconds are shared among batches, the model and the final."""
 
 import time
+from collections import deque
+from statistics import median_low
 
 from autotune.search.job import Job
 
@@ -16,18 +18,20 @@ FEWEST_DRAWS, FIRST_DRAWS, MOST_DRAWS = 1.25, 4.0, 8.0  # analysed for each cand
 FINAL_SHARE = 0.1  # of the run. Telling the leaders apart gains more than the last trials would.
 FINAL_ROUNDS = 150
 FEWEST_ROUNDS = 6
-EXIT_S = 0.6  # for the interpreter to start and stop, and the workers to end
+SPARE_SHARE, LEAST_SPARE_S = 0.04, 2.0  # what one very slow candidate may cost
+EXIT_S = 0.7  # for the interpreter to start and stop, and the workers to end
 
 
 class Budget:
     def __init__(self, job: Job) -> None:
         self.trials, self.seconds = job.budget
+        self.spare_s = max(LEAST_SPARE_S, SPARE_SHARE * self.seconds)
         self.model_s = 0.0  # spent so far on choosing candidates
         self.draws = FIRST_DRAWS
         self.epilogue_s = 0.0  # kept for after the final
         self._end = job.started + self.seconds - min(EXIT_S, self.seconds / 4)
         self._started = job.started
-        self._trial_s = 0.0  # of wall time for each candidate of the latest batch
+        self._trial_s: deque[float] = deque(maxlen=3)  # wall time for each of a batch's candidates
 
     @property
     def elapsed_s(self) -> float:
@@ -36,7 +40,7 @@ class Budget:
     def learn(self, count: int, choosing_s: float, measuring_s: float) -> None:
         """From a batch of `count` candidates."""
         self.model_s += choosing_s
-        self._trial_s = (choosing_s + measuring_s) / max(1, count)
+        self._trial_s.append((choosing_s + measuring_s) / max(1, count))
         if choosing_s:
             self.draws = next_draws(self.draws, choosing_s, measuring_s)
 
@@ -48,7 +52,8 @@ class Budget:
     def next_batch(self, done: int, workers: int, deadline: float) -> int:
         """0 once the trials or the seconds are spent."""
         # A batch that is cut short while it compiles is lost whole, so the last ones shrink.
-        fitting = max(0, deadline - time.monotonic()) / max(1.5 * self._trial_s, 0.001)
+        usual_s = median_low(self._trial_s or [0])
+        fitting = max(0, deadline - time.monotonic()) / max(1.5 * usual_s, 0.001)
         return int(min(batch_size(done, workers), self.trials - done, fitting))
 
     def final_s(self, round_s: float) -> float:

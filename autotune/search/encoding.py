@@ -1,4 +1,4 @@
-"""Candidates as rows of numbers, in which schedules that should run alike lie close together."""
+"""Candidates and their speeds as numbers to learn from. Like schedules lie close together."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ Floats = NDArray[np.float64]
 
 NUMBER = re.compile(r"\b\d{1,18}\b")
 # What each group of columns adds to the distance between two candidates.
-FEATURES_WEIGHT, CHOICES_WEIGHT, COST_WEIGHT = 1.0, 1.0, 0.4
+FEATURES_WEIGHT, CHOICES_WEIGHT, COST_WEIGHT = 1.0, 1.5, 0.4
+SHARPNESS = 4  # a trial at 84% of the best speed has half of its merit
 
 
 def encode(candidates: Sequence[Candidate]) -> Floats:
@@ -28,6 +29,13 @@ def encode(candidates: Sequence[Candidate]) -> Floats:
     ]
     table = np.hstack([weight * _standardized(columns) for columns, weight in groups])
     return table / sqrt(sum(weight**2 for _, weight in groups))
+
+
+def merits(speeds: Floats) -> Floats:
+    """What is learned from shares of the best speed. How slow the slow ones are matters little."""
+    sharpened = speeds**SHARPNESS
+    scaled: Floats = (sharpened - sharpened.mean()) / (sharpened.std() + 1e-9)
+    return scaled
 
 
 def _standardized(columns: Floats) -> Floats:

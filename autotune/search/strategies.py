@@ -3,14 +3,18 @@
 from collections.abc import Callable, Hashable
 from math import isfinite, log
 
+from threadpoolctl import ThreadpoolController
+
 from autotune.search.pool import Candidate, Draw, Pool, Times
+from autotune.search.screen import screen
 
 INITIAL_TRIALS = 8  # with fewer, the rules' modelled cost ranks better than a learned model
 POOL_SIZE = 300
 LEADERS = 5
 # Shares of the draws. The rest are neighbours of the leaders.
-RANDOM_SHARE = 0.25
+RANDOM_SHARE = 0.12
 PROMISING_SHARE = 0.25
+SCREENED = 6  # neighbours for each one that is analysed
 
 
 class RandomSearch:
@@ -34,35 +38,40 @@ class BayesianSearch(RandomSearch):
         super().__init__(pool)
         self._choose: Callable[..., tuple[list[Candidate], list[Candidate]]] | None = None
         self._promising: list[Candidate] = []  # their neighbours reach further than a leader's
+        self._blas = ThreadpoolController()
 
     def warm_up(self) -> None:
-        from autotune.search.surrogate import choose  # scikit-optimize takes over a second
+        if self._choose is None:
+            from autotune.search.surrogate import choose  # scikit-optimize takes over a second
 
-        self._choose = choose
+            self._choose = choose
+            self._blas = ThreadpoolController()  # SciPy has brought a BLAS of its own
 
     def propose(self, times: Times, count: int, draws: float) -> list[Candidate]:
-        pool = self._pool
-        self._grow(times, round(draws * count))
-        pool.top_up(count)
-        passed = sum(map(isfinite, times.values()))
-        informed = passed and passed + len(self.hints) >= INITIAL_TRIALS
-        if not (self._choose and informed and len(pool.waiting) > count):
-            return pool.take(_initial_design(pool, times, count))
-        batch, ranked = self._choose(times, self.hints, pool.waiting, count)
+        pool, passed = self._pool, sum(map(isfinite, times.values()))
+        with self._blas.limit(limits=1):  # its idle threads would spin beside the workers
+            self._grow(times, round(draws * count), SCREENED if passed >= INITIAL_TRIALS else 1)
+            pool.top_up(count)
+            informed = passed and passed + len(self.hints) >= INITIAL_TRIALS
+            if not (self._choose and informed and len(pool.waiting) > count):
+                return pool.take(_initial_design(pool, times, count))
+            batch, ranked = self._choose(times, self.hints, pool.waiting, count)
         pool.forget([each for each in ranked[POOL_SIZE:] if each not in batch])
         self._promising = ranked[:count]
         return pool.take(batch)
 
-    def _grow(self, times: Times, count: int) -> None:
-        draws = self._neighbours(self._promising, int(PROMISING_SHARE * count))
-        draws += self._neighbours(_leaders(times), int((1 - RANDOM_SHARE) * count) - len(draws))
-        self._pool.add(draws + self._pool.random_draws(count - len(draws)))
+    def _grow(self, times: Times, count: int, screened: int) -> None:
+        pool, nearby = self._pool, int((1 - RANDOM_SHARE) * count)
+        draws = self._neighbours(self._promising, int(PROMISING_SHARE * count * screened))
+        draws += self._neighbours(_leaders(times), nearby * screened - len(draws))
+        draws = screen(list(dict.fromkeys(draws)), times, nearby, pool.rng.getrandbits(32))
+        pool.add(draws + pool.random_draws(count - len(draws)))
 
     def _neighbours(self, parents: list[Candidate], count: int) -> list[Draw]:
         """Up to `count` new ones, mostly of the first parents."""
         pool, points = self._pool, [parent.draw for parent in parents if parent.draw]
         weights = [1 / (2 + place) for place in range(len(points))]
-        chosen = pool.rng.choices(points, weights, k=3 * count) if points else []
+        chosen = pool.rng.choices(points, weights, k=2 * count) if points else []
         return [*dict.fromkeys(filter(pool.is_new, map(pool.neighbour, chosen)))][:count]
 
 

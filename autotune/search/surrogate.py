@@ -8,42 +8,45 @@ import numpy as np
 from skopt.acquisition import gaussian_ei
 from skopt.learning import GaussianProcessRegressor
 from skopt.learning.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
-from threadpoolctl import ThreadpoolController
 
-from autotune.search.encoding import Floats, encode
+from autotune.search.encoding import Floats, encode, merits
 from autotune.search.pool import Candidate, Times
 
-# Fitting these to each run's trials takes longer than a batch does, so they are set by replay.
-KERNEL = Matern(1.0, nu=1.5) + ConstantKernel(0.3) * DotProduct(sigma_0=2.0)
-NOISE = 0.05
-HINT_NOISE = 0.5  # a trial at another size says less
-SHORTLIST = 100
-
-_BLAS = ThreadpoolController()
+# Fitting these to each run's trials would take longer than a batch does, so they are set by replay.
+KERNEL = Matern(0.8, nu=1.5) + ConstantKernel(0.3) * DotProduct(sigma_0=2.0)
+NOISE = 0.1
+HINT_NOISE = 0.6  # a trial at another size says less
+PRIOR_WEIGHT = 0.6  # of the rules' modelled speed, from which the model learns the difference
+SHORTLIST = 50
 
 
 def choose(
     times: Times, hints: Times, candidates: Sequence[Candidate], count: int
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """A batch of `count`, and all the candidates in the order of their expected time."""
-    with _BLAS.limit(limits=1):  # its idle threads would spin beside the timings
-        known, table = np.split(encode([*times, *hints, *candidates]), [len(times) + len(hints)])
-        model = _fitted(known, times, hints)
-        # The best time was partly luck, so the bar is what the model believes of the best.
-        bar = model.predict(known[: len(times)]).min()
-        order = np.argsort(model.predict(table))
-        shortlist = order[: max(SHORTLIST, 2 * count)]
-        picks = _picks(_Belief(*model.predict(table[shortlist], return_cov=True)), bar, count)
-    return [candidates[shortlist[pick]] for pick in picks], [candidates[index] for index in order]
-
-
-def _fitted(table: Floats, times: Times, hints: Times) -> GaussianProcessRegressor:
-    """It learns speed, not time, so that how slow the slow ones are matters little."""
-    own = np.array(list(times.values()))
-    speeds = np.concatenate([own.min() / own, 1 / np.array(list(hints.values()))])
+    """A batch of `count`, and all the candidates, the most promising first."""
+    everyone, known = [*times, *hints, *candidates], len(times) + len(hints)
+    table, prior = encode(everyone), _prior(everyone, known)
+    own = np.array([*times.values()])
+    losses = -merits(np.concatenate([own.min() / own, 1 / np.array([*hints.values()])]))
     noise = np.repeat([NOISE, HINT_NOISE], [len(times), len(hints)])
-    losses = (speeds.mean() - speeds) / (speeds.std() + 1e-9)
-    return GaussianProcessRegressor(KERNEL, noise, optimizer=None).fit(table, losses)
+    model = GaussianProcessRegressor(KERNEL, noise, optimizer=None)
+    model.fit(table[:known], losses - prior[:known])
+
+    expected = model.predict(table) + prior
+    order = known + np.argsort(expected[known:])
+    shortlist = order[: max(SHORTLIST, 2 * count)]
+    _, covariance = model.predict(table[shortlist], return_cov=True)
+    # The best time was partly luck, so the bar is what the model believes of the best.
+    picks = _picks(_Belief(expected[shortlist], covariance), expected[: len(times)].min(), count)
+    return [everyone[index] for index in shortlist[picks]], [everyone[index] for index in order]
+
+
+def _prior(candidates: Sequence[Candidate], known: int) -> Floats:
+    """Losses as the rules expect them, centred on those of the `known` first candidates."""
+    costs = np.array([each.analysis.cost for each in candidates])
+    speeds = np.exp(costs.min() - costs)
+    losses: Floats = PRIOR_WEIGHT * (speeds[:known].mean() - speeds) / (speeds.std() + 1e-9)
+    return losses
 
 
 def _picks(belief: "_Belief", bar: float, count: int) -> list[int]:

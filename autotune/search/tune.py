@@ -79,7 +79,7 @@ class _Run:
         self.crew = crew
         self.watch = watch
         self.budget = Budget(job)
-        self.judge = Judge(crew, job.timeout)
+        self.judge = Judge(crew, job.timeout, self.budget.spare_s)
         self.strategy = STRATEGIES[job.strategy](pool)
         self.default = canonical(default_schedule(job.workload, job.cpu))
         self.loan = Loan()
@@ -145,33 +145,33 @@ class _Run:
     def try_in_batches(self, candidates: list[Candidate], origin: str = "search") -> None:
         waiting = list(candidates)
         while waiting and (count := self.next_batch_size()):
-            start, batch = time.monotonic(), waiting[:count]
-            self.measure(batch, origin)
-            self.budget.learn(len(batch), 0, time.monotonic() - start)
+            self.measure(waiting[:count], origin)
             del waiting[:count]
 
     def try_proposals(self, count: int) -> None:
         start = time.monotonic()
         batch = self.strategy.propose(self.history.times, count, self.budget.draws)
-        chosen = time.monotonic()
+        choosing_s = time.monotonic() - start
         goes_on = self.history.added.total() + count < self.budget.trials
-        if goes_on and self.judge.deadline - chosen > WARM_UP_S:
-            self.measure(batch, "search", meanwhile=self.strategy.warm_up)
-        else:
-            self.measure(batch, "search")
-        self.budget.learn(len(batch), chosen - start, time.monotonic() - chosen)
+        roomy = goes_on and self.judge.deadline - start > WARM_UP_S
+        self.measure(batch, "search", self.strategy.warm_up if roomy else lambda: None, choosing_s)
         # Illegal points must not use up the trials while legal ones wait.
         self.log_illegal(min(self.next_batch_size(), 1 if batch else count))
         for forgotten in self.history.trim(self.finalists()):
             self.judge.codes.pop(forgotten.schedule, None)
 
     def measure(
-        self, batch: list[Candidate], origin: str, meanwhile: Callable[[], None] = lambda: None
+        self,
+        batch: list[Candidate],
+        origin: str,
+        meanwhile: Callable[[], None] = lambda: None,
+        choosing_s: float = 0,
     ) -> None:
-        candidates = {candidate.schedule: candidate for candidate in batch}
+        start, candidates = time.monotonic(), {each.schedule: each for each in batch}
         for schedule, outcome in self.judge.measure(list(candidates), meanwhile):
             self.history.record(candidates[schedule], outcome, origin)
             self.watch(self.standing())
+        self.budget.learn(len(batch), choosing_s, time.monotonic() - start)
 
     def log_illegal(self, count: int) -> None:
         for schedule in list(self.pool.illegal)[:count]:

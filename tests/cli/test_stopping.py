@@ -1,52 +1,71 @@
 import json
+import resource
 import signal
 import subprocess
 import sys
 import time
 
-import psutil
+import pytest
 
-from autotune.log import reader
+from benchmarks.search.stopping import RUN, disturbed_run, schedules
 
-
-def schedules(db):
-    return [row["schedule"] for row in reader.query(db, "SELECT schedule FROM trials ORDER BY id")]
+FLAGS = ["--strategy=random", "--seed=1", "--workers=2"]
 
 
-def stopped_run(command, db, trials, how):
-    """Stops a run once the log holds so many trials, and sees that no child outlives it."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tuner:
+def after(db, trials, action):
+    """Acts on a run once the log holds so many trials."""
+
+    def disturb(tuner):
         while len(schedules(db)) < trials and tuner.poll() is None:
             time.sleep(0.05)
-        children = psutil.Process(tuner.pid).children(recursive=True)
-        tuner.send_signal(how)
-        out, err = tuner.communicate(timeout=10)
-    deadline = time.monotonic() + 5
-    while any(map(is_alive, children)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert children and not any(map(is_alive, children))
-    assert b"Traceback" not in err and b"Warning" not in err
-    return tuner.returncode, out
+        action(tuner)
+
+    return disturb
 
 
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+def assert_clean(ending):
+    assert ending.whole and not ending.survivors
+    assert ending.logged >= ending.reported > 0
+    assert "Traceback" not in ending.err and "Warning" not in ending.err
 
 
-def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(configs, tmp_path):
+def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(tmp_path):
     db = tmp_path / "log.db"
-    command = [sys.executable, "-m", "autotune", "run", configs / "gemm.toml", "--json"]
-    command += ["--size", "M=32", "--strategy", "random", "--seed", "1", "--workers", "2"]
-
-    status, out = stopped_run(command, db, 10, signal.SIGINT)
-    assert status == 130
-    assert json.loads(out)[0]["time_s"] > 0
+    ending = disturbed_run(db, after(db, 10, lambda run: run.send_signal(signal.SIGINT)), *FLAGS)
+    assert_clean(ending)
+    assert ending.status == 130
+    assert json.loads(ending.out)[0]["time_s"] > 0
     first = schedules(db)
 
-    stopped_run(command, db, len(first) + 3, signal.SIGKILL)
-    both = schedules(db)
-    assert both[: len(first)] == first
-    assert len(set(both)) == len(both)
+    assert_clean(disturbed_run(db, after(db, len(first) + 3, lambda run: run.kill()), *FLAGS))
+    assert schedules(db)[: len(first)] == first
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="limits another process's files")
+def test_a_run_that_fills_the_disk_says_so_and_its_log_stays_whole(tmp_path):
+    db = tmp_path / "log.db"
+
+    def fill_disk(tuner):
+        resource.prlimit(tuner.pid, resource.RLIMIT_FSIZE, (db.stat().st_size,) * 2)
+
+    ending = disturbed_run(db, after(db, 2, fill_disk), *FLAGS)
+    assert_clean(ending)
+    assert ending.status == 1
+    assert f"The log {db} cannot be written" in ending.err
+
+
+def test_four_runs_create_and_fill_one_log_while_it_is_read(tmp_path):
+    command = [sys.executable, "-m", "autotune", *RUN, "--trials=5", "--workers=1"]
+    runs = [
+        subprocess.Popen(
+            [*command, f"--size=M={rows}", "--strategy=random"], stdout=subprocess.PIPE
+        )
+        for rows in (32, 48, 64, 80)
+    ]
+    counts = []
+    while any(run.poll() is None for run in runs):
+        counts.append(len(schedules(tmp_path / "log.db")))
+        time.sleep(0.05)
+    assert [json.loads(run.communicate()[0])[0]["trials"] for run in runs] == [5] * 4
+    assert counts == sorted(counts)
+    assert len(schedules(tmp_path / "log.db")) == 20

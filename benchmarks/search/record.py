@@ -1,0 +1,103 @@
+"""Times random schedules of a workload for the replay. Run it again to add more."""
+
+import argparse
+import random
+import time
+from pathlib import Path
+from statistics import median
+
+from autotune.compiler.target import host_cpu, machine_key
+from autotune.measure.crew import Crew
+from autotune.measure.judge import Judge
+from autotune.measure.outcome import Failure
+from autotune.measure.timer import steady_times
+from autotune.search.pool import Candidate, Pool
+from autotune.search.written import parsed_spaces
+from benchmarks.search.jobs import config_job
+from benchmarks.search.recording import FOLDER, Recording, Timed
+from space.rules.spaces import generate_spaces
+
+# Calls of under a millisecond, so that compiling is all that limits a recording's size.
+WORKLOADS = {
+    "gemm": {"M": 48, "N": 384, "K": 512},
+    "softmax": {"M": 384, "N": 200},
+    "attention": {"H": 2, "T": 64, "D": 64},
+    "blur": {"H": 240, "W": 1024},
+    "transpose": {"M": 512, "N": 640},
+}
+BATCH = 32
+LEADERS = 160
+RACE_SHARE = 0.06
+
+
+def record(name: str, seconds: float, most: int) -> Recording:
+    end = time.monotonic() + (1 - RACE_SHARE) * seconds
+    path, cpu, sizes = FOLDER / f"{name}.json.gz", host_cpu(), WORKLOADS[name]
+    workload = config_job(name, sizes, 1, db=Path()).workload
+    with Crew(workload, cpu) as crew:
+        fresh = Recording(sizes, machine_key(cpu), crew.size, generate_spaces(workload, cpu))
+        recording = Recording.read(path) if path.exists() else fresh
+        pool = Pool(parsed_spaces(recording.spaces), crew.analyse, True, random.Random())
+        default, *_ = pool.add(pool.first_draws())
+        pool.claim(dict.fromkeys(timed.schedule for timed in recording.schedules))
+        judge = Judge(crew)
+        [(_, unit_s)] = judge.measure([default.schedule])
+        added: list[Timed] = []
+        while time.monotonic() < end and len(recording.schedules + added) < most:
+            added += _batch(pool, judge, recording, unit_s)
+        _race_leaders(added, default.schedule, judge, crew, RACE_SHARE * seconds)
+    recording.schedules += added
+    recording.save(path)
+    return recording
+
+
+def _batch(pool: Pool, judge: Judge, recording: Recording, unit_s: float) -> list[Timed]:
+    start = time.monotonic()
+    pool.top_up(BATCH)
+    batch, drawn = pool.take(pool.waiting), time.monotonic()
+    outcomes = dict(judge.measure([each.schedule for each in batch]))
+    recording.drawing_s += drawn - start
+    recording.measuring_s += time.monotonic() - drawn
+    ratios = {text: s / unit_s for text, s in outcomes.items() if not isinstance(s, Failure)}
+    return [_timed(each, ratios.get(each.schedule)) for each in batch]
+
+
+def _race_leaders(
+    added: list[Timed], default: str, judge: Judge, crew: Crew, seconds: float
+) -> None:
+    """The best of thousands of quick times is mostly luck."""
+    passed = sorted([timed for timed in added if timed.seen], key=lambda timed: timed.seen)
+    codes = [judge.codes[default]] + [judge.codes[timed.schedule] for timed in passed[:LEADERS]]
+    rounds = crew.workers_for("alone")[0].race(codes, seconds, False, seconds + 60)
+    default_s, *times = steady_times(rounds)
+    for timed, time_s in zip(passed, times, strict=False):
+        timed.time = round(time_s / default_s, 4)
+    if others := passed[LEADERS:]:
+        luck = median(timed.time / timed.seen for timed in passed[:LEADERS])
+        for timed in others:
+            timed.time = round(timed.seen * luck, 4)
+
+
+def _timed(candidate: Candidate, ratio: float | None) -> Timed:
+    analysis, rounded = candidate.analysis, ratio and round(ratio, 4)
+    features = tuple(round(feature, 2) for feature in analysis.features)
+    return Timed(
+        *candidate.draw,
+        candidate.schedule,
+        features,
+        round(analysis.cost, 3),
+        analysis.parallel,
+        rounded,
+        rounded,
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=WORKLOADS)
+    parser.add_argument("--seconds", type=float, default=300, help="for each workload")
+    parser.add_argument("--most", type=int, default=2000, help="schedules in a recording")
+    options = parser.parse_args()
+    for name in options.names:
+        recorded = record(name, options.seconds, options.most)
+        print(f"{name}: {len(recorded.schedules)} schedules")
