@@ -5,7 +5,7 @@ from pathlib import Path
 from autotune.cli import output
 from autotune.cli.selection import Selection
 from autotune.cli.subjects import subjects_of
-from autotune.compiler.listings import SUMMARIES, Listings
+from autotune.compiler.listings import Listings
 from autotune.explain.dump import dump
 from autotune.explain.subject import Subject
 
@@ -18,9 +18,9 @@ def show_all(
     folder: Path | None,
     json: bool,
 ) -> None:
-    stages = list(SUMMARIES) if folder and stage == "all" else [stage]
     rows: list[output.Row] = []
     for subject in subjects_of(selection, threads, schedule):
+        stages = list(subject.listings.summaries) if folder and stage == "all" else [stage]
         output.note(subject.title)
         paths = dump(subject, folder, stages) if folder else {}
         if json:

@@ -1,14 +1,13 @@
 """A kernel as text, at each stage between its source and its assembly."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import getdoc
 
-from autotune.compiler.compile import PASS_NAMES, left_to_llvm, loop_nests
+from autotune.compiler.compile import Pipeline, left_to_llvm, loop_nests
 from autotune.compiler.llvm.backend import assembly, optimize
-from autotune.compiler.llvm.module import emit_module
 from autotune.compiler.passes.pipeline import PASSES
 from space.cpu import Cpu
 from space.errors import InputError, suggest
@@ -18,19 +17,23 @@ from space.ir.program import Workload
 from space.rules.spaces import generate_spaces
 from space.schedule.text import canonical
 
-SUMMARIES = {
-    "source": "The declarations and the formula, as parsed.",
-    "stages": "What is computed at these sizes, with at most one reduction in a stage.",
-    "space": "The schedules that a search draws from.",
-    "schedule": "The steps that this code was made with.",
-    "lower": "Write the schedule out as loops, with every guard in them.",
-    **{each.__name__: (getdoc(each) or "").partition("\n")[0] for each in PASSES},
-    "loops": "The loops just before tiles are written out, where they are easiest to read.",
-    "llvm": "Emit the loops as LLVM IR, choosing each load and store from its lanes' addresses.",
-    "llvm_optimized": "Put tiles in registers and tidy up; with no vector loop, run all of O2.",
-    "asm": "Select instructions and allocate registers.",
-}
-STAGES = (*SUMMARIES, "all")
+
+def _summaries(passes: Sequence[Callable[..., Function]]) -> dict[str, str]:
+    return {
+        "source": "The declarations and the formula, as parsed.",
+        "stages": "What is computed at these sizes, with at most one reduction in a stage.",
+        "space": "The schedules that a search draws from.",
+        "schedule": "The steps that this code was made with.",
+        "lower": "Write the schedule out as loops, with every guard in them.",
+        **{each.__name__: (getdoc(each) or "").partition("\n")[0] for each in passes},
+        "loops": "The loops just before tiles are written out, where they are easiest to read.",
+        "llvm": "Emit the loops as LLVM IR, choosing loads and stores by their lanes' addresses.",
+        "llvm_optimized": "Put tiles in registers and tidy up; with no vector loop, run all of O2.",
+        "asm": "Select instructions and allocate registers.",
+    }
+
+
+STAGES = (*_summaries(PASSES), "all")  # of a CPU
 LLVM_STAGES = ("llvm_optimized", "asm")
 LANGUAGES = {"space": "toml", "llvm": "llvm", "llvm_optimized": "llvm", "asm": "gas"}
 
@@ -38,16 +41,13 @@ LANGUAGES = {"space": "toml", "llvm": "llvm", "llvm_optimized": "llvm", "asm": "
 @dataclass(frozen=True)
 class Section:
     stage: str
+    summary: str
     text: str
     changed: bool = True  # False for a pass that found nothing to do
 
     @property
     def author(self) -> str:
         return "LLVM" if self.stage in LLVM_STAGES else "autotune"
-
-    @property
-    def summary(self) -> str:
-        return SUMMARIES[self.stage]
 
     @property
     def language(self) -> str:
@@ -80,16 +80,26 @@ class Listings:
 
     def walk(self) -> list[Section]:
         """Each step in order. `loops` repeats a pass's listing, and is left out."""
-        return [self.section(stage) for stage in SUMMARIES if stage != "loops"]
+        return [self.section(stage) for stage in self.summaries if stage != "loops"]
 
     def section(self, stage: str) -> Section:
-        if stage not in SUMMARIES:
-            raise InputError(f"There is no listing called {stage!r}. {suggest(stage, STAGES)}")
-        if stage not in PASS_NAMES:
-            return Section(stage, self._text(stage).rstrip("\n"))
-        at, functions = PASS_NAMES.index(stage), self.functions
+        if (summary := self.summaries.get(stage)) is None:
+            known = suggest(stage, [*self.summaries, "all"])
+            raise InputError(f"There is no listing called {stage!r}. {known}")
+        if stage not in self._passes:
+            return Section(stage, summary, self._text(stage).rstrip("\n"))
+        at, functions = self._passes.index(stage), self.functions
         changed = at == 0 or functions[at] != functions[at - 1]
-        return Section(stage, format_function(functions[at]), changed)
+        return Section(stage, summary, format_function(functions[at]), changed)
+
+    @cached_property
+    def summaries(self) -> dict[str, str]:
+        """Of every stage, in order."""
+        return _summaries(Pipeline.of(self.cpu).passes)
+
+    @cached_property
+    def _passes(self) -> list[str]:
+        return ["lower", *[each.__name__ for each in Pipeline.of(self.cpu).passes]]
 
     @cached_property
     def functions(self) -> list[Function]:
@@ -97,7 +107,7 @@ class Listings:
 
     @property
     def before_unrolling(self) -> Function:
-        return self.functions[PASS_NAMES.index("unroll") - 1]
+        return self.functions[self._passes.index("unroll") - 1]
 
     def _text(self, stage: str) -> str:
         match stage:
@@ -117,7 +127,7 @@ class Listings:
 
     @cached_property
     def _emitted(self) -> str:
-        return emit_module(self.functions[-1], self.cpu)
+        return Pipeline.of(self.cpu).emit(self.functions[-1], self.cpu)
 
     @cached_property
     def _from_llvm(self) -> dict[str, str]:

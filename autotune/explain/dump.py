@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from autotune.compiler.listings import SUMMARIES, Section
+from autotune.compiler.listings import Section
 from autotune.explain.subject import Subject
 from autotune.phrases import printable
 from space.errors import InputError
@@ -12,10 +12,12 @@ INDEX = "index.txt"
 SUFFIXES = {"llvm": "ll", "gas": "s"}
 
 
-def dump(subject: Subject, parent: Path, stages: Sequence[str] = (*SUMMARIES,)) -> dict[str, Path]:
+def dump(subject: Subject, parent: Path, stages: Sequence[str] = ()) -> dict[str, Path]:
     """Returns the path of each stage's file, and under "index" that of the index."""
     folder = parent / subject.folder_name
-    sections = {_file_name(each): each for each in map(subject.listings.section, stages)}
+    every = list(subject.listings.summaries)
+    wanted = map(subject.listings.section, stages or every)
+    sections = {_file_name(every.index(each.stage), each): each for each in wanted}
     texts = {INDEX: _index(subject, sections)} | {n: each.text for n, each in sections.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -28,8 +30,7 @@ def dump(subject: Subject, parent: Path, stages: Sequence[str] = (*SUMMARIES,)) 
     return {"index": folder / INDEX} | {each.stage: folder / n for n, each in sections.items()}
 
 
-def _file_name(section: Section) -> str:
-    number = list(SUMMARIES).index(section.stage)
+def _file_name(number: int, section: Section) -> str:
     return f"{number:02}-{section.stage}.{SUFFIXES.get(section.language, 'txt')}"
 
 

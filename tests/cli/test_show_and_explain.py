@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from autotune.compiler import listings
-from autotune.compiler.listings import SUMMARIES
+from autotune.compiler.listings import STAGES
 from autotune.compiler.target import host_cpu
 
 KEYS = "kernel sizes dtypes strides stage loop line vectorized lanes parallel reason"
@@ -50,7 +50,7 @@ def kernel(tmp_path):
 def test_all_heads_each_stage_and_does_not_repeat_an_unchanged_listing(autotune, kernel):
     out = autotune("show", kernel(), "--stage", "all", "--schedule", "lanes").out
     headings = re.findall(r"^# ==== (\w+) \((\w+)\): \w.*\.$", out, re.M)
-    assert [stage for stage, _ in headings] == [stage for stage in SUMMARIES if stage != "loops"]
+    assert [stage for stage, _ in headings] == [stage for stage in STAGES[:-1] if stage != "loops"]
     assert [stage for stage, author in headings if author == "LLVM"] == ["llvm_optimized", "asm"]
     assert re.search(r"==== dot_products .*\nno change\n", out)
     assert "Y[i] = T[i] + 1\n" in out and "\x1b" not in out
@@ -76,7 +76,7 @@ def test_dump_gives_each_variant_a_folder_with_an_index(autotune, kernel, tmp_pa
     file, folder = kernel(more="[[sizes]]\nN = 9\n"), tmp_path / "dump"
     printed = autotune("show", file, "--dump", folder).out.split()
     autotune("show", file, "--dump", folder, "--size", "N=9", "--schedule", "lanes")
-    assert len(list(folder.iterdir())) == 3 and len(printed) == 2 * (len(SUMMARIES) + 1)
+    assert len(list(folder.iterdir())) == 3 and len(printed) == 2 * len(STAGES)
     [variant] = folder.glob("scale-float32-N64-*")
     index = (variant / "index.txt").read_text()
     assert "X: float32[64], strides [1]" in index and "(no change)" in index
