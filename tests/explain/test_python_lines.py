@@ -20,3 +20,10 @@ def test_the_source_listing_has_the_function_and_its_formula():
     listing = centred.show(np.ones((4, 32), np.float32), stage="source")
     function, _, formula = listing.partition("# as a formula")
     assert "return x - means" in function and "sum(" in formula
+
+
+def test_with_no_arguments_a_function_explains_its_variants_of_every_type():
+    for dtype in ("float32", "float64"):
+        centred(np.ones((4, 32), dtype))
+    rows = centred.explain(measure=False).rows
+    assert {row["dtypes"]["x"] for row in rows} == {"float32", "float64"}
