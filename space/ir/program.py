@@ -49,7 +49,7 @@ class Stage:
     line: int = 0  # in the source
     time: Axis | None = None  # the serial loop that repeats it and its neighbours
 
-    @property
+    @cached_property
     def extents(self) -> dict[str, int]:
         return {axis.name: axis.extent for axis in self.axes + self.reduced}
 

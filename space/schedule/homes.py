@@ -23,6 +23,7 @@ def find_homes(nest: Nest) -> dict[str, str]:
         residents = [home, *[other for other in homes if homes[other] == home]]
         if (
             _is_dense(nest, home)
+            and not any(other.at and other.stage.tensor == home for other in nest.plans[:at])
             and all(_is_spent(nest, other, plan, last) for other in residents)
             and _is_spent(nest, version, last, nest.plans[-1])
         ):

@@ -6,6 +6,7 @@ from space.schedule.nest import Nest, Plan, Split
 
 MOST_STAGES = 600  # copies and partial results included
 MOST_LOOPS = 64  # of one stage
+MOST_PREFETCHES = 32  # at one loop
 MOST_PARTS = 200  # of an index; each `fuse` of what a `split` made doubles them
 MOST_PIECES = 64  # `//`, `%`, `min` and `max` in an index; inlining multiplies them
 MAX_DEPTH = 300  # of an expression
@@ -15,6 +16,9 @@ def check_growth(before: Nest, after: Nest) -> None:
     """Look only at what a step has changed, since a search applies thousands."""
     if len(after.plans) > MOST_STAGES:
         raise ScheduleError(f"A schedule makes at most {MOST_STAGES} stages. Use fewer copies.")
+    places = [ahead.at for ahead in after.prefetches]
+    if places and places.count(places[-1]) > MOST_PREFETCHES:
+        raise ScheduleError(f"A loop takes at most {MOST_PREFETCHES} prefetches.")
     known = {plan.stage.name: plan for plan in before.plans}
     for plan in after.plans:
         old = known.get(plan.stage.name)
