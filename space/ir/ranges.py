@@ -72,6 +72,9 @@ class Ranges:
             least, most = self._atom_bounds(atom)
             low += c * (least if c > 0 else most)
             high += c * (most if c > 0 else least)
+        if len(index.terms) > 1 and (digits := _in_digits(index)):
+            least, most = self.bounds(digits)
+            low, high = max(low, least), min(high, most)
         if self.sums and len(index.terms) > 1:
             coefficients = dict(index.terms)
             for terms, (least, most) in self.sums.items():
@@ -135,6 +138,16 @@ class Ranges:
                 reduced = self.simplify(piece(atom.op, large, constant(divisor // step)))
                 return reduced if atom.op == "//" else reduced * step + small
         return piece(atom.op, left, right)
+
+
+def _in_digits(index: Index) -> Index | None:
+    """With `x` as `d * (x // d) + x % d`, if it stands beside one of those and partly cancels."""
+    for atom, c in index.terms:
+        if isinstance(atom, Piece) and atom.op in ("//", "%") and (name := atom.left.name):
+            if (times := index.coefficient(name)) * c < 0:
+                x, d = atom.left, atom.right.const
+                return index + (x // d * d + x % d - x) * times
+    return None
 
 
 def factored(terms: Terms) -> tuple[int, Terms]:

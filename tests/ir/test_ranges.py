@@ -54,6 +54,12 @@ def test_a_guard_on_a_sum_bounds_its_multiples():
     assert ranges.bounds(tile * 3 + variable("c")) == (0, 53)
 
 
+def test_an_index_and_its_own_digits_are_bounded_together():
+    a, ranges = variable("a"), Ranges.of({"a": 8})
+    assert ranges.bounds(a + 1 - a % 2 * 2) == (0, 7)
+    assert ranges.bounds(a - a // 2) == (0, 4)
+
+
 def test_an_address_undoes_a_fuse():
     fused = variable("a") * 8 + variable("b")
     assert flattened((fused // 7, fused % 7), (7, 1)) == fused
