@@ -201,7 +201,10 @@ def _followed(
 
 def _pace(index: Index, axis: str, reader: Plan) -> int:
     """How fast the index follows an axis, if all else in it is a small window. Otherwise 0."""
-    others = [reader.stage.extents.get(name, 0) for name in index.variables() if name != axis]
+    others = [
+        reader.stage.extents.get(name, 0) * abs(index.stride(name) or 1)
+        for name in index.variables() - {axis}
+    ]
     step = index.stride(axis)
     if reader.parts in index.variables():  # one axis, which rfactor has cut in two
         return int(bool(step))
