@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from autotune.profiler.profile import Profile, profile
     from autotune.python.einsum import einsum
     from autotune.python.fuse import fuse
+    from autotune.python.loops import kernel, static
 
 __all__ = [
     "Error",
@@ -21,8 +22,10 @@ __all__ = [
     "define",
     "einsum",
     "fuse",
+    "kernel",
     "load",
     "profile",
+    "static",
 ]
 
 _HOMES = {
@@ -30,6 +33,7 @@ _HOMES = {
     **dict.fromkeys(["Profile", "profile"], "profiler.profile"),
     "einsum": "python.einsum",
     "fuse": "python.fuse",
+    **dict.fromkeys(["kernel", "static"], "python.loops"),
 }
 
 

@@ -53,6 +53,8 @@ def environment(peer: str, setup: Setup) -> dict[str, str]:
 class Contender:
     """A worker process that runs only while it answers, because idle thread pools spin."""
 
+    program = "from benchmarks.worker import serve; serve()"
+
     def __init__(self, peer: str, setup: Setup, python: str = sys.executable) -> None:
         self.peer = peer
         self.setup = setup
@@ -61,9 +63,8 @@ class Contender:
 
     def _start(self) -> None:
         self.connection, theirs = multiprocessing.Pipe()
-        program = "from benchmarks.worker import serve; serve()"
         self.process = subprocess.Popen(
-            [self.python, "-c", program, str(theirs.fileno())],
+            [self.python, "-c", self.program, str(theirs.fileno())],
             cwd=ROOT,
             env=environment(self.peer, self.setup),
             pass_fds=[theirs.fileno()],
@@ -99,8 +100,11 @@ class Contender:
 
 
 def race(case: Case, contenders: Sequence[Contender], rounds: int = ROUNDS) -> list[Entry]:
+    return race_to(work_out(case), case, contenders, rounds)
+
+
+def race_to(answer: Any, case: Any, contenders: Sequence[Contender], rounds: int) -> list[Entry]:
     """Build and check every version, then time those that are right."""
-    answer = work_out(case)
     entries: list[Entry] = []
     running: list[tuple[Contender, int, Entry]] = []
     for contender in contenders:

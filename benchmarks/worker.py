@@ -113,10 +113,10 @@ def _clock(call: Call, group: int, seconds: float) -> list[float]:
     return times
 
 
-def serve() -> None:
+def serve(kind: type[Worker] = Worker) -> None:
     """Answer requests on the socket that the command line names, until the other end closes."""
     connection = Connection(int(sys.argv[1]))
-    worker = Worker(*connection.recv())
+    worker = kind(*connection.recv())
     with suppress(EOFError):
         while True:
             method, arguments = connection.recv()

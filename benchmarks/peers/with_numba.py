@@ -25,14 +25,17 @@ def versions(job: Job) -> Iterator[Version]:
             yield Version("Numba", f"{name}, {mode}", build, function.__doc__)
 
 
-def _build(job: Job, function: Callable[..., None], mode: str) -> Call:
+def compiled(function: Callable[..., None], mode: str) -> Any:
     # Numba's disk cache knows a function by its name and ignores its options.
     renamed = types.FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ += f"_{mode}"
     options = {"fastmath": True, "error_model": "numpy", "parallel": mode == "parallel"}
-    compiled: Any = numba.njit(cache=True, **options)(renamed)
+    return numba.njit(cache=True, **options)(renamed)
+
+
+def _build(job: Job, function: Callable[..., None], mode: str) -> Call:
     inputs = [array if array.ndim else array[()] for array in job.inputs]
-    return partial(compiled, *inputs, *job.outputs)
+    return partial(compiled(function, mode), *inputs, *job.outputs)
 
 
 def gemm(a: Array, b: Array, out: Array) -> None:
