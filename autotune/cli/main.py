@@ -11,7 +11,17 @@ import typer
 from typer import Argument, Option
 
 from autotune.cli import log, output
-from autotune.cli.options import KERNEL_HELP, CpuName, Db, Json, Kernel, Sizes, Target, Threads
+from autotune.cli.options import (
+    KERNEL_HELP,
+    CpuName,
+    Db,
+    Json,
+    Kernel,
+    Sizes,
+    Target,
+    Threads,
+    processor,
+)
 from space.errors import Error, InputError
 
 app = typer.Typer(
@@ -52,7 +62,9 @@ def run(
     from autotune.runtime.kernel_file import TuneOptions
 
     flags = TuneOptions(trials, seconds, threads, workers, seed, strategy)
-    tune_all(select(kernel, size, db, cpu), flags, timeout, started, json, cluster)
+    tune_all(
+        select(kernel, size, db, processor(cpu, target)), flags, timeout, started, json, cluster
+    )
 
 
 @app.command()
@@ -73,7 +85,7 @@ def best(
     """Print the best schedule of each logged workload and machine."""
     from autotune.cli.best import print_best
 
-    print_best(kernel, top, size, threads, db, cpu, json)
+    print_best(kernel, top, size, threads, db, processor(cpu, target), json)
 
 
 @app.command()
@@ -112,7 +124,7 @@ def bench(
     from autotune.cli.bench import bench_all
     from autotune.cli.selection import select
 
-    bench_all(select(kernel, size, db, cpu), threads, schedule or [], json)
+    bench_all(select(kernel, size, db, processor(cpu, target)), threads, schedule or [], json)
 
 
 @app.command()
@@ -122,7 +134,7 @@ def show(
         str | None,
         Option(
             help="source, stages, space, schedule, loops (the default), a pass, llvm, "
-            "llvm_optimized, asm or all."
+            "llvm_optimized, asm (the default for a GPU: PTX) or all."
         ),
     ] = None,
     dump: Annotated[
@@ -142,8 +154,8 @@ def show(
     from autotune.cli.selection import select
     from autotune.cli.show import show_all
 
-    stage = stage or ("all" if dump else "loops")
-    show_all(select(kernel, size, db, cpu), threads, schedule, stage, dump, json)
+    stage = stage or ("all" if dump else "asm" if target == "cuda" else "loops")
+    show_all(select(kernel, size, db, processor(cpu, target)), threads, schedule, stage, dump, json)
 
 
 @app.command()
@@ -164,6 +176,7 @@ def explain(
     from autotune.cli.explain import explain_all
     from autotune.cli.selection import select
 
+    cpu = processor(cpu, target, only_cpu="explain")
     explain_all(select(kernel, size, db, cpu), threads, schedule, measure, json)
 
 
@@ -199,6 +212,7 @@ def export(
     from autotune.cli.selection import select
     from autotune.cli.subjects import subjects_of
 
+    cpu = processor(cpu, "cpu", only_cpu="export")
     export_all([*subjects_of(select(kernel, size, db, cpu), threads, schedule)], out, name, json)
 
 

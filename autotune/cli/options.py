@@ -8,10 +8,16 @@ from typer import Argument, Option
 from space.errors import InputError
 
 
-def _only_cpu(target: str) -> str:
-    if target != "cpu":
-        raise InputError(f"--target {target}: code is only made for CPUs. Use --target cpu.")
-    return target
+def processor(cpu: str | None, target: str, only_cpu: str = "") -> str | None:
+    """The name that `--cpu` and `--target` give together. `only_cpu` is a command for no GPU."""
+    if target not in ("cpu", "cuda"):
+        raise InputError(f"There is no --target {target}. Choose from cpu, cuda.")
+    named_gpu = (cpu or "").startswith(("cuda", "sm_"))
+    if target == "cuda" and cpu and not named_gpu:
+        raise InputError(f"With --target cuda, --cpu is a GPU such as sm_90, not {cpu}.")
+    if only_cpu and (named_gpu or target == "cuda"):
+        raise InputError(f"{only_cpu} is only for CPUs. `show --target cuda` lists a GPU's code.")
+    return cpu or ("cuda" if target == "cuda" else None)
 
 
 KERNEL_HELP = "A kernel file, or a name in the log."
@@ -21,6 +27,6 @@ Sizes = Annotated[
 ]
 Threads = Annotated[int | None, Option(min=1, help="The most threads that the kernel may use.")]
 Db = Annotated[Path | None, Option(help="The log. Default: AUTOTUNE_DB, else one per user.")]
-CpuName = Annotated[str | None, Option(metavar="NAME", help="An LLVM CPU to compile for.")]
-Target = Annotated[str, Option(metavar="cpu", callback=_only_cpu, help="The kind of device.")]
+CpuName = Annotated[str | None, Option(metavar="NAME", help="An LLVM CPU, or a GPU such as sm_90.")]
+Target = Annotated[str, Option(metavar="cpu|cuda", help="The kind of device.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON array and nothing else.")]

@@ -12,6 +12,7 @@ from space.errors import InputError, suggest
 
 KIB, MIB = 1 << 10, 1 << 20
 USUAL_CACHES = (32 * KIB, 512 * KIB, 8 * MIB)  # where the system does not say
+GPU_NAMES = ("cuda", "sm_")  # how they start
 
 # LLVM ends the process on a name that it does not know, and llvmlite cannot list a name's features.
 # These are the features that a kernel's instructions can come from. LLVM implies more (invpcid,
@@ -73,7 +74,11 @@ def host_cpu() -> Cpu:
 
 
 def target_cpu(name: str | None = None) -> Cpu:
-    """The CPU of this name, else the one in AUTOTUNE_CPU, else this machine's."""
+    """The CPU of this name, else the one in AUTOTUNE_CPU, else this machine's. Or a GPU."""
+    if name and name.startswith(GPU_NAMES):
+        from autotune.compiler.cuda.driver import target_gpu
+
+        return target_gpu(name)
     place = "" if name else "AUTOTUNE_CPU: "
     name = (name or os.environ.get("AUTOTUNE_CPU", "")).strip().lower()
     host = host_cpu()
@@ -106,6 +111,10 @@ def target_machine(cpu: Cpu, opt: int = 2) -> llvm.TargetMachine:
 
 
 def require_runnable(cpu: Cpu) -> None:
+    if cpu.gpu:
+        from autotune.compiler.cuda.driver import require_gpu
+
+        return require_gpu(cpu)
     host = host_cpu()
     if cpu.triple != host.triple:
         reason = "has another architecture"
@@ -125,6 +134,10 @@ def machine_key(cpu: Cpu) -> str:
     Only the features that do arithmetic count, so a microcode update or a newer LLVM keeps the key.
     Code for a named CPU is timed on this one, and its key says both.
     """
+    if cpu.gpu:
+        from autotune.compiler.cuda.driver import gpu_key
+
+        return gpu_key(cpu)
     host = host_cpu()
     digest = sha256(" ".join(sorted(host.features & _ARITHMETIC)).encode()).hexdigest()
     key = f"{host.name}-{digest[:6]}"

@@ -66,7 +66,7 @@ def test_a_space_that_cannot_be_read_is_bad_input_and_one_that_cannot_pass_a_fai
         (["run", "--size", "Q=4"], "no size Q"),
         (["run", "--strategy", "bays"], "Did you mean bayes?"),
         (["run", "--seconds", "0"], "above 0"),
-        (["run", "--target", "cuda"], "--target cpu"),
+        (["run", "--target", "gpu"], "Choose from cpu, cuda"),
         (["show", "--stage", "llmv"], "llvm"),
         (["show", "--schedule", "plane"], "Did you mean plain?"),
         (["bench", "--schedule", "tuned"], "autotune run"),
