@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import product
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, overload
 
 import numpy as np
@@ -25,6 +25,9 @@ class Fused(Function):
     """A NumPy function that is traced once for each combination of shapes and types."""
 
     is_inlined = True  # another fused function that calls it traces its code
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
     def translate(self, arguments: Mapping[str, Any]) -> Translation:
         try:

@@ -110,6 +110,19 @@ def test_what_lies_behind_attributes_and_containers_is_never_stale():
         assert_same(fused(X), fused.function(X))
 
 
+def test_a_method_sees_its_own_instance():
+    class Scale:
+        def __init__(self, factors):
+            self.factors = factors
+
+        @autotune.fuse
+        def apply(self, x):
+            return x * self.factors
+
+    for factors in Y[:2]:
+        assert_same(Scale(factors).apply(X), X * factors)
+
+
 def test_a_fused_function_and_einsum_are_traced_into_their_caller():
     inner = autotune.fuse(lambda x: np.tanh(x))
     outer = autotune.fuse(lambda x: autotune.einsum("ij,ij->i", inner(x), x))

@@ -116,7 +116,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
 
 
 def _triangle(array: Any, comparison: str, offset: Any) -> Array:
-    view = (np.broadcast_to(array, array.shape * 2) if array.ndim == 1 else array).value
+    view = as_array(np.broadcast_to(array, array.shape * 2) if array.ndim == 1 else array).value
     row, column = axes(len(view.shape))[-2:]
     text = f"_o0 if {column} - {row} {comparison} {as_size(offset)} else _o1"
     views = [view, as_view(0, view.type)]

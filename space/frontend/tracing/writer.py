@@ -85,6 +85,7 @@ class _Writer:
         self._graph = graph
         self._taken = {*CONSTANTS, *keyword.kwlist}
         self.tensors = {node: self.fresh(node.name) for node in graph.inputs}
+        self._taken |= graph.fixed  # so that `--size N` cannot be taken for a parameter N
         self._lines: list[tuple[str, int, str, int]] = []
         self._names: dict[str, str] = {}  # of the placeholders
 
