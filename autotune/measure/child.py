@@ -8,11 +8,11 @@ import threading
 from multiprocessing.connection import Connection
 
 from autotune.measure.outcome import attempt
-from autotune.measure.station import Station
+from autotune.measure.station import make_station
 
 
 def serve(pipe: Connection) -> None:
-    station = Station(*pipe.recv())
+    station = make_station(*pipe.recv())
     # A compile makes many objects and few cycles, so frequent collections only slow it.
     gc.freeze()
     gc.set_threshold(20_000)

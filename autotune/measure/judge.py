@@ -156,6 +156,8 @@ class Judge:
         return worker.compare(known, group, self._patience_for(len(group)))
 
     def _use(self) -> Use:
+        if self._crew.cpu.gpu:
+            return "alone"
         program, time_s = self._crew.workload.program, self._known[0].time_s
         moved = sum(program.tensors[name].bytes for name in program.arguments)
         return "alone" if moved > max(self._crew.cpu.l2, BYTES_A_SECOND * time_s) else "timing"

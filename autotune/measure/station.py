@@ -1,6 +1,6 @@
 """What a worker's child does: the only place where unchecked code is called."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from autotune.compiler.compile import compile_object
@@ -9,7 +9,7 @@ from autotune.measure.checker import check
 from autotune.measure.operands import Operands
 from autotune.measure.outcome import Built, Failure, Rounds, attempt
 from autotune.measure.repeat import Repeater
-from autotune.measure.timer import Timer
+from autotune.measure.timer import Run, Timer
 from space.cpu import Cpu
 from space.ir.program import Workload
 from space.rules.features import Analysis, analyse
@@ -20,12 +20,14 @@ LOADED = 16  # kernels: the incumbent, and a batch between its check and its tim
 class Station:
     """Analyses, compiles, checks and times the candidates of one workload, on one set of arrays."""
 
+    operands_type = Operands
+
     def __init__(self, workload: Workload, cpu: Cpu, cases: list[Case]) -> None:
         self._workload = workload
         self._cpu = cpu
         self._cases = cases
-        self._operands = Operands(workload)
-        self._load = lru_cache(LOADED)(partial(Repeater, operands=self._operands))
+        self._operands = self.operands_type(workload)
+        self._load = lru_cache(LOADED)(self._runner)
         updated = set(workload.program.inputs) & set(workload.program.outputs)
         self._timer = Timer(self._operands, cases[-1].inputs, updated)
 
@@ -35,14 +37,14 @@ class Station:
     def compile(self, schedule: str) -> bytes | Failure:
         """The steps of a time loop are compiled in, so checking the first few takes other code."""
         if opening := opening_of(self._workload):
-            call = Repeater(compile_object(opening, schedule, self._cpu), self._operands)
+            call = self._once(self._runner(compile_object(opening, schedule, self._cpu)))
             for case in self._cases[-1].opening:
                 if isinstance(outcome := check(call, self._operands, case), Failure):
                     return outcome
         return compile_object(self._workload, schedule, self._cpu)
 
     def check(self, code: bytes) -> Built | Failure:
-        call = self._load(code)
+        call = self._once(self._load(code))
         times = []
         for case in self._cases:
             outcome = check(call, self._operands, case)
@@ -56,3 +58,17 @@ class Station:
 
     def race(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds:
         return self._timer.rounds([self._load(code) for code in codes], seconds, pause)
+
+    def _runner(self, code: bytes) -> Run:
+        return Repeater(code, self._operands)
+
+    def _once(self, run: Run) -> Callable[[], float]:
+        return partial(run, 1)
+
+
+def make_station(workload: Workload, cpu: Cpu, cases: list[Case]) -> Station:
+    if cpu.gpu:
+        from autotune.measure.gpu_station import GpuStation
+
+        return GpuStation(workload, cpu, cases)
+    return Station(workload, cpu, cases)

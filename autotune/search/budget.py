@@ -13,7 +13,7 @@ BATCH_GROWTH = 1 / 16  # of the trials so far
 LARGEST_BATCH = 64  # unless there are workers for more
 
 MODEL_SHARE = 0.2  # of the time that a batch takes to measure, for choosing it
-FEWEST_DRAWS, FIRST_DRAWS, MOST_DRAWS = 1.25, 4.0, 8.0  # analysed for each candidate of a batch
+FEWEST_DRAWS, FIRST_DRAWS, MOST_DRAWS = 1.25, 6.0, 8.0  # analysed for each candidate of a batch
 
 FINAL_SHARE = 0.1  # of the run. Telling the leaders apart gains more than the last trials would.
 FINAL_ROUNDS = 150

@@ -13,7 +13,7 @@ from autotune.search.encoding import Floats, encode, merits
 from autotune.search.pool import Candidate, Times
 
 # Fitting these to each run's trials would take longer than a batch does, so they are set by replay.
-KERNEL = Matern(0.8, nu=1.5) + ConstantKernel(0.3) * DotProduct(sigma_0=2.0)
+KERNEL = Matern(0.5, nu=1.5) + ConstantKernel(0.15) * DotProduct(sigma_0=2.0)
 NOISE = 0.1
 HINT_NOISE = 0.6  # a trial at another size says less
 PRIOR_WEIGHT = 0.6  # of the rules' modelled speed, from which the model learns the difference

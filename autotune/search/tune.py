@@ -20,7 +20,7 @@ from autotune.search.job import Job, Result
 from autotune.search.pool import Candidate, Pool
 from autotune.search.strategies import STRATEGIES
 from autotune.search.transfer import Loan, borrow
-from autotune.search.written import parsed_spaces, written_schedules
+from autotune.search.written import for_target, parsed_spaces, written_schedules
 from space.errors import Error
 from space.rules.features import Analysis
 from space.rules.spaces import default_schedule, generate_spaces
@@ -48,7 +48,8 @@ def tune(job: Job, watch: Watch = lambda result: None) -> Result:
     """Search, log each trial and time the finalists again. `watch` is told of each trial."""
     if not job.cluster:
         require_runnable(job.cpu)
-    named = written_schedules(job.workload, job.schedules)
+    job = replace(job, spaces=for_target(job.spaces, job.cpu))
+    named = written_schedules(job.workload, for_target(job.schedules, job.cpu))
     spaces = parsed_spaces(job.spaces or generate_spaces(job.workload, job.cpu))
     rng = random.Random(None if job.seed is None else int(job.seed))  # it refuses NumPy's integers
     with (
@@ -83,7 +84,7 @@ class _Run:
         self.strategy = STRATEGIES[job.strategy](pool)
         self.default = canonical(default_schedule(job.workload, job.cpu))
         self.loan = Loan()
-        self.meets_library = not job.cluster and races_library(job.workload)
+        self.meets_library = not (job.cluster or job.cpu.gpu) and races_library(job.workload)
 
     def search(self, named: Mapping[str, str]) -> None:
         firsts = self.pool.add(self.pool.first_draws())

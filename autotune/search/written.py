@@ -1,14 +1,22 @@
 """Reads the schedules and spaces that a user wrote, and names the one that is at fault."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from space.cpu import Cpu
 from space.errors import ScheduleError
 from space.ir.program import Workload
 from space.schedule.apply import apply_schedule
 from space.schedule.holes import Space
 from space.schedule.step import STEPS
 from space.schedule.text import canonical
+
+
+def for_target(texts: Mapping[str, str], cpu: Cpu) -> dict[str, str]:
+    """The schedules or spaces that bind loops are a GPU's, and the others a CPU's."""
+    binds = re.compile(r"^[^#\n]*\bbind\s*\(", re.MULTILINE).search
+    return {name: text for name, text in texts.items() if bool(binds(text)) == cpu.gpu}
 
 
 def written_schedules(workload: Workload, schedules: Mapping[str, str]) -> dict[str, str]:

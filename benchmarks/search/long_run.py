@@ -11,7 +11,16 @@ import psutil
 from autotune.search.tune import Job, Result, tune
 from benchmarks.search.jobs import config_job
 
-KERNEL, SIZES = "blur", {"H": 64, "W": 256}
+KERNEL, SIZES = "transpose", {"M": 720, "N": 64}
+# Tiles that divide their loops need no code for edges, and so compile in milliseconds.
+SPACE = """
+io, ii = split(i, choice(1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60))
+ib, it = split(io, choice(1, 2, 3, 4, 6, 12))
+jo, ji = split(j, choice(4, 8, 16))
+jb, jt = split(jo, choice(1, 2, 4))
+reorder(any_order(ib, jb, it, jt, ii), ji)
+vectorize(ji)
+"""
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,9 @@ if __name__ == "__main__":
     trials = parser.parse_args().trials
     print("| trials | wall time | the model's share | tuner, MiB | workers, MiB |")
     with tempfile.TemporaryDirectory() as folder:
-        job = config_job(KERNEL, SIZES, 1, Path(folder, "log.db"), trials=trials)
+        job = config_job(
+            KERNEL, SIZES, 1, Path(folder, "log.db"), trials=trials, spaces={"tiles": SPACE}
+        )
         for mark in marks(job, [200, 500, *range(1000, trials, 1000), trials]):
             now = mark.result
             cells = [now.trials, f"{now.wall_s:.0f} s", f"{now.model_s / now.wall_s:.0%}"]
