@@ -1,4 +1,4 @@
-"""64-bit accumulators whose values fit int32, which has twice the lanes and dot products."""
+"""64-bit accumulators and indices whose values fit int32, which has twice the lanes and dot products."""
 
 import operator
 from collections.abc import Collection
@@ -29,12 +29,26 @@ def narrow_accumulators(program: Program, declared: Collection[str]) -> Program:
         return node
 
     for stage in program.stages:
-        stage = replace(stage, body=rewrite(stage.body, widen))
+        body = _narrow_indices(rewrite(stage.body, widen), Ranges.of(stage.domain))
+        stage = replace(stage, body=body)
         if stage.tensor not in declared and _fits_int32(stage):
             stage = replace(stage, body=_narrow(stage.body))
             tensors[stage.tensor] = replace(tensors[stage.tensor], type="int32")
         stages.append(stage)
     return replace(program, tensors=tensors, stages=tuple(stages))
+
+
+def _narrow_indices(body: Expr, ranges: Ranges) -> Expr:
+    """Only AVX-512 turns vectors of int64 into floats."""
+
+    def rule(node: Expr) -> Expr:
+        match node:
+            case Op("cast", (IndexValue(index, "int64"),), "float32" | "float64" as type):
+                if all(fits(end, "int32") for end in ranges.bounds(index)):
+                    return cast(IndexValue(index, "int32"), type)
+        return node
+
+    return rewrite(body, rule)
 
 
 def _fits_int32(stage: Stage) -> bool:

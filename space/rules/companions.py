@@ -5,7 +5,7 @@ from math import prod
 
 from space.errors import ScheduleError
 from space.rules.groups import Companion, Group
-from space.schedule.compute_with import paired_indices, run_before, uses
+from space.schedule.compute_with import paired_indices, run_before
 from space.schedule.nest import Nest, Plan
 
 MOST_REUSE = 4  # a stage that reads each element more often is not waiting for memory
@@ -52,10 +52,19 @@ def find_companions(
     return nest, companions
 
 
+def needs(nest: Nest, plan: Plan, other: Plan) -> bool:
+    """Whether a stage is computed from another's results."""
+    sources = [plan]
+    for earlier in reversed(nest.plans[nest.position(other) : nest.position(plan)]):
+        if any(source.reads(earlier.stage.tensor) for source in sources):
+            sources.append(earlier)
+    return sources[-1].stage.name == other.stage.name
+
+
 def _in_step(nest: Nest, plan: Plan, group: Group, tensor: str) -> dict[str, str]:
     """A host that needs the stage's results is not a companion, but at best its reader."""
     host = group.root.plan
-    if any(load.tensor == plan.stage.tensor for load in uses(nest, host)):
+    if needs(nest, host, plan):
         return {}
     follows: dict[str, str] = {}
     for axis, index in zip(plan.stage.axes, paired_indices(nest, plan, host, tensor), strict=True):

@@ -55,6 +55,10 @@ KERNELS = {  # the formula, its inputs and its outputs
         *("AX", "BP"),
     ),
     "two updates": ("A[i, j] += 2 * B[i, j]\nB[i, j] -= A[i, j]", "AB", "AB"),
+    "two updates from both old values": (
+        "U[i, j] = A[i, j] * B[i, j] % 5\nA[i, j] += U[i, j]\nB[i, j] -= U[i, j]",
+        *("AB", "AB"),
+    ),
     "rows in place": (
         "Top[i] = max(A[i, j] for j in range(N))\nA[i, j] -= Top[i]",
         *("A", "A"),

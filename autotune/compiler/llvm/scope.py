@@ -104,12 +104,15 @@ class Scope:
             return self.b.intrinsic("s" + atom.op, *self._alike(left, self.index(atom.right)))
         # Whole periods lift the dividend to 0 or above, where unsigned division rounds down.
         divisor = atom.right.const
-        periods = max(0, -(self.ranges.bounds(atom.left)[0] // divisor))
+        low, high = self.ranges.bounds(atom.left)
+        periods = max(0, -(low // divisor))
         if periods:
             left = self.b.binary("add", left, periods * divisor)
-        if atom.op == "%":
-            return self.b.binary("urem", left, divisor)
-        return self.b.binary("sub", self.b.binary("udiv", left, divisor), periods)
+        if left.type.lanes > 1 and high + (periods + 1) * divisor < 1 << 31:
+            left = self.b.convert("trunc", left, "i32")  # wider lanes are divided one by one
+        value = self.b.binary("urem" if atom.op == "%" else "udiv", left, divisor)
+        value = self.b.convert("zext", value, "i64")
+        return value if atom.op == "%" else self.b.binary("sub", value, periods)
 
     def _alike(self, left: Value, right: Value) -> tuple[Value, Value]:
         lanes = max(left.type.lanes, right.type.lanes)
