@@ -112,13 +112,15 @@ def load(
     sizes: Mapping[str, int] | None = None,
     db: PathLike | None = None,
     threads: int | None = None,
+    target: str = "cpu",
 ) -> Kernel:
     """The kernel in a file, or the one that was last tuned under this name.
 
-    `sizes` sets those that no input's shape shows, and `threads` is an upper bound.
+    `sizes` sets those that no input's shape shows, `threads` is an upper bound, and `target`
+    is "cpu" or "cuda".
     """
-    source = find_kernel(file_or_name, db)
-    return Kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads)
+    source = find_kernel(file_or_name, db, sizes)
+    return _kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads, target)
 
 
 def define(
@@ -131,9 +133,20 @@ def define(
     sizes: Mapping[str, int] | None = None,
     db: PathLike | None = None,
     threads: int | None = None,
+    target: str = "cpu",
 ) -> Kernel:
     """A kernel from what a kernel file would hold."""
     if not isinstance(name, str) or not name.strip():
         raise InputError(f'name must be text, such as "gemm", not {name!r}.')
     source = KernelFile(name, Definition.parse(compute, inputs, outputs, intermediates or {}))
-    return Kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads)
+    return _kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads, target)
+
+
+def _kernel(source: KernelFile, db: PathLike | None, threads: int | None, target: str) -> Kernel:
+    if target == "cuda":
+        from autotune.gpu_kernel import GpuKernel
+
+        return GpuKernel(source, db, 1, target)
+    if target != "cpu":
+        raise InputError(f'target must be "cpu" or "cuda", not {target!r}.')
+    return Kernel(source, db, threads)

@@ -34,6 +34,10 @@ def bench_all(selection: Selection, threads: int | None, wanted: list[str], json
 
 
 def _times(selection: Selection, workload: Workload, schedules: dict[str, str]) -> dict[str, float]:
+    if selection.cpu.gpu:
+        from autotune.measure.gpu_station import race_schedules
+
+        return race_schedules(workload, selection.cpu, schedules, SECONDS_EACH)
     contest, contenders = Contest(workload), {}
     source = replace(selection.file, sizes=[dict(workload.sizes)])
     for name, schedule in schedules.items():

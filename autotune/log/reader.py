@@ -49,9 +49,10 @@ def lookup(path: Path, key: WorkloadKey, top: int = 1) -> list[Record]:
 def nearest(
     path: Path, key: WorkloadKey, operations: int, most: int = 4, top: int = 1
 ) -> list[Neighbour]:
-    """The kernel's other workloads that have a record, on any machine, the most alike first.
+    """The kernel's other workloads that have a record, the most alike first.
 
     `operations` are those of the workload of `key`. Each neighbour comes with `top` records.
+    It may be of any machine, but a CPU and a GPU learn nothing from each other.
     """
     with _reading_for_a_call(path) as log:
         # An index narrows thousands of workloads down to those with most nearly as much work.
@@ -61,6 +62,7 @@ def nearest(
             for row in log.execute(
                 f"""SELECT * FROM workloads WHERE kernel = :kernel AND threads >= 1
                     AND (machine, sizes, strides, threads) != (:machine, :sizes, :strides, :threads)
+                    AND (machine LIKE 'cuda:%') = (:machine LIKE 'cuda:%')
                     AND operations {side} LIMIT {NEIGHBOURS_COMPARED // 2}""",
                 asdict(key) | {"work": float(operations)},
             )

@@ -84,7 +84,7 @@ def prepare(
             arrays[name] = targets[name]
         given[name] = value
     for (name, one), (other_name, other) in combinations(targets.items(), 2):
-        if _share_memory(one, other):
+        if share_memory(one, other):
             raise InputError(
                 f"the outputs {name} and {other_name} overlap. Give each its own array."
             )
@@ -94,7 +94,7 @@ def prepare(
             for other, target in targets.items()
             if other != name and np.may_share_memory(array, target)
         ]
-        overwritten = name not in targets and any(_share_memory(array, target) for target in near)
+        overwritten = name not in targets and any(share_memory(array, target) for target in near)
         copied = overwritten or not _is_addressable(array)
         if copied:
             arrays[name] = array.astype(program.tensors[name].type)
@@ -168,7 +168,7 @@ def _target(tensor: Tensor, value: object) -> Array:
     array = _array(name, value, tensor.type, expected)
     if not array.flags.writeable:
         raise InputError(f"the output {name} is read-only. Pass an array that can be written.")
-    if _overlaps_itself(array):
+    if overlaps_itself(array):
         raise InputError(
             f"elements of the output {name} share memory (its strides are {array.strides}). "
             "Pass an array in which each has its own."
@@ -197,12 +197,12 @@ def _element_strides(array: Array) -> Strides:
     )
 
 
-def _share_memory(one: Array, other: Array) -> bool:
+def share_memory(one: Array, other: Array) -> bool:
     """Exact, unless that is too hard to work out, which counts as sharing."""
     return np.may_share_memory(one, other, max_work=OVERLAP_EFFORT)  # type: ignore[arg-type]
 
 
-def _overlaps_itself(array: Array) -> bool:
+def overlaps_itself(array: Array) -> bool:
     if array.flags.forc:
         return False
     axes = sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1)
