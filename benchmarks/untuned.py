@@ -21,7 +21,7 @@ from autotune.runtime.kernel_file import row_major_workload
 from benchmarks.cases import CONFIGS
 from space.ir.program import Workload
 
-SECONDS_EACH = 0.15
+SECONDS_EACH = 0.2
 Sizes = tuple[int, ...]
 
 
@@ -85,9 +85,11 @@ def race(family: Family, sizes: Sizes, logs: dict[str, Path], threads: int) -> d
     contest = Contest(workload)
     times = contest.times({name: contest.calling(k) for name, k in kernels.items()}, SECONDS_EACH)
     ratios = {name: time_s / times["untuned"] for name, time_s in times.items()}
-    origin = contest.calling(first.plan)().origin
-    cells = [family.label(family.tuned), "x".join(map(str, sizes)), str(threads), origin]
-    cells += [f"{ratios[name]:.2f}" if name in ratios else "" for name in ("default", "own")]
+    plans = {name: contest.calling(kernel.plan)() for name, kernel in kernels.items()}
+    same = [name for name, plan in plans.items() if plan.schedule == plans["untuned"].schedule]
+    shown = {name: f"{ratio:.2f}{' (same)' * (name in same)}" for name, ratio in ratios.items()}
+    cells = [family.label(family.tuned), "x".join(map(str, sizes)), str(threads)]
+    cells += [plans["untuned"].origin, shown["default"], shown.get("own", "")]
     print(f"| {' | '.join(cells)} |", flush=True)
     return ratios
 

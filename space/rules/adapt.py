@@ -2,8 +2,8 @@
 
 A schedule's factors are numbers that were cut to fit one size, and a point of a space is no better:
 the options of a hole, and their order, change with the size. So the winner is refitted by value.
-Its register tile, and each hole at which it left the rules' guess, take the option that is most like
-what it chose. Elsewhere the rules guess again.
+Its register tile, and each hole at which it left the rules' guess, take the option that is most
+like what it chose. Elsewhere the rules guess again.
 """
 
 import re
@@ -45,6 +45,8 @@ def adapt(winner: Winner, workload: Workload, cpu: Cpu) -> str | None:
     old_cost = analyse(winner.workload, winner.schedule, cpu).cost  # refuses an illegal one
     if canonical(winner.schedule) == old_default or _has_faded(winner, workload):
         return default  # what the record shows is that the rules guess well hereabouts
+    if _is_withdrawn(winner, workload, cpu):
+        return None
     strict = limit = _cost(workload, default, cpu) + TOLERANCE
     if winner.here:
         # What the model got wrong about the winner at its own size, it gets wrong at this one too.
@@ -53,7 +55,7 @@ def adapt(winner: Winner, workload: Workload, cpu: Cpu) -> str | None:
 
     space, point = refit(winner, workload, cpu)
     whole = [space.fill(point)]
-    if winner.workload.threads == workload.threads and not _is_withdrawn(winner, workload, cpu):
+    if winner.workload.threads == workload.threads:
         whole.insert(0, winner.schedule)
     cost, _, schedule = min((_cost(workload, s, cpu), n, s) for n, s in enumerate(whole))
     if cost <= limit < inf:
@@ -95,12 +97,18 @@ def _has_faded(winner: Winner, workload: Workload) -> bool:
 
 
 def _is_withdrawn(winner: Winner, workload: Workload, cpu: Cpu) -> bool:
-    """Whether it takes a step that the rules offer at its size and not at this one."""
+    """Whether it takes a step that the rules offer at its size and not at this one.
+
+    Its other choices were made to suit that step, and may be poor without it.
+    """
     old, new = (
         set(_STEP.findall("\n".join(generate_spaces(each, cpu).values())))
         for each in (winner.workload, workload)
     )
-    return not (old - new).isdisjoint(_STEP.findall(winner.schedule))
+    withdrawn = old - new - {"parallel", "fuse"}  # the rules settle these for themselves
+    if winner.workload.threads != workload.threads:
+        withdrawn.add("stream")  # threads share the way to memory, and each has its own caches
+    return not withdrawn.isdisjoint(_STEP.findall(winner.schedule))
 
 
 def _harmless_part(

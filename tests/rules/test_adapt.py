@@ -18,15 +18,15 @@ def test_at_its_own_size_a_point_is_refitted_to_itself():
 
 
 def test_where_the_winner_was_the_rules_guess_they_guess_again():
-    winner = Winner(gemm(64), default_schedule(gemm(64), AVX2), 1.0, True)
+    winner = Winner(gemm(64), default_schedule(gemm(64), AVX2), None, True)
     assert adapt(winner, gemm(200), AVX2) == default_schedule(gemm(200), AVX2) != winner.schedule
 
 
 def test_a_serial_winner_is_not_lent_where_threads_pay():
     small, large = gemm(48, threads=2), gemm(190, threads=2)
-    lines = default_schedule(small, AVX2).replace("split(ko, 2)", "split(ko, 4)").splitlines()
+    lines = default_schedule(small, AVX2).replace("split(ki, 2)", "split(ki, 4)").splitlines()
     serial = "\n".join(line for line in lines if not line.startswith("parallel"))
-    lent = adapt(Winner(small, serial, 1.1, True), large, AVX2)
+    lent = adapt(Winner(small, serial, None, True), large, AVX2)
     assert "parallel(" in (lent or default_schedule(large, AVX2))
 
 
@@ -34,3 +34,16 @@ def test_another_machines_tile_is_not_taken_if_it_would_spill_here():
     wide = replace(AVX2, features=AVX2.features | {"avx512bw"})
     schedule = default_schedule(gemm(256), wide)
     assert adapt(Winner(gemm(256), schedule, 1.5, False), gemm(256), AVX2) != schedule
+
+
+def test_a_lead_within_the_noise_is_not_carried_far():
+    schedule = default_schedule(gemm(128), AVX2).replace("split(ki, 2)", "split(ki, 4)")
+    near, far = (adapt(Winner(gemm(128), schedule, 1.02, True), gemm(n), AVX2) for n in (127, 300))
+    assert "split(ki, 4)" in near
+    assert far == default_schedule(gemm(300), AVX2)
+
+
+def test_a_winner_that_streams_is_not_lent_to_arrays_that_fit_the_cache():
+    large, small = (config("transpose", M=size, N=size) for size in (1000, 256))
+    schedule = default_schedule(large, AVX2) + "\nstream(Y)"
+    assert adapt(Winner(large, schedule, 1.5, True), small, AVX2) is None

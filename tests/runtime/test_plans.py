@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 import autotune
 from autotune.log import reader
 from autotune.runtime import code_cache
+from autotune.runtime.planner import LIBRARY_LEAD
 from autotune.runtime.settings import cache_folder, log_path
 from tests import logs
 
@@ -193,11 +194,13 @@ def test_tuning_serves_the_next_call_and_leaves_the_arrays_alone():
     assert_array_equal(add(x, y), 2)
 
 
-def test_the_manuals_example_runs(configs, capsys):
+def test_the_manuals_example_runs_and_races_blas(configs, capsys, monkeypatch):
+    monkeypatch.delenv("AUTOTUNE_LIBRARY", raising=False)
     page = (configs.parent / "docs" / "library.md").read_text()
     example = page.split("```python")[1].split("```")[0]
     exec(example.replace("trials=20", 'trials=2, workers=1, strategy="random"'), {})
-    assert capsys.readouterr().out == "tuned\n"
+    beaten = reader.best(log_path())[0].library_speedup > LIBRARY_LEAD
+    assert capsys.readouterr().out == ("library\n" if beaten else "tuned\n")
 
 
 @pytest.mark.parametrize(
