@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+from autotune.compiler.compile import Pipeline
 from autotune.compiler.passes.simplify import simplify
 from autotune.compiler.target import host_cpu, machine_key, target_cpu
 from autotune.explain.limits import Limits, moved_bytes, workload_limits
@@ -20,8 +21,6 @@ from space.errors import Error
 from space.frontend.definition import Definition
 from space.ir.printer import format_function
 from space.ir.program import Workload
-from space.schedule.apply import place_schedule
-from space.schedule.lower import lower
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class Study:
             return "# This version of autotune cannot read the kernel."
         cpu = _cpu_of(self.key.machine)
         try:
-            nest = lower(*place_schedule(self.workload, self.winner.schedule, cpu.vector_bytes))
+            nest = Pipeline.of(cpu).lower(self.workload, self.winner.schedule, cpu)
         except Error as error:
             return f"# This version of autotune refuses the schedule, at\n{error}"
         return format_function(simplify(nest, cpu))
@@ -137,6 +136,8 @@ def read_studies(log: Path, identity: str | None = None) -> list[Study]:
 
 def _cpu_of(machine: str) -> Cpu:
     """The one that a machine's key names. For an unknown one, that with the widest vectors."""
+    if machine.startswith("cuda:"):
+        return target_cpu("sm_80")  # every GPU has the same loops
     named, on, _ = machine.partition(" on ")
     try:
         return target_cpu(named if on else machine.rsplit("-", 1)[0])

@@ -34,6 +34,19 @@ inputs = { X = "float32[40]" }
 outputs = { Y = "float32[40]" }
 schedules.threaded = "o, v = split(i, 8)\\nparallel(o)\\nvectorize(v)"
 """
+SMOOTHING = """
+import numpy as np
+from autotune import kernel
+
+@kernel(example=(np.zeros(5), np.zeros(5), 0.5))
+def smooth(u, v, weight):
+    for t in range(2):
+        for i in range(1, len(u) - 1):
+            v[i] = weight * (u[i - 1] + u[i + 1])
+        for i in range(1, len(u) - 1):
+            u[i] = v[i]
+    return u[2]
+"""
 
 
 @pytest.fixture
@@ -142,6 +155,22 @@ def test_cpp_passes_scalars_by_value_and_updates_in_place_whatever_their_names(e
     """
     assert name == "exp_kernel"
     assert printed(build(source, ("g++", "-std=c++11"))) == "0 8 19 23 98"
+
+
+def test_python_loops_with_a_time_loop_are_exported(autotune, build, tmp_path):
+    (tmp_path / "mine.py").write_text(SMOOTHING)
+    ran = autotune("export", f"{tmp_path}/mine.py:smooth", "--out", tmp_path / "out")
+    assert ran.status == 0
+    program = build("""
+        #include <stdio.h>
+        #include "smooth.h"
+        int main(void) {
+            double u[5] = {0, 0, 8, 0, 0}, v[5] = {0}, middle;
+            int status = smooth(u, v, 0.5, &middle);
+            printf("%d %g %g %g", status, u[1], v[1], middle);
+        }
+    """)
+    assert printed(program) == "0 0 0 4"
 
 
 def test_a_hostile_label_stays_a_comment_and_overlap_is_refused(export, build, tmp_path):

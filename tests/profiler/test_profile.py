@@ -68,11 +68,17 @@ def test_a_fused_function_is_one_row_and_one_file(tmp_path):
     assert list(tmp_path.rglob("*.s")) == [Path(row["file"])]
 
 
-def test_einsum_is_seen():
+def test_loops_and_einsum_are_seen():
+    @autotune.kernel
+    def scale(x):
+        for i in range(x.shape[0]):
+            x[i] *= 2
+
     with autotune.profile() as profile:
         for _ in range(3):
+            scale(ones(4))
             autotune.einsum("ij->i", ones(3, 4))
-    assert [row["count"] for row in profile.rows] == [3]
+    assert [row["count"] for row in profile.rows] == [3, 3]
 
 
 def test_a_call_that_goes_to_blas_is_seen(configs, monkeypatch):

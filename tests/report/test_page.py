@@ -84,6 +84,11 @@ def test_another_machines_limits_are_not_guessed(log, report):
     assert page.path("winner") and "only on that machine" in page.text and "GB/s" not in page.text
 
 
+def test_a_gpus_winner_is_listed_with_its_blocks_and_threads(log, report):
+    log([Trial("b, t = split(i, 64)\nbind(block=b, thread=t)", "ok", 1e-6)], machine="cuda:any")
+    assert re.search(r"for t in \w*thread", report().text)
+
+
 def test_a_broadcast_argument_is_named_and_its_bytes_count_once(tmp_path):
     workload = replace(row_major_workload(TWICE, {"N": 99}, 1), strides={"X": (0,), "Y": (1,)})
     with Writer(tmp_path / "log.db", 1) as writer:
