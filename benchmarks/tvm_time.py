@@ -25,6 +25,7 @@ from benchmarks.tuning import tune
 
 WORKLOADS = ("gemm", "gemm_shapes-512x512x512", "conv_nhwc")
 OUR_SHARE_OF_THE_TIME = 0.1
+START_S = 1.0  # Python's own start and exit, which `--seconds` does not count
 ROUNDS = 21
 
 LEGEND = """\
@@ -57,7 +58,7 @@ def search_with_tvm(case: Case, options: argparse.Namespace, folder: Path) -> Se
 def race_winners(case: Case, search: Search, options: argparse.Namespace, folder: Path) -> Row:
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(options.threads, folder, Path(scratch, "log.db"), offset=0)
-        tuning = tune(case, setup, OUR_SHARE_OF_THE_TIME * search.wall_s, trials=None)
+        tuning = tune(case, setup, OUR_SHARE_OF_THE_TIME * search.wall_s - START_S, trials=None)
         with Contender(OURS, setup) as ours, Contender("tvm", setup, options.python) as theirs:
             row = Row(case.id, options.threads, race(case, [ours, theirs], ROUNDS), tuning=tuning)
     errors = [f"{entry.column}: {entry.error}" for entry in row.entries if entry.error]

@@ -14,7 +14,7 @@ from space.ir.program import Workload
 from space.schedule.apply import place_schedule
 from space.schedule.lower import lower
 
-COMPILER_VERSION = 1  # raise it when a schedule's time changes, so that old times are not compared
+COMPILER_VERSION = 2  # raise it when a schedule's time changes, so that old times are not compared
 PASS_NAMES = ("lower", *[each.__name__ for each in PASSES])
 
 

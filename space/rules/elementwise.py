@@ -22,53 +22,28 @@ def elementwise(site: Site, variant: int) -> None:
         draft.step("reorder", *rest, *lanes_along)
     row = draft.fuse(lanes_along, "row")
 
-    across = _transposed_axis(stage, axis, rest)
-    overlap = _overlapping_axes(stage)
-    members = site.group.members if site.group else []
-    if across is None and rest and (members or overlap & set(rest)):
-        across = max(reversed(rest), key=site.followers)
-    vectors = [2, 4, 1] if across in overlap else [4, 2, 1]
-    if transposed := across is not None and any(o.gathered(axis) for o in stage.operands):
-        vectors = [max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4]
-    unit = stage.lanes
-    if len(lanes_along) > 1 and stage.extents[axis] < stage.lanes:
-        # A whole number of short rows, so that each vector meets the same columns every time.
-        unit, vectors = lcm(stage.lanes, max(1, stage.extents[axis])), [1, 2]
-    widths = [n * unit for n in vectors if (n - 1) * unit < max(1, extent)]
-    (width,) = draft.holes(["width"], [(n,) for n in dict.fromkeys(widths)])
+    across = _second_axis(site, axis, rest)
+    transposed = across is not None and any(each.gathered(axis) for each in stage.operands)
+    widths = _widths(stage, lanes_along, across, transposed)
+    (width,) = draft.holes(["width"], [(n,) for n in widths])
     along, lanes = draft.split(row, axis, "oi", width)
     tasks = [Level(a, a) for a in rest if a != across]
-    inside, unrolled = [along], []
-
+    rows: list[str] = []
+    unrolled: list[str] = []
     if across:
-        heights = [1, 2, 4] if across in overlap else [1]
-        targets = [8, 1, 2, 4, 16, 32, 64] if members else [32, 8, 16, 64, 128]
-        if transposed:
-            heights = [n for n in (16, 4, 8, 32, 64) if 16 <= n * stage.item <= 64]
-            targets = [64, 16, 32, 128, 512]
-        rows = across
-        if len(heights) > 1:
-            rows, tile = draft.split(across, across, "oi", draft.choice(heights))
-            unrolled = [tile]
-        factors = [max(1, t // heights[0]) for t in even_factors(stage.extents[across], targets)]
-        block, rows = draft.split(rows, across, "bt", draft.choice(factors))
-        site.blocks[across] = factors[0] * heights[0]
+        block, *rows = _row_blocks(site, across, transposed)
         tasks.append(Level(block, across))
-        inside = [draft.any_order(rows, along)] if transposed else [rows, along]
-    followed = bool(site.followers(axis)) and not site.spoils(axis, across)
-    if (transposed and not site.spoils(axis, across)) or followed:
-        targets = [64, 16, 32, 128, 512, extent] if transposed else [2048, 64, 256, 512, extent]
-        if prod([stage.extents[a] for a in rest]) < 8 * site.threads:  # few rows to share out
-            targets.insert(0, min(targets[0], extent // site.threads))
-        if site.spoils(across or axis, axis):  # columns: a strip of the whole height has to fit
-            targets = [64, 32, 128, 256, 1024]
+        rows, unrolled = rows[:1], rows[1:]
+    followed = bool(site.followers(axis)) or transposed
+    if followed and not site.spoils(axis, across):
+        targets = _column_targets(site, axis, across, rest, extent, transposed)
         factors = even_factors(-(-extent // widths[0]), [t // widths[0] for t in targets])
         block, along = draft.split(along, axis, "bt", draft.choice(factors))
         site.blocks[axis] = factors[0] * widths[0]
         tasks.append(Level(block, axis))
-        inside = [along] if not across else [rows, along]
-        inside = [draft.any_order(*inside)] if transposed else inside
-    elif not any(stage.extents[level.axis or ""] > 1 for level in tasks) and not members:
+    inside = [draft.any_order(*rows, along)] if transposed else [*rows, along]
+    members = site.group.members if site.group else []
+    if not any(stage.extents[level.axis or ""] > 1 for level in tasks) and not members:
         tasks.append(Level(inside.pop(), axis))
 
     tasks.sort(key=lambda level: (stage.extents[level.axis or ""] > 1, -site.followers(level.axis)))
@@ -81,6 +56,59 @@ def elementwise(site: Site, variant: int) -> None:
         # Lines that are only partly streamed are slower than lines that are not.
         site.stream(in_order=across is None and extent * stage.item % 16 == 0)
     site.prefetch((*stage.operands, stage.result), along)
+
+
+def _second_axis(site: Site, axis: str, rest: list[str]) -> str | None:
+    """The axis to cut into blocks of rows, if an operand, a member or an overlap calls for one."""
+    across = _transposed_axis(site.outer, axis, rest)
+    members = site.group.members if site.group else []
+    if across is None and rest and (members or _overlapping_axes(site.outer) & set(rest)):
+        return max(reversed(rest), key=site.followers)
+    return across
+
+
+def _widths(
+    stage: Sketch, lanes_along: tuple[str, ...], across: str | None, transposed: bool
+) -> list[int]:
+    """Elements for one turn of the innermost loop."""
+    unit, length = stage.lanes, stage.extents[lanes_along[-1]]
+    vectors = [2, 4, 1] if across in _overlapping_axes(stage) else [4, 2, 1]
+    if transposed:
+        vectors = [max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4]
+    if len(lanes_along) > 1 and length < stage.lanes:
+        # A whole number of short rows, so that each vector meets the same columns every time.
+        unit, vectors = lcm(stage.lanes, max(1, length)), [1, 2]
+    extent = max(1, prod([stage.extents[each] for each in lanes_along]))
+    return [n * unit for n in dict.fromkeys(vectors) if (n - 1) * unit < extent]
+
+
+def _row_blocks(site: Site, across: str, transposed: bool) -> list[str]:
+    """The loops over blocks, over a block's tiles and, if it may have several, a tile's rows."""
+    draft, stage = site.draft, site.outer
+    heights = [1, 2, 4] if across in _overlapping_axes(stage) else [1]
+    members = site.group.members if site.group else []
+    targets = [8, 1, 2, 4, 16, 32, 64] if members else [32, 8, 16, 64, 128]
+    if transposed:
+        heights = [n for n in (16, 4, 8, 32, 64) if 16 <= n * stage.item <= 64]
+        targets = [64, 16, 32, 128, 512]
+    tiles, *rows = (
+        draft.split(across, across, "oi", draft.choice(heights)) if len(heights) > 1 else [across]
+    )
+    factors = [max(1, t // heights[0]) for t in even_factors(stage.extents[across], targets)]
+    site.blocks[across] = factors[0] * heights[0]
+    return [*draft.split(tiles, across, "bt", draft.choice(factors)), *rows]
+
+
+def _column_targets(
+    site: Site, axis: str, across: str | None, rest: list[str], extent: int, transposed: bool
+) -> list[int]:
+    """About how many elements of a row make a block."""
+    if site.spoils(across or axis, axis):  # a strip of the whole height has to fit the cache
+        return [64, 32, 128, 256, 1024]
+    targets = [64, 16, 32, 128, 512, extent] if transposed else [2048, 64, 256, 512, extent]
+    if prod([site.outer.extents[a] for a in rest]) < 8 * site.threads:  # few rows to share out
+        targets.insert(0, min(targets[0], extent // site.threads))
+    return targets
 
 
 def vector_axes(stage: Sketch, flatten: bool) -> list[tuple[str, ...]]:
