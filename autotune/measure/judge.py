@@ -17,7 +17,7 @@ COMPILE_S = 30.0
 FIRST_CALLS_S = 600.0  # nothing is known yet of how long a call should take
 CALLS_S = 5.0  # afterwards: this long, plus this many of the incumbent's calls
 CALLS = 100
-FEWEST_CALLS = 20  # where the run cannot spare so long
+CHECKS = 4  # and this many times what the first check took
 ANCHOR_S = 0.05
 DRIFT = 1.5  # how far a machine's speed strays from one run to the next
 # The check's calls are enough to dismiss a candidate this many times slower than the incumbent,
@@ -51,6 +51,7 @@ class Judge:
         self._crew = crew
         self._timeout = timeout
         self._spare_s = spare_s
+        self._first_check_s = 0.0
         self._known: list[Timed] = []  # the incumbent and, while it is new, its predecessor
         self._outcomes: dict[int, Outcome] = {}  # by the code's hash: identical code is timed once
 
@@ -58,8 +59,8 @@ class Judge:
     def patience_s(self) -> float:
         if self._timeout or not self._known:
             return self._timeout or FIRST_CALLS_S
-        time_s = self._known[0].time_s
-        return min(CALLS_S + CALLS * time_s, self._spare_s + FEWEST_CALLS * time_s)
+        usual_s = min(CALLS_S + CALLS * self._known[0].time_s, self._spare_s)
+        return usual_s + CHECKS * self._first_check_s
 
     def measure(
         self, schedules: Sequence[str], meanwhile: Callable[[], object] = lambda: None
@@ -85,8 +86,12 @@ class Judge:
             return self._unless_cut_short(code)
         if hash(code) in self._outcomes:
             return Built(code, 0)
+        start = time.monotonic()
         built = worker.check(code, min(self.patience_s, self._time_left()))
-        return self._unless_cut_short(built) if isinstance(built, Failure) else built
+        if isinstance(built, Failure):
+            return self._unless_cut_short(built)
+        self._first_check_s = self._first_check_s or time.monotonic() - start
+        return built
 
     def _time(self, builds: list[Built]) -> None:
         codes = []

@@ -2,13 +2,11 @@
 
 import argparse
 import tempfile
-from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from autotune.search.tune import Job, Result, tune
+from autotune.search.tune import Result, tune
 from benchmarks.search.jobs import config_job
 
 KERNEL, SIZES = "transpose", {"M": 720, "N": 64}
@@ -23,24 +21,13 @@ vectorize(ji)
 """
 
 
-@dataclass(frozen=True)
-class Mark:
-    result: Result
-    tuner_mib: float
-    workers_mib: float
-
-
-def marks(job: Job, at: Iterable[int]) -> list[Mark]:
-    """Where the run stands after so many trials."""
-    wanted, found, tuner = set(at), [], psutil.Process()
-
-    def watch(result: Result) -> None:
-        if result.trials in wanted:
-            workers = sum(child.memory_info().rss for child in tuner.children())
-            found.append(Mark(result, tuner.memory_info().rss / 2**20, workers / 2**20))
-
-    tune(job, watch)
-    return found
+def print_mark(result: Result) -> None:
+    if result.trials in (200, 500) or result.trials % 1000 == 0:
+        tuner = psutil.Process()
+        workers = sum(child.memory_info().rss for child in tuner.children())
+        cells = [result.trials, f"{result.wall_s:.0f} s", f"{result.model_s / result.wall_s:.0%}"]
+        cells += [tuner.memory_info().rss >> 20, workers >> 20]
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 if __name__ == "__main__":
@@ -49,11 +36,5 @@ if __name__ == "__main__":
     trials = parser.parse_args().trials
     print("| trials | wall time | the model's share | tuner, MiB | workers, MiB |")
     with tempfile.TemporaryDirectory() as folder:
-        job = config_job(
-            KERNEL, SIZES, 1, Path(folder, "log.db"), trials=trials, spaces={"tiles": SPACE}
-        )
-        for mark in marks(job, [200, 500, *range(1000, trials, 1000), trials]):
-            now = mark.result
-            cells = [now.trials, f"{now.wall_s:.0f} s", f"{now.model_s / now.wall_s:.0%}"]
-            cells += [f"{mark.tuner_mib:.0f}", f"{mark.workers_mib:.0f}"]
-            print(f"| {' | '.join(map(str, cells))} |")
+        db = Path(folder, "log.db")
+        tune(config_job(KERNEL, SIZES, 1, db, trials=trials, spaces={"tiles": SPACE}), print_mark)

@@ -3,9 +3,12 @@
 import argparse
 import time
 from collections.abc import Mapping
+from importlib import import_module
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from autotune.search.strategies import BayesianSearch, RandomSearch
 from benchmarks.cases import ROOT, Array
@@ -16,9 +19,10 @@ from benchmarks.search.recording import FOLDER, Recording
 from benchmarks.search.replay import Contender, Curve, replay
 
 TRIALS = (25, 50, 100, 200)
-SHARES = (0.25, 0.5, 1.0)  # of the time that random search takes for all of its trials
+SHARES = (0.25, 0.5, 0.75, 1.0)  # of the time that random search takes for all of its trials
 
 Curves = Mapping[str, list[Curve]]  # by workload, one for each seed
+SETTINGS = {"As shipped": True, "Without the default and the prior": False}
 COLOURS = {"bayes": "tab:blue", "evolution": "tab:orange", "random": "tab:gray"}
 
 
@@ -49,7 +53,7 @@ def section(results: Mapping[str, Curves], whole_s: Mapping[str, float]) -> str:
     for name, curves in results.items():
         timed = mean(by_time(curves, whole_s, np.array(SHARES)))
         counted = mean(by_trials(curves))[[n - 1 for n in TRIALS]]
-        means.append([name, *[f"{speed:.3f}" for speed in (*counted, *timed)]])
+        means.append([name, *[f"{speed:.4f}" for speed in (*counted, *timed)]])
         apart = np.exp(np.log(by_trials(curves)).mean(axis=1))
         each.append([name, *[f"{own[49]:.3f}, {own[199]:.3f}" for own in apart]])
     return f"{table(header, means)}\n\n{table(['at 50 and 200 trials', *whole_s], each)}"
@@ -74,32 +78,34 @@ def plot(
     figure.savefig(path, dpi=80)
 
 
-def main(seeds: int, out: Path) -> None:
-    paths = sorted(FOLDER.glob("*.json.gz"))
-    landscapes = {path.name.split(".")[0]: Landscape(Recording.read(path)) for path in paths}
-    start = time.process_time()
-    import autotune.search.surrogate  # noqa: F401 (timed, since each run of `bayes` pays for it)
+def replays(path: Path, guided: bool, seeds: int, import_s: float) -> dict[str, list[Curve]]:
+    landscape = Landscape(Recording.read(path))
+    contenders = {
+        "bayes": Contender(BayesianSearch, guided, import_s),
+        "evolution": Contender(Evolution, guided),
+        "random": Contender(RandomSearch, guided),
+    }
+    return {
+        name: [replay(landscape, contender, TRIALS[-1], seed) for seed in range(seeds)]
+        for name, contender in contenders.items()
+    }
 
-    # The import takes one core while the other workers go on compiling.
+
+def main(seeds: int, out: Path) -> None:
+    paths = {path.name.split(".")[0]: path for path in sorted(FOLDER.glob("*.json.gz"))}
+    landscapes = {name: Landscape(Recording.read(path)) for name, path in paths.items()}
+    start = time.process_time()
+    import_module("autotune.search.surrogate")
+    # The import takes one core while the others go on compiling.
     workers = min(each.recording.workers for each in landscapes.values())
     import_s = (time.process_time() - start) / workers
-    makers = {
-        "bayes": (BayesianSearch, import_s),
-        "evolution": (Evolution, 0),
-        "random": (RandomSearch, 0),
-    }
+
+    tasks = list(product(SETTINGS, paths))
+    found = Parallel(-1)(delayed(replays)(paths[w], SETTINGS[s], seeds, import_s) for s, w in tasks)
+    curves = dict(zip(tasks, found, strict=True))
     results = {
-        title: {
-            name: {
-                workload: [
-                    replay(own, Contender(make, guided, start_s), TRIALS[-1], seed)
-                    for seed in range(seeds)
-                ]
-                for workload, own in landscapes.items()
-            }
-            for name, (make, start_s) in makers.items()
-        }
-        for title, guided in (("As shipped", True), ("Without the default and the prior", False))
+        setting: {name: {w: curves[setting, w][name] for w in paths} for name in COLOURS}
+        for setting in SETTINGS
     }
     whole_s = {name: TRIALS[-1] * own.recording.trial_s for name, own in landscapes.items()}
     parts = [INTRODUCTION.format(seeds=seeds, import_s=import_s), recordings(landscapes)]
