@@ -12,7 +12,7 @@ from autotune.log import reader
 from autotune.log.rows import Record, WorkloadKey
 from autotune.runtime.kernel_file import KernelFile, find_kernel, row_major_workload
 from autotune.runtime.settings import log_path, thread_limit
-from autotune.search.written import written_schedules
+from autotune.search.written import for_target, written_schedules
 from space.cpu import Cpu
 from space.errors import InputError, suggest
 from space.ir.program import Workload
@@ -27,7 +27,7 @@ class Selection:
     cpu: Cpu
 
     def workloads(self, threads: int | None) -> list[Workload]:
-        limit = thread_limit(threads)
+        limit = 1 if self.cpu.gpu else thread_limit(threads)
         with self.placed():
             return [row_major_workload(self.file.definition, sizes, limit) for sizes in self.sizes]
 
@@ -49,7 +49,8 @@ class Selection:
         record = self.record(workload)
         texts = {"tuned": record.schedule} if record else {}
         texts["default"] = default_schedule(workload, self.cpu)
-        for name, text in self.file.schedules.items():
+        own = self.file.schedules if wanted else for_target(self.file.schedules, self.cpu)
+        for name, text in own.items():
             texts[f"schedules.{name}" if name in ("tuned", "default", "numpy") else name] = text
         for name in wanted:
             if name == "tuned" and not record:
