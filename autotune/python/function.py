@@ -3,19 +3,22 @@
 import inspect
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import update_wrapper
-from threading import RLock
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from autotune.library import Kernel, Plan
+from autotune.library import Plan
+from autotune.python.forms import FormKernel, OtherFormError, form_of
 from autotune.runtime.dlpack import viewed
+from autotune.runtime.kernel import MOST_VARIANTS
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.settings import PathLike
+from autotune.runtime.variant import compiling
+from autotune.runtime.warn import warn_once
 from space.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,26 +27,23 @@ if TYPE_CHECKING:
 Arguments = Sequence[Any]  # one for each of the function's parameters, in order
 Example = Arguments | Callable[[], Arguments]
 
-MOST_FORMS = 256  # that are remembered; the oldest is translated again when it comes back
-_NUMBERS = (int, float, np.number, np.bool)
-
 
 @dataclass(frozen=True)
 class Translation:
     """What a function means for arguments of one form: these shapes and types."""
 
     source: KernelFile  # its one workload has the sizes of these arguments
-    inputs: Callable[[Arguments], Sequence[Any]]  # the kernel's
+    inputs: Callable[[Arguments], Sequence[Any]]  # the kernel's; `tuple` if they are the same
     result: Callable[[Any, Arguments], Any]  # the function's, given what the kernel returned
     fixed: frozenset[str] = frozenset()  # the numeric parameters whose values it depends on
     is_current: Callable[[], bool] = lambda: True  # false once something captured has changed
 
 
+Specialized = tuple[Translation, FormKernel]
+
+
 class Function(ABC):
     """Called as the function is, with the methods of a loaded kernel."""
-
-    kernel_type = Kernel
-    name: str
 
     def __init__(
         self,
@@ -67,25 +67,29 @@ class Function(ABC):
         if any("variadic" in p.kind.description for p in self._signature.parameters.values()):
             raise InputError(f"{self.name} takes *args or **kwargs. Name each parameter.")
         self._fixed: tuple[int, ...] = ()
-        self._forms: dict[Hashable, tuple[Translation, Kernel]] = {}
-        self._kernels: dict[Hashable, Kernel] = {}
-        self._lock = RLock()
+        self._forms: dict[Hashable, Specialized] = {}
+        self._latest: Specialized | None = None
+        defaults = function.__defaults__ or ()
+        last = function.__code__.co_argcount
+        # For a number of positional arguments, the values of those that are left out.
+        self._defaults = {last - n: defaults[-n:] for n in range(1, len(defaults) + 1)}
 
     @abstractmethod
     def translate(self, arguments: Mapping[str, Any]) -> Translation:
         """It may use arrays' shapes and types, but not their contents or strides."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            translation, kernel = self._forms[self._form(args)]
-        except (KeyError, IndexError, TypeError):
-            pass
-        else:
-            if not kwargs and translation.is_current():
-                return translation.result(kernel(*translation.inputs(args)), args)
+        if not kwargs:
+            args += self._defaults.get(len(args), ())
+            if (latest := self._latest) and latest[0].is_current():
+                try:
+                    return latest[0].result(latest[1](*args), args)
+                except OtherFormError:
+                    self._latest = None
+            if (known := self._known(args)) is not None:
+                return self._run(*known, args, None)
         arguments, out = self.bind(args, kwargs)
-        translation, kernel = self.specialize(arguments)
-        return translation.result(kernel(*translation.inputs(arguments), out=out), arguments)
+        return self._run(*self.specialize(arguments), arguments, out)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(self.parameters)})>"
@@ -96,13 +100,15 @@ class Function(ABC):
 
         module = sys.modules.get(self.__module__)
         if self.__module__ != "__main__" and getattr(module, self.name, None) is self:
-            return self.name
+            return str(self.name)
         function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
         return type(self), (function, self.db, self.threads, None, self._schedule)
 
     def tune(self, /, *args: Any, **kwargs: Any) -> "Result":
         """`Kernel.tune`. A keyword that names one of the function's parameters goes to it."""
-        return self._delegate("tune", args, kwargs)  # type: ignore[no-any-return]
+        result: Result = self._delegate("tune", args, kwargs)
+        self.refresh()  # other shapes may now have a nearest record
+        return result
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         return self._delegate("plan", args, kwargs)  # type: ignore[no-any-return]
@@ -116,8 +122,7 @@ class Function(ABC):
 
         if args or kwargs.keys() - {"measure"} or not self.parameters:
             return self._delegate("explain", args, kwargs)
-        kernels = list(self._kernels.values())
-        return explain([each for kernel in kernels for each in kernel.subjects()], **kwargs)
+        return explain([each for kernel in self._kernels() for each in kernel.subjects()], **kwargs)
 
     def formula(self, /, *args: Any, **kwargs: Any) -> str:
         """What the function is in the formula language, for arguments like these."""
@@ -129,7 +134,7 @@ class Function(ABC):
 
     def refresh(self) -> None:
         """Look in the log again on the next call with each shape."""
-        for kernel in list(self._kernels.values()):
+        for kernel in self._kernels():
             kernel.refresh()
 
     def bind(self, args: Arguments, kwargs: Mapping[str, Any]) -> tuple[Arguments, object]:
@@ -143,45 +148,44 @@ class Function(ABC):
         bound.apply_defaults()
         return tuple(self._plain(*item) for item in bound.arguments.items()), out
 
-    def specialize(self, arguments: Arguments) -> tuple[Translation, Kernel]:
-        with self._lock:
-            with suppress(KeyError):
-                translation, kernel = self._forms[self._form(arguments)]
-                if translation.is_current():
-                    return translation, kernel
+    def specialize(self, arguments: Arguments) -> Specialized:
+        with compiling:
+            if (known := self._known(arguments)) is not None:
+                return known
             translation = self.translate(dict(zip(self.parameters, arguments, strict=True)))
-            fixed = {*self._fixed, *map(self.parameters.index, translation.fixed)}
-            self._fixed = tuple(sorted(fixed))
-            found = translation, self._kernel(translation.source)
-            _remember(self._forms, self._form(arguments), found)
-            return found
-
-    def _form(self, arguments: Arguments) -> Hashable:
-        form: list[object] = [
-            (value.shape, value.dtype)
-            if isinstance(value, np.ndarray)
-            else type(value)
-            if isinstance(value, _NUMBERS)
-            else _spelled(value)
-            for value in arguments
-        ]
-        for position in self._fixed:
-            value = arguments[position]
-            form.append(repr(value) if isinstance(value, _NUMBERS) else None)
-        return tuple(form)
-
-    def _kernel(self, source: KernelFile) -> Kernel:
-        """Forms with one formula share a kernel, unless they differ in a size that no shape has."""
-        definition = source.definition
-        shown = {dimension for input in definition.inputs for dimension in input.dimensions}
-        hidden = [item for item in source.common_sizes.items() if item[0] not in shown]
-        key = (definition.identity, frozenset(hidden))
-        if key not in self._kernels:
-            kernel = self.kernel_type(source, self.db, self.threads)
+            kernel = FormKernel(translation.source, self.db, self.threads)
             if self._schedule is not None:
                 kernel = kernel.with_schedule(self._schedule)
-            _remember(self._kernels, key, kernel)
-        return self._kernels[key]
+            if translation.inputs is tuple and not translation.fixed:
+                kernel.form = form_of(arguments)
+            self._fixed = tuple({*self._fixed, *map(self.parameters.index, translation.fixed)})
+            self._forms[form_of(arguments, self._fixed)] = translation, kernel
+            if len(self._forms) > MOST_VARIANTS:
+                del self._forms[next(iter(self._forms))]
+                warn_once(
+                    f"{self.name} has been called with over {MOST_VARIANTS} different shapes, "
+                    "types or constants, and each new one costs a compile."
+                )
+            return translation, kernel
+
+    def _known(self, arguments: Arguments) -> Specialized | None:
+        try:
+            known = self._forms[form_of(arguments, self._fixed)]
+        except (KeyError, IndexError, TypeError):  # new, too few, or not hashable
+            return None
+        return known if known[0].is_current() else None
+
+    def _run(
+        self, translation: Translation, kernel: FormKernel, arguments: Arguments, out: object
+    ) -> Any:
+        if kernel.form is not None:
+            self._latest = translation, kernel
+        inputs = translation.inputs(arguments)
+        outputs = kernel(*inputs) if out is None else kernel(*inputs, out=out)
+        return translation.result(outputs, arguments)
+
+    def _kernels(self) -> list[FormKernel]:
+        return [kernel for _, kernel in list(self._forms.values())]
 
     def _delegate(self, method: str, args: Arguments, kwargs: Mapping[str, Any]) -> Any:
         own = {name: value for name, value in kwargs.items() if name in self.parameters}
@@ -202,12 +206,9 @@ class Function(ABC):
         return value
 
 
-def _spelled(constant: object) -> Hashable:
-    """A key that tells (1,) from (1.0,), which are equal."""
-    return constant, repr(constant) if isinstance(constant, tuple) else None
-
-
-def _remember(cache: dict[Hashable, Any], key: Hashable, value: object) -> None:
-    cache[key] = value
-    if len(cache) > MOST_FORMS:
-        del cache[next(iter(cache))]
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    """The code itself, and that of all the functions and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)

@@ -2,15 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import permutations
 from typing import Any, Self, overload
 
-import numpy as np
-
-from autotune.library import Kernel
 from autotune.python.function import Arguments, Example, Function, Translation
 from autotune.python.source import Sources
-from autotune.runtime.arguments import share_memory
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.settings import PathLike
 from space.errors import InputError
@@ -22,30 +17,7 @@ from space.frontend.loops.translate import Argument, Output, translate
 __all__ = ["LoopFunction", "kernel", "static"]
 
 
-class _WithoutOverlap(Kernel):
-    """A formula reads the old values of arguments that overlap, and loops would see new ones."""
-
-    def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
-        definition, python = self.source.definition, self.source.python
-        written = {parameter.name for parameter in definition.outputs}
-        pairs = zip(definition.inputs, inputs, strict=False)
-        arrays = [(each.name, value) for each, value in pairs if isinstance(value, np.ndarray)]
-        for (name, one), (other_name, other) in permutations(arrays, 2):
-            if python and name in written and share_memory(one, other):
-                number = next(line.number for line in definition.lines if line.target == name)
-                line = python.lines[number - 1]
-                text = python.text.splitlines()[line - python.first_line].strip()
-                raise InputError(
-                    f"{python.file}, line {line}: {text}\n{name} is written and overlaps "
-                    f"{other_name}, so the order of the loops would matter. "
-                    f"Pass {other_name}.copy()."
-                )
-        return super()._call_in_python(*inputs, out=out, **others)
-
-
 class LoopFunction(Function):
-    kernel_type = _WithoutOverlap
-
     def __init__(self, function: Callable[..., Any], *args: Any, **options: Any) -> None:
         super().__init__(undecorated(function), *args, **options)
         self.py_func = self.function

@@ -4,12 +4,13 @@ import ast
 import linecache
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from time import time
 from types import CodeType, FunctionType
 
+from autotune.python.function import code_objects
 from space.errors import InputError
 from space.frontend.loops.statements import Source
 
@@ -78,12 +79,6 @@ def _functions(text: str) -> dict[tuple[str, int], list[ast.FunctionDef | ast.La
 
 @lru_cache(32)
 def _compiled(text: str) -> list[CodeType]:
-    def nested(code: CodeType) -> Iterator[CodeType]:
-        yield code
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                yield from nested(constant)
-
     with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
-        return list(nested(compile(text, "", "exec", dont_inherit=True)))
+        return list(code_objects(compile(text, "", "exec", dont_inherit=True)))
     return []

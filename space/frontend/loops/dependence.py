@@ -39,7 +39,7 @@ class Dependence:
         tensor = sink.element.tensor
         what = f"an element of {stem(tensor.name)}" if tensor.shape else stem(tensor.name)
         kind = "This is a recurrence: it" if not sink.writes else "The order matters here: it"
-        if tensor.shape and not tensor.is_input and self.loop.name not in variables(sink.element):
+        if tensor.shape and self.loop.name not in variables(sink.element):
             fix = f"If {stem(tensor.name)} is scratch space, allocate it inside the loop."
         elif tensor.shape:
             fix = "Write the results to another array, or in a loop of their own."

@@ -14,7 +14,7 @@ from space.frontend.loops.stores import Store
 from space.frontend.loops.terms import Reduce, Term, Test, substitute, variables
 from space.frontend.loops.writer import Writer
 from space.ir.expr import is_float
-from space.ir.index import Index, maximum, minimum, variable
+from space.ir.index import Atom, Index, maximum, minimum, variable
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,12 @@ def _ends(
 
 def _essential(conditions: Sequence[Index], facts: Sequence[Index], sizes: Sizes) -> list[Index]:
     """A formula's bounds are checked with intervals, so only intervals may replace an interval."""
-    intervals = [each for each in conditions if sizes.is_interval(each)]
-    kept = essential(intervals, [fact for fact in facts if sizes.is_interval(fact)])
-    others = [each for each in conditions if each not in intervals]
+    intervals: dict[tuple[Atom, ...], list[Index]] = {}
+    for each in filter(sizes.is_interval, conditions):
+        intervals.setdefault(tuple(atom for atom, _ in sizes.moving(each)), []).append(each)
+    box = list(filter(sizes.is_interval, facts))
+    kept = [each for group in intervals.values() for each in essential(group, box)]
+    others = [each for each in conditions if not sizes.is_interval(each)]
     return kept + essential(others, [*facts, *kept])
 
 

@@ -26,6 +26,12 @@ def assigned(node: ast.AST) -> list[str]:
     return list(dict.fromkeys(_names(node, ast.Store)))
 
 
+def is_only_updated(name: str, node: ast.AST) -> bool:
+    """By `+=` and the like, which change an array and leave the variable alone."""
+    updates = [each.target for each in ast.walk(node) if isinstance(each, ast.AugAssign)]
+    return _names(node, ast.Store).count(name) == list(map(ast.unparse, updates)).count(name)
+
+
 def exits(node: ast.stmt) -> bool:
     """Whether the statement can leave the block that it is in."""
     if isinstance(node, ast.If):

@@ -11,7 +11,7 @@ from space.frontend.loops.inequalities import can_hold
 from space.frontend.loops.logic import all_of, any_of, cases, tests
 from space.frontend.loops.scalars import apply, cast, choose, number
 from space.frontend.loops.sizes import Sizes
-from space.frontend.loops.stores import Place, Store, Tensor, stem
+from space.frontend.loops.stores import Loop, Place, Store, Tensor, stem
 from space.frontend.loops.terms import (
     TRUE,
     Op,
@@ -35,6 +35,9 @@ class Line:
     place: Place
     # Elsewhere the element is never used, and computing it might read outside an array.
     needed: Term = TRUE
+
+
+Block = tuple[Loop | None, list[Line]]  # the lines before, in or after the time loop
 
 
 def line_of(store: Store, sizes: Sizes) -> Line:

@@ -32,9 +32,8 @@ class Sizes:
         return tuple(term for term in index.terms if not self.is_size(Index((term,))))
 
     def is_interval(self, condition: Index) -> bool:
-        """Whether it holds one loop variable to an end that is free of the others."""
-        moving = self.moving(condition)
-        return len(moving) <= 1 and all(isinstance(atom, str) for atom, _ in moving)
+        """Whether it holds one variable, or one `//` or the like, to an end that never moves."""
+        return len(self.moving(condition)) <= 1
 
     def spell(self, index: Index, spelling: str) -> None:
         """A dimension takes the name of the first variable that holds it."""

@@ -16,6 +16,7 @@ from space.frontend.loops.idioms import (
     as_choice,
     assigned,
     exits,
+    is_only_updated,
     one_by_one,
     search_in,
     winner,
@@ -243,8 +244,7 @@ class Statements(Expressions):
         loop = self.recorder.new_loop(name, items.start, items.stop)
         search = search_in(node) if items.at is position and not loop.serial else None
         names = [name for name in assigned(node) if not (search and name == search.position)]
-        own = [name for name in names if not isinstance(self.variables.get(name), Carried)]
-        outside = {name: self._enter(loop, name) for name in own}
+        outside = {name: self._enter(loop, name) for name in names if self._changes(name, node)}
         with self.recorder.inside(loop):
             self.variables |= outside
             self._assign(node.target, items.at(variable(loop.name)))
@@ -276,14 +276,19 @@ class Statements(Expressions):
         before = scalar(self.variable(search.position))
         self._assign(ast.Name(search.position), choose(found, where, before))
 
+    def _changes(self, name: str, node: ast.For) -> bool:
+        before = self.variables.get(name)
+        if isinstance(before, View):
+            return not is_only_updated(name, node)
+        return not isinstance(before, Carried)  # by an outer loop
+
     def _enter(self, loop: Loop, name: str) -> Any:
         """What a variable that the loop assigns holds when an iteration begins."""
         key, before = (loop.name, name), self.variables.get(name)
+        if isinstance(before, View):
+            return Unusable("a loop binds it anew. In place of swapping arrays, copy one")
         if not isinstance(before, Term | Stale):
-            return Unusable(
-                "it would keep its value from an earlier iteration, which only a number can that "
-                "has a value before the loop. In place of swapping arrays, copy one to the other"
-            )
+            return Unusable("a loop assigns it. Give it a number before that loop")
         if key not in self.recorder.learnt.carried:
             return Stale(key)
         first = self.variable(name)

@@ -66,6 +66,10 @@ class Context:
         return tuple(loop.name for loop in self.loops if not loop.serial)
 
     @property
+    def time_loop(self) -> Loop | None:
+        return self.loops[0] if self.loops and self.loops[0].serial else None
+
+    @property
     def bounds(self) -> Case:
         return tuple(bound for loop in self.loops for bound in loop.bounds)
 

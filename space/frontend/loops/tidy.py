@@ -5,13 +5,15 @@ acc[i, j] = acc[i, j] + sum(...)    ->    C[i, j] = sum(...)
 C[i, j] = acc[i, j]
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
-from space.frontend.loops.lines import Line
+from space.frontend.loops.lines import Block, Line, line_of
 from space.frontend.loops.logic import negate, parts
 from space.frontend.loops.scalars import cast
-from space.frontend.loops.stores import Tensor
+from space.frontend.loops.sizes import Sizes
+from space.frontend.loops.stores import Store, Tensor
 from space.frontend.loops.terms import (
     Number,
     Op,
@@ -32,7 +34,24 @@ from space.ir.index import variable
 LARGEST_LINE = 120  # nodes; a longer one keeps its parts on lines of their own
 
 
-def tidy(lines: Sequence[Line], live: Collection[Tensor]) -> list[Line]:
+def tidy_blocks(stores: Sequence[Store], sizes: Sizes, outputs: Iterable[Tensor]) -> list[Block]:
+    groups = groupby(stores, lambda store: store.context.time_loop)
+    written = [(loop, [line_of(store, sizes) for store in group]) for loop, group in groups]
+    live, blocks = set(outputs), list[Block]()
+    for loop, lines in reversed(written):
+        if loop:  # the next step reads them
+            live |= {tensor for tensor in _read_by(lines) if not tensor.context.time_loop}
+        if kept := _tidy(lines, live):
+            live |= _read_by(kept)
+            blocks.insert(0, (loop, kept))
+    return blocks
+
+
+def _read_by(lines: Iterable[Line]) -> set[Tensor]:
+    return {read.tensor for line in lines for read in reads(line.value)}
+
+
+def _tidy(lines: Sequence[Line], live: Collection[Tensor]) -> list[Line]:
     """`live` are the tensors whose values matter after the last line."""
     merged = list(lines)
     while (shorter := _merge(_without_dead(merged, live), live)) != merged:
@@ -44,7 +63,7 @@ def _without_dead(lines: Sequence[Line], live: Collection[Tensor]) -> list[Line]
     needed, kept = set(live), []
     for line in reversed(lines):
         if line.tensor in needed:
-            needed = (needed - {line.tensor}) | {read.tensor for read in reads(line.value)}
+            needed = (needed - {line.tensor}) | _read_by([line])
             kept.append(line)
     return kept[::-1]
 
@@ -52,29 +71,30 @@ def _without_dead(lines: Sequence[Line], live: Collection[Tensor]) -> list[Line]
 def _merge(lines: list[Line], live: Collection[Tensor]) -> list[Line]:
     """Put each line's value where it is read, unless that would repeat work."""
     kept = []
-    for n in range(len(lines)):
-        line = lines[n]
-        ends = (m for m in range(n + 1, len(lines)) if lines[m].tensor is line.tensor)
-        end = next(ends, None)
-        later = range(n + 1, len(lines) if end is None else end + 1)
-        users = [m for m in later if any(r.tensor is line.tensor for r in reads(lines[m].value))]
+    for n, line in enumerate(lines):
+        later = range(n + 1, len(lines))
+        end = next((m for m in later if lines[m].tensor is line.tensor), None)
+        sees_it = later if end is None else range(n + 1, end + 1)
+        users = [m for m in sees_it if line.tensor in _read_by([lines[m]])]
         stays = end is None and line.tensor in live
-        if isinstance(line.value, Number) or (not stays and _can_move(lines, n, users)):
-            changed = {m: _inlined(line, lines[m].value) for m in users}
-            if not children(line.value) or all(size(v) <= LARGEST_LINE for v in changed.values()):
-                for m, value in changed.items():
-                    lines[m] = replace(lines[m], value=value)
-                    if _reduces(line.value):  # that is where the time goes
-                        lines[m] = replace(lines[m], place=line.place)
-                if not stays:
-                    continue
-        kept.append(line)
+        moves = isinstance(line.value, Number) or (not stays and _can_move(lines, n, users))
+        merged = {m: _inlined(line, lines[m]) for m in users if moves}
+        moves = moves and all(_is_worthwhile(line, lines[m], new) for m, new in merged.items())
+        for m, new in merged.items() if moves else ():
+            lines[m] = new
+        if stays or not moves:
+            kept.append(line)
     return kept
+
+
+def _is_worthwhile(line: Line, user: Line, merged: Line) -> bool:
+    repeats = _reductions(merged) > _reductions(line) + _reductions(user)
+    return not children(line.value) or (not repeats and size(merged.value) <= LARGEST_LINE)
 
 
 def _can_move(lines: Sequence[Line], n: int, users: Sequence[int]) -> bool:
     line = lines[n]
-    sources = {read.tensor for read in reads(line.value)}
+    sources = _read_by([line])
     if any(between.tensor in sources for between in lines[n + 1 : max(users, default=n)]):
         return False
     if not children(line.value):
@@ -99,13 +119,14 @@ def _uses(
         yield from _uses(child, tensor, scope)
 
 
-def _inlined(line: Line, user: Term) -> Term:
+def _inlined(line: Line, user: Line) -> Line:
     def inline(term: Term) -> Term:
         if isinstance(term, Read) and term.tensor is line.tensor:
             return substitute(line.value, dict(zip(line.axes, term.indices, strict=True)))
         return map_children(term, inline)
 
-    return _simplified(inline(user), {})
+    place = line.place if _reductions(line) else user.place  # where the time goes
+    return replace(user, value=_simplified(inline(user.value), {}), place=place)
 
 
 def _simplified(term: Term, known: Mapping[Term, bool]) -> Term:
@@ -128,8 +149,8 @@ def _simplified(term: Term, known: Mapping[Term, bool]) -> Term:
     return term
 
 
-def _reduces(term: Term) -> bool:
-    return any(isinstance(node, Reduce) for node in walk(term))
+def _reductions(line: Line) -> int:
+    return sum(isinstance(node, Reduce) for node in walk(line.value))
 
 
 def _share_factors(line: Line) -> list[Line]:

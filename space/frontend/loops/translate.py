@@ -5,11 +5,9 @@
 3. `lines` turns each store into a line, `tidy` merges the lines, and `printer` writes them.
 """
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
 from types import FunctionType
 from typing import Any
 
@@ -17,16 +15,13 @@ from space.errors import InputError
 from space.frontend.definition import Definition
 from space.frontend.loops.captures import Captures
 from space.frontend.loops.dependence import can_be_time_loop, dependences
-from space.frontend.loops.lines import Line, line_of
 from space.frontend.loops.printer import Printer
 from space.frontend.loops.recorder import Learnt, Recorder, Restart
 from space.frontend.loops.statements import FindSource, Statements
-from space.frontend.loops.stores import Loop, Place, Store, Tensor
-from space.frontend.loops.terms import Read, Term, reads
-from space.frontend.loops.tidy import tidy
+from space.frontend.loops.stores import Place, Store, Tensor
+from space.frontend.loops.terms import Read, Term
+from space.frontend.loops.tidy import tidy_blocks
 from space.frontend.loops.views import View
-
-Block = tuple[Loop | None, list[Line]]  # the lines before, in or after the time loop
 
 
 @dataclass(frozen=True)
@@ -115,29 +110,14 @@ def _formula(captures: Captures, returned: Any) -> Formula:
     result = _result(returned, captures, outputs)
     if not outputs:
         raise captures.recorder.place.error("The function writes no array and returns nothing new.")
-    printer = Printer(sizes)
+    blocks = tidy_blocks(stores, sizes, outputs)
     counts = sorted(captures.recorder.learnt.counts)
-    for thing in list[Tensor | str]([*captures.arguments, *counts, *inputs, *outputs]):
-        printer.name(thing)
-    declared = [_declarations(printer, tensors) for tensors in (inputs, outputs)]
-    blocks = _blocks(stores, captures, outputs)
-    texts, places = zip(*_texts(printer, blocks), strict=True)
-    local = [line.tensor for _, lines in blocks for line in lines if not line.tensor.context.loops]
-    between = [each for each in local if not each.is_final and each not in inputs + outputs]
-    declared.append(_declarations(printer, between))
-    values = {printer.names[name]: n for name, n in sizes.values.items() if name in printer.names}
     try:
-        definition = Definition.parse("\n".join(texts), *declared)
-        values = {name: values[name] for name in definition.size_names}
-        definition.program(values)
-    except InputError as error:
-        number = re.match(r"formula line (\d+)", str(error))
-        raise places[int(number[1]) - 1 if number else 0].error(f"As a formula: {error}") from None
-    return Formula(definition, values, places, captures, result)
-
-
-def _declarations(printer: Printer, tensors: Sequence[Tensor]) -> dict[str, str]:
-    return {printer.name(tensor): printer.declaration(tensor) for tensor in tensors}
+        return Formula(*Printer(sizes, inputs, counts).write(blocks, outputs), captures, result)
+    except InputError:
+        # Every read is proved to be in bounds, but the formula's own check sees less.
+        printer = Printer(sizes, inputs, counts, clamps=True)
+        return Formula(*printer.write(blocks, outputs), captures, result)
 
 
 def _result(value: Any, captures: Captures, outputs: list[Tensor]) -> Any:
@@ -154,35 +134,3 @@ def _result(value: Any, captures: Captures, outputs: list[Tensor]) -> Any:
     if element.tensor not in outputs:
         outputs.append(element.tensor)
     return Output(outputs.index(element.tensor), element.weak)
-
-
-def _blocks(stores: Sequence[Store], captures: Captures, outputs: Sequence[Tensor]) -> list[Block]:
-    def time_loop(store: Store) -> Loop | None:
-        return next((loop for loop in store.context.loops[:1] if loop.serial), None)
-
-    raw = [
-        (loop, [line_of(store, captures.recorder.sizes) for store in group])
-        for loop, group in groupby(stores, time_loop)
-    ]
-    live, blocks = set(outputs), list[Block]()
-    for loop, lines in reversed(raw):
-        if loop:  # the next step reads them
-            live |= {
-                read.tensor
-                for line in lines
-                for read in reads(line.value)
-                if loop not in read.tensor.context.loops
-            }
-        kept = tidy(lines, live)
-        live |= {read.tensor for line in kept for read in reads(line.value)}
-        blocks[:0] = [(loop, kept)] if kept else []
-    return blocks
-
-
-def _texts(printer: Printer, blocks: Sequence[Block]) -> Iterator[tuple[str, Place]]:
-    for loop, lines in blocks:
-        scope = printer.enter(loop.name, {}) if loop else {}
-        if loop:
-            yield f"{printer.range(loop.name, loop.start, loop.stop, scope)}:", lines[0].place
-        for line in lines:
-            yield ("    " if loop else "") + printer.line(line, scope), line.place

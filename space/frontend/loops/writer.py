@@ -57,7 +57,24 @@ def solve(store: Store, axes: Sequence[str]) -> Writer:
         remainder, found = multiple % abs(stride), {names[-1]: multiple // abs(stride)}
         conditions += [-remainder, remainder] if remainder != Index() else []
         solved = {name: known.substitute(found) for name, known in solved.items()} | found
+    solved |= _tiles(store, solved)
     return Writer(solved, tuple(each.substitute(solved) for each in conditions))
+
+
+def _tiles(store: Store, solved: Mapping[str, Index]) -> dict[str, Index]:
+    """In loops that are tiled by hand, `8 * tile <= i < 8 * tile + 8` gives the tile."""
+    bounds = [bound.substitute(solved) for loop in store.loops for bound in loop.bounds]
+    unknown = {loop.name for loop in store.loops} - solved.keys()
+    found = {}
+    for bound in bounds:
+        for name in unknown & bound.variables():
+            width = -(bound.stride(name) or 0)
+            element = bound + variable(name) * width
+            is_free = not any(name in value.variables() for value in solved.values())
+            is_tile = width > 1 and -bound + (width - 1) in bounds
+            if is_tile and is_free and not unknown & element.variables():
+                found[name] = element // width
+    return found
 
 
 def _digits(index: Index, value: Index, store: Store) -> list[tuple[Index, Index]]:
