@@ -9,12 +9,10 @@ from itertools import product
 from types import FunctionType, MethodType
 from typing import Any, overload
 
-import numpy as np
-
 from autotune.python.function import Arguments, Example, Function, Translation
 from autotune.python.stand_ins import is_library, with_stand_ins
 from autotune.python.watch import Watch
-from autotune.runtime.arguments import OVERLAP_EFFORT
+from autotune.runtime.arguments import share_memory
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.settings import PathLike
 from space.errors import InputError
@@ -76,8 +74,7 @@ class Fused(Function):
         def read_apart(arguments: Arguments) -> Sequence[Any]:
             inputs = read(arguments)
             for one, other in product(written, range(len(inputs))):
-                pair = inputs[one], inputs[other]
-                if one != other and np.may_share_memory(*pair, max_work=OVERLAP_EFFORT):  # type: ignore[arg-type]
+                if one != other and share_memory(inputs[one], inputs[other]):
                     raise InputError(
                         f"{self.name} writes {names[one]}, which overlaps {names[other]}. "
                         f"Pass {names[other]}.copy()."

@@ -154,13 +154,22 @@ def round_(a: Any, decimals: Any = 0) -> Any:
 @implements("nan_to_num")
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     array = as_array(x)
-    result = array.copy()
+    result = Array.of(array.value, is_scalar=False)
     if array.dtype.kind == "f":
         most = np.finfo(array.dtype).max
         result[np.isnan(array)] = nan
         result[array == np.inf] = most if posinf is None else posinf
         result[array == -np.inf] = -most if neginf is None else neginf
     return result
+
+
+@implements("polyval")
+def polyval(p: Any, x: Any) -> Any:
+    points = as_array(x)
+    total: Any = np.zeros_like(points)
+    for coefficient in p if type(p) is Array else np.asarray(p):
+        total = total * points + coefficient
+    return total
 
 
 @implements("astype")

@@ -35,7 +35,7 @@ def read(array: Array, key: Any) -> Array:
 @implements("[]=")
 def write(array: Array, key: Any, value: Any) -> None:
     dtype = array.dtype
-    if isinstance(key, np.ndarray) and key.dtype == bool and not as_array(value).ndim:
+    if type(key) in (Array, np.ndarray) and key.dtype == bool and not as_array(value).ndim:
         mask = as_array(key)
         mask = mask[(..., *[None] * (array.ndim - mask.ndim))]
         views = [as_view(value, dtype), array.value, mask.value]

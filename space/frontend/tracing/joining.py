@@ -1,5 +1,6 @@
 """Functions that put a new array together from pieces, by tests of its indices."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from space.errors import InputError
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import implements
 from space.frontend.tracing.graph import active, type_name
-from space.frontend.tracing.number import as_size, is_number, look
+from space.frontend.tracing.number import as_shape, as_size, is_number, look
 from space.frontend.tracing.operands import as_array, as_view
-from space.frontend.tracing.sizes import ZERO, extents
+from space.frontend.tracing.sizes import ONE, ZERO, extents
 from space.frontend.tracing.text import axes
 
 
@@ -55,6 +56,32 @@ def hstack(tup: Any) -> Array:
 @implements("vstack")
 def vstack(tup: Any) -> Array:
     return concatenate([_at_least(2, each) for each in tup])
+
+
+@implements("column_stack")
+def column_stack(tup: Any) -> Array:
+    return concatenate([each if np.ndim(each) > 1 else _at_least(2, each).T for each in tup], 1)
+
+
+@implements("repeat")
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
+    if not is_number(repeats):
+        raise InputError("np.repeat can be traced with one count for all elements.")
+    array = as_array(a) if axis is not None else as_array(a).ravel()
+    along, count = normalize_axis_index(axis or 0, array.ndim), as_size(look(repeats))
+    indices, shape = list(axes(array.ndim)), list(array.sizes)
+    indices[along] += f" // {max(1, count.value)}"
+    shape[along] *= count
+    return Array.of(array.value.at(indices, tuple(shape)))
+
+
+@implements("tile")
+def tile(A: Any, reps: Any) -> Array:
+    counts = as_shape(reps)
+    array = _at_least(len(counts), A)
+    counts = (ONE,) * (array.ndim - len(counts)) + counts
+    indices = [f"_i{n} % max(1, {size})" for n, size in enumerate(array.sizes)]
+    return Array.of(array.value.at(indices, tuple(map(operator.mul, array.sizes, counts))))
 
 
 @implements("roll")
@@ -103,6 +130,13 @@ def tril(m: Any, k: Any = 0) -> Array:
 @implements("triu")
 def triu(m: Any, k: Any = 0) -> Array:
     return _triangle(as_array(m), ">=", k)
+
+
+@implements("diag")
+def diag(v: Any) -> Any:
+    if np.ndim(v) not in (1, 2):
+        raise InputError("np.diag takes an array of rank 1 or 2.")
+    return np.diagonal(v) if np.ndim(v) == 2 else _triangle(as_array(v), "==", 0)
 
 
 @implements("diff")

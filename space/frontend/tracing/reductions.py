@@ -107,6 +107,18 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) 
     return Array.of(cast(quotient.value, type_name(dtype)))
 
 
+@implements("average")
+def average(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
+    return mean(a, axis, keepdims=keepdims)
+
+
+@implements("nansum")
+def nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Array:
+    array = Array.of(as_array(a).value, is_scalar=False)
+    array[array != array] = 0
+    return _reduce("sum", array, axis, dtype, keepdims=keepdims)
+
+
 @implements("var")
 def var(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False

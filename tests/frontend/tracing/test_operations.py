@@ -60,6 +60,8 @@ def test_the_normal_distribution_keeps_its_left_tail():
         lambda x, n: (sum(row * k for k, row in enumerate(x)), x.reshape(np.prod(x.shape))),
         lambda x, n: x * isinstance(x, np.ndarray) * np.isscalar(x.sum()) + np.ndim(x),
         lambda x, n: np.where(np.arange(len(x))[:, None] >= np.arange(x.shape[1]), x, -np.inf),
+        lambda x, n: (np.repeat(x, 3), np.tile(n, 2), np.diag(x[0]), np.column_stack([x[0], n[0]])),
+        lambda x, n: (np.nansum(np.log(x), 0), np.polyval(x[0], n), np.average(n, 1), np.diag(n)),
         lambda x, n: x @ np.linalg.inv(np.eye(6) + np.ones((6, 6))),
     ],
 )
