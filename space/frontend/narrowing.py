@@ -1,4 +1,4 @@
-"""64-bit accumulators and indices whose values fit int32, which has twice the lanes and dot products."""
+"""64-bit accumulators and indices that fit int32, which has twice the lanes and dot products."""
 
 import operator
 from collections.abc import Collection
