@@ -158,7 +158,8 @@ class _Kernel:
         b.branch(inside.test(tests), lambda: self.emit(inside, loop.body), lambda: None)
 
     def allocate(self, at: Scope, buffer: Buffer) -> Value:
-        size = max(1, buffer.span[1])
+        # LLVM may widen an aligned load to a whole vector.
+        size = -(-max(1, buffer.span[1]) // VECTOR_BYTES) * VECTOR_BYTES
         if not buffer.shared:
             return at.b.alloca(size, VECTOR_BYTES)
         if buffer.name not in self.shared:

@@ -1,0 +1,15 @@
+/* A libcuda.so.1 whose functions are those of mock_driver.py. cuda-bindings asks for each by name. */
+
+extern int PyGILState_Ensure(void);
+extern void PyGILState_Release(int);
+extern void *PyImport_ImportModule(const char *);
+extern void *PyObject_CallMethod(void *, const char *, const char *, ...);
+extern void *PyLong_AsVoidPtr(void *);
+
+int cuGetProcAddress_v2(const char *name, void **function, int version, long flags, void *status) {
+    int state = PyGILState_Ensure();
+    void *module = PyImport_ImportModule("tests.cuda.mock_driver");
+    *function = PyLong_AsVoidPtr(PyObject_CallMethod(module, "address", "s", name));
+    PyGILState_Release(state);
+    return 0;
+}
