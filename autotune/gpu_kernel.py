@@ -6,19 +6,16 @@ from functools import cached_property
 from typing import Any, NoReturn, Self
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from autotune.compiler.cuda.driver import current, require_gpu
 from autotune.library import Kernel
 from autotune.runtime import observers
-from autotune.runtime.cuda.arguments import DeviceCall, borrow, is_aligned, is_on_gpu, stream_for
-from autotune.runtime.cuda.array import DeviceArray
+from autotune.runtime.cuda.call import DeviceCall
+from autotune.runtime.cuda.loans import Loans
 from autotune.runtime.cuda.module import Module
-from autotune.runtime.dlpack import flattened
 from autotune.runtime.kernel import Shapes
 from autotune.runtime.variant import Variant
 from space.errors import InputError
-from space.gpu import UNALIGNED
+from space.gpu import UNALIGNED, VECTOR_BYTES
 
 _modules: WeakKeyDictionary[Variant, Module] = WeakKeyDictionary()
 
@@ -55,39 +52,20 @@ class GpuKernel(Kernel):
 
     def _run(self, shapes: Shapes, call: DeviceCall) -> Any:
         arrays = call.on_gpu()
-        variant = (self if is_aligned(arrays) else self._unaligned)._variant(shapes, call.strides)
+        pointers = [array.pointer for array in arrays.values()]
+        kernel = self._unaligned if any(each % VECTOR_BYTES for each in pointers) else self
+        variant = kernel._variant(shapes, call.strides)
         if (module := _modules.get(variant)) is None:
             module = _modules[variant] = Module(variant.object_file)
-        pointers = [array.pointer for array in arrays.values()]
         if observers.active:
-            observers.called(self, variant, module.time(pointers, call.stream))
+            observers.called(self, variant, module.time(pointers, call.loans.stream))
         else:
-            module.run(pointers, call.stream)
+            module.run(pointers, call.loans.stream)
         return call.finish(arrays)
 
     def _bind(
         self, values: Sequence[object], out: object, stream: object = None
     ) -> tuple[Shapes, DeviceCall]:
-        """The CPU's checks, with a NumPy array that is never touched for each one on the GPU."""
-        definition, given = self.source.definition, flattened(values, out)
-        names = [each.name for each in (*definition.inputs, *definition.outputs)]
-        on_gpu = {id(value): value for value in given if is_on_gpu(value)}
-        handle = stream_for(list(on_gpu.values()), stream)
-        labels = dict(zip(map(id, given), names, strict=False))
-        lent: dict[int, tuple[object, DeviceArray]] = {}
-        stand_ins = {}
-        for key, value in on_gpu.items():
-            array = borrow(labels.get(key, "an argument"), value, handle)
-            stand_ins[key] = np.empty(array.shape, array.dtype)
-            lent[id(stand_ins[key])] = (value, array)
-
-        def standing(value: object) -> object:
-            if isinstance(value, tuple):
-                return tuple(map(standing, value))
-            return stand_ins.get(id(value), value)
-
-        shapes, host = super()._bind([standing(value) for value in values], standing(out))
-        by_name = {name: lent[id(each)] for name, each in host.given.items() if id(each) in lent}
-        call = DeviceCall(host.program, host.given, host.arrays, False, by_name, handle)
-        call.check(values)
-        return shapes, call
+        loans = Loans(self.source.definition, values, out, stream)
+        shapes, call = super()._bind(loans.inputs, loans.out)
+        return shapes, DeviceCall(call.program, call.given, call.arrays, False, loans)

@@ -93,7 +93,9 @@ def race(calls: dict[str, Call]) -> dict[str, float]:
 def checked(kernel: autotune.Kernel, inputs: list[torch.Tensor], expected: torch.Tensor) -> Call:
     out = torch.full_like(expected, torch.nan, dtype=torch.float32)
     kernel(*inputs, out=out)
-    torch.testing.assert_close(out.double(), expected, rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(
+        out.double(), expected, rtol=1e-4, atol=1e-6 * float(expected.abs().max())
+    )
     return partial(kernel, *inputs, out=out)
 
 
@@ -131,7 +133,7 @@ def measure(case: Case, options: argparse.Namespace) -> list[str]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[case.name for case in CASES])
-    parser.add_argument("--seconds", type=float, default=30, help="of tuning for each; 0 for none")
+    parser.add_argument("--seconds", type=float, default=20, help="of tuning for each; 0 for none")
     parser.add_argument("--workers", type=int, default=6, help="each holds the arrays")
     parser.add_argument("--db", type=Path, default=Path("build/gpu.db"), help="the tuning log")
     parser.add_argument("--out", type=Path, default=ROOT / "results" / "gpu.md")

@@ -15,7 +15,7 @@ from tests.cuda.simulator import Fault
 LOCAL, SHARED, GLOBAL = 1 << 24, 1 << 28, 1 << 45  # where each space's addresses start
 ENTRY = re.compile(r"\.entry (\w+)\((.*?)\)(.*?)^\{(.*?)^\}", re.DOTALL | re.MULTILINE)
 VARIABLE = re.compile(r"\.(shared|local) \.align \d+ \.\w+\s+([\w$]+)(?:\[(\d+)\])?;")
-INSTRUCTION = re.compile(r"(?:@(!?)(%\w+)\s+)?([a-z][\w.]*)\s*(.*);")
+INSTRUCTION = re.compile(r"(?:@(!?)(%\w+)\s+)?([a-z][\w.]*)\s*(.*)")
 OPERAND = re.compile(r"\{[^}]*\}|[^,\s]+")
 WAITS = {"shfl": WARP, "bar": None}  # for how many threads; a barrier's are the block's
 
@@ -56,11 +56,11 @@ def parse(text):
             names[variable] = {"shared": SHARED, "local": LOCAL}[space] + len(valid[space])
             size = int(size or 8)
             valid[space] += [True] * size + [False] * (16 + -size % 16)
-        for line in map(str.strip, body.splitlines()):
+        for line in [line.lstrip("{} \t").rstrip() for line in re.split(r"[;\n]", body)]:
             if line.endswith(":"):
                 names[line[:-1]] = len(instructions)
-            elif found := INSTRUCTION.fullmatch(line.strip("{} \t")):
-                negated, predicate, opcode, operands = found.groups()
+            elif line and not line.startswith("."):
+                negated, predicate, opcode, operands = INSTRUCTION.fullmatch(line).groups()
                 instructions.append(
                     (negated, predicate, opcode.split("."), OPERAND.findall(operands))
                 )

@@ -30,6 +30,13 @@ WORKLOADS = {name: config(name, **sizes) for name, sizes in SMALL.items() if "K"
     "long rows": config("softmax", M=3, N=1100),
     "long sum": config("total", N=40_001),
     "columns": formula("Y[j] = max(X[i, j] for i in range(M))", MATRIX, {"Y": VECTOR}, M=70, N=45),
+    "libdevice": formula(
+        "Y[i, j] = sin(1e9 * X[i, j]) if j > 2 else X[i, j] % 0.3",
+        MATRIX,
+        {"Y": MATRIX["X"]},
+        M=3,
+        N=7,
+    ),
     "time loop": formula(
         "for t in range(3):\n    U[i] = edge(U)[i - 1] + edge(U)[i + 1] + t",
         {"U": VECTOR},
@@ -97,9 +104,9 @@ def test_the_loops_have_no_race_and_their_ptx_assembles(name):
 @pytest.mark.filterwarnings("ignore:The formula gives mostly NaN")
 @pytest.mark.parametrize("name", [*WORKLOADS, *DRAWS])
 def test_the_ptx_runs(gpu, name):
-    if "Mock" in gpu.model and ".func" in ptx_of(name):
-        pytest.skip("the mock driver cannot call functions")
     ptx_of(name)
+    if "Mock" in gpu.model and "__nv_" in trial(name).listings.text("llvm"):
+        pytest.skip("the mock driver lacks libdevice's instructions")
     trial(name).launch()
 
 

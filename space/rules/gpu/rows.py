@@ -34,7 +34,7 @@ def row_axes(draft: Draft, group: Group) -> list[str]:
 
 def by_rows(draft: Draft, group: Group, rows: Sequence[str]) -> None:
     (root, _), *members = seats = _seats(draft, group)
-    main, follows = max(seats, key=lambda seat: seat[0].terms)
+    main, follows = max(seats, key=lambda seat: (seat[0].terms, len(seat[0].reduced)))
     along = contiguous_axis(main)
     row = next((axis for axis in rows if follows[axis] == along), rows[-1] if rows else None)
     deal = _Deal.of(draft, main, across_rows=row is not None and follows[row] == along)

@@ -23,6 +23,7 @@ from space.schedule.holes import Space
 from space.schedule.nest import Nest
 
 SHORT = 32  # terms that a thread reduces sooner alone than with help
+CHAIN = 4096  # terms in one thread's float32 sum, beyond a few times which it drifts
 BLOCKS_EACH = 8  # for a multiprocessor, to keep its loads in flight
 
 
@@ -87,20 +88,27 @@ def _inline_invariants(draft: Draft) -> None:
 
 
 def _share_reductions(draft: Draft, gpu: Gpu) -> None:
-    """Cut a long reduction with too few results to fill the GPU into parts for more blocks."""
     for plan in draft.nest.plans:
         stage = Sketch.of(draft.nest, plan, gpu)
-        if not stage.reduced:
-            continue
-        # The results that a block takes, and the fewest terms that are worth one.
-        results, least = (1, 8192) if contiguous_axis(stage) in stage.reduced else (WARP, 256)
-        if tile_axes(stage):
-            results, least = 2048, 128
-        blocks = -(-stage.elements // results)
-        parts = min(BLOCKS_EACH * gpu.multiprocessors // max(1, blocks), stage.terms // least)
-        axis = max(stage.reduced, key=stage.extents.__getitem__)
-        if blocks < gpu.multiprocessors // 2 and min(parts, stage.extents[axis]) >= 4:
-            factor_out(draft, axis, str(power_of_two(stage.extents[axis] // parts)))
+        if stage.reduced:
+            axis = max(stage.reduced, key=stage.extents.__getitem__)
+            if (parts := min(_parts(stage, gpu), stage.extents[axis])) >= 4:
+                factor_out(draft, axis, str(power_of_two(stage.extents[axis] // parts)))
+
+
+def _parts(stage: Sketch, gpu: Gpu) -> int:
+    """How many a reduction needs to fill the GPU, and to keep each thread's sum short."""
+    # The results that a block takes, the fewest terms that are worth one, and a result's sums.
+    if tile_axes(stage):
+        results, least, chains = 2048, 128, 1
+    elif contiguous_axis(stage) in stage.reduced:
+        results, least, chains = 1, 8192, 512
+    else:
+        results, least, chains = WARP, 256, 1
+    blocks = max(1, -(-stage.elements // results))
+    idle = blocks < gpu.multiprocessors // 2
+    filling = min(BLOCKS_EACH * gpu.multiprocessors // blocks, stage.terms // least) if idle else 1
+    return max(filling, stage.terms // (chains * CHAIN))
 
 
 def _schedule_group(draft: Draft, gpu: Gpu, group: Group, fused: bool) -> None:

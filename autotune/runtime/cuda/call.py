@@ -1,0 +1,81 @@
+"""A call on a GPU: what has to be copied there before its launches, and back after them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from autotune.runtime.arguments import Call, Strides, overlaps_itself, share_memory
+from autotune.runtime.cuda.array import DeviceArray
+from autotune.runtime.cuda.loans import Loans
+from autotune.runtime.cuda.memory import upload, wait
+from space.errors import InputError
+from space.ir.program import row_major
+
+
+@dataclass(frozen=True)
+class DeviceCall(Call):
+    loans: Loans
+
+    def __post_init__(self) -> None:
+        """Refuse what only the arrays themselves show, and not their stand-ins."""
+        outputs = {n: each for n, each in self.loans.arrays.items() if n in self.program.outputs}
+        for name, array in outputs.items():
+            if not array.writeable:
+                raise InputError(f"the output {name} is read-only. Pass one that can be written.")
+            if overlaps_itself(array.unreadable()):
+                raise InputError(f"elements of the output {name} share memory. Pass a dense array.")
+        for one, other in combinations(outputs, 2):
+            if _meet(outputs[one], outputs[other]):
+                raise InputError(f"the outputs {one} and {other} overlap. Give each its own array.")
+
+    @property
+    def strides(self) -> tuple[Strides, ...]:
+        return tuple(map(self._strides, self.arrays))
+
+    def _strides(self, name: str) -> Strides:
+        shape, array = self.arrays[name].shape, self.loans.arrays.get(name)
+        if array is None or not prod(shape):
+            return row_major(shape)
+        steps = zip(shape, array.strides, row_major(shape), strict=True)
+        return tuple([step // array.dtype.itemsize if n > 1 else usual for n, step, usual in steps])
+
+    def on_gpu(self) -> dict[str, DeviceArray]:
+        """What the code runs on. An input that an output would overwrite is read from a copy."""
+        arrays, lent, stream = {}, self.loans.arrays, self.loans.stream
+        outputs = [lent[name] for name in self.program.outputs if name in lent]
+        for name, array in self.arrays.items():
+            if name in lent:
+                under = any(out is not lent[name] and _meet(lent[name], out) for out in outputs)
+                arrays[name] = lent[name].copy() if under else lent[name]
+            else:
+                arrays[name] = DeviceArray.empty(array.shape, array.dtype, stream)
+                if name in self.program.inputs:
+                    upload(arrays[name].pointer, np.asarray(array, order="C"), stream)
+        return arrays
+
+    def finish(self, arrays: Mapping[str, DeviceArray]) -> Any:
+        """The outputs. Those that were not given stay on the GPU if any argument is there."""
+        results: list[object] = []
+        for name in self.program.outputs:
+            given = self.given[name]
+            if not isinstance(given, np.ndarray):
+                results.append(arrays[name] if self.loans.arrays else arrays[name].numpy()[()])
+                continue
+            if name not in self.loans.arrays:
+                np.copyto(given, arrays[name].numpy())
+            results.append(self.loans.given[name])
+        # One of our own arrays is read and freed on the stream that made it, so that must wait.
+        for value in self.loans.given.values():
+            if isinstance(value, DeviceArray):
+                wait(value.stream, self.loans.stream)
+        return tuple(results) if len(results) > 1 else results[0]
+
+
+def _meet(one: DeviceArray, other: DeviceArray) -> bool:
+    (start, end), (other_start, other_end) = one.span, other.span
+    near = start < other_end and other_start < end
+    return near and share_memory(one.unreadable(), other.unreadable())

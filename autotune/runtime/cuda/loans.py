@@ -1,0 +1,106 @@
+"""Borrows a call's arguments that are on the GPU already, and finds the stream to work on."""
+
+import sys
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from autotune.compiler.cuda.driver import bindings, current
+from autotune.runtime.arguments import Array
+from autotune.runtime.cuda.array import DLPACK_CUDA, DeviceArray
+from autotune.runtime.cuda.memory import DEFAULT_STREAM, Stream
+from autotune.runtime.dlpack import flattened
+from space.errors import InputError
+from space.frontend.definition import Definition, Parameter
+
+
+class Loans:
+    """In `inputs` and `out`, a NumPy array that is never touched stands in for each of them.
+
+    So types and shapes are checked just as for a CPU.
+    """
+
+    def __init__(
+        self, definition: Definition, inputs: Sequence[object], out: object, stream: object
+    ) -> None:
+        first = next(filter(_is_on_gpu, flattened(inputs, out)), None)
+        self.stream = _handle(_stream_of(first) if stream is None else stream)
+        self.arrays: dict[str, DeviceArray] = {}
+        self.given: dict[str, object] = {}
+        self._stand_ins: dict[str, Array] = {}
+        self.inputs = self._replaced(definition.inputs, inputs)
+        outputs = self._replaced(definition.outputs, flattened((), out))
+        self.out = outputs if isinstance(out, tuple) else outputs[0]
+
+    def _replaced(
+        self, parameters: Sequence[Parameter], values: Sequence[object]
+    ) -> tuple[object, ...]:
+        """There may be too many values, which is for the call to refuse."""
+        named = zip(parameters, values, strict=False)
+        return (*[self._stand_in(p.name, value) for p, value in named], *values[len(parameters) :])
+
+    def _stand_in(self, name: str, value: object) -> object:
+        if value is None:
+            return None
+        earlier = self.given.setdefault(name, value)
+        if earlier is not value and (name in self.arrays or _is_on_gpu(value)):
+            raise InputError(f"on a GPU, {name} is updated where it is. Leave it out of out=.")
+        if name not in self.arrays and _is_on_gpu(value):
+            array = self.arrays[name] = _borrowed(name, value, self.stream)
+            self._stand_ins[name] = np.empty(array.shape, array.dtype)
+        return self._stand_ins.get(name, value)
+
+
+def _is_on_gpu(value: Any) -> bool:
+    if hasattr(type(value), "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_CUDA:
+        return True
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def _stream_of(value: Any) -> object:
+    """The one that an array's library is using."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):  # its interface names no stream
+        return torch.cuda.current_stream(value.device)
+    return getattr(value, "__cuda_array_interface__", {}).get("stream")
+
+
+def _handle(stream: Any) -> Stream:
+    """Of PyTorch's stream, of CuPy's, or of one that follows cuda.core's protocol."""
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if hasattr(handle, "__cuda_stream__"):
+        handle = handle.__cuda_stream__()[1]
+    if handle is not None and not (type(handle) is int and handle >= 0):
+        raise InputError(f"stream must be a CUDA stream or its handle, not {stream!r}.")
+    return handle or DEFAULT_STREAM
+
+
+def _borrowed(name: str, value: Any, stream: Stream) -> DeviceArray:
+    """A library's array, ready for work on the stream."""
+    # PyTorch can hold a negation back as a flag, which neither protocol shows.
+    if getattr(value, "is_neg", bool)():
+        raise InputError(f"{name} is a lazily negated tensor. Pass {name}.resolve_neg().")
+    try:
+        if hasattr(type(value), "__dlpack__") and not isinstance(value, DeviceArray):
+            array = DeviceArray.from_dlpack(value, stream)
+        else:
+            array = DeviceArray.from_interface(value, stream)
+    except (BufferError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{name} cannot be used on the GPU: {str(error).rstrip('.')}.") from None
+    size = array.dtype.itemsize
+    if not array.dtype.isnative or any(step % size for step in (array.pointer, *array.strides)):
+        raise InputError(f"the elements of {name} are misaligned or byte-swapped. Pass a copy.")
+    if prod(array.shape) and _device_of(array.pointer) != 0:
+        raise InputError(
+            f"{name} is not on the first GPU, where kernels run. Set CUDA_VISIBLE_DEVICES."
+        )
+    return array
+
+
+def _device_of(pointer: int) -> int | None:
+    ordinal = bindings().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    with current():
+        status, device = bindings().cuPointerGetAttribute(ordinal, pointer)
+    return None if int(status) else int(device)
