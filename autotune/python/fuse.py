@@ -3,16 +3,14 @@
 import inspect
 import linecache
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import product
 from types import FunctionType, MethodType
 from typing import Any, overload
 
-from autotune.python.function import Arguments, Example, Function, Translation
+from autotune.python.function import Example, Function, Translation
 from autotune.python.stand_ins import is_library, with_stand_ins
 from autotune.python.watch import Watch
-from autotune.runtime.arguments import share_memory
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.settings import PathLike
 from space.errors import InputError
@@ -41,7 +39,7 @@ class Fused(Function):
         is_tuple = len(formula.definition.outputs) > 1
         return Translation(
             KernelFile(self.name, formula.definition, [formula.sizes], python=python),
-            self._inputs(traced),
+            traced.tape.reader(traced.slots),
             lambda outputs, _: build(outputs if is_tuple else (outputs,)),
             traced.fixed,
             Watch(self.function, arguments.values(), stood_in).is_current,
@@ -62,26 +60,6 @@ class Fused(Function):
                 "numbers and read counters outside it, and pass them in."
             )
         return second
-
-    def _inputs(self, traced: Trace) -> Callable[[Arguments], Sequence[Any]]:
-        definition = traced.formula.definition
-        read = traced.tape.reader(traced.slots)
-        names = [parameter.name for parameter in definition.inputs]
-        written = [n for n, each in enumerate(definition.inputs) if each in definition.outputs]
-        if not written:
-            return read
-
-        def read_apart(arguments: Arguments) -> Sequence[Any]:
-            inputs = read(arguments)
-            for one, other in product(written, range(len(inputs))):
-                if one != other and share_memory(inputs[one], inputs[other]):
-                    raise InputError(
-                        f"{self.name} writes {names[one]}, which overlaps {names[other]}. "
-                        f"Pass {names[other]}.copy()."
-                    )
-            return inputs
-
-        return read_apart
 
     def _python_source(self, lines: tuple[int, ...]) -> PythonSource | None:
         code = self.function.__code__

@@ -7,14 +7,13 @@ A captured array becomes an input of the kernel, and `np.zeros`, `np.asarray`, `
 import dis
 import math
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from autotune.python.function import Function
+from autotune.python.function import Function, code_objects
 from space.frontend.tracing.creation import STAND_INS
 from space.frontend.tracing.trace import captured_array
 from space.ir.expr import TYPE_BYTES
@@ -57,14 +56,6 @@ def helper(value: object) -> FunctionType | None:
 
 def is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES
-
-
-def code_objects(code: CodeType) -> Iterator[CodeType]:
-    """The code, and that of the functions and comprehensions inside it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from code_objects(constant)
 
 
 def global_names(code: CodeType, use: str) -> set[str]:

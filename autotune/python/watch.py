@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from autotune.python.function import code_objects
 from autotune.python.stand_ins import (
     becomes_input,
     can_replace_captures,
-    code_objects,
     global_names,
     helper,
     is_library,

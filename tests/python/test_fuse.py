@@ -66,6 +66,14 @@ def test_new_values_of_scalars_need_no_new_trace():
     assert len(runs) == traces
 
 
+def test_the_type_of_a_scalar_decides_the_results_on_every_call():
+    scaled = autotune.fuse(lambda x, s: x * s)
+    for x in (X, X.astype("int8")):
+        for s in (2, 2.0, np.float64(2), np.float32(2), np.array(2.0), True):
+            for _ in range(3):
+                assert_same(scaled(x, s), x * s)
+
+
 def test_a_scalar_that_the_code_looks_at_is_traced_for_each_value():
     @autotune.fuse
     def total(x, axis, floor):
@@ -140,7 +148,7 @@ def test_arguments_are_updated_in_place_unless_they_overlap():
     assert step(*ours, 0.5) is ours[0]
     step.function(*theirs, 0.5)
     assert_same(tuple(ours), tuple(theirs))
-    with pytest.raises(autotune.Error, match="writes x, which overlaps v"):
+    with pytest.raises(autotune.Error, match="x is written and overlaps v"):
         step(ours[0], ours[0][::-1], 0.5)
 
 
