@@ -88,9 +88,12 @@ def race_schedules(
     """Check each in this process, and return the GPU's seconds for one call of it."""
     require_gpu(gpu)
     station = GpuStation(workload, gpu, make_cases(workload))
-    codes = [station.compile(schedule) for schedule in schedules.values()]
-    for name, code in zip(schedules, codes, strict=True):
-        if isinstance(outcome := station.check(code), Failure):
-            raise Error(f"The schedule {name} is wrong. {outcome.error}")
+    codes = []
+    for name, schedule in schedules.items():
+        code = station.compile(schedule)
+        built = code if isinstance(code, Failure) else station.check(code)
+        if isinstance(built, Failure):
+            raise Error(f"The schedule {name} is wrong. {built.error}")
+        codes.append(built.code)
     rounds = station.race(codes, seconds_each * len(codes), pause=False)
     return dict(zip(schedules, steady_times(rounds), strict=True))
