@@ -71,6 +71,11 @@ def disturbed_run(db: Path, disturb: Callable[[subprocess.Popen], None], *flags:
     )
 
 
+def wait_for_trials(db: Path, trials: int, tuner: subprocess.Popen) -> None:
+    while len(schedules(db)) < trials and tuner.poll() is None:
+        time.sleep(0.05)
+
+
 def _session(leader: int) -> int:
     """How many live processes the leader started, even if they have been orphaned."""
     count = 0
@@ -85,15 +90,22 @@ def _passes_check(db: Path) -> bool:
         return log.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
-def soak(how: signal.Signals, runs: int, latest_s: float) -> str:
+def soak(how: signal.Signals, runs: int, flags: list[str]) -> str:
     """Five runs in a row share a log, so that each continues from a stopped one."""
 
-    def disturb(tuner: subprocess.Popen) -> None:
-        time.sleep(random.uniform(0, latest_s))
-        tuner.send_signal(how)
+    def stopped(db: Path) -> Ending:
+        # A sixth of the runs are stopped as they start, and the others among their trials.
+        trials = len(schedules(db)) + random.choice([0, 1, 1, 2, 4, 8])
+
+        def disturb(tuner: subprocess.Popen) -> None:
+            wait_for_trials(db, trials, tuner)
+            time.sleep(random.random())
+            tuner.send_signal(how)
+
+        return disturbed_run(db, disturb, *flags)
 
     with tempfile.TemporaryDirectory() as folder:
-        endings = [disturbed_run(Path(folder, f"{n // 5}.db"), disturb) for n in range(runs)]
+        endings = [stopped(Path(folder, f"{run // 5}.db")) for run in range(runs)]
     expected = 130 if how == signal.SIGINT else -how
     unclean = [e for e in endings if e.status != expected or "Traceback" in e.err]
     for ending in unclean:
@@ -115,7 +127,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("signal", choices=["SIGKILL", "SIGTERM", "SIGINT"])
     parser.add_argument("--runs", type=int, default=50)
-    parser.add_argument("--latest", type=float, default=3, help="seconds before the signal")
-    options = parser.parse_args()
+    options, flags = parser.parse_known_args()  # the others are for `autotune run`
     print("signal, runs, trials reported, lost, damaged logs, survivors, unclean, slowest exit")
-    print(soak(signal.Signals[options.signal], options.runs, options.latest))
+    print(soak(signal.Signals[options.signal], options.runs, flags))

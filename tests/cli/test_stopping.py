@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from benchmarks.search.stopping import RUN, disturbed_run, schedules
+from benchmarks.search.stopping import RUN, disturbed_run, schedules, wait_for_trials
 
 FLAGS = ["--strategy=random", "--seed=1", "--workers=2"]
 
@@ -16,8 +16,7 @@ def after(db, trials, action):
     """Acts on a run once the log holds so many trials."""
 
     def disturb(tuner):
-        while len(schedules(db)) < trials and tuner.poll() is None:
-            time.sleep(0.05)
+        wait_for_trials(db, trials, tuner)
         action(tuner)
 
     return disturb
