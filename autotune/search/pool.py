@@ -1,10 +1,12 @@
 """The schedules that have been drawn from the spaces and not yet tried."""
 
 import random
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import inf
 from typing import NamedTuple
 
 from autotune.measure.outcome import Failure
@@ -15,6 +17,7 @@ Analyse = Callable[[Sequence[str]], list[Analysis | Failure]]
 
 SMALL_SPACE = 4096  # points; up to here a space is listed in full, so its end is exact
 PATIENCE = 500  # a larger one counts as exhausted after this many useless draws in a row
+DRAWS_AT_ONCE = 8  # at least, since each request to the workers costs as much as a few analyses
 
 
 class Draw(NamedTuple):
@@ -43,6 +46,7 @@ class Pool:
         self.waiting: list[Candidate] = []
         self.illegal: dict[str, Failure] = {}  # only of a user's spaces
         self.has_legal_points = False  # as far as the draws so far show
+        self.deadline = inf  # on the monotonic clock; `top_up` draws nothing after it
         self._analyse = analyse
         self._generated = generated
         # Hashes, since a long run meets many more schedules than it keeps.
@@ -98,10 +102,10 @@ class Pool:
         fresh: dict[str, Draw] = {}
         for draw in draws:
             schedule = self.spaces[draw.space].fill(draw.point)
-            if hash(schedule) in self._seen:
-                self.has_legal_points |= hash(schedule) not in self._refused
-            else:
+            if hash(schedule) not in self._seen:
                 fresh[schedule] = draw
+            elif schedule not in fresh:
+                self.has_legal_points |= hash(schedule) not in self._refused
             self._seen |= {hash(draw), hash(schedule)}
         before = len(self.waiting)
         for (schedule, draw), found in zip(fresh.items(), self._analyse(list(fresh)), strict=True):
@@ -123,8 +127,10 @@ class Pool:
 
     def top_up(self, count: int) -> None:
         """Draw at random until so many wait, or the spaces run out."""
-        while len(self.waiting) < count and (draws := self.random_draws(count)):
-            self.add(draws)
+        while len(self.waiting) < count and self._open_spaces():
+            if time.monotonic() > self.deadline:
+                return
+            self.add(self.random_draws(max(count, DRAWS_AT_ONCE)))
 
     def neighbour(self, parent: Draw) -> Draw:
         """Change one of the parent's choices, or with falling odds a few."""

@@ -8,9 +8,10 @@ from autotune.log.rows import Neighbour
 from autotune.runtime.kernel_file import row_major_workload
 from autotune.search.history import draw_of, telling
 from autotune.search.job import Job
-from autotune.search.pool import Draw, Pool
+from autotune.search.pool import Analyse, Candidate, Draw, Pool, Times
 from space.errors import Error
 from space.rules.adapt import Winner, adapt, refit
+from space.rules.features import Analysis
 
 NEIGHBOURS = 3
 WINNERS = 2  # of each
@@ -23,14 +24,18 @@ class Loan:
     schedules: list[str] = field(default_factory=list)  # winners, as a call would run them
     slowdowns: dict[str, float] = field(default_factory=dict)  # trials' times over their best's
 
+    def hints(self, analyse: Analyse) -> Times:
+        """The slowdowns of the schedules that are legal for this workload too."""
+        analysed = zip(self.slowdowns, analyse(list(self.slowdowns)), strict=True)
+        return {Candidate(s, a): self.slowdowns[s] for s, a in analysed if isinstance(a, Analysis)}
+
 
 def borrow(job: Job, pool: Pool) -> Loan:
     """A record that this version cannot read lends nothing."""
     loan = Loan()
     operations = job.workload.program.operations
-    for place, neighbour in enumerate(
-        reader.nearest(job.db, job.key, operations, NEIGHBOURS, WINNERS)
-    ):
+    neighbours = reader.nearest(job.db, job.key, operations, NEIGHBOURS, WINNERS)
+    for place, neighbour in enumerate(neighbours):
         if not job.spaces:
             with suppress(Error):
                 _lend_winners(loan, neighbour, job, pool, nearest=place == 0)

@@ -22,7 +22,6 @@ from autotune.search.strategies import STRATEGIES
 from autotune.search.transfer import Loan, borrow
 from autotune.search.written import for_target, parsed_spaces, written_schedules
 from space.errors import Error
-from space.rules.features import Analysis
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.text import canonical
 
@@ -63,13 +62,15 @@ def tune(job: Job, watch: Watch = lambda result: None) -> Result:
             result = run.finish()
         except KeyboardInterrupt:
             raise Interrupted(run.standing()) from None
-    if run.library_race_s():
-        try:
-            speedup = race_library(job.definition, job.workload, job.cpu, job.db)
-        except KeyboardInterrupt:
-            raise Interrupted(result) from None
-        result = replace(result, library_speedup=speedup, wall_s=run.budget.elapsed_s)
-    return result
+    return _raced_with_library(job, result) if run.library_race_s() else result
+
+
+def _raced_with_library(job: Job, result: Result) -> Result:
+    try:
+        speedup = race_library(job.definition, job.workload, job.cpu, job.db)
+    except KeyboardInterrupt:
+        raise Interrupted(result) from None
+    return replace(result, library_speedup=speedup, wall_s=time.monotonic() - job.started)
 
 
 class _Run:
@@ -96,8 +97,7 @@ class _Run:
         leaders = self.history.ranked()[:3]
         self.try_in_batches([c for c in leaders if c.schedule not in self.judge.codes], "search")
         self.try_in_batches(self.claim_new(list(named.values())), "named")
-        seeds = self.seeds()
-        self.try_in_batches(seeds + self.pool.take([c for c in firsts if c in self.pool.waiting]))
+        self.try_in_batches(self.seeds() + self.still_waiting(firsts), "search")
         while (count := self.next_batch_size()) and not self.pool.exhausted:
             self.try_proposals(count)
 
@@ -124,26 +124,19 @@ class _Run:
         """The winners of similar workloads. Their other trials go to the model."""
         if not self.next_batch_size():
             return []
-        analyses = self.crew.analyse(list(self.loan.slowdowns))
-        self.strategy.hints = {
-            Candidate(schedule, analysis): slowdown
-            for (schedule, slowdown), analysis in zip(
-                self.loan.slowdowns.items(), analyses, strict=True
-            )
-            if isinstance(analysis, Analysis)
-        }
+        self.strategy.hints = self.loan.hints(self.crew.analyse)
         refitted = self.pool.add(self.loan.draws)
         written = [each for each in self.claim_new(self.loan.schedules) if each.analysis.sensible]
-        return (
-            written[:1]
-            + self.pool.take([c for c in refitted if c in self.pool.waiting])
-            + written[1:]
-        )
+        return written[:1] + self.still_waiting(refitted) + written[1:]
+
+    def still_waiting(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Takes those that no schedule claimed since then has displaced."""
+        return self.pool.take([each for each in candidates if each in self.pool.waiting])
 
     def claim_new(self, schedules: list[str]) -> list[Candidate]:
         return self.pool.claim({s: None for s in schedules if not self.history.knows(s)})
 
-    def try_in_batches(self, candidates: list[Candidate], origin: str = "search") -> None:
+    def try_in_batches(self, candidates: list[Candidate], origin: str) -> None:
         waiting = list(candidates)
         while waiting and (count := self.next_batch_size()):
             self.measure(waiting[:count], origin)
@@ -183,6 +176,7 @@ class _Run:
         """0 once a budget is spent. Also sets the deadline, leaving time for the final."""
         self.budget.epilogue_s = self.library_race_s()
         self.judge.deadline = self.budget.deadline(round_seconds(self.finalists()))
+        self.pool.deadline = self.judge.deadline
         done = self.history.added.total()
         return self.budget.next_batch(done, self.crew.size, self.judge.deadline)
 

@@ -72,7 +72,7 @@ def test_a_small_space_ends_cleanly_and_a_second_run_repeats_nothing(job):
 
 def test_a_space_of_illegal_schedules_fails_with_counts_and_logs_no_best(job):
     with pytest.raises(SearchFailed, match="2 invalid"):
-        tune(replace(job, spaces={"bad": "unroll(choice(p, q))"}))
+        tune(replace(job, spaces={"bad": "unroll(choice(p, q, q))"}))
     assert column(job, "status") == ["invalid", "invalid"]
     assert reader.best(job.db) == []
 
