@@ -143,10 +143,9 @@ class Ranges:
 def _in_digits(index: Index) -> Index | None:
     """With `x` as `d * (x // d) + x % d`, if it stands beside one of those and partly cancels."""
     for atom, c in index.terms:
-        if isinstance(atom, Piece) and atom.op in ("//", "%") and (name := atom.left.name):
-            if (times := index.coefficient(name)) * c < 0:
-                x, d = atom.left, atom.right.const
-                return index + (x // d * d + x % d - x) * times
+        match atom:
+            case Piece("//" | "%", x, d) if (times := index.coefficient(x.name or "")) * c < 0:
+                return index + (x // d.const * d.const + x % d.const - x) * times
     return None
 
 

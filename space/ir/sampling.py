@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from space.ir.evaluate import SCALAR_ONLY
-from space.ir.expr import Expr, Load, Op, is_float, loads, walk
+from space.ir.expr import MATH, Expr, Load, Op, is_float, loads, walk
 from space.ir.grid import Array, blocks, index_values
 from space.ir.program import Program, Stage
 from space.ir.variables import variables
@@ -110,6 +110,7 @@ def _cost(steps: Plan) -> float:
 
 
 def _weight(expr: Expr) -> int:
-    return sum(
-        20 if isinstance(node, Op) and node.name in SCALAR_ONLY else 1 for node in walk(expr)
-    )
+    """A math function makes intervals of points, and an operation on those tries each corner."""
+    names = [node.name if isinstance(node, Op) else "" for node in walk(expr)]
+    weight = sum([20 if name in SCALAR_ONLY else 1 for name in names])
+    return weight * (1 if set(names).isdisjoint(MATH) else 8)

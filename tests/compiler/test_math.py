@@ -72,6 +72,14 @@ def test_a_result_depends_neither_on_its_neighbours_nor_on_the_lane_count(name, 
     np.testing.assert_array_equal(together, alone[order])
 
 
+@each_type
+def test_exp_has_the_same_bits_with_and_without_a_large_neighbour(dtype):
+    (x,), _ = cases("exp", dtype)
+    x = np.concatenate([np.sort(x), x, np.linspace(-800, 400, 1 << 16, dtype=dtype)])
+    alone = compiled("exp", dtype, host_cpu(), lanes=1)(x)
+    np.testing.assert_array_equal(compiled("exp", dtype, host_cpu(), lanes=32)(x), alone)
+
+
 @each_cpu
 @each_type
 def test_limits_and_well_known_values_are_exact(dtype, cpu):

@@ -4,7 +4,7 @@ from decimal import Context
 from fractions import Fraction
 
 from autotune.compiler.llvm.builder import I32, Type, Value, const
-from autotune.compiler.llvm.shuffles import concatenate
+from autotune.compiler.llvm.shuffles import concatenate, fold
 from autotune.compiler.math.arithmetic import Arithmetic
 from autotune.compiler.math.coefficients import ERF, ERFC, EXP, LOG_ERFC, TANH
 
@@ -13,9 +13,42 @@ LN2 = Fraction(Context(prec=40).ln(2))
 
 def exp(a: Arithmetic, x: Value) -> Value:
     """2**n * exp(r), where x = n ln 2 + r."""
-    b = a.b
     # Far enough down that the result is 0 outright: a subnormal one is slow on Intel.
     x = a.at_least(x, -120 if a.single else -800)
+    width = 8 * a.cpu.vector_bytes
+    if a.cpu.gpu or width == 512 or a.type.lanes * a.type.bits <= width:
+        return _exp_anywhere(a, x)
+    value = a.b.branch(
+        _any_above(a, x, a.bias // 3),
+        lambda: _exp_anywhere(a, x),
+        lambda: _exp_of_moderate(a, x),
+        rarely=True,
+    )
+    assert value is not None
+    return value
+
+
+def _any_above(a: Arithmetic, x: Value, bound: float) -> Value:
+    """Over several vectors, by the words that hold the signs and the exponents."""
+    b, size = a.b, a.type.bits // 32
+    words = b.bitcast(b.pure(x.type, f"freeze {x}"), Type("i32", a.type.lanes * size))
+    while words.type.lanes * 4 > a.cpu.vector_bytes:
+        words = b.intrinsic("smax", *fold(b, words))
+    type = Type(a.type.element, words.type.lanes // size)
+    above = b.compare("ugt", b.bitcast(words, type), bound)
+    return b.call(f"llvm.vector.reduce.or.v{type.lanes}i1", Type("i1"), above)
+
+
+def _exp_of_moderate(a: Arithmetic, x: Value) -> Value:
+    """The same bits in fewer steps. With no large n, part of 2**n can go into the polynomial."""
+    shift = a.bias // 2
+    n, power = a.nearest_power(x, float(1 / LN2), shift)
+    r = a.remainder(x, n, LN2, (16, 24) if a.single else (42, 53))
+    return a.mul(a.polynomial(r, [c * 2.0**-shift for c in EXP[a.type.element]]), power)
+
+
+def _exp_anywhere(a: Arithmetic, x: Value) -> Value:
+    b = a.b
     offset = a.rounder + a.bias - 1
     shifted = a.bits(a.fma(x, float(1 / LN2), offset))
     # Only n is capped. Beyond the cap r grows, and the result overflows as it should. A NaN, being
