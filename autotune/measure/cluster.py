@@ -6,13 +6,15 @@ A candidate's crash ends only that worker's child, and Dask never retries it.
 """
 
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import Client
+from distributed import Client, get_worker
+from distributed.comm import get_address_host_port
 
 from autotune.compiler.target import machine_key, require_runnable, target_cpu
 from autotune.measure.process import START_S, Process
@@ -113,10 +115,7 @@ class Remote(Worker):
         raise self._lost
 
     def close(self) -> None:
-        if self._process and not self._lost:
-            self._lost = Lost("The run was stopped.")
-            with suppress(Exception):  # `run` needs no thread, of which our task may hold the last
-                self._client.run(_close, self._process.key, workers=[self._address])
+        self._lost = self._lost or Lost("The run was stopped.")  # the child ends with the client
 
     def _ask(self, timeout: float, method: str, arguments: tuple[object, ...]) -> Any:
         if self._process is None:
@@ -136,18 +135,27 @@ class Remote(Worker):
 
 
 class _Held(Process):
-    """A task's result on a Dask worker. Dask drops it when the tuner goes, however it goes."""
+    """A task's result on a Dask worker, which Dask releases when the tuner goes, however it goes.
+
+    That does not always free the object, so a thread watches for it.
+    """
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.set_up(setup)
+        worker = get_worker()
+        task = worker.state.tasks[worker.get_current_task()]
+        threading.Thread(target=self._close_when_released, args=[task], daemon=True).start()
 
-    def __del__(self) -> None:
+    def _close_when_released(self, task: Any) -> None:
+        while task.state in ("executing", "memory"):
+            time.sleep(POLL_S)
         self.close()
 
 
 def _connect(address: str) -> Client:
     try:
+        get_address_host_port(address)  # a client that fails on its address hangs at exit
         return Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
@@ -161,7 +169,3 @@ def _describe(cpu_name: str | None, dask_worker: Any) -> Seat:
     require_runnable(cpu)
     host, cores = socket.gethostname(), usable_cores()
     return Seat(dask_worker.address, host, cores, machine_key(cpu), cpu, compiler_fingerprint())
-
-
-def _close(key: str, dask_worker: Any) -> None:
-    dask_worker.data[key].close()

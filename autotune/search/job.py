@@ -78,7 +78,8 @@ class Job:
             raise InputError("A cluster needs Dask: pip install 'autotune-kernels[cluster]'")
         from autotune.measure.cluster import survey
 
-        kinds = survey(address.strip(), None if self.cpu == host_cpu() else self.cpu.name)
+        named = "cuda" if self.cpu.gpu else self.cpu.name  # whichever GPU a worker has
+        kinds = survey(address.strip(), None if self.cpu == host_cpu() else named)
         jobs = []
         for kind in sorted(kinds, key=lambda kind: kind.machine != self.key.machine):
             workload = replace(self.workload, threads=min(self.workload.threads, kind.cores))
