@@ -12,10 +12,12 @@ from space.ir.loops import Barrier, For, If, rewrite_statements
 from space.ir.printer import format_function
 from tests.cuda.simulator import Fault
 from tests.cuda.trials import SM_80, Trial
-from tests.kernels import assert_golden, config
+from tests.kernels import assert_golden, config, formula
 
 LARGE = Gpu.of("sm_90", multiprocessors=132)
 GEMM = config("gemm", M=8, N=30, K=12)
+VECTOR = {"X": "float32[N]"}
+UPDATE = formula("X[i] = X[i] - X[0]", VECTOR, VECTOR, N=8)
 TILE = """
 no, ni = split(n, 16)
 nt, nv = split(ni, 4)
@@ -118,6 +120,7 @@ def test_a_large_product_keeps_its_tile_in_registers_with_room_for_two_blocks():
         (GEMM, "parallel(m)", r"On a GPU, use bind\(block=m\)"),
         (GEMM, "bind(thread=m)\nbind(block=n)", r"line 2: .*\n.*Use reorder\(n, m, k\)"),
         (GEMM, "a, b = split(k, 4)\nreorder(a, b, m, n)\nbind(thread=a)\nbind(thread=b)", "Fuse"),
+        (UPDATE, "compute_at(X.old, at=X.i)", "while other threads overwrite it"),
         (config("blur"), "compute_at(Row, at=Y.y)\nbind(block=Row.y)", "so within one block"),
         (config("gemm"), "bind(thread=m)\nbind(thread=n)", "16,384 threads in a block"),
         (config("gemm"), "bind(block=m, thread=n)\ncache_read(B, at=m)", "65,536 bytes of shared"),

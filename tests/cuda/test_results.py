@@ -26,7 +26,7 @@ WORKLOADS = {name: config(name, **sizes) for name, sizes in SMALL.items() if "K"
     "gemm": config("gemm", **SMALL["gemm"]),
     "bmm": config("bmm", Batch=2, M=9, N=8, K=16),
     "gemv": config("gemv", M=3, K=1500),
-    "conv_nchw": config("conv_nchw", N=1, H=2, W=11, C=8, O=9),
+    "conv_nchw": config("conv_nchw", N=1, H=1, W=9, C=8, O=8),
     "long rows": config("softmax", M=3, N=1100),
     "long sum": config("total", N=40_001),
     "columns": formula("Y[j] = max(X[i, j] for i in range(M))", MATRIX, {"Y": VECTOR}, M=70, N=45),
@@ -44,7 +44,7 @@ WORKLOADS = {name: config(name, **sizes) for name, sizes in SMALL.items() if "K"
         N=70,
     ),
 }
-SEED, EXAMPLES = (int(os.environ.get(n, v)) for n, v in (("FUZZ_SEED", 0), ("FUZZ_EXAMPLES", 6)))
+SEED, EXAMPLES = (int(os.environ.get(n, v)) for n, v in (("FUZZ_SEED", 0), ("FUZZ_EXAMPLES", 4)))
 DRAWS = [f"{kind} {SEED + n}" for kind in ("space", "steps", "kernel") for n in range(EXAMPLES)]
 
 

@@ -122,8 +122,4 @@ class _Deal:
 
 def _column(stage: Sketch, columns: Sequence[str]) -> str:
     along = contiguous_axis(stage)
-    return (
-        along
-        if along and along in columns
-        else max(reversed(columns), key=stage.extents.__getitem__)
-    )
+    return max(reversed(columns), key=lambda axis: (axis == along, stage.extents[axis]))

@@ -103,6 +103,11 @@ def check_bindings(nest: Nest) -> None:
             raise ScheduleError(
                 f"compute_with is for a CPU. On a GPU, give {plan.stage.name} a launch of its own."
             )
+        if plan.at and plan.reads(updated := nest.root(plan).stage.tensor):
+            raise ScheduleError(
+                f"{plan.stage.name} would read {updated} while other threads overwrite it. "
+                "On a GPU, give it a launch of its own."
+            )
         if blocks and plan.at:
             raise ScheduleError(
                 f"{plan.stage.name} runs inside {nest.spell(plan.at)}, so within one block. "
