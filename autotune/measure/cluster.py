@@ -137,7 +137,7 @@ class Remote(Worker):
 class _Held(Process):
     """A task's result on a Dask worker, which Dask releases when the tuner goes, however it goes.
 
-    That does not always free the object, so a thread watches for it.
+    A thread watches for that, since the object lives on while a request is under way.
     """
 
     def __init__(self, setup: Setup) -> None:

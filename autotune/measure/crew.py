@@ -100,6 +100,9 @@ class Crew:
         meanwhile: Callable[[], object] = lambda: None,
     ) -> Iterator[tuple[Item, Value]]:
         """Each item with its task's value, as they end. A lost worker's items go to the others."""
+        if use != "work":
+            # Where a process's arrays happen to lie favours some schedules, so workers take turns.
+            self._workers = self._workers[1:] + self._workers[:1]
         waiting = list(items)
         while waiting:
             results = self._start(task, waiting, self.workers_for(use))

@@ -14,6 +14,7 @@ from autotune.measure.worker import Worker
 
 SURVIVORS = 3  # of the heat, who share the rest of the time
 CLOSE = 1.2  # one that is this much slower does not survive; nor, therefore, one that was demoted
+BEHIND = 1.01  # at least, for one that did not survive
 HEAT_SHARE = 0.5
 PAUSED_SHARE = 0.15
 # Waking a thread takes tens of microseconds, which only a call shorter than this can feel. After a
@@ -34,6 +35,7 @@ class Final:
     crew: Crew
     codes: Mapping[str, bytes]  # the finalists', by schedule
     patience_s: float  # for one rival's calls
+    default: str | None = None  # it is in the last race too, unless it is clearly behind
 
     def run(self, threaded: Collection[str], seconds: float) -> Verdict:
         """A heat of all, then a race of its best, so that the time goes where it is close."""
@@ -46,12 +48,14 @@ class Final:
         times |= self._demoted(times, woken, PAUSED_SHARE * seconds)
         ranked = sorted(times, key=times.__getitem__)
         bar = CLOSE * times[ranked[0]]
-        survivors = [code for code in ranked[:SURVIVORS] if times[code] < bar]
+        wanted = [*ranked[:SURVIVORS], *[c for s, c in self.codes.items() if s == self.default]]
+        survivors = [code for code in dict.fromkeys(wanted) if times[code] < bar]
         last, rounds = self._race(survivors, end - time.monotonic())
         if last:
             # The machine drifts between the two races, so the heat only gives ratios to the winner.
             winner = min(last, key=last.__getitem__)
-            times = {code: times[code] / times[winner] * last[winner] for code in times} | last
+            behind = {code: max(times[code] / times[winner], BEHIND) for code in times}
+            times = {code: ratio * last[winner] for code, ratio in behind.items()} | last
         return Verdict({text: times[code] for text, code in self.codes.items()}, doubt(rounds))
 
     def _demoted(

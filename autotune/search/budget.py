@@ -19,7 +19,7 @@ FINAL_SHARE = 0.1  # of the run. Telling the leaders apart gains more than the l
 FINAL_ROUNDS = 150
 FEWEST_ROUNDS = 6
 SPARE_SHARE, LEAST_SPARE_S = 0.04, 2.0  # what one very slow candidate may cost
-EXIT_S = 0.7  # for the interpreter to start and stop, and the workers to end
+EXIT_S = 0.6  # for the interpreter to start and stop, and the workers to end
 
 
 class Budget:

@@ -197,7 +197,9 @@ class _Run:
         codes = {each.schedule: self.judge.codes[each.schedule] for each in finalists}
         threaded = {each.schedule for each in finalists if each.analysis.parallel}
         seconds = self.budget.final_s(round_seconds(finalists))
-        verdict = Final(self.crew, codes, self.judge.patience_s).run(threaded, seconds)
+        verdict = Final(self.crew, codes, self.judge.patience_s, self.default).run(
+            threaded, seconds
+        )
         if not (times := verdict.times):
             return self.standing()
         self.history.confirm(times)

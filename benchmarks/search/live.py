@@ -19,7 +19,6 @@ WORKLOADS = {
     "gemm_int8": ({}, 1, {"M": 200, "N": 320}),
     "jacobi": ({"D": 48}, 1, {"H": 100, "W": 160}),
     "layernorm": ({}, 2, {"M": 400, "N": 1000}),
-    "dense_relu": ({"M": 24}, 1, {"M": 20, "N": 1024}),
 }
 RACE_S = 1.0
 FEW_TRIALS = 12

@@ -26,7 +26,9 @@ OLD_CPU = "x86-64-v2" if host_cpu().x86 else "cortex-a53"
 def cluster(tmp_path_factory):
     """Two workers of this machine's kind, and one that compiles for an older CPU."""
     folder = tmp_path_factory.mktemp("cluster")
-    with distributed.LocalCluster(0, host=LOOPBACK, dashboard_address=f"{LOOPBACK}:0") as scheduler:
+    with distributed.LocalCluster(
+        n_workers=0, host=LOOPBACK, dashboard_address=f"{LOOPBACK}:0"
+    ) as scheduler:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address]
         command += ["--nthreads=1", "--no-nanny", "--no-dashboard", f"--host={LOOPBACK}"]
         command += [f"--dashboard-address={LOOPBACK}:0", f"--local-directory={folder}"]

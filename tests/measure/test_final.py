@@ -11,7 +11,7 @@ def verdict_of(race, names, threaded=()):
         race=lambda codes, seconds, pause, timeout: race([code.decode() for code in codes], pause)
     )
     crew = SimpleNamespace(map=lambda task, items, use: [(i, task(worker, i)) for i in items])
-    return Final(crew, {name: name.encode() for name in names}, 1).run(threaded, 1)
+    return Final(crew, {name: name.encode() for name in names}, 1, "default").run(threaded, 1)
 
 
 @pytest.mark.parametrize(("after_pause", "winner"), [(2.1e-6, "threaded"), (9e-6, "serial")])
@@ -34,6 +34,17 @@ def test_the_heats_best_race_again_and_drift_between_the_two_promotes_no_loser()
     times = verdict_of(race, heat).times
     assert min(times, key=times.get) == "best"
     assert times["default"] == pytest.approx(2 * times["best"])
+
+
+def test_a_default_that_was_close_in_the_heat_can_still_win():
+    heat = {"a": 1.0, "b": 1.01, "c": 1.02, "d": 1.03, "default": 1.04}
+
+    def race(names, pause):
+        times = heat if len(names) == 5 else heat | {"default": 0.9}
+        return [[times[name] for name in names]] * 3
+
+    times = verdict_of(race, heat).times
+    assert min(times, key=times.get) == "default"
 
 
 @pytest.mark.parametrize(
