@@ -115,7 +115,10 @@ class Grouping:
         if not (readers and _stays_with(nest, plan, readers)) or (whole and not self.bold):
             return None
         seats = [self.seats[reader.stage.name] for reader in readers]
-        group = seats[0][0]
+        group = min([each for each, _ in seats], key=lambda each: nest.position(each.root.plan))
+        if whole:  # the groups that run later find all of it stored
+            readers = [r for r, seat in zip(readers, seats, strict=True) if seat[0] is group]
+            seats = [seat for seat in seats if seat[0] is group]
         if any(other is not group for other, _ in seats):
             return None
         follows = _followed(plan, readers, [axes for _, axes in seats])

@@ -15,21 +15,26 @@ TERMS_IN_CACHE = 1 << 14  # of a part: its operands fit the second cache, and it
 
 
 def share_reductions(draft: Draft, bold: bool) -> set[str]:
-    """Returns the sweeps: sums down a matrix's columns, whose rows another stage goes along."""
+    """Returns the sweeps: sums down a matrix's columns, whose rows another stage makes or reads."""
     nest, cpu, threads, sweeps = draft.nest, draft.cpu, draft.nest.workload.threads, set()
     reductions = [plan for plan in nest.plans if plan.stage.reduced]
     large = [name for name, tensor in nest.tensors.items() if bold and tensor.bytes >= cpu.l2]
     swept = {plan.stage.name: swept_tensors(nest, [plan], 0) for plan in reductions if large}
     for plan in reductions:
         stage = Sketch.of(nest, plan, cpu)
+        data = [name for name in swept.get(stage.name, ()) if name in large]
         others = [
             (other, name)
-            for name in swept.get(stage.name, ())
+            for name in data
             for other in reductions
-            if name in large and other is not plan and name in swept[other.stage.name]
+            if other is not plan and name in swept[other.stage.name]
+        ]
+        earlier = nest.plans[: nest.position(plan)]
+        makers = [
+            (p, p.stage.tensor) for p in earlier if p.stage.tensor in data and not p.stage.reduced
         ]
         worthwhile = threads > 1 and stage.cycles >= SURELY_PARALLEL
-        if any(_is_sweep(nest, stage, other, name) for other, name in others):
+        if any(_is_sweep(nest, stage, other, name) for other, name in makers + others):
             sweeps.add(_cut(draft, stage, "threads") if worthwhile else stage.name)
         elif stage.elements < 2 * threads * (stage.lanes if stage.terms > 1 << 14 else 1):
             if any(_can_share(nest, plan, other) for other, _ in others):
@@ -55,6 +60,8 @@ def _rows_of_a_part(nest: Nest, stage: Sketch) -> int | None:
 def _is_sweep(nest: Nest, stage: Sketch, other: Plan, tensor: str) -> bool:
     if len(stage.reduced) > 1 or lane_axes(stage)[0] in stage.reduced:
         return False
+    if other.stage.tensor == tensor:
+        return stage.reduced[0] in [read.indices[0].name for read in stage.plan.reads(tensor)]
     pairs = paired_indices(nest, other, stage.plan, tensor)
     along_rows = any(index and index.name == stage.reduced[0] for index in pairs)
     return along_rows and not needs(nest, other, stage.plan)

@@ -108,7 +108,8 @@ class Site:
     def copy(self, operand: Operand, likely: bool | None, at: object, **options: object) -> None:
         """A `cache_read`: certain if `likely` is None, and a hole otherwise."""
         nest = self.draft.nest
-        if operand.tensor in nest.workload.program.overwritten:
+        later = nest.plans[nest.position(self.inner.plan) :]
+        if any(plan.stage.tensor == operand.tensor for plan in later):
             return
         options = {"at": at, **options}
         if len(nest.readers(operand.tensor)) > 1:

@@ -36,6 +36,10 @@ KERNELS = {  # the formula, its inputs and its outputs
         f"Q[i] += {ROW_SUM}\nY[j] += sum(R[i] * A[i, j] for i in range(M))",
         *("AXRQY", "QY"),
     ),
+    "an update, then columns": (
+        "A[i, j] += R[i] * X[j]\nY[j] = sum(R[i] * A[i, j] for i in range(M))",
+        *("AXR", "AY"),
+    ),
     "two results of each row": (
         "P[i] = min(A[i, j] for j in range(N))\nQ[i] = sum(A[i, j] for j in range(N)) / 4",
         *("A", "PQ"),
