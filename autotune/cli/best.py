@@ -1,45 +1,26 @@
 """`autotune best`."""
 
 from dataclasses import asdict
-from pathlib import Path
 
 from autotune.cli import output
-from autotune.cli.sizes import parse_sizes
-from autotune.compiler.target import machine_key, target_cpu
+from autotune.cli.log_filter import LogFilter
 from autotune.log import reader
 from autotune.log.rows import Record, unusual_strides
-from autotune.runtime.kernel_file import checked_sizes, find_kernel
 from autotune.runtime.planner import LIBRARY_LEAD
-from autotune.runtime.settings import log_path
 
 
-def print_best(
-    kernel: str | None,
-    top: int,
-    size_options: list[str] | None,
-    threads: int | None,
-    db: Path | None,
-    cpu: str | None,
-    json: bool,
-) -> None:
-    sizes, identity = parse_sizes(size_options), None
-    if kernel is not None:
-        definition = find_kernel(kernel, db).definition
-        sizes, identity = checked_sizes(definition, sizes), definition.identity
-    machine = machine_key(target_cpu(cpu)) if cpu else None
+def print_best(wanted: LogFilter, top: int, json: bool) -> None:
     records = [
         record
-        for record in reader.best(log_path(db), identity, top)
-        if sizes.items() <= record.sizes.items()
-        and threads in (None, record.threads)
-        and machine in (None, record.machine)
+        for record in reader.best(wanted.log, wanted.identity, top)
+        if wanted.admits(record.sizes, record.threads, record.machine)
     ]
     if json:
         output.print_json([asdict(record) for record in records])
     elif records:
         output.say("\n\n".join(_described(record, ranked=top > 1) for record in records))
     else:
-        output.note(f"The log {log_path(db)} holds no such record. `autotune run` makes them.")
+        output.note(f"The log {wanted.log} holds no such record. `autotune run` makes them.")
 
 
 def _described(record: Record, ranked: bool) -> str:

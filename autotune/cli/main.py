@@ -12,11 +12,15 @@ from typer import Argument, Option
 
 from autotune.cli import log, output
 from autotune.cli.options import (
-    KERNEL_HELP,
     CpuName,
     Db,
     Json,
     Kernel,
+    OnlyCpu,
+    OnlyKernel,
+    OnlySizes,
+    OnlyThreads,
+    ScheduleName,
     Sizes,
     Target,
     Threads,
@@ -69,23 +73,20 @@ def run(
 
 @app.command()
 def best(
-    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help=KERNEL_HELP)] = None,
+    kernel: OnlyKernel = None,
     top: Annotated[int, Option(min=1, help="Schedules for each workload.")] = 1,
-    size: Annotated[
-        list[str] | None, Option(metavar="NAME=N", help="Only workloads of this size. Repeatable.")
-    ] = None,
-    threads: Annotated[int | None, Option(min=1, help="Only workloads tuned for so many.")] = None,
+    size: OnlySizes = None,
+    threads: OnlyThreads = None,
     db: Db = None,
-    cpu: Annotated[
-        str | None, Option(metavar="NAME", help="Only this machine's records for this LLVM CPU.")
-    ] = None,
+    cpu: OnlyCpu = None,
     target: Target = "cpu",
     json: Json = False,
 ) -> None:
     """Print the best schedule of each logged workload and machine."""
     from autotune.cli.best import print_best
+    from autotune.cli.log_filter import log_filter
 
-    print_best(kernel, top, size, threads, db, processor(cpu, target), json)
+    print_best(log_filter(kernel, size, threads, db, processor(cpu, target)), top, json)
 
 
 @app.command()
@@ -140,9 +141,7 @@ def show(
     dump: Annotated[
         Path | None, Option(metavar="DIR", help="Write a folder of listings for each variant.")
     ] = None,
-    schedule: Annotated[
-        str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")
-    ] = None,
+    schedule: ScheduleName = None,
     size: Sizes = None,
     threads: Threads = None,
     db: Db = None,
@@ -161,9 +160,7 @@ def show(
 @app.command()
 def explain(
     kernel: Kernel,
-    schedule: Annotated[
-        str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")
-    ] = None,
+    schedule: ScheduleName = None,
     measure: Annotated[bool, Option(help="Time it against this machine's limits.")] = True,
     size: Sizes = None,
     threads: Threads = None,
@@ -182,15 +179,20 @@ def explain(
 
 @app.command()
 def report(
-    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help=KERNEL_HELP)] = None,
+    kernel: OnlyKernel = None,
     out: Annotated[Path, Option(metavar="FILE.html", help="The page.")] = Path("report.html"),
+    size: OnlySizes = None,
+    threads: OnlyThreads = None,
     db: Db = None,
+    cpu: OnlyCpu = None,
+    target: Target = "cpu",
     json: Json = False,
 ) -> None:
     """Write the log, or one kernel's part of it, as a self-contained HTML page."""
+    from autotune.cli.log_filter import log_filter
     from autotune.cli.report import write_report
 
-    write_report(kernel, out, db, json)
+    write_report(log_filter(kernel, size, threads, db, processor(cpu, target)), out, json)
 
 
 @app.command()
@@ -198,13 +200,12 @@ def export(
     kernel: Kernel,
     out: Annotated[Path, Option(metavar="DIR", help="Where NAME.o and NAME.h go.")],
     name: Annotated[str | None, Option(help="The C function. Default: the label.")] = None,
-    schedule: Annotated[
-        str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")
-    ] = None,
+    schedule: ScheduleName = None,
     size: Sizes = None,
     threads: Threads = None,
     db: Db = None,
     cpu: CpuName = None,
+    target: Target = "cpu",
     json: Json = False,
 ) -> None:
     """Write an object file and a header for each workload, for a program in C or C++."""
@@ -212,7 +213,7 @@ def export(
     from autotune.cli.selection import select
     from autotune.cli.subjects import subjects_of
 
-    cpu = processor(cpu, "cpu", only_cpu="export")
+    cpu = processor(cpu, target, only_cpu="export")
     export_all([*subjects_of(select(kernel, size, db, cpu), threads, schedule)], out, name, json)
 
 

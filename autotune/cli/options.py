@@ -20,7 +20,7 @@ def processor(cpu: str | None, target: str, only_cpu: str = "") -> str | None:
     return cpu or ("cuda" if target == "cuda" else None)
 
 
-KERNEL_HELP = "A kernel file, or a name in the log."
+KERNEL_HELP = "A kernel file, file.py:function, or a name in the log."
 Kernel = Annotated[str, Argument(metavar="KERNEL", help=KERNEL_HELP)]
 Sizes = Annotated[
     list[str] | None, Option("--size", metavar="NAME=N", help="Set a size. Repeatable.")
@@ -30,3 +30,16 @@ Db = Annotated[Path | None, Option(help="The log. Default: AUTOTUNE_DB, else one
 CpuName = Annotated[str | None, Option(metavar="NAME", help="An LLVM CPU, or a GPU such as sm_90.")]
 Target = Annotated[str, Option(metavar="cpu|cuda", help="The kind of device.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON array and nothing else.")]
+ScheduleName = Annotated[
+    str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")
+]
+
+# For a command that reads the log, they narrow what it shows.
+OnlyKernel = Annotated[str | None, Argument(metavar="[KERNEL]", help=KERNEL_HELP)]
+OnlySizes = Annotated[
+    list[str] | None, Option(metavar="NAME=N", help="Only workloads of this size. Repeatable.")
+]
+OnlyThreads = Annotated[int | None, Option(min=1, help="Only workloads tuned for so many.")]
+OnlyCpu = Annotated[
+    str | None, Option(metavar="NAME", help="Only this machine's records for this LLVM CPU.")
+]

@@ -1,24 +1,27 @@
 """`autotune report`."""
 
 import gc
+from json import loads
 from pathlib import Path
 
 from autotune.cli import output
+from autotune.cli.log_filter import LogFilter
 from autotune.phrases import counted
 from autotune.report.page import page
 from autotune.report.study import read_studies
-from autotune.runtime.kernel_file import find_kernel
-from autotune.runtime.settings import log_path
 from space.errors import InputError
 
 
-def write_report(kernel: str | None, out: Path, db: Path | None, json: bool) -> None:
-    log = log_path(db)
-    identity = None if kernel is None else find_kernel(kernel, db).definition.identity
+def write_report(wanted: LogFilter, out: Path, json: bool) -> None:
+    log = wanted.log
     if out.suffix.lower() not in (".html", ".htm"):  # a slip could overwrite the log or a kernel
         raise InputError(f"--out {out}: name a file that ends in .html, such as report.html.")
     gc.set_threshold(100_000)  # a large log makes many objects and no garbage
-    studies = read_studies(log, identity)
+    studies = [
+        study
+        for study in read_studies(log, wanted.identity)
+        if wanted.admits(loads(study.key.sizes), study.key.threads, study.key.machine)
+    ]
     text = page(log.name, studies)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from autotune.cli import output
 from autotune.cli.selection import Selection
 from autotune.cli.subjects import subjects_of
 from autotune.compiler.listings import Listings
-from autotune.explain.dump import dump
+from autotune.explain.dump import INDEX, dump
 from autotune.explain.subject import Subject
 
 
@@ -23,6 +23,8 @@ def show_all(
         stages = list(subject.listings.summaries) if folder and stage == "all" else [stage]
         output.note(subject.title)
         paths = dump(subject, folder, stages) if folder else {}
+        if folder:
+            output.note(f"Index: {folder / subject.folder_name / INDEX}")
         if json:
             rows += [_row(subject, each, paths.get(each)) for each in stages]
         elif paths:

@@ -12,11 +12,11 @@ INDEX = "index.txt"
 SUFFIXES = {"llvm": "ll", "gas": "s"}
 
 
-def dump(subject: Subject, parent: Path, stages: Sequence[str] = ()) -> dict[str, Path]:
-    """Returns the path of each stage's file, and under "index" that of the index."""
-    folder = parent / subject.folder_name
-    every = list(subject.listings.summaries)
-    wanted = map(subject.listings.section, stages or every)
+def dump(subject: Subject, parent: Path, stages: Sequence[str]) -> dict[str, Path]:
+    """Returns each stage's file. The index goes on listing those of an earlier dump."""
+    folder, every = parent / subject.folder_name, list(subject.listings.summaries)
+    earlier = [stage for stage in every if any(folder.glob(f"??-{stage}.*"))]
+    wanted = map(subject.listings.section, [*stages, *earlier])
     sections = {_file_name(every.index(each.stage), each): each for each in wanted}
     texts = {INDEX: _index(subject, sections)} | {n: each.text for n, each in sections.items()}
     try:
@@ -27,7 +27,7 @@ def dump(subject: Subject, parent: Path, stages: Sequence[str] = ()) -> dict[str
         raise InputError(
             f"Listings cannot be written to {parent}: {error.strerror}. Name another folder."
         ) from None
-    return {"index": folder / INDEX} | {each.stage: folder / n for n, each in sections.items()}
+    return {each.stage: folder / name for name, each in sections.items() if each.stage in stages}
 
 
 def _file_name(number: int, section: Section) -> str:
@@ -38,6 +38,6 @@ def _index(subject: Subject, sections: dict[str, Section]) -> str:
     width = max(map(len, sections))
     entries = [
         f"{name:{width}}  {each.author:8}  {each.summary}{'' if each.changed else ' (no change)'}"
-        for name, each in sections.items()
+        for name, each in sorted(sections.items())
     ]
     return "\n".join([*subject.heading, "", *entries])

@@ -1,15 +1,17 @@
-"""This machine's compute and memory limits, measured when first needed and kept for the day."""
+"""This machine's compute and memory limits, which are the best that were measured today."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from math import prod
+from functools import cache
+from math import inf, prod
 
 from autotune.compiler.target import host_cpu, machine_key
 from autotune.explain.probes import bandwidth, peak
 from autotune.runtime import code_cache
 from space.ir.expr import TYPE_BYTES, is_float, loads
 from space.ir.program import Program, Workload
+from space.ir.variables import variables
 
 LEAST_FOOTPRINT = 8 << 10  # less would time the loop's overhead
 MOST_FOOTPRINT = 256 << 20  # stands for main memory
@@ -24,45 +26,38 @@ class Limits:
     footprint: int
 
 
-def machine_limits(
-    threads: int,
-    dtype: str = "float32",
-    footprint: int = MOST_FOOTPRINT,
-    traffic: str = "copy",
-    again: bool = False,
-) -> Limits:
-    """With `again`, measure even what is cached, and keep the better of the two.
+def workload_limits(workload: Workload, again: bool = False) -> Limits:
+    """The limits for a workload's type and threads, in the level of cache that its arrays fit.
 
-    The footprint is rounded down to a power of two, so that workloads share measurements.
+    A process measures each once, unless it asks `again`. The footprint is rounded down to a power
+    of two, so that workloads share measurements.
     """
-    footprint = 1 << min(max(footprint, LEAST_FOOTPRINT), MOST_FOOTPRINT).bit_length() - 1
-    step, operations = ("multiply-add", 2) if is_float(dtype) else ("integer add", 1)
+    read, written = moved_bytes(workload)
+    dtype, traffic = _working_type(workload.program), traffic_of(read, written)
+    footprint = 1 << min(max(read + written, LEAST_FOOTPRINT), MOST_FOOTPRINT).bit_length() - 1
+    step = "multiply-add" if is_float(dtype) else "integer add"
+    best = _best_today if again else _best_once
     return Limits(
-        operations * _cached(peak, (step, dtype, threads), again),
-        _cached(bandwidth, (traffic, footprint, threads), again),
+        _operations_a_step(dtype) * best(peak, step, dtype, workload.threads),
+        best(bandwidth, traffic, footprint, workload.threads),
         dtype,
         traffic,
         footprint,
     )
 
 
-def workload_limits(workload: Workload, again: bool = False) -> Limits:
-    """The limits for a workload's type and threads, in the level of cache that its arrays fit."""
-    read, written = moved_bytes(workload)
-    dtype = _working_type(workload.program)
-    return machine_limits(workload.threads, dtype, read + written, traffic_of(read, written), again)
-
-
 def moved_bytes(workload: Workload) -> tuple[int, int]:
     """The bytes that a call has to read, and to write. A broadcast axis counts once."""
-
-    def distinct(name: str) -> int:
-        tensor = workload.program.tensors[name]
-        axes = zip(tensor.shape, workload.strides_of(tensor), strict=True)
-        return prod(n if stride else min(n, 1) for n, stride in axes) * TYPE_BYTES[tensor.type]
-
     program = workload.program
-    return sum(map(distinct, program.inputs)), sum(map(distinct, program.outputs))
+
+    def size(name: str, most: float = inf) -> int:
+        tensor = program.tensors[name]
+        axes = zip(tensor.shape, workload.strides_of(tensor), strict=True)
+        distinct = prod(n if stride else min(n, 1) for n, stride in axes)
+        return int(min(distinct, most)) * TYPE_BYTES[tensor.type]
+
+    read = sum(size(name, _most_read(program, name)) for name in program.inputs)
+    return read, sum(map(size, program.outputs))
 
 
 def traffic_of(read: int, written: int) -> str:
@@ -71,17 +66,32 @@ def traffic_of(read: int, written: int) -> str:
 
 def _working_type(program: Program) -> str:
     """That of the stage with most iterations. Integers count in the narrowest that it reads."""
-    body = max(program.stages, key=lambda stage: prod(stage.extents.values())).body
+    body = max(program.stages, key=lambda stage: prod(stage.domain.values())).body
     if is_float(body.type):
         return body.type
     return min([body.type, *[load.type for load in loads(body)]], key=TYPE_BYTES.__getitem__)
 
 
-def _cached(probe: Callable[..., float], arguments: tuple[object, ...], again: bool) -> float:
-    """The date is in the key so that a measurement made beside a busy neighbour does not last."""
+def _operations_a_step(dtype: str) -> int:
+    """A dot-product instruction multiplies and adds each element, and is no faster than an add."""
+    return 2 if is_float(dtype) or (host_cpu().byte_dot and TYPE_BYTES[dtype] <= 2) else 1
+
+
+def _most_read(program: Program, tensor: str) -> int:
+    """A slice or a diagonal reads fewer elements than its tensor has."""
+    return sum(
+        prod(stage.domain[name] for name in variables(load))
+        for stage in program.stages
+        for load in set(stage.reads.get(tensor, ()))
+    )
+
+
+def _best_today(probe: Callable[..., float], *arguments: object) -> float:
+    """A busy machine only lowers a measurement, so an earlier one that was higher stands."""
     key = repr((probe.__name__, arguments, machine_key(host_cpu()), date.today()))
-    rate = float(code_cache.read(key) or 0)
-    if again or not rate:
-        rate = max(rate, probe(*arguments))
-        code_cache.write(key, repr(rate).encode())
+    rate = max(float(code_cache.read(key) or 0), probe(*arguments))
+    code_cache.write(key, repr(rate).encode())
     return rate
+
+
+_best_once = cache(_best_today)

@@ -24,7 +24,7 @@ from space.schedule.placement import Loop, Placed, lanes_of
 
 # Placement cuts a vectorized loop in two, which are reported as the one that the schedule names.
 VECTORS, LANES = ":vec", ":lane"
-ONE_ITERATION = "it has one iteration"
+EMPTY, ONE_ITERATION = "the stage is empty", "it has one iteration"
 NOT_ASKED = {"default": "the rules find too little work to share", "tuned": "the search chose so"}
 
 
@@ -74,7 +74,7 @@ class StageLoops:
 
     def _vectors(self, loop: Loop) -> Vectors:
         if 0 in self.stage.plan.stage.extents.values():
-            return Vectors("the stage is empty")
+            return Vectors(EMPTY)
         if loop.extent == 1:
             return Vectors(ONE_ITERATION)
         along = next((each for each in self.stage.loops if each.kind == "vector"), None)
@@ -130,6 +130,8 @@ class StageLoops:
 
     def _why_serial(self, loop: Loop) -> str:
         path = self.stage.path
+        if 0 in self.stage.plan.stage.extents.values():
+            return EMPTY
         if loop.extent == 1:
             return ONE_ITERATION
         if loop.reduced:

@@ -55,7 +55,8 @@ def _code(findings: Findings) -> Iterator[str]:
     if findings.subject.origin == "library":
         yield "BLAS: yes, NumPy's was faster than the best schedule when this workload was tuned"
         return
-    yield "BLAS: no, the call runs this code"
+    named = findings.subject.schedule_name
+    yield f"BLAS: no, {'the schedule was asked for' if named else 'the call runs this code'}"
     loops = [loop.name for stage in findings.stages for loop in stage.loops if loop.spills]
     if findings.spills:
         where = f", in {', '.join(loops)}" if loops else ""
@@ -69,7 +70,7 @@ def _speed(speed: Speed | str) -> Iterator[str]:
         yield f"time: {speed}"
         return
     limits, threads = speed.limits, counted(speed.threads, "thread")
-    unit, steps = ("GFLOPS", "multiply-adds") if is_float(limits.dtype) else ("GOPS", "adds")
+    unit, steps = ("GFLOPS", "multiply-adds") if is_float(limits.dtype) else ("GOPS", "arithmetic")
     yield f"time: {duration(speed.time_s)} a call"
     yield (
         f"compute: {speed.compute_share:.0%} of the limit, {speed.operations_per_s / 1e9:.1f} of "
@@ -80,3 +81,5 @@ def _speed(speed: Speed | str) -> Iterator[str]:
         f"{limits.bytes_per_s / 1e9:.1f} GB/s ({limits.traffic} over "
         f"{byte_size(limits.footprint)}, {threads})"
     )
+    if max(speed.compute_share, speed.memory_share) > 1.005:
+        yield "  over 100%: the code skips work that the formula spells out, or the machine is busy"

@@ -43,10 +43,7 @@ def measure_speed(subject: Subject, parallel: bool) -> Speed:
     threads = min(workload.threads, usable_cores()) if parallel else 1
     used = replace(workload, threads=threads)
     rates = program.operations / time_s, sum(moved_bytes(workload)) / time_s
-    speed = Speed(time_s, *rates, threads, workload_limits(used))
-    if max(speed.compute_share, speed.memory_share) > 1:  # the limits met a busy machine
-        return replace(speed, limits=workload_limits(used, again=True))
-    return speed
+    return Speed(time_s, *rates, threads, workload_limits(used, again=True))
 
 
 def _run(subject: Subject, operands: Operands) -> Run:

@@ -13,6 +13,7 @@ from space.frontend.syntax import parse_lines
 from space.ir.expr import loads
 from space.ir.program import Axis, Program, Stage
 from space.schedule.apply import place_schedule
+from space.schedule.homes import find_homes
 from space.schedule.nest import Nest
 from space.schedule.placement import Placed
 
@@ -75,8 +76,9 @@ def _computed(
     nest: Nest, placed: Placed, evidence: Evidence, loops: tuple[LoopFate, ...]
 ) -> StageFate:
     plan, stage = placed.plan, placed.plan.stage
-    is_output = stage.tensor in nest.workload.program.outputs
-    size = nest.tensors[stage.tensor].bytes if is_output else _memory(evidence, stage.tensor)
+    home = find_homes(nest).get(stage.tensor, stage.tensor)
+    is_output = home in nest.workload.program.outputs
+    size = nest.tensors[home].bytes if is_output else _memory(evidence, home)
     parts = [f"a copy of {loads(stage.body)[0].tensor}"] if plan.copy else []
     if plan.at:
         parts.append(f"fused into {nest.owner(plan.at).stage.name} at loop {nest.spell(plan.at)}")

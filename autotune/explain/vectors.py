@@ -41,6 +41,8 @@ def by_schedule(sites: list[Site], machine_lanes: int) -> Vectors:
     edges = [s for s in sites if s.note.tested or s.note.active < main[0].note.width]
     if edges:
         details.append(_edge(edges, missing))
+    if re.search(r"^(i?div[bwlq]|[su]div\s+[wx]\d+,)\s", text, re.M):
+        details.append("scalar: integer division runs lane by lane")
     bits = max([each.vector_bits for each in instructions_of(sites)], default=0)
     reason = counted(lanes, "lane") + (f" in {bits}-bit registers" if bits else "")
     masked = "masked" in {site.note.manner for site in sites} - missing

@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -76,13 +77,22 @@ def test_dump_gives_each_variant_a_folder_with_an_index(autotune, kernel, tmp_pa
     file, folder = kernel(more="[[sizes]]\nN = 9\n"), tmp_path / "dump"
     printed = autotune("show", file, "--dump", folder).out.split()
     autotune("show", file, "--dump", folder, "--size", "N=9", "--schedule", "lanes")
-    assert len(list(folder.iterdir())) == 3 and len(printed) == 2 * len(STAGES)
+    assert len(list(folder.iterdir())) == 3 and len(printed) == 2 * len(STAGES[:-1])
     [variant] = folder.glob("scale-float32-N64-*")
     index = (variant / "index.txt").read_text()
     assert "X: float32[64], strides [1]" in index and "(no change)" in index
     assert re.findall(r"^\d\d-\S+", index, re.M) == sorted(p.name for p in variant.glob("??-*"))
     [loops] = variant.glob("*-loops.txt")
     assert loops.read_text() == autotune("show", file, "--size", "N=64").out
+
+
+def test_dumping_one_stage_prints_one_path_and_keeps_the_index_whole(autotune, kernel, tmp_path):
+    options = ("show", kernel(), "--dump", tmp_path / "dump")
+    [row] = json.loads(autotune(*options, "--stage", "llvm", "--json").out)
+    [asm] = map(Path, autotune(*options, "--stage", "asm").out.splitlines())
+    assert Path(row["path"]).read_text() == f"{row['listing']}\n" and ".globl" in asm.read_text()
+    listed = re.findall(r"^\d\d-(\S+)", asm.with_name("index.txt").read_text(), re.M)
+    assert listed == ["llvm.ll", "asm.s"]
 
 
 def test_dump_to_a_file_is_bad_input(autotune, kernel):

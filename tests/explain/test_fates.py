@@ -144,6 +144,22 @@ def test_a_call_into_the_c_library_is_named():
     assert "sinf" in sines.listings.text("asm") and "calls: sinf" in loops(sines)["i"]["details"]
 
 
+@pytest.mark.parametrize("cpu", ["haswell", "neoverse-n1"])
+def test_a_division_that_has_no_vector_instruction_is_named(cpu):
+    def details(line):
+        return loops(subject(formula(line), "vectorize(i)", cpu, N=32))["i"]["details"]
+
+    scalar = "scalar: integer division runs lane by lane"
+    assert scalar in details("Y[i] = int64(X[i]) // int64(X[0])")
+    assert scalar not in details("Y[i] = X[i] / X[0]")
+
+
+def test_a_value_that_is_written_over_the_argument_is_not_said_to_be_in_registers():
+    twice = formula("X[i] = X[i] * X[i]\nX[i] = X[i] / sum(X[k] for k in range(N))", "X")
+    first, *_ = explain([subject(twice, "vectorize(X.i)", N=64)], measure=False).rows
+    assert (first["stage"], first["bytes"]) == ("X", 256)
+
+
 def test_stages_are_inlined_fused_or_stored():
     file = formula(
         "A[i] = X[i] * 3\nB[i] = A[i] + 1\nC[i] = B[i] * B[i]\nD[i] = X[i] - 2\nY[i] = C[i] + D[i]"

@@ -3,15 +3,27 @@ from dataclasses import replace
 import pytest
 
 from autotune.explain import limits
-from autotune.explain.limits import machine_limits, moved_bytes, workload_limits
+from autotune.explain.limits import moved_bytes, workload_limits
+from autotune.runtime.kernel_file import row_major_workload
+from space.frontend.definition import Definition
 from tests.kernels import config
 
 
-def test_limits_are_measured_once_and_then_read_from_the_cache(monkeypatch):
-    first = machine_limits(1, footprint=20_000)
+def test_a_limit_from_a_busy_moment_gives_way_and_never_replaces_a_better_one(monkeypatch):
+    def limit(rate):
+        monkeypatch.setattr("autotune.explain.probes._repeats_per_second", lambda loops: rate)
+        return workload_limits(workload, again=True).operations_per_s
+
+    workload = replace(config("gemm", M=8, N=8, K=8), threads=3)
+    busy = limit(1.0)
+    assert limit(4.0) == limit(2.0) == 4 * busy
+
+
+def test_a_report_of_many_workloads_measures_each_limit_once(monkeypatch):
+    first = workload_limits(config("gemm", M=8, N=8, K=8))
     assert first.operations_per_s > 0 and first.bytes_per_s > 0
     monkeypatch.setattr("autotune.explain.probes._repeats_per_second", None)
-    assert machine_limits(1, footprint=30_000) == first
+    assert workload_limits(config("gemm", M=9, N=9, K=9)) == first
 
 
 @pytest.mark.parametrize(
@@ -32,3 +44,8 @@ def test_a_broadcast_operand_counts_only_the_bytes_that_it_has():
     assert moved_bytes(workload) == (4 * (21 + 35), 4 * 15)
     broadcast = replace(workload, strides={**workload.strides, "B": (0, 1)})
     assert moved_bytes(broadcast) == (4 * (21 + 5), 4 * 15)
+
+
+def test_a_diagonal_counts_only_the_bytes_that_it_reads():
+    diagonal = Definition.parse("Y[i] = X[i, i]", {"X": "float32[N, N]"}, {"Y": "float32[N]"})
+    assert moved_bytes(row_major_workload(diagonal, {"N": 100}, 1)) == (400, 400)

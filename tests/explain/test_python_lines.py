@@ -27,3 +27,18 @@ def test_with_no_arguments_a_function_explains_its_variants_of_every_type():
         centred(np.ones((4, 32), dtype))
     rows = centred.explain(measure=False).rows
     assert {row["dtypes"]["x"] for row in rows} == {"float32", "float64"}
+
+
+@autotune.kernel
+def spread(x, y):
+    for _ in range(9):
+        for i in range(1, len(x)):
+            y[i] = x[i - 1] + x[i]
+        for i in range(len(x)):
+            x[i] = y[i]
+
+
+def test_a_time_loop_points_at_its_own_for():
+    rows = spread.explain(np.ones(40), np.ones(40), measure=False).rows
+    [line] = [row["line"] for row in rows if row["placement"] == "time"]
+    assert line == spread.function.__code__.co_firstlineno + 2

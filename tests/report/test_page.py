@@ -140,6 +140,15 @@ def test_an_empty_log_gives_a_page_that_says_what_to_do(report, tmp_path):
     assert not (tmp_path / "log.db").exists()
 
 
+def test_the_shared_options_narrow_the_page(log, report):
+    log([tiled(8, 1e-6)], size=64)
+    log([tiled(8, 1e-6)], size=128)
+    text = report("--size", "N=64", "--threads", "1", "--target", "cpu").text
+    assert "N=64" in text and "N=128" not in text
+    assert "0 workloads" in report("--threads", "2").text
+    assert "0 workloads" in report("--cpu", "haswell").text
+
+
 def test_the_page_never_replaces_the_log(log, autotune, tmp_path):
     log([tiled(8, 1e-6)])
     ran = autotune("report", "--out", tmp_path / "log.db")

@@ -77,7 +77,7 @@ class Printer:
         for loop, lines in blocks:
             scope = self._enter(loop.name, {}) if loop else {}
             if loop:
-                yield f"{self._range(loop.name, loop.start, loop.stop, scope)}:", lines[0].place
+                yield f"{self._range(loop.name, loop.start, loop.stop, scope)}:", loop.place
             for line in lines:
                 yield ("    " if loop else "") + self._line(line, scope), line.place
 

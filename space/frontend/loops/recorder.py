@@ -55,7 +55,7 @@ class Recorder:
 
     def new_loop(self, name: str, start: Index, stop: Index) -> Loop:
         unique = f"{name}#{next(self._loops)}"
-        return Loop(unique, start, stop, serial=unique == self.learnt.time_loop)
+        return Loop(unique, start, stop, self.place, serial=unique == self.learnt.time_loop)
 
     @contextmanager
     def inside(self, *loops: Loop, tests: tuple[Term, ...] = ()) -> Iterator[None]:

@@ -37,6 +37,7 @@ class Loop:
     name: str
     start: Index
     stop: Index
+    place: Place
     serial: bool = False  # the time loop, which stays a loop in the formula
 
     @cached_property
