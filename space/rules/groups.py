@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from space.ir.borders import expand_borders
+from space.ir.expr import Load, loads
 from space.ir.index import Index, variable
+from space.ir.ranges import Ranges
 from space.schedule.nest import Nest, Plan
+from space.schedule.region import Access, region
 
 WIDEST_WINDOW = 16  # a stencil that reaches further recomputes too much at each block's rim
+TRIAL_BLOCK = 7  # iterations; a prime, so that no division in an index comes out even by luck
 
 
 @dataclass(frozen=True)
@@ -121,7 +126,7 @@ class Grouping:
             seats = [seat for seat in seats if seat[0] is group]
         if any(other is not group for other, _ in seats):
             return None
-        follows = _followed(plan, readers, [axes for _, axes in seats])
+        follows = _followed(nest, plan, readers, [axes for _, axes in seats])
         writers = _overwriters(nest, plan)
         if whole or writers:
             follows = {
@@ -187,19 +192,45 @@ def _finished_by(nest: Nest, plan: Plan) -> Plan | None:
 
 
 def _followed(
-    plan: Plan, readers: Sequence[Plan], seats: Sequence[Mapping[str, str]]
+    nest: Nest, plan: Plan, readers: Sequence[Plan], seats: Sequence[Mapping[str, str]]
 ) -> dict[str, str]:
     follows = {}
     for dim, axis in enumerate(plan.stage.axes):
         for root_axis in seats[0]:
-            strides = {
-                _pace(load.indices[dim], seat.get(root_axis, ""), reader)
+            reads = [
+                (reader, seat.get(root_axis, ""), load)
                 for reader, seat in zip(readers, seats, strict=True)
                 for load in reader.reads(plan.stage.tensor)
-            }
-            if len(strides) == 1 and strides != {0}:
+            ]
+            paces = {_pace(load.indices[dim], own, reader) for reader, own, load in reads}
+            if (
+                len(paces) == 1
+                and (pace := paces.pop())
+                and _has_small_boxes(nest, reads, dim, pace)
+            ):
                 follows[root_axis] = axis.name
     return follows
+
+
+def _has_small_boxes(
+    nest: Nest, reads: Sequence[tuple[Plan, str, Load]], dim: int, pace: int
+) -> bool:
+    """Where reads wrap around or lie far apart, each block would compute most of the stage."""
+    block, accesses = ":block", []
+    for reader, axis, load in reads:
+        index = loads(expand_borders(load, nest.tensors))[0].indices[dim]
+        if reader.parts in index.variables():
+            return True
+        blocks = max(1, reader.stage.extents[axis] // TRIAL_BLOCK)
+        ranges = Ranges.of(reader.stage.domain | {block: blocks, axis: TRIAL_BLOCK})
+        index = index.substitute({axis: variable(block) * TRIAL_BLOCK + variable(axis)})
+        accesses.append(Access((index,), ranges, ()))
+    time = nest.workload.program.time
+    widest = TRIAL_BLOCK * abs(pace) + 2 * WIDEST_WINDOW
+    (start,) = region(accesses, [block, time.name] if time else [block], (widest,)).starts
+    # A start that has the block in it twice would double in size with each stage of a chain.
+    sums = [start, *[piece.left for piece in start.pieces()]]
+    return sum([bool(each.coefficient(block)) for each in sums]) == 1
 
 
 def _pace(index: Index, axis: str, reader: Plan) -> int:

@@ -53,7 +53,7 @@ def cache_read(
     for dim, size in enumerate(source.shape):
         spans = [Ranges.of(plan.stage.domain).bounds(load.indices[dim]) for plan, load in reads]
         start, end = min(span[0] for span in spans), max(span[1] for span in spans)
-        if not border:
+        if not border or (border == "edge" and not size):  # an empty tensor has no edge
             start, end = max(start, 0), min(end, size - 1)
         moving = sorted(reads[0][1].indices[dim].variables())
         longest = max(moving, key=reads[0][0].stage.domain.__getitem__, default="")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from space.errors import ScheduleError
 from space.ir.expr import Load, loads, substitute
 from space.ir.index import Index
+from space.schedule.limits import MOST_PIECES
 from space.schedule.nest import Nest, Plan
 from space.schedule.step import Loop, StageName, TensorName, step
 
@@ -58,7 +59,9 @@ def uses(nest: Nest, plan: Plan) -> Iterator[Load]:
     pending = loads(plan.stage.body)
     for load in pending:
         yield load
-        if producer := earlier.pop(load.tensor, None):
+        # Each producer can double the pieces in an index.
+        short = all(len(list(index.pieces())) <= MOST_PIECES for index in load.indices)
+        if short and (producer := earlier.pop(load.tensor, None)):
             at = dict(zip([axis.name for axis in producer.stage.axes], load.indices, strict=True))
             pending += loads(substitute(producer.stage.body, at))
 

@@ -3,12 +3,22 @@
 from dataclasses import replace
 from math import prod
 
-from space.ir.expr import TYPE_BYTES
+from space.ir.expr import TYPE_BYTES, loads
+from space.ir.program import row_major
 from space.schedule.layout import Layout
-from space.schedule.nest import Fuse, Plan, Split
+from space.schedule.nest import Fuse, Nest, Plan, Split
 
 # A smaller copy is over before another thread could help with it.
 LEAST_PARALLEL_ELEMENTS = 1 << 14
+
+
+def source_strides(nest: Nest, copy: Plan) -> tuple[int, ...]:
+    """Once the source has been inlined, the copy may read tensors of any rank, or none."""
+    shape = nest.tensors[copy.stage.tensor].shape
+    for load in loads(copy.stage.body):
+        if len(load.indices) == len(shape):
+            return nest.workload.strides_of(nest.tensors[load.tensor])
+    return row_major(shape)
 
 
 def copy_loops(plan: Plan, layout: Layout, strides: tuple[int, ...], threads: int) -> Plan:

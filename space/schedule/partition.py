@@ -48,6 +48,8 @@ def part_of(
         raise ScheduleError(f"Nothing in {at} reads {name}. Name a tensor that both stages use.")
     outer = {loop.name for loop in around}
     box = region(accesses, outer, tensor.shape)
+    if prod([loop.extent for loop in around if not nest.is_time(loop.name)]) > MOST_BOXES:
+        raise ScheduleError(f"{at} would cut {name} into over {MOST_BOXES:,} boxes. Split it.")
     guards = [guard for guard in host.guards + host.term_guards if guard.variables() <= outer]
     if not _is_partition(nest, box, tensor.shape, around, guards):
         raise ScheduleError(

@@ -24,7 +24,7 @@ from space.ir.expr import (
 from space.ir.index import Index
 from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.ranges import Ranges
-from space.schedule.copy_loops import copy_loops
+from space.schedule.copy_loops import copy_loops, source_strides
 from space.schedule.extents import unfold
 from space.schedule.layout import Layout, packed_layout, plain_layout
 from space.schedule.nest import Nest, Plan, Split
@@ -78,10 +78,9 @@ def _fit(
     accesses = [reader.access(load.indices) for reader, load in reads]
     layout = packed_layout(box, accesses) if plan.copy == "packed" else plain_layout(box.shape)
     if plan.copy and left_alone(nest, plan):
-        source = nest.tensors[loads(plan.stage.body)[0].tensor]
         shared = not _parallel(around) and any(_parallel(reader.path) for reader, _ in reads)
         threads = nest.workload.threads if shared else 1
-        plan = copy_loops(plan, layout, nest.workload.strides_of(source), threads)
+        plan = copy_loops(plan, layout, source_strides(nest, plan), threads)
     return plan, layout
 
 

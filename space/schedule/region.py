@@ -30,13 +30,14 @@ def region(accesses: Sequence[Access], outer: Collection[str], shape: tuple[int,
     starts, sizes = [], []
     for dim, size in enumerate(shape):
         start, extent = constant(0), size
-        if outer:
-            spans = [_span(access.indices[dim], outer, access.ranges) for access in accesses]
+        for span in (_span, _span_unclamped) if outer else ():
+            spans = [span(access.indices[dim], outer, access.ranges) for access in accesses]
             if len({low.terms for low, _ in spans}) == 1:
                 first = min([low.const for low, _ in spans])
                 needed = max([low.const + width for low, width in spans]) - first + 1
                 if needed < size:
                     start, extent = Index(spans[0][0].terms, first), max(1, needed)
+                    break
         starts.append(start)
         sizes.append(extent)
     return Region(tuple(starts), tuple(sizes))
@@ -61,3 +62,15 @@ def _span(index: Index, outer: Collection[str], ranges: Ranges) -> tuple[Index, 
             moving.append((atom, c))
     least, most = ranges.bounds(Index(tuple(moving)))
     return start + Index(tuple(fixed), least), width + most - least
+
+
+def _span_unclamped(index: Index, outer: Collection[str], ranges: Ranges) -> tuple[Index, int]:
+    """A wider span that starts at no clamp, so that `min(i + 1, 9)` can share a box with `i`."""
+    match index.terms:
+        case ((Piece("min" | "max" as op, left, right), 1),) if not (left.terms and right.terms):
+            inner, limit = (left, right.const) if left.terms else (right, left.const)
+            low, width = _span_unclamped(inner, outer, ranges)
+            least, most = ranges.bounds(inner)
+            below, above = (max(0, most - limit), 0) if op == "min" else (0, max(0, limit - least))
+            return low + index.const - below, width + below + above
+    return _span(index, outer, ranges)

@@ -17,6 +17,9 @@ ENDS = formula(
     *({"X": "float32[10, N]"}, {"Low": "float32[10]", "High": "float32[10]"}),
     N=6,
 )
+LONG = formula(
+    "Y[i] = X[i]\nZ[i] = -X[i]", {"X": "int8[N]"}, dict.fromkeys("YZ", "int8[N]"), N=10**6
+)
 SUMS = formula(
     "S[i] = S[i] + X[i]\nY[i] = S[i] + edge(S)[i + 1]\nZ[i] = Y[7 - i]",
     *({"X": "int32[8]", "S": "int32[8]"}, dict.fromkeys("SYZ", "int32[8]")),
@@ -115,6 +118,7 @@ def test_a_refusal_names_the_line_the_reason_and_the_choices():
         (ENDS, "compute_with(Low, at=High.i)", "Name a tensor that both stages use"),
         (ENDS, "compute_with(Low, X, at=High.j)", "do not cut Low into separate boxes"),
         (ENDS, "a, b = split(High.i, 2)\nreorder(b, a)\ncompute_with(Low, X, at=b)", "boxes"),
+        (LONG, "compute_with(Y, X, at=Z.i)", "over 262,144 boxes"),
         (SUMS, "compute_with(S, at=Y.i)", "do not cut S into separate boxes"),
         (SUMS, "compute_with(S, Y, at=Z.i)", "do not step through Y alike"),
         (SUMS, "compute_with(Z, at=Y.i)", "Z cannot start until Y is done"),

@@ -7,6 +7,7 @@ from space.gpu import VECTOR_BYTES
 from space.ir.expr import TYPE_BYTES, loads
 from space.ir.index import flattened
 from space.ir.ranges import Ranges
+from space.schedule.copy_loops import source_strides
 from space.schedule.layout import Digit, Layout, plain_layout
 from space.schedule.nest import Fuse, Nest, Plan, Split
 from space.schedule.placement import Reads
@@ -70,19 +71,15 @@ def _innermost_thread(digit: Digit, reads: Reads) -> int:
     return max(depths, default=-1)
 
 
-def _source_strides(nest: Nest, plan: Plan) -> tuple[int, ...]:
-    return nest.workload.strides_of(nest.tensors[loads(plan.stage.body)[0].tensor])
-
-
 def _source_order(nest: Nest, plan: Plan, box: Region) -> list[int]:
-    strides = _source_strides(nest, plan)
+    strides = source_strides(nest, plan)
     return sorted(range(len(strides)), key=lambda dim: (box.shape[dim] > 1, -abs(strides[dim])))
 
 
 def _aligned_width(nest: Nest, plan: Plan, box: Region, along: int) -> int:
     """The most elements that one load can take, wherever the box is."""
-    load, strides = loads(plan.stage.body)[0], _source_strides(nest, plan)
-    if load.border or strides[along] != 1:
+    load, strides = next(iter(loads(plan.stage.body)), None), source_strides(nest, plan)
+    if load is None or len(load.indices) != len(strides) or load.border or strides[along] != 1:
         return 1
     starts = {axis.name: start for axis, start in zip(plan.stage.axes, box.starts, strict=True)}
     corner = flattened(load.indices, strides).substitute(starts)
