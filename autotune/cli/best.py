@@ -26,7 +26,7 @@ def print_best(wanted: LogFilter, top: int, json: bool) -> None:
 def _described(record: Record, ranked: bool) -> str:
     title = output.workload_title(record.kernel, record.sizes, record.threads)
     layouts = unusual_strides(record.strides)
-    lead = record.library_speedup or 0
+    lead = (record.library_speedup or 0) if record.rank == 1 else 0
     return "".join(
         [
             f"{record.rank}. " if ranked else "",

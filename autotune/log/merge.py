@@ -51,8 +51,8 @@ def _add_trials(db: Database, trials: list[Row]) -> None:
         f"""INSERT INTO trials ({", ".join(columns)}) VALUES ({", ".join("?" * len(columns))})
         ON CONFLICT (run, number) DO UPDATE SET
             confirmed_s = excluded.confirmed_s, confirmed_at = excluded.confirmed_at,
-            library_speedup = excluded.library_speedup
-        WHERE excluded.confirmed_at > coalesce(confirmed_at, 0)""",
+            library_speedup = coalesce(excluded.library_speedup, library_speedup)
+        WHERE excluded.confirmed_at >= coalesce(confirmed_at, 0)""",
         ([trial.get(name) for name in columns] for trial in trials),
     )
 
@@ -60,22 +60,35 @@ def _add_trials(db: Database, trials: list[Row]) -> None:
 def _promote_if_faster(db: Database, workload: int, best: Row) -> None:
     """The latest round ranks first because a run enters the winner before it in its own round.
 
-    A run with another log could not, so against that log's winner the times decide.
+    A run with another log could not, so against that log's winner the two rounds' times decide.
     """
     top = _best(db.conn, workload)
-    if top and top["confirmed_at"] and best["confirmed_at"] and _pace(best) < _pace(top):
+    if top and top["confirmed_at"] and best["confirmed_at"] and _is_faster(best, top):
         db.execute(
             "UPDATE trials SET confirmed_at = ? WHERE workload = ? AND confirmed_at = ?",
             [top["confirmed_at"] + 0.001, workload, best["confirmed_at"]],
         )
 
 
-def _pace(trial: Row) -> tuple[int, float]:
-    return -trial["compiler"], trial["confirmed_s"]
+def _is_faster(one: Row, other: Row) -> bool:
+    """A default that both have met cancels what differs between two days, or two hosts."""
+    if one["compiler"] != other["compiler"]:
+        return bool(one["compiler"] > other["compiler"])
+    ratio = one["confirmed_s"] / other["confirmed_s"]
+    if one["rival"] is not None and one["rival"] == other["rival"]:
+        ratio *= other["rival_s"] / one["rival_s"]
+    return bool(ratio < 1)
 
 
 def _best(log: sqlite3.Connection, workload: int) -> Row | None:
-    found = log.execute(f"SELECT * FROM passed WHERE workload = ? ORDER BY {RANK}", [workload])
+    """With the default of its round, if that had one, as `rival` and `rival_s`."""
+    found = log.execute(
+        f"""SELECT best.*, rival.schedule AS rival, rival.confirmed_s AS rival_s
+        FROM (SELECT * FROM passed WHERE workload = ? ORDER BY {RANK} LIMIT 1) AS best
+        LEFT JOIN trials AS rival ON rival.origin = 'default'
+            AND (rival.workload, rival.confirmed_at) = (best.workload, best.confirmed_at)""",
+        [workload],
+    )
     row = found.fetchone()
     return row and dict(zip([column[0] for column in found.description], row, strict=True))
 

@@ -11,8 +11,12 @@ def prune(log: Writer, keep: int) -> int:
     with log.transaction() as db:
         before = db.table("trials").count
         for (workload,) in db.execute("SELECT id FROM workloads").fetchall():
-            trials = db.execute("SELECT id FROM trials WHERE workload = ?", [workload]).fetchall()
-            kept = _best(db, workload, keep) | _withdrawn(db, workload)
+            # A wrong or crashing schedule stays on record, or a merge could bring it back.
+            trials = db.execute(
+                "SELECT id FROM trials WHERE workload = ? AND status NOT IN ('wrong', 'crash')",
+                [workload],
+            ).fetchall()
+            kept = _best(db, workload, keep)
             db.conn.executemany(
                 "DELETE FROM trials WHERE id = ?", [row for row in trials if row[0] not in kept]
             )
@@ -31,15 +35,3 @@ def _best(db: Database, workload: int, keep: int) -> set[int]:
         first_of.setdefault(schedule, trial)
     defaults = [trial for trial, _, origin in ranked if origin == "default"]
     return {*list(first_of.values())[:keep], *defaults[:1]}
-
-
-def _withdrawn(db: Database, workload: int) -> set[int]:
-    """A schedule that passed and then failed stays on record, or a merge could bring it back."""
-    rows = db.execute(
-        """SELECT id FROM trials WHERE workload = :workload AND schedule IN (
-            SELECT schedule FROM trials WHERE workload = :workload AND status = 'ok' INTERSECT
-            SELECT schedule FROM trials WHERE workload = :workload AND status IN ('wrong', 'crash')
-        )""",
-        {"workload": workload},
-    )
-    return {trial for (trial,) in rows}

@@ -33,9 +33,11 @@ def best(path: Path, kernel: str | None = None, top: int = 1) -> list[Record]:
         return [record for row in rows.fetchall() for record in _records(log, row, top)]
 
 
-def lookup(path: Path, key: WorkloadKey, top: int = 1) -> list[Record]:
+def lookup(
+    path: Path, key: WorkloadKey, top: int = 1, patience_s: float = COMMAND_PATIENCE_S
+) -> list[Record]:
     """The records that may serve a call, the best first. `key.threads` is an upper bound."""
-    with _reading_for_a_call(path) as log:
+    with _reading_in_time(path, patience_s) as log:
         rows = log.execute(
             """SELECT * FROM workloads JOIN names USING (kernel)
             WHERE kernel = :kernel AND machine = :machine AND sizes = :sizes AND strides = :strides
@@ -47,14 +49,19 @@ def lookup(path: Path, key: WorkloadKey, top: int = 1) -> list[Record]:
 
 
 def nearest(
-    path: Path, key: WorkloadKey, operations: int, most: int = 4, top: int = 1
+    path: Path,
+    key: WorkloadKey,
+    operations: int,
+    most: int = 4,
+    top: int = 1,
+    patience_s: float = COMMAND_PATIENCE_S,
 ) -> list[Neighbour]:
     """The kernel's other workloads that have a record, the most alike first.
 
     `operations` are those of the workload of `key`. Each neighbour comes with `top` records.
     It may be of any machine, but a CPU and a GPU learn nothing from each other.
     """
-    with _reading_for_a_call(path) as log:
+    with _reading_in_time(path, patience_s) as log:
         # An index narrows thousands of workloads down to those with most nearly as much work.
         rows = [
             row
@@ -167,9 +174,9 @@ def reading(path: Path, patience_s: float = COMMAND_PATIENCE_S) -> Iterator[sqli
 
 
 @contextmanager
-def _reading_for_a_call(path: Path) -> Iterator[sqlite3.Connection]:
-    with reading(path, CALL_PATIENCE_S) as log:
-        deadline = monotonic() + 5 * CALL_PATIENCE_S  # a stranger's view could run for ever
+def _reading_in_time(path: Path, patience_s: float) -> Iterator[sqlite3.Connection]:
+    with reading(path, patience_s) as log:
+        deadline = monotonic() + 5 * patience_s  # a stranger's view could run for ever
         log.set_progress_handler(lambda: monotonic() > deadline, 100_000)
         yield log
 
@@ -213,8 +220,8 @@ def _records(
         if schedule not in records:
             records[schedule] = Record(
                 kernel=workload["name"],
-                sizes=json.loads(workload["sizes"]),
-                strides=json.loads(workload["strides"]),
+                sizes=dict(json.loads(workload["sizes"])),
+                strides=dict(json.loads(workload["strides"])),
                 threads=int(workload["threads"]),
                 machine=workload["machine"],
                 schedule=schedule,

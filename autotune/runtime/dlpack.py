@@ -23,7 +23,7 @@ def viewed(name: str, value: Any) -> Any:
     if getattr(value, "is_neg", bool)():
         raise InputError(f"{name} is a lazily negated tensor. Pass {name}.resolve_neg().")
     try:
-        return np.from_dlpack(value)
+        return _imported(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"{name} cannot be used through DLPack: {str(error).rstrip('.')}. "
@@ -49,6 +49,15 @@ def call_on_arrays(kernel: Callable[..., Any], given: Arguments, arrays: Argumen
 
 def flattened(inputs: Sequence[object], out: object) -> tuple[object, ...]:
     return (*inputs, *out) if isinstance(out, tuple) else (*inputs, out)
+
+
+def _imported(tensor: Any) -> Any:
+    try:
+        return np.from_dlpack(tensor, copy=False)
+    except (BufferError, TypeError):  # it can only give a copy, or is too old to be asked
+        array = np.from_dlpack(tensor)
+        array.flags.writeable = False  # a result that went into a copy would be lost
+        return array
 
 
 def _all_viewed(parameters: Sequence[Parameter], values: Sequence[object]) -> tuple[object, ...]:

@@ -39,9 +39,11 @@ def make_variant(
     if manual is not None:
         return maker.written(manual, "manual")
     key = WorkloadKey.of(definition.identity, workload, machine_key(cpu))
+    work, patience_s = workload.program.operations, reader.CALL_PATIENCE_S
     try:
-        records = reader.lookup(db, key, RECORDS_TRIED)
-        neighbours = [] if records else reader.nearest(db, key, workload.program.operations)
+        with compiling:  # a child that is forked meanwhile would keep SQLite's locks for ever
+            records = reader.lookup(db, key, RECORDS_TRIED, patience_s)
+            neighbours = [] if records else reader.nearest(db, key, work, patience_s=patience_s)
     except Error as error:
         warn_once(f"{error} Until then, calls use default schedules.")
         return maker.default()

@@ -1,6 +1,7 @@
 """What the environment decides unless an argument does: folders, threads and the library."""
 
 import os
+from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
 
@@ -16,13 +17,20 @@ def log_path(db: PathLike | None = None) -> Path:
     if not isinstance(db, str | os.PathLike | None):
         raise InputError(f"db must be the path of a log, not {db!r}.")
     chosen = db or os.environ.get("AUTOTUNE_DB")
-    path = Path(chosen or platformdirs.user_data_path("autotune") / "log.db")
-    return path.expanduser().absolute()
+    return _located(lambda: chosen or platformdirs.user_data_path("autotune") / "log.db").absolute()
 
 
 def cache_folder() -> Path:
     chosen = os.environ.get("AUTOTUNE_CACHE")
-    return Path(chosen or platformdirs.user_cache_path("autotune")).expanduser()
+    return _located(lambda: chosen or platformdirs.user_cache_path("autotune"))
+
+
+def _located(path: Callable[[], PathLike]) -> Path:
+    """With no home folder, as in some containers: a path that holds nothing and cannot be made."""
+    try:
+        return Path(path()).expanduser()
+    except RuntimeError:
+        return Path(os.devnull, "no-home-folder")
 
 
 def library_allowed() -> bool:

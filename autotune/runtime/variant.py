@@ -15,7 +15,7 @@ from space.ir.program import Workload
 
 Origin = Literal["tuned", "nearest", "default", "manual", "library"]
 
-# Threads that meet a new shape together compile it once, and no fork catches LLVM half way.
+# Threads that meet a new shape together compile it once. No fork catches LLVM or SQLite half way.
 compiling = RLock()
 os.register_at_fork(
     before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release

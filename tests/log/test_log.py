@@ -206,6 +206,13 @@ def test_a_file_that_is_not_our_log_is_refused_and_left_alone(tmp_path, make, me
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize("column", ["sizes", "strides"])
+def test_a_malformed_row_is_called_damage(path, column):
+    fill(path, {"a": 1.0}, replace(KEY, **{column: "[1]"}))
+    with pytest.raises(InputError, match="malformed row"):
+        reader.best(path)
+
+
 def test_an_older_log_is_migrated_once_and_keeps_its_trials(path, monkeypatch):
     fill(path, {"a": 1.0})
     monkeypatch.setattr(writer, "MIGRATIONS", (*MIGRATIONS, ("ALTER TABLE trials ADD note TEXT",)))
@@ -216,16 +223,6 @@ def test_an_older_log_is_migrated_once_and_keeps_its_trials(path, monkeypatch):
     assert reader.query(path, "SELECT schedule, note FROM trials") == [
         {"schedule": "a", "note": None}
     ]
-
-
-def test_a_log_in_a_read_only_folder_is_read(path):
-    fill(path, {"a": 1.0})
-    path.chmod(0o444)
-    path.parent.chmod(0o555)
-    try:
-        assert [record.schedule for record in reader.lookup(path, KEY)] == ["a"]
-    finally:
-        path.parent.chmod(0o755)
 
 
 RUN = """

@@ -82,6 +82,33 @@ def test_a_winner_that_was_beaten_side_by_side_on_a_slow_day_stays_beaten(ours, 
     ]
 
 
+def test_it_stays_beaten_once_it_has_been_pruned_away(ours, theirs):
+    run(ours, {"old": 1.0, "default": 2.0})
+    shutil.copy(ours, theirs)
+    run(ours, {"new": 1.5}, again={"old": 1.8, "default": 3.6})
+    pruned(ours, 1)
+    merged(theirs, ours)
+    assert ranking(ours)[0] == "new"
+
+
+def test_a_poorer_winner_from_a_quicker_host_does_not_displace_the_winner(ours, theirs):
+    run(ours, {"good": 1.0, "default": 3.0})
+    run(theirs, {"poor": 0.9, "default": 1.5})
+    for source, path in [(theirs, ours), (theirs, ours), (ours, theirs), (theirs, ours)]:
+        merged(source, path)
+        assert ranking(path)[0] == "good"
+
+
+def test_a_race_with_blas_is_merged_whichever_log_holds_it(ours, theirs):
+    run(ours, {"a": 1.0})
+    shutil.copy(ours, theirs)
+    with Writer(theirs, 1) as log:
+        log.set_library_speedup(reader.best(theirs)[0].trial, 1.5)
+    for source, path in [(ours, theirs), (theirs, ours)]:
+        merged(source, path)
+        assert reader.best(path)[0].library_speedup == 1.5
+
+
 def test_pruning_keeps_the_best_and_the_default_and_shrinks_the_file(ours):
     run(ours, {"default": 99.0} | {f"{n}{' ' * 3000}": float(n) for n in range(1, 21)})
     fail(ours, "slow", "timeout")
@@ -92,9 +119,11 @@ def test_pruning_keeps_the_best_and_the_default_and_shrinks_the_file(ours):
     assert ours.stat().st_size < size
 
 
-def test_a_wrong_schedule_does_not_come_back_into_a_pruned_log(ours, theirs):
-    run(ours, {"wrong": 1.0, "right": 2.0})
-    shutil.copy(ours, theirs)
+@pytest.mark.parametrize("passed_here", [True, False])
+def test_a_wrong_schedule_does_not_come_back_into_a_pruned_log(ours, theirs, passed_here):
+    run(theirs, {"wrong": 1.0, "right": 2.0})
+    if passed_here:
+        shutil.copy(theirs, ours)
     fail(ours, "wrong", "wrong")
     pruned(ours, 1)
     merged(theirs, ours)

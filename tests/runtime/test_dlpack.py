@@ -47,6 +47,26 @@ def test_a_tensor_is_checked_as_an_array_is(add):
         add(x, x, Tensor(x))
 
 
+class Copied(Tensor):
+    def __dlpack__(self, copy=None, **options):
+        if copy is False:
+            raise BufferError("it has to be copied")
+        return self.array.copy().__dlpack__(**options)
+
+
+class Old(Tensor):
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+@pytest.mark.parametrize("kind", [Copied, Old])
+def test_a_tensor_that_may_be_a_copy_is_read_but_never_written(add, kind):
+    x, y = np.ones((2, 3), np.float32)
+    assert_array_equal(add(kind(x), y)[0], 2)
+    with pytest.raises(autotune.InputError, match="Y is read-only"):
+        add(x, kind(y))
+
+
 def test_pytorchs_tensors_work_and_those_that_cannot_are_refused(add):
     torch = pytest.importorskip("torch")
     x, y = torch.arange(6.0), torch.ones(6)

@@ -4,6 +4,9 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Timer
 
 import numpy as np
 import pytest
@@ -97,6 +100,37 @@ def test_a_locked_log_gives_one_warning_and_right_results(gemm, monkeypatch):
     assert gemm.plan(A, B).origin == "tuned"
 
 
+def test_a_command_outwaits_a_lock_that_a_call_would_not(gemm, monkeypatch):
+    record(gemm, "unroll(k)")
+    monkeypatch.setattr(reader, "CALL_PATIENCE_S", 0.01)
+    _, key, _ = reader.workloads(gemm.db)[0]
+    other = sqlite3.connect(log_path(), check_same_thread=False)
+    other.execute("BEGIN EXCLUSIVE")
+    Timer(0.2, other.close).start()
+    assert reader.lookup(gemm.db, key)[0].schedule == "unroll(k)"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_log_in_a_read_only_folder_serves_calls_and_refuses_trials(configs, monkeypatch):
+    with TemporaryDirectory() as name:  # unlike pytest's, a folder that any user can reach
+        folder, user = Path(name), os.geteuid()
+        monkeypatch.setenv("AUTOTUNE_CACHE", name)
+        gemm = autotune.load(configs / "gemm.toml", db=folder / "log.db")
+        record(gemm, "unroll(k)")
+        gemm(A, B)
+        gemm.refresh()
+        gemm.db.chmod(0o444)
+        folder.chmod(0o555)
+        os.seteuid(user or 65534)  # permissions do not bind root
+        try:
+            assert_array_equal(gemm(A, B), A @ B)
+            assert gemm.plan(A, B).origin == "tuned"
+            with pytest.raises(autotune.Error, match=r"cannot be written: .*readonly"):
+                record(gemm, "unroll(n)")
+        finally:
+            os.seteuid(user)
+
+
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -120,6 +154,14 @@ def test_a_log_that_is_not_a_file_gives_a_warning(gemm, make):
     make(log_path())
     with pytest.warns(RuntimeWarning, match="not a file"):
         assert_array_equal(gemm(A, B), A @ B)
+
+
+def test_a_user_with_no_home_folder_gets_a_warning_and_right_results(configs, monkeypatch):
+    for name in ("AUTOTUNE_DB", "AUTOTUNE_CACHE", "XDG_DATA_HOME", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    with pytest.warns(RuntimeWarning, match="Set AUTOTUNE_CACHE"):
+        assert_array_equal(autotune.load(configs / "gemm.toml")(A, B), A @ B)
 
 
 def test_a_damaged_cache_gives_one_warning_and_right_results(gemm):

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import autotune
+from autotune.log import reader, writer
 from autotune.runtime.variant import compiling
 from tests.logs import record
 
@@ -56,6 +57,28 @@ def test_a_child_that_is_forked_during_a_compile_can_compile(double):
     started.wait()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_array_equal(pool.apply_async(double, [X[:33]]).get(30), 2 * X[:33])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_that_is_forked_during_a_lookup_can_write_the_log(monkeypatch):
+    def look_slowly(path, *_):
+        with reader.reading(path) as log:
+            log.executescript("BEGIN; SELECT * FROM trials")
+            started.set()
+            time.sleep(0.1)
+        return []
+
+    kernel = autotune.define("Y[i] = X[i]", {"X": "float32[N]"}, {"Y": "float32[N]"})
+    record(kernel, "", [X])
+    monkeypatch.setattr(reader, "lookup", look_slowly)
+    monkeypatch.setattr(writer, "PATIENCE_S", 3)
+    started, caller = Event(), Thread(target=kernel, args=[X])
+    caller.start()
+    started.wait()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply_async(record, [kernel, "unroll(i)", [X]]).get(30)
+    caller.join()
+    assert len(reader.best(kernel.db, top=2)) == 2
 
 
 def test_an_edited_kernel_runs_neither_the_old_code_nor_its_records(tmp_path):
