@@ -1,5 +1,6 @@
 """The library's front door. It joins calling to tuning, which is imported only when asked for."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -72,9 +73,8 @@ class Kernel(CallableKernel):
             **options,
         )
         try:
-            results = [
-                tune(each) for each in ([job] if cluster is None else job.on_cluster(cluster))
-            ]
+            jobs = [job] if cluster is None else job.on_cluster(cluster)
+            results = [tune(replace(each, started=time.monotonic())) for each in jobs]
             return results[0]
         finally:
             self.refresh()

@@ -17,6 +17,8 @@ Draw = Callable[[np.random.Generator, tuple[int, ...], str], Array]
 
 # Over many steps of a time loop a reference is slow, and its bounds grow until anything passes.
 OPENING_STEPS = 3
+# Without zeros every term of a sum matters. They come last, for the longest sums.
+WHOLE_NUMBERS = [(-3, -2, -1, 1, 2, 3), (1, 2, 3), (-1, 1), (-1, 1) + (0,) * 30]
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,14 @@ class Case:
 def make_cases(workload: Workload) -> list[Case]:
     """Whole numbers, whose sums are exact in any order, and then random values.
 
-    Each takes the first of its ranges on which the formula is mostly finite. The two poisons
-    differ because an integer output could rightly equal either. As a float the second is NaN.
+    Each takes the first of its ranges on which the formula is mostly finite, and the whole numbers
+    shrink until their sums are exact. The two poisons differ because an integer output could
+    rightly equal either. As a float the second is NaN.
     """
     affordable_workers(workload)
     if opening := opening_of(workload):
         return [_whole_loop(workload, make_cases(opening))]
-    whole = [_whole_numbers(-3, -2, -1, 1, 2, 3), _whole_numbers(1, 2, 3), _whole_numbers(-1, 1)]
+    whole = [_whole_numbers(*values) for values in WHOLE_NUMBERS]
     random = [_uniform(-2, 2), _uniform(0.5, 1.5), _uniform(0.01, 0.1), _uniform(0.999, 1.001)]
     cases = [
         _first_informative(workload, "whole numbers", whole, poison=POISON_BYTE, exact=True),
@@ -73,7 +76,7 @@ def _whole_loop(workload: Workload, opening: list[Case]) -> Case:
 def _first_informative(
     workload: Workload, name: str, draws: list[Draw], poison: int, exact: bool
 ) -> Case:
-    program = workload.program
+    program, fallback = workload.program, None
     for draw in draws:
         rng = np.random.default_rng(0)
         inputs = {argument: _input(workload, argument, draw, rng) for argument in program.inputs}
@@ -82,8 +85,10 @@ def _first_informative(
         copies = [dict(output.problem.inputs) for output in expected.values() if output.problem]
         case = Case(name, copies[0] if copies else inputs, expected, poison)
         if case.informative:
-            break
-    return case
+            if not exact or all(output.tight for output in expected.values()):
+                return case
+            fallback = fallback or case
+    return fallback or case
 
 
 def _input(workload: Workload, name: str, draw: Draw, rng: np.random.Generator) -> Array:
@@ -94,8 +99,6 @@ def _input(workload: Workload, name: str, draw: Draw, rng: np.random.Generator) 
 
 
 def _whole_numbers(*values: int) -> Draw:
-    """None is zero, so that every term of a sum matters."""
-
     def draw(rng: np.random.Generator, shape: tuple[int, ...], type: str) -> Array:
         least, _ = limits(type)
         options = [0, 1] if type == "bool" else [value for value in values if value >= least]

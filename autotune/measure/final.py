@@ -1,6 +1,7 @@
 """Times the finalists again, with the machine to themselves. This is the time that is reported."""
 
 import time
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import sqrt
@@ -26,7 +27,7 @@ HARMLESS_DOUBT = 0.03  # a winner that might be this much slower than its rival 
 
 @dataclass(frozen=True)
 class Verdict:
-    times: dict[str, float]  # by schedule; empty if the race itself failed
+    times: dict[str, float]  # by schedule; empty if the heat itself failed
     doubt: float | None = None  # see `doubt`
 
 
@@ -48,15 +49,20 @@ class Final:
         times |= self._demoted(times, woken, PAUSED_SHARE * seconds)
         ranked = sorted(times, key=times.__getitem__)
         bar = CLOSE * times[ranked[0]]
-        wanted = [*ranked[:SURVIVORS], *[c for s, c in self.codes.items() if s == self.default]]
-        survivors = [code for code in dict.fromkeys(wanted) if times[code] < bar]
-        last, rounds = self._race(survivors, end - time.monotonic())
-        if last:
-            # The machine drifts between the two races, so the heat only gives ratios to the winner.
-            winner = min(last, key=last.__getitem__)
-            behind = {code: max(times[code] / times[winner], BEHIND) for code in times}
-            times = {code: ratio * last[winner] for code, ratio in behind.items()} | last
-        return Verdict({text: times[code] for text, code in self.codes.items()}, doubt(rounds))
+        default = [code for text, code in self.codes.items() if text == self.default]
+        survivors = [c for c in dict.fromkeys(ranked[:SURVIVORS] + default) if times[c] < bar]
+        last, rounds = self._race(survivors, max(0, end - time.monotonic()))
+        if not last:
+            return self._verdict(times)
+        # The two races are in different processes, and a winner must beat the default in both.
+        last = {c: last[c] for c in last if all(times[c] <= times[each] for each in default)}
+        winner = min(last, key=last.__getitem__)
+        # The machine drifts between the two races, so the heat only gives ratios to the winner.
+        behind = {code: max(times[code] / times[winner], BEHIND) * last[winner] for code in times}
+        return self._verdict(behind | last, doubt(rounds, survivors.index(winner)))
+
+    def _verdict(self, times: Mapping[bytes, float], doubt: float | None = None) -> Verdict:
+        return Verdict({text: times[code] for text, code in self.codes.items()}, doubt)
 
     def _demoted(
         self, times: Mapping[bytes, float], threaded: Collection[bytes], seconds: float
@@ -65,9 +71,8 @@ class Final:
         serial = min((c for c in times if c not in threaded), key=times.__getitem__, default=None)
         if serial is None:
             return {}
-        doubtful = [
-            c for c in times if c in threaded and times[c] < min(SHORT_CALL_S, times[serial])
-        ]
+        bar = min(SHORT_CALL_S, CLOSE * times[serial])  # one just behind could win the last race
+        doubtful = [code for code in times if code in threaded and times[code] < bar]
         paused, _ = self._race([serial, *doubtful], seconds, pause=True) if doubtful else ({}, [])
         losses = {code: paused[code] / paused[serial] for code in paused}
         return {c: loss * times[serial] for c, loss in losses.items() if loss > WAKE_ALLOWANCE}
@@ -80,19 +85,21 @@ class Final:
 
         [(_, rounds)] = self.crew.map(race, [list(codes)], "alone")
         if isinstance(rounds, Failure):
+            warnings.warn(
+                f"A race of the finalists failed ({rounds.error}), so earlier times rank them.",
+                stacklevel=2,
+            )
             return {}, []
         return dict(zip(codes, steady_times(rounds), strict=True)), rounds
 
 
-def doubt(rounds: Rounds) -> float | None:
+def doubt(rounds: Rounds, winner: int) -> float | None:
     """If noise hides the order: the share by which the winner may be slower than another rival.
 
     That is the far end of a 95% interval around the median of the two rivals' ratios.
     """
-    if not rounds:
-        return None
     logs = np.log(rounds)
-    ratios = logs[:, [np.argmin(steady_times(rounds))]] - logs
+    ratios = logs[:, [winner]] - logs
     middle = np.median(ratios, axis=0)
     # For normal noise, a median's standard error is 1.86 median deviations over the root of n.
     error = 1.86 * np.median(abs(ratios - middle), axis=0) / sqrt(len(rounds))

@@ -9,6 +9,7 @@ from space.ir.program import Workload
 # A process holds two sets of inputs, and as much again while it receives or draws them.
 INPUT_COPIES = 4
 ARGUMENT_COPIES = 2  # the arrays that are passed, and what the check computes from them
+PROCESS_BYTES = 128 << 20  # for Python, NumPy and LLVM
 GIB = 1 << 30
 
 
@@ -17,7 +18,7 @@ def affordable_workers(workload: Workload) -> int:
     program = workload.program
     inputs = sum(program.tensors[name].bytes for name in program.inputs)
     arguments = sum(span_bytes(workload, name) for name in program.arguments)
-    each = max(1, INPUT_COPIES * inputs + ARGUMENT_COPIES * arguments)
+    each = PROCESS_BYTES + INPUT_COPIES * inputs + ARGUMENT_COPIES * arguments
     available: int = psutil.virtual_memory().available
     if 2 * each > available:
         sizes = ", ".join(f"{name}={size}" for name, size in workload.sizes.items())

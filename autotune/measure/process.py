@@ -67,6 +67,7 @@ class _Child:
     def __init__(self) -> None:
         self._pipe, far_end = Pipe()
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (`kill` closes it)
+        path = os.pathsep.join(map(str, sys.path))  # programs put Path objects there too
         with far_end:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "autotune.measure.child", str(far_end.fileno())],
@@ -74,7 +75,7 @@ class _Child:
                 stdout=subprocess.DEVNULL,
                 stderr=self._stderr,
                 pass_fds=[far_end.fileno()],
-                env=os.environ | ONE_BLAS_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | ONE_BLAS_THREAD | {"PYTHONPATH": path},
                 process_group=0,  # Ctrl-C is for the tuner alone
             )
 

@@ -33,7 +33,7 @@ class Job:
     db: Path
     trials: int | None = None  # the run ends with the first budget that was given
     seconds: float | None = None
-    workers: int | None = None  # default: one per core
+    workers: int | None = None  # default: one per core, and no more than the trials
     seed: int | None = None
     strategy: str = "bayes"
     schedules: Mapping[str, str] = field(default_factory=dict)  # tried after the default

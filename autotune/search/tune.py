@@ -13,6 +13,7 @@ from autotune.measure.crew import Crew
 from autotune.measure.final import Final
 from autotune.measure.judge import Judge
 from autotune.measure.library_race import race_library, races_library
+from autotune.runtime.settings import usable_cores
 from autotune.search.budget import Budget
 from autotune.search.finalists import choose_finalists, round_seconds
 from autotune.search.history import History
@@ -51,9 +52,10 @@ def tune(job: Job, watch: Watch = lambda result: None) -> Result:
     named = written_schedules(job.workload, for_target(job.schedules, job.cpu))
     spaces = parsed_spaces(job.spaces or generate_spaces(job.workload, job.cpu))
     rng = random.Random(None if job.seed is None else int(job.seed))  # it refuses NumPy's integers
+    workers = job.workers or (None if job.cluster else int(min(usable_cores(), job.budget[0])))
     with (
         Writer(job.db, COMPILER_VERSION) as log,
-        Crew(job.workload, job.cpu, job.workers, job.cluster) as crew,
+        Crew(job.workload, job.cpu, workers, job.cluster) as crew,
     ):
         pool = Pool(spaces, crew.analyse, not job.spaces, rng)
         run = _Run(job, pool, History(job, log, pool), crew, watch)

@@ -138,11 +138,13 @@ def recordings(landscapes: Mapping[str, Landscape]) -> str:
 INTRODUCTION = """# The strategies on recorded timings
 
 Each figure is the best speed found, as a share of the recording's best: a geometric mean over the
-workloads and {seeds} seeds. A strategy sees each trial's quick time, and is scored on a careful
-one. *The time* is what 200 random trials take on two cores. Wall time counts the recorded cost of
-each trial and each analysis, the strategy's measured time, and {import_s:.1f} s for `bayes` to
-import its model. As shipped, every strategy starts with the default and the spaces' first
-points."""
+workloads and {seeds} seeds. A strategy sees each trial's quick time. It is scored on the best that
+it tried, as if its final never erred, by a long race of each recording's 160 leaders. The model's
+constants were chosen on these same recordings.
+
+*The time* is what 200 random trials take on two cores. Wall time counts the recorded cost of each
+trial and each analysis, the strategy's measured time, and {import_s:.1f} s for `bayes` to import
+its model. As shipped, every strategy starts with the default and the spaces' first points."""
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

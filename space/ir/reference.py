@@ -41,6 +41,13 @@ class Reference:
         known = np.isfinite(self.bounds.low) & np.isfinite(self.bounds.high) & ~self.bounds.unknown
         return bool(2 * np.count_nonzero(known) >= known.size)
 
+    @property
+    def tight(self) -> bool:
+        """Whether most elements are known to a tenth. A very long sum may round to anything."""
+        low, high = (np.asarray(end, np.float64) for end in (self.bounds.low, self.bounds.high))
+        with np.errstate(all="ignore"):
+            return bool(2 * np.count_nonzero(high - low <= abs(high) / 10) >= low.size)
+
     def mismatch(self, actual: Array) -> str | None:
         """How `actual` is wrong, or None if it is right."""
         actual, low, high = np.asarray(actual), self.bounds.low, self.bounds.high

@@ -94,3 +94,10 @@ def test_arrays_start_where_numpys_do_in_a_line_and_large_ones_in_a_page(workloa
     assert operands["A"].array.ctypes.data % 4096 == 16
     assert operands["B"].array.ctypes.data % 64 == 16
     assert all(len(guard) >= 4096 for each in operands.values() for guard in each.guards)
+
+
+def test_a_sum_too_long_to_be_exact_on_the_usual_numbers_still_shows_a_dropped_term(workload_of):
+    squares = "S = sum(X[i] * X[i] for i in range(N))"
+    workload = workload_of(squares, {"X": "float32[N]"}, {"S": "float32"}, N=1 << 22)
+    assert not faults(workload, lambda x, s: s.fill(np.sum(x * x)))
+    assert faults(workload, lambda x, s: s.fill(np.sum(x[1:] * x[1:])))

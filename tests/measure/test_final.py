@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from autotune.measure.final import Final, doubt
+from autotune.measure.outcome import Failure
 
 
 def verdict_of(race, names, threaded=()):
@@ -22,6 +23,31 @@ def test_a_threaded_finalist_must_hold_up_after_a_pause(after_pause, winner):
 
     times = verdict_of(race, ["serial", "threaded"], {"threaded"}).times
     assert min(times, key=times.get) == winner
+
+
+def test_a_threaded_finalist_just_behind_in_the_heat_must_hold_up_after_a_pause_too():
+    back_to_back = iter([2.1e-6, 1.9e-6])
+
+    def race(names, pause):
+        times = {"serial": 2e-6, "threaded": 9e-6 if pause else next(back_to_back)}
+        return [[times[name] for name in names]] * 3
+
+    times = verdict_of(race, ["serial", "threaded"], {"threaded"}).times
+    assert times["serial"] < times["threaded"]
+
+
+def test_a_finalist_that_beats_the_default_in_only_one_race_does_not_win():
+    races = iter([{"default": 1.0, "fickle": 1.1}, {"default": 1.0, "fickle": 0.9}])
+    verdict = verdict_of(
+        lambda names, pause: [[*map(next(races).get, names)]] * 3, ["fickle", "default"]
+    )
+    assert verdict.times == pytest.approx({"default": 1.0, "fickle": 1.1})
+    assert verdict.doubt == pytest.approx(1 / 0.9 - 1)
+
+
+def test_a_final_that_fails_says_so():
+    with pytest.warns(UserWarning, match="finalists failed .race: SIGSEGV"):
+        assert not verdict_of(lambda *_: Failure("crash", "race: SIGSEGV"), ["default"]).times
 
 
 def test_the_heats_best_race_again_and_drift_between_the_two_promotes_no_loser():
@@ -52,4 +78,4 @@ def test_a_default_that_was_close_in_the_heat_can_still_win():
 )
 def test_there_is_doubt_only_where_noise_could_hide_a_real_difference(noise, gap, is_doubtful):
     rounds = [[1, gap * (1 + noise) ** swing] for swing in (-1, 0, 1) * 5]
-    assert (doubt(rounds) is not None) == is_doubtful
+    assert (doubt(rounds, 0) is not None) == is_doubtful

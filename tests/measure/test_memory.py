@@ -12,6 +12,6 @@ def test_a_large_workload_gets_fewer_workers_and_a_huge_one_is_refused(workload_
         return affordable_workers(workload_of("Y[i] = X[i]", *vectors, N=mebibytes << 18))
 
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=8 << 30))
-    assert (workers(1), workers(256)) == (1023, 3)
-    with pytest.raises(InputError, match=r"N=268435456 needs about 16\.0 GiB"):
+    assert (workers(1), workers(256)) == (59, 2)
+    with pytest.raises(InputError, match=r"N=268435456 needs about 16\.2 GiB"):
         workers(1024)

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from math import inf, log2
 from statistics import median
 
@@ -25,9 +26,11 @@ TILES = f"""
 def pool_of(configs):
     definition = read_kernel_file(configs / "gemm.toml").definition
     workload = row_major_workload(definition, {"M": 96, "N": 96, "K": 96}, 1)
+    # A named CPU gets this machine's caches, which would change the features and so the draws.
+    cpu = replace(target_cpu("haswell"), l1=32 << 10, l2=512 << 10, l3=8 << 20)
 
     def analyse_all(schedules):
-        return [attempt(analyse, workload, each, target_cpu("haswell")) for each in schedules]
+        return [attempt(analyse, workload, each, cpu) for each in schedules]
 
     def make(text, seed=0, generated=False):
         return Pool({"mine": Space.parse(text)}, analyse_all, generated, random.Random(seed))

@@ -1,10 +1,13 @@
+import sys
+import time
 from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
-from autotune import define
+from autotune import define, load
 from autotune.compiler.compile import COMPILER_VERSION
 from autotune.compiler.target import host_cpu
 from autotune.log import reader
@@ -142,3 +145,22 @@ def test_tuning_an_update_in_place_leaves_the_callers_array_alone():
     double.tune(x, trials=2, workers=1)
     assert (x == np.arange(50)).all()
     assert double.plan(x).origin == "tuned"
+
+
+def test_a_run_starts_no_more_workers_than_it_has_trials(job, monkeypatch, tmp_path):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(4), raising=False)
+    monkeypatch.setattr("sys.path", [*sys.path, tmp_path])  # not a string, which Python allows
+    before, during = set(psutil.Process().children()), set()
+    tune(replace(job, trials=1, workers=None), lambda _: during.update(psutil.Process().children()))
+    assert len(during - before) == 1
+
+
+def test_each_kind_of_machine_gets_the_whole_budget_from_python_too(configs, monkeypatch):
+    moments = []
+    monkeypatch.setattr(Job, "on_cluster", lambda job, address: [job, job])
+    monkeypatch.setattr(
+        "autotune.search.tune.tune", lambda job: moments.extend([job.started, time.monotonic()])
+    )
+    square = np.ones((4, 4), np.float32)
+    load(configs / "gemm.toml").tune(square, square, seconds=5, cluster="two kinds")
+    assert len(moments) == 4 and moments == sorted(moments)
