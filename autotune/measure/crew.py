@@ -29,6 +29,7 @@ Value = TypeVar("Value")
 Use = Literal["work", "timing", "alone"]
 
 ANALYSIS_S = 30.0  # for one worker's share of the schedules, and a second more for each
+GPU_WORKERS = 8  # each one's CUDA context takes hundreds of megabytes of the GPU's memory
 
 
 class Crew:
@@ -48,7 +49,8 @@ class Crew:
             self._workers: list[Worker] = []
             if cluster:
                 self._workers += stack.enter_context(cluster.hire(workers))
-            for _ in range(0 if cluster else min(workers or usable_cores(), affordable)):
+            usual = min(usable_cores(), GPU_WORKERS) if cpu.gpu else usable_cores()
+            for _ in range(0 if cluster else min(workers or usual, affordable)):
                 self._workers.append(Process())
                 stack.callback(self._workers[-1].close)
             setup = (workload, cpu, make_cases(workload))  # while the children start

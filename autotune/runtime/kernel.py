@@ -64,7 +64,8 @@ class CallableKernel:
         return f"<kernel {self.name}({inputs}) -> {', '.join(map(str, definition.outputs))}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        cpu = "native" if self.cpu == host_cpu() else self.cpu.name  # it may go to another machine
+        # It may go to another machine.
+        cpu = "cuda" if self.cpu.gpu else "native" if self.cpu == host_cpu() else self.cpu.name
         return type(self), (self.source, self.db, self.threads, cpu, self._schedule)
 
     def with_schedule(self, schedule: str) -> Self:

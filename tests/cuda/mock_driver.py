@@ -74,6 +74,11 @@ def cuInit(flags):
     return INVALID_VALUE if flags else 0
 
 
+@driver(POINTER(c_int), context=False)
+def cuDriverGetVersion(version):
+    version[0] = 98_000  # newer than any cuda-bindings
+
+
 @driver(POINTER(c_int), c_int, context=False)
 def cuDeviceGet(device, ordinal):
     device[0] = ordinal

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.compiler.cuda.driver import call, current
+from autotune.compiler.cuda.driver import bindings, call, current
 from autotune.runtime.cuda.array import DeviceArray
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, upload
+from space.gpu import Gpu
 
 pytestmark = pytest.mark.usefixtures("gpu")
 X = np.arange(6 * 8, dtype=np.float32).reshape(6, 8)
@@ -55,6 +56,13 @@ class Tensor:
         return self.array.__dlpack__(stream=stream)
 
 
+class Immutable(Interface, Tensor):
+    """As JAX's arrays, which say so only in their interface."""
+
+    def __init__(self, array):
+        super().__init__(array, data=(array.pointer, True))
+
+
 def test_numpy_arrays_are_copied_there_and_back(scaled):
     assert (scaled(X, 2) == 2 * X).all()
     wide = np.zeros((6, 16), np.float32)
@@ -96,6 +104,13 @@ def test_work_follows_the_arrays_stream_or_the_one_that_is_named(scaled):
     assert (third.numpy() == 30 * X).all()
 
 
+@pytest.mark.parametrize("library", [Interface, Tensor])
+def test_an_output_is_ready_on_its_own_stream_when_the_call_ran_on_another(scaled, library):
+    target = on_gpu(np.zeros_like(X), new_stream())
+    scaled(on_gpu(X, new_stream()), 2, out=library(target))
+    assert (target.numpy() == 2 * X).all()
+
+
 def test_an_input_under_the_output_is_read_before_it_is_overwritten():
     turn = autotune.define(
         "Y[i, j] = X[j, i]", {"X": MATRIX}, {"Y": "float32[N, M]"}, target="cuda"
@@ -118,12 +133,19 @@ def test_an_update_in_place_and_a_scalar_result():
         kernel(array, out=(on_gpu(X), None))
 
 
+def test_an_update_of_a_numpy_array_that_goes_to_out_returns_that():
+    kernel = autotune.define("X[i, j] = X[i, j] + 1", {"X": MATRIX}, {"X": MATRIX}, target="cuda")
+    host, out = X.copy(), np.zeros_like(X)
+    assert kernel(host, out=out) is out
+    assert (out == X + 1).all() and (host == X).all()
+
+
 def test_wrong_arguments_are_refused_by_name(scaled):
     array = on_gpu(X)
     for options, reason in [
         ({"out": on_gpu(X.T)}, r"output Y must be float32\[6, 8\], but is float32\[8, 6\]"),
         ({"out": Tensor(on_gpu(X.astype(np.int32)))}, "but is int32"),
-        ({"out": Interface(array, data=(array.pointer, True))}, "Y is read-only"),
+        ({"out": Immutable(array)}, "Y is read-only"),
         ({"out": Interface(array, strides=(0, 4))}, "elements of the output Y share memory"),
         ({"out": Interface(array, strides=(32, 3))}, "elements of Y are misaligned"),
         ({"out": Interface(array, mask=array)}, "its mask would be ignored"),
@@ -144,6 +166,22 @@ def test_a_gpu_kernel_has_the_methods_of_any_other(scaled):
     with autotune.profile() as profile:
         assert (written(X, 2) == 2 * X).all()
     assert written.plan(X, 2).origin == "manual" and profile.rows[0]["count"] == 1
+
+
+def test_a_kernel_pickled_beside_another_gpu_or_none_runs_on_this_one(scaled):
+    scaled.cpu = Gpu.of("sm_75")
+    assert (pickle.loads(pickle.dumps(scaled))(X, 2) == 2 * X).all()
+
+
+def test_a_result_is_not_copied_as_a_bare_address(scaled):
+    with pytest.raises(TypeError, match=r"Use numpy\(\)"):
+        pickle.dumps(scaled(on_gpu(X), 2))
+
+
+def test_a_driver_that_is_older_than_the_bindings_is_named(monkeypatch):
+    monkeypatch.setattr(bindings(), "CUDA_VERSION", 99_000)
+    with pytest.raises(autotune.InputError, match=r"pip install 'cuda-bindings==\d+\.\*'"):
+        bindings.__wrapped__()
 
 
 def test_pytorch_lends_and_borrows_on_its_current_stream(scaled, gpu):

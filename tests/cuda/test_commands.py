@@ -2,11 +2,15 @@ import json
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import autotune as library
+from autotune.measure.crew import Crew
+from tests.cuda.trials import SM_80
+from tests.kernels import config
 
 KERNEL = """
 compute = "Y[m] = sum(A[m, k] * X[k] for k in range(K))"
@@ -59,6 +63,13 @@ def test_a_run_is_logged_under_the_gpu_and_serves_only_its_calls(gpu, kernel, au
     assert on_gpu.plan(A, X).origin == "tuned" and (on_gpu(A, X) == 83).all()
     assert on_gpu.plan(A[:8], X).origin == "nearest"
     assert library.load(kernel).plan(A, X).origin == "default"
+
+
+def test_a_host_with_many_cores_does_not_fill_its_gpu_with_contexts(monkeypatch):
+    monkeypatch.setattr("autotune.measure.crew.usable_cores", lambda: 224)
+    monkeypatch.setattr("autotune.measure.crew.Process", Mock)
+    workload = config("total", N=8)
+    assert (Crew(workload, SM_80).size, Crew(workload, SM_80, 20).size) == (8, 20)
 
 
 def test_the_listings_are_those_of_the_gpus_passes(gpu, kernel, autotune):

@@ -103,6 +103,13 @@ def test_by_default_each_array_is_moved_once_in_128_bit_words(name):
         assert trial.ptx.count("ld.global") == trial.ptx.count("st.global")
 
 
+@pytest.mark.parametrize("name", ["softmax", "layernorm"])
+def test_a_few_long_rows_are_read_and_written_by_enough_blocks_to_fill_the_gpu(name):
+    trial = Trial(config(name, M=64, N=1 << 17), gpu=LARGE)
+    blocks = [launch.blocks for launch in trial.listings.functions[0].launches.values()]
+    assert sum(count >= LARGE.multiprocessors for count in blocks) == 3
+
+
 def test_a_large_product_keeps_its_tile_in_registers_with_room_for_two_blocks():
     trial = Trial(config("dense_relu", M=4096, N=4096, K=4096), gpu=LARGE)
     assert trial.ptx.count("fma.rn") == 16 * trial.ptx.count("ld.shared.v4") == 1024

@@ -28,6 +28,7 @@ WORKLOADS = {name: config(name, **sizes) for name, sizes in SMALL.items() if "K"
     "gemv": config("gemv", M=3, K=1500),
     "conv_nchw": config("conv_nchw", N=1, H=1, W=9, C=8, O=8),
     "long rows": config("softmax", M=3, N=1100),
+    "cut row": config("softmax", M=1, N=33_001),
     "long sum": config("total", N=40_001),
     "columns": formula("Y[j] = max(X[i, j] for i in range(M))", MATRIX, {"Y": VECTOR}, M=70, N=45),
     "libdevice": formula(

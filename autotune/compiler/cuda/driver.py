@@ -40,6 +40,11 @@ def bindings() -> Any:
         ) from None
     if status != driver.CUresult.CUDA_SUCCESS:
         raise NoGpu(f"NVIDIA's driver has no GPU to offer ({status.name}). {WITHOUT}")
+    if (major := driver.cuDriverGetVersion()[1] // 1000) < driver.CUDA_VERSION // 1000:
+        raise NoGpu(
+            f"NVIDIA's driver is for CUDA {major}, and may lack what this newer cuda-bindings "
+            f"calls. Update it, or pip install 'cuda-bindings=={major}.*'."
+        )
     return driver
 
 

@@ -4,7 +4,7 @@ import ctypes
 from dataclasses import dataclass
 from math import prod
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -47,7 +47,6 @@ class DeviceArray:
     dtype: np.dtype[Any]
     stream: Stream  # on which its contents are ready
     owner: object  # of the memory
-    writeable: bool = True
 
     @staticmethod
     def empty(shape: tuple[int, ...], type: Any, stream: Stream) -> "DeviceArray":
@@ -77,11 +76,13 @@ class DeviceArray:
         wait(stream, interface.get("stream") or stream)
         shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
         strides = tuple(interface.get("strides") or _dense(shape, dtype))
-        pointer, read_only = interface["data"]
-        return DeviceArray(pointer, shape, strides, dtype, stream, value, not read_only)
+        return DeviceArray(interface["data"][0], shape, strides, dtype, stream, value)
 
     def __repr__(self) -> str:
         return f"<{self.dtype.name}{list(self.shape)} on the GPU>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Its address would outlive its memory. Use numpy() or copy().")
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -90,7 +91,7 @@ class DeviceArray:
             "shape": self.shape,
             "strides": self.strides,
             "typestr": self.dtype.str,
-            "data": (self.pointer, not self.writeable),
+            "data": (self.pointer, False),
             "stream": self.stream,
         }
 
@@ -135,7 +136,7 @@ class DeviceArray:
 
     def unreadable(self) -> Array:
         """A NumPy array at the same addresses, to ask about them. Reading it ends the process."""
-        interface = self.__cuda_array_interface__ | {"data": (self.pointer, False)}
+        interface = self.__cuda_array_interface__
         return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
 
 

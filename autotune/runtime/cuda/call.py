@@ -10,8 +10,8 @@ import numpy as np
 
 from autotune.runtime.arguments import Call, Strides, overlaps_itself, share_memory
 from autotune.runtime.cuda.array import DeviceArray
-from autotune.runtime.cuda.loans import Loans
-from autotune.runtime.cuda.memory import upload, wait
+from autotune.runtime.cuda.loans import Loans, is_read_only
+from autotune.runtime.cuda.memory import upload
 from space.errors import InputError
 from space.ir.program import row_major
 
@@ -24,7 +24,7 @@ class DeviceCall(Call):
         """Refuse what only the arrays themselves show, and not their stand-ins."""
         outputs = {n: each for n, each in self.loans.arrays.items() if n in self.program.outputs}
         for name, array in outputs.items():
-            if not array.writeable:
+            if is_read_only(self.loans.given[name]):
                 raise InputError(f"the output {name} is read-only. Pass one that can be written.")
             if overlaps_itself(array.unreadable()):
                 raise InputError(f"elements of the output {name} share memory. Pass a dense array.")
@@ -68,10 +68,7 @@ class DeviceCall(Call):
             if name not in self.loans.arrays:
                 np.copyto(given, arrays[name].numpy())
             results.append(self.loans.given[name])
-        # One of our own arrays is read and freed on the stream that made it, so that must wait.
-        for value in self.loans.given.values():
-            if isinstance(value, DeviceArray):
-                wait(value.stream, self.loans.stream)
+        self.loans.hand_back()
         return tuple(results) if len(results) > 1 else results[0]
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from autotune.compiler.cuda.driver import bindings, current
+from autotune.compiler.cuda.driver import bindings, call, current
 from autotune.runtime.arguments import Array
 from autotune.runtime.cuda.array import DLPACK_CUDA, DeviceArray
-from autotune.runtime.cuda.memory import DEFAULT_STREAM, Stream
+from autotune.runtime.cuda.memory import DEFAULT_STREAM, Stream, wait
 from autotune.runtime.dlpack import flattened
 from space.errors import InputError
 from space.frontend.definition import Definition, Parameter
@@ -27,12 +27,26 @@ class Loans:
     ) -> None:
         first = next(filter(_is_on_gpu, flattened(inputs, out)), None)
         self.stream = _handle(_stream_of(first) if stream is None else stream)
+        self._stream_is_named = stream is not None
         self.arrays: dict[str, DeviceArray] = {}
         self.given: dict[str, object] = {}
         self._stand_ins: dict[str, Array] = {}
         self.inputs = self._replaced(definition.inputs, inputs)
         outputs = self._replaced(definition.outputs, flattened((), out))
         self.out = outputs if isinstance(out, tuple) else outputs[0]
+
+    def hand_back(self) -> None:
+        """A lender goes on to read or free its array on its own stream, so that one must wait.
+
+        A caller who names the stream sees to that for other libraries, and keeps streams apart.
+        """
+        for value in map(self.given.__getitem__, self.arrays):
+            if self._stream_is_named and not isinstance(value, DeviceArray):
+                continue
+            if (theirs := _stream_of(value)) is None:
+                call("cuStreamSynchronize", self.stream)
+            else:
+                wait(_handle(theirs), self.stream)
 
     def _replaced(
         self, parameters: Sequence[Parameter], values: Sequence[object]
@@ -44,13 +58,19 @@ class Loans:
     def _stand_in(self, name: str, value: object) -> object:
         if value is None:
             return None
-        earlier = self.given.setdefault(name, value)
+        earlier, self.given[name] = self.given.get(name, value), value
         if earlier is not value and (name in self.arrays or _is_on_gpu(value)):
             raise InputError(f"on a GPU, {name} is updated where it is. Leave it out of out=.")
         if name not in self.arrays and _is_on_gpu(value):
             array = self.arrays[name] = _borrowed(name, value, self.stream)
             self._stand_ins[name] = np.empty(array.shape, array.dtype)
         return self._stand_ins.get(name, value)
+
+
+def is_read_only(value: Any) -> bool:
+    """JAX says so only in its array interface, and not through DLPack."""
+    interface = getattr(value, "__cuda_array_interface__", None)
+    return bool(interface and interface["data"][1])
 
 
 def _is_on_gpu(value: Any) -> bool:
@@ -60,7 +80,7 @@ def _is_on_gpu(value: Any) -> bool:
 
 
 def _stream_of(value: Any) -> object:
-    """The one that an array's library is using."""
+    """The one that an array's library is using, if it tells."""
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):  # its interface names no stream
         return torch.cuda.current_stream(value.device)

@@ -15,6 +15,7 @@ from space.rules.groups import Group
 from space.rules.sketch import Sketch
 
 Seat = tuple[Sketch, Mapping[str, str]]  # a stage, and its own axis for each of the root's
+MOST_ELEMENTS_A_TERM = 16
 
 
 def row_axes(draft: Draft, group: Group) -> list[str]:
@@ -29,7 +30,9 @@ def row_axes(draft: Draft, group: Group) -> list[str]:
         reads = [operand.load for operand in stage.operands if operand.tensor in fused]
         if any(index.terms and not index.name for load in reads for index in load.indices):
             return []
-    return rows if any(stage.reduced for stage, _ in members) else []
+    # What only adds up a cut reduction's parts would confine a large stage to a block or two.
+    terms = max([stage.elements * stage.terms for stage, _ in members if stage.reduced], default=0)
+    return rows if terms and MOST_ELEMENTS_A_TERM * terms >= root.elements else []
 
 
 def by_rows(draft: Draft, group: Group, rows: Sequence[str]) -> None:

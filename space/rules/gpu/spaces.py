@@ -31,11 +31,10 @@ def gpu_spaces(workload: Workload, gpu: Cpu) -> Iterator[tuple[str, str]]:
     """Those whose best guess is legal. That of `plain`, which shares no memory, always is."""
     assert isinstance(gpu, Gpu)
     # Memory is so much dearer than arithmetic that a stage is stored only in a row's registers.
-    eagerly = not _keeps_rows(_inlined(workload, gpu, eagerly=False))
+    eagerly = not _keeps_rows(_with_parts(workload, gpu, eagerly=False))
     contrary, found = "stored" if eagerly else "inlined", False
     for name in ("main", contrary, "apart"):
-        draft = _inlined(workload, gpu, eagerly != (name == contrary))
-        _share_reductions(draft, gpu)
+        draft = _with_parts(workload, gpu, eagerly != (name == contrary))
         for group in _groups(draft):
             _schedule_group(draft, gpu, group, fused=name != "apart")
         if _starts_legally(workload, Space.parse("\n".join(draft.lines))):
@@ -52,6 +51,17 @@ def _inlined(workload: Workload, gpu: Gpu, eagerly: bool) -> Draft:
     draft = Draft(gpu, Nest.plain(workload))
     inline_stages(draft, eagerly)
     _inline_invariants(draft)
+    return draft
+
+
+def _with_parts(workload: Workload, gpu: Gpu, eagerly: bool) -> Draft:
+    draft = _inlined(workload, gpu, eagerly)
+    for plan in draft.nest.plans:
+        stage = Sketch.of(draft.nest, plan, gpu)
+        if stage.reduced:
+            axis = max(stage.reduced, key=stage.extents.__getitem__)
+            if (parts := min(_parts(stage, gpu), stage.extents[axis])) >= 4:
+                factor_out(draft, axis, str(power_of_two(stage.extents[axis] // parts)))
     return draft
 
 
@@ -85,15 +95,6 @@ def _inline_invariants(draft: Draft) -> None:
         cheap = instructions(stage.body) * len(reads) <= AT_MOST and len(loads(stage.body)) <= 2
         if cheap and not (repeated or stage.reduction):
             try_inline(draft, name)
-
-
-def _share_reductions(draft: Draft, gpu: Gpu) -> None:
-    for plan in draft.nest.plans:
-        stage = Sketch.of(draft.nest, plan, gpu)
-        if stage.reduced:
-            axis = max(stage.reduced, key=stage.extents.__getitem__)
-            if (parts := min(_parts(stage, gpu), stage.extents[axis])) >= 4:
-                factor_out(draft, axis, str(power_of_two(stage.extents[axis] // parts)))
 
 
 def _parts(stage: Sketch, gpu: Gpu) -> int:
