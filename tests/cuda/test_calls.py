@@ -173,9 +173,10 @@ def test_a_kernel_pickled_beside_another_gpu_or_none_runs_on_this_one(scaled):
     assert (pickle.loads(pickle.dumps(scaled))(X, 2) == 2 * X).all()
 
 
-def test_a_result_is_not_copied_as_a_bare_address(scaled):
+@pytest.mark.parametrize("copy", [pickle.dumps, np.asarray])
+def test_a_result_is_not_copied_as_a_bare_address(scaled, copy):
     with pytest.raises(TypeError, match=r"Use numpy\(\)"):
-        pickle.dumps(scaled(on_gpu(X), 2))
+        copy(scaled(on_gpu(X), 2))
 
 
 def test_a_driver_that_is_older_than_the_bindings_is_named(monkeypatch):

@@ -81,6 +81,9 @@ class DeviceArray:
     def __repr__(self) -> str:
         return f"<{self.dtype.name}{list(self.shape)} on the GPU>"
 
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("NumPy cannot read an array on the GPU. Use numpy().")
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("Its address would outlive its memory. Use numpy() or copy().")
 
