@@ -1,10 +1,20 @@
 """Python syntax, as formulas, shapes and schedules use it. It is parsed and never executed."""
 
 import ast
+import operator
+from collections.abc import Callable
 
 from space.errors import InputError
 
 MAX_BITS = 1000  # of an integer; a float64 still holds it
+# What shapes and schedules may do with sizes, besides `min` and `max`.
+ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
 
 
 class TextError(InputError):

@@ -17,13 +17,11 @@ from autotune.explain.vectors import (
 )
 from autotune.phrases import counted
 from space.ir.expr import is_float
-from space.ir.loops import For, Function, If, has_loop, statements
+from space.ir.loops import LANES, VECTORS, For, Function, If, has_loop, statements
 from space.schedule.extents import unfold
 from space.schedule.nest import Nest
 from space.schedule.placement import Loop, Placed, lanes_of
 
-# Placement cuts a vectorized loop in two, which are reported as the one that the schedule names.
-VECTORS, LANES = ":vec", ":lane"
 EMPTY, ONE_ITERATION = "the stage is empty", "it has one iteration"
 NOT_ASKED = {"default": "the rules find too little work to share", "tuned": "the search chose so"}
 
@@ -48,6 +46,7 @@ class StageLoops:
     stage: Placed
 
     def fates(self) -> list[LoopFate]:
+        """The two parts of a vectorized loop are reported as the one that the schedule names."""
         return [self._fate(loop) for loop in self.stage.loops if not loop.name.endswith(VECTORS)]
 
     def _fate(self, loop: Loop) -> LoopFate:

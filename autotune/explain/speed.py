@@ -38,7 +38,7 @@ def measure_speed(subject: Subject, parallel: bool) -> Speed:
     workload, program = subject.workload, subject.workload.program
     operands = Operands(workload)
     inputs = {name: np.ones((), program.tensors[name].type) for name in program.inputs}
-    timer = Timer(operands, inputs, set(program.inputs) & set(program.outputs))
+    timer = Timer(operands, inputs, program.updated)
     [time_s] = timer.race([_run(subject, operands)], SECONDS, pause=False)
     threads = min(workload.threads, usable_cores()) if parallel else 1
     used = replace(workload, threads=threads)

@@ -11,6 +11,7 @@ from autotune.explain.vectors import Vectors
 from autotune.phrases import byte_size
 from space.frontend.syntax import parse_lines
 from space.ir.expr import loads
+from space.ir.loops import ACCUMULATORS
 from space.ir.program import Axis, Program, Stage
 from space.schedule.apply import place_schedule
 from space.schedule.homes import find_homes
@@ -86,7 +87,7 @@ def _computed(
         parts.append(f"stored in the output, {byte_size(size)}")
     else:
         parts.append(f"stored in a buffer of {byte_size(size)}" if size else "kept in registers")
-    if (tile := f"{stage.name}.acc") in evidence.function.buffers:
+    if (tile := stage.name + ACCUMULATORS) in evidence.function.buffers:
         held = _memory(evidence, tile)
         parts.append(f"accumulates in {f'{byte_size(held)} of memory' if held else 'registers'}")
     elif stage.reduction:

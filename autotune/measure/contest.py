@@ -44,7 +44,7 @@ class Contest:
             for case in cases:
                 if isinstance(outcome := check(partial(run, 1), self._operands, case), Failure):
                     raise WrongResult(f"{name} is wrong. {outcome.error}")
-        timer = Timer(self._operands, cases[-1].inputs, set(program.inputs) & set(program.outputs))
+        timer = Timer(self._operands, cases[-1].inputs, program.updated)
         settle_s = THREADED_SETTLE_S if self._workload.threads > 1 else SETTLE_S
         times = timer.race_in_blocks(list(runs.values()), seconds_each * len(runs), settle_s)
         return dict(zip(runs, times, strict=True))

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from space.cpu import CACHE_LINE
-from space.ir.program import Workload
+from space.ir.program import Workload, byte_span
 
 Array = NDArray[Any]
 
@@ -29,9 +29,8 @@ class Operand:
         tensor = workload.program.tensors[name]
         dtype = np.dtype(tensor.type)
         strides = [stride * dtype.itemsize for stride in workload.strides_of(tensor)]
-        reaches = [(n - 1) * stride for n, stride in zip(tensor.shape, strides, strict=True)]
-        span = span_bytes(workload, name)
-        origin = -sum(reach for reach in reaches if reach < 0) if tensor.bytes else 0
+        low, high = byte_span(tensor.shape, strides, dtype.itemsize)
+        span, origin = high - low, -low
 
         unit = PAGE_BYTES if span >= MAPPED_BYTES else CACHE_LINE
         memory = np.empty(span + 2 * GUARD_BYTES + unit, np.uint8)
@@ -58,6 +57,6 @@ class Operands(dict[str, Operand]):
 def span_bytes(workload: Workload, name: str) -> int:
     """From an argument's lowest byte to its highest."""
     tensor = workload.program.tensors[name]
-    steps = zip(tensor.shape, workload.strides_of(tensor), strict=True)
-    elements = 1 + sum((extent - 1) * abs(stride) for extent, stride in steps)
-    return elements * np.dtype(tensor.type).itemsize if tensor.bytes else 0
+    item = np.dtype(tensor.type).itemsize
+    low, high = byte_span(tensor.shape, [s * item for s in workload.strides_of(tensor)], item)
+    return high - low

@@ -28,8 +28,7 @@ class Station:
         self._cases = cases
         self._operands = self.operands_type(workload)
         self._load = lru_cache(LOADED)(self._runner)
-        updated = set(workload.program.inputs) & set(workload.program.outputs)
-        self._timer = Timer(self._operands, cases[-1].inputs, updated)
+        self._timer = Timer(self._operands, cases[-1].inputs, workload.program.updated)
 
     def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
         return [attempt(analyse, self._workload, schedule, self._cpu) for schedule in schedules]

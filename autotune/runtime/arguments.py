@@ -30,7 +30,7 @@ class Call:
 
     @property
     def strides(self) -> tuple[Strides, ...]:
-        return tuple(map(_element_strides, self.arrays.values()))
+        return tuple(element_strides(a.shape, a.strides, a.itemsize) for a in self.arrays.values())
 
     def results(self) -> Any:
         """Once the code has run: the outputs, each where the caller asked for it."""
@@ -186,14 +186,14 @@ def _is_addressable(array: Array) -> bool:
     return array.dtype.isnative and array.flags.aligned
 
 
-def _element_strides(array: Array) -> Strides:
+def element_strides(shape: tuple[int, ...], in_bytes: Strides, item: int) -> Strides:
     """A stride that is never stepped along is made the usual one, so that it needs no new code."""
-    usual = row_major(array.shape)
-    if array.size == 0:
+    usual = row_major(shape)
+    if 0 in shape:
         return usual
     return tuple(
-        stride // array.itemsize if extent > 1 else usual[axis]
-        for axis, (extent, stride) in enumerate(zip(array.shape, array.strides, strict=True))
+        stride // item if extent > 1 else usual[axis]
+        for axis, (extent, stride) in enumerate(zip(shape, in_bytes, strict=True))
     )
 
 

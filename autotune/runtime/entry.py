@@ -139,7 +139,7 @@ def _timed(function: Callable[..., Any], report: Report) -> Callable[..., Any]:
 
 def _is_simple(call: Call, out: object) -> bool:
     program = call.program
-    in_place = set(program.inputs) & set(program.outputs)
+    in_place = program.updated
     if not call.direct or len(call.arrays) > MOST_OPERANDS or (in_place and out is not None):
         return False
     return all(

@@ -2,9 +2,8 @@
 
 import ast
 import keyword
-import operator
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 
@@ -12,19 +11,12 @@ from space.errors import InputError, suggest
 from space.frontend.syntax import MAX_DEPTH, SizeError
 from space.ir.expr import TYPE_BYTES
 from space.ir.program import Tensor
-from space.parsing import parse_statements
+from space.parsing import ARITHMETIC, parse_statements
 
 MAX_RANK = 32
 MAX_SHAPE_CHARACTERS = 2000
 MAX_ELEMENTS = 1 << 56  # keeps every byte offset inside 64 bits
 
-_OPERATORS: dict[type[ast.AST], Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
 _SPELLINGS = {"float": "float32", "double": "float64", "int": "int32", "long": "int64"}
 
 
@@ -123,7 +115,7 @@ def _names(node: ast.AST) -> list[str]:
             return [name]
         case ast.Constant(int(value)) if not isinstance(value, bool):
             return []
-        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+        case ast.BinOp(left, op, right) if type(op) in ARITHMETIC:
             return _names(left) + _names(right)
         case ast.Call(ast.Name("min" | "max"), [left, right], []):
             return _names(left) + _names(right)
@@ -142,7 +134,7 @@ def _extent(node: ast.AST, sizes: Mapping[str, int]) -> int:
         case ast.Constant(int(value)):
             return value
         case ast.BinOp(left, op, right):
-            return _OPERATORS[type(op)](_extent(left, sizes), _extent(right, sizes))
+            return ARITHMETIC[type(op)](_extent(left, sizes), _extent(right, sizes))
         case ast.Call(ast.Name(name), args):
             return (min if name == "min" else max)(_extent(arg, sizes) for arg in args)
     raise AssertionError(ast.dump(node))

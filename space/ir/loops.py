@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from math import prod
 from typing import Literal
 
 from space.ir.expr import MATH, TYPE_BYTES, Expr, Op, walk
 from space.ir.index import Index, constant, flattened
+from space.ir.program import byte_span
 
 # A `vector` loop runs its iterations in lanes. It holds no loop but a `dot` loop, which is a short
 # reduction inside each lane. Every kind means the same as `serial`, up to the order of a sum.
@@ -16,6 +16,9 @@ Kind = Literal["serial", "parallel", "unrolled", "vector", "dot", "block", "thre
 INTERLEAVED = 4  # a `vector` loop spans up to this many of the machine's vectors
 TILE_KINDS = ("unrolled", "vector", "dot")
 BOUND_KINDS = ("block", "thread")  # of a GPU; see `launches.py`
+# Endings of the names that the compiler makes up, by which later steps know them.
+VECTORS, LANES = ":vec", ":lane"  # the two loops that a vectorized one is cut into
+ACCUMULATORS = ".acc"  # a reduction's tile
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,11 +39,8 @@ class Buffer:
     @property
     def span(self) -> tuple[int, int]:
         """The addresses from the buffer's lowest byte to just past its highest."""
-        if not prod(self.shape):
-            return 0, 0
         size = TYPE_BYTES[self.type]
-        ends = [(extent - 1) * s * size for extent, s in zip(self.shape, self.strides, strict=True)]
-        return sum([min(0, end) for end in ends]), sum([max(0, end) for end in ends]) + size
+        return byte_span(self.shape, [stride * size for stride in self.strides], size)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Stages: what a kernel computes at concrete sizes, with no order chosen yet."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -81,6 +81,11 @@ class Program:
         """The inputs and then the outputs. One that is updated in place comes once."""
         return tuple(dict.fromkeys(self.inputs + self.outputs))
 
+    @property
+    def updated(self) -> set[str]:
+        """The arguments that are updated in place."""
+        return set(self.inputs) & set(self.outputs)
+
     @cached_property
     def time(self) -> Axis | None:
         """The time loop. There is at most one, and its stages follow one another."""
@@ -140,6 +145,17 @@ class Workload:
 
 def row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def byte_span(shape: Sequence[int], strides: Sequence[int], item: int) -> tuple[int, int]:
+    """From an array's element 0 to its lowest byte, and to just past its highest.
+
+    `strides` and `item`, the size of an element, are in bytes.
+    """
+    if not prod(shape):
+        return 0, 0
+    ends = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum([min(0, end) for end in ends]), sum([max(0, end) for end in ends]) + item
 
 
 def _arithmetic(body: Expr) -> int:

@@ -67,14 +67,14 @@ def refit(winner: Winner, workload: Workload, cpu: Cpu) -> tuple[Space, Point]:
     """The point of the workload's generated spaces that is most like the winner."""
     chosen = _steps(canonical(winner.schedule))
     guesses = {
-        name: _steps(_first(Space.parse(text)))
+        name: _steps(Space.parse(text).guess)
         for name, text in generate_spaces(winner.workload, cpu).items()
     }
     texts = generate_spaces(workload, cpu)
     name = min(filter(texts.__contains__, guesses), key=lambda n: _distance(guesses[n], chosen))
     space, guess = Space.parse(texts[name]), guesses[name]
     changed = {key for key in guess | chosen if guess.get(key) != chosen.get(key)}
-    wanted = {key: line for key, line in _steps(_first(space)).items() if key not in changed}
+    wanted = {key: line for key, line in _steps(space.guess).items() if key not in changed}
     wanted |= {key: line for key, line in chosen.items() if key in changed}
 
     point, lines = (0,) * len(space.holes), space.text.splitlines()
@@ -130,10 +130,6 @@ def _cost(workload: Workload, schedule: str, cpu: Cpu) -> float:
     except ScheduleError:
         return inf
     return analysis.cost if analysis.sensible else inf
-
-
-def _first(space: Space) -> str:
-    return space.fill((0,) * len(space.holes))
 
 
 def _with(point: Point, hole: int, option: int) -> Point:

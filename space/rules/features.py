@@ -10,9 +10,10 @@ from math import log, log2, prod
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import TYPE_BYTES, Load, loads
 from space.ir.index import Index, flattened
-from space.ir.loops import TILE_KINDS, instructions
+from space.ir.loops import TILE_KINDS, VECTORS, instructions
 from space.ir.program import Workload
 from space.ir.ranges import Ranges
+from space.ir.variables import variables
 from space.rules.register_tile import LATENCY, PORTS
 from space.schedule.apply import place_schedule
 from space.schedule.lower import accumulator_depth
@@ -75,7 +76,7 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
     sizes = (
         main.accumulators,
         prod([a.extent for a in loops if a.kind in TILE_KINDS and a.reduced]),
-        prod([a.extent for a in loops if a.kind == "vector" or a.name.endswith(":vec")]),
+        prod([a.extent for a in loops if a.kind == "vector" or a.name.endswith(VECTORS)]),
         *(serial + [1] * 3)[:3],
         *(main.footprints + main.footprints[-1:] * 5)[1:6],
         *[sum([work.traffic[level] for work in works]) / total for level in range(3)],
@@ -121,7 +122,7 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
     reads = list(dict.fromkeys(loads(stage.body)))
     moves = 0.0
     for read in reads:
-        names = {name for index in read.indices for name in index.variables()}
+        names = variables(read)
         count = prod([extent for name, extent in tile.items() if name in names])
         moves += count * (lanes / 2 if vector and _gathered(nest, read, vector.name) else 1)
     spanned = -(-vector.extent // lanes_of(stage.body, cpu.vector_bytes)) if vector else 1
@@ -131,7 +132,7 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
     cycles = max(copies * arithmetic, moves) / PORTS + 0.1 * moves + 0.5
     if depth is not None:
         inside = stage.loops[depth:]
-        free = [a for a in inside if a.kind == "unrolled" and (not a.reduced or ":vec" in a.name)]
+        free = [a for a in inside if a.kind == "unrolled" and (not a.reduced or VECTORS in a.name)]
         accumulators = spanned * prod([loop.extent for loop in free])
         turns = prod([loop.extent for loop in inside if loop.kind == "serial"])
         across = 6 if vector and vector.reduced else 2

@@ -24,7 +24,7 @@ from space.schedule.nest import Nest, Plan
 
 def default_schedule(workload: Workload, cpu: Cpu) -> str:
     """The rules' best guess: the first option of every hole in the first space."""
-    return _first_point(next(_spaces(workload, cpu))[1])
+    return Space.parse(next(_spaces(workload, cpu))[1]).guess
 
 
 def generate_spaces(workload: Workload, cpu: Cpu) -> dict[str, str]:
@@ -67,15 +67,10 @@ def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> str:
 
 def _starts_legally(workload: Workload, text: str) -> bool:
     try:
-        apply_schedule(workload, _first_point(text))
+        apply_schedule(workload, Space.parse(text).guess)
     except ScheduleError:
         return False
     return True
-
-
-def _first_point(text: str) -> str:
-    space = Space.parse(text)
-    return space.fill([0] * len(space.holes))
 
 
 def _stays_in_registers(draft: Draft, contrary: bool, reduction: Plan) -> bool:

@@ -13,7 +13,8 @@ from itertools import islice
 from math import prod
 
 from space.errors import ScheduleError, suggest
-from space.schedule.text import ARITHMETIC, LARGEST_NUMBER, Statement, read_statements, refusal
+from space.parsing import ARITHMETIC
+from space.schedule.text import LARGEST_NUMBER, Statement, read_statements, refusal
 
 Point = tuple[int, ...]  # the option taken at each hole
 
@@ -51,6 +52,11 @@ class Space:
     def size(self) -> int:
         """The number of points. Several of them may give one schedule."""
         return prod(hole.options for hole in self.holes)
+
+    @property
+    def guess(self) -> str:
+        """The schedule that takes every hole's first option."""
+        return self.fill((0,) * len(self.holes))
 
     def refuse_unknown(self, steps: Iterable[str]) -> None:
         """A misspelt step is a fault of the text, even where only some points take it."""

@@ -9,7 +9,19 @@ from math import prod
 from space.cpu import CACHE_LINE
 from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
 from space.ir.index import Index, constant, variable
-from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Function, If, Store, counted
+from space.ir.loops import (
+    ACCUMULATORS,
+    LANES,
+    TILE_KINDS,
+    VECTORS,
+    Alloc,
+    Body,
+    Buffer,
+    Function,
+    If,
+    Store,
+    counted,
+)
 from space.ir.program import row_major
 from space.schedule.homes import find_homes
 from space.schedule.layout import locate
@@ -143,7 +155,8 @@ class Lowering:
         op, type, inside = stage.plan.stage.reduction, term.type, stage.loops[depth:]
         lanes = _reduction_lanes(inside)
         dims = [loop for loop in inside if not loop.reduced] + lanes
-        tile = Load(f"{stage.plan.stage.name}.acc", tuple([variable(a.name) for a in dims]), type)
+        name = stage.plan.stage.name + ACCUMULATORS
+        tile = Load(name, tuple([variable(a.name) for a in dims]), type)
         buffer = _buffer(tile.tensor, tuple([loop.extent for loop in dims]), tile.indices, stage)
         earlier = [loop for loop in stage.loops[:depth] if loop.reduced and loop.extent > 1]
         first = tuple([-variable(loop.name) for loop in earlier])
@@ -203,7 +216,7 @@ def _reduction_lanes(loops: Sequence[Loop]) -> list[Loop]:
     for depth, loop in enumerate(loops):
         if loop.kind == "vector" and loop.reduced:
             before = loops[depth - 1]
-            cut = before.name == loop.name.removesuffix(":lane") + ":vec"
+            cut = before.name == loop.name.removesuffix(LANES) + VECTORS
             return [before, loop] if cut and before.kind == "unrolled" else [loop]
     return []
 

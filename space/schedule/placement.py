@@ -22,7 +22,7 @@ from space.ir.expr import (
     walk,
 )
 from space.ir.index import Index
-from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
+from space.ir.loops import INTERLEAVED, LANES, TILE_KINDS, VECTORS, Kind, instructions
 from space.ir.ranges import Ranges
 from space.schedule.copy_loops import copy_loops, source_strides
 from space.schedule.extents import unfold
@@ -232,7 +232,7 @@ def _cut(plan: Plan, vector: str, extent: int, lanes: int) -> Plan:
     plan = replace(plan, order=(*[loop for loop in plan.order if loop not in last], *last))
     if extent <= lanes:
         return plan
-    outer, inner = f"{vector}:vec", f"{vector}:lane"  # no user's name has a colon
+    outer, inner = vector + VECTORS, vector + LANES  # no user's name has a colon
     kind: Kind = "unrolled" if extent <= lanes * MOST_UNROLLED_VECTORS else "serial"
     plan = plan.split(Split(vector, outer, inner, lanes))
     return plan.mark(vector, "serial").mark(outer, kind).mark(inner, "vector")

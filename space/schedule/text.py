@@ -1,12 +1,11 @@
 """A schedule's text: one step a line, in Python syntax that is parsed and never executed."""
 
 import ast
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from space.errors import ScheduleError, suggest
-from space.parsing import TextError, parse_statements
+from space.parsing import ARITHMETIC, TextError, parse_statements
 
 Statement = ast.Assign | ast.Expr
 
@@ -14,13 +13,6 @@ LONGEST_TEXT = 200_000
 MOST_LINES = 5000
 MAX_DEPTH = 50
 LARGEST_NUMBER = 1 << 62
-ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
 _NOT_A_STEP = "This is not a step. Write one like `vectorize(ni)` or `mo, mi = split(m, 4)`."
 
 

@@ -14,6 +14,7 @@ from space.cpu import Cpu
 from space.ir.expr import Const, Expr, Load, Op, cast, is_float, loads, rewrite
 from space.ir.index import variable
 from space.ir.loops import (
+    ACCUMULATORS,
     Alloc,
     Body,
     Buffer,
@@ -46,7 +47,7 @@ def hoist_nan_tests(function: Function, cpu: Cpu) -> Function:
     def quick(stmt: Stmt) -> Stmt:
         match stmt:
             case Store(value=Op("min" | "max", (Load(tensor), term)) as value) if (
-                tensor == stmt.tensor and tensor.endswith(".acc") and is_float(value.type)
+                tensor == stmt.tensor and tensor.endswith(ACCUMULATORS) and is_float(value.type)
             ):
                 weight, read = _weight(term), {sources.get(load.tensor) for load in loads(term)}
                 if weight is None or None in read:

@@ -11,7 +11,7 @@ import numpy as np
 from autotune.compiler.cuda.driver import call, current
 from autotune.runtime.arguments import Array
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, Allocation, Stream, download, wait
-from space.ir.program import row_major
+from space.ir.program import byte_span, row_major
 
 DLPACK_CUDA = 2
 DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}  # NumPy's letter for each code
@@ -131,11 +131,8 @@ class DeviceArray:
     @property
     def span(self) -> tuple[int, int]:
         """The addresses from its lowest byte to just past its highest."""
-        if not prod(self.shape):
-            return self.pointer, self.pointer
-        ends = [(extent - 1) * step for extent, step in zip(self.shape, self.strides, strict=True)]
-        low, high = sum([min(0, end) for end in ends]), sum([max(0, end) for end in ends])
-        return self.pointer + low, self.pointer + high + self.dtype.itemsize
+        low, high = byte_span(self.shape, self.strides, self.dtype.itemsize)
+        return self.pointer + low, self.pointer + high
 
     def unreadable(self) -> Array:
         """A NumPy array at the same addresses, to ask about them. Reading it ends the process."""

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from autotune.runtime.arguments import Call, Strides, overlaps_itself, share_memory
+from autotune.runtime.arguments import Call, Strides, element_strides, overlaps_itself, share_memory
 from autotune.runtime.cuda.array import DeviceArray
 from autotune.runtime.cuda.loans import Loans, is_read_only
 from autotune.runtime.cuda.memory import upload
@@ -37,11 +36,9 @@ class DeviceCall(Call):
         return tuple(map(self._strides, self.arrays))
 
     def _strides(self, name: str) -> Strides:
-        shape, array = self.arrays[name].shape, self.loans.arrays.get(name)
-        if array is None or not prod(shape):
-            return row_major(shape)
-        steps = zip(shape, array.strides, row_major(shape), strict=True)
-        return tuple([step // array.dtype.itemsize if n > 1 else usual for n, step, usual in steps])
+        if array := self.loans.arrays.get(name):
+            return element_strides(array.shape, array.strides, array.dtype.itemsize)
+        return row_major(self.arrays[name].shape)
 
     def on_gpu(self) -> dict[str, DeviceArray]:
         """What the code runs on. An input that an output would overwrite is read from a copy."""

@@ -9,6 +9,7 @@ from space.ir.expr import TYPE_BYTES, Load, loads
 from space.ir.launches import Launch, allocations
 from space.ir.loops import For, code_size, instructions, statements
 from space.ir.program import Workload
+from space.ir.variables import variables
 from space.rules.features import Analysis, key_of, points
 from space.schedule.gpu.lower import lower_for_gpu
 from space.schedule.gpu.placement import place_on_gpu
@@ -101,7 +102,7 @@ def _iterations(stage: Placed) -> int:
 
 def _reuse(stage: Placed, access: Load, is_target: bool) -> int:
     """How many of a thread's iterations one access serves."""
-    moving = {name for index in access.indices for name in index.variables()}
+    moving = variables(access)
     still = [loop for loop in stage.loops if loop.name not in moving]
     return prod([a.extent for a in still if a.kind in ("unrolled", "vector") or is_target])
 

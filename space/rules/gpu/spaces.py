@@ -76,7 +76,7 @@ def _keeps_rows(draft: Draft) -> bool:
 
 def _starts_legally(workload: Workload, space: Space) -> bool:
     try:
-        lower_for_gpu(*place_on_gpu(workload, space.fill([0] * len(space.holes))))
+        lower_for_gpu(*place_on_gpu(workload, space.guess))
     except ScheduleError:
         return False
     return True

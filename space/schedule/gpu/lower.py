@@ -19,7 +19,17 @@ from space.gpu import MOST_BLOCKS, MOST_THREADS, SHARED_BYTES
 from space.ir.expr import Expr, Load, loads
 from space.ir.index import Index
 from space.ir.launches import Field, GpuFunction, allocations, is_segment
-from space.ir.loops import BOUND_KINDS, Alloc, Body, Buffer, For, If, has_loop, statements
+from space.ir.loops import (
+    ACCUMULATORS,
+    BOUND_KINDS,
+    Alloc,
+    Body,
+    Buffer,
+    For,
+    If,
+    has_loop,
+    statements,
+)
 from space.ir.program import row_major
 from space.ir.ranges import Ranges
 from space.schedule.gpu.exchange import Exchange
@@ -123,7 +133,8 @@ class _GpuLowering(Lowering):
 
     def terms(self, stage: Placed, depth: int, total: Load, term: Expr) -> Body:
         """An accumulator beyond the edge is never stored, so it needs no guard in a copy."""
-        if total.tensor == f"{stage.plan.stage.name}.acc" and self.stays_in_shared(stage, term):
+        is_tile = total.tensor == stage.plan.stage.name + ACCUMULATORS
+        if is_tile and self.stays_in_shared(stage, term):
             stage = replace(stage, guards=())
         return super().terms(stage, depth, total, term)
 
