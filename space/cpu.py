@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 CACHE_LINE = 64
+GPU_NAMES = ("cuda", "sm_")  # how they start
 
 
 @dataclass(frozen=True)

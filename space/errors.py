@@ -1,6 +1,7 @@
 """The errors that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -14,6 +15,15 @@ class InputError(Error):
 
 class ScheduleError(InputError):
     """A schedule or a space cannot be read, or one of its steps is illegal."""
+
+
+@contextmanager
+def prefixed(place: str, kind: type[InputError] = InputError) -> Iterator[None]:
+    """Put a place before the message of any such error that is raised inside."""
+    try:
+        yield
+    except kind as error:
+        raise kind(f"{place}{error}") from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from space.cpu import GPU_NAMES
 from space.errors import InputError
 
 
@@ -12,7 +13,7 @@ def processor(cpu: str | None, target: str, only_cpu: str = "") -> str | None:
     """The name that `--cpu` and `--target` give together. `only_cpu` is a command for no GPU."""
     if target not in ("cpu", "cuda"):
         raise InputError(f"There is no --target {target}. Choose from cpu, cuda.")
-    named_gpu = (cpu or "").startswith(("cuda", "sm_"))
+    named_gpu = (cpu or "").startswith(GPU_NAMES)
     if target == "cuda" and cpu and not named_gpu:
         raise InputError(f"With --target cuda, --cpu is a GPU such as sm_90, not {cpu}.")
     if only_cpu and (named_gpu or target == "cuda"):

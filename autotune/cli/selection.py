@@ -1,7 +1,6 @@
 """What a command's shared options select: a kernel, its workloads and its schedules."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from autotune.runtime.kernel_file import KernelFile, find_kernel, row_major_work
 from autotune.runtime.settings import log_path, thread_limit
 from autotune.search.written import for_target, written_schedules
 from space.cpu import Cpu
-from space.errors import InputError, suggest
+from space.errors import InputError, prefixed, suggest
 from space.ir.program import Workload
 from space.rules.spaces import default_schedule
 
@@ -63,13 +62,9 @@ class Selection:
     def title(self, workload: Workload) -> str:
         return workload_title(self.file.name, workload.sizes, workload.threads)
 
-    @contextmanager
-    def placed(self) -> Iterator[None]:
+    def placed(self) -> AbstractContextManager[None]:
         """Name the file in an error about its contents."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.file.path or self.file.name}, {error}") from None
+        return prefixed(f"{self.file.path or self.file.name}, ")
 
 
 def select(kernel: str, sizes: list[str] | None, db: Path | None, cpu: str | None) -> Selection:

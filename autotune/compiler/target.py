@@ -7,12 +7,11 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from space.cpu import Cpu
+from space.cpu import GPU_NAMES, Cpu
 from space.errors import InputError, suggest
 
 KIB, MIB = 1 << 10, 1 << 20
 USUAL_CACHES = (32 * KIB, 512 * KIB, 8 * MIB)  # where the system does not say
-GPU_NAMES = ("cuda", "sm_")  # how they start
 
 # LLVM ends the process on a name that it does not know, and llvmlite cannot list a name's features.
 # These are the features that a kernel's instructions can come from. LLVM implies more (invpcid,
@@ -142,6 +141,17 @@ def machine_key(cpu: Cpu) -> str:
     digest = sha256(" ".join(sorted(host.features & _ARITHMETIC)).encode()).hexdigest()
     key = f"{host.name}-{digest[:6]}"
     return key if cpu == host else f"{cpu.name} on {key}"
+
+
+def cpu_of_key(machine: str) -> Cpu:
+    """One with the loops of a machine's key. For an unknown one, that with the widest vectors."""
+    if machine.startswith("cuda:"):
+        return target_cpu("sm_80")  # every GPU has the same loops
+    named, on, _ = machine.partition(" on ")
+    try:
+        return target_cpu(named if on else machine.rsplit("-", 1)[0])
+    except InputError:
+        return target_cpu("x86-64-v4")
 
 
 def _cache_sizes() -> tuple[int, int, int]:

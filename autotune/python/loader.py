@@ -13,6 +13,7 @@ import numpy as np
 
 from autotune.python.function import Function
 from autotune.runtime.kernel_file import KernelFile
+from autotune.runtime.toml_source import no_such_file
 from space.errors import Error, InputError, suggest
 
 
@@ -30,9 +31,7 @@ def find_function(path: Path, name: str | None, sizes: Mapping[str, int] | None)
 def _run(path: Path) -> dict[str, Any]:
     """As Python runs a script, but not as `__main__`. What it prints must not mix with results."""
     if not path.is_file():
-        near = [str(other) for other in path.parent.glob("*.py")]
-        fix = suggest(str(path), near) if near else "Check the path."
-        raise InputError(f"{path}: there is no such file. {fix}")
+        raise no_such_file(path, "*.py")
     sys.path.insert(0, str(path.parent.resolve()))
     with _users_code(path):
         return runpy.run_path(str(path), run_name=path.stem)

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from autotune.compiler.compile import Pipeline
 from autotune.compiler.passes.simplify import simplify
-from autotune.compiler.target import host_cpu, machine_key, target_cpu
+from autotune.compiler.target import cpu_of_key, host_cpu, machine_key
 from autotune.explain.limits import Limits, moved_bytes, workload_limits
 from autotune.log import reader
 from autotune.log.rows import LoggedTrial, Record, WorkloadKey
 from autotune.report.choices import Choice, choices_that_mattered
 from autotune.runtime.kernel_file import row_major_workload
 from autotune.runtime.settings import usable_cores
-from space.cpu import Cpu
 from space.errors import Error
 from space.frontend.definition import Definition
 from space.ir.printer import format_function
@@ -82,7 +81,7 @@ class Study:
         """Before guards are hoisted, when they are short and quick to make."""
         if not self.winner or not self.workload:
             return "# This version of autotune cannot read the kernel."
-        cpu = _cpu_of(self.key.machine)
+        cpu = cpu_of_key(self.key.machine)
         try:
             nest = Pipeline.of(cpu).lower(self.workload, self.winner.schedule, cpu)
         except Error as error:
@@ -132,17 +131,6 @@ def read_studies(log: Path, identity: str | None = None) -> list[Study]:
                 workload = _workload(definition, key)
             studies.append(Study(name, key, operations, trials, winner, definition, workload))
     return studies
-
-
-def _cpu_of(machine: str) -> Cpu:
-    """The one that a machine's key names. For an unknown one, that with the widest vectors."""
-    if machine.startswith("cuda:"):
-        return target_cpu("sm_80")  # every GPU has the same loops
-    named, on, _ = machine.partition(" on ")
-    try:
-        return target_cpu(named if on else machine.rsplit("-", 1)[0])
-    except Error:
-        return target_cpu("x86-64-v4")
 
 
 def _workload(definition: Definition, key: WorkloadKey) -> Workload:

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
@@ -14,7 +13,7 @@ import msgspec
 from autotune.log import reader
 from autotune.runtime.settings import PathLike, log_path
 from autotune.runtime.toml_source import Kind, TomlSource
-from space.errors import InputError, suggest
+from space.errors import InputError, prefixed, suggest
 from space.frontend.declarations import python_name
 from space.frontend.definition import Definition
 from space.ir.program import Workload, row_major
@@ -117,7 +116,7 @@ def find_kernel(
         fix = suggest(name, [*known, *map(str, path.parent.glob("*.toml"))])
         raise InputError(f"{name} is neither a kernel file nor a name in the log {log}. {fix}")
     text, logged = reader.definition_and_sizes(log, known[name])
-    with _placed(f"{log}, kernel {name}"):
+    with prefixed(f"{log}, kernel {name}: "):
         definition = Definition.from_json(text)
         return KernelFile(name, definition, [checked_sizes(definition, one) for one in logged])
 
@@ -138,7 +137,7 @@ def read_kernel_file(path: PathLike) -> KernelFile:
         source.table(table, top.get(table, {}), TYPE)
         for table in ("inputs", "outputs", "intermediates")
     )
-    with _placed(str(source.path)):
+    with prefixed(f"{source.path}: "):
         definition = Definition.parse(compute, inputs, outputs, intermediates)
     tables = top.get("sizes", [])
     sizes = [
@@ -189,11 +188,3 @@ def _is_file(path: Path) -> bool:
         return path.exists() and not path.is_dir()
     except OSError:  # a name that is too long for a file's
         return False
-
-
-@contextmanager
-def _placed(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

@@ -27,9 +27,7 @@ class TomlSource:
             with path.open("rb") as file:
                 content = file.read(MOST_BYTES + 1)
         except FileNotFoundError:
-            near = [str(other) for other in path.parent.glob("*.toml")]
-            fix = suggest(str(path), near) if near else "Check the path."
-            raise InputError(f"{path}: there is no such file. {fix}") from None
+            raise no_such_file(path, "*.toml") from None
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None
         if len(content) > MOST_BYTES:
@@ -110,3 +108,10 @@ class TomlSource:
             if here:
                 return InputError(f"{self.path}, line {number}: {line.strip()}\n{problem}")
         return InputError(f"{self.path}, {f'{table}.' if table else ''}{key}: {problem}")
+
+
+def no_such_file(path: Path, pattern: str) -> InputError:
+    """It offers the nearest name among the files beside it that match the pattern."""
+    near = [str(other) for other in path.parent.glob(pattern)]
+    fix = suggest(str(path), near) if near else "Check the path."
+    return InputError(f"{path}: there is no such file. {fix}")

@@ -1,11 +1,10 @@
 """Reads the schedules and spaces that a user wrote, and names the one that is at fault."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from space.cpu import Cpu
-from space.errors import ScheduleError
+from space.errors import ScheduleError, prefixed
 from space.ir.program import Workload
 from space.schedule.apply import apply_schedule
 from space.schedule.holes import Space
@@ -22,7 +21,7 @@ def for_target(texts: Mapping[str, str], cpu: Cpu) -> dict[str, str]:
 def written_schedules(workload: Workload, schedules: Mapping[str, str]) -> dict[str, str]:
     """Each one's canonical text, once it is known to be legal."""
     for name, text in schedules.items():
-        with _named("schedule", name):
+        with prefixed(f'schedule "{name}", ', ScheduleError):
             apply_schedule(workload, text)
     return {name: canonical(text) for name, text in schedules.items()}
 
@@ -30,16 +29,8 @@ def written_schedules(workload: Workload, schedules: Mapping[str, str]) -> dict[
 def parsed_spaces(texts: Mapping[str, str]) -> dict[str, Space]:
     spaces = {}
     for name, text in texts.items():
-        with _named("space", name):
+        with prefixed(f'space "{name}", ', ScheduleError):
             spaces[name] = space = Space.parse(text)
             space.refuse_unknown(STEPS)
             space.fill((0,) * len(space.holes))
     return spaces
-
-
-@contextmanager
-def _named(kind: str, name: str) -> Iterator[None]:
-    try:
-        yield
-    except ScheduleError as error:
-        raise ScheduleError(f'{kind} "{name}", {error}') from None
