@@ -36,8 +36,8 @@ def merge_logs(
     json: Json = False,
 ) -> None:
     """Add other logs' trials to the log. Those that it already has are not added again."""
+    from autotune.log.connection import require_log
     from autotune.log.merge import merge
-    from autotune.log.reader import require_log
     from autotune.runtime.settings import log_path
 
     sources = [log_path(source) for source in sources]
@@ -68,9 +68,10 @@ def prune_log(
     json: Json = False,
 ) -> None:
     """Delete all trials but each workload's best and its default. Calls run as before."""
+    from autotune.log.connection import require_log
     from autotune.log.merge import merge
     from autotune.log.prune import prune
-    from autotune.log.reader import query, require_log
+    from autotune.log.reader import query
     from autotune.runtime.settings import log_path
 
     source, target = log_path(db), log_path(out or db)

@@ -7,8 +7,9 @@ from typing import Any
 
 from sqlite_utils import Database
 
+from autotune.log.connection import reading
 from autotune.log.format import RANK
-from autotune.log.reader import key_of, reading
+from autotune.log.reader import key_of
 from autotune.log.writer import Writer, workload_id
 
 Row = dict[str, Any]

@@ -1,23 +1,16 @@
-"""Reads a log, never creating or changing it. A missing log reads as an empty one.
-
-Library calls come through here, so it uses `sqlite3`, which imports ten times faster than
-sqlite-utils.
-"""
+"""What commands, calls and searches ask of a log."""
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
-from autotune.log.format import ELSEWHERE, MIGRATIONS, RANK, explained, format_of
+from autotune.log.connection import COMMAND_PATIENCE_S, reading, reading_in_time
+from autotune.log.format import RANK
 from autotune.log.rows import LoggedTrial, Neighbour, Record, Trial, WorkloadKey
 from space.errors import InputError
 
-COMMAND_PATIENCE_S = 30.0
 CALL_PATIENCE_S = 1.0  # outlasts any commit; after it, a call does without the log
 NEIGHBOURS_COMPARED = 100
 
@@ -37,7 +30,7 @@ def lookup(
     path: Path, key: WorkloadKey, top: int = 1, patience_s: float = COMMAND_PATIENCE_S
 ) -> list[Record]:
     """The records that may serve a call, the best first. `key.threads` is an upper bound."""
-    with _reading_in_time(path, patience_s) as log:
+    with reading_in_time(path, patience_s) as log:
         rows = log.execute(
             """SELECT * FROM workloads JOIN names USING (kernel)
             WHERE kernel = :kernel AND machine = :machine AND sizes = :sizes AND strides = :strides
@@ -61,7 +54,7 @@ def nearest(
     `operations` are those of the workload of `key`. Each neighbour comes with `top` records.
     It may be of any machine, but a CPU and a GPU learn nothing from each other.
     """
-    with _reading_in_time(path, patience_s) as log:
+    with reading_in_time(path, patience_s) as log:
         # An index narrows thousands of workloads down to those with most nearly as much work.
         rows = [
             row
@@ -148,64 +141,8 @@ def query(path: Path, sql: str) -> list[dict[str, Any]]:
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def require_log(path: Path) -> None:
-    """Refuse a file that is missing, damaged or no log, before anything is made from it."""
-    with reading(path) as log:
-        if not path.exists():
-            raise InputError(f"There is no log {path}. Check the path.")
-        if log.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
-            raise InputError(f"{path} is damaged. {ELSEWHERE}")
-
-
 def key_of(workload: sqlite3.Row) -> WorkloadKey:
     return WorkloadKey(*[workload[field.name] for field in fields(WorkloadKey)])
-
-
-@contextmanager
-def reading(path: Path, patience_s: float = COMMAND_PATIENCE_S) -> Iterator[sqlite3.Connection]:
-    with explained(path, "read"), closing(_open(path, patience_s) or _empty_log()) as log:
-        log.row_factory = sqlite3.Row
-        log.execute("PRAGMA query_only = ON")
-        log.execute("PRAGMA trusted_schema = OFF")
-        try:
-            yield log
-        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-            raise InputError(f"{path} is damaged: it holds a malformed row ({error}).") from None
-
-
-@contextmanager
-def _reading_in_time(path: Path, patience_s: float) -> Iterator[sqlite3.Connection]:
-    with reading(path, patience_s) as log:
-        deadline = monotonic() + 5 * patience_s  # a stranger's view could run for ever
-        log.set_progress_handler(lambda: monotonic() > deadline, 100_000)
-        yield log
-
-
-def _open(path: Path, patience_s: float, mode: str = "ro") -> sqlite3.Connection | None:
-    if not path.exists():
-        return None
-    if not path.is_file():  # SQLite would wait for ever on a pipe
-        raise InputError(f"{path} is not a file, so it is no tuning log. {ELSEWHERE}")
-    log = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", patience_s, uri=True)
-    try:
-        if format_of(log, path):
-            return log
-    except BaseException as error:
-        log.close()
-        if mode == "ro" and getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_ROLLBACK":
-            # A run was killed while it committed. SQLite must undo that before anyone can read.
-            return _open(path, patience_s, "rw")
-        raise
-    log.close()
-    return None
-
-
-def _empty_log() -> sqlite3.Connection:
-    log = sqlite3.connect(":memory:")
-    for migration in MIGRATIONS:
-        for statement in migration:
-            log.execute(statement)
-    return log
 
 
 def _records(

@@ -53,7 +53,7 @@ class Trial:
     time_s: float | None = None
     error: str | None = None
     origin: str = "search"  # or "default", or "named" for one of the file's schedules
-    space: str | None = None  # the name of the space, or of the named schedule
+    space: str | None = None  # its name, if the schedule is a point of one
     space_hash: str | None = None  # of the space's text: `point` means nothing in another
     point: tuple[int, ...] | None = None  # the option taken at each hole
 

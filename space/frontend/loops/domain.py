@@ -10,9 +10,9 @@ from space.frontend.loops.inequalities import essential
 from space.frontend.loops.logic import all_of, cases, parts, tests
 from space.frontend.loops.scalars import cast
 from space.frontend.loops.sizes import Sizes
+from space.frontend.loops.solution import Solution
 from space.frontend.loops.stores import Store
 from space.frontend.loops.terms import Reduce, Term, Test, substitute, variables
-from space.frontend.loops.writer import Writer
 from space.ir.expr import is_float
 from space.ir.index import Atom, Index, maximum, minimum, variable
 
@@ -28,9 +28,9 @@ class Domain:
     number: int  # of the store
 
     @staticmethod
-    def of(store: Store, writer: Writer, axes: Sequence[str], sizes: Sizes) -> Domain:
-        conditions, others = _conditions(store, writer)
-        reduced = [loop.name for loop in store.loops if loop.name not in writer.values]
+    def of(store: Store, solution: Solution, axes: Sequence[str], sizes: Sizes) -> Domain:
+        conditions, others = _conditions(store, solution)
+        reduced = [loop.name for loop in store.loops if loop.name not in solution.values]
         facts = _facts(store, axes)
         ranges: list[tuple[str, Index, Index]] = []
         irregular, lengths = [], []
@@ -81,17 +81,17 @@ def _essential(conditions: Sequence[Index], facts: Sequence[Index], sizes: Sizes
     return kept + essential(others, [*facts, *kept])
 
 
-def _conditions(store: Store, writer: Writer) -> tuple[list[Index], list[Term]]:
+def _conditions(store: Store, solution: Solution) -> tuple[list[Index], list[Term]]:
     """What an iteration has to satisfy: inequalities, and other tests."""
     conditions = [bound for loop in store.loops for bound in loop.bounds]
-    conditions += [end for name in writer.values for end in store.context.interval(name)]
+    conditions += [end for name in solution.values for end in store.context.interval(name)]
     others = []
     for test in parts(all_of(store.tests)):
         if isinstance(test, Test):
             conditions += cases(test)[0]
         else:
-            others.append(writer.term(test))
-    return [*writer.conditions, *map(writer.index, conditions)], others
+            others.append(solution.term(test))
+    return [*solution.conditions, *map(solution.index, conditions)], others
 
 
 def _facts(store: Store, axes: Sequence[str]) -> list[Index]:

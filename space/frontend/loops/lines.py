@@ -11,6 +11,7 @@ from space.frontend.loops.inequalities import can_hold
 from space.frontend.loops.logic import all_of, any_of, cases, tests
 from space.frontend.loops.scalars import apply, cast, choose, number
 from space.frontend.loops.sizes import Sizes
+from space.frontend.loops.solution import solve
 from space.frontend.loops.stores import Loop, Place, Store, Tensor, stem
 from space.frontend.loops.terms import (
     TRUE,
@@ -21,10 +22,8 @@ from space.frontend.loops.terms import (
     substitute,
     variables,
 )
-from space.frontend.loops.writer import solve
+from space.ir.evaluate import REDUCERS
 from space.ir.index import Index, variable
-
-_UFUNCS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
 @dataclass(frozen=True)
@@ -44,18 +43,18 @@ def line_of(store: Store, sizes: Sizes) -> Line:
     tensor, context = store.target.tensor, store.context
     subscripts = store.target.indices[len(tensor.context.axes) :]
     own = [_axis_name(index, store, n) for n, index in enumerate(subscripts)]
-    writer = solve(store, own)
-    domain = Domain.of(store, writer, own, sizes)
+    solution = solve(store, own)
+    domain = Domain.of(store, solution, own, sizes)
     axes = (*tensor.context.axes, *own)
     old = Read(tensor, tuple(map(variable, axes)))
     if not domain.ranges:
-        value = choose(domain.outer, writer.term(store.value), old)
+        value = choose(domain.outer, solution.term(store.value), old)
     elif not any(can_hold(tuple(map(sizes.concrete, case))) for case in context.cases):
         value = old
     elif found := accumulation(store):
-        value = _accumulated(found.reduction, writer.term(found.term), old, domain)
+        value = _accumulated(found.reduction, solution.term(found.term), old, domain)
     else:
-        value = _overwritten(writer.term(store.value), old, domain, store.place)
+        value = _overwritten(solution.term(store.value), old, domain, store.place)
     return Line(tensor, axes, value, store.place, _needed(tensor, sizes))
 
 
@@ -65,7 +64,7 @@ def _axis_name(subscript: Index, store: Store, dimension: int) -> str:
 
 
 def _accumulated(reduction: str, term: Term, old: Read, domain: Domain) -> Term:
-    combine = _UFUNCS[reduction]
+    combine = REDUCERS[reduction]
     if isinstance(term, Op) and term.name == "neg" and reduction == "add":
         term, combine = term.args[0], np.subtract
     function = {"add": "sum", "mul": "prod"}.get(reduction, reduction)

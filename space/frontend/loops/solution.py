@@ -10,7 +10,7 @@ from space.ir.index import Index, Piece, variable
 
 
 @dataclass(frozen=True)
-class Writer:
+class Solution:
     """If the conditions hold, the iterations with these values write the element."""
 
     values: Mapping[str, Index]  # a loop that has none here is reduced over
@@ -30,7 +30,7 @@ class Writer:
         return map_indices(term, self.index)
 
 
-def solve(store: Store, axes: Sequence[str]) -> Writer:
+def solve(store: Store, axes: Sequence[str]) -> Solution:
     """Each subscript gives its innermost variable, so that those which remain keep their ranges."""
     unknown = [loop.name for loop in store.loops]
     subscripts = store.target.indices[len(store.target.indices) - len(axes) :]
@@ -58,7 +58,7 @@ def solve(store: Store, axes: Sequence[str]) -> Writer:
         conditions += [-remainder, remainder] if remainder != Index() else []
         solved = {name: known.substitute(found) for name, known in solved.items()} | found
     solved |= _tiles(store, solved)
-    return Writer(solved, tuple(each.substitute(solved) for each in conditions))
+    return Solution(solved, tuple(each.substitute(solved) for each in conditions))
 
 
 def _tiles(store: Store, solved: Mapping[str, Index]) -> dict[str, Index]:
