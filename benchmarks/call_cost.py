@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 import timeit
 from collections.abc import Callable, Mapping
@@ -15,6 +14,8 @@ import numpy as np
 import autotune
 from benchmarks.cases import CONFIGS, ROOT
 from benchmarks.race import speedup
+from benchmarks.scratch import scratch_folder
+from benchmarks.tables import head, row
 
 ROUNDS = 15
 CALLS = 10_000
@@ -29,9 +30,9 @@ def print_table(samplers: Mapping[str, Callable[[], float]], unit: str, scale: f
     """Each is sampled in turn, and compared with the first."""
     rounds = [[sample() for sample in samplers.values()] for _ in range(1 + ROUNDS)][1:]
     columns = list(zip(*rounds, strict=True))
-    print(f"| what | {unit} | over the first |\n| --- | --- | --- |")
+    print(head("what", unit, "over the first"))
     for name, times in zip(samplers, columns, strict=True):
-        print(f"| {name} | {median(times) * scale:.0f} | {speedup(columns[0], times):.2f}x |")
+        print(row(name, f"{median(times) * scale:.0f}", f"{speedup(columns[0], times):.2f}x"))
     print()
 
 
@@ -62,8 +63,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(AUTOTUNE_DB=f"{folder}/log.db", AUTOTUNE_CACHE=folder)
-        os.environ.update(AUTOTUNE_LIBRARY="0", PYTHONPYCACHEPREFIX=folder)
+    with scratch_folder() as folder:
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder)
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         main()

@@ -1,9 +1,7 @@
 """Calls beside a huge log, and with thousands of shapes: `python -m benchmarks.call_soak`."""
 
 import json
-import os
 import sqlite3
-import tempfile
 import timeit
 from contextlib import closing
 from dataclasses import replace
@@ -17,6 +15,8 @@ import autotune
 from autotune.log import reader
 from autotune.log.rows import WorkloadKey
 from autotune.log.writer import Writer
+from benchmarks.scratch import scratch_folder
+from benchmarks.tables import head, row
 
 KEY = WorkloadKey("a" * 64, '{"N": 1}', '{"X": ["unit"]}', 1, "cpu")
 LOGS = [(1, 100), (1, 1_000_000), (5000, 200)]  # workloads of one kernel, and trials of each
@@ -45,30 +45,27 @@ def fill(path: Path, workloads: int, trials: int) -> None:
 
 
 def time_lookups(folder: Path) -> None:
-    print("| workloads | trials | own record, ms | nearest record, ms |\n| --- | --- | --- | --- |")
+    print(head("workloads", "trials", "own record, ms", "nearest record, ms"))
     for workloads, trials in LOGS:
         fill(path := folder / f"{workloads}x{trials}.db", workloads, trials)
         own = partial(reader.lookup, path, KEY, 3)
         nearest = partial(reader.nearest, path, replace(KEY, sizes='{"N": 0}'), 0)
         times = [1e3 * min(timeit.repeat(each, number=1, repeat=30)) for each in (own, nearest)]
-        print(f"| {workloads:,} | {workloads * trials:,} | {times[0]:.2f} | {times[1]:.2f} |")
+        print(row(f"{workloads:,}", f"{workloads * trials:,}", *[f"{ms:.2f}" for ms in times]))
 
 
 def call_with_many_shapes(cache: Path) -> None:
     double = autotune.define("Y[i] = 2 * X[i]", {"X": "float32[N]"}, {"Y": "float32[N]"})
-    print("\n| shapes | process, MiB | cache, files | cache, MiB |\n| --- | --- | --- | --- |")
+    print("\n" + head("shapes", "process, MiB", "cache, files", "cache, MiB"))
     for size in range(1, SHAPES + 1):
         assert (double(np.ones(size, np.float32)) == 2).all()
         if size % 500 == 0:
             files = [path.stat().st_size for path in cache.rglob("*.code")]
             memory = psutil.Process().memory_info().rss
-            print(
-                f"| {size:,} | {memory / 2**20:.0f} | {len(files):,} | {sum(files) / 2**20:.1f} |"
-            )
+            print(row(f"{size:,}", memory >> 20, f"{len(files):,}", f"{sum(files) / 2**20:.1f}"))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(AUTOTUNE_DB=f"{folder}/log.db", AUTOTUNE_CACHE=folder)
-        time_lookups(Path(folder))
-        call_with_many_shapes(Path(folder))
+    with scratch_folder() as folder:
+        time_lookups(folder)
+        call_with_many_shapes(folder)

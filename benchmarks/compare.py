@@ -11,27 +11,17 @@ from importlib import util
 from pathlib import Path
 
 import joblib
-import platformdirs
 
 from benchmarks import limits, report
 from benchmarks.cases import CONFIGS, Case, read_cases, select
+from benchmarks.options import CACHE, absolute, positive
 from benchmarks.peers import Setup
 from benchmarks.race import OURS, ROUNDS, Contender, machine_is_busy, race, speedup
 from benchmarks.report import Results, Row
+from benchmarks.tables import figure
 from benchmarks.tuning import tune
 
 PEERS = ("numpy", "torch", "onnxruntime", "numba", "halide")
-CACHE = platformdirs.user_cache_path("autotune-benchmarks")
-
-
-def absolute(path: str) -> Path:
-    return Path(path).expanduser().resolve()  # the contenders start in another folder
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
 
 
 def parse(arguments: Sequence[str] | None) -> tuple[argparse.Namespace, list[Case]]:
@@ -148,7 +138,7 @@ def _progress(row: Row) -> str:
     ]
     details += [f"ours FAILED: {e.error}" for e in row.entries if e.error and e.column == OURS]
     details += ["the machine was busy"] if row.disturbed else []
-    ratio = report.figure(row.ratio, "{:.2f}x")
+    ratio = figure(row.ratio, "{:.2f}x")
     return f"{row.workload}, threads={row.threads}: {ratio} ({', '.join(details)})"
 
 

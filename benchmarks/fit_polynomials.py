@@ -1,6 +1,6 @@
 """Fits the polynomials of the math functions, and prints the module that holds them.
 
-Usage: python benchmarks/fit_polynomials.py > autotune/compiler/math/coefficients.py
+Usage: python -m benchmarks.fit_polynomials > autotune/compiler/math/coefficients.py
 """
 
 from collections.abc import Callable

@@ -1,23 +1,32 @@
-"""Runs the checks of tests/fuzz on seed after seed, and prints each that fails or hangs.
+"""Runs the tests' random checks on seed after seed, and prints each that fails or hangs.
 
 Usage: python -m benchmarks.fuzz [CHECK ...] [--seconds S] [--first SEED]
 """
 
 import argparse
 import io
-import os
 import signal
 import sys
-import tempfile
 import time
 import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
 
+from benchmarks.scratch import scratch_folder
 from tests.fuzz.test_large_kernels import check_large
 from tests.fuzz.test_random_kernels import check_compiled, check_stages
 from tests.fuzz.test_readers import check_file, check_formula, check_schedule
+from tests.random_numpy import check_random_function
+
+
+def check_numpy(seed: int) -> None:
+    check_random_function(seed)
+
+
+def check_numpy_compiled(seed: int) -> None:
+    check_random_function(seed, compiles=True)
+
 
 CHECKS = {
     check.__name__.removeprefix("check_"): check
@@ -28,6 +37,8 @@ CHECKS = {
         check_formula,
         check_file,
         check_schedule,
+        check_numpy,
+        check_numpy_compiled,
     )
 }
 HANG_S = 20
@@ -62,8 +73,7 @@ def main() -> int:
     signal.signal(signal.SIGALRM, hung)
     warnings.simplefilter("ignore", SyntaxWarning)
     failed = False
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(AUTOTUNE_DB=f"{folder}/log", AUTOTUNE_CACHE=folder, AUTOTUNE_LIBRARY="0")
+    with scratch_folder():
         for name in options.checks:
             results, end = [], time.monotonic() + options.seconds
             while time.monotonic() < end:

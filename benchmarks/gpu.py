@@ -18,8 +18,9 @@ from torch.nn import functional
 import autotune
 from autotune.compiler.cuda.driver import present_gpu
 from autotune.runtime.kernel_file import read_kernel_file
+from benchmarks.cases import CONFIGS, ROOT
+from benchmarks.tables import head, row
 
-ROOT = Path(__file__).parent.parent
 ROUNDS, CALLS = 11, 20
 HEAD_START = 50_000_000  # cycles that the GPU idles, while Python queues the calls behind them
 COPIED = 1 << 26  # floats
@@ -100,7 +101,7 @@ def checked(kernel: autotune.Kernel, inputs: list[torch.Tensor], expected: torch
 
 
 def measure(case: Case, options: argparse.Namespace) -> list[str]:
-    path = ROOT / "configs" / f"{case.name}.toml"
+    path = CONFIGS / f"{case.name}.toml"
     program = read_kernel_file(path).definition.program(case.sizes)
     inputs = [torch.rand(program.tensors[name].shape, device="cuda") for name in program.inputs]
     expected = case.peer(*[each.double() for each in inputs])
@@ -157,10 +158,10 @@ def main() -> None:
 
     torch.set_float32_matmul_precision("highest")  # no TF32
     lines = [f"{gpu.model}, PyTorch {torch.__version__}, {options.seconds:g} s of tuning each", ""]
-    lines += [f"| {' | '.join(row)} |" for row in (COLUMNS, ["---"] * len(COLUMNS))]
+    lines.append(head(*COLUMNS))
     print(*lines, sep="\n", flush=True)
     for case in [case for case in CASES if case.name in (options.only or [case.name])]:
-        lines.append(f"| {' | '.join(measure(case, options))} |")
+        lines.append(row(*measure(case, options)))
         print(lines[-1], flush=True)
         options.out.write_text("\n".join(lines) + "\n", encoding="utf-8")
 

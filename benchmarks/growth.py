@@ -10,6 +10,7 @@ from math import inf
 from autotune.compiler.compile import compile_object
 from autotune.compiler.target import target_cpu
 from autotune.runtime.kernel_file import row_major_workload
+from benchmarks.tables import head, row
 from space.frontend.definition import Definition
 from space.rules.spaces import default_schedule
 
@@ -43,7 +44,7 @@ def peak_bytes(value: str, lines: int, size: int) -> int:
 
 
 def main() -> None:
-    print("| each line | 8 lines, N = 1,000 | 80 lines | N = 10,000 |\n| --- | --- | --- | --- |")
+    print(head("each line", "8 lines, N = 1,000", "80 lines", "N = 10,000"))
     for name, value in LINES.items():
         times = [inf] * len(JOBS)
         for _ in range(ROUNDS):
@@ -53,7 +54,7 @@ def main() -> None:
                 times[number] = min(times[number], time.process_time() - start)
         peaks = [peak_bytes(value, *job) for job in JOBS]
         cells = [f"{s:.2f} s, {b / 1e6:.1f} MB" for s, b in zip(times, peaks, strict=True)]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        print(row(name, *cells), flush=True)
 
 
 if __name__ == "__main__":

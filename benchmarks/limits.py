@@ -4,12 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autotune.compiler.target import host_cpu
 from autotune.explain.limits import traffic_of
 from autotune.explain.probes import bandwidth, peak
 from benchmarks.cases import Case
-
-VECTOR_BYTES = host_cpu().vector_bytes
 
 # An operation's step, and how many it takes for each combination of its sizes. Any other
 # operation is held against memory alone, which ignores arithmetic such as `exp`.

@@ -15,10 +15,10 @@ import psutil
 from autotune.compiler.compile import compile_object
 from autotune.compiler.target import target_cpu
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
+from benchmarks.cases import CONFIGS
 from space.rules.spaces import generate_spaces
 from space.schedule.holes import Space
 
-CONFIGS = Path(__file__).parent.parent / "configs"
 DRAWS = 5  # for each workload
 
 

@@ -8,6 +8,7 @@ import argparse
 import numpy as np
 import scipy.special
 
+from benchmarks.tables import head, row
 from space.ir.expr import MATH
 from tests.compiler.single_operation import RUNNABLE_CPUS, compile_operation, operation
 
@@ -127,7 +128,7 @@ def main():
         parser.error("--stride and --samples must be at least 1")
 
     columns = [f"{dtype}, {cpu.name}" for dtype in ("float32", "float64") for cpu in RUNNABLE_CPUS]
-    print(f"| function | {' | '.join(columns)} |\n|{' --- |' * (len(columns) + 1)}")
+    print(head("function", *columns))
     for name in options.functions:
         single, double = (
             greatest_errors(name, dtype, random_inputs(name, dtype, options.samples))
@@ -137,7 +138,7 @@ def main():
             swept = greatest_errors(name, "float32", float32_sweep(options.stride))
             single = np.maximum(single, swept)
         cells = [f"{error:.2f}" for error in (*single, *double)]
-        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+        print(row(f"`{name}`", *cells), flush=True)
 
 
 if __name__ == "__main__":

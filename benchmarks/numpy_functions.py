@@ -21,7 +21,7 @@ from scipy.special import ndtr
 import autotune
 from benchmarks.peers import Setup
 from benchmarks.race import ROUNDS, environment, speedup
-from benchmarks.report import figure, table
+from benchmarks.tables import figure, table
 from benchmarks.worker import Worker
 
 SETTLE_SECONDS = 0.1  # for the last contender's threads to stop spinning

@@ -14,12 +14,14 @@ import numba
 import numpy as np
 
 import autotune
+from autotune.phrases import counted
 from benchmarks import classic_loops, report
 from benchmarks.cases import Operand
-from benchmarks.compare import CACHE, absolute, positive
+from benchmarks.options import CACHE, absolute, positive
 from benchmarks.peers import Setup
 from benchmarks.peers.with_numba import compiled
 from benchmarks.race import OURS, ROUNDS, Contender, race_to, speedup
+from benchmarks.tables import table
 from benchmarks.worker import Entry, Worker
 
 KERNELS = {kernel.name: kernel for kernel in classic_loops.KERNELS}
@@ -113,8 +115,8 @@ def markdown(machine: str, rows: list[dict]) -> str:
         own = [row for row in rows if row["threads"] == threads]
         means = [statistics.geometric_mean(row[key] for row in own) for key in ("default", "tuned")]
         mean = ["geometric mean", "", "", f"{means[0]:.2f}x", f"**{means[1]:.2f}x**", ""]
-        table = report.table(HEADER, [*map(_cells, own), mean])
-        lines += ["", f"## {threads} thread{'s' * (threads > 1)}", "", table]
+        lines += ["", f"## {counted(threads, 'thread')}", ""]
+        lines.append(table(HEADER, [*map(_cells, own), mean]))
     return "\n".join(lines) + "\n"
 
 
@@ -138,10 +140,10 @@ def main() -> None:
                 rows[threads, name] = measure(name, setup, [ours, theirs], options.seconds)
                 if options.out:
                     saved.write_text(json.dumps({machine: list(rows.values())}) + "\n")
-    table = markdown(machine, list(rows.values()))
+    page = markdown(machine, list(rows.values()))
     if options.out:
-        Path(f"{options.out}.md").write_text(table)
-    print(table)
+        Path(f"{options.out}.md").write_text(page)
+    print(page)
 
 
 if __name__ == "__main__":

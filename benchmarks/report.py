@@ -10,13 +10,15 @@ from datetime import date
 from importlib import metadata, util
 from pathlib import Path
 
-import llvmlite.binding as llvm
 import msgspec
 import psutil
 import threadpoolctl
 
-from benchmarks.limits import VECTOR_BYTES, Limit
+from autotune.compiler.target import host_cpu
+from autotune.phrases import counted
+from benchmarks.limits import Limit
 from benchmarks.race import OURS, speedup
+from benchmarks.tables import figure, table
 from benchmarks.tuning import Tuning
 from benchmarks.worker import Entry
 
@@ -106,19 +108,10 @@ def _machine() -> str:
     listing = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
     return (
-        f"{model[1] if model else platform.processor()} ({llvm.get_host_cpu_name()}), "
-        f"{os.cpu_count()} cores, {8 * VECTOR_BYTES}-bit vectors, "
+        f"{model[1] if model else platform.processor()} ({host_cpu().name}), "
+        f"{os.cpu_count()} cores, {8 * host_cpu().vector_bytes}-bit vectors, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()} {platform.machine()}"
     )
-
-
-def figure(value: float | None, style: str) -> str:
-    return "-" if value is None else style.format(value)
-
-
-def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    rows = [header, ["---", *["---:"] * (len(header) - 1)], *lines]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
 
 
 def heading(results: Results) -> str:
@@ -143,7 +136,7 @@ def markdown(results: Results) -> str:
         header = ["workload", *columns, "ratio", "limit", "tuning"]
         peaks = results.peak_gflops.get(threads, {})
         parts += [
-            f"## {_threads(threads)}",
+            f"## {counted(threads, 'thread')}",
             summary(rows),
             "Measured peak: " + ", ".join(f"{peaks[t]:.1f} GFLOPS in {t}" for t in peaks) + ".",
             table(header, [_cells(row, columns, notes) for row in rows]),
@@ -159,10 +152,6 @@ def markdown(results: Results) -> str:
     if failures:
         parts += ["## Versions that failed", "\n".join(failures)]
     return "\n\n".join(parts) + "\n"
-
-
-def _threads(count: int) -> str:
-    return "1 thread" if count == 1 else f"{count} threads"
 
 
 def summary(rows: Sequence[Row]) -> str:
@@ -225,7 +214,7 @@ def plot(results: Results, stem: Path) -> None:
                 label = f" {row.ratio:.2f}x {row.rival.column}"
                 axes.text(max(row.ratio, 1), place, label, va="center", fontsize=8)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_title(_threads(threads), fontsize=10)
+        axes.set_title(counted(threads, "thread"), fontsize=10)
         axes.set_yticks(range(len(workloads)), workloads, fontsize=8)
         axes.set_ylim(len(workloads) - 0.5, -0.5)
         axes.spines[["top", "right"]].set_visible(False)

@@ -17,10 +17,11 @@ import msgspec
 
 from benchmarks import report
 from benchmarks.cases import CONFIGS, ROOT, Case, read_cases, select
-from benchmarks.compare import CACHE, absolute, positive
+from benchmarks.options import CACHE, absolute, positive
 from benchmarks.peers import Setup
 from benchmarks.race import OURS, Contender, race
 from benchmarks.report import Results, Row
+from benchmarks.tables import table
 from benchmarks.tuning import tune
 
 WORKLOADS = ("gemm", "gemm_shapes-512x512x512", "conv_nhwc")
@@ -78,7 +79,7 @@ def markdown(results: Results, searches: list[Search], trials: int) -> str:
         cells += [f"{report.seconds(entry) * 1e6:.1f}" for entry in (row.rival, row.ours)]
         lines.append([*cells, f"{row.ratio:.2f}"])
     title = "# Tuning time beside TVM MetaSchedule"
-    return "\n\n".join([title, report.heading(results), LEGEND, report.table(header, lines)]) + "\n"
+    return "\n\n".join([title, report.heading(results), LEGEND, table(header, lines)]) + "\n"
 
 
 def main() -> None:

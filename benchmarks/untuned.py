@@ -19,6 +19,7 @@ from autotune.measure.contest import Contest
 from autotune.measure.library_race import warm_blas
 from autotune.runtime.kernel_file import row_major_workload
 from benchmarks.cases import CONFIGS
+from benchmarks.tables import head, row
 from space.ir.program import Workload
 
 SECONDS_EACH = 0.2
@@ -90,13 +91,14 @@ def race(family: Family, sizes: Sizes, logs: dict[str, Path], threads: int) -> d
     shown = {name: f"{ratio:.2f}{' (same)' * (name in same)}" for name, ratio in ratios.items()}
     cells = [family.label(family.tuned), "x".join(map(str, sizes)), str(threads)]
     cells += [plans["untuned"].origin, shown["default"], shown.get("own", "")]
-    print(f"| {' | '.join(cells)} |", flush=True)
+    print(row(*cells), flush=True)
     return ratios
 
 
 def race_nearest(folder: Path, trials: int) -> None:
-    print("| tuned | called at | threads | origin | over the default | over its own tuning |")
-    print("| --- " * 6 + "|")
+    print(
+        head("tuned", "called at", "threads", "origin", "over the default", "over its own tuning")
+    )
     rows = []
     for family in FAMILIES:
         lent = tuned_log(family, family.tuned, folder, trials)
@@ -107,14 +109,14 @@ def race_nearest(folder: Path, trials: int) -> None:
         rows += [race(family, sizes, logs, threads=1) for sizes in family.far]
         rows.append(race(family, family.near[-1], logs, threads=2))
     for name in ("default", "own"):
-        ratios = [row[name] for row in rows if name in row]
+        ratios = [each[name] for each in rows if name in each]
         print(
             f"\nOver {name}: geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
         )
 
 
 def race_blas(folder: Path) -> None:
-    print("\n| M x N x K | default over BLAS, 1 thread | 2 threads |\n| --- | --- | --- |")
+    print("\n" + head("M x N x K", "default over BLAS, 1 thread", "2 threads"))
     warm_blas()
     for sizes in GEMMS:
         cells = ["x".join(map(str, sizes))]
@@ -125,7 +127,7 @@ def race_blas(folder: Path) -> None:
             with threadpool_limits(threads):
                 times = contest.times({"ours": contest.calling(kernel), "BLAS": blas}, SECONDS_EACH)
             cells.append(f"{times['BLAS'] / times['ours']:.2f}")
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print(row(*cells), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 """Live runs on workloads that are not recorded. Their winners then race in a fresh process."""
 
 import argparse
-import os
-import tempfile
 from pathlib import Path
 
 from autotune.measure.crew import Crew
 from autotune.measure.judge import Judge
 from autotune.measure.timer import steady_times
 from autotune.search.tune import Job, Result, tune
+from benchmarks.scratch import scratch_folder
 from benchmarks.search.jobs import config_job
+from benchmarks.tables import head, row
 from space.rules.spaces import default_schedule
 
 # The sizes, the threads, and the sizes that change for a run that starts from the first one's log.
@@ -58,10 +58,9 @@ def compare(name: str, folder: Path) -> list[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(WORKLOADS), help="default: all")
-    os.environ["AUTOTUNE_LIBRARY"] = "0"
-    print(
-        "| workload, threads | random, 200 | bayes, 50 | bayes / random | timed again | transfer |"
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in parser.parse_args().names:
-            print(f"| {' | '.join(compare(name, Path(scratch)))} |", flush=True)
+    names = parser.parse_args().names
+    columns = ("random, 200", "bayes, 50", "bayes / random", "timed again", "transfer")
+    print(head("workload, threads", *columns))
+    with scratch_folder() as folder:
+        for name in names:
+            print(row(*compare(name, folder)), flush=True)

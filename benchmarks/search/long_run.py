@@ -8,6 +8,7 @@ import psutil
 
 from autotune.search.tune import Result, tune
 from benchmarks.search.jobs import config_job
+from benchmarks.tables import head, row
 
 KERNEL, SIZES = "transpose", {"M": 720, "N": 64}
 # Tiles that divide their loops need no code for edges, and so compile in milliseconds.
@@ -27,14 +28,14 @@ def print_mark(result: Result) -> None:
         workers = sum(child.memory_info().rss for child in tuner.children())
         cells = [result.trials, f"{result.wall_s:.0f} s", f"{result.model_s / result.wall_s:.0%}"]
         cells += [tuner.memory_info().rss >> 20, workers >> 20]
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+        print(row(*cells), flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=5000)
     trials = parser.parse_args().trials
-    print("| trials | wall time | the model's share | tuner, MiB | workers, MiB |")
+    print(head("trials", "wall time", "the model's share", "tuner, MiB", "workers, MiB"))
     with tempfile.TemporaryDirectory() as folder:
         db = Path(folder, "log.db")
         tune(config_job(KERNEL, SIZES, 1, db, trials=trials, spaces={"tiles": SPACE}), print_mark)

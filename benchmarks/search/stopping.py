@@ -19,6 +19,7 @@ import psutil
 
 from autotune.log import reader
 from benchmarks.cases import CONFIGS
+from benchmarks.tables import head, row
 
 # The command line, but reporting every trial. A shell's background jobs would ignore Ctrl-C.
 TUNER = """
@@ -120,7 +121,7 @@ def soak(how: signal.Signals, runs: int, flags: list[str]) -> str:
         len(unclean),
         f"{max(ending.seconds for ending in endings):.2f} s",
     ]
-    return f"| {' | '.join(map(str, cells))} |"
+    return row(*cells)
 
 
 if __name__ == "__main__":
@@ -128,5 +129,6 @@ if __name__ == "__main__":
     parser.add_argument("signal", choices=["SIGKILL", "SIGTERM", "SIGINT"])
     parser.add_argument("--runs", type=int, default=50)
     options, flags = parser.parse_known_args()  # the others are for `autotune run`
-    print("signal, runs, trials reported, lost, damaged logs, survivors, unclean, slowest exit")
+    faults = ("lost", "damaged logs", "survivors", "unclean exits")
+    print(head("signal", "runs", "trials reported", *faults, "slowest exit"))
     print(soak(signal.Signals[options.signal], options.runs, flags))

@@ -12,11 +12,11 @@ from joblib import Parallel, delayed
 
 from autotune.search.strategies import BayesianSearch, RandomSearch
 from benchmarks.cases import ROOT, Array
-from benchmarks.report import table
 from benchmarks.search.evolution import Evolution
 from benchmarks.search.recorded_pool import Landscape
 from benchmarks.search.recording import FOLDER, Recording
 from benchmarks.search.replay import Contender, Curve, replay
+from benchmarks.tables import table
 
 TRIALS = (25, 50, 100, 200)
 SHARES = (0.25, 0.5, 0.75, 1.0)  # of the time that random search takes for all of its trials
