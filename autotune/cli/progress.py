@@ -50,7 +50,8 @@ def progress_bar(title: str, trials: float, seconds: float) -> Iterator[Callable
 
 
 def _status(result: Result, trials: float, left_s: float) -> str:
-    parts = [f"{result.trials}{f'/{trials}' if trials < inf else ''} trials"]
+    made = output.counted(result.trials, "trial")
+    parts = [f"{result.trials}/{trials} trials" if trials < inf else made]
     if result.failed:
         parts.append(f"{result.failed} failed")
     if left_s < inf:

@@ -10,7 +10,7 @@ import numpy as np
 
 from autotune.measure.crew import Crew
 from autotune.measure.outcome import Failure, Rounds
-from autotune.measure.timer import steady_times
+from autotune.measure.timer import LEAST_ROUNDS, steady_times
 from autotune.measure.worker import Worker
 
 SURVIVORS = 3  # of the heat, who share the rest of the time
@@ -51,7 +51,10 @@ class Final:
         bar = CLOSE * times[ranked[0]]
         default = [code for text, code in self.codes.items() if text == self.default]
         survivors = [c for c in dict.fromkeys(ranked[:SURVIVORS] + default) if times[c] < bar]
-        last, rounds = self._race(survivors, max(0, end - time.monotonic()))
+        left_s = max(0, end - time.monotonic())
+        if len(survivors) == 1 and left_s < LEAST_ROUNDS * times[ranked[0]]:
+            return self._verdict(times)  # there is nothing to decide, and no time to be more exact
+        last, rounds = self._race(survivors, left_s)
         if not last:
             return self._verdict(times)
         # The two races are in different processes, and a winner must beat the default in both.

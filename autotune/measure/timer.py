@@ -19,6 +19,7 @@ SAMPLE_S = 0.0005  # long beside the clock and ctypes, short beside the machine'
 COLD_S = 0.005  # a call this long warms the caches for itself
 PAUSE_S = 0.003  # long enough for idle threads to stop spinning and sleep
 MOST_REPEATS = 1 << 16
+LEAST_ROUNDS = 3  # of a race
 # After this many rounds, a candidate this many times slower than the incumbent is dropped.
 GIVE_UP = {1: 1.6, 2: 1.25, 3: 1.12, 5: 1.04, 9: 1.0, 15: 0.0}
 HURRY_S = 0.015  # for each candidate; after that, only a likely winner goes on, and not for long
@@ -72,12 +73,15 @@ class Timer:
         return steady_times(self._shuffled_rounds(samplers, seconds))
 
     def _shuffled_rounds(self, samplers: Sequence[Sampler], seconds: float) -> Rounds:
-        """At least three, and then as many as end within `seconds`."""
+        """The least number, and then as many as end within `seconds`."""
         start = time.perf_counter()
         self._operands.load(self._inputs)
         order = list(range(len(samplers)))
         rounds: Rounds = []
-        while len(rounds) < 3 or (time.perf_counter() - start) * (1 + 1 / len(rounds)) < seconds:
+        while (
+            len(rounds) < LEAST_ROUNDS
+            or (time.perf_counter() - start) * (1 + 1 / len(rounds)) < seconds
+        ):
             random.shuffle(order)
             times = {rival: samplers[rival]() for rival in order}
             rounds.append([times[rival] for rival in sorted(times)])

@@ -45,6 +45,12 @@ def test_a_finalist_that_beats_the_default_in_only_one_race_does_not_win():
     assert verdict.doubt == pytest.approx(1 / 0.9 - 1)
 
 
+def test_a_lone_survivor_with_long_calls_is_not_raced_past_the_end_of_the_run():
+    races = []
+    verdict = verdict_of(lambda names, pause: races.append(names) or [[2.0]] * 3, ["default"])
+    assert (verdict.times, races) == ({"default": 2.0}, [["default"]])
+
+
 def test_a_final_that_fails_says_so():
     with pytest.warns(UserWarning, match="finalists failed .race: SIGSEGV"):
         assert not verdict_of(lambda *_: Failure("crash", "race: SIGSEGV"), ["default"]).times
