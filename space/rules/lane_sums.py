@@ -5,6 +5,8 @@ from space.rules.register_tile import arithmetic
 from space.rules.site import Level, Site
 from space.rules.tiled import LONGEST_CHAIN
 
+WHOLE_TILES = 512  # elements; a run of a multiple of them has no edge, whatever the tile
+
 
 def lane_sums(site: Site, along: str) -> None:
     """`along` is a reduced axis of the site's inner stage."""
@@ -22,14 +24,17 @@ def lane_sums(site: Site, along: str) -> None:
         site.blocks[own[across]], tile = 4, [row]
     tasks.sort(key=lambda level: (outer.extents[level.axis or ""] > 1, -site.followers(level.axis)))
 
-    loop, dot = along, []
+    loop, dot, streams = along, [], []
+    if across is None and stage.extents[along] * stage.item > 2 * draft.cpu.l2:
+        *streams, loop = _in_streams(site, along)
     if (terms := _dot_width(site)) > 1:
-        loop, within = draft.split(along, along, "qw", terms)
+        loop, within = draft.split(loop, along, "qw", terms)
         dot = [within]
     steps, lanes = draft.split(loop, along, "oi", width)
     loops = [(axis, axis, stage.extents[axis]) for axis in stage.reduced if axis != along]
     loops.append((steps, along, -(-stage.extents[along] // stage.lanes)))
     outside, inside = _in_blocks(site, loops)
+    fetch_at, inside = inside[-1], inside + streams
 
     if site.unit.reduction is None:
         site.arrange(tasks, [], [*outside, *inside, *tile, lanes, *dot])
@@ -45,13 +50,23 @@ def lane_sums(site: Site, along: str) -> None:
         draft.step("reorder", *holders, *inside, *tile, lanes, *dot)
     draft.step("cache_write", stage.name, at=holders[-1] if holders else None)
     draft.step("vectorize", lanes, *dot)
-    for row in tile:
+    for row in streams + tile:
         draft.step("unroll", row)
     for operand in stage.operands:
         if operand.gathered(along) and stage.reuse(operand) > 1:
             site.copy(operand, True, site.once(operand))
     if site.group:
-        site.prefetch(stage.operands, inside[-1])
+        site.prefetch(stage.operands, fetch_at)
+
+
+def _in_streams(site: Site, along: str) -> tuple[str, str]:
+    """One run of addresses keeps too few reads in flight, so go along several at once."""
+    stage, cpu = site.inner, site.draft.cpu
+    counts = [4, 2, 1] if len(stage.operands) == 1 else [2, 1, 4]
+    waits = sum(map(stage.touched, stage.operands)) > cpu.l3 and arithmetic(stage, cpu) < 8
+    counts = counts if waits else [1, 2]
+    lengths = [-(-stage.extents[along] // (count * WHOLE_TILES)) * WHOLE_TILES for count in counts]
+    return site.draft.split(along, along, "sr", site.draft.choice(lengths))
 
 
 def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]:
