@@ -1,7 +1,9 @@
 """The form of a function's arguments, which is their shapes and types, and its kernel."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import is_dataclass
 from itertools import permutations
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,17 +19,28 @@ _NUMBERS = (int, float, np.number, np.bool)
 def form_of(arguments: Sequence[Any], fixed: Sequence[int] = ()) -> Hashable:
     """It has the values of the numbers at the `fixed` positions, and of all that is no number."""
     form: list[object] = [
-        (value.shape, value.dtype)
+        (type(value), value.shape, value.dtype)
         if isinstance(value, np.ndarray)
         else type(value)
         if isinstance(value, _NUMBERS)
-        else (repr(value) if isinstance(value, tuple) else None, value)  # since (1,) == (1.0,)
+        else _constant(value)
         for value in arguments
     ]
     for position in fixed:
         value = arguments[position]
         form.append(repr(value) if isinstance(value, _NUMBERS) else None)
     return tuple(form)
+
+
+def _constant(value: Any) -> object:
+    is_record = is_dataclass(value) or isinstance(value, tuple | SimpleNamespace)
+    hasher: object = type(value).__hash__
+    if not is_record or hasher is object.__hash__:
+        return None, value
+    if hasher is None:  # a translation that reads it keeps it alive
+        return id(value)
+    hash(value)  # raises if it holds an array, which is slow to print
+    return repr(value), value  # since (1,) == (1.0,)
 
 
 class OtherFormError(Exception):

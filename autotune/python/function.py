@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import update_wrapper
-from types import CodeType
+from types import CodeType, MethodType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -90,6 +90,9 @@ class Function(ABC):
                 return self._run(*known, args, None)
         arguments, out = self.bind(args, kwargs)
         return self._run(*self.specialize(arguments), arguments, out)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(self.parameters)})>"
@@ -196,12 +199,17 @@ class Function(ABC):
 
     def _plain(self, name: str, value: Any) -> Any:
         value = viewed(name, value)
+        if isinstance(value, np.matrix):
+            raise InputError(
+                f"{self.name}: {name} is an np.matrix, whose * and [] differ from an array's. "
+                f"Pass np.asarray({name})."
+            )
         try:
-            hash(None if isinstance(value, np.ndarray) else value)
+            hash(form_of([value]))
         except TypeError:
             raise InputError(
-                f"{self.name}: {name} is of type {type(value).__name__}. "
-                f"Pass np.asarray({name}), or a tuple if it is a constant."
+                f"{self.name}: {name} is of type {type(value).__name__}. Pass np.asarray({name}), "
+                "or each array in it as an argument of its own, or a tuple of constants."
             ) from None
         return value
 

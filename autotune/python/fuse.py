@@ -5,7 +5,6 @@ import linecache
 import traceback
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import FunctionType, MethodType
 from typing import Any, overload
 
 from autotune.python.function import Example, Function, Translation
@@ -22,18 +21,11 @@ class Fused(Function):
 
     is_inlined = True  # another fused function that calls it traces its code
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
     def translate(self, arguments: Mapping[str, Any]) -> Translation:
         try:
-            traced, stood_in = self._trace(arguments, with_stand_ins), True
+            traced, watch = self._trace_twice(arguments)
         except Exception as error:
-            # The code may do something to its constants that only real arrays allow.
-            try:
-                traced, stood_in = self._trace(arguments, lambda function: function), False
-            except Exception:
-                raise self._located(error) from None
+            raise self._located(error) from None
         formula, build = traced.formula, traced.build
         python = self._python_source(formula.lines)
         is_tuple = len(formula.definition.outputs) > 1
@@ -42,24 +34,43 @@ class Fused(Function):
             traced.tape.reader(traced.slots),
             lambda outputs, _: build(outputs if is_tuple else (outputs,)),
             traced.fixed,
-            Watch(self.function, arguments.values(), stood_in).is_current,
+            watch.is_current,
         )
 
-    def _trace(
-        self, arguments: Mapping[str, Any], prepare: Callable[[FunctionType], FunctionType]
-    ) -> Trace:
-        def run(traced: dict[str, Any]) -> Any:
-            bound = self._signature.bind_partial()
-            bound.arguments.update(traced)
-            return prepare(self.function)(*bound.args, **bound.kwargs)
-
-        first, second = (trace(run, self.function.__code__, arguments) for _ in range(2))
+    def _trace_twice(self, arguments: Mapping[str, Any]) -> tuple[Trace, Watch]:
+        """The first run may fill a cache. A kernel can stand in only if the second repeats it."""
+        stood_in = True
+        try:
+            first = self._trace(arguments, stood_in)
+        except Exception as error:
+            # The code may do something to its constants that only real arrays allow.
+            stood_in = False
+            try:
+                first = self._trace(arguments, stood_in)
+            except Exception:
+                raise error from error.__cause__
+        watch = Watch(self.function, arguments.values(), stood_in)
+        second = self._trace(arguments, stood_in)
+        if not watch.is_current():
+            raise InputError(
+                "It changes a variable or an object outside itself each time that it runs, as it "
+                "has now done twice, and a kernel would not. Make that change outside it."
+            )
         if not first.agrees_with(second):
             raise InputError(
                 "It computed different things in two runs on the same arguments. Draw random "
                 "numbers and read counters outside it, and pass them in."
             )
-        return second
+        return second, watch
+
+    def _trace(self, arguments: Mapping[str, Any], stood_in: bool) -> Trace:
+        def run(traced: dict[str, Any]) -> Any:
+            bound = self._signature.bind_partial()
+            bound.arguments.update(traced)
+            function = with_stand_ins(self.function) if stood_in else self.function
+            return function(*bound.args, **bound.kwargs)
+
+        return trace(run, self.function.__code__, arguments)
 
     def _python_source(self, lines: tuple[int, ...]) -> PythonSource | None:
         code = self.function.__code__

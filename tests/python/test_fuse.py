@@ -1,7 +1,11 @@
+import itertools
 import math
 import pickle
+import sys
+from array import array
 from collections import namedtuple
-from types import SimpleNamespace
+from dataclasses import dataclass
+from types import MappingProxyType, ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -52,18 +56,16 @@ def test_the_greatest_element_less_the_maximum_is_exactly_zero(function):
     assert (autotune.fuse(function)(X, 0.37).max(1) == 0).all()
 
 
-def test_new_values_of_scalars_need_no_new_trace():
-    runs = []
-
+def test_new_values_of_scalars_need_no_new_trace(capsys):
     @autotune.fuse
     def discounted(x, rate, years):
-        runs.append(None)
+        print("traced")
         return x * math.exp(-rate * years) + years / 2
 
     discounted(X, 0.1, 2)
-    traces = len(runs)
+    assert "traced" in capsys.readouterr().out
     assert_same(discounted(Y, 0.3, 7), Y * math.exp(-2.1) + 3.5)
-    assert len(runs) == traces
+    assert not capsys.readouterr().out
 
 
 def test_the_type_of_a_scalar_decides_the_results_on_every_call():
@@ -118,10 +120,91 @@ def test_what_lies_behind_attributes_and_containers_is_never_stale():
         assert_same(fused(X), fused.function(X))
 
 
+def test_what_is_read_with_no_mention_of_its_name_is_never_stale(monkeypatch):
+    class Shift:
+        def __init__(self):
+            self.by = SHIFT
+
+    class Column:
+        def __array__(self, dtype=None, copy=None):
+            return np.array([next(cell)[0]])
+
+    def imported(x):
+        from scaling import FACTOR
+
+        return x * FACTOR
+
+    module, table, buffer = ModuleType("scaling"), {"a": 1.0}, array("f", [1.0])
+    options, proxy, get, column = SimpleNamespace(), MappingProxyType(table), table.get, Column()
+    cell = itertools.repeat(buffer)  # which hides it
+    monkeypatch.setitem(sys.modules, "scaling", module)
+    functions = [
+        imported,
+        lambda x: x * Shift().by,
+        lambda x: x * sum(vars(options).values()),
+        lambda x: x * proxy["a"],
+        lambda x: x * get("a"),
+        lambda x: x * np.asarray(buffer),
+        lambda x: x * np.asarray(column),
+    ]
+    fused = list(map(autotune.fuse, functions))
+    for value in (1.0, 2.0):
+        module.FACTOR = options.hidden = table["a"] = buffer[0] = value
+        monkeypatch.setitem(globals(), "SHIFT", value)
+        for each in fused:
+            assert_same(each(X), each.function(X))
+
+
+def test_an_object_of_an_installed_package_is_watched_whole():
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(np.eye(19))
+    fused = autotune.fuse(lambda x: x @ matrix.toarray())
+    fused(X)
+    matrix.data *= 2
+    assert_same(fused(X), fused.function(X))
+
+
+def test_a_change_outside_the_function_is_refused():
+    state = SimpleNamespace(steps=0)
+
+    def counts(x):
+        state.steps += 1
+        return x * (1 if state.steps < 10 else 2)
+
+    def keeps(x):
+        state.mask = x > 0
+        return x * state.mask
+
+    def caches(x):
+        state.table = state.table if hasattr(state, "table") else np.linspace(0, 1, 19)
+        return x * state.table
+
+    with pytest.raises(autotune.InputError, match="changes a variable or an object outside"):
+        autotune.fuse(counts)(X)
+    with pytest.raises(autotune.InputError, match="stores a value in a variable or an object"):
+        autotune.fuse(keeps)(X)
+    assert_same(autotune.fuse(caches)(X), caches(X))
+
+
+def test_arguments_that_only_look_alike_are_told_apart():
+    @dataclass(frozen=True)
+    class Options:
+        factor: float
+
+    scaled, counts = autotune.fuse(lambda x, options: x * options.factor), np.arange(3)
+    for factor in (2, 2.0):
+        assert_same(scaled(counts, Options(factor)), counts * factor)
+    squared, square = autotune.fuse(lambda a: a * a), np.eye(2)
+    squared(square), squared(square)
+    with pytest.raises(autotune.InputError, match=r"a is an np\.matrix"):
+        squared(square.view(np.matrix))
+
+
 def test_a_method_sees_its_own_instance():
+    @dataclass
     class Scale:
-        def __init__(self, factors):
-            self.factors = factors
+        factors: np.ndarray
 
         @autotune.fuse
         def apply(self, x):

@@ -21,6 +21,7 @@ from space.frontend.tracing.text import axes
 _METHODS = (
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var"),
     *("astype", "clip", "copy", "diagonal", "dot", "ravel", "round", "squeeze", "swapaxes"),
+    "repeat",
 )
 
 

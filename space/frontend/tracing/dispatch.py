@@ -51,7 +51,7 @@ def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     signature = inspect.signature(HANDLERS[name])
     if unknown := [keyword for keyword in options if keyword not in signature.parameters]:
         near = get_close_matches(unknown[0], signature.parameters, n=1)
-        fix = f"Did you mean {near[0]}=?" if near else "Write it without."
+        fix = f"Did you mean {near[0]}=?" if near else "Write that step with other functions."
         raise InputError(f"{label} cannot be traced with {unknown[0]}=. {fix}")
     try:
         signature.bind(*args, **options)

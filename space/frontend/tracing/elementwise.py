@@ -1,5 +1,6 @@
 """Ufuncs and other functions of single elements. NumPy itself is asked for their types."""
 
+import builtins
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from space.errors import InputError
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS, implements
 from space.frontend.tracing.graph import View, active, type_name
-from space.frontend.tracing.number import is_number, look, peek
+from space.frontend.tracing.number import compute, is_number, look, peek
 from space.frontend.tracing.operands import (
     as_array,
     as_view,
@@ -128,10 +129,10 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Array:
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     array = as_array(a)
     low, high = (new if old is None else old for old, new in ((a_min, min), (a_max, max)))
-    if array.dtype.kind in "iu":  # NumPy drops a bound that the type cannot reach
+    if array.dtype.kind in "iu":  # NumPy takes a bound that the type cannot reach
         limits = np.iinfo(array.dtype)
-        low = None if type(low) is int and low <= limits.min else low
-        high = None if type(high) is int and high >= limits.max else high
+        low = compute(builtins.max, low, limits.min) if type(peek(low)) is int else low
+        high = compute(builtins.min, high, limits.max) if type(peek(high)) is int else high
     dtype = common_type(array, *[bound for bound in (low, high) if bound is not None])
     result: Any = Array.of(as_view(array, dtype))
     result = result if low is None else np.maximum(result, low)

@@ -162,5 +162,6 @@ for _name in (*BINARY_OPERATORS, "lt", "le", "gt", "ge", "neg", "pos", "abs", "i
     setattr(Number, f"__{_name}__", _arithmetic(getattr(operator, f"__{_name}__"), 1))
 for _name in BINARY_OPERATORS:
     setattr(Number, f"__r{_name}__", _arithmetic(getattr(operator, f"__{_name}__"), -1))
+Number.__rdivmod__ = lambda self, other: (other // self, other % self)  # type: ignore[attr-defined]
 for _function in (bool, int, float, round, divmod, hash, str, format, operator.index, math.trunc):
     setattr(Number, f"__{_function.__name__}__", _conversion(_function))

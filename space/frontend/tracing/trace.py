@@ -67,8 +67,6 @@ def captured_array(name: str, value: np.ndarray[Any, Any]) -> Array:
 
 
 def _argument(name: str, value: Any, slot: int) -> Any:
-    if isinstance(value, np.matrix):
-        raise InputError(f"{name} is an np.matrix, whose * is a product. Pass np.asarray({name}).")
     if isinstance(value, np.ndarray):
         view = active().input(name, type_name(value.dtype), value.shape, slot)
         return Array.of(view, is_scalar=False)

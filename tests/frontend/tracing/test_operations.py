@@ -62,6 +62,7 @@ def test_the_normal_distribution_keeps_its_left_tail():
         lambda x, n: np.where(np.arange(len(x))[:, None] >= np.arange(x.shape[1]), x, -np.inf),
         lambda x, n: (np.repeat(x, 3), np.tile(n, 2), np.diag(x[0]), np.column_stack([x[0], n[0]])),
         lambda x, n: (np.nansum(np.log(x), 0), np.polyval(x[0], n), np.average(n, 1), np.diag(n)),
+        lambda x, n: (x.repeat(2, 0), divmod(7, len(x))[1] * x, n.clip(-99 * len(n), len(n))),
         lambda x, n: x @ np.linalg.inv(np.eye(6) + np.ones((6, 6))),
     ],
 )
