@@ -263,6 +263,35 @@ def scalar_functions(x):
     return y.copy() if y.shape == (6, 7) else None
 
 
+@on(1_700_000_000_000_000_001 + np.arange(5), np.uint64([2**64 - 3, 2**60 + 1, 1, 0, 7]), 5)
+def chosen_integers_keep_all_their_bits(times, hashes, floor):
+    for i in range(len(times)):
+        if times[i] > 1.8e18:
+            times[i] = 1.8e18
+        times[i] = min(max(times[i], 0.0), math.inf)
+        hashes[i] = max(hashes[i], floor) if i else i
+
+
+@on(WITH_NAN, X)
+def accumulations_under_a_test(x, y):
+    best, total = -1.0, 0.0
+    for i in range(len(x)):
+        if i != 1 and y[i] > 0 and x[i] > best:
+            best = x[i]
+        total = total + y[i] if y[i] < 0 else total
+    return best, total
+
+
+@on(np.float32([[3, 4], [0, 0], [-3e30, 4e30], [np.nan, -np.inf], [np.nan, 0], [1e-30, 0]]), 3)
+def unpacked_rows(points, bits):
+    found = np.empty((len(points), 3))
+    for i in range(len(points)):
+        x, y = points[i]
+        found[i, 0], found[i, 1] = math.hypot(x, y), np.hypot(y, x) / 2**bits
+        found[i, 2] = math.radians(x) + np.rad2deg(y)
+    return found
+
+
 @pytest.mark.parametrize(("function", "args"), CASES)
 def test_a_function_equals_its_undecorated_self(function, args, request):
     is_tricky = request.node.callspec.id in ("nearest_centre", "time_steps", "softmax", "triangles")
@@ -320,6 +349,17 @@ def test_numbas_own_names_are_understood():
         return result
 
     assert total(np.float32([2, -10])) == 1
+
+
+def test_a_method_can_be_a_kernel():
+    class Scale:
+        factor = 2
+
+        @autotune.kernel
+        def apply(self, x):
+            return x[0] * self.factor
+
+    assert Scale().apply(X) == X[0] * 2
 
 
 def test_a_static_series_folds_to_one_constant_and_dead_assignments_vanish():

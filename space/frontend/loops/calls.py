@@ -79,6 +79,7 @@ def operate(recorder: Recorder, function: Any, *args: Any) -> Term:
     result = apply(function, *map(scalar, args))
     if function in (operator.pow, pow) and result.weak and result.type == "int64":
         exponent = index_of(scalar(args[1]))
+        recorder.make_sizes(scalar(args[1]))
         if exponent is None or not recorder.proves(exponent):
             raise InputError(
                 "A power of Python integers is a float if the exponent is negative, which this one "

@@ -57,6 +57,19 @@ def as_choice(node: ast.If) -> ast.stmt | None:
     match node:
         case ast.If(test, [ast.Assign([target], value)], []) if _beats(test, value, target):
             return ast.copy_location(ast.Assign([target], ast.IfExp(test, value, target)), node)
+        case ast.If(ast.BoolOp(ast.And(), [*guards, last]), body, []):  # `if valid and x > best`
+            if inner := as_choice(ast.copy_location(ast.If(last, body, []), node)):
+                return ast.copy_location(ast.If(ast.BoolOp(ast.And(), guards), [inner], []), node)
+    return None
+
+
+def as_guarded(node: ast.Assign) -> ast.If | None:
+    """`total = total + x if test else total` as an `if`, under which it is an accumulation."""
+    match node:
+        case ast.Assign([target], ast.IfExp(test, ast.BinOp(left) as value, otherwise)):
+            if ast.unparse(target) == ast.unparse(left) == ast.unparse(otherwise):
+                update = ast.copy_location(ast.Assign([target], value), node)
+                return ast.copy_location(ast.If(test, [update], []), node)
     return None
 
 

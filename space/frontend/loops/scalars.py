@@ -36,6 +36,7 @@ OPERATIONS: dict[Function, str] = {
     **{np.power: "pow", np.floor_divide: "floordiv", np.minimum: "min", np.maximum: "max"},
     **dict.fromkeys((abs, math.fabs, np.abs, np.fabs), "abs"),
 }
+_DEGREE = Number(math.pi / 180, "float64", weak=True)
 _UNARY = (*UNARY, "neg", "invert")
 _ON_BOOLS = {"add": "or", "bitor": "or", "max": "or", "mul": "and", "bitand": "and", "min": "and"}
 
@@ -77,11 +78,12 @@ def apply(function: Function, *args: Term) -> Term:
     if all(isinstance(arg, Number) for arg in args):
         return result
     type, weak = result.type, result.weak
-    if function in COMPOSED:
-        return cast(attempt(COMPOSED[function], *args), type, weak)
-    name = OPERATIONS[function]
-    if len(args) != (count := 1 if name in _UNARY else 2):
+    name, composed = OPERATIONS.get(function, ""), COMPOSED.get(function)
+    count = composed.__code__.co_argcount if composed else 1 if name in _UNARY else 2
+    if len(args) != count:
         raise InputError(f"{function.__name__} takes {count} argument(s) in a kernel.")
+    if composed:
+        return cast(composed(*args), type, weak)
     if name in COMPARISONS:
         return replace(_compare(name, *args), weak=weak)
     if name.startswith("is"):
@@ -107,12 +109,24 @@ def cast(term: Term, type: str, weak: bool = False) -> Term:
             return replace(term, weak=weak)
         case Op("select", (test, Number() as then, Number() as otherwise)):
             return Op("select", (test, cast(then, type), cast(otherwise, type)), type, weak)
+        case Op("select", _, "float64") if is_integer(type):
+            return replace(_chosen_integer(term, type), weak=weak)
         # math.exp(x) on its way back to float32 need not pass through float64.
         case Op(name, (Op("float64", (inner,)),)) if (
             name in FLOAT_FUNCTIONS and inner.type == type == "float32"
         ):
             return Op(name, (inner,), type, weak)
     return Op(type, (term,), type, weak)
+
+
+def _chosen_integer(term: Term, type: str) -> Term:
+    """An integer that is chosen and stored, as in `t[i] = min(t[i], 2e18)`, keeps all 64 bits."""
+    match term:
+        case Op("select", (test, *options), "float64"):
+            return Op("select", (test, *[_chosen_integer(each, type) for each in options]), type)
+        case Op("float64", (inner,)) if is_integer(inner.type):
+            return cast(inner, type)
+    return Op(type, (cast(term, "float64"),), type)  # a constant that is not chosen need not fit
 
 
 def _truth(term: Term) -> Term:
@@ -182,6 +196,17 @@ def _whole(ufunc: Function) -> Callable[[Term], Term]:
     return lambda x: apply(ufunc, x) if is_float(x.type) else x
 
 
+def _hypot(x: Term, y: Term) -> Term:
+    """Scaled by the longer side, so that no square overflows."""
+    type = type_name(np.result_type(common(x, y).type, np.float32))
+    sides = [apply(np.abs, cast(side, type)) for side in (x, y)]
+    long, short = apply(np.maximum, *sides), apply(np.minimum, *sides)
+    stretch = apply(np.add, apply(np.square, apply(np.divide, short, long)), number(1))
+    length = choose(_truth(long), apply(np.multiply, long, apply(np.sqrt, stretch)), long)
+    is_infinite = connect("or", *[apply(np.isinf, side) for side in sides])
+    return choose(is_infinite, number(math.inf), length)
+
+
 # `apply` casts each of these to the type that the real function gives.
 COMPOSED: dict[Function, Callable[..., Term]] = {
     **{kind: lambda x: x for kind in (int, float, math.trunc, operator.pos)},
@@ -192,6 +217,12 @@ COMPOSED: dict[Function, Callable[..., Term]] = {
     math.isnan: lambda x: apply(np.isnan, x),
     math.isinf: lambda x: apply(np.isinf, x),
     math.isfinite: lambda x: apply(np.isfinite, x),
+    math.hypot: lambda x, y: _hypot(cast(x, "float64"), cast(y, "float64")),
+    math.radians: lambda x: apply(np.radians, cast(x, "float64")),
+    math.degrees: lambda x: apply(np.degrees, cast(x, "float64")),
+    np.hypot: _hypot,
+    **dict.fromkeys((np.radians, np.deg2rad), lambda x: apply(np.multiply, x, _DEGREE)),
+    **dict.fromkeys((np.degrees, np.rad2deg), lambda x: apply(np.divide, x, _DEGREE)),
     np.square: lambda x: apply(np.multiply, x, x),
     np.where: lambda test, x, y: choose(_truth(test), x, y),
     np.clip: lambda x, low, high: apply(np.minimum, apply(np.maximum, x, low), high),

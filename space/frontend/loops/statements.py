@@ -14,6 +14,7 @@ from space.frontend.loops.expressions import OPERATORS, Carried, Expressions, St
 from space.frontend.loops.idioms import (
     Search,
     as_choice,
+    as_guarded,
     assigned,
     exits,
     is_only_updated,
@@ -28,7 +29,7 @@ from space.frontend.loops.sequences import items_of
 from space.frontend.loops.stores import Loop, Place
 from space.frontend.loops.terms import Number, Position, Term, position
 from space.frontend.loops.views import View, fill
-from space.ir.index import variable
+from space.ir.index import constant, variable
 
 RESULT = "return"  # the variable that holds what is returned, which no source can name
 DEEPEST_CALL = 24
@@ -107,6 +108,8 @@ class Statements(Expressions):
                 pass
             case ast.Assign() if simpler := one_by_one(node):
                 self._block(simpler)
+            case ast.Assign() if guarded := as_guarded(node):
+                self._if(guarded, [])
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self._assign(target, self._whole(value, getattr(target, "id", "array")))
             case ast.Assign(targets, value):
@@ -165,8 +168,12 @@ class Statements(Expressions):
                 if isinstance(value, Position):
                     self.recorder.sizes.spell(value.index, name)
             case ast.Tuple(parts) | ast.List(parts):
+                if isinstance(value, View) and value.axes:
+                    row, length = items_of(self.recorder, value), value.shape[0]
+                    if self.recorder.constant(length) == len(parts):
+                        value = tuple(row.at(constant(n)) for n in range(len(parts)))
                 if not isinstance(value, tuple) or len(value) != len(parts):
-                    raise InputError(f"This needs a tuple of {len(parts)} values on the right.")
+                    raise InputError(f"This needs {len(parts)} values on the right.")
                 names = [getattr(part, "id", "value") for part in parts]
                 for part, item in zip(parts, list(map(self._kept, names, value)), strict=True):
                     self._assign(part, item)
