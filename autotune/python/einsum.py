@@ -23,9 +23,16 @@ class Einsum:
     """Called as `numpy.einsum` is. Its methods take the same arguments, and then their options."""
 
     def __call__(
-        self, *arguments: Any, out: Any = None, dtype: Any = None, optimize: Any = None
+        self,
+        *arguments: Any,
+        out: Any = None,
+        dtype: Any = None,
+        optimize: Any = None,
+        **others: Any,
     ) -> Any:
         """The order of the products is always chosen, whatever `optimize` says."""
+        if others:
+            raise InputError(f"einsum does not take {min(others)}=. It takes out= and dtype=.")
         subscripts, operands = text_and_operands(arguments)
         if not all(type(each) is np.ndarray for each in operands):
             if is_traced(operands):

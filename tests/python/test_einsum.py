@@ -73,3 +73,8 @@ def test_a_tuned_einsum_serves_later_calls():
 def test_bad_subscripts_are_explained(subscripts, words):
     with pytest.raises(autotune.InputError, match=words):
         autotune.einsum(subscripts, *operands((2, 3), (2, 3)))
+
+
+def test_a_keyword_that_is_not_taken_is_named():
+    with pytest.raises(autotune.InputError, match="order="):
+        autotune.einsum("ij->ji", *operands((2, 3)), order="F")
