@@ -50,7 +50,7 @@ def _open(path: Path, patience_s: float, mode: str = "ro") -> sqlite3.Connection
         return None
     if not path.is_file():  # SQLite would wait for ever on a pipe
         raise InputError(f"{path} is not a file, so it is no tuning log. {ELSEWHERE}")
-    log = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", patience_s, uri=True)
+    log = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", timeout=patience_s, uri=True)
     try:
         if format_of(log, path):
             return log

@@ -28,7 +28,7 @@ class Writer:
         self._added = 0
         with explained(path, "written"):
             path.parent.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(path, PATIENCE_S, isolation_level=None)
+            connection = sqlite3.connect(path, timeout=PATIENCE_S, isolation_level=None)
             connection.execute("PRAGMA trusted_schema = OFF")
             self._db = Database(connection, execute_plugins=False)
         try:
