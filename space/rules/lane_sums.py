@@ -24,7 +24,8 @@ def lane_sums(site: Site, along: str) -> None:
         site.blocks[own[across]], tile = 4, [row]
     tasks.sort(key=lambda level: (outer.extents[level.axis or ""] > 1, -site.followers(level.axis)))
 
-    loop, dot, streams = along, [], []
+    loop, dot = along, []
+    streams: list[str] = []
     if across is None and stage.extents[along] * stage.item > 2 * draft.cpu.l2:
         *streams, loop = _in_streams(site, along)
     if (terms := _dot_width(site)) > 1:

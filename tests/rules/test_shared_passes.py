@@ -151,3 +151,13 @@ def test_random_kernels_give_the_same_however_their_passes_are_shared(seed, monk
             apply_schedule(workload, moved)
             schedule = moved
     assert_right(workload, schedule)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("reduction", ["sum", "max"])
+def test_a_long_reduction_that_is_read_in_several_runs_misses_no_term(reduction, threads):
+    compute = f"S = {reduction}(X[j] + j for j in range(N))"
+    workload = formula(compute, {"X": "int64[N]"}, {"S": "int64"}, threads=threads, N=100_003)
+    schedule = default_schedule(workload, replace(AVX2, l2=1024, l3=4096))
+    assert "unroll" in schedule
+    assert_right(workload, schedule)
