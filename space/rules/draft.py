@@ -35,7 +35,8 @@ class Draft:
         return f"{name}({', '.join(given)})"
 
     def spell(self, arg: object) -> str:
-        return self.nest.spell(str(arg))
+        """A tensor keeps its whole name, which may also be a loop's, as `X.old` can."""
+        return str(arg) if str(arg) in self.nest.tensors else self.nest.spell(str(arg))
 
     def choice(self, options: Iterable[object]) -> str:
         """A hole. Its first option is the best guess."""

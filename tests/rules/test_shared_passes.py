@@ -161,3 +161,9 @@ def test_a_long_reduction_that_is_read_in_several_runs_misses_no_term(reduction,
     schedule = default_schedule(workload, replace(AVX2, l2=1024, l3=4096))
     assert "unroll" in schedule
     assert_right(workload, schedule)
+
+
+def test_an_index_may_be_named_like_the_copy_of_an_old_value():
+    compute = "A[old, j] = sum(A[k, j] * A[old, k] for k in range(N))"
+    workload = formula(compute, {"A": "float32[N, N]"}, {"A": "float32[N, N]"}, N=80)
+    assert_right(workload, default_schedule(workload, AVX2))
