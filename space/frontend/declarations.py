@@ -66,6 +66,12 @@ def declare(role: str, name: str, text: str) -> Parameter:
         raise InputError(f"{role} {name} = {repr(text)[:240]}\n{error}") from None
 
 
+def known_type(name: str) -> str:
+    if name not in TYPE_BYTES:
+        raise InputError(unknown_type(name))
+    return name
+
+
 def unknown_type(name: str) -> str:
     """Why a name is no type, and what to use."""
     if name.startswith("complex"):

@@ -92,10 +92,13 @@ class Grouping:
             if name in self.seats:
                 continue
             reduction = _finished_by(self.nest, plan)
-            held = reduction and reduction.stage.name not in self.sweeps
-            unit = Unit(
-                plan, reduction if reduction and held and self.in_registers(reduction) else None
-            )
+            unit = Unit(plan)
+            if (
+                reduction
+                and reduction.stage.name not in self.sweeps
+                and self.in_registers(reduction)
+            ):
+                unit = Unit(plan, reduction)
             if name not in self.sweeps and (joined := self._host(unit)):
                 group, follows = joined[0], joined[1].follows
                 group.members.append(joined[1])
@@ -141,10 +144,10 @@ class Grouping:
     def _meets(self, reader: Plan, plan: Plan, axis: str, own: str) -> bool:
         """Whether a reader takes each of the stage's elements in one block along an axis."""
         dim = list(plan.stage.extents).index(own)
-        index = {load.indices[dim] for load in reader.reads(plan.stage.tensor)}.pop()
+        index, *others = {load.indices[dim] for load in reader.reads(plan.stage.tensor)}
         extent = reader.stage.extents.get(index.name or "")
-        alone = all(load.indices[dim] == index for load in reader.reads(plan.stage.tensor))
-        return alone and (extent == plan.stage.extents[own] or reader.parts in index.variables())
+        covers = extent == plan.stage.extents[own] or reader.parts in index.variables()
+        return covers and not others
 
     def _precedes(self, plan: Plan, own: str, writer: Plan, group: Group, axis: str) -> bool:
         """Whether a stage reads the old values of just the block that a later one overwrites."""

@@ -43,7 +43,7 @@ def _exp_of_moderate(a: Arithmetic, x: Value) -> Value:
     """The same bits in fewer steps. With no large n, part of 2**n can go into the polynomial."""
     shift = a.bias // 2
     n, power = a.nearest_power(x, float(1 / LN2), shift)
-    r = a.remainder(x, n, LN2, (16, 24) if a.single else (42, 53))
+    r = _reduced(a, x, n)
     return a.mul(a.polynomial(r, [c * 2.0**-shift for c in EXP[a.type.element]]), power)
 
 
@@ -55,7 +55,7 @@ def _exp_anywhere(a: Arithmetic, x: Value) -> Value:
     # a large unsigned integer, is capped too, and lives on in r.
     shifted = b.intrinsic("umin", shifted, a.bits(offset + a.bias + 1))
     n = a.sub(a.from_bits(shifted), offset)
-    r = a.remainder(x, n, LN2, (16, 24) if a.single else (42, 53))
+    r = _reduced(a, x, n)
     coefficients = EXP[a.type.element]
     if "avx512f" in a.cpu.features and a.type.lanes * a.type.bits >= 512:
         return _scale_avx512(a, a.polynomial(r, coefficients), n)
@@ -67,6 +67,11 @@ def _exp_anywhere(a: Arithmetic, x: Value) -> Value:
     power = b.intrinsic("smax", exponent, 1 << a.fraction_bits)
     lowered = b.binary("add", a.bits(doubled), b.binary("sub", exponent, power))
     return a.mul(a.from_bits(lowered), a.from_bits(power))
+
+
+def _reduced(a: Arithmetic, x: Value, n: Value) -> Value:
+    """x - n ln 2. Both ways to exp take it from here, since they must give the same bits."""
+    return a.remainder(x, n, LN2, (16, 24) if a.single else (42, 53))
 
 
 def _scale_avx512(a: Arithmetic, x: Value, n: Value) -> Value:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.declarations import unknown_type
+from space.frontend.declarations import known_type
 from space.frontend.folding import fold_indices
 from space.frontend.functions import UNARY
 from space.frontend.loops.logic import connect, negate
@@ -52,10 +52,7 @@ def number(value: object) -> Number:
 
 
 def type_name(dtype: Any) -> str:
-    name: str = attempt(np.dtype, dtype).name
-    if name not in TYPE_BYTES:
-        raise InputError(unknown_type(name))
-    return name
+    return known_type(attempt(np.dtype, dtype).name)
 
 
 def sample(term: Term) -> Any:

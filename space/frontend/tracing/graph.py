@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.declarations import unknown_type
+from space.frontend.declarations import known_type
 from space.frontend.tracing.sizes import ONE, Shape, Sizes, extents
 from space.frontend.tracing.tape import Tape
 from space.frontend.tracing.text import axes, placeholders, simplify, substitute
-from space.ir.expr import TYPE_BYTES
 
 ACTIVE: ContextVar[Graph] = ContextVar("graph")
 
@@ -141,10 +140,7 @@ def compose(outer: Iterable[str], inner: Sequence[str]) -> tuple[str, ...]:
 
 
 def type_name(dtype: Any) -> str:
-    name: str = np.dtype(dtype).name
-    if name not in TYPE_BYTES:
-        raise InputError(unknown_type(name))
-    return name
+    return known_type(np.dtype(dtype).name)
 
 
 def _commutes(node: Node) -> bool:
