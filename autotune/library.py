@@ -10,7 +10,7 @@ from autotune.runtime.kernel_file import KernelFile, find_kernel
 from autotune.runtime.settings import PathLike, thread_limit
 from autotune.runtime.variant import Plan, compiling
 from space.errors import InputError
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from space.ir.program import Workload
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from autotune.compiler.compile import compile_object
 from autotune.compiler.target import target_cpu
 from autotune.runtime.kernel_file import row_major_workload
 from benchmarks.tables import head, row
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from space.rules.spaces import default_schedule
 
 # Each line reads the one before it, T, and so doubles or triples what inlining would write out.

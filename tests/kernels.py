@@ -10,7 +10,7 @@ from autotune.compiler.target import target_cpu
 from autotune.runtime.jit import load_object
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from space.cpu import Cpu
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 
 ROOT = Path(__file__).parent.parent
 # Listings must not depend on the machine that runs the tests.

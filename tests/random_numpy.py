@@ -8,7 +8,7 @@ import numpy as np
 
 from autotune.python.fuse import Fused
 from space.errors import InputError
-from space.ir.evaluate import evaluate
+from space.reference.evaluate import evaluate
 
 TYPES = ("float32", "float64", "int8", "uint8", "int32", "int64", "bool")
 NUMBERS = ("2", "-3", "0.5", "True", "np.float32(1.5)", "np.int16(3)", "s", "n", "(n + 1)", "-s")

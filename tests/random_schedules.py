@@ -5,8 +5,8 @@ from math import prod
 
 from space.errors import ScheduleError
 from space.ir.expr import loads
+from space.lower.apply import apply_schedule, place_schedule
 from space.rules.spaces import generate_spaces
-from space.schedule.apply import apply_schedule, place_schedule
 from space.schedule.holes import Space
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 24, 32, 100]

@@ -7,7 +7,7 @@ import numpy as np
 
 from autotune.measure.operands import Array
 from autotune.runtime.blas import matmul_views
-from space.ir.product import find_product
+from space.analysis.product import find_product
 from space.ir.program import Program
 
 

@@ -11,8 +11,8 @@ from autotune.compiler.passes.pipeline import PASSES
 from space.cpu import Cpu
 from space.ir.loops import Function, has_loop
 from space.ir.program import Workload
-from space.schedule.apply import place_schedule
-from space.schedule.lower import lower
+from space.lower.apply import place_schedule
+from space.lower.lower import lower
 
 COMPILER_VERSION = 2  # raise it when a schedule's time changes, so that old times are not compared
 PASS_NAMES = ("lower", *[each.__name__ for each in PASSES])

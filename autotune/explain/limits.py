@@ -9,9 +9,9 @@ from math import inf, prod
 from autotune.compiler.target import host_cpu, machine_key
 from autotune.explain.probes import bandwidth, peak
 from autotune.runtime import code_cache
+from space.analysis.variables import variables
 from space.ir.expr import TYPE_BYTES, is_float, loads
 from space.ir.program import Program, Workload
-from space.ir.variables import variables
 
 LEAST_FOOTPRINT = 8 << 10  # less would time the loop's overhead
 MOST_FOOTPRINT = 256 << 20  # stands for main memory

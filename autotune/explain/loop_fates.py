@@ -18,9 +18,9 @@ from autotune.explain.vectors import (
 from autotune.phrases import counted
 from space.ir.expr import is_float
 from space.ir.loops import LANES, VECTORS, For, Function, If, has_loop, statements
+from space.lower.placement import Loop, Placed, lanes_of
 from space.schedule.extents import unfold
 from space.schedule.nest import Nest
-from space.schedule.placement import Loop, Placed, lanes_of
 
 EMPTY, ONE_ITERATION = "the stage is empty", "it has one iteration"
 NOT_ASKED = {"default": "the rules find too little work to share", "tuned": "the search chose so"}

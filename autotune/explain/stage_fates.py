@@ -9,14 +9,14 @@ from autotune.explain.loop_fates import LoopFate, StageLoops
 from autotune.explain.subject import Subject
 from autotune.explain.vectors import Vectors
 from autotune.phrases import byte_size
-from space.frontend.syntax import parse_lines
+from space.frontend.formula.syntax import parse_lines
 from space.ir.expr import loads
 from space.ir.loops import ACCUMULATORS
 from space.ir.program import Axis, Program, Stage
-from space.schedule.apply import place_schedule
-from space.schedule.homes import find_homes
+from space.lower.apply import place_schedule
+from space.lower.homes import find_homes
+from space.lower.placement import Placed
 from space.schedule.nest import Nest
-from space.schedule.placement import Placed
 
 _WRITE = re.compile(r"^store |@llvm\.(masked\.store|masked\.scatter|mem)", re.M)
 

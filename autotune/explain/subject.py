@@ -12,7 +12,7 @@ from autotune.phrases import one_line, workload_title
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.variant import Variant
 from space.cpu import Cpu
-from space.frontend.syntax import parse_lines
+from space.frontend.formula.syntax import parse_lines
 from space.ir.program import Workload
 
 LONGEST_LABEL, LONGEST_SIZES = 40, 80  # characters of a folder's name

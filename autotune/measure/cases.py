@@ -10,8 +10,8 @@ from autotune.measure.memory import affordable_workers
 from autotune.measure.operands import Array, Operand
 from space.ir.expr import is_float, limits
 from space.ir.program import Workload
-from space.ir.reference import POISON_BYTE, Reference, no_reference, reference
-from space.ir.sampling import is_affordable
+from space.reference.reference import POISON_BYTE, Reference, no_reference, reference
+from space.reference.sampling import is_affordable
 
 Draw = Callable[[np.random.Generator, tuple[int, ...], str], Array]
 

@@ -19,7 +19,7 @@ from autotune.runtime.settings import library_allowed
 from autotune.runtime.variant import Variant
 from autotune.runtime.warn import warn_once
 from space.cpu import Cpu
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from space.ir.program import Workload
 
 SECONDS_EACH = 0.1

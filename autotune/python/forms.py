@@ -11,7 +11,7 @@ import numpy as np
 from autotune.library import Kernel
 from autotune.runtime.arguments import share_memory
 from space.errors import InputError
-from space.frontend.syntax import parse_lines
+from space.frontend.formula.syntax import parse_lines
 
 _NUMBERS = (int, float, np.number, np.bool)
 

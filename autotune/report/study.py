@@ -17,7 +17,7 @@ from autotune.report.choices import Choice, choices_that_mattered
 from autotune.runtime.kernel_file import row_major_workload
 from autotune.runtime.settings import usable_cores
 from space.errors import Error
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from space.ir.printer import format_function
 from space.ir.program import Workload
 

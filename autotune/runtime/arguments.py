@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from space.errors import Error, InputError
-from space.frontend.definition import Definition, Parameter
+from space.frontend.formula.definition import Definition, Parameter
 from space.ir.expr import is_float, limits
 from space.ir.program import Program, Tensor, row_major
 

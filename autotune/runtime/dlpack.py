@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.definition import Definition, Parameter
+from space.frontend.formula.definition import Definition, Parameter
 
 Arguments = tuple[Sequence[object], object]  # the inputs, and `out`
 

@@ -14,8 +14,8 @@ from autotune.log import reader
 from autotune.runtime.settings import PathLike, log_path
 from autotune.runtime.toml_source import Kind, TomlSource
 from space.errors import InputError, prefixed, suggest
-from space.frontend.declarations import python_name
-from space.frontend.definition import Definition
+from space.frontend.formula.declarations import python_name
+from space.frontend.formula.definition import Definition
 from space.ir.program import Workload, row_major
 
 Count = Annotated[int, msgspec.Meta(ge=1)]

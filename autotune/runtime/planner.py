@@ -14,7 +14,7 @@ from autotune.runtime.variant import Origin, Variant, compiling
 from autotune.runtime.warn import warn_once
 from space.cpu import Cpu
 from space.errors import Error
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from space.ir.program import Workload, row_major
 
 RECORDS_TRIED = 3  # of each workload, should its best ones be illegal in this version

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from space.errors import InputError, suggest
-from space.frontend.declarations import python_name
+from space.frontend.formula.declarations import python_name
 
 Kind = tuple[Any, str]  # of a value: its type, and how an error describes it
 

@@ -13,7 +13,7 @@ from autotune.compiler.target import host_cpu, machine_key
 from autotune.log.rows import WorkloadKey
 from space.cpu import Cpu
 from space.errors import InputError, suggest
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from space.ir.program import Workload
 
 if TYPE_CHECKING:

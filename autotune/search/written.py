@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from space.cpu import Cpu
 from space.errors import ScheduleError, prefixed
 from space.ir.program import Workload
-from space.schedule.apply import apply_schedule
+from space.lower.apply import apply_schedule
 from space.schedule.holes import Space
 from space.schedule.step import STEPS
 from space.schedule.text import canonical

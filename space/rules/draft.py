@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from keyword import iskeyword
 
 from space.cpu import Cpu
-from space.schedule.apply import apply_line
+from space.lower.apply import apply_line
 from space.schedule.nest import Nest
 from space.schedule.text import parse
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from hashlib import sha256
 from math import log, log2, prod
 
+from space.analysis.ranges import Ranges
+from space.analysis.variables import variables
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import TYPE_BYTES, Load, loads
 from space.ir.index import Index, flattened
 from space.ir.loops import TILE_KINDS, VECTORS, instructions
 from space.ir.program import Workload
-from space.ir.ranges import Ranges
-from space.ir.variables import variables
+from space.lower.apply import place_schedule
+from space.lower.lower import accumulator_depth
+from space.lower.placement import Placed, lanes_of
 from space.rules.register_tile import LATENCY, PORTS
-from space.schedule.apply import place_schedule
-from space.schedule.lower import accumulator_depth
 from space.schedule.nest import Nest
-from space.schedule.placement import Placed, lanes_of
 
 MOST_CODE = 700  # instructions in one copy of the tiles; edges multiply it, and compile time too
 BYTES_A_CYCLE = (24, 12, 6)  # into the first, second and third cache

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from space.analysis.ranges import Ranges
 from space.ir.borders import expand_borders
 from space.ir.expr import Load, loads
 from space.ir.index import Index, variable
-from space.ir.ranges import Ranges
+from space.lower.region import Access, region
 from space.schedule.nest import Nest, Plan
-from space.schedule.region import Access, region
 
 WIDEST_WINDOW = 16  # a stencil that reaches further recomputes too much at each block's rim
 TRIAL_BLOCK = 7  # iterations; a prime, so that no division in an index comes out even by luck

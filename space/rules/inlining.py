@@ -5,8 +5,8 @@ from math import prod
 from space.errors import ScheduleError
 from space.ir.expr import walk
 from space.ir.loops import instructions
+from space.lower.placement import place
 from space.rules.draft import Draft
-from space.schedule.placement import place
 
 # Instructions that inlining may add for each element. Storing and loading one costs about two.
 SURELY, AT_MOST = 2, 40

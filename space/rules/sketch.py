@@ -10,8 +10,8 @@ from space.cpu import Cpu
 from space.ir.expr import TYPE_BYTES, Expr, Load, Op, limits, loads
 from space.ir.index import flattened, variable
 from space.ir.loops import instructions
+from space.lower.placement import lanes_of
 from space.schedule.nest import Nest, Plan
-from space.schedule.placement import lanes_of
 
 IRREGULAR = 1 << 40  # the stride along an axis that is divided or wrapped
 

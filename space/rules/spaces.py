@@ -6,6 +6,7 @@ from functools import partial
 from space.cpu import Cpu
 from space.errors import ScheduleError
 from space.ir.program import Workload
+from space.lower.apply import apply_schedule
 from space.rules.companions import find_companions
 from space.rules.draft import Draft
 from space.rules.elementwise import elementwise
@@ -17,7 +18,6 @@ from space.rules.sharing import share_reductions
 from space.rules.site import Level, Site
 from space.rules.sketch import Sketch
 from space.rules.tiled import Tile, tiled
-from space.schedule.apply import apply_schedule
 from space.schedule.holes import Space
 from space.schedule.nest import Nest, Plan
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import count
 
+from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
 from space.ir.expr import Expr, Load, Op, cast, is_float, limits, loads, rewrite
 from space.ir.index import variable
 from space.ir.program import Axis, Stage
-from space.ir.ranges import Ranges
 from space.schedule.nest import Nest, Plan
 from space.schedule.step import Loop, Names, StageName, TensorName, TypeName, step
 

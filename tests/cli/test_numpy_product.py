@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from autotune.cli.numpy_product import numpy_product
-from space.frontend.definition import Definition
-from space.ir.evaluate import evaluate
+from space.frontend.formula.definition import Definition
+from space.reference.evaluate import evaluate
 
 
 def numpy_call(compute, a, b, c):

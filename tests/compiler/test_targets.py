@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from autotune.compiler.compile import compile_object, listing
 from autotune.compiler.llvm.backend import object_code, optimize
 from autotune.compiler.target import host_cpu, target_cpu
-from space.ir.reference import reference
+from space.reference.reference import reference
 from space.rules.spaces import default_schedule
 from tests.kernels import SMALL, config, formula, run, whole_numbers
 from tests.random_schedules import generated_schedule

@@ -9,10 +9,10 @@ from math import prod
 import numpy as np
 
 from space.gpu import WARP
-from space.ir.evaluate import operate
 from space.ir.expr import Const, IndexValue, Load, Op, Where
-from space.ir.grid import holds, index_values
 from space.ir.loops import Alloc, Barrier, For, If, Store
+from space.reference.evaluate import operate
+from space.reference.grid import holds, index_values
 
 NOBODY, SEVERAL = -1, -2
 

@@ -17,9 +17,9 @@ from autotune.measure.outcome import Failure
 from space.errors import ScheduleError
 from space.gpu import Gpu
 from space.ir.expr import loads
+from space.lower.gpu.placement import place_on_gpu
 from space.rules.features import analyse
 from space.rules.spaces import default_schedule, generate_spaces
-from space.schedule.gpu.placement import place_on_gpu
 from space.schedule.holes import Space
 from tests.cuda.simulator import simulate
 

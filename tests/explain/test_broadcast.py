@@ -7,7 +7,7 @@ import pytest
 
 import autotune
 from autotune.runtime.kernel_file import KernelFile
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 
 SHAPE = (2, 3, 4, 128)
 SCHEDULE = "xo, xi = split(x, 64)\nvectorize(xi)"

@@ -14,7 +14,7 @@ from autotune.explain.debug_lines import with_lines
 from autotune.explain.explanation import explain
 from autotune.explain.subject import Subject
 from autotune.runtime.kernel_file import KernelFile, read_kernel_file, row_major_workload
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from tests.kernels import ROOT
 
 VECTOR = "float32[N]"

@@ -5,7 +5,7 @@ import pytest
 from autotune.explain import limits
 from autotune.explain.limits import moved_bytes, workload_limits
 from autotune.runtime.kernel_file import row_major_workload
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from tests.kernels import config
 
 

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 import autotune
 from autotune.compiler.target import target_cpu
 from space.errors import ScheduleError
-from space.frontend.definition import Definition
-from space.ir.evaluate import evaluate
+from space.frontend.formula.definition import Definition
 from space.ir.program import Workload
-from space.ir.reference import reference
+from space.reference.evaluate import evaluate
+from space.reference.reference import reference
 from space.rules.features import analyse
 from space.rules.spaces import generate_spaces
 from space.schedule.holes import Space

@@ -9,11 +9,11 @@ import pytest
 
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from space.errors import InputError
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
+from space.lower.apply import place_schedule
+from space.lower.lower import lower
 from space.rules.spaces import default_schedule, generate_spaces
-from space.schedule.apply import place_schedule
 from space.schedule.holes import Space
-from space.schedule.lower import lower
 from space.schedule.step import STEPS
 from space.schedule.text import canonical
 from tests.fuzz.kernels import random_kernel

@@ -1,7 +1,7 @@
 import pytest
 
 from autotune.runtime.kernel_file import row_major_workload
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 
 
 @pytest.fixture(scope="session")

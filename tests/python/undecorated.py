@@ -8,7 +8,7 @@ from hashlib import sha256
 import numpy as np
 
 import autotune
-from space.ir.evaluate import evaluate
+from space.reference.evaluate import evaluate
 
 
 def from_cell(text, name="f"):

@@ -13,7 +13,7 @@ from autotune.log.writer import Writer
 from autotune.report.page import layouts
 from autotune.report.study import read_studies
 from autotune.runtime.kernel_file import row_major_workload
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 
 TWICE = Definition.parse("Y[i] = 2 * X[i]", {"X": "float32[N]"}, {"Y": "float32[N]"})
 HOSTILE = "</pre></title><script src='//x'>\"{{ 7 * 7 }}&amp;"

@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from autotune.runtime.kernel_file import row_major_workload
-from space.frontend.definition import Definition
-from space.ir.evaluate import evaluate
+from space.frontend.formula.definition import Definition
+from space.lower.apply import place_schedule
+from space.reference.evaluate import evaluate
 from space.rules.spaces import default_schedule
-from space.schedule.apply import place_schedule
 from tests.kernels import AVX2, formula, run, whole_numbers
 from tests.random_schedules import generated_schedule
 

@@ -13,10 +13,10 @@ from autotune.compiler.compile import compile_object
 from autotune.compiler.target import target_cpu
 from autotune.runtime.jit import load_object
 from space.errors import ScheduleError
-from space.ir.evaluate import evaluate
+from space.lower.apply import apply_schedule
+from space.reference.evaluate import evaluate
 from space.rules import sharing
 from space.rules.spaces import default_schedule, generate_spaces
-from space.schedule.apply import apply_schedule
 from tests.kernels import AVX2, formula, whole_numbers
 from tests.random_schedules import generated_schedule
 

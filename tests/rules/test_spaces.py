@@ -7,7 +7,7 @@ import pytest
 from autotune.compiler.compile import PASS_NAMES, listing, loop_nests
 from autotune.compiler.target import target_cpu
 from space.ir.loops import For, Store, statements
-from space.ir.reference import reference
+from space.reference.reference import reference
 from space.rules.features import analyse
 from space.rules.spaces import default_schedule, generate_spaces
 from tests.kernels import AVX2, ROOT, SMALL, config, formula, run, whole_numbers

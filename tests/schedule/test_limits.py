@@ -1,8 +1,8 @@
 import pytest
 
 from space.errors import ScheduleError
+from space.lower.apply import apply_schedule
 from space.rules.spaces import default_schedule
-from space.schedule.apply import apply_schedule
 from space.schedule.holes import Space
 from space.schedule.text import canonical
 from tests.kernels import AVX2, formula

@@ -2,7 +2,7 @@ import pytest
 
 from autotune.compiler.compile import listing
 from space.errors import ScheduleError
-from space.schedule.apply import apply_schedule
+from space.lower.apply import apply_schedule
 from space.schedule.step import STEPS
 from space.schedule.text import canonical
 from tests.kernels import AVX2, assert_golden, config, formula

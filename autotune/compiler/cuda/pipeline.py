@@ -9,8 +9,8 @@ from autotune.compiler.passes.simplify import simplify, unroll
 from space.cpu import Cpu
 from space.ir.loops import Function
 from space.ir.program import Workload
-from space.schedule.gpu.lower import lower_for_gpu
-from space.schedule.gpu.placement import place_on_gpu
+from space.lower.gpu.lower import lower_for_gpu
+from space.lower.gpu.placement import place_on_gpu
 
 __all__ = ["PASSES", "emit_module", "lower_schedule"]
 

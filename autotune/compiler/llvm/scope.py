@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from autotune.compiler.llvm.builder import I64, Builder, Type, Value, const, const_vector
+from space.analysis.ranges import Ranges
 from space.ir.index import Atom, Index, constant
-from space.ir.ranges import Ranges
 
 
 @dataclass(frozen=True, slots=True)

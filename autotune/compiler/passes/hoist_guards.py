@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from autotune.compiler.passes.simplify import simplified
+from space.analysis.ranges import Ranges
 from space.cpu import Cpu
 from space.ir.expr import IndexValue, Load, Where, walk
 from space.ir.index import Index, maximum, minimum, variable
@@ -26,7 +27,6 @@ from space.ir.loops import (
     code_size,
     statements,
 )
-from space.ir.ranges import Ranges
 
 # Each cut copies a loop's body. These trade speed at the edges against time spent compiling.
 MOST_GROWTH = 3000  # instructions that all the cuts together may add

@@ -29,9 +29,9 @@ from space.ir.loops import (
     statements,
 )
 from space.ir.program import Axis, Program, Stage, Tensor, Workload
+from space.lower.apply import place_schedule
+from space.lower.lower import lower
 from space.rules.spaces import default_schedule
-from space.schedule.apply import place_schedule
-from space.schedule.lower import lower
 
 FLAG = "inputs.ordered"
 LEAST_REUSE = 16  # terms for each input element; the sum is a pass over memory

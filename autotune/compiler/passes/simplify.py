@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from space.analysis.ranges import Ranges
 from space.cpu import Cpu
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
 from space.ir.index import Index, constant, variable
@@ -18,7 +19,6 @@ from space.ir.loops import (
     Stmt,
     Store,
 )
-from space.ir.ranges import Ranges
 
 
 def simplify(function: Function, cpu: Cpu) -> Function:

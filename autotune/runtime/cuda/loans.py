@@ -13,7 +13,7 @@ from autotune.runtime.cuda.array import DLPACK_CUDA, DeviceArray
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, Stream, wait
 from autotune.runtime.dlpack import flattened
 from space.errors import InputError
-from space.frontend.definition import Definition, Parameter
+from space.frontend.formula.definition import Definition, Parameter
 
 
 class Loans:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
+from space.frontend.formula.syntax import subscripts
 from space.frontend.loops.calls import array_attribute, call, operate, scalar
 from space.frontend.loops.captures import Captures
 from space.frontend.loops.logic import all_of, connect, negate
@@ -20,7 +21,6 @@ from space.frontend.loops.scalars import Function, choose, number
 from space.frontend.loops.sequences import static
 from space.frontend.loops.terms import Number, Op, Read, Term, reads
 from space.frontend.loops.views import View, subscript
-from space.frontend.syntax import subscripts
 
 OPERATORS: dict[type[ast.AST], Function] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: operator.pow},

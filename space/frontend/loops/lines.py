@@ -22,8 +22,8 @@ from space.frontend.loops.terms import (
     substitute,
     variables,
 )
-from space.ir.evaluate import REDUCERS
 from space.ir.index import Index, variable
+from space.reference.evaluate import REDUCERS
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from space.errors import InputError
-from space.frontend.definition import Definition
-from space.frontend.expressions import CONSTANTS
+from space.frontend.formula.definition import Definition
+from space.frontend.formula.expressions import CONSTANTS
 from space.frontend.loops.lines import Block, Line
 from space.frontend.loops.logic import parts
 from space.frontend.loops.scalars import cast, choose, number

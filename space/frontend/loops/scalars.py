@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.declarations import known_type
-from space.frontend.folding import fold_indices
-from space.frontend.functions import UNARY
+from space.frontend.formula.declarations import known_type
+from space.frontend.formula.folding import fold_indices
+from space.frontend.formula.functions import UNARY
+from space.frontend.formula.operators import FLOAT_FUNCTIONS
+from space.frontend.formula.values import fits, is_integer
 from space.frontend.loops.logic import connect, negate
 from space.frontend.loops.terms import Number, Op, Position, Term, Test, index_of, position
-from space.frontend.operators import FLOAT_FUNCTIONS
-from space.frontend.values import fits, is_integer
 from space.ir.expr import TYPE_BYTES, is_float
 from space.ir.index import maximum, minimum
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from space.analysis.ranges import operands_of
 from space.errors import InputError
 from space.frontend.loops.inequalities import can_hold, implies
 from space.frontend.loops.logic import Case, all_of, cases
 from space.frontend.loops.terms import Read, Term
 from space.ir.index import Index, variable
-from space.ir.ranges import operands_of
 
 
 def stem(name: str) -> str:

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from space.errors import InputError
-from space.frontend.definition import Definition
+from space.frontend.formula.definition import Definition
 from space.frontend.loops.captures import Captures
 from space.frontend.loops.dependence import can_be_time_loop, dependences
 from space.frontend.loops.printer import Printer

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.declarations import known_type
+from space.frontend.formula.declarations import known_type
 from space.frontend.tracing.sizes import ONE, Shape, Sizes, extents
 from space.frontend.tracing.tape import Tape
 from space.frontend.tracing.text import axes, placeholders, simplify, substitute

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
-from space.frontend.definition import Definition
-from space.frontend.expressions import CONSTANTS
+from space.frontend.formula.definition import Definition
+from space.frontend.formula.expressions import CONSTANTS
 from space.frontend.tracing.graph import Graph, Node, View
 from space.frontend.tracing.sizes import Shape
 from space.frontend.tracing.text import (

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from math import log, log2, prod
 
+from space.analysis.variables import variables
 from space.cpu import Cpu
 from space.gpu import REGISTER_FILE, WARP, Gpu
 from space.ir.expr import TYPE_BYTES, Load, loads
 from space.ir.launches import Launch, allocations
 from space.ir.loops import For, code_size, instructions, statements
 from space.ir.program import Workload
-from space.ir.variables import variables
+from space.lower.gpu.lower import lower_for_gpu
+from space.lower.gpu.placement import place_on_gpu
+from space.lower.placement import Loop, Placed
 from space.rules.features import Analysis, key_of, points
-from space.schedule.gpu.lower import lower_for_gpu
-from space.schedule.gpu.placement import place_on_gpu
-from space.schedule.placement import Loop, Placed
 
 MOST_CODE = 2000  # instructions on vectors, in one launch
 OTHER_REGISTERS = 32  # of a thread, for addresses and operands

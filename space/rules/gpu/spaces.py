@@ -8,6 +8,8 @@ from space.gpu import WARP, Gpu, power_of_two
 from space.ir.expr import loads
 from space.ir.loops import instructions
 from space.ir.program import Workload
+from space.lower.gpu.lower import lower_for_gpu
+from space.lower.gpu.placement import place_on_gpu
 from space.rules.draft import Draft
 from space.rules.gpu.elementwise import elementwise
 from space.rules.gpu.operands import contiguous_axis
@@ -17,8 +19,6 @@ from space.rules.groups import Group, Grouping, Member, Unit
 from space.rules.inlining import AT_MOST, inline_stages, try_inline
 from space.rules.sharing import factor_out
 from space.rules.sketch import Sketch
-from space.schedule.gpu.lower import lower_for_gpu
-from space.schedule.gpu.placement import place_on_gpu
 from space.schedule.holes import Space
 from space.schedule.nest import Nest
 

@@ -1,0 +1,1 @@
+"""Facts about indices and stages: ranges, dependence, and what may be overwritten."""

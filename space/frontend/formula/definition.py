@@ -1,0 +1,158 @@
+"""A kernel's formula and declarations, which become a program once the sizes are known."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from numbers import Integral
+from types import MappingProxyType
+
+from space.errors import InputError, suggest
+from space.frontend.formula.declarations import MAX_ELEMENTS, Parameter, declare, python_name
+from space.frontend.formula.in_place import copy_old_values
+from space.frontend.formula.lines import draft_lines
+from space.frontend.formula.names import check_names, size_uses
+from space.frontend.formula.narrowing import narrow_accumulators
+from space.frontend.formula.regions import size_stages
+from space.frontend.formula.syntax import MAX_LINES, SizeError, located, parse_lines, refuse_over
+from space.frontend.formula.tally import MAX_STAGES
+from space.frontend.formula.time_loop import check_steps, check_time_loop
+from space.ir.program import Program, Tensor
+
+__all__ = ["Definition", "Parameter"]
+
+_TRIAL_SIZE = 8  # any would do: a fault that depends on it is not reported
+
+
+@dataclass(frozen=True)
+class Definition:
+    compute: str
+    inputs: tuple[Parameter, ...]
+    outputs: tuple[Parameter, ...]
+    intermediates: tuple[Parameter, ...]
+    size_names: tuple[str, ...]
+    identity: str  # the same however the formula is laid out or commented
+
+    @staticmethod
+    def parse(
+        compute: str,
+        inputs: Mapping[str, str],
+        outputs: Mapping[str, str],
+        intermediates: Mapping[str, str] = MappingProxyType({}),
+    ) -> Definition:
+        """Read a kernel, and refuse whatever is wrong at every size."""
+        ins, outs = _declare_all("input", inputs), _declare_all("output", outputs)
+        between = _declare_all("intermediate", intermediates)
+        lines = parse_lines(compute)
+        check_names(lines, ins, outs, between)
+        declared = ins + outs + between
+        check_time_loop(lines, declared)
+        names = [name for parameter in declared for name in parameter.size_names]
+        names += size_uses(lines, declared)
+        parts = [list(map(str, lines)), _pairs(ins), _pairs(outs), sorted(_pairs(between))]
+        identity = sha256(json.dumps(parts).encode()).hexdigest()
+        definition = Definition(compute, ins, outs, between, tuple(dict.fromkeys(names)), identity)
+        # Shapes play no part in typing, and real ones could be negative at the trial size.
+        shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
+        with suppress(SizeError):
+            draft_lines(lines, shapeless, [p.name for p in ins], dict.fromkeys(names, _TRIAL_SIZE))
+        return definition
+
+    def to_json(self) -> str:
+        groups = ("inputs", "outputs", "intermediates")
+        fields = {group: dict(_pairs(getattr(self, group))) for group in groups}
+        return json.dumps({"compute": self.compute, **fields})
+
+    @staticmethod
+    def from_json(text: str) -> Definition:
+        try:
+            return Definition.parse(**json.loads(text))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"A stored kernel cannot be read: {error}.") from None
+
+    def bind(
+        self, shapes: Mapping[str, tuple[int, ...]], defaults: Mapping[str, int]
+    ) -> dict[str, int]:
+        """The sizes that the inputs' shapes show. The others come from `defaults`."""
+        shown: dict[str, int] = {}
+        witness: dict[str, str] = {}
+        for parameter in self.inputs:
+            shape = shapes[parameter.name]
+            if len(shape) != parameter.rank:
+                raise InputError(
+                    f"{parameter.name} has shape {shape}, of rank {len(shape)}. "
+                    f"Expected {parameter}, of rank {parameter.rank}."
+                )
+            for dimension, extent in zip(parameter.dimensions, shape, strict=True):
+                if dimension.isidentifier() and dimension not in shown:
+                    shown[dimension], witness[dimension] = extent, parameter.name
+        given = {python_name(name): size for name, size in defaults.items()} | shown
+        sizes = self._checked({name: given[name] for name in self.size_names if name in given})
+        for parameter in self.inputs:
+            shape, expected = tuple(shapes[parameter.name]), parameter.tensor(sizes).shape
+            if shape != expected:
+                origins = ", ".join(
+                    f"{name} = {sizes[name]} from {witness.get(name, 'the sizes')}"
+                    for name in dict.fromkeys(parameter.size_names)
+                )
+                raise InputError(
+                    f"{parameter.name} has shape {shape}. Expected {parameter}, which is "
+                    f"{expected}{' with ' if origins else ''}{origins}."
+                )
+        return sizes
+
+    def program(self, sizes: Mapping[str, int]) -> Program:
+        sizes = self._checked(sizes)
+        declared = {
+            p.name: p.tensor(sizes) for p in self.inputs + self.outputs + self.intermediates
+        }
+        inputs, outputs = tuple(p.name for p in self.inputs), tuple(p.name for p in self.outputs)
+        lines = parse_lines(self.compute)
+        drafts = draft_lines(lines, declared, inputs, sizes)
+        arguments = {name: declared[name] for name in inputs + outputs}
+        stages, tensors = size_stages(drafts, arguments, outputs)
+        refuse_over(MAX_STAGES, len(stages), "stages")
+        program = copy_old_values(Program(tensors, inputs, outputs, tuple(stages)))
+        check_steps(program, lines)
+        return narrow_accumulators(program, {d.tensor for d in drafts if d.shape is not None})
+
+    def _checked(self, given: Mapping[str, int]) -> dict[str, int]:
+        sizes = {python_name(str(name)): size for name, size in given.items()}
+        for name, size in sizes.items():
+            if name not in self.size_names:
+                raise InputError(f"The kernel has no size {name}. {suggest(name, self.size_names)}")
+            if isinstance(size, bool) or not isinstance(size, Integral):
+                raise InputError(f"The size {name} is {size!r}. Give it a whole number.")
+            if not 0 <= size <= MAX_ELEMENTS:
+                raise InputError(f"The size {name} is {size}. Give it a value from 0 to 2**56.")
+        for name in self.size_names:
+            if name not in sizes:
+                self._refuse_missing(name)
+        return {name: int(sizes[name]) for name in self.size_names}
+
+    def _refuse_missing(self, name: str) -> None:
+        fix = f"Set it under [sizes], with --size {name}=8, or with sizes={{{name!r}: 8}}."
+        declared = self.inputs + self.outputs + self.intermediates
+        if any(name in parameter.size_names for parameter in declared):
+            raise InputError(f"The size {name} has no value. {fix}")
+        line = size_uses(parse_lines(self.compute), declared)[name]
+        with located(line.number, line.text):
+            raise InputError(
+                f"{name} is not an index or a tensor, and no size of that name has a value.\n"
+                f"If it is an index, put it on the left side or loop over it: sum(... for {name} "
+                f"in range(N)). If it is a size: {fix}"
+            )
+
+
+def _declare_all(role: str, entries: Mapping[str, str]) -> tuple[Parameter, ...]:
+    if not isinstance(entries, Mapping):
+        raise InputError(f'{role}s must map names to types, as in {{"X": "float32[N]"}}.')
+    refuse_over(MAX_LINES, len(entries), f"{role}s")
+    return tuple(declare(role, name, text) for name, text in entries.items())
+
+
+def _pairs(parameters: tuple[Parameter, ...]) -> list[tuple[str, str]]:
+    return [(parameter.name, str(parameter)) for parameter in parameters]

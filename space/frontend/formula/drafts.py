@@ -1,0 +1,40 @@
+"""Stages whose extents are not known yet, since they depend on what later lines read."""
+
+from dataclasses import dataclass
+
+from space.frontend.formula.syntax import Line
+from space.frontend.formula.values import TRUE
+from space.ir.expr import Expr
+from space.ir.index import Index
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A range's variable, which is at least each of `starts` and below each of `stops`."""
+
+    name: str
+    starts: tuple[Index, ...]
+    stops: tuple[Index, ...]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`tensor[axes] = body`, or the reduction of `body` over `loops` wherever `keep` holds."""
+
+    name: str
+    tensor: str
+    type: str
+    axes: tuple[str, ...]
+    body: Expr  # not yet cast to `type`
+    line: Line
+    shape: tuple[int, ...] | None = None  # if declared
+    reduction: str | None = None
+    loops: tuple[Loop, ...] = ()
+    keep: Expr = TRUE
+    guard: Expr = TRUE  # the tests of indices under which a lifted reduction is read
+    time: Loop | None = None
+
+
+def spelling(variable: str) -> str:
+    """A variable's name in the source. One that hides another has primes added."""
+    return variable.rstrip("'")

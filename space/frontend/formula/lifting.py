@@ -1,0 +1,142 @@
+"""The reductions of one line, each lifted into a stage of its own."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+from space.analysis.variables import variables
+from space.errors import InputError
+from space.frontend.formula.drafts import Draft
+from space.frontend.formula.generators import Range
+from space.frontend.formula.syntax import Line
+from space.frontend.formula.values import FALSE, TRUE, Value, choose, convert, is_integer
+from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, is_float, rewrite
+from space.ir.index import constant, variable
+
+REDUCTIONS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
+SEARCHES = {"argmin": "min", "argmax": "max"}
+
+
+class Lifter:
+    """Until `finish` knows which reductions stay lifted, their stages have numbers for names."""
+
+    def __init__(self, line: Line) -> None:
+        self.line = line
+        self.functions: dict[str, str] = {}  # in source order
+        self.drafts: dict[str, Draft] = {}  # in running order
+
+    def reserve(self, function: str) -> str:
+        name = str(len(self.functions))
+        self.functions[name] = function
+        return name
+
+    def lift(
+        self,
+        name: str,
+        body: Expr,
+        ranges: Sequence[Range],
+        keep: Expr,
+        enclosing: Sequence[str],
+        guards: Sequence[Expr],
+    ) -> Expr:
+        """Add the stages of a reduction, and return the read of its result."""
+        function, loops = self.functions[name], tuple(each.loop for each in ranges)
+        used = variables(body) | variables(keep)
+        used.update(*[end.variables() for loop in loops for end in loop.starts + loop.stops])
+        position = _flat_position(function, ranges, keep) if function in SEARCHES else None
+        if position:
+            used |= variables(position)
+        guard: Expr = TRUE
+        for test in reversed(guards):
+            if variables(test) & used:
+                guard = choose(test, guard, FALSE)
+        axes = tuple(axis for axis in enclosing if axis in used | variables(guard))
+
+        def add(name: str, reduction: str, body: Expr, type: str) -> Load:
+            self.drafts[name] = Draft(
+                name, name, type, axes, body, self.line, None, reduction, loops, keep, guard
+            )
+            return Load(name, tuple(map(variable, axes)), type)
+
+        if not position:
+            return add(name, REDUCTIONS[function], body, _accumulator(function, body.type))
+        best = add(f"{name}.{SEARCHES[function]}", SEARCHES[function], body, body.type)
+        wins: Expr = Op("eq", (body, best), "bool")
+        if is_float(body.type):
+            wins = Op("or", (wins, Op("ne", (body, body), "bool")), "bool")
+        # Positions that fit 32 bits leave room for twice the lanes.
+        fits = (
+            all(not each.count.terms for each in ranges)
+            and prod(r.count.const for r in ranges) < 2**31
+        )
+        type = "int32" if fits else "int64"
+        candidate = choose(wins, replace(position, type=type), identity("min", type))
+        return cast(add(name, "min", candidate, type), "int64")
+
+    def cast(self, value: Value, type: str) -> Expr:
+        """Convert a value. An integer sum or product accumulates only the bits that are kept."""
+        load = value.expr
+        if isinstance(load, Load) and load.tensor in self.drafts:
+            draft = self.drafts[load.tensor]
+            is_wide = draft.type in ("int64", "uint64")
+            if draft.reduction in ("add", "mul") and is_wide and is_integer(type):
+                self.drafts[load.tensor] = replace(draft, type=type)
+                return replace(load, type=type)
+        return convert(value, type)
+
+    def finish(self, own: Draft) -> list[Draft]:
+        """The line's stages under their lasting names, with the line's own stage last."""
+        if isinstance(own.body, Load) and own.body.tensor in self.drafts:
+            whole = self.drafts.pop(own.body.tensor)
+            own = replace(
+                own, body=whole.body, reduction=whole.reduction, loops=whole.loops, keep=whole.keep
+            )
+            if self.functions[whole.name] in REDUCTIONS:
+                del self.functions[whole.name]
+        names, seen = {}, Counter[str]()
+        for number, function in self.functions.items():
+            seen[function] += 1
+            names[number] = f"{own.name}.{function}{seen[function] if seen[function] > 1 else ''}"
+            if function in SEARCHES:
+                names[f"{number}.{SEARCHES[function]}"] = f"{names[number]}.{SEARCHES[function]}"
+
+        def rename(node: Expr) -> Expr:
+            if isinstance(node, Load) and node.tensor in names:
+                return replace(node, tensor=names[node.tensor])
+            return node
+
+        lifted = [
+            replace(d, name=names[n], tensor=names[n], time=own.time)
+            for n, d in self.drafts.items()
+        ]
+        return [
+            replace(draft, body=rewrite(draft.body, rename), keep=rewrite(draft.keep, rename))
+            for draft in (*lifted, own)
+        ]
+
+
+def index_tests(condition: Expr, outcome: bool) -> Expr:
+    """A test of indices alone that holds wherever `condition` can have this outcome."""
+    match condition:
+        case Where(conditions, then, otherwise):
+            return Where(conditions, index_tests(then, outcome), index_tests(otherwise, outcome))
+    return FALSE if condition == (FALSE if outcome else TRUE) else TRUE
+
+
+def _accumulator(function: str, type: str) -> str:
+    if function in ("min", "max") or is_float(type):
+        return type
+    return "uint64" if type.startswith("uint") else "int64"
+
+
+def _flat_position(function: str, ranges: Sequence[Range], keep: Expr) -> IndexValue:
+    if keep != TRUE or any(each.count.terms for each in ranges[1:]):
+        raise InputError(
+            f"{function} counts positions in a box, so it takes no `if`, and only its first range "
+            "may vary in length. Give the other elements a value that loses: `x if c else inf`."
+        )
+    position = constant(0)
+    for each in ranges:
+        position = position * each.count.const + each.position
+    return IndexValue(position)

@@ -1,0 +1,168 @@
+"""Drafts to stages, from last to first, so that each knows which elements its readers need."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+
+from space.analysis.ranges import Interval, Ranges
+from space.frontend.formula.bounds import (
+    Box,
+    check_read,
+    drop_idle_border,
+    hull,
+    is_empty,
+    prune,
+    reads,
+)
+from space.frontend.formula.declarations import MAX_ELEMENTS
+from space.frontend.formula.drafts import Draft, Loop, spelling
+from space.frontend.formula.syntax import SizeError, located
+from space.frontend.formula.values import FALSE, TRUE, choose
+from space.ir.expr import Expr, Load, Where, cast, identity, loads, map_indices, rewrite
+from space.ir.index import Index, variable
+from space.ir.program import Axis, Stage, Tensor
+
+
+def size_stages(
+    drafts: Sequence[Draft], arguments: Mapping[str, Tensor], outputs: Sequence[str]
+) -> tuple[list[Stage], dict[str, Tensor]]:
+    """The stages that feed an output, and every tensor."""
+    shapes = {name: tensor.shape for name, tensor in arguments.items()}
+    shapes |= {draft.tensor: draft.shape for draft in drafts if draft.shape is not None}
+    live = set(outputs) | _fed_back(drafts, outputs)
+    needs: dict[str, Box] = {}
+    sized: list[tuple[Draft, dict[str, Interval], Expr]] = []
+    for draft in reversed(drafts):
+        if draft.tensor not in live:
+            continue
+        with located(draft.line.number, draft.line.text):
+            intervals = _intervals(draft, needs.get(draft.tensor))
+            body = _body(draft, intervals)
+            if not is_empty(tuple(intervals.values())):
+                for load, box in reads(body, Ranges(dict(intervals.items()))):
+                    if load.tensor in shapes:
+                        check_read(load, box, shapes[load.tensor])
+                    else:
+                        needs[load.tensor] = hull(needs.get(load.tensor), box)
+        live |= {load.tensor for load in loads(body)}
+        sized.append((draft, intervals, body))
+
+    stages, tensors = [], dict(arguments)
+    for draft, intervals, body in reversed(sized):
+        stage = _from_zero(draft, intervals, body, needs, shapes)
+        stages.append(stage)
+        tensors[stage.tensor] = Tensor(
+            stage.tensor, draft.type, tuple(a.extent for a in stage.axes)
+        )
+    return stages, tensors
+
+
+def _fed_back(drafts: Sequence[Draft], outputs: Sequence[str]) -> set[str]:
+    """The tensors that an output may need from one step of the time loop in the next."""
+    needed, fed_back = set(outputs), set[str]()
+    while True:
+        count, rewritten = len(needed), set[str]()
+        for draft in reversed(drafts):
+            if draft.time:
+                rewritten.add(draft.tensor)
+            if draft.tensor in needed:
+                read = {load.tensor for load in loads(draft.body) + loads(draft.keep)}
+                needed |= read
+                fed_back |= read & rewritten if draft.time else set()
+        if len(needed) == count or not fed_back:
+            return fed_back
+
+
+def _intervals(draft: Draft, needed: Box | None) -> dict[str, Interval]:
+    """The values of each of a draft's variables."""
+    if draft.shape is not None:
+        needed = tuple((0, extent - 1) for extent in draft.shape)
+    elif needed is None:  # its readers are empty
+        needed = ((0, -1),) * len(draft.axes)
+    intervals = {}
+    if time := draft.time:
+        first = time.starts[0].const
+        intervals[time.name] = (first, max(first, time.stops[0].const) - 1)
+    intervals |= zip(draft.axes, needed, strict=True)
+    needs_element = draft.reduction in ("min", "max") and not is_empty(tuple(intervals.values()))
+    for loop in draft.loops:
+        ranges = Ranges(dict(intervals.items()))
+        low = max(ranges.bounds(start)[0] for start in loop.starts)
+        high = min(ranges.bounds(stop)[1] for stop in loop.stops) - 1
+        if needs_element and (low > high or _is_sometimes_empty(loop, draft, ranges)):
+            raise SizeError(
+                f"The range of {spelling(loop.name)} can be empty, and then it has no least or "
+                "greatest element. Give it at least one element."
+            )
+        intervals[loop.name] = (low, max(high, low - 1))
+    if prod(max(1, high - low + 1) for low, high in needed) > MAX_ELEMENTS or any(
+        max(-low, high) > MAX_ELEMENTS for low, high in intervals.values()
+    ):
+        raise SizeError(f"{draft.name} would be too large to compute. Use smaller sizes.")
+    return intervals
+
+
+def _is_sometimes_empty(loop: Loop, draft: Draft, ranges: Ranges) -> bool:
+    """Whether some element of the stage has no iterations. A guard is trusted to exclude those."""
+    lengths = [stop - start for start in loop.starts for stop in loop.stops]
+    reduced = {each.name for each in draft.loops}
+    return draft.guard == TRUE and any(
+        reduced.isdisjoint(length.variables()) and ranges.bounds(length)[0] <= 0
+        for length in lengths
+    )
+
+
+def _body(draft: Draft, intervals: Mapping[str, Interval]) -> Expr:
+    """The body for every point of the box: the identity where the formula has no term."""
+    body = cast(draft.body, draft.type)
+    ranges = Ranges(dict(intervals.items()))
+    if not draft.reduction:
+        return body if is_empty(tuple(intervals.values())) else prune(body, ranges)
+    nothing = identity(draft.reduction, draft.type)
+    inside = [variable(loop.name) - start for loop in draft.loops for start in loop.starts]
+    inside += [stop - variable(loop.name) - 1 for loop in draft.loops for stop in loop.stops]
+    body = choose(draft.keep, body, nothing)
+    if is_empty(tuple(intervals.values())):
+        return body
+    body = prune(choose(Where(tuple(inside), TRUE, FALSE), body, nothing), ranges)
+    # A guard slows a reduction down, so it is kept only if it spares some read.
+    guarded = prune(choose(draft.guard, body, nothing), ranges)
+    return body if set(reads(guarded, ranges)) >= set(reads(body, ranges)) else guarded
+
+
+def _from_zero(
+    draft: Draft,
+    intervals: Mapping[str, Interval],
+    body: Expr,
+    needs: Mapping[str, Box],
+    shapes: Mapping[str, tuple[int, ...]],
+) -> Stage:
+    """Shift every variable, and every undeclared tensor, to start at 0."""
+    axes: list[Axis] = []
+    shifts = {}
+    for old, (low, high) in intervals.items():
+        name = spelling(old)
+        while name in [axis.name for axis in axes] or (name != old and name in intervals):
+            name += "_"
+        axes.append(Axis(name, high - low + 1))
+        shifts[old] = variable(name) + low
+    ranges = Ranges.of({axis.name: axis.extent for axis in axes})
+    runs = all(axis.extent for axis in axes)
+
+    def shift(index: Index) -> Index:
+        index = index.substitute(shifts)
+        # Simplifying a plain index would hide an axis of extent 1 from the rules.
+        return ranges.simplify(index) if runs and any(index.pieces()) else index
+
+    def place(node: Expr) -> Expr:
+        if isinstance(node, Load) and node.tensor in needs:
+            pairs = zip(node.indices, needs[node.tensor], strict=True)
+            return replace(node, indices=tuple(index - low for index, (low, _) in pairs))
+        if isinstance(node, Load) and node.border and runs:
+            return drop_idle_border(node, shapes[node.tensor], ranges)
+        return node
+
+    body, rank = rewrite(map_indices(body, shift), place), len(draft.axes)
+    time = axes.pop(0) if draft.time else None
+    free, reduced, line = tuple(axes[:rank]), tuple(axes[rank:]), draft.line.number
+    return Stage(draft.name, draft.tensor, free, body, draft.reduction, reduced, line, time)

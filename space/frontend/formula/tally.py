@@ -1,0 +1,43 @@
+"""The size of a formula's expressions, counting a shared operand each time as later walks do.
+
+`x ** 4` holds x four times, so a short line can stand for an enormous tree.
+"""
+
+from collections.abc import Sequence
+
+from space.errors import InputError
+from space.frontend.formula.drafts import Draft
+from space.frontend.formula.syntax import refuse_over
+from space.ir.expr import Expr, Op, Where
+
+MAX_STAGES = 200  # each one's buffer nests the loops deeper, and the passes recurse
+MAX_LINE_NODES = 20_000
+MAX_NODES = 50_000
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._nodes = self._reductions = 0
+        self._sizes: dict[int, tuple[Expr, int]] = {}  # by id; holding the node keeps that unique
+
+    def check(self, expr: Expr) -> None:
+        if self._size(expr) > MAX_LINE_NODES:
+            raise InputError("This line is too large. Name its parts on lines of their own.")
+
+    def add(self, drafts: Sequence[Draft]) -> None:
+        self._nodes += sum(self._size(draft.body) + self._size(draft.keep) for draft in drafts)
+        refuse_over(MAX_NODES, self._nodes, "operations and operands up to here")
+        self._reductions += sum(bool(draft.reduction) for draft in drafts)
+        refuse_over(MAX_STAGES, self._reductions, "reductions up to here")
+
+    def _size(self, expr: Expr) -> int:
+        match expr:
+            case Op(_, parts):
+                pass
+            case Where(_, then, otherwise):
+                parts = (then, otherwise)
+            case _:
+                return 1
+        if id(expr) not in self._sizes:
+            self._sizes[id(expr)] = (expr, 1 + sum(map(self._size, parts)))
+        return self._sizes[id(expr)][1]

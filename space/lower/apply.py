@@ -1,0 +1,59 @@
+"""Runs a schedule's text on a workload."""
+
+from collections.abc import Callable
+
+from space.errors import ScheduleError, suggest
+from space.ir.program import Workload
+from space.lower.placement import Placed, place
+from space.schedule import cache_read, compute_with, loop_steps, stage_steps  # noqa: F401  (steps)
+from space.schedule.nest import Nest
+from space.schedule.step import STEPS
+from space.schedule.text import Line, parse
+
+WIDEST_VECTOR = 64
+
+Placer = Callable[[Nest, int], list[Placed]]
+
+
+def apply_schedule(workload: Workload, text: str) -> Nest:
+    """The scheduled nest, or a refusal that names the line and the reason."""
+    return place_schedule(workload, text, WIDEST_VECTOR)[0]
+
+
+def place_schedule(
+    workload: Workload, text: str, vector_bytes: int, place: Placer = place
+) -> tuple[Nest, list[Placed]]:
+    lines = parse(text)
+    nests = [Nest.plain(workload)]
+    for line in lines:
+        try:
+            nests.append(apply_line(nests[-1], line))
+        except ScheduleError as error:
+            raise _refusal(line, error) from None
+    try:
+        return nests[-1], place(nests[-1], vector_bytes)
+    except ScheduleError as error:
+        # Only the whole schedule has to fit together. Blame the line since which it has not.
+        while len(nests) > 2 and _misfit(nests[-2], vector_bytes, place) == str(error):
+            nests.pop()
+        raise _refusal(lines[len(nests) - 2], error) from None
+
+
+def apply_line(nest: Nest, line: Line) -> Nest:
+    if line.step in ("maybe", "choice"):
+        raise ScheduleError("A schedule has no holes. Put this text under [spaces].")
+    if line.step not in STEPS:
+        raise ScheduleError(f"There is no step {line.step}. {suggest(line.step, STEPS)}")
+    return STEPS[line.step].apply(nest, line)
+
+
+def _misfit(nest: Nest, vector_bytes: int, place: Placer) -> str | None:
+    try:
+        place(nest, vector_bytes)
+    except ScheduleError as error:
+        return str(error)
+    return None
+
+
+def _refusal(line: Line, error: ScheduleError) -> ScheduleError:
+    return ScheduleError(f"line {line.number}: {line}\n{error}")

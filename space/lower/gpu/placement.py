@@ -1,0 +1,45 @@
+"""Bounds inference for a GPU, where a leader computes what all of a block's threads read."""
+
+from itertools import groupby
+from math import prod
+
+from space.gpu import VECTOR_BYTES, WARP
+from space.ir.program import Workload
+from space.lower.apply import place_schedule
+from space.lower.gpu.copies import cooperative, shared_layout
+from space.lower.gpu.teams import check_bindings, leaders
+from space.lower.layout import Layout, plain_layout
+from space.lower.placement import Loop, Placed, Reads, left_alone, place
+from space.lower.region import Region
+from space.schedule.nest import Nest, Plan
+
+COPY_THREADS = 256  # in each block of a copy that is a launch of its own
+
+
+def place_on_gpu(workload: Workload, text: str) -> tuple[Nest, list[Placed]]:
+    return place_schedule(workload, text, VECTOR_BYTES, _place)
+
+
+def _place(nest: Nest, vector_bytes: int) -> list[Placed]:
+    check_bindings(nest)
+    return place(nest, vector_bytes, _fit, for_all=set(leaders(nest).values()))
+
+
+def _fit(
+    nest: Nest, plan: Plan, around: tuple[Loop, ...], box: Region, reads: Reads
+) -> tuple[Plan, Layout]:
+    if not plan.copy:
+        return plan, plain_layout(box.shape)
+    layout = shared_layout(nest, plan, box, reads) if plan.at else plain_layout(box.shape)
+    if left_alone(nest, plan):
+        threads = max([WARP, *[_threads(nest, reader) for reader, _ in reads]])
+        plan = cooperative(nest, plan, box, threads if plan.at else COPY_THREADS)
+    return plan, layout
+
+
+def _threads(nest: Nest, reader: Placed) -> int:
+    """The largest team that the reader stands in, as far as the schedule has named its loops."""
+    owners = {loop: plan.stage.name for plan in nest.plans for loop in plan.order}
+    bound = [loop for loop in reader.path if loop.kind == "thread"]
+    teams = groupby(bound, lambda loop: owners.get(loop.name))
+    return max([prod([loop.extent for loop in team]) for _, team in teams], default=1)

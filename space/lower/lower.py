@@ -1,0 +1,259 @@
+"""Writes placed stages out as one loop nest, with every guard in it. Passes tidy it up."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import groupby
+from math import prod
+
+from space.cpu import CACHE_LINE
+from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
+from space.ir.index import Index, constant, variable
+from space.ir.loops import (
+    ACCUMULATORS,
+    LANES,
+    TILE_KINDS,
+    VECTORS,
+    Alloc,
+    Body,
+    Buffer,
+    Function,
+    If,
+    Store,
+    counted,
+)
+from space.ir.program import row_major
+from space.lower.homes import find_homes
+from space.lower.layout import locate
+from space.lower.placement import Loop, Placed
+from space.lower.prefetches import prefetches
+from space.schedule.nest import Nest
+
+Wrap = Callable[[Loop, Body], Body]
+
+
+def lower(nest: Nest, stages: list[Placed]) -> Function:
+    return Lowering(nest, stages, homes=find_homes(nest)).function()
+
+
+def accumulator_depth(stage: Placed) -> int | None:
+    """How many of the stage's loops lie outside its accumulators, if it has any."""
+    loops, asked = stage.loops, stage.plan.accumulator
+    if asked:
+        return [None, *[loop.name for loop in loops]].index(asked.at)
+    if not stage.plan.stage.reduction:
+        return None
+    # A reduction with only a tile inside it needs no step to ask for them.
+    depth = len(loops)
+    while depth and (loops[depth - 1].reduced or loops[depth - 1].kind in TILE_KINDS):
+        depth -= 1
+    while depth < len(loops) and not loops[depth].reduced:
+        depth += 1
+    in_lanes = any(loop.kind == "vector" for loop in loops[:depth])
+    return None if in_lanes or depth == len(loops) else depth
+
+
+@dataclass(frozen=True)
+class Lowering:
+    nest: Nest
+    stages: list[Placed]
+    homes: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+
+    def function(self) -> Function:
+        nest, workload = self.nest, self.nest.workload
+        program = workload.program
+        extremes = [stage for stage in program.stages if stage.reduction in ("min", "max")]
+        terms = max([prod(stage.extents.values()) for stage in extremes], default=0)
+        body = self.top_level()
+        for name in sorted(nest.whole.difference(program.arguments)):
+            body = (Alloc(_whole_buffer(nest, name), body),)
+        arguments = tuple([_whole_buffer(nest, name) for name in program.arguments])
+        return Function(arguments, body, workload.threads, terms)
+
+    def top_level(self) -> Body:
+        """The stages that run in no other's loop. The time loop's buffers outlast it."""
+        roots = [stage for stage in reversed(self.stages) if stage.plan.at is None]
+        rest: Body = ()
+        for time, neighbours in groupby(roots, lambda stage: stage.plan.stage.time):
+            if time is None:
+                for stage in neighbours:
+                    rest = self.allocated(stage, self.stage(stage) + rest)
+                continue
+            stages = list(neighbours)
+            step = tuple([stmt for stage in reversed(stages) for stmt in self.stage(stage)])
+            rest = (counted(time.name, time.extent, "serial", step), *rest)
+            for stage in stages:
+                rest = self.allocated(stage, rest)
+        return rest
+
+    def computed_at(self, loop: str, rest: Body) -> Body:
+        """The stages that run in a loop, and then the rest of its body."""
+        for stage in reversed(self.stages):
+            if stage.plan.at == loop:
+                rest = self.allocated(stage, self.stage(stage) + rest)
+        return rest
+
+    def allocated(self, stage: Placed, body: Body) -> Body:
+        if not self.is_local(stage):
+            return body
+        shape = tuple([digit.size for digit in stage.layout])
+        buffer = _buffer(stage.plan.stage.tensor, shape, self.target(stage).indices, stage)
+        return (Alloc(buffer, body),)
+
+    def with_producers(self, loop: Loop, body: Body) -> Body:
+        fetches = [
+            prefetches(self.nest, self.stages, ahead)
+            for ahead in self.nest.prefetches
+            if ahead.at == loop.name
+        ]
+        return sum(fetches, ()) + self.computed_at(loop.name, body)
+
+    def is_local(self, stage: Placed) -> bool:
+        tensor = stage.plan.stage.tensor
+        return tensor not in self.nest.whole and tensor not in self.homes
+
+    def stored(self, load: Load, reader: Placed) -> Load:
+        """A read of a tensor as a read of its buffer."""
+        if load.tensor in self.homes:
+            return replace(load, tensor=self.homes[load.tensor])
+        for stage in self.stages:
+            if stage.plan.stage.tensor == load.tensor and self.is_local(stage):
+                indices = locate(stage.layout, stage.region.relative(load.indices), reader.ranges)
+                return Load(load.tensor, indices, load.type)
+        return load
+
+    def target(self, stage: Placed) -> Load:
+        element = Load(stage.plan.stage.tensor, stage.target, stage.body.type)
+        return self.stored(element, stage)
+
+    def stage(self, stage: Placed) -> Body:
+        loops, op, target = stage.loops, stage.plan.stage.reduction, self.target(stage)
+        term = rewrite(stage.body, lambda e: self.stored(e, stage) if isinstance(e, Load) else e)
+        depth = accumulator_depth(stage)
+        if depth is not None:
+            body = self.accumulated(stage, depth, target, term)
+        elif op:
+            depth = next((n for n, loop in enumerate(loops) if loop.reduced), len(loops))
+            depth = min(depth, next((n for n, a in enumerate(loops) if a.kind == "vector"), depth))
+            start = store(target, identity(op, term.type))
+            body = elements(stage, depth, start) + self.terms(stage, depth, target, term)
+        else:
+            depth, body = len(loops), store(target, term, stage.plan.stream)
+        inner = {loop.name for loop in loops[depth:]}
+        outer_guards = [guard for guard in stage.guards if not guard.variables() & inner]
+        return nested(loops[:depth], outer_guards, body, self.with_producers)
+
+    def terms(self, stage: Placed, depth: int, total: Load, term: Expr) -> Body:
+        """The loops below `depth`, taking each term into `total`."""
+        op, loops = stage.plan.stage.reduction, stage.loops[depth:]
+        update = store(total, Op(op, (total, term), term.type) if op else term)
+        guards = _guards_on(loops, stage.guards) + list(stage.term_guards)
+        return nested(loops, guards, update, self.with_producers)
+
+    def accumulated(self, stage: Placed, depth: int, target: Load, term: Expr) -> Body:
+        """Start a tile of accumulators, take the terms into it, and write it back."""
+        op, type, inside = stage.plan.stage.reduction, term.type, stage.loops[depth:]
+        lanes = _reduction_lanes(inside)
+        dims = [loop for loop in inside if not loop.reduced] + lanes
+        name = stage.plan.stage.name + ACCUMULATORS
+        tile = Load(name, tuple([variable(a.name) for a in dims]), type)
+        buffer = _buffer(tile.tensor, tuple([loop.extent for loop in dims]), tile.indices, stage)
+        earlier = [loop for loop in stage.loops[:depth] if loop.reduced and loop.extent > 1]
+        first = tuple([-variable(loop.name) for loop in earlier])
+
+        def each(body: Body) -> Body:
+            return elements(stage, depth, body)
+
+        def unless_resumed(fresh: Body, resumed: Body) -> Body:
+            return (If(first, fresh, resumed),) if first else fresh
+
+        finish = each(store(target, tile, stage.plan.stream and not first))
+        if op is None:
+            return (Alloc(buffer, self.terms(stage, depth, tile, term) + finish),)
+        start = each(nested(lanes, [], store(tile, identity(op, type))))
+        if lanes:
+            across = store(target, Op(op, (target, _combined(op, tile, lanes)), type))
+            clear = store(target, identity(op, type))
+            finish = each(nested((), first, clear) + nested(lanes[-1:], [], across))
+        elif stage.plan.accumulator and not stage.plan.accumulator.resume:
+            finish = unless_resumed(finish, each(store(target, Op(op, (target, tile), type))))
+        else:
+            start = unless_resumed(start, each(store(tile, target)))
+        return (Alloc(buffer, start + self.terms(stage, depth, tile, term) + finish),)
+
+
+def store(element: Load, value: Expr, stream: bool = False) -> Body:
+    return (Store(element.tensor, element.indices, value, stream),)
+
+
+def _guards_on(loops: Sequence[Loop], guards: Sequence[Index]) -> list[Index]:
+    names = {loop.name for loop in loops}
+    return [guard for guard in guards if guard.variables() & names]
+
+
+def elements(stage: Placed, depth: int, body: Body) -> Body:
+    """The free loops below `depth`, around `body`."""
+    loops = [loop for loop in stage.loops[depth:] if not loop.reduced]
+    return nested(loops, _guards_on(loops, stage.guards), body)
+
+
+def nested(
+    loops: Sequence[Loop], guards: Sequence[Index], body: Body, wrap: Wrap | None = None
+) -> Body:
+    """Loops around `body`, with each guard as far out as it can go."""
+    for loop in reversed(loops):
+        if wrap:
+            body = wrap(loop, body)
+        if here := _guards_on([loop], guards):
+            body = (If(tuple(here), body),)
+            guards = [guard for guard in guards if guard not in here]
+        body = (counted(loop.name, loop.extent, loop.kind, body),)
+    return (If(tuple(guards), body),) if guards else body
+
+
+def _reduction_lanes(loops: Sequence[Loop]) -> list[Loop]:
+    """The loops of a vectorized reduction whose iterations each keep a partial result."""
+    for depth, loop in enumerate(loops):
+        if loop.kind == "vector" and loop.reduced:
+            before = loops[depth - 1]
+            cut = before.name == loop.name.removesuffix(LANES) + VECTORS
+            return [before, loop] if cut and before.kind == "unrolled" else [loop]
+    return []
+
+
+def _combined(op: str, tile: Load, lanes: list[Loop]) -> Expr:
+    """A vectorized reduction's accumulators as one vector."""
+    if len(lanes) == 1:
+        return tile
+    *free, _, lane = tile.indices
+    parts: list[Expr] = [
+        replace(tile, indices=(*free, constant(n), lane)) for n in range(lanes[0].extent)
+    ]
+    while len(parts) > 1:
+        pairs = [parts[n : n + 2] for n in range(0, len(parts), 2)]
+        parts = [reduce(lambda a, b: Op(op, (a, b), tile.type), pair) for pair in pairs]
+    return parts[0]
+
+
+def _whole_buffer(nest: Nest, name: str) -> Buffer:
+    tensor = nest.tensors[name]
+    return Buffer(name, tensor.type, tensor.shape, nest.workload.strides_of(tensor))
+
+
+def _buffer(name: str, shape: tuple[int, ...], written: tuple[Index, ...], stage: Placed) -> Buffer:
+    """A buffer whose rows are whole vectors, if `stage` writes it a row's vector at a time."""
+    type, pitch, padded = stage.body.type, list(shape), False
+    vector = next((loop for loop in stage.loops if loop.kind == "vector"), None)
+    if vector and shape and written[-1].stride(vector.name) == 1:
+        width = 1 << (vector.extent - 1).bit_length()
+        pitch[-1] = -(-shape[-1] // width) * width
+        base = written[-1] - variable(vector.name)
+        padded = (
+            base % width == Index()
+            and not any(vector.name in index.variables() for index in written[:-1])
+            and not vector.reduced
+            and not _guards_on([vector], stage.term_guards)
+        )
+    if len(shape) > 1 and pitch[-1] * TYPE_BYTES[type] % 1024 == 0:
+        pitch[-1] += CACHE_LINE // TYPE_BYTES[type]  # or a column would fall into few cache sets
+    return Buffer(name, type, (*shape[:-1], *pitch[-1:]), row_major(tuple(pitch)), padded)

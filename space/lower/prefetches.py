@@ -1,0 +1,65 @@
+"""What a `prefetch` step lowers to: a prefetch for each cache line that a later iteration uses."""
+
+from math import prod
+
+from space.cpu import CACHE_LINE
+from space.ir.expr import TYPE_BYTES, loads
+from space.ir.index import Index, flattened, variable
+from space.ir.loops import Body, Prefetch, counted
+from space.lower.placement import Placed
+from space.lower.region import region
+from space.schedule.nest import Lookahead, Nest
+
+MOST_UNROLLED = 16
+
+
+def prefetches(nest: Nest, stages: list[Placed], lookahead: Lookahead) -> Body:
+    tensor = nest.tensors[lookahead.tensor]
+    strides = tuple([s * TYPE_BYTES[tensor.type] for s in nest.workload.strides_of(tensor)])
+    body: Body = ()
+    for stage in stages:
+        if any(loop.name == lookahead.at for loop in stage.path):
+            used = [load.indices for load in loads(stage.body) if load.tensor == tensor.name]
+            used += [stage.target] * (stage.plan.stage.tensor == tensor.name)
+            # Of reads that follow one another, as a stencil's do, only the first meets new lines.
+            used.sort(key=lambda indices: flattened(indices, strides).const)
+            for indices in {flattened(each, strides).terms: each for each in used}.values():
+                body += _lines(stage, indices, tensor.shape, strides, lookahead)
+    return body
+
+
+def _lines(
+    stage: Placed,
+    indices: tuple[Index, ...],
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    lookahead: Lookahead,
+) -> Body:
+    depth = [loop.name for loop in stage.path].index(lookahead.at) + 1
+    address = flattened(indices, strides)
+    steps = {loop: abs(address.stride(loop.name) or 0) for loop in stage.path[depth:]}
+    # Inner loops either stay within one run of bytes, or jump from run to run.
+    run, jumps = CACHE_LINE, {}
+    for loop in sorted(steps, key=steps.__getitem__):
+        if steps[loop] <= run:
+            run = max(run, steps[loop] * loop.extent)
+        else:
+            jumps[loop.name] = loop.extent
+    still = [loop.name for loop in stage.path[:depth]] + list(jumps)
+    box = region([stage.access(indices)], still, shape)
+
+    names = {name: f"{lookahead.tensor}:run{n}" for n, name in enumerate(jumps)}
+    moved = {old: variable(new) for old, new in names.items()}
+    moved[lookahead.of] = variable(lookahead.of) + lookahead.ahead
+    loops = {names[name]: extent for name, extent in jumps.items()}
+    places = []
+    for dim, (start, size) in enumerate(zip(box.starts, box.shape, strict=True)):
+        name, step = f"{lookahead.tensor}:line{dim}", max(1, CACHE_LINE // abs(strides[dim] or 1))
+        loops[name] = min(-(-size // step), run // CACHE_LINE + 1) if strides[dim] else 1
+        # A run's first line is usually the last of the run before, so aim at the lines' ends.
+        places.append(start.substitute(moved) + variable(name) * step + (size - 1) % step)
+    body: Body = (Prefetch(lookahead.tensor, tuple(places)),)
+    short = prod(loops.values()) <= MOST_UNROLLED
+    for name, extent in reversed(loops.items()):
+        body = (counted(name, extent, "unrolled" if short else "serial", body),)
+    return body

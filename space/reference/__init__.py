@@ -1,0 +1,1 @@
+"""The NumPy evaluator, and the interval bounds that check a kernel's result."""

@@ -1,0 +1,27 @@
+import pytest
+
+from space.errors import InputError
+from space.frontend.formula.definition import Definition
+
+Y = {"Y": "float32[N]"}
+SUMS = " + ".join(["sum(Y[k] for k in range(N))"] * 70)
+
+
+@pytest.mark.parametrize(
+    ("compute", "inputs", "message"),
+    [
+        ("Y[i] = 1" + " " * 100_000, Y, "100,008 characters, and the limit is 100,000"),
+        ("Y[i] = 1\n" * 501, Y, "501 lines, and the limit is 500"),
+        ("Y[i] += 1\n" * 201, Y, "201 stages, and the limit is 200"),
+        (f"Y[i] = {SUMS}\n" * 30, Y, "line 3: .*\nThe formula has 210 reductions"),
+        (("Y[i] = " + "(" * 6 + "Y[i]" + " ** 4)" * 6 + "\n") * 99, Y, "line 7: .*\n.* 50,000"),
+        ("Y[i] = 1", {f"X{n}": "bool" for n in range(501)}, "501 inputs, and the limit is 500"),
+        ("Y[i] = 1", {"X": "bool[" + "N, " * 33 + "]"}, "at most 32 dimensions"),
+        ("Y[i] = 1", {"X": "bool[" + "N + " * 600 + "1]"}, "at most 2,000 characters"),
+        ("Y[i] = 1", {"X": "bool[" + "N, " * 20 + "]"}, "No memory could hold that"),
+    ],
+    ids=range(9),
+)
+def test_a_formula_past_a_limit_is_told_the_limit(compute, inputs, message):
+    with pytest.raises(InputError, match=message):
+        Definition.parse(compute, inputs, Y).program({"N": 8})
