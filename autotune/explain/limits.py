@@ -10,8 +10,9 @@ from autotune.compiler.target import host_cpu, machine_key
 from autotune.explain.probes import bandwidth, peak
 from autotune.runtime import code_cache
 from space.analysis.variables import variables
-from space.ir.expr import TYPE_BYTES, is_float, loads
+from space.ir.expr import loads
 from space.ir.program import Program, Workload
+from space.ir.types import is_float, size_of
 
 LEAST_FOOTPRINT = 8 << 10  # less would time the loop's overhead
 MOST_FOOTPRINT = 256 << 20  # stands for main memory
@@ -54,7 +55,7 @@ def moved_bytes(workload: Workload) -> tuple[int, int]:
         tensor = program.tensors[name]
         axes = zip(tensor.shape, workload.strides_of(tensor), strict=True)
         distinct = prod(n if stride else min(n, 1) for n, stride in axes)
-        return int(min(distinct, most)) * TYPE_BYTES[tensor.type]
+        return int(min(distinct, most)) * size_of(tensor.type)
 
     read = sum(size(name, _most_read(program, name)) for name in program.inputs)
     return read, sum(map(size, program.outputs))
@@ -69,12 +70,12 @@ def _working_type(program: Program) -> str:
     body = max(program.stages, key=lambda stage: prod(stage.domain.values())).body
     if is_float(body.type):
         return body.type
-    return min([body.type, *[load.type for load in loads(body)]], key=TYPE_BYTES.__getitem__)
+    return min([body.type, *[load.type for load in loads(body)]], key=size_of)
 
 
 def _operations_a_step(dtype: str) -> int:
     """A dot-product instruction multiplies and adds each element, and is no faster than an add."""
-    return 2 if is_float(dtype) or (host_cpu().byte_dot and TYPE_BYTES[dtype] <= 2) else 1
+    return 2 if is_float(dtype) or (host_cpu().byte_dot and size_of(dtype) <= 2) else 1
 
 
 def _most_read(program: Program, tensor: str) -> int:

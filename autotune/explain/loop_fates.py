@@ -16,8 +16,8 @@ from autotune.explain.vectors import (
     packed_by_llvm,
 )
 from autotune.phrases import counted
-from space.ir.expr import is_float
 from space.ir.loops import LANES, VECTORS, For, Function, If, has_loop, statements
+from space.ir.types import is_float
 from space.lower.placement import Loop, Placed, lanes_of
 from space.schedule.extents import unfold
 from space.schedule.nest import Nest

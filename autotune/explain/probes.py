@@ -13,10 +13,9 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from autotune.compiler.llvm.builder import element_of
 from autotune.compiler.target import host_cpu
 from autotune.runtime.linker import Library, assemble
-from space.ir.expr import TYPE_BYTES
+from space.ir.types import TYPES, size_of
 
 SAMPLE_SECONDS = 0.01
 SAMPLES = 5
@@ -42,8 +41,8 @@ STEPS = {
 
 def peak(step: str, dtype: str, threads: int) -> float:
     """Steps a second, counting every lane, with all operands in registers."""
-    lanes = VECTOR_BYTES // TYPE_BYTES[dtype]
-    vector = f"<{lanes} x {element_of('uint8' if dtype == 'bool' else dtype)}>"
+    lanes = VECTOR_BYTES // size_of(dtype)
+    vector = f"<{lanes} x {TYPES[dtype].stored}>"
     loop = _compile(_arithmetic_loop(STEPS[step], vector))
     return CHAINS * lanes * _repeats_per_second([loop] * threads) * threads
 

@@ -8,7 +8,7 @@ from autotune.explain.speed import Speed
 from autotune.explain.stage_fates import StageFate
 from autotune.explain.subject import Subject
 from autotune.phrases import byte_size, counted, duration, one_line
-from space.ir.expr import is_float
+from space.ir.types import is_float
 
 COLUMNS = ("loop", "extent", "parallel", "unrolled", "vectorized")
 VECTORIZERS = {"schedule": "by the schedule", "llvm": "by LLVM", None: "no"}

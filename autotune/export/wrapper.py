@@ -5,8 +5,8 @@ from itertools import combinations
 from autotune.export.signature import Status, by_value
 from autotune.runtime.jit import KERNEL
 from autotune.runtime.pool import FORGET_WORKERS
-from space.ir.expr import TYPE_BYTES
 from space.ir.program import Program
+from space.ir.types import TYPES
 
 # CPUID takes tens of microseconds in a virtual machine, so only the first call asks. Threads that
 # come first together all ask, which does no harm.
@@ -62,9 +62,7 @@ def wrapper_source(name: str, program: Program, threaded: bool) -> str:
 
 def _passed_as(program: Program, argument: str) -> str:
     type = program.tensors[argument].type
-    if not by_value(program, argument):
-        return "ptr"
-    return {"float32": "float", "float64": "double"}.get(type, f"i{8 * TYPE_BYTES[type]}")
+    return TYPES[type].stored if by_value(program, argument) else "ptr"
 
 
 def _pack(program: Program) -> list[str]:

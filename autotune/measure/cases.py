@@ -8,8 +8,8 @@ import numpy as np
 
 from autotune.measure.memory import affordable_workers
 from autotune.measure.operands import Array, Operand
-from space.ir.expr import is_float, limits
 from space.ir.program import Workload
+from space.ir.types import is_float, limits
 from space.reference.reference import POISON_BYTE, Reference, no_reference, reference
 from space.reference.sampling import is_affordable
 

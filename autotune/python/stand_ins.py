@@ -16,7 +16,7 @@ import numpy as np
 from autotune.python.function import Function, code_objects
 from space.frontend.tracing.creation import STAND_INS
 from space.frontend.tracing.trace import captured_array
-from space.ir.expr import TYPE_BYTES
+from space.ir.types import TYPES
 
 _LIBRARIES = {"numpy", "scipy", "autotune", "space", *sys.stdlib_module_names}
 _BY_ID = {id(function): stand_in for function, stand_in in STAND_INS.items()}
@@ -42,7 +42,7 @@ def can_replace_captures(function: FunctionType) -> bool:
 
 def becomes_input(value: object) -> bool:
     is_plain = isinstance(value, np.ndarray) and type(value) in (np.ndarray, np.memmap)
-    return is_plain and np.asarray(value).dtype.name in TYPE_BYTES
+    return is_plain and np.asarray(value).dtype.name in TYPES
 
 
 def helper(value: object) -> FunctionType | None:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from space.errors import Error, InputError
 from space.frontend.formula.definition import Definition, Parameter
-from space.ir.expr import is_float, limits
 from space.ir.program import Program, Tensor, row_major
+from space.ir.types import is_float, limits
 
 Array = NDArray[Any]
 Strides = tuple[int, ...]

@@ -13,8 +13,8 @@ from autotune.runtime.arguments import Array
 from autotune.runtime.settings import usable_cores
 from space.analysis.product import Product, Term, find_product
 from space.errors import Error
-from space.ir.expr import is_float
 from space.ir.program import Program, Workload
+from space.ir.types import is_float
 
 _limiting = Lock()  # BLAS has one thread count for the process, so one call at a time changes it
 

@@ -17,7 +17,7 @@ from autotune.runtime.blas import BlasProduct
 from autotune.runtime.jit import OUT_OF_MEMORY, Loaded
 from autotune.runtime.linker import Library, assemble
 from space.errors import Error
-from space.ir.expr import is_float, limits
+from space.ir.types import is_float, limits
 
 MOST_FORMS = 64  # a call tries the newer ones first, which is still far quicker than Python
 MOST_OPERANDS, MOST_AXES = 32, 16  # the sizes of the arrays in entry.ll

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from math import inf
 from typing import Literal
 
 from space.ir.index import Index
+from space.ir.types import is_float, limits
 
-TYPE_BYTES = {
-    **{"float32": 4, "float64": 8, "bool": 1},
-    **{f"{sign}int{8 * size}": size for sign in ("", "u") for size in (1, 2, 4, 8)},
-}
 # The functions that are within 4 ulp, each with roughly how many instructions it takes.
 MATH = {
     **{"exp": 12, "exp2": 40, "expm1": 40, "log": 20, "log2": 20, "log10": 50, "log1p": 28},
@@ -84,23 +80,9 @@ class Where:
 Expr = Const | IndexValue | Load | Op | Where
 
 
-def is_float(type: str) -> bool:
-    return type.startswith("float")
-
-
 def is_small_odd(number: float) -> bool:
     """Whether it is one of 3, 5, 7, ..., by which floats can be divided exactly with multiplies."""
     return 1 < number < 1 << 18 and number % 2 == 1
-
-
-def limits(type: str) -> tuple[int | float, int | float]:
-    """The least and the greatest value of a type."""
-    if is_float(type):
-        return -inf, inf
-    if type == "bool":
-        return 0, 1
-    count = 1 << 8 * TYPE_BYTES[type]
-    return (0, count - 1) if type.startswith("u") else (-count // 2, count // 2 - 1)
 
 
 def identity(op: str, type: str) -> Const:

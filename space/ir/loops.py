@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from space.ir.expr import MATH, TYPE_BYTES, Expr, Op, walk
+from space.ir.expr import MATH, Expr, Op, walk
 from space.ir.index import Index, constant, flattened
 from space.ir.program import byte_span
+from space.ir.types import size_of
 
 # A `vector` loop runs its iterations in lanes. It holds no loop but a `dot` loop, which is a short
 # reduction inside each lane. Every kind means the same as `serial`, up to the order of a sum.
@@ -32,14 +33,12 @@ class Buffer:
 
     def address(self, indices: tuple[Index, ...]) -> Index:
         """An element's distance from element 0, in bytes."""
-        return flattened(
-            indices, tuple([stride * TYPE_BYTES[self.type] for stride in self.strides])
-        )
+        return flattened(indices, tuple([stride * size_of(self.type) for stride in self.strides]))
 
     @property
     def span(self) -> tuple[int, int]:
         """The addresses from the buffer's lowest byte to just past its highest."""
-        size = TYPE_BYTES[self.type]
+        size = size_of(self.type)
         return byte_span(self.shape, [stride * size for stride in self.strides], size)
 
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import groupby
 from math import prod
 
-from space.ir.expr import TYPE_BYTES, Expr, Load, Op, loads, substitute, walk
+from space.ir.expr import Expr, Load, Op, loads, substitute, walk
 from space.ir.index import constant
+from space.ir.types import size_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,7 @@ class Tensor:
 
     @property
     def bytes(self) -> int:
-        return prod(self.shape) * TYPE_BYTES[self.type]
+        return prod(self.shape) * size_of(self.type)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from math import prod
 
-from space.ir.expr import TYPE_BYTES, loads
+from space.ir.expr import loads
 from space.ir.program import row_major
+from space.ir.types import size_of
 from space.lower.layout import Layout
 from space.schedule.nest import Fuse, Nest, Plan, Split
 
@@ -36,7 +37,7 @@ def copy_loops(plan: Plan, layout: Layout, strides: tuple[int, ...], threads: in
                     plan = plan.split(Split(rest, outer, inner, digit.unit))
                     loops[digit], rest = outer, inner
 
-    size = TYPE_BYTES[plan.stage.body.type]
+    size = size_of(plan.stage.body.type)
     grouped = len(layout) > 1 and layout[-1].size * size <= 4  # a word for a dot product
     stored = layout[-2:] if grouped else layout[-1:]
     walked = [digit for digit in layout if digit not in stored]

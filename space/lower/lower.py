@@ -7,7 +7,7 @@ from itertools import groupby
 from math import prod
 
 from space.cpu import CACHE_LINE
-from space.ir.expr import TYPE_BYTES, Expr, Load, Op, identity, rewrite
+from space.ir.expr import Expr, Load, Op, identity, rewrite
 from space.ir.index import Index, constant, variable
 from space.ir.loops import (
     ACCUMULATORS,
@@ -23,6 +23,7 @@ from space.ir.loops import (
     counted,
 )
 from space.ir.program import row_major
+from space.ir.types import size_of
 from space.lower.homes import find_homes
 from space.lower.layout import locate
 from space.lower.placement import Loop, Placed
@@ -254,6 +255,6 @@ def _buffer(name: str, shape: tuple[int, ...], written: tuple[Index, ...], stage
             and not vector.reduced
             and not _guards_on([vector], stage.term_guards)
         )
-    if len(shape) > 1 and pitch[-1] * TYPE_BYTES[type] % 1024 == 0:
-        pitch[-1] += CACHE_LINE // TYPE_BYTES[type]  # or a column would fall into few cache sets
+    if len(shape) > 1 and pitch[-1] * size_of(type) % 1024 == 0:
+        pitch[-1] += CACHE_LINE // size_of(type)  # or a column would fall into few cache sets
     return Buffer(name, type, (*shape[:-1], *pitch[-1:]), row_major(tuple(pitch)), padded)

@@ -10,20 +10,10 @@ from math import prod
 from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
 from space.ir.borders import expand_borders
-from space.ir.expr import (
-    MATH,
-    TYPE_BYTES,
-    Expr,
-    Load,
-    Op,
-    Where,
-    identity,
-    loads,
-    map_indices,
-    walk,
-)
+from space.ir.expr import MATH, Expr, Load, Op, Where, identity, loads, map_indices, walk
 from space.ir.index import Index
 from space.ir.loops import INTERLEAVED, LANES, TILE_KINDS, VECTORS, Kind, instructions
+from space.ir.types import size_of
 from space.lower.copy_loops import copy_loops, source_strides
 from space.lower.layout import Layout, packed_layout, plain_layout
 from space.lower.partition import check_updates, part_of
@@ -118,7 +108,7 @@ def place(
 
 
 def lanes_of(body: Expr, vector_bytes: int) -> int:
-    return vector_bytes // max([TYPE_BYTES[node.type] for node in walk(body)])
+    return vector_bytes // max([size_of(node.type) for node in walk(body)])
 
 
 def _span_of(plan: Plan, vector_bytes: int) -> int:

@@ -3,9 +3,10 @@
 from math import prod
 
 from space.cpu import CACHE_LINE
-from space.ir.expr import TYPE_BYTES, loads
+from space.ir.expr import loads
 from space.ir.index import Index, flattened, variable
 from space.ir.loops import Body, Prefetch, counted
+from space.ir.types import size_of
 from space.lower.placement import Placed
 from space.lower.region import region
 from space.schedule.nest import Lookahead, Nest
@@ -15,7 +16,7 @@ MOST_UNROLLED = 16
 
 def prefetches(nest: Nest, stages: list[Placed], lookahead: Lookahead) -> Body:
     tensor = nest.tensors[lookahead.tensor]
-    strides = tuple([s * TYPE_BYTES[tensor.type] for s in nest.workload.strides_of(tensor)])
+    strides = tuple([s * size_of(tensor.type) for s in nest.workload.strides_of(tensor)])
     body: Body = ()
     for stage in stages:
         if any(loop.name == lookahead.at for loop in stage.path):

@@ -12,7 +12,8 @@ from itertools import product
 
 import numpy as np
 
-from space.ir.expr import MATH, Op, is_float, limits
+from space.ir.expr import MATH, Op
+from space.ir.types import is_float, limits
 from space.reference.evaluate import operate
 from space.reference.grid import Array
 

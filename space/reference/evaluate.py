@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from space.ir.expr import MATH, Const, Expr, IndexValue, Load, Op, Where, identity, is_float
+from space.ir.expr import MATH, Const, Expr, IndexValue, Load, Op, Where, identity
 from space.ir.program import Program, Stage
+from space.ir.types import is_float
 from space.reference.grid import Array, Grid, blocks, gather, holds, index_values, shape_of
 
 SCALAR_ONLY = ("erf", "erfc")  # NumPy lacks them, so each element is a Python call

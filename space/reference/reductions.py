@@ -6,8 +6,9 @@ from math import prod
 
 import numpy as np
 
-from space.ir.expr import identity, is_float, limits, loads
+from space.ir.expr import identity, loads
 from space.ir.program import Stage
+from space.ir.types import is_float, limits
 from space.reference.enclosure import Enclosure, hull, is_whole, point, whole_limit
 from space.reference.evaluate import REDUCERS
 from space.reference.grid import Array

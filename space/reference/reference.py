@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from space.analysis.variables import variables
-from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, is_float, limits
+from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
 from space.ir.program import Program, Stage
+from space.ir.types import is_float, limits
 from space.reference.enclosure import Enclosure, enclose, is_whole, pick, point, whole_limit, widen
 from space.reference.grid import Array, Grid, blocks, gather, holds, index_values, shape_of
 from space.reference.reductions import Reduction

@@ -7,8 +7,9 @@ from math import prod
 import numpy as np
 
 from space.analysis.variables import variables
-from space.ir.expr import MATH, Expr, Load, Op, is_float, loads, walk
+from space.ir.expr import MATH, Expr, Load, Op, loads, walk
 from space.ir.program import Program, Stage
+from space.ir.types import is_float
 from space.reference.evaluate import SCALAR_ONLY
 from space.reference.grid import Array, blocks, index_values
 

@@ -10,10 +10,11 @@ from math import log, log2, prod
 from space.analysis.ranges import Ranges
 from space.analysis.variables import variables
 from space.cpu import CACHE_LINE, Cpu
-from space.ir.expr import TYPE_BYTES, Load, loads
+from space.ir.expr import Load, loads
 from space.ir.index import Index, flattened
 from space.ir.loops import TILE_KINDS, VECTORS, instructions
 from space.ir.program import Workload
+from space.ir.types import size_of
 from space.lower.apply import place_schedule
 from space.lower.lower import accumulator_depth
 from space.lower.placement import Placed, lanes_of
@@ -80,7 +81,7 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
         *(serial + [1] * 3)[:3],
         *(main.footprints + main.footprints[-1:] * 5)[1:6],
         *[sum([work.traffic[level] for work in works]) / total for level in range(3)],
-        sum([prod(s.region.shape) * TYPE_BYTES[s.body.type] for s in local]),
+        sum([prod(s.region.shape) * size_of(s.body.type) for s in local]),
         sum([work.cycles for work in works]),
         tasks,
         code,
@@ -181,7 +182,7 @@ def _footprints(nest: Nest, stage: Placed, accesses: list[Load]) -> list[float]:
     sizes = [0.0] * (len(loops) + 1)
     for access in accesses:
         tensor = nest.tensors[access.tensor]
-        item = TYPE_BYTES[tensor.type]
+        item = size_of(tensor.type)
         argument = tensor.name in nest.workload.program.arguments
         strides = nest.workload.strides_of(tensor)
         steps = [_steps(index) for index in access.indices]

@@ -1,6 +1,6 @@
 """The rule for a reduction with lanes along a reduced axis: several vectors of partial results."""
 
-from space.ir.expr import TYPE_BYTES, is_float
+from space.ir.types import is_float, size_of
 from space.rules.register_tile import arithmetic
 from space.rules.site import Level, Site
 from space.rules.tiled import LONGEST_CHAIN
@@ -94,7 +94,7 @@ def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]
 def _dot_width(site: Site) -> int:
     """Nothing is copied here, so the operands have to have the instruction's width already."""
     width = site.inner.dot_width(site.draft.cpu)
-    fits = all(TYPE_BYTES[each.load.type] * width == 4 for each in site.inner.operands)
+    fits = all(size_of(each.load.type) * width == 4 for each in site.inner.operands)
     return width if fits else 1
 
 

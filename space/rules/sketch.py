@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from space.cpu import Cpu
-from space.ir.expr import TYPE_BYTES, Expr, Load, Op, limits, loads
+from space.ir.expr import Expr, Load, Op, loads
 from space.ir.index import flattened, variable
 from space.ir.loops import instructions
+from space.ir.types import limits, size_of
 from space.lower.placement import lanes_of
 from space.schedule.nest import Nest, Plan
 
@@ -89,7 +90,7 @@ class Sketch:
 
     @property
     def item(self) -> int:
-        return TYPE_BYTES[self.plan.stage.body.type]
+        return size_of(self.plan.stage.body.type)
 
     @property
     def cycles(self) -> float:
@@ -101,7 +102,7 @@ class Sketch:
     def touched(self, operand: Operand) -> int:
         """Bytes, counting a window's overlaps more than once."""
         count = prod([self.extents[axis] for axis in operand.strides])
-        return count * TYPE_BYTES[operand.load.type]
+        return count * size_of(operand.load.type)
 
     def reuse(self, operand: Operand) -> int:
         """How often each of its elements is read."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from math import isqrt, prod
 
 from space.cpu import Cpu
-from space.ir.expr import TYPE_BYTES, is_float
+from space.ir.types import is_float, size_of
 from space.rules.draft import Draft, even_factors
 from space.rules.register_tile import LARGEST_WINDOW, arithmetic, tile_shapes
 from space.rules.site import Level, Site
@@ -234,7 +234,7 @@ def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
     innermost = site.levels[-1].loop if site.levels else None
     for operand in stage.operands:
         reuse, size = stage.reuse(operand), stage.touched(operand)
-        narrow = width == 2 and TYPE_BYTES[operand.load.type] == 1
+        narrow = width == 2 and size_of(operand.load.type) == 1
         type = "int16" if narrow else None
         if not operand.strides or (reuse < 2 and not operand.load.border):
             continue

@@ -7,9 +7,10 @@ from itertools import count
 
 from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
-from space.ir.expr import Expr, Load, Op, cast, is_float, limits, loads, rewrite
+from space.ir.expr import Expr, Load, Op, cast, loads, rewrite
 from space.ir.index import variable
 from space.ir.program import Axis, Stage
+from space.ir.types import is_float, limits
 from space.schedule.nest import Nest, Plan
 from space.schedule.step import Loop, Names, StageName, TensorName, TypeName, step
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from space.errors import ScheduleError, suggest
-from space.ir.expr import TYPE_BYTES
+from space.ir.types import TYPES
 from space.schedule.limits import check_growth
 from space.schedule.nest import Nest
 from space.schedule.text import Line, read_flag, read_integer, read_name
@@ -83,7 +83,7 @@ def _read(nest: Nest, annotation: str, node: ast.expr) -> object:
         case "StageName":
             return nest.plan(read_name(node)).stage.name
     name = read_name(node)
-    word, known = ("type", TYPE_BYTES) if kind == "TypeName" else ("tensor", nest.tensors)
+    word, known = ("type", TYPES) if kind == "TypeName" else ("tensor", nest.tensors)
     if name not in known:
         raise ScheduleError(f"There is no {word} {name}. {suggest(name, known)}")
     return name

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from autotune.compiler.target import host_cpu, target_cpu
-from space.ir.expr import TYPE_BYTES, Const, is_float, limits
+from space.ir.expr import Const
+from space.ir.types import TYPE_BYTES, is_float, limits
 from tests.compiler.single_operation import (
     ARM,
     RUNNABLE_CPUS,

@@ -15,10 +15,11 @@ from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.values import Values
 from space.cpu import Cpu
 from space.gpu import REGISTER_FILE, UNALIGNED, VECTOR_BYTES, WARP
-from space.ir.expr import TYPE_BYTES, Const, Expr, Op
+from space.ir.expr import Const, Expr, Op
 from space.ir.index import variable
 from space.ir.launches import GpuFunction, allocations, written
 from space.ir.loops import Alloc, Barrier, Body, Buffer, For, Function, If, Store, statements
+from space.ir.types import size_of
 
 TIME = Value(I64, "%time")
 BESIDE_TILE = 64  # registers for operands, prefetched copies and addresses
@@ -79,7 +80,7 @@ class _Module:
         stored, memories = written((loop,)), {}
         for buffer, pointer in zip(self.buffers, pointers, strict=True):
             skewed = UNALIGNED in self.gpu.features and buffer in self.function.arguments
-            alignment = TYPE_BYTES[buffer.type] if skewed else VECTOR_BYTES
+            alignment = size_of(buffer.type) if skewed else VECTOR_BYTES
             memories[buffer.name] = DeviceMemory(
                 self.gpu, buffer, pointer, alignment=alignment, constant=buffer.name not in stored
             )

@@ -12,8 +12,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
-from space.ir.expr import TYPE_BYTES
-
 
 class Type(NamedTuple):
     element: str  # float, double, ptr, i1, i8, ...
@@ -50,12 +48,6 @@ class Value(NamedTuple):
 
 
 I32, I64, POINTER = Type("i32"), Type("i64"), Type("ptr")
-
-
-def element_of(dtype: str) -> str:
-    """The LLVM type that holds a NumPy type in a register."""
-    named = {"float32": "float", "float64": "double", "bool": "i1"}
-    return named.get(dtype) or f"i{8 * TYPE_BYTES[dtype]}"
 
 
 @lru_cache(4096)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from autotune.compiler.llvm.builder import I32, POINTER, Type, Value, const, element_of
+from autotune.compiler.llvm.builder import I32, POINTER, Type, Value, const
 from autotune.compiler.llvm.notes import note
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.shuffles import concatenate, transposed_column
 from space.cpu import CACHE_LINE, Cpu
-from space.ir.expr import TYPE_BYTES
 from space.ir.index import Index
 from space.ir.loops import INTERLEAVED, Buffer
+from space.ir.types import TYPES, size_of
 
 SLACK = (
     INTERLEAVED * CACHE_LINE
@@ -33,7 +33,7 @@ class Memory:
 
     def load(self, at: Scope, indices: tuple[Index, ...], dtype: str) -> Value:
         """A scalar if all lanes read one element. A wider `dtype` reads several as one."""
-        value = self._load(at, self.buffer.address(indices), _stored(dtype))
+        value = self._load(at, self.buffer.address(indices), TYPES[dtype].stored)
         return at.b.compare("ne", value, 0) if dtype == "bool" else value
 
     def _load(self, at: Scope, address: Index, element: str) -> Value:
@@ -120,7 +120,7 @@ class Memory:
         offset = address.const
         for stride in sorted(self.buffer.strides, reverse=True):
             if stride > 1:
-                offset %= stride * TYPE_BYTES[self.buffer.type]
+                offset %= stride * size_of(self.buffer.type)
         return offset // size % count
 
     def store(self, at: Scope, indices: tuple[Index, ...], value: Value, stream: bool) -> None:
@@ -225,10 +225,6 @@ class Memory:
         """AVX2 has masked stores too, but AMD's take some forty micro-operations each."""
         width = self.cpu.vector_bytes
         return width == 64 or (width == 32 and size >= 4 and not storing)
-
-
-def _stored(dtype: str) -> str:
-    return "i8" if dtype == "bool" else element_of(dtype)
 
 
 def _contiguous(at: Scope, offsets: list[int], size: int) -> bool:

@@ -6,12 +6,13 @@ Idle lanes hold anything, so no operation may trap or make poison, whatever its 
 from collections.abc import Sequence
 from math import isnan
 
-from autotune.compiler.llvm.builder import Builder, Type, Value, const, element_of
+from autotune.compiler.llvm.builder import Builder, Type, Value, const
 from autotune.compiler.math.division import divide_by_odd
 from autotune.compiler.math.functions import math_function
 from autotune.compiler.math.libm import call_per_lane
 from space.cpu import Cpu
-from space.ir.expr import MATH, Const, Op, is_float, is_small_odd
+from space.ir.expr import MATH, Const, Op, is_small_odd
+from space.ir.types import TYPES, is_float, is_signed
 
 
 def operate(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
@@ -26,10 +27,6 @@ def operate(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
     if is_float(op.args[0].type):
         return _float_operation(b, cpu, op, args)
     return _integer_operation(b, op, args)
-
-
-def _is_signed(dtype: str) -> bool:
-    return dtype.startswith("int")
 
 
 def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
@@ -112,7 +109,7 @@ def _float_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
 
 
 def _integer_operation(b: Builder, op: Op, args: Sequence[Value]) -> Value:
-    x, signed = args[0], _is_signed(op.args[0].type)
+    x, signed = args[0], is_signed(op.args[0].type)
     sign = "s" if signed else "u"
     match op.name, op.args[-1]:
         case "add" | "sub" | "mul" | "and" | "or" | "xor", _:
@@ -204,7 +201,7 @@ def _integer_power(b: Builder, x: Value, exponent: Value, signed: bool) -> Value
 
 
 def _cast(b: Builder, cpu: Cpu, x: Value, source: str, target: str) -> Value:
-    element = element_of(target)
+    element = TYPES[target].llvm
     if target == "bool":
         return b.compare("une" if is_float(source) else "ne", x, 0)
     widens = Type(element).bits > x.type.bits
@@ -213,8 +210,8 @@ def _cast(b: Builder, cpu: Cpu, x: Value, source: str, target: str) -> Value:
     if is_float(source):
         return _float_to_integer(b, cpu, x, target)
     if is_float(target):
-        return b.convert("sitofp" if _is_signed(source) else "uitofp", x, element)
-    extend = "sext" if _is_signed(source) else "zext"
+        return b.convert("sitofp" if is_signed(source) else "uitofp", x, element)
+    extend = "sext" if is_signed(source) else "zext"
     return b.convert(extend if widens else "trunc", x, element)
 
 
@@ -223,7 +220,7 @@ def _float_to_integer(b: Builder, cpu: Cpu, x: Value, target: str) -> Value:
 
     As in C, a narrow type is reached through int32, so `uint8(300.0)` wraps to 44.
     """
-    element = element_of(target)
+    element = TYPES[target].llvm
     wide = x.type.of("i64" if element == "i64" else "i32")
     unsigned = target in ("uint32", "uint64")
     if not cpu.x86:

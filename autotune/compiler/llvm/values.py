@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from autotune.compiler.llvm.builder import Type, Value, const, element_of
+from autotune.compiler.llvm.builder import Type, Value, const
 from autotune.compiler.llvm.dot import dot
 from autotune.compiler.llvm.memory import Memory
 from autotune.compiler.llvm.operators import operate
@@ -15,6 +15,7 @@ from space.cpu import Cpu
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, identity
 from space.ir.index import Index
 from space.ir.loops import Alloc, Body, For, If, Store, statements
+from space.ir.types import TYPES
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Values:
     def value(self, at: Scope, expr: Expr) -> Value:
         match expr:
             case Const(number, type):
-                return const(Type(element_of(type)), number)
+                return const(Type(TYPES[type].llvm), number)
             case Load(tensor, indices, type):
                 return self.memories[tensor].load(at, indices, type)
             case IndexValue(index, type):

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import reduce
 
 from space.cpu import Cpu
-from space.ir.expr import TYPE_BYTES, Const, Expr, Load, Op, cast, limits, substitute
+from space.ir.expr import Const, Expr, Load, Op, cast, substitute
 from space.ir.index import constant
 from space.ir.loops import Buffer, For, Function, Stmt, Store, rewrite_statements
+from space.ir.types import limits, size_of
 
 
 def dot_products(function: Function, cpu: Cpu) -> Function:
@@ -60,7 +61,7 @@ def _narrowest(value: Expr) -> Expr:
 
 def _word(factor: Expr, loop: str, start: int, buffers: Mapping[str, Buffer]) -> Expr:
     """The factor's values in all iterations of the loop, side by side in an int32."""
-    size = TYPE_BYTES[factor.type]
+    size = size_of(factor.type)
     values = [substitute(factor, {loop: constant(start + n)}) for n in range(4 // size)]
     match factor, values[0]:
         case Load(tensor, indices), Load() as first if (

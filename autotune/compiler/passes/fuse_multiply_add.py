@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from space.cpu import Cpu
-from space.ir.expr import Expr, Op, is_float, rewrite
+from space.ir.expr import Expr, Op, rewrite
 from space.ir.loops import Function, Stmt, Store, rewrite_statements
+from space.ir.types import is_float
 
 
 def fuse_multiply_add(function: Function, cpu: Cpu) -> Function:

@@ -11,7 +11,7 @@ from math import prod
 from autotune.compiler.passes.hoist_guards import hoist_guards
 from autotune.compiler.passes.simplify import simplify, unroll
 from space.cpu import Cpu
-from space.ir.expr import Const, Expr, Load, Op, cast, is_float, loads, rewrite
+from space.ir.expr import Const, Expr, Load, Op, cast, loads, rewrite
 from space.ir.index import variable
 from space.ir.loops import (
     ACCUMULATORS,
@@ -29,6 +29,7 @@ from space.ir.loops import (
     statements,
 )
 from space.ir.program import Axis, Program, Stage, Tensor, Workload
+from space.ir.types import is_float
 from space.lower.apply import place_schedule
 from space.lower.lower import lower
 from space.rules.spaces import default_schedule

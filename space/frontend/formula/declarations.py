@@ -9,8 +9,8 @@ from math import prod
 
 from space.errors import InputError, suggest
 from space.frontend.formula.syntax import MAX_DEPTH, SizeError
-from space.ir.expr import TYPE_BYTES
 from space.ir.program import Tensor
+from space.ir.types import TYPES
 from space.parsing import ARITHMETIC, parse_statements
 
 MAX_RANK = 32
@@ -67,7 +67,7 @@ def declare(role: str, name: str, text: str) -> Parameter:
 
 
 def known_type(name: str) -> str:
-    if name not in TYPE_BYTES:
+    if name not in TYPES:
         raise InputError(unknown_type(name))
     return name
 
@@ -80,7 +80,7 @@ def unknown_type(name: str) -> str:
         return f"{name} is not supported. Use float32."
     if name in _SPELLINGS:
         return f"{name} does not say how wide it is. Did you mean {_SPELLINGS[name]}?"
-    return f"There is no type {name}. {suggest(name, TYPE_BYTES)}"
+    return f"There is no type {name}. {suggest(name, TYPES)}"
 
 
 def _declare(role: str, name: str, text: str) -> Parameter:
@@ -92,8 +92,7 @@ def _declare(role: str, name: str, text: str) -> Parameter:
     type = "".join(type.split()).lower().removeprefix("np.").removeprefix("numpy.")
     if not type.isidentifier():
         raise InputError('Write a type and then a shape in square brackets: "float32[M, N]".')
-    if type not in TYPE_BYTES:
-        raise InputError(unknown_type(type))
+    known_type(type)
     if len(rest) > MAX_SHAPE_CHARACTERS:
         raise InputError(f"A shape has at most {MAX_SHAPE_CHARACTERS:,} characters.")
     match parse_statements(bracket + rest or "[]", MAX_DEPTH):

@@ -24,16 +24,16 @@ from space.frontend.formula.values import (
     convert,
     from_index,
     from_number,
-    is_integer,
     truth,
 )
-from space.ir.expr import TYPE_BYTES, Const, Expr, Load, Where, loads
+from space.ir.expr import Const, Expr, Load, Where, loads
 from space.ir.index import Index, constant
+from space.ir.types import TYPES, is_integer
 
 MAX_LOOPS = 32
 CONSTANTS = {"inf": inf, "pi": pi, "nan": nan}
 
-_FUNCTIONS = (*UNARY, *REDUCTIONS, *SEARCHES, *TYPE_BYTES, "pad", "edge")
+_FUNCTIONS = (*UNARY, *REDUCTIONS, *SEARCHES, *TYPES, "pad", "edge")
 _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"},
     **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.LShift: "shl", ast.RShift: "shr"},
@@ -231,17 +231,14 @@ class Scope:
             raise InputError(f"{name} is read with indices: pad(X, 0)[i - 1] or edge(X)[i - 1].")
         if name in self.sources and name not in _FUNCTIONS:
             raise InputError(f"{name} is a tensor. Read it with square brackets: {name}[i].")
-        if (
-            name.startswith(("float", "bfloat", "int", "uint", "complex"))
-            and name not in TYPE_BYTES
-        ):
+        if name.startswith(("float", "bfloat", "int", "uint", "complex")) and name not in TYPES:
             raise InputError(unknown_type(name))
         if name not in _FUNCTIONS:
             raise InputError(f"There is no function {name}. {suggest(name, _FUNCTIONS)}")
         if len(args) != 1:
             raise InputError(f"{name} takes one argument, and got {len(args)}.")
         value = self.value(args[0])
-        return Value(self.lifter.cast(value, name)) if name in TYPE_BYTES else UNARY[name](value)
+        return Value(self.lifter.cast(value, name)) if name in TYPES else UNARY[name](value)
 
     def _reduce(self, function: str, over: ast.GeneratorExp | ast.ListComp) -> Value:
         name = self.lifter.reserve(function)

@@ -6,13 +6,14 @@ from math import inf
 
 from space.frontend.formula.operators import FLOAT_FUNCTIONS, apply, compare, select
 from space.frontend.formula.values import Value, from_number
-from space.ir.expr import is_float
+from space.ir.types import TYPES, is_float
 
 
 def _sign(value: Value) -> Value:
     if not is_float(value.type):
         capped = apply("min", value, from_number(1))
-        return capped if value.type.startswith("u") else apply("max", capped, from_number(-1))
+        unsigned = TYPES[value.type].kind == "unsigned"
+        return capped if unsigned else apply("max", capped, from_number(-1))
     zero = from_number(0)
     not_positive = select(compare("lt", value, zero), from_number(-1.0), apply("abs", value))
     return select(compare("lt", zero, value), from_number(1.0), not_positive)

@@ -10,9 +10,10 @@ from space.errors import InputError
 from space.frontend.formula.drafts import Draft
 from space.frontend.formula.generators import Range
 from space.frontend.formula.syntax import Line
-from space.frontend.formula.values import FALSE, TRUE, Value, choose, convert, is_integer
-from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, is_float, rewrite
+from space.frontend.formula.values import FALSE, TRUE, Value, choose, convert
+from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, rewrite
 from space.ir.index import constant, variable
+from space.ir.types import accumulator_type, is_float, is_integer
 
 REDUCTIONS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 SEARCHES = {"argmin": "min", "argmax": "max"}
@@ -60,7 +61,7 @@ class Lifter:
             return Load(name, tuple(map(variable, axes)), type)
 
         if not position:
-            return add(name, REDUCTIONS[function], body, _accumulator(function, body.type))
+            return add(name, REDUCTIONS[function], body, accumulator_type(function, body.type))
         best = add(f"{name}.{SEARCHES[function]}", SEARCHES[function], body, body.type)
         wins: Expr = Op("eq", (body, best), "bool")
         if is_float(body.type):
@@ -122,12 +123,6 @@ def index_tests(condition: Expr, outcome: bool) -> Expr:
         case Where(conditions, then, otherwise):
             return Where(conditions, index_tests(then, outcome), index_tests(otherwise, outcome))
     return FALSE if condition == (FALSE if outcome else TRUE) else TRUE
-
-
-def _accumulator(function: str, type: str) -> str:
-    if function in ("min", "max") or is_float(type):
-        return type
-    return "uint64" if type.startswith("uint") else "int64"
 
 
 def _flat_position(function: str, ranges: Sequence[Range], keep: Expr) -> IndexValue:

@@ -7,9 +7,9 @@ from itertools import product
 from math import prod
 
 from space.analysis.ranges import Interval, Ranges
-from space.frontend.formula.values import fits, is_integer
-from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, cast, identity, limits, rewrite
+from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, cast, identity, rewrite
 from space.ir.program import Program, Stage
+from space.ir.types import fits, is_float, limits
 
 _NO_WINNER = identity("min", "int64")
 
@@ -75,7 +75,7 @@ def _narrow(expr: Expr) -> Expr:
             return Where(conditions, _narrow(then), _narrow(otherwise))
         case Op("select", (condition, then, otherwise)):
             return Op("select", (condition, _narrow(then), _narrow(otherwise)), "int32")
-        case Op("cast", (inner,)) if is_integer(inner.type) or inner.type == "bool":
+        case Op("cast", (inner,)) if not is_float(inner.type):
             return cast(inner, "int32")
     return cast(expr, "int32")
 
@@ -91,7 +91,7 @@ def _interval(expr: Expr, ranges: Ranges) -> Interval:
             ends = list(ranges.bounds(index))
         case Where(_, left, right) | Op("select", (_, left, right)):
             ends = [*_interval(left, ranges), *_interval(right, ranges)]
-        case Op("cast", (inner,)) if is_integer(inner.type) or inner.type == "bool":
+        case Op("cast", (inner,)) if not is_float(inner.type):
             ends = list(_interval(inner, ranges))
         case Op("abs", (inner,)):
             ends = [0, *map(abs, _interval(inner, ranges))]

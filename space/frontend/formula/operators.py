@@ -15,13 +15,12 @@ from space.frontend.formula.values import (
     choose,
     common_type,
     convert,
-    fits,
     from_index,
     from_number,
-    is_integer,
     truth,
 )
-from space.ir.expr import MATH, Const, Expr, Op, Where, cast, is_float
+from space.ir.expr import MATH, Const, Expr, Op, Where, cast
+from space.ir.types import fits, is_float, is_integer
 
 FLOAT_FUNCTIONS = ("sqrt", *[name for name in MATH if name != "pow"])
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")

@@ -7,8 +7,9 @@ from math import isfinite
 import numpy as np
 
 from space.frontend.formula.syntax import SizeError
-from space.ir.expr import Const, Expr, IndexValue, Op, Where, cast, is_float, limits
+from space.ir.expr import Const, Expr, IndexValue, Op, Where, cast
 from space.ir.index import Index, constant
+from space.ir.types import fits, is_float, is_integer, limits
 
 TRUE, FALSE = Const(1, "bool"), Const(0, "bool")
 
@@ -49,15 +50,6 @@ def from_number(number: int | float) -> Value:
 
 def from_index(index: Index) -> Value:
     return Value(IndexValue(index), weak=True) if index.terms else from_number(index.const)
-
-
-def is_integer(type: str) -> bool:
-    return "int" in type
-
-
-def fits(number: int | float, type: str) -> bool:
-    least, greatest = limits(type)
-    return least <= number <= greatest
 
 
 def common_type(*values: Value) -> str:

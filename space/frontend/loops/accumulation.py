@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from space.frontend.formula.values import is_integer
 from space.frontend.loops.scalars import apply, cast, choose, number
 from space.frontend.loops.stores import Store
 from space.frontend.loops.terms import Op, Read, Term
-from space.ir.expr import identity, is_float
+from space.ir.expr import identity
+from space.ir.types import is_float, is_integer
 
 _REDUCTIONS = {"add": "add", "sub": "add", "mul": "mul", "min": "min", "max": "max"}
 _REDUCTIONS |= {"and": "min", "or": "max"}

@@ -24,8 +24,8 @@ from space.frontend.loops.scalars import (
 from space.frontend.loops.sequences import SEQUENCES
 from space.frontend.loops.terms import Number, Op, Term, Test, index_of, position
 from space.frontend.loops.views import View, allocate
-from space.ir.expr import TYPE_BYTES
 from space.ir.index import constant
+from space.ir.types import TYPES
 
 ON_WHOLE_ARRAYS = "Loop over the elements, or use autotune.fuse for code on whole arrays."
 
@@ -47,7 +47,7 @@ def call(
     name, package = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
     if package.startswith("numba") and name == "prange":
         function = range
-    if package.startswith("numba") and str(function) in TYPE_BYTES:
+    if package.startswith("numba") and str(function) in TYPES:
         function = np.dtype(str(function)).type
     if function in _ALLOCATIONS:
         return _checked(name, partial(_ALLOCATIONS[function], recorder, label), args, named)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.formula.values import is_integer
 from space.frontend.loops.recorder import Recorder
 from space.frontend.loops.scalars import number, type_name
 from space.frontend.loops.stores import Tensor, stem
 from space.frontend.loops.terms import Position, Read, position
 from space.frontend.loops.views import View
+from space.ir.types import is_integer
 
 Fetch = Callable[[], Any]
 

@@ -13,8 +13,8 @@ from space.frontend.loops.sizes import Sizes
 from space.frontend.loops.solution import Solution
 from space.frontend.loops.stores import Store
 from space.frontend.loops.terms import Reduce, Term, Test, substitute, variables
-from space.ir.expr import is_float
 from space.ir.index import Atom, Index, maximum, minimum, variable
+from space.ir.types import is_float
 
 
 @dataclass(frozen=True)

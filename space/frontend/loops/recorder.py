@@ -8,7 +8,6 @@ from typing import NoReturn
 
 from space.analysis.ranges import Ranges
 from space.errors import InputError
-from space.frontend.formula.values import is_integer
 from space.frontend.loops.inequalities import implies
 from space.frontend.loops.scalars import cast
 from space.frontend.loops.sizes import Sizes
@@ -24,6 +23,7 @@ from space.frontend.loops.terms import (
     walk,
 )
 from space.ir.index import Index, variable
+from space.ir.types import is_integer
 
 MOST_STORES = 2000
 SMALL_TERM = 32  # nodes, up to which a term of indices and arguments is repeated and not named

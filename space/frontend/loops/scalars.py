@@ -14,11 +14,10 @@ from space.frontend.formula.declarations import known_type
 from space.frontend.formula.folding import fold_indices
 from space.frontend.formula.functions import UNARY
 from space.frontend.formula.operators import FLOAT_FUNCTIONS
-from space.frontend.formula.values import fits, is_integer
 from space.frontend.loops.logic import connect, negate
 from space.frontend.loops.terms import Number, Op, Position, Term, Test, index_of, position
-from space.ir.expr import TYPE_BYTES, is_float
 from space.ir.index import maximum, minimum
+from space.ir.types import TYPES, fits, is_float, is_integer
 
 Function = Callable[..., Any]
 
@@ -207,7 +206,7 @@ def _hypot(x: Term, y: Term) -> Term:
 # `apply` casts each of these to the type that the real function gives.
 COMPOSED: dict[Function, Callable[..., Term]] = {
     **{kind: lambda x: x for kind in (int, float, math.trunc, operator.pos)},
-    **{np.dtype(name).type: lambda x: x for name in TYPE_BYTES},
+    **{np.dtype(name).type: lambda x: x for name in TYPES},
     bool: _truth,
     pow: lambda x, y: apply(operator.pow, x, y),
     **{math.floor: _whole(np.floor), math.ceil: _whole(np.ceil), round: _whole(np.rint)},

@@ -20,7 +20,7 @@ from space.frontend.tracing.operands import (
     literal,
     weak_type,
 )
-from space.ir.expr import is_float
+from space.ir.types import is_float
 
 _COMPARISONS = {
     **{"less": "a < b", "less_equal": "a <= b", "equal": "a == b"},

@@ -11,7 +11,7 @@ from space.frontend.tracing.dispatch import HANDLERS
 from space.frontend.tracing.graph import View, active, type_name
 from space.frontend.tracing.number import Number, is_number, peek, slot_of
 from space.frontend.tracing.text import substitute
-from space.ir.expr import is_float
+from space.ir.types import is_float
 
 
 def is_traced(value: object) -> bool:

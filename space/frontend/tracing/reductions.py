@@ -15,7 +15,7 @@ from space.frontend.tracing.number import Number, look, peek
 from space.frontend.tracing.operands import as_array, as_view, cast, literal
 from space.frontend.tracing.sizes import ONE, Shape, extents, product
 from space.frontend.tracing.text import axes
-from space.ir.expr import is_float
+from space.ir.types import is_float
 
 _WIDENING = ("sum", "prod")
 _UFUNCS = {

@@ -5,8 +5,9 @@ from math import gcd, prod
 
 from space.analysis.ranges import Ranges
 from space.gpu import VECTOR_BYTES
-from space.ir.expr import TYPE_BYTES, loads
+from space.ir.expr import loads
 from space.ir.index import flattened
+from space.ir.types import size_of
 from space.lower.copy_loops import source_strides
 from space.lower.layout import Digit, Layout, plain_layout
 from space.lower.placement import Reads
@@ -45,7 +46,7 @@ def shared_layout(nest: Nest, plan: Plan, box: Region, reads: Reads) -> Layout:
         return tuple(digits)
     # Rows stay aligned for a reduction, which reads them often and by the vector.
     reused = any(reader.plan.stage.reduction for reader, _ in reads)
-    unit = VECTOR_BYTES // TYPE_BYTES[plan.stage.body.type] if reused else 1
+    unit = VECTOR_BYTES // size_of(plan.stage.body.type) if reused else 1
     pitch = -(-digits[-1].size // unit) * unit
     if digits[-1].dim != _source_order(nest, plan, box)[-1]:
         pitch += unit  # it is written by columns, which would otherwise fall into one bank
@@ -85,4 +86,4 @@ def _aligned_width(nest: Nest, plan: Plan, box: Region, along: int) -> int:
     corner = flattened(load.indices, strides).substitute(starts)
     rows = [stride for dim, stride in enumerate(strides) if dim != along and box.shape[dim] > 1]
     steps = [corner.const, *[c for _, c in corner.terms], box.shape[along], *rows]
-    return gcd(VECTOR_BYTES // TYPE_BYTES[load.type], *steps)
+    return gcd(VECTOR_BYTES // size_of(load.type), *steps)

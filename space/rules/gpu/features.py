@@ -6,10 +6,11 @@ from math import log, log2, prod
 from space.analysis.variables import variables
 from space.cpu import Cpu
 from space.gpu import REGISTER_FILE, WARP, Gpu
-from space.ir.expr import TYPE_BYTES, Load, loads
+from space.ir.expr import Load, loads
 from space.ir.launches import Launch, allocations
 from space.ir.loops import For, code_size, instructions, statements
 from space.ir.program import Workload
+from space.ir.types import size_of
 from space.lower.gpu.lower import lower_for_gpu
 from space.lower.gpu.placement import place_on_gpu
 from space.lower.placement import Loop, Placed
@@ -82,7 +83,7 @@ def _work(stages: list[Placed], loop: For, launch: Launch, gpu: Gpu) -> _Work:
         for load in {target, *loads(stage.body)}:
             accesses = iterations / _reuse(stage, load, load is target)
             arithmetic += accesses * 2 / _extent(stage.loops, "vector")
-            traffic += accesses * TYPE_BYTES[load.type] * (load.tensor not in local)
+            traffic += accesses * size_of(load.type) * (load.tensor not in local)
     fitting = (THREADS, REGISTER_FILE // registers)
     resident = max(1, min(min(fitting) // launch.threads, SHARED_MEMORY // max(1, shared)))
     turns = -(-launch.blocks // gpu.multiprocessors)

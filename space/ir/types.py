@@ -1,0 +1,67 @@
+"""The table of element types. Everywhere else, a type is the name of its NumPy dtype."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class ElementType:
+    kind: Literal["float", "bool", "signed", "unsigned"]
+    bytes: int
+    limits: tuple[int | float, int | float]  # the least and the greatest value
+    llvm: str  # in a register
+    stored: str  # LLVM's type in memory and in a C function's arguments
+    accumulator: str  # in which NumPy computes a sum or a product of many
+
+
+def _integer(bits: int, signed: bool) -> ElementType:
+    least = -(2 ** (bits - 1)) if signed else 0
+    span, llvm = (least, least + 2**bits - 1), f"i{bits}"
+    if signed:
+        return ElementType("signed", bits // 8, span, llvm, llvm, "int64")
+    return ElementType("unsigned", bits // 8, span, llvm, llvm, "uint64")
+
+
+TYPES = {
+    "float32": ElementType("float", 4, (-inf, inf), "float", "float", "float32"),
+    "float64": ElementType("float", 8, (-inf, inf), "double", "double", "float64"),
+    "bool": ElementType("bool", 1, (0, 1), "i1", "i8", "int64"),
+    **{f"int{bits}": _integer(bits, signed=True) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": _integer(bits, signed=False) for bits in (8, 16, 32, 64)},
+}
+_FLOATS = {name for name, type in TYPES.items() if type.kind == "float"}
+_INTEGERS = {name for name, type in TYPES.items() if type.kind in ("signed", "unsigned")}
+
+
+def is_float(type: str) -> bool:
+    return type in _FLOATS
+
+
+def is_integer(type: str) -> bool:
+    """Whether it is a signed or an unsigned integer. A bool is neither."""
+    return type in _INTEGERS
+
+
+def is_signed(type: str) -> bool:
+    return TYPES[type].kind == "signed"
+
+
+def size_of(type: str) -> int:
+    """The bytes that one element takes."""
+    return TYPES[type].bytes
+
+
+def limits(type: str) -> tuple[int | float, int | float]:
+    """The least and the greatest value of a type."""
+    return TYPES[type].limits
+
+
+def fits(number: int | float, type: str) -> bool:
+    least, greatest = limits(type)
+    return least <= number <= greatest
+
+
+def accumulator_type(reduction: str, type: str) -> str:
+    """The type that a reduction computes in: sums and products of integers widen to 64 bits."""
+    return type if reduction in ("min", "max") else TYPES[type].accumulator
