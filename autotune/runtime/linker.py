@@ -21,7 +21,9 @@ class Library:
             builder.export_symbol(name)
         for name, address in imports.items():
             builder.import_symbol(name, address)
-        jit = llvm.create_lljit_compiler(suppress_errors=True)
+        # JITLink maps code and constants in one block. The default linker maps them apart, and ends
+        # the process if a large array has come between them.
+        jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         try:
             tracker = builder.link(jit, "autotune")
         except RuntimeError as error:
