@@ -9,15 +9,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import autotune
 from autotune.compiler.target import machine_key, target_cpu
 from autotune.log import reader
 from autotune.log.merge import merge
 from autotune.log.writer import Writer
+from tests.released import arrays, loops
+from tests.released.examples import Example, floats
 
-RELEASED = sorted(Path(__file__).with_name("released").glob("*.db"))
-pytestmark = pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.stem)
+FOLDER = Path(__file__).with_name("released")
+each_log = pytest.mark.parametrize(
+    "released", sorted(FOLDER.glob("*.db")), ids=lambda path: path.stem
+)
+pytestmark = pytest.mark.filterwarnings("error")  # a record that is passed over only warns
 
 
 def assert_holds(rows, earlier):
@@ -26,6 +32,7 @@ def assert_holds(rows, earlier):
         assert {key: row[key] for key in old} == old
 
 
+@each_log
 def test_it_opens_whole_as_it_is_and_once_migrated_or_merged(released, tmp_path):
     copy, migrated, merged = (tmp_path / name for name in ("copy", "migrated", "merged"))
     for path in (copy, migrated):
@@ -42,13 +49,24 @@ def test_it_opens_whole_as_it_is_and_once_migrated_or_merged(released, tmp_path)
     assert copy.read_bytes() == released.read_bytes()
 
 
-@pytest.mark.filterwarnings("error")
-def test_its_kernels_keep_their_identities_and_its_records_serve_calls(released, tmp_path):
-    path = shutil.copy(released, tmp_path / "log.db")
+def as_if_tuned_here(released, folder, threads=(1, 2)):
+    path = shutil.copy(released, folder / "log.db")
     with closing(sqlite3.connect(path)) as log, log:
-        log.execute("UPDATE workloads SET machine = ?", [machine_key(target_cpu())])
-    for name, identity in reader.names(path).items():
+        rows = [(machine_key(target_cpu()), count) for count in threads]
+        log.executemany("UPDATE workloads SET machine = ? WHERE threads = ?", rows)
+    return path
+
+
+@each_log
+def test_its_stored_formulas_keep_their_identities(released, tmp_path):
+    names = reader.names(as_if_tuned_here(released, tmp_path))
+    assert names
+    for name, identity in names.items():
         assert autotune.load(name).source.definition.identity == identity
+
+
+def test_records_of_format_1_serve_calls(tmp_path):
+    as_if_tuned_here(FOLDER / "format1.db", tmp_path)
     a, b = np.ones((24, 32), np.float32), np.ones((32, 40), np.float32)
     x = np.arange(240, dtype=np.float32).reshape(20, 12).T / 100
     for name, inputs, expected in [
@@ -58,3 +76,56 @@ def test_its_kernels_keep_their_identities_and_its_records_serve_calls(released,
         kernel = autotune.load(name, threads=2)
         assert kernel.plan(*inputs).origin == "tuned"
         np.testing.assert_allclose(kernel(*inputs), expected, rtol=1e-5)
+
+
+def convolution(x, weights):
+    windows = sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
+    return np.einsum("nyxcrs,rsco->nyxo", windows, weights)
+
+
+def from_file(name, function, *arguments):
+    path = Path(__file__).parents[2] / "configs" / f"{name}.toml"
+    return Example(function, lambda _, **options: autotune.load(path, **options), arguments)
+
+
+EXAMPLES = {
+    "gemm": from_file("gemm", np.matmul, floats(64, 96), floats(96, 80)),
+    "conv_nhwc": from_file("conv_nhwc", convolution, floats(1, 8, 8, 8), floats(3, 3, 8, 16)),
+    **loops.EXAMPLES,
+    **arrays.EXAMPLES,
+}
+RECORDS = [
+    pytest.param(record, id=f"{record.kernel}-{record.threads}")
+    for record in reader.best(FOLDER / "format2.db")
+]
+
+
+def assert_right(kernel, example):
+    ours, theirs = example.arguments(), example.arguments()
+    found, expected = kernel(*ours), example.function(*theirs)
+    assert (found is None) == (expected is None)
+    for left, right in [*zip(ours, theirs, strict=True), (found, expected)]:
+        if right is not None:
+            np.testing.assert_allclose(left, right, rtol=1e-4, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("record", RECORDS)
+def test_a_record_of_format_2_serves_the_file_or_function_that_was_tuned(record, tmp_path):
+    as_if_tuned_here(FOLDER / "format2.db", tmp_path, [record.threads])  # or fewer might be faster
+    example = EXAMPLES[record.kernel]
+    kernel = example.decorated(threads=record.threads)
+    plan = kernel.plan(*example.arguments())
+    assert (plan.origin, plan.schedule, plan.threads) == ("tuned", record.schedule, record.threads)
+    assert_right(kernel, example)
+
+
+@pytest.mark.parametrize("record", RECORDS)
+def test_every_schedule_in_format_2_still_applies_and_is_right(record):
+    example = EXAMPLES[record.kernel]
+    workload = f"SELECT workload FROM trials WHERE id = {record.trial}"
+    sql = f"SELECT schedule FROM trials WHERE workload = ({workload})"
+    trials = reader.query(FOLDER / "format2.db", sql)
+    assert len(trials) > 1
+    for trial in trials:
+        kernel = example.decorated(threads=record.threads).with_schedule(trial["schedule"])
+        assert_right(kernel, example)
