@@ -5,11 +5,12 @@ import ctypes
 import llvmlite.binding as llvm
 import numpy as np
 
-from autotune.compiler.llvm.builder import I64, POINTER, Builder, Type, Value, const, element_of
+from autotune.compiler.llvm.builder import I64, POINTER, Builder, Type, Value, const
 from autotune.compiler.llvm.operators import operate
 from autotune.compiler.target import host_cpu, target_cpu, target_machine
 from autotune.runtime.linker import Library
 from space.ir.expr import Const, Load, Op
+from space.ir.types import TYPES
 
 # Every x86 machine can run the first x86-64, which has no FMA.
 RUNNABLE_CPUS = [host_cpu(), *([target_cpu("x86-64")] if host_cpu().x86 else [])]
@@ -29,21 +30,21 @@ def optimised_module(op, lanes, cpu, machine):
     parameters = [Value(I64, "%steps"), Value(POINTER, "%output")]
 
     def locate(array, dtype):
-        stored = Type("i8" if dtype == "bool" else element_of(dtype), lanes)
+        stored = Type(TYPES[dtype].stored, lanes)
         return stored, b.pure(POINTER, f"getelementptr {stored.element}, {array}, {start}")
 
     def read(arg):
         if isinstance(arg, Const):
-            return const(Type(element_of(arg.type), lanes), arg.value)
+            return const(Type(TYPES[arg.type].llvm, lanes), arg.value)
         parameters.append(Value(POINTER, f"%input{len(parameters)}"))
         stored, address = locate(parameters[-1], arg.type)
         value = b.effect(stored, f"load {stored}, {address}, align 1")
-        return b.convert("trunc", value, element_of(arg.type))
+        return b.convert("trunc", value, TYPES[arg.type].llvm)
 
     with b.loop(const(I64, 0), parameters[0]) as step:
         start = b.binary("mul", step, lanes)
         result = operate(b, cpu, op, [read(arg) for arg in op.args])
-        assert result.type == Type(element_of(op.type), lanes)
+        assert result.type == Type(TYPES[op.type].llvm, lanes)
         stored, address = locate(parameters[1], op.type)
         b.do(f"store {b.convert('zext', result, stored.element)}, {address}, align 1")
     b.do("ret void")

@@ -5,7 +5,7 @@ import pytest
 
 from autotune.compiler.target import host_cpu, target_cpu
 from space.ir.expr import Const
-from space.ir.types import TYPE_BYTES, is_float, limits
+from space.ir.types import TYPES, is_float, limits
 from tests.compiler.single_operation import (
     ARM,
     RUNNABLE_CPUS,
@@ -17,7 +17,7 @@ from tests.compiler.single_operation import (
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 FLOATS = ["float32", "float64"]
-INTEGERS = [dtype for dtype in TYPE_BYTES if "int" in dtype]
+INTEGERS = [dtype for dtype in TYPES if "int" in dtype]
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal}
 ORDER = {"min": np.minimum, "max": np.maximum, **COMPARISONS}
 LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert}
@@ -137,10 +137,10 @@ def test_the_power_one_half_is_a_square_root():
 
 
 @pytest.mark.parametrize(
-    ("source", "cpu"), [*product(TYPE_BYTES, [host_cpu()]), *product(FLOATS, [ARM])]
+    ("source", "cpu"), [*product(TYPES, [host_cpu()]), *product(FLOATS, [ARM])]
 )
 def test_casts_equal_numpy_where_it_defines_them(source, cpu):
-    for target in TYPE_BYTES:
+    for target in TYPES:
         x = awkward(source)
         if is_float(source) and target in INTEGERS:
             least, greatest = limits(target)
