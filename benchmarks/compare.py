@@ -10,8 +10,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import util
 from pathlib import Path
 
-import joblib
-
+from autotune.system.resources import usable_cores
 from benchmarks import limits, report
 from benchmarks.cases import CONFIGS, Case, read_cases, select
 from benchmarks.options import CACHE, absolute, positive
@@ -46,7 +45,7 @@ def parse(arguments: Sequence[str] | None) -> tuple[argparse.Namespace, list[Cas
 
     installed = [peer for peer in PEERS if util.find_spec(peer)]
     options.peers = options.peers or installed
-    options.threads = options.threads or sorted({1, joblib.cpu_count()})
+    options.threads = options.threads or sorted({1, usable_cores()})
     if missing := set(options.peers) - set(installed):
         parser.error(f"{min(missing)} is not installed; `pip install -e '.[peers]'` adds the peers")
     if options.update and not options.out:

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import joblib
 import numba
 import numpy as np
 
 import autotune
 from autotune.phrases import counted
+from autotune.system.resources import usable_cores
 from benchmarks import classic_loops, report
 from benchmarks.cases import Operand
 from benchmarks.options import CACHE, absolute, positive
@@ -124,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.python_loops", description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=KERNELS, default=list(KERNELS))
-    add("--threads", nargs="+", type=positive, default=sorted({1, joblib.cpu_count()}))
+    add("--threads", nargs="+", type=positive, default=sorted({1, usable_cores()}))
     add("--seconds", type=float, help="of tuning for each kernel; 0 uses what the log has")
     add("--db", type=absolute, help="the tuning log; default: autotune's own")
     add("--out", type=absolute, metavar="STEM", help="write STEM.md, and update STEM.json")

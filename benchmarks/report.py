@@ -1,6 +1,5 @@
 """A comparison's figures, and the three files that show them: JSON, a table and a plot."""
 
-import os
 import platform
 import re
 import statistics
@@ -16,6 +15,7 @@ import threadpoolctl
 
 from autotune.compiler.target import host_cpu
 from autotune.phrases import counted
+from autotune.system.resources import usable_cores
 from benchmarks.limits import Limit
 from benchmarks.race import OURS, speedup
 from benchmarks.tables import figure, table
@@ -109,7 +109,7 @@ def _machine() -> str:
     model = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
     return (
         f"{model[1] if model else platform.processor()} ({host_cpu().name}), "
-        f"{os.cpu_count()} cores, {8 * host_cpu().vector_bytes}-bit vectors, "
+        f"{usable_cores()} cores, {8 * host_cpu().vector_bytes}-bit vectors, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()} {platform.machine()}"
     )
 

@@ -11,7 +11,7 @@ from autotune.measure.operands import Operands
 from autotune.measure.repeat import Repeater
 from autotune.measure.timer import Run, Timer
 from autotune.runtime.blas import BlasProduct
-from autotune.runtime.settings import usable_cores
+from autotune.system.resources import usable_cores
 
 SECONDS = 0.1
 

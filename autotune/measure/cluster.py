@@ -17,10 +17,11 @@ from distributed import Client, get_worker
 from distributed.comm import get_address_host_port
 
 from autotune.compiler.target import machine_key, require_runnable, target_cpu
+from autotune.measure.memory import GIB
 from autotune.measure.process import START_S, Process
 from autotune.measure.worker import Lost, Setup, Worker
 from autotune.runtime.code_cache import compiler_fingerprint
-from autotune.runtime.settings import usable_cores
+from autotune.system.resources import free_memory, usable_cores
 from space.cpu import Cpu
 from space.errors import Error, InputError
 
@@ -35,6 +36,7 @@ class Seat:
     address: str
     host: str
     cores: int
+    free_bytes: int
     machine: str
     cpu: Cpu
     compiler: str
@@ -59,10 +61,26 @@ class Cluster:
     def cores(self) -> int:
         return min(seat.cores for seat in self.seats)
 
+    def affordable_seats(self, each_bytes: int) -> list[Seat]:
+        """Those of one host share its memory."""
+        seats: list[Seat] = []
+        for seat in self.seats:
+            if (
+                1 + sum(other.host == seat.host for other in seats)
+            ) * each_bytes <= seat.free_bytes:
+                seats.append(seat)
+        if not seats:
+            raise InputError(
+                f"A worker needs about {each_bytes / GIB:,.1f} GiB of memory, and no {self.machine} "
+                f"machine of the cluster {self.address} has that much free. Tune smaller sizes."
+            )
+        return seats
+
     @contextmanager
-    def hire(self, most: int | None) -> Iterator[list[Worker]]:
+    def hire(self, most: int | None, each_bytes: int) -> Iterator[list[Worker]]:
+        seats = self.affordable_seats(each_bytes)[:most]
         with _connect(self.address) as client:
-            workers: list[Worker] = [Remote(client, seat) for seat in self.seats[:most]]
+            workers: list[Worker] = [Remote(client, seat) for seat in seats]
             try:
                 yield workers
             finally:
@@ -87,7 +105,7 @@ def survey(address: str, cpu_name: str | None) -> list[Cluster]:
             raise Error(f"The Dask worker {worker} cannot tune: {type(seat).__name__}: {seat}")
         if seat.compiler != compiler_fingerprint():
             raise Error(f"The Dask worker {worker} has another autotune. Install this version.")
-        kinds.setdefault(seat.machine, []).extend([seat] * threads.get(worker, 1))
+        kinds.setdefault(seat.machine, []).extend([seat] * min(threads.get(worker, 1), seat.cores))
     if not kinds:
         raise Error(f"No worker of the cluster {address} answers.")
     return [Cluster(address, tuple(like)) for like in kinds.values()]
@@ -167,5 +185,5 @@ def _connect(address: str) -> Client:
 def _describe(cpu_name: str | None, dask_worker: Any) -> Seat:
     cpu = target_cpu(cpu_name)
     require_runnable(cpu)
-    host, cores = socket.gethostname(), usable_cores()
-    return Seat(dask_worker.address, host, cores, machine_key(cpu), cpu, compiler_fingerprint())
+    host = socket.gethostname(), usable_cores(), free_memory()
+    return Seat(dask_worker.address, *host, machine_key(cpu), cpu, compiler_fingerprint())

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from joblib import Parallel, delayed
 
 from autotune.measure.cases import make_cases
-from autotune.measure.memory import affordable_workers
+from autotune.measure.memory import affordable_workers, process_bytes
 from autotune.measure.outcome import Failure
 from autotune.measure.process import Process
 from autotune.measure.worker import Lost, Worker
-from autotune.runtime.settings import usable_cores
+from autotune.system.resources import usable_cores
 from space.cpu import Cpu
 from space.errors import Error
 from space.ir.program import Workload
@@ -48,7 +48,7 @@ class Crew:
         with ExitStack() as stack:
             self._workers: list[Worker] = []
             if cluster:
-                self._workers += stack.enter_context(cluster.hire(workers))
+                self._workers += stack.enter_context(cluster.hire(workers, process_bytes(workload)))
             usual = min(usable_cores(), GPU_WORKERS) if cpu.gpu else usable_cores()
             for _ in range(0 if cluster else min(workers or usual, affordable)):
                 self._workers.append(Process())

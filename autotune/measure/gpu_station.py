@@ -14,7 +14,7 @@ from autotune.measure.station import Station
 from autotune.measure.timer import Run, steady_times
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, Allocation, download, upload
 from autotune.runtime.cuda.module import Module
-from autotune.runtime.settings import usable_cores
+from autotune.system.resources import usable_cores
 from space.cpu import Cpu
 from space.errors import Error
 from space.ir.program import Workload

@@ -1,8 +1,7 @@
 """Whether a workload fits in memory, which is asked before anything large is allocated."""
 
-import psutil
-
 from autotune.measure.operands import span_bytes
+from autotune.system.resources import free_memory
 from space.errors import InputError
 from space.ir.program import Workload
 
@@ -13,13 +12,17 @@ PROCESS_BYTES = 128 << 20  # for Python, NumPy and LLVM
 GIB = 1 << 30
 
 
-def affordable_workers(workload: Workload) -> int:
-    """How many workers fit in this machine's free memory beside the tuner. None is an error."""
+def process_bytes(workload: Workload) -> int:
+    """What the tuner needs, and each worker."""
     program = workload.program
     inputs = sum(program.tensors[name].bytes for name in program.inputs)
     arguments = sum(span_bytes(workload, name) for name in program.arguments)
-    each = PROCESS_BYTES + INPUT_COPIES * inputs + ARGUMENT_COPIES * arguments
-    available: int = psutil.virtual_memory().available
+    return PROCESS_BYTES + INPUT_COPIES * inputs + ARGUMENT_COPIES * arguments
+
+
+def affordable_workers(workload: Workload) -> int:
+    """How many workers fit in the free memory beside the tuner. None is an error."""
+    each, available = process_bytes(workload), free_memory()
     if 2 * each > available:
         sizes = ", ".join(f"{name}={size}" for name, size in workload.sizes.items())
         raise InputError(

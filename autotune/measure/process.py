@@ -11,7 +11,7 @@ from typing import Any
 
 from autotune.measure.outcome import Failure
 from autotune.measure.worker import Setup, Worker
-from autotune.runtime.settings import usable_cores
+from autotune.system.resources import usable_cores
 from space.errors import Error
 
 START_S = 120.0

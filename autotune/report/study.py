@@ -15,7 +15,7 @@ from autotune.log import reader
 from autotune.log.rows import LoggedTrial, Record, WorkloadKey
 from autotune.report.choices import Choice, choices_that_mattered
 from autotune.runtime.kernel_file import row_major_workload
-from autotune.runtime.settings import usable_cores
+from autotune.system.resources import usable_cores
 from space.errors import Error
 from space.frontend.formula.definition import Definition
 from space.ir.printer import format_function

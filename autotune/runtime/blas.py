@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autotune.runtime.arguments import Array
-from autotune.runtime.settings import usable_cores
+from autotune.system.resources import visible_cores
 from space.analysis.product import Product, Term, find_product
 from space.errors import Error
 from space.ir.program import Program, Workload
@@ -72,7 +72,7 @@ class BlasProduct:
             raise Error("BLAS cannot take this kernel, which is no plain matrix product.")
         self._left, self._right, self._result = views
         self._output = program.tensors[program.outputs[0]]
-        self._threads = workload.threads if workload.threads < usable_cores() else None
+        self._threads = workload.threads if workload.threads < visible_cores() else None
 
     def __call__(self, *arrays: Any, out: Any = None) -> Any:
         """A whole call, once the entry point has checked its arguments."""

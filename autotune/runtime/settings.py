@@ -7,6 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
+from autotune.system.resources import usable_cores
 from space.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -39,12 +40,6 @@ def library_allowed() -> bool:
     if text not in ("", "0", "1"):
         raise InputError(f"AUTOTUNE_LIBRARY must be 0 or 1, not {text!r}.")
     return text != "0"
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def thread_limit(threads: int | None = None) -> int:

@@ -3,8 +3,11 @@
 import random
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from math import inf
+
+from threadpoolctl import threadpool_limits
 
 from autotune.compiler.compile import COMPILER_VERSION
 from autotune.compiler.target import require_runnable
@@ -13,7 +16,6 @@ from autotune.measure.crew import Crew
 from autotune.measure.final import Final
 from autotune.measure.judge import Judge
 from autotune.measure.library_race import race_library, races_library
-from autotune.runtime.settings import usable_cores
 from autotune.search.budget import Budget
 from autotune.search.finalists import choose_finalists, round_seconds
 from autotune.search.history import History
@@ -22,6 +24,7 @@ from autotune.search.pool import Candidate, Pool
 from autotune.search.strategies import STRATEGIES
 from autotune.search.transfer import Loan, borrow
 from autotune.search.written import for_target, parsed_spaces, written_schedules
+from autotune.system.resources import usable_cores, visible_cores
 from space.errors import Error
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.text import canonical
@@ -46,6 +49,12 @@ class Interrupted(KeyboardInterrupt):
 
 def tune(job: Job, watch: Watch = lambda result: None) -> Result:
     """Search, log each trial and time the finalists again. `watch` is told of each trial."""
+    # Under a CPU quota, the threads of the BLAS that computes the references would use it all up.
+    with threadpool_limits(usable_cores()) if usable_cores() < visible_cores() else nullcontext():
+        return _tune(job, watch)
+
+
+def _tune(job: Job, watch: Watch) -> Result:
     if not job.cluster:
         require_runnable(job.cpu)
     job = replace(job, spaces=for_target(job.spaces, job.cpu))

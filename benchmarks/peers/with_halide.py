@@ -21,6 +21,7 @@ from typing import Any
 
 import halide as hl
 
+from autotune.system.resources import usable_cores
 from benchmarks.cases import Array, Case, Operand
 from benchmarks.peers import RECIPROCAL, Call, Job, Version, functions
 
@@ -33,7 +34,7 @@ TYPES = {"float": hl.Float, "int": hl.Int, "uint": hl.UInt}
 
 def versions(job: Job) -> Iterator[Version]:
     # Told of a single core, Adams2019 picks far slower schedules even for one thread.
-    cores = max(2, os.cpu_count() or 1)
+    cores = max(2, usable_cores())
     schedulers = {("Adams2019", cores), ("Adams2019", 16), ("Mullapudi2016", cores)}
     for function in functions("halide", job.case).values():
         note = RECIPROCAL if function in (blur, jacobi) else function.__doc__

@@ -11,6 +11,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from autotune.search.strategies import BayesianSearch, RandomSearch
+from autotune.system.resources import usable_cores
 from benchmarks.cases import ROOT, Array
 from benchmarks.search.evolution import Evolution
 from benchmarks.search.recorded_pool import Landscape
@@ -101,7 +102,9 @@ def main(seeds: int, out: Path) -> None:
     import_s = (time.process_time() - start) / workers
 
     tasks = list(product(SETTINGS, paths))
-    found = Parallel(-1)(delayed(replays)(paths[w], SETTINGS[s], seeds, import_s) for s, w in tasks)
+    found = Parallel(usable_cores())(
+        delayed(replays)(paths[w], SETTINGS[s], seeds, import_s) for s, w in tasks
+    )
     curves = dict(zip(tasks, found, strict=True))
     results = {
         setting: {name: {w: curves[setting, w][name] for w in paths} for name in COLOURS}

@@ -97,7 +97,7 @@ def test_blas_is_held_to_the_kernels_threads_for_the_call_alone(gemm, monkeypatc
 
     seen = []
     blas._blas.cache_clear()
-    monkeypatch.setattr(blas, "usable_cores", lambda: 2)
+    monkeypatch.setattr(blas, "visible_cores", lambda: 2)
     monkeypatch.setattr(blas, "_matmul", lambda *views: seen.append(counts()))
     record(gemm, "", (A, B), library=1.2)
     with threadpool_limits(2, "blas"):

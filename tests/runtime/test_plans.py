@@ -216,7 +216,7 @@ print(json.dumps(list(sys.modules)))
 """
     command = [sys.executable, "-c", script, configs / "gemm.toml"]
     cold, warm = (set(json.loads(subprocess.check_output(command))) for _ in range(2))
-    search = {"joblib", "skopt", "sklearn", "scipy", "rich", "typer", "sqlite_utils"}
+    search = {"joblib", "skopt", "sklearn", "scipy", "rich", "typer", "sqlite_utils", "psutil"}
     compiler = {"autotune.compiler.compile", "space.rules.spaces", "space.lower.apply"}
     assert not cold & search
     assert compiler <= cold

@@ -1,0 +1,1 @@
+"""What the operating system gives this process, and what differs between systems."""
