@@ -65,14 +65,12 @@ class Cluster:
         """Those of one host share its memory."""
         seats: list[Seat] = []
         for seat in self.seats:
-            if (
-                1 + sum(other.host == seat.host for other in seats)
-            ) * each_bytes <= seat.free_bytes:
+            if sum(other.host == seat.host for other in seats) < seat.free_bytes // each_bytes:
                 seats.append(seat)
         if not seats:
             raise InputError(
-                f"A worker needs about {each_bytes / GIB:,.1f} GiB of memory, and no {self.machine} "
-                f"machine of the cluster {self.address} has that much free. Tune smaller sizes."
+                f"A worker needs about {each_bytes / GIB:,.1f} GiB of memory, and no machine of "
+                f"the kind {self.machine} at {self.address} has that much free. Tune smaller sizes."
             )
         return seats
 
