@@ -5,9 +5,9 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import CodeType, MethodType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 import numpy as np
 
@@ -19,13 +19,25 @@ from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.settings import PathLike
 from autotune.runtime.variant import compiling
 from autotune.runtime.warn import warn_once
-from space.errors import InputError
+from space.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from autotune.search.job import Result
 
 Arguments = Sequence[Any]  # one for each of the function's parameters, in order
 Example = Arguments | Callable[[], Arguments]
+
+
+class Options(TypedDict, total=False):
+    """The keywords of both decorators."""
+
+    db: PathLike | None
+    threads: int | None  # an upper bound
+    example: Example | None  # the arguments for `file.py:function`, or a function that gives them
+    widen: bool  # Numba's numbers in place of the undecorated function's
+    parallel: bool | None  # Numba's. False means `threads=1`, unless `threads` is given
+    cache: bool  # Numba's, with no effect: compiled code is always cached
+    nogil: bool  # Numba's, with no effect: a long kernel always releases the GIL
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,7 @@ class Function(ABC):
         threads: int | None = None,
         example: Example | None = None,
         schedule: str | None = None,
+        widen: bool = False,
     ) -> None:
         if not inspect.isfunction(function):
             raise InputError(
@@ -62,6 +75,7 @@ class Function(ABC):
         self.function = function
         self.name = function.__name__
         self.db, self.threads, self.example, self._schedule = db, threads, example, schedule
+        self.widen = widen
         self._signature = inspect.signature(function, follow_wrapped=False)
         self.parameters = tuple(self._signature.parameters)
         if any("variadic" in p.kind.description for p in self._signature.parameters.values()):
@@ -73,6 +87,22 @@ class Function(ABC):
         last = function.__code__.co_argcount
         # For a number of positional arguments, the values of those that are left out.
         self._defaults = {last - n: defaults[-n:] for n in range(1, len(defaults) + 1)}
+
+    @classmethod
+    def decorate(cls, function: Callable[..., Any] | None, options: Options) -> Any:
+        """The decorated function, or with no function a decorator."""
+        known = Options.__annotations__
+        for name in options.keys() - known:
+            raise InputError(f"The decorator takes no {name}=. {suggest(name, known)}")
+        for name in ("widen", "parallel", "cache", "nogil"):
+            if not isinstance(value := options.get(name), bool | None):
+                raise InputError(f"{name} must be True or False, not {value!r}.")
+        threads = options.get("threads")
+        if threads is None and options.get("parallel") is False:
+            threads = 1
+        db, example, widen = options.get("db"), options.get("example"), bool(options.get("widen"))
+        decorator = partial(cls, db=db, threads=threads, example=example, widen=widen)
+        return decorator if function is None else decorator(function)
 
     @abstractmethod
     def translate(self, arguments: Mapping[str, Any]) -> Translation:
@@ -105,7 +135,7 @@ class Function(ABC):
         if self.__module__ != "__main__" and getattr(module, self.name, None) is self:
             return str(self.name)
         function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
-        return type(self), (function, self.db, self.threads, None, self._schedule)
+        return type(self), (function, self.db, self.threads, None, self._schedule, self.widen)
 
     def tune(self, /, *args: Any, **kwargs: Any) -> "Result":
         """`Kernel.tune`. A keyword that names one of the function's parameters goes to it."""
@@ -133,7 +163,7 @@ class Function(ABC):
         return self.specialize(arguments)[0].source.definition.compute
 
     def with_schedule(self, schedule: str) -> Self:
-        return type(self)(self.function, self.db, self.threads, self.example, schedule)
+        return type(self)(self.function, self.db, self.threads, self.example, schedule, self.widen)
 
     def refresh(self) -> None:
         """Look in the log again on the next call with each shape."""

@@ -4,14 +4,12 @@ import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
-from autotune.python.function import Example, Function, Translation
+from autotune.python.function import Function, Options, Translation
 from autotune.python.stand_ins import is_library, with_stand_ins
 from autotune.python.watch import Watch
 from autotune.runtime.kernel_file import KernelFile, PythonSource
-from autotune.runtime.settings import PathLike
 from space.errors import InputError
 from space.frontend.tracing.trace import Trace, trace
 
@@ -95,22 +93,12 @@ class Fused(Function):
 
 
 @overload
-def fuse(function: Callable[..., Any], /) -> Fused: ...
+def fuse(function: Callable[..., Any], /, **options: Unpack[Options]) -> Fused: ...
 @overload
-def fuse(
-    *, db: PathLike | None = None, threads: int | None = None, example: Example | None = None
-) -> Callable[[Callable[..., Any]], Fused]: ...
-def fuse(
-    function: Callable[..., Any] | None = None,
-    /,
-    *,
-    db: PathLike | None = None,
-    threads: int | None = None,
-    example: Example | None = None,
-) -> Any:
+def fuse(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Fused]: ...
+def fuse(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
     """Turn a function of NumPy arrays into a kernel that computes the same.
 
-    `threads` is an upper bound, and `example` gives the arguments for `file.py:function`.
+    It takes `threads`, `db`, `example` and `widen`, and Numba's `parallel`, `cache` and `nogil`.
     """
-    decorate = partial(Fused, db=db, threads=threads, example=example)
-    return decorate if function is None else decorate(function)
+    return Fused.decorate(function, options)

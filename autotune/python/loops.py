@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Self, overload
+from typing import Any, Self, Unpack, overload
 
-from autotune.python.function import Arguments, Example, Function, Translation
+from autotune.python.function import Arguments, Function, Options, Translation
 from autotune.python.source import Sources
 from autotune.runtime.kernel_file import KernelFile, PythonSource
-from autotune.runtime.settings import PathLike
 from space.errors import InputError
 from space.frontend.loops.captures import Fetch
 from space.frontend.loops.expressions import undecorated
@@ -90,33 +89,12 @@ def _unchanged(watched: Sequence[tuple[Fetch, Any]]) -> bool:
 
 
 @overload
-def kernel(
-    function: Callable[..., Any],
-    /,
-    *,
-    db: PathLike | None = None,
-    threads: int | None = None,
-    example: Example | None = None,
-) -> LoopFunction: ...
-
-
+def kernel(function: Callable[..., Any], /, **options: Unpack[Options]) -> LoopFunction: ...
 @overload
-def kernel(
-    *, db: PathLike | None = None, threads: int | None = None, example: Example | None = None
-) -> Callable[[Callable[..., Any]], LoopFunction]: ...
-
-
-def kernel(
-    function: Callable[..., Any] | None = None,
-    /,
-    *,
-    db: PathLike | None = None,
-    threads: int | None = None,
-    example: Example | None = None,
-) -> Any:
+def kernel(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], LoopFunction]: ...
+def kernel(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
     """Compile a function of plain loops over arrays. It computes what the function would.
 
-    `example` gives the command line its arguments: a tuple, or a function that returns one.
+    It takes `threads`, `db`, `example` and `widen`, and Numba's `parallel`, `cache` and `nogil`.
     """
-    decorate = partial(LoopFunction, db=db, threads=threads, example=example)
-    return decorate if function is None else decorate(function)
+    return LoopFunction.decorate(function, options)
