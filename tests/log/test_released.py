@@ -52,6 +52,7 @@ def test_it_opens_whole_as_it_is_and_once_migrated_or_merged(released, tmp_path)
 def as_if_tuned_here(released, folder, threads=(1, 2)):
     path = shutil.copy(released, folder / "log.db")
     with closing(sqlite3.connect(path)) as log, log:
+        log.execute("UPDATE workloads SET machine = 'another'")
         rows = [(machine_key(target_cpu()), count) for count in threads]
         log.executemany("UPDATE workloads SET machine = ? WHERE threads = ?", rows)
     return path
