@@ -7,11 +7,10 @@ of new examples, and leaves the others alone.
 from functools import partial
 from pathlib import Path
 
-from space.schedule.apply import apply_schedule
-
 import autotune
 from benchmarks import classic_loops
 from space.ir.program import Workload
+from space.lower.apply import apply_schedule
 from tests.released import arrays, loops
 
 ROOT = Path(__file__).parents[2]
