@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from space.errors import Error, InputError, ScheduleError
 
 if TYPE_CHECKING:
-    from autotune.library import Kernel, Plan, define, load
+    from autotune.library import Kernel, Plan
+    from autotune.loading import define, load
     from autotune.profiler.profile import Profile, profile
     from autotune.python.einsum import einsum
     from autotune.python.fuse import fuse
@@ -29,7 +30,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(["Kernel", "Plan", "define", "load"], "library"),
+    **dict.fromkeys(["Kernel", "Plan"], "library"),
+    **dict.fromkeys(["define", "load"], "loading"),
     **dict.fromkeys(["Profile", "profile"], "profiler.profile"),
     "einsum": "python.einsum",
     "fuse": "python.fuse",

@@ -1,16 +1,12 @@
-"""The library's front door. It joins calling to tuning, which is imported only when asked for."""
+"""`Kernel`, which joins calling to tuning. The tuner is imported only when asked for."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from autotune.runtime.kernel import CallableKernel
-from autotune.runtime.kernel_file import KernelFile, find_kernel
-from autotune.runtime.settings import PathLike, thread_limit
+from autotune.runtime.settings import thread_limit
 from autotune.runtime.variant import Plan, compiling
-from space.errors import InputError
-from space.frontend.formula.definition import Definition
 from space.ir.program import Workload
 
 if TYPE_CHECKING:
@@ -18,7 +14,7 @@ if TYPE_CHECKING:
     from autotune.explain.subject import Subject
     from autotune.search.job import Result
 
-__all__ = ["Kernel", "Plan", "define", "load"]
+__all__ = ["Kernel", "Plan"]
 
 
 class Kernel(CallableKernel):
@@ -104,49 +100,3 @@ class Kernel(CallableKernel):
         from autotune.explain.subject import Subject
 
         return [Subject.of(self.source, variant) for variant in self.variants()]
-
-
-def load(
-    file_or_name: PathLike,
-    *,
-    sizes: Mapping[str, int] | None = None,
-    db: PathLike | None = None,
-    threads: int | None = None,
-    target: str = "cpu",
-) -> Kernel:
-    """The kernel in a file, or the one that was last tuned under this name.
-
-    `sizes` sets those that no input's shape shows, `threads` is an upper bound, and `target`
-    is "cpu" or "cuda".
-    """
-    source = find_kernel(file_or_name, db, sizes)
-    return _kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads, target)
-
-
-def define(
-    compute: str,
-    inputs: Mapping[str, str],
-    outputs: Mapping[str, str],
-    intermediates: Mapping[str, str] | None = None,
-    *,
-    name: str = "kernel",
-    sizes: Mapping[str, int] | None = None,
-    db: PathLike | None = None,
-    threads: int | None = None,
-    target: str = "cpu",
-) -> Kernel:
-    """A kernel from what a kernel file would hold."""
-    if not isinstance(name, str) or not name.strip():
-        raise InputError(f'name must be text, such as "gemm", not {name!r}.')
-    source = KernelFile(name, Definition.parse(compute, inputs, outputs, intermediates or {}))
-    return _kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads, target)
-
-
-def _kernel(source: KernelFile, db: PathLike | None, threads: int | None, target: str) -> Kernel:
-    if target == "cuda":
-        from autotune.gpu_kernel import GpuKernel
-
-        return GpuKernel(source, db, 1, target)
-    if target != "cpu":
-        raise InputError(f'target must be "cpu" or "cuda", not {target!r}.')
-    return Kernel(source, db, threads)

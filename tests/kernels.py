@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from autotune.compiler.compile import compile_object
+from autotune.compiler.pipeline import PASSES
 from autotune.compiler.target import target_cpu
 from autotune.runtime.jit import load_object
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
@@ -17,6 +18,7 @@ ROOT = Path(__file__).parent.parent
 AVX2 = Cpu(
     "x86_64-unknown-linux-gnu", "haswell", frozenset({"avx2", "fma"}), 32 << 10, 1 << 19, 8 << 20
 )
+PASS_NAMES = ("lower", *[each.__name__ for each in PASSES])
 MARGIN = 256  # bytes
 PRODUCT = {"M": 13, "N": 37, "K": 43}
 ROWS = {"M": 19, "N": 43}

@@ -59,3 +59,10 @@ def test_errors_keep_their_family_and_a_runs_result_its_names():
     assert issubclass(autotune.InputError, autotune.Error)
     released = "schedule time_s gflops default_time_s threads trials failed failures wall_s"
     assert set(released.split()) <= {*dir(Result), *(field.name for field in fields(Result))}
+
+
+def test_listings_can_be_imported_from_where_a_release_had_them():
+    from autotune.compiler import listings
+    from autotune.compiler.compile import STAGES, listing
+
+    assert (listing, STAGES) == (listings.listing, listings.STAGES)

@@ -99,6 +99,6 @@ def _writer(path: Path) -> "Writer":
 
 
 def _kernels(names: list[str] | None, log: Path) -> set[str] | None:
-    from autotune.runtime.kernel_file import find_kernel
+    from autotune.loading import find_kernel
 
     return {find_kernel(name, log).definition.identity for name in names} if names else None

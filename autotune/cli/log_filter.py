@@ -6,7 +6,8 @@ from pathlib import Path
 
 from autotune.cli.sizes import parse_sizes
 from autotune.compiler.target import machine_key, target_cpu
-from autotune.runtime.kernel_file import checked_sizes, find_kernel
+from autotune.loading import find_kernel
+from autotune.runtime.kernel_file import checked_sizes
 from autotune.runtime.settings import log_path
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from autotune.cli.output import workload_title
 from autotune.cli.sizes import parse_sizes
 from autotune.compiler.target import machine_key, target_cpu
+from autotune.loading import find_kernel
 from autotune.log import reader
 from autotune.log.rows import Record, WorkloadKey
-from autotune.runtime.kernel_file import KernelFile, find_kernel, row_major_workload
+from autotune.runtime.kernel_file import KernelFile, row_major_workload
 from autotune.runtime.settings import log_path, thread_limit
 from autotune.search.written import for_target, written_schedules
 from space.cpu import Cpu

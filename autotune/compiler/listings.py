@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import getdoc
 
-from autotune.compiler.compile import Pipeline, left_to_llvm, loop_nests
 from autotune.compiler.llvm.backend import assembly, optimize
-from autotune.compiler.passes.pipeline import PASSES
+from autotune.compiler.pipeline import PASSES, Pipeline, left_to_llvm, loop_nests
 from space.cpu import Cpu
 from space.errors import InputError, suggest
 from space.ir.loops import Function

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from autotune.compiler.compile import left_to_llvm
 from autotune.compiler.llvm.backend import assembly, optimize
 from autotune.compiler.llvm.module import emit_module
 from autotune.compiler.llvm.notes import Note, taking_notes
+from autotune.compiler.pipeline import left_to_llvm
 from autotune.explain.assembly import Instruction, read_assembly
 from autotune.explain.debug_lines import instructions_by_line, with_lines
 from autotune.explain.remarks import remarks_by_line

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autotune.compiler.compile import left_to_llvm
+from autotune.compiler.pipeline import left_to_llvm
 from autotune.explain.evidence import Evidence, instructions_of, remarks_of
 from autotune.explain.subject import Subject
 from autotune.explain.vectors import (
@@ -18,7 +18,8 @@ from autotune.explain.vectors import (
 from autotune.phrases import counted
 from space.ir.loops import LANES, VECTORS, For, Function, If, has_loop, statements
 from space.ir.types import is_float
-from space.lower.placement import Loop, Placed, lanes_of
+from space.lower.placed import Loop, Placed
+from space.lower.placement import lanes_of
 from space.schedule.extents import unfold
 from space.schedule.nest import Nest
 

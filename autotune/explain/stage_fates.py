@@ -15,7 +15,7 @@ from space.ir.loops import ACCUMULATORS
 from space.ir.program import Axis, Program, Stage
 from space.lower.apply import place_schedule
 from space.lower.homes import find_homes
-from space.lower.placement import Placed
+from space.lower.placed import Placed
 from space.schedule.nest import Nest
 
 _WRITE = re.compile(r"^store |@llvm\.(masked\.store|masked\.scatter|mem)", re.M)

@@ -7,12 +7,15 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 
+from autotune.measure.cases import Case
 from autotune.measure.outcome import attempt
-from autotune.measure.station import make_station
+from autotune.measure.station import Station
+from space.cpu import Cpu
+from space.ir.program import Workload
 
 
 def serve(pipe: Connection) -> None:
-    station = make_station(*pipe.recv())
+    station = _make_station(*pipe.recv())
     # A compile makes many objects and few cycles, so frequent collections only slow it.
     gc.freeze()
     gc.set_threshold(20_000)
@@ -20,6 +23,14 @@ def serve(pipe: Connection) -> None:
     while True:
         method, arguments = pipe.recv()
         pipe.send(attempt(getattr(station, method), *arguments))
+
+
+def _make_station(workload: Workload, cpu: Cpu, cases: list[Case]) -> Station:
+    if cpu.gpu:
+        from autotune.measure.gpu_station import GpuStation
+
+        return GpuStation(workload, cpu, cases)
+    return Station(workload, cpu, cases)
 
 
 def _die_with_parent() -> None:

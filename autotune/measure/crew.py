@@ -18,7 +18,7 @@ from autotune.system.resources import usable_cores
 from space.cpu import Cpu
 from space.errors import Error
 from space.ir.program import Workload
-from space.rules.features import Analysis
+from space.rules.analysis import Analysis
 
 if TYPE_CHECKING:
     from autotune.measure.cluster import Cluster

@@ -12,7 +12,8 @@ from autotune.measure.repeat import Repeater
 from autotune.measure.timer import Run, Timer
 from space.cpu import Cpu
 from space.ir.program import Workload
-from space.rules.features import Analysis, analyse
+from space.rules.analysis import Analysis
+from space.rules.features import analyse
 
 LOADED = 16  # kernels: the incumbent, and a batch between its check and its timing
 
@@ -63,11 +64,3 @@ class Station:
 
     def _once(self, run: Run) -> Callable[[], float]:
         return partial(run, 1)
-
-
-def make_station(workload: Workload, cpu: Cpu, cases: list[Case]) -> Station:
-    if cpu.gpu:
-        from autotune.measure.gpu_station import GpuStation
-
-        return GpuStation(workload, cpu, cases)
-    return Station(workload, cpu, cases)

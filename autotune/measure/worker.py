@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autotune.measure.outcome import Built, Failure, Rounds
-from space.rules.features import Analysis
+from space.rules.analysis import Analysis
 
 Setup = tuple[Any, ...]  # the arguments of a `Station`
 

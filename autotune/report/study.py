@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from autotune.compiler.compile import Pipeline
 from autotune.compiler.passes.simplify import simplify
+from autotune.compiler.pipeline import Pipeline
 from autotune.compiler.target import cpu_of_key, host_cpu, machine_key
 from autotune.explain.limits import Limits, moved_bytes, workload_limits
 from autotune.log import reader

@@ -1,7 +1,5 @@
-"""Reads a kernel file, or finds a kernel by its name in the log."""
+"""Reads a kernel file."""
 
-import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -10,8 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from autotune.log import reader
-from autotune.runtime.settings import PathLike, log_path
+from autotune.runtime.settings import PathLike
 from autotune.runtime.toml_source import Kind, TomlSource
 from space.errors import InputError, prefixed, suggest
 from space.frontend.formula.declarations import python_name
@@ -95,32 +92,6 @@ class KernelFile:
         return list({frozenset(sizes.items()): sizes for sizes in merged}.values())
 
 
-def find_kernel(
-    file_or_name: PathLike, db: PathLike | None = None, sizes: Mapping[str, int] | None = None
-) -> KernelFile:
-    """A kernel file, `file.py:function`, or else the kernel that was last run under this name.
-
-    A function's formula can depend on its sizes, so it is translated for `sizes`.
-    """
-    if not isinstance(file_or_name, str | os.PathLike):
-        raise InputError(f"Expected a kernel file's path or a name, not {file_or_name!r}.")
-    path, name, log = Path(file_or_name), str(file_or_name), log_path(db)
-    if function := re.fullmatch(r"(.*\.py)(?::([^/\\]*))?", name, re.IGNORECASE):
-        from autotune.python.loader import find_function
-
-        return find_function(Path(function[1]), function[2], sizes)
-    if path.suffix.lower() == ".toml" or _is_file(path):
-        return read_kernel_file(path)
-    known = reader.names(log)
-    if name not in known:
-        fix = suggest(name, [*known, *map(str, path.parent.glob("*.toml"))])
-        raise InputError(f"{name} is neither a kernel file nor a name in the log {log}. {fix}")
-    text, logged = reader.definition_and_sizes(log, known[name])
-    with prefixed(f"{log}, kernel {name}: "):
-        definition = Definition.from_json(text)
-        return KernelFile(name, definition, [checked_sizes(definition, one) for one in logged])
-
-
 def read_kernel_file(path: PathLike) -> KernelFile:
     source = TomlSource(Path(path))
     top = source.parse()
@@ -181,10 +152,3 @@ def _refuse_stray_compute(source: TomlSource, top: Mapping[str, Any]) -> None:
 
 def _home_of(key: str) -> str:
     return "Put it under [tune]." if key in TUNE_OPTIONS else suggest(key, KEYS)
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.exists() and not path.is_dir()
-    except OSError:  # a name that is too long for a file's
-        return False

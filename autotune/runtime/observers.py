@@ -4,23 +4,20 @@ It costs nothing while nobody watches, because no call tests for it: the entry p
 forms when an observer comes or goes, and learn them again with or without a stopwatch.
 """
 
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, Protocol
 from weakref import WeakSet
 
 from autotune.runtime.entry import Entry
 from autotune.runtime.variant import Variant, compiling
 
-if TYPE_CHECKING:
-    from autotune.runtime.kernel import CallableKernel
-
 
 class Observer(Protocol):
-    """Its methods run in the caller's thread."""
+    """Its methods run in the caller's thread. `kernel` is the `CallableKernel` that was called."""
 
-    def called(self, kernel: "CallableKernel", variant: Variant, seconds: float) -> None:
+    def called(self, kernel: Any, variant: Variant, seconds: float) -> None:
         """A call has ended. Checking and copying its arguments are no part of its `seconds`."""
 
-    def compiled(self, kernel: "CallableKernel", variant: Variant, seconds: float) -> None:
+    def compiled(self, kernel: Any, variant: Variant, seconds: float) -> None:
         """A variant has been planned, and compiled or read from the code cache."""
 
 
@@ -38,12 +35,12 @@ def unwatch(observer: Observer) -> None:
     _forget_forms()
 
 
-def called(kernel: "CallableKernel", variant: Variant, seconds: float) -> None:
+def called(kernel: Any, variant: Variant, seconds: float) -> None:
     for observer in active.copy():
         observer.called(kernel, variant, seconds)
 
 
-def compiled(kernel: "CallableKernel", variant: Variant, seconds: float) -> None:
+def compiled(kernel: Any, variant: Variant, seconds: float) -> None:
     for observer in active.copy():
         observer.compiled(kernel, variant, seconds)
 

@@ -10,7 +10,7 @@ from math import inf
 from typing import NamedTuple
 
 from autotune.measure.outcome import Failure
-from space.rules.features import Analysis
+from space.rules.analysis import Analysis
 from space.schedule.holes import Point, Space
 
 Analyse = Callable[[Sequence[str]], list[Analysis | Failure]]

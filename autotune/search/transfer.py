@@ -11,7 +11,7 @@ from autotune.search.job import Job
 from autotune.search.pool import Analyse, Candidate, Draw, Pool, Times
 from space.errors import Error
 from space.rules.adapt import Winner, adapt, refit
-from space.rules.features import Analysis
+from space.rules.analysis import Analysis
 
 NEIGHBOURS = 3
 WINNERS = 2  # of each

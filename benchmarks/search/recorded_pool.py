@@ -9,7 +9,7 @@ import numpy as np
 from autotune.measure.outcome import Failure
 from autotune.search.pool import Draw, Pool
 from benchmarks.search.recording import Recording
-from space.rules.features import Analysis
+from space.rules.analysis import Analysis
 from space.schedule.holes import Hole, Point, Space
 
 NEIGHBOURHOOD = 20  # about as many points as differ from one in a single hole

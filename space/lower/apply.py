@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from space.errors import ScheduleError, suggest
 from space.ir.program import Workload
-from space.lower.placement import Placed, place
+from space.lower.placed import Placed
+from space.lower.placement import place
 from space.schedule import cache_read, compute_with, loop_steps, stage_steps  # noqa: F401  (steps)
 from space.schedule.nest import Nest
 from space.schedule.step import STEPS

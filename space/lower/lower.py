@@ -26,7 +26,7 @@ from space.ir.program import row_major
 from space.ir.types import size_of
 from space.lower.homes import find_homes
 from space.lower.layout import locate
-from space.lower.placement import Loop, Placed
+from space.lower.placed import Loop, Placed
 from space.lower.prefetches import prefetches
 from space.schedule.nest import Nest
 

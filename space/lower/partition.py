@@ -1,34 +1,23 @@
 """When a tensor that is stored whole may be written, and read, a box at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import takewhile
 from math import prod
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from space.errors import ScheduleError
-from space.ir.expr import Load, loads
+from space.ir.expr import loads
 from space.ir.index import Index, constant, variable
+from space.lower.placed import Loop, Placed, Reads
 from space.lower.region import Region, region
 from space.reference.grid import holds, index_values
 from space.schedule.nest import Nest, Plan
 
-if TYPE_CHECKING:
-    from space.lower.placement import Loop, Placed
-
 MOST_BOXES = 1 << 18  # they are counted one by one, and more are too small to gain anything
 
 
-def part_of(
-    nest: Nest,
-    plan: Plan,
-    host: Placed,
-    around: tuple[Loop, ...],
-    reads: Sequence[tuple[Placed, Load]],
-) -> Region:
+def part_of(nest: Nest, plan: Plan, host: Placed, around: tuple[Loop, ...], reads: Reads) -> Region:
     """The box that `compute_with` gives a stage in each iteration of the loops around it."""
     name, tensor, at = plan.stage.name, nest.tensors[plan.stage.tensor], nest.spell(around[-1].name)
     between = nest.plans[nest.position(plan) + 1 : nest.position(host.plan) + 1]

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from math import prod
 
 from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
 from space.ir.borders import expand_borders
-from space.ir.expr import MATH, Expr, Load, Op, Where, identity, loads, map_indices, walk
-from space.ir.index import Index
+from space.ir.expr import MATH, Expr, Op, Where, identity, loads, map_indices, walk
 from space.ir.loops import INTERLEAVED, LANES, TILE_KINDS, VECTORS, Kind, instructions
 from space.ir.types import size_of
 from space.lower.copy_loops import copy_loops, source_strides
 from space.lower.layout import Layout, packed_layout, plain_layout
 from space.lower.partition import check_updates, part_of
-from space.lower.region import Access, Region, region
+from space.lower.placed import Loop, Placed, Reads
+from space.lower.region import Region, region
 from space.schedule.extents import unfold
 from space.schedule.nest import Nest, Plan, Split
 
@@ -25,39 +25,6 @@ MOST_UNROLLED_VECTORS = 16  # a longer vectorized loop stays a loop, of one vect
 MOST_INSTRUCTIONS = 20_000  # in one stage once unrolled: seconds of compiling
 
 
-@dataclass(frozen=True, slots=True)
-class Loop:
-    name: str
-    extent: int
-    kind: Kind
-    reduced: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Placed:
-    """A stage with everything stated in terms of the loops that will run."""
-
-    plan: Plan
-    around: tuple[Loop, ...]
-    loops: tuple[Loop, ...]
-    region: Region
-    layout: Layout
-    values: Mapping[str, Index]  # of its axes
-    target: tuple[Index, ...]  # the element that it writes
-    body: Expr
-    guards: tuple[Index, ...]
-    term_guards: tuple[Index, ...]
-    ranges: Ranges  # inside all of its loops and guards
-
-    @property
-    def path(self) -> tuple[Loop, ...]:
-        return self.around + self.loops
-
-    def access(self, indices: tuple[Index, ...]) -> Access:
-        return Access(indices, self.ranges, tuple([loop.name for loop in self.path]))
-
-
-Reads = list[tuple[Placed, Load]]  # of one tensor
 # The layout of a stage's box, and the stage with a copy's own loops.
 Fit = Callable[[Nest, Plan, tuple[Loop, ...], Region, Reads], tuple[Plan, Layout]]
 

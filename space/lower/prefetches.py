@@ -7,7 +7,7 @@ from space.ir.expr import loads
 from space.ir.index import Index, flattened, variable
 from space.ir.loops import Body, Prefetch, counted
 from space.ir.types import size_of
-from space.lower.placement import Placed
+from space.lower.placed import Placed
 from space.lower.region import region
 from space.schedule.nest import Lookahead, Nest
 

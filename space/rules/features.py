@@ -4,7 +4,6 @@ The times here are rough. They order candidates before any is timed, and the mod
 """
 
 from dataclasses import dataclass
-from hashlib import sha256
 from math import log, log2, prod
 
 from space.analysis.ranges import Ranges
@@ -17,22 +16,15 @@ from space.ir.program import Workload
 from space.ir.types import size_of
 from space.lower.apply import place_schedule
 from space.lower.lower import accumulator_depth
-from space.lower.placement import Placed, lanes_of
+from space.lower.placed import Placed
+from space.lower.placement import lanes_of
+from space.rules.analysis import Analysis, key_of, points
 from space.rules.register_tile import LATENCY, PORTS
 from space.schedule.nest import Nest
 
 MOST_CODE = 700  # instructions in one copy of the tiles; edges multiply it, and compile time too
 BYTES_A_CYCLE = (24, 12, 6)  # into the first, second and third cache
 FORK_CYCLES = 3000
-
-
-@dataclass(frozen=True)
-class Analysis:
-    features: tuple[float, ...]
-    sensible: bool  # False if it would spill registers, or blow up the code or the work
-    cost: float  # the log of a modelled time
-    parallel: bool
-    key: str  # equal for schedules that give the same loops
 
 
 @dataclass(frozen=True)
@@ -103,10 +95,6 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
     return Analysis(
         tuple(map(float, features)), sensible, log(total), parallel, key_of(nest, stages)
     )
-
-
-def points(stage: Placed) -> int:
-    return prod([loop.extent for loop in stage.path])
 
 
 def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
@@ -209,17 +197,3 @@ def _steps(index: Index) -> dict[str, float]:
             scale = abs(c) / (atom.right.const if atom.op == "//" else 1)
             steps |= {name: step * scale for name, step in _steps(atom.left).items()}
     return steps
-
-
-def key_of(nest: Nest, stages: list[Placed]) -> str:
-    """Loops of one iteration, and so the steps that only make them, leave no trace."""
-    parts: list[object] = [[(p.tensor, p.at, p.ahead, p.of) for p in nest.prefetches]]
-    for stage in stages:
-        loops = [loop for loop in stage.path if loop.extent > 1]
-        depth = accumulator_depth(stage)
-        held = None if depth is None else sum([loop.extent > 1 for loop in stage.loops[depth:]])
-        resume = stage.plan.accumulator and stage.plan.accumulator.resume
-        inside = sum([loop.extent > 1 for loop in stage.around])
-        parts += [stage.plan.stage.name, loops, inside, held, resume, stage.plan.stream]
-        parts += [stage.layout, stage.target, stage.body]
-    return sha256(repr(parts).encode()).hexdigest()[:24]

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from autotune.compiler.compile import PASS_NAMES, STAGES, listing
+from autotune.compiler.listings import STAGES, listing
 from autotune.compiler.target import target_cpu
 from space.errors import InputError
-from tests.kernels import AVX2, assert_golden, config, formula
+from tests.kernels import AVX2, PASS_NAMES, assert_golden, config, formula
 
 MATRIX = "float32[M, N]"
 SCALE = formula("Y[i, j] = 2 * X[i, j] + 1", {"X": MATRIX}, {"Y": MATRIX}, M=10, N=300)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from autotune.compiler.compile import compile_object, listing
+from autotune.compiler.compile import compile_object
+from autotune.compiler.listings import listing
 from autotune.compiler.llvm.backend import object_code, optimize
 from autotune.compiler.target import host_cpu, target_cpu
 from space.reference.reference import reference

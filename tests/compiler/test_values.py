@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from autotune.compiler.compile import compile_object, listing
+from autotune.compiler.compile import compile_object
+from autotune.compiler.listings import listing
 from autotune.compiler.target import target_cpu
 from space.errors import InputError
 from space.rules.spaces import default_schedule

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from autotune.compiler.compile import loop_nests
 from autotune.compiler.llvm.backend import assembly, optimize
 from autotune.compiler.llvm.module import emit_module
 from autotune.compiler.llvm.notes import taking_notes
+from autotune.compiler.pipeline import loop_nests
 from autotune.compiler.target import target_cpu
 from autotune.explain.assembly import read_assembly
 from autotune.explain.debug_lines import with_lines

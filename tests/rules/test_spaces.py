@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from autotune.compiler.compile import PASS_NAMES, listing, loop_nests
+from autotune.compiler.listings import listing
+from autotune.compiler.pipeline import loop_nests
 from autotune.compiler.target import target_cpu
 from space.ir.loops import For, Store, statements
 from space.reference.reference import reference
 from space.rules.features import analyse
 from space.rules.spaces import default_schedule, generate_spaces
-from tests.kernels import AVX2, ROOT, SMALL, config, formula, run, whole_numbers
+from tests.kernels import AVX2, PASS_NAMES, ROOT, SMALL, config, formula, run, whole_numbers
 from tests.random_schedules import generated_schedule
 
 

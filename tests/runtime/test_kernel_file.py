@@ -1,8 +1,9 @@
 import pytest
 
+from autotune.loading import find_kernel
 from autotune.log.rows import WorkloadKey
 from autotune.log.writer import Writer
-from autotune.runtime.kernel_file import find_kernel, read_kernel_file, row_major_workload
+from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.runtime.settings import log_path, thread_limit
 from space.errors import InputError
 

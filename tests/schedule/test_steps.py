@@ -1,6 +1,6 @@
 import pytest
 
-from autotune.compiler.compile import listing
+from autotune.compiler.listings import listing
 from space.errors import ScheduleError
 from space.lower.apply import apply_schedule
 from space.schedule.step import STEPS

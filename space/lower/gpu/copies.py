@@ -10,7 +10,7 @@ from space.ir.index import flattened
 from space.ir.types import size_of
 from space.lower.copy_loops import source_strides
 from space.lower.layout import Digit, Layout, plain_layout
-from space.lower.placement import Reads
+from space.lower.placed import Reads
 from space.lower.region import Region
 from space.schedule.nest import Fuse, Nest, Plan, Split
 

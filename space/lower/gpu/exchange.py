@@ -9,7 +9,7 @@ from space.ir.loops import Alloc, Body, Buffer
 from space.ir.program import row_major
 from space.lower.gpu.teams import Team
 from space.lower.lower import nested, store
-from space.lower.placement import Loop, Placed
+from space.lower.placed import Loop, Placed
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ from space.lower.gpu.exchange import Exchange
 from space.lower.gpu.registers import own_layout
 from space.lower.gpu.teams import Team, Teams
 from space.lower.lower import Lowering, elements, nested, store
-from space.lower.placement import Loop, Placed
+from space.lower.placed import Loop, Placed
 from space.schedule.nest import Nest
 
 # The driver sets this much aside for every thread that the GPU can hold, some 250,000.

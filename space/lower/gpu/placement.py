@@ -9,7 +9,8 @@ from space.lower.apply import place_schedule
 from space.lower.gpu.copies import cooperative, shared_layout
 from space.lower.gpu.teams import check_bindings, leaders
 from space.lower.layout import Layout, plain_layout
-from space.lower.placement import Loop, Placed, Reads, left_alone, place
+from space.lower.placed import Loop, Placed, Reads
+from space.lower.placement import left_alone, place
 from space.lower.region import Region
 from space.schedule.nest import Nest, Plan
 

@@ -11,7 +11,7 @@ from space.ir.index import Index, variable
 from space.ir.loops import TILE_KINDS
 from space.lower.gpu.teams import Team, Teams
 from space.lower.layout import Digit, Layout, locate
-from space.lower.placement import Placed
+from space.lower.placed import Placed
 
 
 def own_layout(stage: Placed, stages: Sequence[Placed], teams: Teams) -> Layout | None:

@@ -12,7 +12,8 @@ from space.errors import ScheduleError
 from space.gpu import WARP, power_of_two
 from space.ir.launches import Field, Launch
 from space.ir.loops import Kind
-from space.lower.placement import Loop, Placed, left_alone
+from space.lower.placed import Loop, Placed
+from space.lower.placement import left_alone
 from space.schedule.nest import Nest, Plan
 
 

@@ -13,8 +13,8 @@ from space.ir.program import Workload
 from space.ir.types import size_of
 from space.lower.gpu.lower import lower_for_gpu
 from space.lower.gpu.placement import place_on_gpu
-from space.lower.placement import Loop, Placed
-from space.rules.features import Analysis, key_of, points
+from space.lower.placed import Loop, Placed
+from space.rules.analysis import Analysis, key_of, points
 
 MOST_CODE = 2000  # instructions on vectors, in one launch
 OTHER_REGISTERS = 32  # of a thread, for addresses and operands

@@ -1,0 +1,36 @@
+"""What the cost models of the CPU and the GPU both report about a schedule."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from math import prod
+
+from space.lower.lower import accumulator_depth
+from space.lower.placed import Placed
+from space.schedule.nest import Nest
+
+
+@dataclass(frozen=True)
+class Analysis:
+    features: tuple[float, ...]
+    sensible: bool  # False if it would spill registers, or blow up the code or the work
+    cost: float  # the log of a modelled time
+    parallel: bool
+    key: str  # equal for schedules that give the same loops
+
+
+def points(stage: Placed) -> int:
+    return prod([loop.extent for loop in stage.path])
+
+
+def key_of(nest: Nest, stages: list[Placed]) -> str:
+    """Loops of one iteration, and so the steps that only make them, leave no trace."""
+    parts: list[object] = [[(p.tensor, p.at, p.ahead, p.of) for p in nest.prefetches]]
+    for stage in stages:
+        loops = [loop for loop in stage.path if loop.extent > 1]
+        depth = accumulator_depth(stage)
+        held = None if depth is None else sum([loop.extent > 1 for loop in stage.loops[depth:]])
+        resume = stage.plan.accumulator and stage.plan.accumulator.resume
+        inside = sum([loop.extent > 1 for loop in stage.around])
+        parts += [stage.plan.stage.name, loops, inside, held, resume, stage.plan.stream]
+        parts += [stage.layout, stage.target, stage.body]
+    return sha256(repr(parts).encode()).hexdigest()[:24]
