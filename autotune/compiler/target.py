@@ -3,10 +3,11 @@
 import os
 from functools import cache
 from hashlib import sha256
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from autotune.system.abi import MACOS, abi_of
+from autotune.system.host import HOST
 from space.cpu import GPU_NAMES, Cpu
 from space.errors import InputError, suggest
 
@@ -61,15 +62,23 @@ ARM_FEATURES = {
     "apple-m4": "neon dotprod",
 }
 _ARITHMETIC = frozenset(" ".join([*X86_FEATURES.values(), *ARM_FEATURES.values()]).split())
+# A model that has these can use them only if the system and any hypervisor save their registers.
+_NEED_THE_SYSTEM = frozenset({"sve", "sve2"})
+# A named model may imply these, which nothing checks, and LLVM uses them for plain integers.
+_UNASKED = frozenset({"sha3", "i8mm"})
 
 
 @cache
 def host_cpu() -> Cpu:
-    name = llvm.get_host_cpu_name()
-    found = {feature for feature, present in llvm.get_host_cpu_features().items() if present}
-    # On Arm, LLVM detects only some features, and the model implies the others.
-    implied = set(ARM_FEATURES.get(name, "").split()) - set(llvm.get_host_cpu_features())
-    return Cpu(llvm.get_process_triple(), name, frozenset(found | implied), *_cache_sizes())
+    name, triple, reported = llvm.get_host_cpu_name(), llvm.get_process_triple(), _reported()
+    abi = abi_of(triple)
+    # On Arm, LLVM detects only some features, and none on macOS. The model implies the others.
+    model = "apple-m1" if abi is MACOS and triple.startswith(("arm64", "aarch64")) else name
+    implied = set(ARM_FEATURES.get(model, "").split()) - _NEED_THE_SYSTEM - set(reported)
+    features = frozenset(feature for feature, present in reported.items() if present) | implied
+    sizes = HOST.cache_sizes()
+    caches = (sizes.get(level) or usual for level, usual in enumerate(USUAL_CACHES, 1))
+    return Cpu(triple + abi.triple_suffix, name, features, *caches)
 
 
 def target_cpu(name: str | None = None) -> Cpu:
@@ -97,16 +106,30 @@ def target_cpu(name: str | None = None) -> Cpu:
 def target_machine(cpu: Cpu, opt: int = 2) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    features = [f"+{feature}" for feature in sorted(cpu.features) if not cpu.gpu]
-    if cpu == host_cpu():
-        # A hypervisor may hide features that the model's name implies.
-        absent = [name for name, present in llvm.get_host_cpu_features().items() if not present]
-        features = [f"-{feature}" for feature in absent] + features
-    if cpu.vector_bytes == 64:
-        features.append("-prefer-256-bit")
+    abi = abi_of(cpu.triple)
     return llvm.Target.from_triple(cpu.triple).create_target_machine(
-        cpu=cpu.name, features=",".join(features), opt=opt, reloc="pic", codemodel="small"
+        cpu=cpu.name,
+        features=",".join(_feature_flags(cpu)),
+        opt=opt,
+        reloc=abi.relocation,
+        codemodel=abi.code_model,
     )
+
+
+def _feature_flags(cpu: Cpu) -> list[str]:
+    """A later flag wins, so an intrinsic that `cpu.features` allow can always be selected."""
+    if cpu.gpu:
+        return []
+    # A hypervisor may hide features that the model's name implies.
+    absent = set(_reported()) if cpu == host_cpu() else set()
+    present = set(cpu.features)
+    if cpu.x86:
+        # LLVM may take a virtual CPU for a 32-bit model, and end the process for want of these.
+        present |= {"64bit", "sse2"}
+    elif cpu.triple.startswith(("arm64", "aarch64")):
+        absent |= _NEED_THE_SYSTEM if cpu == host_cpu() else _NEED_THE_SYSTEM | _UNASKED
+    flags = [f"-{name}" for name in sorted(absent - present)] + [f"+{n}" for n in sorted(present)]
+    return [*flags, "-prefer-256-bit"] if cpu.vector_bytes == 64 else flags
 
 
 def require_runnable(cpu: Cpu) -> None:
@@ -138,7 +161,9 @@ def machine_key(cpu: Cpu) -> str:
 
         return gpu_key(cpu)
     host = host_cpu()
-    digest = sha256(" ".join(sorted(host.features & _ARITHMETIC)).encode()).hexdigest()
+    # Stored keys count SVE2 for the models that have it, whether or not it can be used.
+    features = host.features | ({"sve2"} & set(ARM_FEATURES.get(host.name, "").split()))
+    digest = sha256(" ".join(sorted(features & _ARITHMETIC)).encode()).hexdigest()
     key = f"{host.name}-{digest[:6]}"
     return key if cpu == host else f"{cpu.name} on {key}"
 
@@ -154,11 +179,9 @@ def cpu_of_key(machine: str) -> Cpu:
         return target_cpu("x86-64-v4")
 
 
-def _cache_sizes() -> tuple[int, int, int]:
-    sizes = {}
-    for size in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
-        if size.with_name("type").read_text().strip() != "Instruction":
-            level = int(size.with_name("level").read_text())
-            sizes[level] = int(size.read_text().strip().removesuffix("K")) * KIB
-    l1, l2, l3 = (sizes.get(level) or usual for level, usual in enumerate(USUAL_CACHES, 1))
-    return l1, l2, l3
+def _reported() -> dict[str, bool]:
+    """Whether this machine has each feature that LLVM can ask about."""
+    try:
+        return dict(llvm.get_host_cpu_features())
+    except RuntimeError:
+        return {}

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 
 from autotune.compiler.target import host_cpu
 from autotune.runtime.linker import Library, assemble
+from autotune.system.host import HOST
 from space.ir.types import TYPES, size_of
 
 SAMPLE_SECONDS = 0.01
@@ -136,11 +136,9 @@ def _compile(source: str, *leading: Any) -> Any:
 def _repeats_per_second(loops: Sequence[Callable[[int], None]]) -> float:
     """The best rate at which all the loops advance together, each on a thread of its own."""
     together = threading.Barrier(len(loops))
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
     def run(index: int, repeats: int) -> tuple[float, float]:
-        if len(cores) == len(loops):  # new threads may otherwise share a core for all the samples
-            os.sched_setaffinity(0, [cores[index]])
+        HOST.spread_thread(index, len(loops))
         together.wait()
         start = time.perf_counter()
         loops[index](repeats)

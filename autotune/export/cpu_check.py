@@ -35,7 +35,7 @@ AUXV = {
 def needed_features(cpu: Cpu) -> list[str]:
     """Those that are checked. Every x86-64 processor has SSE2."""
     words = CPUID.values() if cpu.x86 else AUXV.values()
-    return [feature for bits in words for feature in bits if feature in _features(cpu)]
+    return [feature for bits in words for feature in bits if feature in cpu.features]
 
 
 def cpu_check_source(cpu: Cpu) -> str:
@@ -46,7 +46,7 @@ def cpu_check_source(cpu: Cpu) -> str:
         lines += [f"%has{n} = call i1 {test}", f"%all{n + 1} = and i1 %all{n}, %has{n}"]
     lines += [f"ret i1 %all{len(tests)}", "}"]
     questions = files("autotune.export").joinpath("cpuid.ll" if cpu.x86 else "auxv.ll")
-    return "\n".join([questions.read_text(), *lines])
+    return "\n".join([questions.read_text("utf-8"), *lines])
 
 
 def _x86_tests(cpu: Cpu) -> list[str]:
@@ -64,9 +64,4 @@ def _arm_tests(cpu: Cpu) -> list[str]:
 
 
 def _mask(cpu: Cpu, bits: dict[str, int]) -> int:
-    return sum(1 << bit for feature, bit in bits.items() if feature in _features(cpu))
-
-
-def _features(cpu: Cpu) -> frozenset[str]:
-    # Apple's models imply SHA-3, whose three-way logic LLVM uses for plain integers.
-    return cpu.features | {"sha3"} if cpu.name.startswith("apple") else cpu.features
+    return sum(1 << bit for feature, bit in bits.items() if feature in cpu.features)

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import llvmlite.binding as llvm
 
-from autotune.compiler.llvm.backend import object_code
+from autotune.compiler.llvm.backend import link, object_code, parse
 from autotune.explain.subject import Subject
 from autotune.export.cpu_check import cpu_check_source
 from autotune.export.wrapper import wrapper_source
@@ -24,14 +24,13 @@ def object_file(name: str, subject: Subject) -> bytes:
     if "linux" not in cpu.triple:
         raise InputError(f"Exports are for CPUs under Linux, not for {cpu.triple}.")
     kernel = subject.listings.text("llvm_optimized")
-    threaded, pool = f"@{PARALLEL_FOR}" in kernel, pool_source(cpu.x86)
+    threaded, pool = f"@{PARALLEL_FOR}" in kernel, pool_source(cpu)
     sources = [wrapper_source(name, program, threaded) + cpu_check_source(cpu)]
     sources += [pool] if threaded else []
 
-    context = llvm.create_context()
-    module, *others = [llvm.parse_assembly(_for_any_cpu(text, cpu), context) for text in sources]
-    for other in [llvm.parse_assembly(kernel, context), *others]:
-        module.link_in(other)
+    module = parse(_for_any_cpu(sources[0], cpu), cpu)
+    for text in [kernel, *[_for_any_cpu(source, cpu) for source in sources[1:]]]:
+        link(module, text, cpu)
     module.get_function(KERNEL).linkage = "internal"
     if threaded:
         _share_pool(module, sha256(pool.encode()).hexdigest()[:8])

@@ -1,15 +1,13 @@
 """The program that a worker's child runs."""
 
 import gc
-import os
-import resource
 import sys
-import threading
 from multiprocessing.connection import Connection
 
 from autotune.measure.cases import Case
 from autotune.measure.outcome import attempt
 from autotune.measure.station import Station
+from autotune.system.host import HOST
 from space.cpu import Cpu
 from space.ir.program import Workload
 
@@ -33,13 +31,5 @@ def _make_station(workload: Workload, cpu: Cpu, cases: list[Case]) -> Station:
     return Station(workload, cpu, cases)
 
 
-def _die_with_parent() -> None:
-    """However the parent ends, it closes our input. A kernel runs without the GIL, so we see it."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
-
-
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash is routine here
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    serve(Connection(int(sys.argv[1])))
+    serve(HOST.become_child(int(sys.argv[1])))

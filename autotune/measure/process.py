@@ -1,16 +1,18 @@
 """A worker whose child runs on this machine."""
 
+import errno
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import ExitStack
 from multiprocessing import Pipe
 from typing import Any
 
 from autotune.measure.outcome import Failure
 from autotune.measure.worker import Setup, Worker
+from autotune.system.host import HOST
 from autotune.system.resources import usable_cores
 from space.errors import Error
 
@@ -35,12 +37,15 @@ class Process(Worker):
     def ask(self, timeout: float, method: str, *arguments: object) -> Any:
         child = self._ready_child()
         try:
-            return child.exchange((method, arguments), timeout)
+            answer = child.exchange((method, arguments), timeout)
         except TimeoutError:
             self._stop()
             return Failure("timeout", f"{method}: no answer in {timeout:.3g} s")
         except (EOFError, OSError):
             return Failure("crash", f"{method}: {self._stop()}")
+        if isinstance(answer, Failure) and answer.status == "crash":
+            self._stop()  # on Windows a kernel's fault can come back as an exception of ctypes
+        return answer
 
     def close(self) -> None:
         self._closed = True
@@ -65,19 +70,27 @@ class Process(Worker):
 
 class _Child:
     def __init__(self) -> None:
-        self._pipe, far_end = Pipe()
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (`kill` closes it)
+        try:
+            self._start()
+        except OSError as error:
+            fix = " Use fewer workers, or raise `ulimit -n`." * (error.errno == errno.EMFILE)
+            raise Error(f"A worker could not start: {error.strerror}.{fix}") from None
+
+    def _start(self) -> None:
         path = os.pathsep.join(map(str, sys.path))  # programs put Path objects there too
-        with far_end:
+        self._pipe, far_end = Pipe()
+        with far_end, ExitStack() as unless_started:
+            unless_started.enter_context(self._pipe)
+            self._stderr = unless_started.enter_context(tempfile.TemporaryFile())
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "autotune.measure.child", str(far_end.fileno())],
-                stdin=subprocess.PIPE,  # never written: the child exits when it closes
                 stdout=subprocess.DEVNULL,
                 stderr=self._stderr,
-                pass_fds=[far_end.fileno()],
                 env=os.environ | ONE_BLAS_THREAD | {"PYTHONPATH": path},
-                process_group=0,  # Ctrl-C is for the tuner alone
+                **HOST.child_options(far_end.fileno()),
             )
+            HOST.adopt_child(self._process.pid)
+            unless_started.pop_all()
 
     def exchange(self, message: object, timeout: float) -> Any:
         self._pipe.send(message)
@@ -89,9 +102,7 @@ class _Child:
         """Returns how it ended."""
         self._process.kill()
         self._process.communicate()
-        status = self._process.returncode
         with self._stderr as stderr:
             stderr.seek(0)
             last_words = stderr.read().decode(errors="replace").strip().splitlines()[-1:]
-        cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
-        return ": ".join([cause, *last_words])
+        return ": ".join([HOST.describe_exit(self._process.returncode), *last_words])

@@ -10,7 +10,7 @@ from uuid import uuid4
 import llvmlite
 
 import space
-from autotune import compiler
+from autotune import compiler, system
 from autotune.runtime.settings import cache_folder
 from autotune.runtime.warn import warn_once
 
@@ -45,10 +45,12 @@ def write(key: str, content: bytes) -> None:
     except OSError as error:
         with suppress(OSError):
             draft.unlink()
-        warn_once(
-            f"The code cache {cache_folder()} cannot be written ({error.strerror}), so every "
-            "process compiles afresh. Set AUTOTUNE_CACHE to another folder."
-        )
+        # Windows replaces no file that is being read, and then another process has just written it.
+        if not os.path.isfile(path):
+            warn_once(
+                f"The code cache {cache_folder()} cannot be written ({error.strerror}), so every "
+                "process compiles afresh. Set AUTOTUNE_CACHE to another folder."
+            )
     with suppress(OSError):  # another process may be evicting the same files
         _evict(path.parent)
 
@@ -57,7 +59,7 @@ def write(key: str, content: bytes) -> None:
 def compiler_fingerprint() -> str:
     """Changes with any edit of the code that turns a formula into machine code."""
     digest = sha256(llvmlite.__version__.encode())
-    for folder in (*space.__path__, *compiler.__path__):
+    for folder in (*space.__path__, *compiler.__path__, *system.__path__):
         for source in sorted(Path(folder).rglob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()
@@ -80,4 +82,5 @@ def _evict(folder: Path) -> None:
     for count, (path, status) in enumerate(files, 1):
         total += status.st_size
         if total > FOLDER_BYTES or count > FOLDER_FILES:
-            path.unlink()
+            with suppress(OSError):  # Windows deletes no file that is being read
+                path.unlink()

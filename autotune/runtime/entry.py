@@ -184,7 +184,7 @@ def _method() -> MethodDefinition:
         "out_of_memory": OUT_OF_MEMORY,
     }
     imports = {name: id(value) for name, value in objects.items()} | _numpy_functions()
-    code = assemble(files("autotune.runtime").joinpath("entry.ll").read_text())
+    code = assemble(files("autotune.runtime").joinpath("entry.ll").read_text("utf-8"))
     library = Library(code, ["autotune_entry"], imports)
     address = library.addresses["autotune_entry"]
     method = MethodDefinition(b"kernel", address, METH_FASTCALL | METH_KEYWORDS, None)

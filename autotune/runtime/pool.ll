@@ -10,6 +10,14 @@
 ; So the caller waits only for workers that are running, and a late worker never sees an old loop.
 ; OFFERED is released by the caller and acquired by the worker, which publishes the loop and its
 ; inputs. IDLE is released by the worker and acquired by the caller, which publishes the results.
+;
+; The files in system/threads/ define what it needs of each system:
+;
+;   system.start(function, argument, bell)     prepares the bell and starts a thread, if it can
+;   system.lock, unlock, wait, wake(bell)      a bell is a mutex and its condition variable
+;   system.yield(), system.now()               the latter in nanoseconds
+;   system.core()                              the one that this thread is on, or -1
+;   system.away_from(core, function, argument) calls the function with that core barred
 
 ; The first cache line holds all that a worker needs to start.
 %Slot = type {
@@ -21,29 +29,12 @@
   i64,          ; 5 threads in this loop
   i64,          ; 6 the core that the caller was last seen on
   [9 x i64],    ;   padding
-  [8 x i64],    ; 8 pthread_mutex_t
-  [8 x i64]     ; 9 pthread_cond_t
+  [16 x i64]    ; 8 the bell that wakes its worker
 }
-%Cores = type [16 x i64]  ; cpu_set_t
 
 @slots = internal global [256 x %Slot] zeroinitializer, align 128
 @busy = internal global i64 0, align 128
 @ready = internal global i64 1  ; slots that have a thread, the caller's included
-
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_signal(ptr)
-declare i32 @sched_yield()
-declare i32 @timespec_get(ptr, i32)
-declare i32 @memcmp(ptr, ptr, i64)
-; Only Linux has these three.
-declare extern_weak i32 @sched_getcpu()
-declare extern_weak i32 @sched_getaffinity(i32, i64, ptr)
-declare extern_weak i32 @sched_setaffinity(i32, i64, ptr)
 
 ; ---- The caller ----
 
@@ -88,7 +79,6 @@ define void @autotune_forget_workers() nounwind {
 ; Returns how many threads there are to use: fewer than wanted if the system refuses one.
 define internal i64 @start_workers(i64 %wanted) nounwind {
 entry:
-  %thread = alloca i64
   br label %check
 check:
   %slot = load i64, ptr @ready
@@ -96,14 +86,10 @@ check:
   br i1 %enough, label %done, label %start
 start:
   %state = getelementptr %Slot, ptr @slots, i64 %slot, i32 0
-  %mutex = getelementptr %Slot, ptr @slots, i64 %slot, i32 8
-  %wake = getelementptr %Slot, ptr @slots, i64 %slot, i32 9
+  %bell = getelementptr %Slot, ptr @slots, i64 %slot, i32 8
   store i64 0, ptr %state
-  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
-  call i32 @pthread_cond_init(ptr %wake, ptr null)
   %argument = inttoptr i64 %slot to ptr
-  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr %argument)
-  %started = icmp eq i32 %error, 0
+  %started = call i1 @system.start(ptr @work, ptr %argument, ptr %bell)
   br i1 %started, label %count, label %done
 count:
   %following = add i64 %slot, 1
@@ -116,7 +102,7 @@ done:
 
 define internal void @share_out(ptr %task, ptr %context, i64 %count, i64 %threads) nounwind {
 entry:
-  %core = call i64 @current_core()
+  %core = call i64 @system.core()
   br label %fill
 fill:
   %slot = phi i64 [0, %entry], [%following, %fill]
@@ -159,11 +145,10 @@ post:
   br i1 %asleep, label %rouse, label %next
 rouse:
   ; The worker holds the mutex between reading ASLEEP and waiting, so the signal is not lost.
-  %mutex = getelementptr %Slot, ptr @slots, i64 %slot, i32 8
-  %wake = getelementptr %Slot, ptr @slots, i64 %slot, i32 9
-  call i32 @pthread_mutex_lock(ptr %mutex)
-  call i32 @pthread_mutex_unlock(ptr %mutex)
-  call i32 @pthread_cond_signal(ptr %wake)
+  %bell = getelementptr %Slot, ptr @slots, i64 %slot, i32 8
+  call void @system.lock(ptr %bell)
+  call void @system.unlock(ptr %bell)
+  call void @system.wake(ptr %bell)
   br label %next
 next:
   %following = add i64 %slot, 1
@@ -189,7 +174,7 @@ wait:
   %changed = call i1 @spin_while(ptr %state, i64 2, i64 20000)  ; RUNNING
   br i1 %changed, label %next, label %yield
 yield:
-  call i32 @sched_yield()
+  call void @system.yield()
   br label %wait
 next:
   %following = add i64 %slot, 1
@@ -255,7 +240,7 @@ pause:
   %due = icmp eq i64 %phase, 0
   br i1 %due, label %clock, label %look
 clock:
-  %now = call i64 @now()
+  %now = call i64 @system.now()
   %first = icmp eq i64 %turn, 64
   %since = select i1 %first, i64 %now, i64 %start
   %spent = sub i64 %now, %since
@@ -265,30 +250,6 @@ changed:
   ret i1 true
 expired:
   ret i1 false
-}
-
-define internal i64 @now() nounwind {
-  %time = alloca [2 x i64]
-  call i32 @timespec_get(ptr %time, i32 1)
-  %fraction_at = getelementptr i64, ptr %time, i64 1
-  %seconds = load i64, ptr %time
-  %fraction = load i64, ptr %fraction_at
-  %whole = mul i64 %seconds, 1000000000
-  %nanoseconds = add i64 %whole, %fraction
-  ret i64 %nanoseconds
-}
-
-; Returns -1 where the system does not say.
-define internal i64 @current_core() nounwind {
-entry:
-  %linux = icmp ne ptr @sched_getcpu, null
-  br i1 %linux, label %ask, label %unknown
-ask:
-  %core = call i32 @sched_getcpu()
-  %wide = sext i32 %core to i64
-  ret i64 %wide
-unknown:
-  ret i64 -1
 }
 
 ; ---- Workers ----
@@ -304,11 +265,11 @@ entry:
 look_around:
   ; On the caller's core, the two would only take turns.
   %callers_core = load atomic i64, ptr %core_at monotonic, align 8
-  %own_core = call i64 @current_core()
+  %own_core = call i64 @system.core()
   %crowded = icmp eq i64 %own_core, %callers_core
   br i1 %crowded, label %step_aside, label %spin
 step_aside:
-  call void @away_from_caller(i64 %slot, i1 false)
+  call void @system.away_from(i64 %callers_core, ptr @move_on, i64 %slot)
   br label %spin
 spin:
   %round = phi i64 [0, %look_around], [0, %step_aside], [0, %accept], [%following, %yield]
@@ -323,63 +284,19 @@ run:
   store atomic i64 0, ptr %state release, align 8  ; IDLE
   br label %look_around
 yield:
-  call i32 @sched_yield()
+  call void @system.yield()
   %following = add i64 %round, 1
   %patient = icmp ult i64 %following, 25
   br i1 %patient, label %spin, label %rest
 rest:
-  call void @away_from_caller(i64 %slot, i1 true)
+  ; The caller's core stays barred during the sleep, so that the worker is not woken there.
+  %last_core = load atomic i64, ptr %core_at monotonic, align 8
+  call void @system.away_from(i64 %last_core, ptr @sleep_until_offered, i64 %slot)
   br label %look_around
 }
 
-; Leaves the caller's core, and sleeps if asked to. Linux likes to wake a thread on the core that
-; woke it, so that core stays barred during the sleep.
-define internal void @away_from_caller(i64 %slot, i1 %sleepy) nounwind {
-entry:
-  %allowed = alloca %Cores
-  %others = alloca %Cores
-  %current = alloca %Cores
-  %core_at = getelementptr %Slot, ptr @slots, i64 %slot, i32 6
-  %core = load atomic i64, ptr %core_at monotonic, align 8
-  %in_set = icmp ult i64 %core, 1024
-  %linux = icmp ne ptr @sched_setaffinity, null
-  %possible = and i1 %in_set, %linux
-  br i1 %possible, label %ask, label %away
-ask:
-  %unknown = call i32 @sched_getaffinity(i32 0, i64 128, ptr %allowed)
-  %known = icmp eq i32 %unknown, 0
-  br i1 %known, label %bar, label %away
-bar:
-  call void @llvm.memcpy.p0.p0.i64(ptr %others, ptr %allowed, i64 128, i1 false)
-  %word_index = lshr i64 %core, 6
-  %bit_index = and i64 %core, 63
-  %bit = shl i64 1, %bit_index
-  %keep = xor i64 %bit, -1
-  %word_at = getelementptr i64, ptr %others, i64 %word_index
-  %word = load i64, ptr %word_at
-  %cleared = and i64 %word, %keep
-  store i64 %cleared, ptr %word_at
-  %refused = call i32 @sched_setaffinity(i32 0, i64 128, ptr %others)  ; if it is the only core
-  %moved = icmp eq i32 %refused, 0
-  br label %away
-away:
-  %barred = phi i1 [false, %entry], [false, %ask], [%moved, %bar]
-  br i1 %sleepy, label %sleep, label %back
-sleep:
-  call void @sleep_until_offered(i64 %slot)
-  br label %back
-back:
-  br i1 %barred, label %compare, label %done
-compare:
-  ; An affinity that someone else has set in the meantime stands.
-  call i32 @sched_getaffinity(i32 0, i64 128, ptr %current)
-  %difference = call i32 @memcmp(ptr %current, ptr %others, i64 128)
-  %ours = icmp eq i32 %difference, 0
-  br i1 %ours, label %restore, label %done
-restore:
-  call i32 @sched_setaffinity(i32 0, i64 128, ptr %allowed)
-  br label %done
-done:
+; Barring a core for a moment is enough to leave it.
+define internal void @move_on(i64 %slot) nounwind {
   ret void
 }
 
@@ -387,9 +304,8 @@ done:
 define internal void @sleep_until_offered(i64 %slot) nounwind {
 entry:
   %state = getelementptr %Slot, ptr @slots, i64 %slot, i32 0
-  %mutex = getelementptr %Slot, ptr @slots, i64 %slot, i32 8
-  %wake = getelementptr %Slot, ptr @slots, i64 %slot, i32 9
-  call i32 @pthread_mutex_lock(ptr %mutex)
+  %bell = getelementptr %Slot, ptr @slots, i64 %slot, i32 8
+  call void @system.lock(ptr %bell)
   cmpxchg ptr %state, i64 0, i64 3 monotonic monotonic  ; IDLE -> ASLEEP
   br label %check
 check:
@@ -397,9 +313,9 @@ check:
   %asleep = icmp eq i64 %seen, 3
   br i1 %asleep, label %wait, label %awake
 wait:
-  call i32 @pthread_cond_wait(ptr %wake, ptr %mutex)
+  call void @system.wait(ptr %bell)
   br label %check
 awake:
-  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call void @system.unlock(ptr %bell)
   ret void
 }

@@ -1,6 +1,5 @@
 """A kernel made for one workload: its plan and its code."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Literal
 from autotune.compiler.target import require_runnable
 from autotune.runtime.blas import BlasProduct
 from autotune.runtime.jit import Loaded, load_object
+from autotune.system.host import HOST
 from space.cpu import Cpu
 from space.ir.program import Workload
 
@@ -17,7 +17,7 @@ Origin = Literal["tuned", "nearest", "default", "manual", "library"]
 
 # Threads that meet a new shape together compile it once. No fork catches LLVM or SQLite half way.
 compiling = RLock()
-os.register_at_fork(
+HOST.at_fork(
     before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
 )
 

@@ -1,21 +1,20 @@
 """The cores and the memory that this process may use."""
 
 import math
-import os
 
 from autotune.system import cgroups
+from autotune.system.host import HOST
 
 
 def visible_cores() -> int:
     """Those that it may be scheduled on. BLAS starts a thread for each, whatever the quota."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return HOST.visible_cores()
 
 
 def usable_cores() -> int:
     """How many it can keep busy. A part of a core counts as one, or its time would go unused."""
-    return min([visible_cores(), *map(math.ceil, cgroups.cpu_quotas())])
+    cores = HOST.performance_cores() or visible_cores()  # a loop would wait for an efficiency core
+    return min([cores, *map(math.ceil, cgroups.cpu_quotas())])
 
 
 def free_memory() -> int:

@@ -101,7 +101,7 @@ def test_a_forked_child_starts_workers_of_its_own(count_up):
 @pytest.mark.parametrize(("name", "hint"), [("haswell", "pause"), ("neoverse-n1", "yield")])
 def test_the_pool_compiles_for_both_architectures(name, hint):
     cpu = target_cpu(name)
-    module = llvm.parse_assembly(pool_source(cpu.x86))
+    module = llvm.parse_assembly(pool_source(cpu))
     module.triple = cpu.triple
     module.verify()
     assert f"\t{hint}\n" in target_machine(cpu).emit_assembly(module)

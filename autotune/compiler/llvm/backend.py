@@ -1,9 +1,57 @@
-"""LLVM's part: its optimizer, and its code generator."""
+"""LLVM's part: its parser, its optimizer and its code generator.
+
+LLVM ends the process on much that other libraries would report, so all IR enters through `parse`.
+"""
+
+import mmap
+import weakref
 
 import llvmlite.binding as llvm
 
 from autotune.compiler.target import target_machine
+from autotune.system.host import HOST
 from space.cpu import Cpu
+from space.errors import Error
+
+LEAST_MEMORY = 32 << 20  # bytes that LLVM may need for any job
+MEMORY_PER_BYTE = 128  # and for each byte of its input
+
+# llvmlite holds one lock during every call. A fork must not copy it while another thread has it.
+_lock = llvm.ffi.lib._lock._lock
+HOST.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def require_memory(input_bytes: int) -> None:
+    """LLVM aborts when an allocation fails, so first ask for more than it will, and touch none."""
+    try:
+        mmap.mmap(-1, LEAST_MEMORY + MEMORY_PER_BYTE * input_bytes).close()
+    except OSError:
+        raise Error("There is no memory to compile or load the kernel.") from None
+
+
+def new_module(text: str) -> llvm.ModuleRef:
+    """Unverified, and in a context of its own, so that its constants are freed with it."""
+    context = llvm.create_context()
+    module = llvm.parse_assembly(text, context)
+    # In a cycle of garbage the context could be closed first, and the module then be freed twice.
+    weakref.finalize(module, lambda kept: None, context)
+    return module
+
+
+def parse(text: str, cpu: Cpu) -> llvm.ModuleRef:
+    require_memory(len(text))
+    return _verified(new_module(text), cpu)
+
+
+def link(module: llvm.ModuleRef, text: str, cpu: Cpu) -> None:
+    """Add more IR to a module."""
+    module.link_in(_verified(llvm.parse_assembly(text, module._context), cpu))
+
+
+def _verified(module: llvm.ModuleRef, cpu: Cpu) -> llvm.ModuleRef:
+    module.triple, module.data_layout = cpu.triple, str(target_machine(cpu).target_data)
+    module.verify()
+    return module
 
 
 def optimize(text: str, cpu: Cpu, scalar_loops: bool) -> llvm.ModuleRef:
@@ -12,10 +60,7 @@ def optimize(text: str, cpu: Cpu, scalar_loops: bool) -> llvm.ModuleRef:
     Vector code arrives unrolled and with its common values shared. It needs only to have its
     tiles put in registers, which takes a quarter of the time of O2 and runs as fast.
     """
-    machine = target_machine(cpu)
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.data_layout = str(machine.target_data)
-    module.verify()
+    machine, module = target_machine(cpu), parse(text, cpu)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.slp_vectorization = True
     builder = llvm.create_pass_builder(machine, options)

@@ -1,0 +1,48 @@
+"""What Linux and macOS share."""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from autotune.system.interface import System
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+
+class Unix(System):
+    def libraries(self) -> Sequence[ctypes.CDLL]:
+        return [ctypes.pythonapi]  # the whole program, which links libc and libm
+
+    def at_fork(self, **hooks: Callable[[], object]) -> None:
+        os.register_at_fork(**hooks)
+
+    def child_options(self, pipe: int) -> dict[str, Any]:
+        from subprocess import PIPE
+
+        return {"stdin": PIPE, "pass_fds": [pipe], "process_group": 0}
+
+    def adopt_child(self, pid: int) -> None:
+        """Nothing to do: the child watches its input, which is never written."""
+
+    def become_child(self, pipe: int) -> "Connection":
+        import resource
+        from multiprocessing.connection import Connection
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        return Connection(pipe)
+
+    def describe_exit(self, status: int) -> str:
+        names = {-number: number.name for number in signal.Signals}
+        return names.get(status, f"exit status {status}")
+
+
+def _exit_with_parent() -> None:
+    """However the parent ends, it closes our input. A kernel runs without the GIL, so we see it."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
