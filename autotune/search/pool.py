@@ -2,6 +2,7 @@
 
 import random
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,11 +45,13 @@ class Pool:
         self.spaces = spaces
         self.rng = rng
         self.waiting: list[Candidate] = []
-        self.illegal: dict[str, Failure] = {}  # only of a user's spaces
+        # To be logged: analyses that crashed or hung, and the illegal points of a user's spaces.
+        self.failed: dict[str, Failure] = {}
         self.has_legal_points = False  # as far as the draws so far show
         self.deadline = inf  # on the monotonic clock; `top_up` draws nothing after it
         self._analyse = analyse
         self._generated = generated
+        self._has_warned = False
         # Hashes, since a long run meets many more schedules than it keeps.
         self._seen: set[int] = set()  # of draws, texts and loops
         self._refused: set[int] = set()
@@ -61,7 +64,7 @@ class Pool:
 
     @property
     def exhausted(self) -> bool:
-        return not (self.waiting or self.illegal or self._open_spaces())
+        return not (self.waiting or self.failed or self._open_spaces())
 
     def is_new(self, draw: Draw) -> bool:
         return hash(draw) not in self._seen
@@ -76,7 +79,7 @@ class Pool:
         """Keep schedules, and any with the same loops, from being drawn. Returns the legal ones."""
         claimed = []
         for (schedule, draw), analysis in zip(
-            schedules.items(), self._analyse(list(schedules)), strict=True
+            schedules.items(), self._analyses(list(schedules)), strict=True
         ):
             self.skip(schedule, legal=isinstance(analysis, Analysis))
             if isinstance(analysis, Analysis):
@@ -108,7 +111,7 @@ class Pool:
                 self.has_legal_points |= hash(schedule) not in self._refused
             self._seen |= {hash(draw), hash(schedule)}
         before = len(self.waiting)
-        for (schedule, draw), found in zip(fresh.items(), self._analyse(list(fresh)), strict=True):
+        for (schedule, draw), found in zip(fresh.items(), self._analyses(list(fresh)), strict=True):
             self._admit(schedule, draw, found)
         return self.waiting[before:]
 
@@ -143,11 +146,25 @@ class Pool:
             point[index] = (point[index] + self.rng.randrange(1, options)) % options
         return Draw(parent.space, tuple(point))
 
+    def _analyses(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
+        """Warns of the first crash or hang, since the run may end before that one is logged."""
+        analyses = self._analyse(schedules)
+        for schedule, found in zip(schedules, analyses, strict=True):
+            if isinstance(found, Failure) and found.status != "invalid" and not self._has_warned:
+                self._has_warned = True
+                warnings.warn(
+                    f"The analysis of a schedule failed ({found.status}), so the search goes on "
+                    f"without it: {found.error}\n{schedule}",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+        return analyses
+
     def _admit(self, schedule: str, draw: Draw, analysis: Analysis | Failure) -> None:
         if isinstance(analysis, Failure):
             self._refused.add(hash(schedule))
-            if not self._generated:
-                self.illegal[schedule] = analysis
+            if analysis.status != "invalid" or not self._generated:
+                self.failed[schedule] = analysis
             return
         self.has_legal_points = True
         if hash(analysis.key) not in self._seen and (analysis.sensible or not self._generated):

@@ -101,7 +101,7 @@ class _Run:
     def search(self, named: Mapping[str, str]) -> None:
         firsts = self.pool.add(self.pool.first_draws())
         if self.job.spaces and self.has_only_illegal_points():
-            self.log_illegal(int(min(len(self.pool.illegal), self.budget.trials)))
+            self.log_failed(int(min(len(self.pool.failed), self.budget.trials)))
             return
         self.try_rivals()
         # A run that was stopped had no final, so its leaders are still in the race.
@@ -160,8 +160,8 @@ class _Run:
         goes_on = self.history.added.total() + count < self.budget.trials
         roomy = goes_on and self.judge.deadline - start > WARM_UP_S
         self.measure(batch, "search", self.strategy.warm_up if roomy else lambda: None, choosing_s)
-        # Illegal points must not use up the trials while legal ones wait.
-        self.log_illegal(min(self.next_batch_size(), 1 if batch else count))
+        # Points that failed in analysis must not use up the trials while good ones wait.
+        self.log_failed(min(self.next_batch_size(), 1 if batch else count))
         for forgotten in self.history.trim(self.finalists()):
             self.judge.codes.pop(forgotten.schedule, None)
 
@@ -178,9 +178,9 @@ class _Run:
             self.watch(self.standing())
         self.budget.learn(len(batch), choosing_s, time.monotonic() - start)
 
-    def log_illegal(self, count: int) -> None:
-        for schedule in list(self.pool.illegal)[:count]:
-            self.history.log(schedule, self.pool.illegal.pop(schedule), "search")
+    def log_failed(self, count: int) -> None:
+        for schedule in list(self.pool.failed)[:count]:
+            self.history.log(schedule, self.pool.failed.pop(schedule), "search")
             self.watch(self.standing())
 
     def next_batch_size(self) -> int:

@@ -105,4 +105,4 @@ def test_a_small_space_is_tried_once_less_what_was_claimed(pool_of, strategy):
 def test_illegal_points_are_reported_only_from_a_users_space(pool_of, generated, reported):
     pool = pool_of("unroll(q)", generated=generated)
     assert STRATEGIES["bayes"](pool).propose({}, 8, 4) == []
-    assert list(pool.illegal) == reported
+    assert list(pool.failed) == reported

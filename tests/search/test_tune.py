@@ -13,13 +13,14 @@ from autotune.compiler.target import host_cpu
 from autotune.log import reader
 from autotune.log.rows import Trial
 from autotune.log.writer import Writer
+from autotune.measure.outcome import Failure
 from autotune.measure.worker import Worker
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.runtime.linker import assemble
 from autotune.search.finalists import LEADERS
 from autotune.search.strategies import RandomSearch
 from autotune.search.tune import Job, SearchFailed, tune
-from space.rules.spaces import generate_spaces
+from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.holes import Space
 
 CRASH = "define i32 @autotune_kernel(ptr %args) {\n store volatile i32 0, ptr null\n ret i32 0\n}"
@@ -78,6 +79,20 @@ def test_a_space_of_illegal_schedules_fails_with_counts_and_logs_no_best(job):
         tune(replace(job, spaces={"bad": "unroll(choice(p, q, q))"}))
     assert column(job, "status") == ["invalid", "invalid"]
     assert reader.best(job.db) == []
+
+
+def test_a_crash_in_analysis_is_reported_and_not_taken_for_the_end_of_the_spaces(job, monkeypatch):
+    def analyse(worker, schedules, timeout, rightly=Worker.analyse):
+        if list(schedules) == [default_schedule(job.workload, job.cpu)]:
+            return rightly(worker, schedules, timeout)
+        return [Failure("crash", "analyse: KeyError: 'm'")] * len(schedules)
+
+    monkeypatch.setattr(Worker, "analyse", analyse)
+    with pytest.warns(RuntimeWarning, match="KeyError: 'm'") as warned:
+        result = tune(replace(job, trials=4))
+    assert len(warned) == 1
+    assert (result.failures, result.exhausted) == ({"crash": 3}, False)
+    assert column(job, "error")[1:] == ["analyse: KeyError: 'm'"] * 3
 
 
 def test_a_crash_and_a_hang_are_logged_and_the_run_goes_on(job, miscompile):
