@@ -1,15 +1,16 @@
 """Random legal schedules: random steps are proposed, and those that are refused are dropped."""
 
-from contextlib import suppress
 from math import prod
 
 from space.errors import ScheduleError
 from space.ir.expr import loads
 from space.lower.apply import apply_schedule, place_schedule
+from space.rules.features import analyse
 from space.rules.spaces import generate_spaces
 from space.schedule.holes import Space
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 24, 32, 100]
+DRAWS = 8  # nearly every point is sensible
 MOST_COPIES = 48  # of one stage's body, to keep compiles quick
 
 
@@ -74,12 +75,20 @@ def _proposal(nest, rng, n):
 
 
 def generated_schedule(workload, cpu, rng):
-    """A random legal point of one of the rules' spaces."""
+    """A random point of the rules' spaces, of those that a search would try.
+
+    An illegal one is an error. Only where an input is updated in place may a few be refused, for
+    overwriting what they have yet to read.
+    """
+    refusals = 2 if workload.program.updated else 0
     spaces = [Space.parse(text) for text in generate_spaces(workload, cpu).values()]
-    for _ in range(50):
+    for _ in range(DRAWS):
         space = rng.choice(spaces)
         schedule = space.fill([rng.randrange(hole.options) for hole in space.holes])
-        with suppress(ScheduleError):
-            apply_schedule(workload, schedule)
-            return schedule
-    raise AssertionError("the spaces hold next to no legal schedule")
+        try:
+            if analyse(workload, schedule, cpu).sensible:
+                return schedule
+        except ScheduleError:
+            if (refusals := refusals - 1) < 0:
+                raise
+    raise AssertionError(f"none of {DRAWS} points of the spaces is sensible")

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from autotune.compiler.compile import compile_object
 from autotune.compiler.listings import listing
@@ -19,9 +19,30 @@ from tests.random_schedules import generated_schedule
 DOT = re.compile(
     r"declare (<(\d+) x i32>) @llvm\.(\S*(?:vpdpbusd|pmadd|[su]dot)[\w.]*)\((.*)\)", re.MULTILINE
 )
+SCALE = re.compile(r"declare (<(\d+) x (float|double)>) @llvm\.(\S*scalef[\w.]*)\(.*")
 
 
-def emulated(declaration):
+def emulated_scale(declaration):
+    """AVX-512's x * 2**floor(n), rounded once, where the mask is set. A NaN in n gives NaN."""
+    vector, lanes, element, name = declaration.groups()
+    flags, powers = f"<{lanes} x i1>", f"<{lanes} x i32>"
+    own, whole = f"v{lanes}f{32 if element == 'float' else 64}", f"v{lanes}i32"
+    return f"""
+        define internal {vector} @{name}(
+            {vector} %x, {vector} %n, {vector} %kept, i{lanes} %mask, i32 %rounding
+        ) {{
+            %floor = call {vector} @llvm.floor.{own}({vector} %n)
+            %power = call {powers} @llvm.fptosi.sat.{whole}.{own}({vector} %floor)
+            %scaled = call {vector} @llvm.ldexp.{own}.{whole}({vector} %x, {powers} %power)
+            %is_nan = fcmp uno {vector} %n, %n
+            %value = select {flags} %is_nan, {vector} %n, {vector} %scaled
+            %chosen = bitcast i{lanes} %mask to {flags}
+            %result = select {flags} %chosen, {vector} %value, {vector} %kept
+            ret {vector} %result
+        }}"""
+
+
+def emulated_dot(declaration):
     """A dot-product intrinsic in plain IR, as the vendors' manuals define it."""
     result, lanes, name, parameters = declaration.groups()
     count = 2 if "pmadd" in name else 4
@@ -48,7 +69,8 @@ def emulated(declaration):
 def retargeted(workload, schedule, cpu):
     text = listing(workload, schedule, cpu, "llvm").replace(cpu.triple, host_cpu().triple)
     names = [match[3] for match in DOT.finditer(text)]
-    text = DOT.sub(emulated, text)
+    names += [match[4] for match in SCALE.finditer(text)]
+    text = SCALE.sub(emulated_scale, DOT.sub(emulated_dot, text))
     for name in names:
         text = text.replace(f"@llvm.{name}", f"@{name}")
     return object_code(optimize(text, host_cpu(), False), host_cpu())
@@ -61,10 +83,22 @@ def test_a_workload_compiles_for_another_cpu_and_its_ir_is_right(name, cpu_name)
     schedule, inputs = default_schedule(workload, cpu), whole_numbers(workload)
     machine = int.from_bytes(compile_object(workload, schedule, cpu)[18:20], "little")
     assert machine == (62 if cpu.x86 else 183)  # ELF's numbers for the two
-    if "scalef" not in listing(workload, schedule, cpu, "llvm"):
-        got = run(workload, schedule, *inputs, code=retargeted(workload, schedule, cpu))
-        truth = reference(workload.program, dict(zip(workload.program.inputs, inputs, strict=True)))
-        assert [each.mismatch(got) for each in truth.values()] == [None]
+    got = run(workload, schedule, *inputs, code=retargeted(workload, schedule, cpu))
+    truth = reference(workload.program, dict(zip(workload.program.inputs, inputs, strict=True)))
+    assert [each.mismatch(got) for each in truth.values()] == [None]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_avx512s_exponential_is_right_from_underflow_to_overflow(dtype):
+    info, cpu = np.finfo(dtype), target_cpu("sapphirerapids")
+    ends = np.log(info.smallest_subnormal) - 2, np.log(info.max) + 2
+    x = np.append(np.linspace(*ends, 1019), [np.nan, np.inf, -np.inf, 1e30, -1e30]).astype(dtype)
+    workload = formula("Y[i] = exp(X[i])", {"X": f"{dtype}[N]"}, {"Y": f"{dtype}[N]"}, N=len(x))
+    schedule = "o, v = split(i, 32)\nvectorize(v)"
+    assert "scalef" in listing(workload, schedule, cpu, "llvm")
+    got = run(workload, schedule, x, code=retargeted(workload, schedule, cpu))
+    with np.errstate(all="ignore"):
+        assert_allclose(got, np.exp(x), rtol=4 * info.eps, atol=2 * info.smallest_subnormal)
 
 
 @pytest.mark.parametrize(

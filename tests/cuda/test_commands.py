@@ -51,7 +51,7 @@ def test_a_run_is_logged_under_the_gpu_and_serves_only_its_calls(gpu, kernel, au
     assert (result["trials"], result["failed"], result["threads"]) == (5, 0, 1)
     assert result["machine"].startswith(f"cuda: {gpu.model}")
     logged = json.loads(autotune("query", "SELECT schedule FROM trials", "--json").out)
-    assert all("bind(" in row["schedule"] for row in logged)
+    assert ["bind(" in row["schedule"] for row in logged] == [True] * 5
     assert [row["schedule"] for row in json.loads(autotune("best", *options).out)] == [
         result["schedule"]
     ]

@@ -114,8 +114,11 @@ def test_a_large_product_keeps_its_tile_in_registers_with_room_for_two_blocks():
     trial = Trial(config("dense_relu", M=4096, N=4096, K=4096), gpu=LARGE)
     assert trial.ptx.count("fma.rn") == 16 * trial.ptx.count("ld.shared.v4") == 1024
     assert trial.ptx.count("bar.sync") == 2 and ".local" not in trial.ptx
-    if report := trial.assemble():
-        assert "0 bytes spill stores" in report and int(re.search(r"Used (\d+)", report)[1]) <= 128
+
+
+def test_ptxas_finds_that_room_too():
+    report = Trial(config("dense_relu", M=4096, N=4096, K=4096), gpu=LARGE).assemble()
+    assert "0 bytes spill stores" in report and int(re.search(r"Used (\d+)", report)[1]) <= 128
 
 
 @pytest.mark.parametrize(

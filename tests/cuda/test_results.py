@@ -11,11 +11,12 @@ import pytest
 
 from space.errors import InputError
 from space.ir.program import Workload
-from tests.cuda.trials import SM_80, Trial, generated_schedule, random_schedule
+from tests.cuda.trials import SM_80, Trial, random_schedule
 from tests.fuzz.arrays import Layout
 from tests.fuzz.kernels import random_kernel
 from tests.fuzz.test_random_kernels import program_of
 from tests.kernels import SMALL, config, formula
+from tests.random_schedules import generated_schedule
 
 MATRIX, VECTOR = {"X": "float32[M, N]"}, "float32[N]"
 PRODUCT = {"M": 35, "N": 36, "K": 20}
@@ -96,8 +97,12 @@ def test_every_kernel_file_is_tried():
 
 @pytest.mark.filterwarnings("ignore:The formula gives mostly NaN")
 @pytest.mark.parametrize("name", [*WORKLOADS, *DRAWS])
-def test_the_loops_have_no_race_and_their_ptx_assembles(name):
+def test_the_loops_are_right_and_have_no_race(name):
     trial(name).simulate()
+
+
+@pytest.mark.parametrize("name", [*WORKLOADS, *DRAWS])
+def test_the_ptx_assembles(name):
     ptx_of(name)
     trial(name).assemble()
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from math import prod
 
 import numpy as np
+import pytest
 
 from autotune.compiler.cuda.pipeline import lower_schedule
 from autotune.compiler.listings import Listings
@@ -18,9 +19,7 @@ from space.errors import ScheduleError
 from space.gpu import Gpu
 from space.ir.expr import loads
 from space.lower.gpu.placement import place_on_gpu
-from space.rules.features import analyse
-from space.rules.spaces import default_schedule, generate_spaces
-from space.schedule.holes import Space
+from space.rules.spaces import default_schedule
 from tests.cuda.simulator import simulate
 
 SM_80 = Gpu.of("sm_80", multiprocessors=4)  # so few that small sizes fill it
@@ -53,29 +52,18 @@ class Trial:
             assert expected.mismatch(arrays[name]) is None, self.schedule
 
     def assemble(self):
-        """Returns what ptxas says of the code's registers and memory, where it is installed."""
-        if PTXAS:
-            command = [PTXAS, "-v", f"-arch={self.gpu.name}", "-o", os.devnull, "-"]
-            done = subprocess.run(command, input=self.ptx, capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            return done.stderr
+        """Returns what ptxas says of the code's registers and memory."""
+        if not PTXAS:
+            pytest.skip("needs ptxas")
+        command = [PTXAS, "-v", f"-arch={self.gpu.name}", "-o", os.devnull, "-"]
+        done = subprocess.run(command, input=self.ptx, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
 
     def launch(self):
         """Under a search's check, which also sees a stray write."""
         outcome = GpuStation(self.workload, self.gpu, [self.case]).check(self.ptx.encode())
         assert not isinstance(outcome, Failure), f"{outcome}\n{self.schedule}"
-
-
-def generated_schedule(workload, gpu, rng):
-    """A random point of the rules' spaces, of those that a search would try."""
-    spaces = [Space.parse(text) for text in generate_spaces(workload, gpu).values()]
-    for _ in range(100):
-        space = rng.choice(spaces)
-        schedule = space.fill([rng.randrange(hole.options) for hole in space.holes])
-        with suppress(ScheduleError):
-            if analyse(workload, schedule, gpu).sensible:
-                return schedule
-    raise AssertionError("the spaces hold next to no sensible schedule")
 
 
 def random_schedule(workload, rng):

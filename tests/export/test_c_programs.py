@@ -193,22 +193,32 @@ def test_a_hostile_label_stays_a_comment_and_overlap_is_refused(export, build, t
     assert printed(program) == "1 1 0 2"
 
 
-@pytest.mark.skipif(not X86, reason="needs x86-64")
-def test_an_export_says_so_where_the_cpu_lacks_its_features_and_a_plainer_one_runs(export, build):
+CPUS = {"amd": "znver5", "intel": "graniterapids", "work": "x86-64-v3", "nest": "x86-64"}
+
+
+@pytest.fixture
+def four_exports(export, build):
+    """A program that calls an export for each of the CPUs, and prints its status and result."""
     # The last two names are also those of functions inside every threaded export.
-    cpus = {"amd": "znver5", "intel": "graniterapids", "work": "x86-64-v3", "nest": "x86-64"}
-    for name, cpu in cpus.items():
+    for name, cpu in CPUS.items():
         export(DOUBLING, "--name", name, "--cpu", cpu, "--schedule", "threaded", "--threads", 2)
-    includes = "".join(f'#include "{name}.h"\n' for name in cpus)
-    calls = "".join(f'y[0] = 0; s = {name}(x, y); printf("%d:%g ", s, y[0]);' for name in cpus)
+    includes = "".join(f'#include "{name}.h"\n' for name in CPUS)
+    calls = "".join(f'y[0] = 0; s = {name}(x, y); printf("%d:%g ", s, y[0]);' for name in CPUS)
     main = f"int main(void) {{ float x[40] = {{3}}, y[40]; int s; {calls} }}"
-    program = build(f"#include <stdio.h>\n{includes}{main}\n")
-    runs = [target_cpu(cpu).features <= host_cpu().features for cpu in cpus.values()]
-    assert printed(program).split() == ["0:6" if each else "2:0" for each in runs]
+    return build(f"#include <stdio.h>\n{includes}{main}\n")
+
+
+@pytest.mark.skipif(not X86, reason="needs x86-64")
+def test_an_export_says_so_where_the_cpu_lacks_its_features_and_a_plainer_one_runs(four_exports):
+    runs = [target_cpu(cpu).features <= host_cpu().features for cpu in CPUS.values()]
+    assert printed(four_exports).split() == ["0:6" if each else "2:0" for each in runs]
     assert not all(runs)
-    if QEMU:
-        for older in ("Opteron_G1", "Nehalem", "Haswell,-xsave"):
-            assert printed(QEMU, "-cpu", older, program).split() == ["2:0", "2:0", "2:0", "0:6"]
+
+
+@pytest.mark.skipif(not (X86 and QEMU), reason="needs x86-64 and qemu-user")
+def test_it_says_so_on_older_cpus_too(four_exports):
+    for older in ("Opteron_G1", "Nehalem", "Haswell,-xsave"):
+        assert printed(QEMU, "-cpu", older, four_exports).split() == ["2:0", "2:0", "2:0", "0:6"]
 
 
 def test_code_is_exported_for_the_other_architecture(export, tmp_path):

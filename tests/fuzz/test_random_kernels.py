@@ -6,7 +6,6 @@ call its `check_` function with the seed that Hypothesis prints.
 
 import os
 import random
-from contextlib import suppress
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -14,18 +13,14 @@ from hypothesis import strategies as st
 
 import autotune
 from autotune.compiler.target import target_cpu
-from space.errors import ScheduleError
 from space.frontend.formula.definition import Definition
 from space.ir.program import Workload
 from space.reference.evaluate import evaluate
 from space.reference.reference import reference
-from space.rules.features import analyse
-from space.rules.spaces import generate_spaces
-from space.schedule.holes import Space
 from tests.fuzz.arrays import Layout, random_values
 from tests.fuzz.kernels import random_kernel
 from tests.fuzz.oracle import run_oracle
-from tests.random_schedules import random_schedule
+from tests.random_schedules import generated_schedule, random_schedule
 
 
 def fuzz(examples):
@@ -90,14 +85,7 @@ def draw_schedule(rng, workload):
     kind = rng.choice(["steps", "steps", "space", "space", "default"])
     if kind == "steps":
         return random_schedule(workload, rng)
-    spaces = list(generate_spaces(workload, target_cpu()).values()) if kind == "space" else []
-    for text in rng.choices(spaces, k=8) if spaces else []:
-        space = Space.parse(text)
-        schedule = space.fill([rng.randrange(hole.options) for hole in space.holes])
-        with suppress(ScheduleError):
-            if analyse(workload, schedule, target_cpu()).sensible:
-                return schedule
-    return None
+    return generated_schedule(workload, target_cpu(), rng) if kind == "space" else None
 
 
 def call(compiled, kernel, layouts, values):

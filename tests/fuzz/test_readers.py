@@ -1,4 +1,7 @@
-"""Mangled formulas, files, schedules and spaces: each is read, or refused with an InputError."""
+"""Mangled formulas, files, schedules and spaces: each is read, or refused with an InputError.
+
+Each check returns how many of its texts were read.
+"""
 
 import random
 import tempfile
@@ -25,7 +28,7 @@ MANGLINGS = 12  # of each text
 
 def check_formula(example):
     rng = random.Random(example)
-    kernel = random_kernel(rng)
+    kernel, read = random_kernel(rng), 0
     for _ in range(MANGLINGS):
         compute, outputs = kernel.compute, kernel.outputs
         if rng.random() < 0.85:
@@ -33,17 +36,22 @@ def check_formula(example):
         else:
             outputs = {name: mangle(text, rng) for name, text in outputs.items()}
         print(ascii((compute, outputs)))
-        with suppress(InputError):
+        try:
             definition = Definition.parse(compute, kernel.inputs, outputs, kernel.intermediates)
-            assert Definition.from_json(definition.to_json()).identity == definition.identity
             sizes = {name: kernel.sizes.get(name, 3) for name in definition.size_names}
             workload = row_major_workload(definition, sizes, threads=2)
-            lowered(workload, default_schedule(workload, AVX2))
+        except InputError:
+            continue
+        assert Definition.from_json(definition.to_json()).identity == definition.identity
+        lowered(workload, default_schedule(workload, AVX2))
+        read += 1
+    return read
 
 
 def check_file(example):
     rng = random.Random(example)
     text = (ROOT / "configs" / f"{rng.choice(list(SMALL))}.toml").read_text()
+    read = 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.toml")
         for _ in range(MANGLINGS):
@@ -53,6 +61,8 @@ def check_file(example):
                 file = read_kernel_file(path)
                 for sizes in file.sizes:
                     file.definition.program(sizes)
+                read += 1
+    return read
 
 
 def check_schedule(example):
@@ -60,7 +70,7 @@ def check_schedule(example):
     name = rng.choice(list(SMALL))
     workload = config(name, threads=2, **SMALL[name])
     text = rng.choice(list(generate_spaces(workload, AVX2).values()))
-    schedule = random_point(Space.parse(text), rng)
+    schedule, read = random_point(Space.parse(text), rng), 0
     for _ in range(MANGLINGS):
         mangled = mangle(rng.choice([text, schedule]), rng)
         print(name, ascii(mangled))
@@ -68,9 +78,15 @@ def check_schedule(example):
             space = Space.parse(mangled)
             space.refuse_unknown(STEPS)
             lowered(workload, random_point(space, rng))
+            read += 1
+        try:
+            tidied = canonical(mangled)
+        except InputError:
+            continue
+        assert canonical(tidied) == tidied
         with suppress(InputError):
-            assert canonical(canonical(mangled)) == canonical(mangled)
             lowered(workload, mangled)
+    return read
 
 
 def random_point(space, rng):
@@ -83,6 +99,42 @@ def lowered(workload, schedule):
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @pytest.mark.parametrize("check", [check_formula, check_file, check_schedule])
-def test_mangled_text_is_read_or_refused_and_never_run(check):
-    for example in range(12):
-        check(example)
+def test_mangled_text_is_read_or_refused(check):
+    read = sum(check(example) for example in range(12))
+    assert 5 <= read < 12 * MANGLINGS
+
+
+@pytest.mark.parametrize("call", ["open({!r}, 'w')", "__import__('os').mkdir({!r})"])
+@pytest.mark.parametrize(
+    ("reader", "text"),
+    [
+        ("formula", "{}"),
+        ("formula", "Y[i] = X[i] + {}"),
+        ("formula", "Y[i] = X[{}]"),
+        ("formula", "Y[i] = sum(X[k] for k in range({}))"),
+        ("formula", "for t in range({}):\n    Y[i] = X[i]"),
+        ("declaration", "{}"),
+        ("declaration", "float32[N + {}]"),
+        ("schedule", "{}"),
+        ("schedule", "a, b = split(m, {})"),
+        ("schedule", "cache_read(B, at={})"),
+        ("space", "size = {}"),
+        ("space", "a, b = split(m, choice({}, 2))"),
+        ("space", "maybe(unroll(k), likely={})"),
+    ],
+)
+def test_python_in_a_text_is_refused_and_never_run(reader, text, call, tmp_path):
+    trace, vector = tmp_path / "ran", "float32[N]"
+    workload = config("gemm", **SMALL["gemm"])
+    readers = {
+        "formula": lambda text: Definition.parse(text, {"X": vector}, {"Y": vector}).program(
+            {"N": 3}
+        ),
+        "declaration": lambda text: Definition.parse("Y[i] = X[i]", {"X": vector}, {"Y": text}),
+        "schedule": lambda text: lowered(workload, text),
+        "space": lambda text: lowered(workload, Space.parse(text).guess),
+    }
+    code = call.format(str(trace))
+    with pytest.raises(InputError):
+        readers[reader](text.format(code))
+    assert not trace.exists()

@@ -20,6 +20,7 @@ def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path, capsys):
             (tmp_path / file[1]).write_text(block, encoding="utf-8")
         else:
             exec(block, names)
+    assert commands
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     for command in commands:
         arguments = [sys.executable, "-m", *shlex.split(command)]

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from space.rules.adapt import Winner, adapt, refit
+from space.rules.features import analyse
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.holes import Space
 from tests.kernels import AVX2, config
@@ -22,18 +23,20 @@ def test_where_the_winner_was_the_rules_guess_they_guess_again():
     assert adapt(winner, gemm(200), AVX2) == default_schedule(gemm(200), AVX2) != winner.schedule
 
 
-def test_a_serial_winner_is_not_lent_where_threads_pay():
+def test_a_serial_winner_is_made_parallel_where_threads_pay():
     small, large = gemm(48, threads=2), gemm(190, threads=2)
     lines = default_schedule(small, AVX2).replace("split(ki, 2)", "split(ki, 4)").splitlines()
     serial = "\n".join(line for line in lines if not line.startswith("parallel"))
     lent = adapt(Winner(small, serial, None, True), large, AVX2)
-    assert "parallel(" in (lent or default_schedule(large, AVX2))
+    assert "parallel(" in lent and "split(ki, 4)" in lent
 
 
 def test_another_machines_tile_is_not_taken_if_it_would_spill_here():
     wide = replace(AVX2, features=AVX2.features | {"avx512bw"})
     schedule = default_schedule(gemm(256), wide)
-    assert adapt(Winner(gemm(256), schedule, 1.5, False), gemm(256), AVX2) != schedule
+    lent = adapt(Winner(gemm(256), schedule, 1.5, False), gemm(256), AVX2)
+    assert not analyse(gemm(256), schedule, AVX2).sensible
+    assert analyse(gemm(256), lent, AVX2).sensible
 
 
 def test_a_lead_within_the_noise_is_not_carried_far():

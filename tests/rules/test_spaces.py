@@ -48,6 +48,7 @@ def test_a_default_is_sensible_vector_code_that_uses_the_threads(name):
     analysis = analyse(workload, default_schedule(workload, AVX2), AVX2)
     assert analysis.sensible and analysis.parallel
     loops = [stmt for stmt in statements(default_loops(workload).body) if isinstance(stmt, For)]
+    assert any(loop.kind == "vector" for loop in loops)
     for loop in loops:
         if any(isinstance(stmt, Store) for stmt in loop.body) and loop.kind != "vector":
             assert loop.stop.const - loop.start.const <= 32, f"{loop.name} is a long scalar loop"

@@ -15,7 +15,9 @@ def gemm(compute=GEMM, inputs=INPUTS):
 
 
 def test_every_shipped_kernel_becomes_a_program(configs):
-    for path in configs.glob("*.toml"):
+    paths = list(configs.glob("*.toml"))
+    assert paths
+    for path in paths:
         file = tomllib.loads(path.read_text())
         definition = Definition.parse(file["compute"], file["inputs"], file["outputs"])
         for sizes in file["sizes"] if isinstance(file["sizes"], list) else [file["sizes"]]:
