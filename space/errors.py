@@ -12,6 +12,10 @@ class Error(Exception):
 class InputError(Error):
     """A kernel, an argument or an option is wrong. The message has the place and the fix."""
 
+    def __init__(self, message: str = "", line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line  # of the formula or the schedule, from 1, if the fault lies in one
+
 
 class ScheduleError(InputError):
     """A schedule or a space cannot be read, or one of its steps is illegal."""
@@ -23,7 +27,7 @@ def prefixed(place: str, kind: type[InputError] = InputError) -> Iterator[None]:
     try:
         yield
     except kind as error:
-        raise kind(f"{place}{error}") from None
+        raise kind(f"{place}{error}", error.line) from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -17,22 +17,17 @@ ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
 }
 
 
-class TextError(InputError):
-    """Text that cannot be parsed. The caller knows what it is, and adds the place."""
-
-    def __init__(self, reason: str, line: int = 1) -> None:
-        super().__init__(reason)
-        self.line = line
-
-
 def parse_statements(text: str, depth: int) -> list[ast.stmt]:
-    """Every later walk over the trees is recursive, so `depth` has to fit Python's stack."""
+    """An error has its `line`, and the caller adds the place to its message.
+
+    Every later walk over the trees is recursive, so `depth` has to fit Python's stack.
+    """
     try:
         statements = ast.parse(text).body
     except SyntaxError as error:
-        raise TextError(f"This is not Python syntax: {error.msg}.", error.lineno or 1) from None
+        raise InputError(f"This is not Python syntax: {error.msg}.", error.lineno or 1) from None
     except ValueError as error:
-        raise TextError(f"This is not Python syntax: {error}.") from None
+        raise InputError(f"This is not Python syntax: {error}.", 1) from None
     except (RecursionError, MemoryError):
         rows = text.split("\n")
         raise _too_deep(depth, 1 + rows.index(max(rows, key=len))) from None
@@ -49,13 +44,13 @@ def _check_size(statement: ast.stmt, depth: int) -> None:
         numbers = [node.value for node in level if isinstance(node, ast.Constant)]
         if any(isinstance(number, int) and number.bit_length() > MAX_BITS for number in numbers):
             reason = "An integer here is too large for any type. Use a smaller one."
-            raise TextError(reason, statement.lineno)
+            raise InputError(reason, statement.lineno)
         level = [child for node in level for child in ast.iter_child_nodes(node)]
         if not level:
             return
     raise _too_deep(depth, statement.lineno)
 
 
-def _too_deep(depth: int, line: int) -> TextError:
+def _too_deep(depth: int, line: int) -> InputError:
     reason = f"It nests more than {depth} operations. Name a part on a line of its own."
-    return TextError(reason, line)
+    return InputError(reason, line)

@@ -16,7 +16,7 @@ from autotune.explain.vectors import (
     packed_by_llvm,
 )
 from autotune.phrases import counted
-from space.ir.loops import LANES, VECTORS, For, Function, If, has_loop, statements
+from space.ir.loops import For, Function, If, has_loop, statements
 from space.ir.types import is_float
 from space.lower.placed import Loop, Placed
 from space.lower.placement import lanes_of
@@ -48,11 +48,11 @@ class StageLoops:
 
     def fates(self) -> list[LoopFate]:
         """The two parts of a vectorized loop are reported as the one that the schedule names."""
-        return [self._fate(loop) for loop in self.stage.loops if not loop.name.endswith(VECTORS)]
+        return [self._fate(loop) for loop in self.stage.loops if not loop.over_vectors]
 
     def _fate(self, loop: Loop) -> LoopFate:
-        name = loop.name.removesuffix(LANES)
-        outer = next((each for each in self.stage.loops if each.name == name + VECTORS), loop)
+        name = loop.cut_from or loop.name
+        outer = next((each for each in self.stage.loops if each.cut_from == name), loop)
         vectors, parallel = self._vectors(loop), self._is_parallel(loop)
         threads = counted(min(loop.extent, self.nest.workload.threads), "thread")
         return LoopFate(
@@ -80,7 +80,7 @@ class StageLoops:
         along = next((each for each in self.stage.loops if each.kind == "vector"), None)
         if along and (sites := self.evidence.in_lanes_of(along.name)):
             if loop.kind not in ("vector", "dot"):
-                name = self.nest.spell(along.name.removesuffix(LANES))
+                name = self.nest.spell(along.cut_from or along.name)
                 return Vectors(f"the lanes run along {name}")
             vectors = by_schedule(sites, lanes_of(self.stage.body, self.subject.cpu.vector_bytes))
             if loop == along:

@@ -11,7 +11,6 @@ from autotune.explain.vectors import Vectors
 from autotune.phrases import byte_size
 from space.frontend.formula.syntax import parse_lines
 from space.ir.expr import loads
-from space.ir.loops import ACCUMULATORS
 from space.ir.program import Axis, Program, Stage
 from space.lower.apply import place_schedule
 from space.lower.homes import find_homes
@@ -87,8 +86,8 @@ def _computed(
         parts.append(f"stored in the output, {byte_size(size)}")
     else:
         parts.append(f"stored in a buffer of {byte_size(size)}" if size else "kept in registers")
-    if (tile := stage.name + ACCUMULATORS) in evidence.function.buffers:
-        held = _memory(evidence, tile)
+    if tiles := [b for b in evidence.function.buffers.values() if b.accumulates == stage.name]:
+        held = _memory(evidence, tiles[0].name)
         parts.append(f"accumulates in {f'{byte_size(held)} of memory' if held else 'registers'}")
     elif stage.reduction:
         parts.append("accumulates in place")

@@ -7,7 +7,6 @@ from typing import Literal
 
 from autotune.explain.evidence import Site, instructions_of, optimized_of, remarks_of
 from autotune.phrases import counted
-from space.ir.loops import ACCUMULATORS
 
 # LLVM replaces these with scalar code where the CPU has no such instruction, or a slow one.
 _INSTRUCTIONS = {"gathered": "gather", "scattered": "scatter", "masked": r"maskmov|\{%k\d|\bp\d"}
@@ -101,7 +100,7 @@ def _manners(sites: list[Site], event: str, missing: set[str]) -> dict[str, str]
     """Accumulators are left out: their stage says whether they are in memory at all."""
     found: dict[str, dict[str, None]] = {}
     for note in (site.note for site in sites):
-        if note.event == event and not note.tensor.endswith(ACCUMULATORS):
+        if note.event == event and not note.accumulates:
             manner = "contiguous" if note.manner in _EDGES else note.manner
             manner = "lane by lane" if note.manner in missing else manner
             found.setdefault(note.tensor, {})[manner] = None

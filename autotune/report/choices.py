@@ -1,6 +1,5 @@
 """Which choices mattered: how much of the spread in a workload's times goes with each step."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +9,11 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
+from space.errors import ScheduleError
+from space.schedule.text import parse
+
 FEWEST_TRIALS = 3  # that an option needs before it is called the best or the worst
 LEAST_SHARE = 0.02
-STEP = re.compile(r"(\w+)\(([\w.]*)(.*)\)")
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,21 @@ def _users(schedules: Sequence[str]) -> dict[str, dict[str, list[int]]]:
     return users
 
 
+def step_of(line: str) -> str:
+    """A line of a schedule, without the names that it binds."""
+    return _subject_and_step(line)[1]
+
+
 @lru_cache(maxsize=4096)
 def _subject_and_step(line: str) -> tuple[str, str]:
     """Steps with one subject are options of one choice: `split(m, 4)` and `split(m, 6)`."""
-    if not (step := STEP.search(line)):
+    try:
+        (step,) = parse(line)
+    except (ScheduleError, ValueError):  # a log may hold any text
         return line, line
-    name, first, rest = step.groups()
-    if name == "reorder":
-        return f"reorder of {', '.join(sorted((first + rest).split(', ')))}", step[0]
-    return f"{name}({first})", step[0]
+    if step.step == "reorder":
+        return f"reorder of {', '.join(sorted(step.arguments))}", step.value_text
+    return f"{step.step}({''.join(step.arguments[:1]).partition('=')[0]})", step.value_text
 
 
 def _weigh(

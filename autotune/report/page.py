@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from autotune.log.rows import unusual_strides
 from autotune.phrases import byte_size, counted, duration, one_line, printable
 from autotune.report import plots
+from autotune.report.choices import step_of
 from autotune.report.study import Study
 
 TRIALS_A_BLOCK = 1000  # a browser lays out only the blocks that are opened
@@ -67,7 +68,7 @@ def _trial_lines(study: Study) -> Iterator[str]:
     winning = set(study.winner.schedule.splitlines() if study.winner else ())
     for number, logged in enumerate(study.trials, 1):
         trial = logged.trial
-        steps = [s.rpartition(" = ")[2] for s in trial.schedule.splitlines() if s not in winning]
+        steps = [step_of(s) for s in trial.schedule.splitlines() if s not in winning]
         note = trial.error or "; ".join(steps)
         if study.winner and logged.id == study.winner.trial:
             note = "(the winner)"

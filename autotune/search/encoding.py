@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autotune.search.pool import Candidate
+from space.schedule.text import parse_canonical
 
 Floats = NDArray[np.float64]
 
@@ -63,9 +64,10 @@ def choices(schedule: str) -> dict[str, float]:
     They are read from the text, not the point, so they serve across spaces and for logged trials.
     """
     found: dict[str, float] = {}
-    for step in schedule.splitlines():
-        if step.startswith("reorder("):
-            loops = reversed(step.removeprefix("reorder(").removesuffix(")").split(", "))
+    for line in parse_canonical(schedule):
+        step = str(line)
+        if line.step == "reorder":
+            loops = reversed(line.arguments)
             found |= {f"depth of {loop}": depth for depth, loop in enumerate(loops, 1)}
         else:
             factors = [int(number) for number in NUMBER.findall(step)]

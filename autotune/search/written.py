@@ -14,6 +14,7 @@ from space.schedule.text import canonical
 
 def for_target(texts: Mapping[str, str], cpu: Cpu) -> dict[str, str]:
     """The schedules or spaces that bind loops are a GPU's, and the others a CPU's."""
+    # Not parsed: a fault in the other target's text must not stop this run.
     binds = re.compile(r"^[^#\n]*\bbind\s*\(", re.MULTILINE).search
     return {name: text for name, text in texts.items() if bool(binds(text)) == cpu.gpu}
 

@@ -5,7 +5,7 @@ from string import ascii_letters
 
 import numpy as np
 
-from space.ir.expr import Const, Expr, Load, Op, substitute
+from space.ir.expr import Const, Expr, Load, Op
 from space.ir.index import Index, variable
 from space.ir.program import Program, Stage
 
@@ -63,7 +63,7 @@ def _axes_in_output(program: Program, total: Stage) -> tuple[Index, ...] | None:
     """The reduction's axis at each of the output's, if the output is it or a transpose of it."""
     last = next(stage for stage in program.stages if stage.tensor == program.outputs[0])
     if last is total:
-        return tuple(variable(axis.name) for axis in total.axes)
+        return total.element
     match _factors(program, last.body):
         case [Load(total.tensor, indices, last.body.type)]:
             long = {axis.name: axis.extent for axis in last.axes if axis.extent != 1}
@@ -87,8 +87,7 @@ def _factors(program: Program, body: Expr) -> list[Load] | None:
     while pending and len(found) <= MOST_FACTORS:
         match node := pending.pop():
             case Load(tensor, indices, _, None) if tensor in between:
-                at = dict(zip(between[tensor].extents, indices, strict=True))
-                pending.append(substitute(between[tensor].body, at))
+                pending.append(between[tensor].body_at(indices))
             case Load(border=None):
                 found.append(node)
             case Op("cast", (Load(tensor, _, source, None) as load,), type) if (

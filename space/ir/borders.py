@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from space.ir.expr import Const, Expr, Load, Where, rewrite
+from space.ir.expr import Const, Expr, Load, Where, map_loads
 from space.ir.index import Index, constant, maximum, minimum
 from space.ir.program import Tensor
 
@@ -23,10 +23,8 @@ def bordered(
 
 
 def expand_borders(body: Expr, tensors: Mapping[str, Tensor]) -> Expr:
-    def rule(node: Expr) -> Expr:
-        if isinstance(node, Load) and node.border:
-            shape = tensors[node.tensor].shape
-            return bordered(node, shape, lambda indices: Load(node.tensor, indices, node.type))
-        return node
+    def expanded(load: Load) -> Expr:
+        shape = tensors[load.tensor].shape
+        return bordered(load, shape, lambda indices: Load(load.tensor, indices, load.type))
 
-    return rewrite(body, rule)
+    return map_loads(body, lambda load: expanded(load) if load.border else load)

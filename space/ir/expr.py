@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from space.ir.index import Index
@@ -96,6 +96,12 @@ def cast(value: Expr, type: str) -> Expr:
     return value if value.type == type else Op("cast", (value,), type)
 
 
+def children(expr: Expr) -> tuple[Expr, ...]:
+    if isinstance(expr, Where):
+        return expr.then, expr.otherwise
+    return expr.args if isinstance(expr, Op) else ()
+
+
 def walk(expr: Expr) -> Iterator[Expr]:
     """Every node, from left to right, parents first."""
     pending = [expr]
@@ -120,6 +126,15 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
         case Where(conditions, then, otherwise):
             expr = Where(conditions, rewrite(then, rule), rewrite(otherwise, rule))
     return rule(expr)
+
+
+def map_loads(expr: Expr, change: Callable[[Load], Expr]) -> Expr:
+    return rewrite(expr, lambda node: change(node) if isinstance(node, Load) else node)
+
+
+def redirect(expr: Expr, tensors: Mapping[str, str]) -> Expr:
+    """Read other tensors in place of these, at the same indices."""
+    return map_loads(expr, lambda load: replace(load, tensor=tensors.get(load.tensor, load.tensor)))
 
 
 def map_indices(expr: Expr, change: Callable[[Index], Index]) -> Expr:

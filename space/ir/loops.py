@@ -17,9 +17,6 @@ Kind = Literal["serial", "parallel", "unrolled", "vector", "dot", "block", "thre
 INTERLEAVED = 4  # a `vector` loop spans up to this many of the machine's vectors
 TILE_KINDS = ("unrolled", "vector", "dot")
 BOUND_KINDS = ("block", "thread")  # of a GPU; see `launches.py`
-# Endings of the names that the compiler makes up, by which later steps know them.
-VECTORS, LANES = ":vec", ":lane"  # the two loops that a vectorized one is cut into
-ACCUMULATORS = ".acc"  # a reduction's tile
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +27,7 @@ class Buffer:
     strides: tuple[int, ...]  # in elements
     padded: bool = False  # the lanes beyond a short vector loop hold nothing, and may be written
     shared: bool = False  # by the threads of a GPU's block
+    accumulates: str | None = None  # the stage whose tile of accumulators it is
 
     def address(self, indices: tuple[Index, ...]) -> Index:
         """An element's distance from element 0, in bytes."""

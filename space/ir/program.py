@@ -6,10 +6,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from math import prod
+from typing import Literal
 
 from space.ir.expr import Expr, Load, Op, loads, substitute, walk
-from space.ir.index import constant
+from space.ir.index import Index, constant, variable
 from space.ir.types import size_of
+
+# Why a stage exists. Its name shows this too, but only for people to read.
+Role = Literal[
+    "line",  # a line of the formula
+    "lifted",  # a reduction that was nested in a line: Y.sum
+    "snapshot",  # the old values that an update in place needs: X.old
+    "copy",  # made by cache_read
+    "partial",  # rfactor's partial results
+    "total",  # rfactor's reduction over those
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +60,18 @@ class Stage:
     reduced: tuple[Axis, ...] = ()
     line: int = 0  # in the source
     time: Axis | None = None  # the serial loop that repeats it and its neighbours
+    role: Role = "line"
+    version_of: str | None = None  # the tensor of which it writes an earlier value: X.version0
+    is_search: bool = False  # it finds the position for an argmin or argmax, and one always wins
+
+    @property
+    def element(self) -> tuple[Index, ...]:
+        """The indices that it writes."""
+        return tuple([variable(axis.name) for axis in self.axes])
+
+    def body_at(self, indices: Sequence[Index]) -> Expr:
+        """The body for the element at these indices."""
+        return substitute(self.body, {a.name: i for a, i in zip(self.axes, indices, strict=True)})
 
     @cached_property
     def extents(self) -> dict[str, int]:

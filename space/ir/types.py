@@ -62,6 +62,11 @@ def fits(number: int | float, type: str) -> bool:
     return least <= number <= greatest
 
 
+def holds_all(wide: str, narrow: str) -> bool:
+    """Whether one type's limits include another's."""
+    return all(fits(end, wide) for end in limits(narrow))
+
+
 def accumulator_type(reduction: str, type: str) -> str:
     """The type that a reduction computes in: sums and products of integers widen to 64 bits."""
     return type if reduction in ("min", "max") else TYPES[type].accumulator

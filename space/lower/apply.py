@@ -9,7 +9,7 @@ from space.lower.placement import place
 from space.schedule import cache_read, compute_with, loop_steps, stage_steps  # noqa: F401  (steps)
 from space.schedule.nest import Nest
 from space.schedule.step import STEPS
-from space.schedule.text import Line, parse
+from space.schedule.text import Directive, parse
 
 WIDEST_VECTOR = 64
 
@@ -30,17 +30,17 @@ def place_schedule(
         try:
             nests.append(apply_line(nests[-1], line))
         except ScheduleError as error:
-            raise _refusal(line, error) from None
+            raise line.error(error) from None
     try:
         return nests[-1], place(nests[-1], vector_bytes)
     except ScheduleError as error:
         # Only the whole schedule has to fit together. Blame the line since which it has not.
         while len(nests) > 2 and _misfit(nests[-2], vector_bytes, place) == str(error):
             nests.pop()
-        raise _refusal(lines[len(nests) - 2], error) from None
+        raise lines[len(nests) - 2].error(error) from None
 
 
-def apply_line(nest: Nest, line: Line) -> Nest:
+def apply_line(nest: Nest, line: Directive) -> Nest:
     if line.step in ("maybe", "choice"):
         raise ScheduleError("A schedule has no holes. Put this text under [spaces].")
     if line.step not in STEPS:
@@ -54,7 +54,3 @@ def _misfit(nest: Nest, vector_bytes: int, place: Placer) -> str | None:
     except ScheduleError as error:
         return str(error)
     return None
-
-
-def _refusal(line: Line, error: ScheduleError) -> ScheduleError:
-    return ScheduleError(f"line {line.number}: {line}\n{error}")

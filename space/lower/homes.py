@@ -4,9 +4,7 @@ X[i] = exp(X[i])                  X.version0 is written over X, and X over that
 X[i] /= sum(X[k] for k in ...)
 """
 
-import re
-
-from space.ir.index import variable
+from space.analysis.dependence import can_overwrite
 from space.ir.program import row_major
 from space.schedule.nest import Nest, Plan
 
@@ -15,10 +13,9 @@ def find_homes(nest: Nest) -> dict[str, str]:
     """For each such version, its tensor."""
     homes: dict[str, str] = {}
     for at, plan in enumerate(nest.plans):
-        version = plan.stage.tensor
-        home = re.sub(r"\.version\d+$", "", version)
+        version, home = plan.stage.tensor, plan.stage.version_of
         last = next((later for later in nest.plans[at + 1 :] if later.stage.tensor == home), None)
-        if plan.at or last is None or home == version or last.stage.time != plan.stage.time:
+        if plan.at or home is None or last is None or last.stage.time != plan.stage.time:
             continue
         residents = [home, *[other for other in homes if homes[other] == home]]
         if (
@@ -40,12 +37,8 @@ def _is_dense(nest: Nest, name: str) -> bool:
 
 def _is_spent(nest: Nest, tensor: str, writer: Plan, until: Plan) -> bool:
     """Whether the stages up to `until` have read each element before `writer` replaces it."""
-    own = tuple([variable(axis.name) for axis in writer.stage.axes])
-    for plan in nest.plans[: nest.position(until) + 1]:
-        reads = plan.reads(tensor)
-        if plan is writer:
-            if any(plan.stage.reduction or read.indices != own for read in reads):
-                return False
-        elif reads and nest.position(nest.root(plan)) >= nest.position(writer):
-            return False
-    return True
+    readers = [plan for plan in nest.plans[: nest.position(until) + 1] if plan.reads(tensor)]
+    return all(
+        can_overwrite(plan.stage, tensor) if plan is writer else nest.ends_before(plan, writer)
+        for plan in readers
+    )

@@ -7,13 +7,10 @@ from itertools import groupby
 from math import prod
 
 from space.cpu import CACHE_LINE
-from space.ir.expr import Expr, Load, Op, identity, rewrite
+from space.ir.expr import Expr, Load, Op, identity, map_loads
 from space.ir.index import Index, constant, variable
 from space.ir.loops import (
-    ACCUMULATORS,
-    LANES,
     TILE_KINDS,
-    VECTORS,
     Alloc,
     Body,
     Buffer,
@@ -129,7 +126,7 @@ class Lowering:
 
     def stage(self, stage: Placed) -> Body:
         loops, op, target = stage.loops, stage.plan.stage.reduction, self.target(stage)
-        term = rewrite(stage.body, lambda e: self.stored(e, stage) if isinstance(e, Load) else e)
+        term = map_loads(stage.body, lambda load: self.stored(load, stage))
         depth = accumulator_depth(stage)
         if depth is not None:
             body = self.accumulated(stage, depth, target, term)
@@ -156,9 +153,10 @@ class Lowering:
         op, type, inside = stage.plan.stage.reduction, term.type, stage.loops[depth:]
         lanes = _reduction_lanes(inside)
         dims = [loop for loop in inside if not loop.reduced] + lanes
-        name = stage.plan.stage.name + ACCUMULATORS
-        tile = Load(name, tuple([variable(a.name) for a in dims]), type)
+        name = stage.plan.stage.name
+        tile = Load(f"{name}.acc", tuple([variable(a.name) for a in dims]), type)
         buffer = _buffer(tile.tensor, tuple([loop.extent for loop in dims]), tile.indices, stage)
+        buffer = replace(buffer, accumulates=name)
         earlier = [loop for loop in stage.loops[:depth] if loop.reduced and loop.extent > 1]
         first = tuple([-variable(loop.name) for loop in earlier])
 
@@ -217,8 +215,7 @@ def _reduction_lanes(loops: Sequence[Loop]) -> list[Loop]:
     for depth, loop in enumerate(loops):
         if loop.kind == "vector" and loop.reduced:
             before = loops[depth - 1]
-            cut = before.name == loop.name.removesuffix(LANES) + VECTORS
-            return [before, loop] if cut and before.kind == "unrolled" else [loop]
+            return [before, loop] if before.over_vectors and before.kind == "unrolled" else [loop]
     return []
 
 

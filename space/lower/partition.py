@@ -6,9 +6,10 @@ from math import prod
 
 import numpy as np
 
+from space.analysis.dependence import can_overwrite
 from space.errors import ScheduleError
 from space.ir.expr import loads
-from space.ir.index import Index, constant, variable
+from space.ir.index import Index, constant
 from space.lower.placed import Loop, Placed, Reads
 from space.lower.region import Region, region
 from space.reference.grid import holds, index_values
@@ -58,11 +59,10 @@ def check_updates(nest: Nest, stages: Sequence[Placed], tensor: str) -> None:
             reader.plan.stage.name
             for reader in stages[:at]
             if reader.plan.reads(tensor)
-            and nest.position(nest.root(reader.plan)) >= at
+            and not nest.ends_before(reader.plan, writer.plan)
             and not _reads_just_ahead(nest, reader, writer)
         ]
-        own, reads = tuple([variable(a.name) for a in stage.axes]), writer.plan.reads(tensor)
-        if reads and (stage.reduction or any(read.indices != own for read in reads)):
+        if not can_overwrite(stage, tensor):
             late.append(stage.name)
         if late:
             raise ScheduleError(

@@ -18,6 +18,11 @@ class Loop:
     extent: int
     kind: Kind
     reduced: bool
+    cut_from: str | None = None  # a vectorized loop, if this runs over its vectors or their lanes
+
+    @property
+    def over_vectors(self) -> bool:
+        return self.cut_from is not None and self.kind != "vector"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +44,11 @@ class Placed:
     @property
     def path(self) -> tuple[Loop, ...]:
         return self.around + self.loops
+
+    @property
+    def unguarded(self) -> Ranges:
+        """What holds inside its loops, before any guard."""
+        return Ranges.of({loop.name: loop.extent for loop in self.path})
 
     def access(self, indices: tuple[Index, ...]) -> Access:
         return Access(indices, self.ranges, tuple([loop.name for loop in self.path]))

@@ -11,7 +11,7 @@ from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
 from space.ir.borders import expand_borders
 from space.ir.expr import MATH, Expr, Op, Where, identity, loads, map_indices, walk
-from space.ir.loops import INTERLEAVED, LANES, TILE_KINDS, VECTORS, Kind, instructions
+from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.types import size_of
 from space.lower.copy_loops import copy_loops, source_strides
 from space.lower.layout import Layout, packed_layout, plain_layout
@@ -135,14 +135,15 @@ def _place(
     stage = plan.stage
     axes = stage.extents | {a.name: size for a, size in zip(stage.axes, box.shape, strict=True)}
     unfolded = unfold(plan, axes)
+    cut_from: dict[str, str] = {}
     if vector := plan.loop_of("vector"):
         plan = _cut(plan, vector, unfolded.extents[vector], _span_of(plan, vector_bytes))
+        cut_from = {name: vector for name in plan.order if name not in unfolded.extents}
         unfolded = unfold(plan, axes)
+    kinds = {name: plan.kinds.get(name, "serial") for name in plan.order}
     loops = tuple(
-        [
-            Loop(name, unfolded.extents[name], plan.kinds.get(name, "serial"), name in plan.reduced)
-            for name in plan.order
-        ]
+        Loop(name, unfolded.extents[name], kind, name in plan.reduced, cut_from.get(name))
+        for name, kind in kinds.items()
     )
     ranges = Ranges.of({loop.name: loop.extent for loop in around + loops})
     values = {name: ranges.simplify(unfolded.values[name]) for name in axes}
@@ -189,7 +190,7 @@ def _cut(plan: Plan, vector: str, extent: int, lanes: int) -> Plan:
     plan = replace(plan, order=(*[loop for loop in plan.order if loop not in last], *last))
     if extent <= lanes:
         return plan
-    outer, inner = vector + VECTORS, vector + LANES  # no user's name has a colon
+    outer, inner = f"{vector}:vec", f"{vector}:lane"  # no user's name has a colon
     kind: Kind = "unrolled" if extent <= lanes * MOST_UNROLLED_VECTORS else "serial"
     plan = plan.split(Split(vector, outer, inner, lanes))
     return plan.mark(vector, "serial").mark(outer, kind).mark(inner, "vector")

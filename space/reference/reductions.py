@@ -1,19 +1,16 @@
 """Enclosures of a reduction that hold in whatever order it is done."""
 
-import re
 from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
-from space.ir.expr import identity, loads
+from space.ir.expr import identity
 from space.ir.program import Stage
 from space.ir.types import is_float, limits
 from space.reference.enclosure import Enclosure, hull, is_whole, point, whole_limit
 from space.reference.evaluate import REDUCERS
 from space.reference.grid import Array
-
-_BEST = re.compile(r"\.arg(min|max)\d*\.(min|max)$")
 
 
 class Reduction:
@@ -23,7 +20,7 @@ class Reduction:
         assert stage.reduction
         self.op, self.type, self.shape, self.exact = stage.reduction, stage.body.type, shape, exact
         self.count = prod(axis.extent for axis in stage.reduced)
-        self.is_search = any(_BEST.search(load.tensor) for load in loads(stage.body))
+        self.is_search = stage.is_search
         self.totals: dict[str, Array] = {}
 
     def add_terms(self, place: tuple[slice, ...], terms: Enclosure, block: tuple[int, ...]) -> None:

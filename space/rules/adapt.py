@@ -7,6 +7,7 @@ like what it chose. Elsewhere the rules guess again.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from math import inf, log
@@ -17,7 +18,16 @@ from space.ir.program import Workload
 from space.rules.features import analyse
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.holes import Point, Space
-from space.schedule.text import canonical
+from space.schedule.text import (
+    Directive,
+    callee,
+    calls_in,
+    canonical,
+    names_in,
+    parse,
+    parse_canonical,
+    parse_space,
+)
 
 Steps = dict[str, str]  # each line of a schedule, by the names that it binds or by its first words
 
@@ -26,8 +36,6 @@ TOLERANCE = 0.02  # by which the model may think a schedule slower than the defa
 TRUSTED_SHARE = 0.5  # of the winner's measured lead over the default, which a misfit may use up
 FADING = 0.1  # of that lead, for each factor of e in a size or in the threads
 
-_STEP = re.compile(r"\b\w+(?=\()")
-_THREADED = re.compile(r"\b(parallel|threads)\b")
 _NUMBER = re.compile(r"\b[1-9]\d*\b")
 
 
@@ -77,12 +85,12 @@ def refit(winner: Winner, workload: Workload, cpu: Cpu) -> tuple[Space, Point]:
     wanted = {key: line for key, line in _steps(space.guess).items() if key not in changed}
     wanted |= {key: line for key, line in chosen.items() if key in changed}
 
-    point, lines = (0,) * len(space.holes), space.text.splitlines()
+    point = (0,) * len(space.holes)
     for number, hole in enumerate(space.holes):
-        line = lines[hole.line - 1]
-        if winner.workload.threads != workload.threads and _THREADED.search(line):
+        threaded = {"parallel", "threads"}.intersection(names_in(hole.line.value))
+        if threaded and winner.workload.threads != workload.threads:
             continue
-        target = chosen if _STEP.findall(line) == ["choice"] else wanted  # a tile's named holes
+        target = chosen if _called([hole.line]) == ["choice"] else wanted  # a tile's named holes
         points = [_with(point, number, option) for option in range(hole.options)]
         point = min(points, key=lambda each: _distance(_steps(space.fill(each)), target))
     return space, point
@@ -102,13 +110,21 @@ def _is_withdrawn(winner: Winner, workload: Workload, cpu: Cpu) -> bool:
     Its other choices were made to suit that step, and may be poor without it.
     """
     old, new = (
-        set(_STEP.findall("\n".join(generate_spaces(each, cpu).values())))
+        {
+            name
+            for text in generate_spaces(each, cpu).values()
+            for name in _called(parse_space(text))
+        }
         for each in (winner.workload, workload)
     )
     withdrawn = old - new - {"parallel", "fuse"}  # the rules settle these for themselves
     if winner.workload.threads != workload.threads:
         withdrawn.add("stream")  # threads share the way to memory, and each has its own caches
-    return not withdrawn.isdisjoint(_STEP.findall(winner.schedule))
+    return not withdrawn.isdisjoint(_called(parse(winner.schedule)))
+
+
+def _called(lines: Sequence[Directive]) -> list[str]:
+    return [callee(call) for line in lines for call in calls_in(line.value)]
 
 
 def _harmless_part(
@@ -138,12 +154,11 @@ def _with(point: Point, hole: int, option: int) -> Point:
 
 def _steps(schedule: str) -> Steps:
     steps = {}
-    for line in schedule.splitlines():
-        names, binds, _ = line.partition(" = ")
-        key = names if binds else re.split(r"[,)]", line)[0]
+    for line in parse_canonical(schedule):
+        key = ", ".join(line.names) or f"{line.step}({''.join(line.arguments[:1])})"
         while key in steps:
             key += "'"
-        steps[key] = line
+        steps[key] = str(line)
     return steps
 
 

@@ -52,19 +52,10 @@ def find_companions(
     return nest, companions
 
 
-def needs(nest: Nest, plan: Plan, other: Plan) -> bool:
-    """Whether a stage is computed from another's results."""
-    sources = [plan]
-    for earlier in reversed(nest.plans[nest.position(other) : nest.position(plan)]):
-        if any(source.reads(earlier.stage.tensor) for source in sources):
-            sources.append(earlier)
-    return sources[-1].stage.name == other.stage.name
-
-
 def _in_step(nest: Nest, plan: Plan, group: Group, tensor: str) -> dict[str, str]:
     """A host that needs the stage's results is not a companion, but at best its reader."""
     host = group.root.plan
-    if needs(nest, host, plan):
+    if nest.needs(host, plan):
         return {}
     follows: dict[str, str] = {}
     for axis, index in zip(plan.stage.axes, paired_indices(nest, plan, host, tensor), strict=True):

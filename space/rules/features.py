@@ -11,7 +11,7 @@ from space.analysis.variables import variables
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Load, loads
 from space.ir.index import Index, flattened
-from space.ir.loops import TILE_KINDS, VECTORS, instructions
+from space.ir.loops import TILE_KINDS, instructions
 from space.ir.program import Workload
 from space.ir.types import size_of
 from space.lower.apply import place_schedule
@@ -69,7 +69,7 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
     sizes = (
         main.accumulators,
         prod([a.extent for a in loops if a.kind in TILE_KINDS and a.reduced]),
-        prod([a.extent for a in loops if a.kind == "vector" or a.name.endswith(VECTORS)]),
+        prod([a.extent for a in loops if a.kind == "vector" or a.over_vectors]),
         *(serial + [1] * 3)[:3],
         *(main.footprints + main.footprints[-1:] * 5)[1:6],
         *[sum([work.traffic[level] for work in works]) / total for level in range(3)],
@@ -121,7 +121,7 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
     cycles = max(copies * arithmetic, moves) / PORTS + 0.1 * moves + 0.5
     if depth is not None:
         inside = stage.loops[depth:]
-        free = [a for a in inside if a.kind == "unrolled" and (not a.reduced or VECTORS in a.name)]
+        free = [a for a in inside if a.kind == "unrolled" and (not a.reduced or a.over_vectors)]
         accumulators = spanned * prod([loop.extent for loop in free])
         turns = prod([loop.extent for loop in inside if loop.kind == "serial"])
         across = 6 if vector and vector.reduced else 2

@@ -3,7 +3,7 @@
 from math import prod
 
 from space.ir.index import variable
-from space.rules.companions import needs, swept_tensors
+from space.rules.companions import swept_tensors
 from space.rules.draft import Draft
 from space.rules.lane_axes import lane_axes
 from space.rules.site import SURELY_PARALLEL
@@ -64,12 +64,12 @@ def _is_sweep(nest: Nest, stage: Sketch, other: Plan, tensor: str) -> bool:
         return stage.reduced[0] in [read.indices[0].name for read in stage.plan.reads(tensor)]
     pairs = paired_indices(nest, other, stage.plan, tensor)
     along_rows = any(index and index.name == stage.reduced[0] for index in pairs)
-    return along_rows and not needs(nest, other, stage.plan)
+    return along_rows and not nest.needs(other, stage.plan)
 
 
 def _can_share(nest: Nest, plan: Plan, other: Plan) -> bool:
     alike = list(plan.stage.extents.values()) == list(other.stage.extents.values())
-    return alike and not (needs(nest, other, plan) or needs(nest, plan, other))
+    return alike and not (nest.needs(other, plan) or nest.needs(plan, other))
 
 
 def _cut(draft: Draft, stage: Sketch, parts: str) -> str:

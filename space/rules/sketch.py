@@ -8,7 +8,7 @@ from math import prod
 
 from space.cpu import Cpu
 from space.ir.expr import Expr, Load, Op, loads
-from space.ir.index import flattened, variable
+from space.ir.index import flattened
 from space.ir.loops import instructions
 from space.ir.types import limits, size_of
 from space.lower.placement import lanes_of
@@ -55,8 +55,7 @@ class Sketch:
     @staticmethod
     def of(nest: Nest, plan: Plan, cpu: Cpu) -> Sketch:
         stage, extents = plan.stage, plan.stage.extents
-        element = tuple([variable(axis.name) for axis in stage.axes])
-        result = Operand.of(nest, Load(stage.tensor, element, stage.body.type))
+        result = Operand.of(nest, Load(stage.tensor, stage.element, stage.body.type))
         free = sorted(
             [axis.name for axis in stage.axes],
             key=lambda axis: (extents[axis] > 1, -result.strides.get(axis, 0)),

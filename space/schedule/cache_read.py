@@ -7,10 +7,10 @@ from itertools import count
 
 from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
-from space.ir.expr import Expr, Load, Op, cast, loads, rewrite
+from space.ir.expr import Expr, Load, Op, cast, loads, map_loads
 from space.ir.index import variable
 from space.ir.program import Axis, Stage
-from space.ir.types import is_float, limits
+from space.ir.types import holds_all, is_float
 from space.schedule.nest import Nest, Plan
 from space.schedule.step import Loop, Names, StageName, TensorName, TypeName, step
 
@@ -40,8 +40,7 @@ def cache_read(
     """
     source = nest.tensors[tensor]
     type = type or source.type
-    (low, high), (least, most) = limits(source.type), limits(type)
-    if type != source.type and (is_float(type) or least > low or most < high):
+    if type != source.type and (is_float(type) or not holds_all(type, source.type)):
         raise ScheduleError(f"{type} is not an integer type that holds every {source.type}.")
     reads = _chosen(nest, tensor, at, read, stage)
     spare = (f"{tensor}.copy{n if n > 1 else ''}" for n in count(1))
@@ -70,21 +69,20 @@ def cache_read(
     body = cast(Load(tensor, indices, source.type, border), type)
     first = reads[0][0].stage
     time = first.time if at or _changes_in_time(nest, tensor) else None
-    copy = Plan.plain(Stage(name, name, tuple(axes), body, line=first.line, time=time))
-    copy = replace(copy, at=at, copy="packed" if packed else "plain", helper=True)
+    copy = Plan.plain(Stage(name, name, tuple(axes), body, line=first.line, time=time, role="copy"))
+    copy = replace(copy, at=at, copy="packed" if packed else "plain")
 
     for reader in {plan.stage.name: plan for plan, _ in reads}.values():
         mine = [load for plan, load in reads if plan is reader]
 
-        def rule(node: Expr, mine: list[Load] = mine) -> Expr:
-            if not isinstance(node, Load) or node not in mine:
-                return node
-            moved = tuple([i - start for i, start in zip(node.indices, starts, strict=True)])
+        def from_copy(load: Load, mine: list[Load] = mine) -> Expr:
+            if load not in mine:
+                return load
+            moved = tuple([i - start for i, start in zip(load.indices, starts, strict=True)])
             value = Load(name, moved, type)
             return value if type == source.type else Op("narrow", (value,), source.type)
 
-        moved = replace(reader.stage, body=rewrite(reader.stage.body, rule))
-        nest = nest.updated(replace(reader, stage=moved))
+        nest = nest.updated(reader.with_body(map_loads(reader.stage.body, from_copy)))
     if time == first.time:
         return nest.preceded(reads[0][0], copy)
     return nest.preceded(next(plan for plan in nest.plans if plan.stage.time), copy)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from space.analysis.dependence import dependents
 from space.errors import ScheduleError
-from space.ir.expr import Load, loads, substitute
+from space.ir.expr import Load, loads
 from space.ir.index import Index
 from space.schedule.limits import MOST_PIECES
 from space.schedule.nest import Nest, Plan
@@ -62,8 +63,7 @@ def uses(nest: Nest, plan: Plan) -> Iterator[Load]:
         # Each producer can double the pieces in an index.
         short = all(len(list(index.pieces())) <= MOST_PIECES for index in load.indices)
         if short and (producer := earlier.pop(load.tensor, None)):
-            at = dict(zip([axis.name for axis in producer.stage.axes], load.indices, strict=True))
-            pending += loads(substitute(producer.stage.body, at))
+            pending += loads(producer.stage.body_at(load.indices))
 
 
 def run_before(nest: Nest, plan: Plan, host: Plan) -> Nest:
@@ -71,27 +71,21 @@ def run_before(nest: Nest, plan: Plan, host: Plan) -> Nest:
     low, high = sorted(map(nest.position, (plan, host)))
     nest.refuse_crossing(nest.plans[low], nest.plans[high])
     span = list(nest.plans[low : high + 1])
-    waiting = _bound_to(span)
+    waiting = dependents(span, _conflict)
     if span[0] is host:
         if plan in waiting:
             raise ScheduleError(f"{plan.stage.name} cannot start until {host.stage.name} is done.")
         later = waiting
     else:
-        needed = _bound_to(span[::-1])
+        needed = dependents(span[::-1], _conflict)
         later = [each for each in waiting[1:] if each not in needed]
     span = [each for each in span if each not in later] + later
     return replace(nest, plans=(*nest.plans[:low], *span, *nest.plans[high + 1 :]))
 
 
-def _bound_to(plans: list[Plan]) -> list[Plan]:
-    """The first stage, and those that cannot change places with it."""
-    bound = plans[:1]
-    for plan in plans[1:]:
-        if any(_needs(plan, other) or _needs(other, plan) for other in bound):
-            bound.append(plan)
-    return bound
-
-
-def _needs(plan: Plan, other: Plan) -> bool:
-    tensor = other.stage.tensor
-    return bool(plan.reads(tensor)) or plan.stage.tensor == tensor or other.at in plan.order
+def _conflict(first: Plan, second: Plan) -> bool:
+    """Whether two stages cannot change places: one uses the other's tensor, or runs in its loop."""
+    return any(
+        a.reads(b.stage.tensor) or a.stage.tensor == b.stage.tensor or b.at in a.order
+        for a, b in ((first, second), (second, first))
+    )

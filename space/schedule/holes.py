@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from math import prod
 
-from space.errors import ScheduleError, suggest
+from space.errors import suggest
 from space.parsing import ARITHMETIC
-from space.schedule.text import LARGEST_NUMBER, Statement, read_statements, refusal
+from space.schedule.text import LARGEST_NUMBER, Directive, callee, calls_in, names_in, parse_space
 
 Point = tuple[int, ...]  # the option taken at each hole
 
@@ -27,25 +27,25 @@ class Hole:
     """One decision. An `any_order` of n loops is n - 1 of them: which of the rest comes next."""
 
     options: int
-    line: int
+    line: Directive = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Space:
     text: str
     holes: tuple[Hole, ...]
-    _lines: tuple[Statement, ...] = field(repr=False, compare=False)
+    directives: tuple[Directive, ...] = field(repr=False, compare=False)
     _first_hole: Mapping[ast.Call, int] = field(repr=False, compare=False)
 
     @staticmethod
     def parse(text: str) -> "Space":
-        lines = read_statements(text)
+        lines = parse_space(text)
         holes: list[Hole] = []
         first_hole: dict[ast.Call, int] = {}
         for line in lines:
-            for call in _calls(line):
+            for call in calls_in(line.value):
                 first_hole[call] = len(holes)
-                holes += [Hole(count, call.lineno) for count in _option_counts(call, line)]
+                holes += [Hole(count, line) for count in _option_counts(call, line)]
         return Space(text, tuple(holes), tuple(lines), first_hole)
 
     @property
@@ -61,17 +61,17 @@ class Space:
     def refuse_unknown(self, steps: Iterable[str]) -> None:
         """A misspelt step is a fault of the text, even where only some points take it."""
         known = [*steps, "choice", "maybe", "any_order", "min", "max"]
-        for line in self._lines:
-            for name in (ast.unparse(call.func) for call in _calls(line)):
+        for line in self.directives:
+            for name in (ast.unparse(call.func) for call in calls_in(line.value)):
                 if name not in known:
-                    raise _error(line, f"There is no step or hole {name}. {suggest(name, known)}")
+                    raise line.error(f"There is no step or hole {name}. {suggest(name, known)}")
 
     def fill(self, point: Sequence[int]) -> str:
         """The schedule that takes option `point[i]` at hole i."""
         if len(point) != len(self.holes):
             raise ValueError(f"a point of this space has {len(self.holes)} choices")
         filling = _Filling(point, self._first_hole)
-        steps = [filling.step(line) for line in self._lines]
+        steps = [filling.step(line) for line in self.directives]
         return "\n".join(step for step in steps if step)
 
 
@@ -84,25 +84,22 @@ class _Filling:
     values: dict[str, ast.expr] = field(default_factory=dict)  # of the named holes
     dropped: set[str] = field(default_factory=set)  # names that a dropped step would have bound
 
-    def step(self, line: Statement) -> str | None:
+    def step(self, line: Directive) -> str | None:
         """The line's text in the schedule, if it has any."""
         value = self.fill(line.value)
-        target = line.targets[0] if isinstance(line, ast.Assign) else None
-        if target and not _holds_step(line.value):
-            self.bind(target, value, line)
+        if line.target and not _holds_step(line.value):
+            self.bind(line.target, value, line)
             return None
-
-        names = _names(target) if target else []
         step = self.surviving(value, line)
         if step is None:
-            self.dropped.update(names)
+            self.dropped.update(line.names)
             return None
-        self.dropped.difference_update(names)
-        return f"{', '.join(names)} = {ast.unparse(step)}" if names else ast.unparse(step)
+        self.dropped.difference_update(line.names)
+        return str(Directive(line.number, line.target, step))
 
-    def bind(self, target: ast.expr, value: ast.expr, line: ast.stmt) -> None:
+    def bind(self, target: ast.expr, value: ast.expr, line: Directive) -> None:
         if next(islice(ast.walk(value), LARGEST_VALUE, None), None):
-            raise _error(line, "This value is too large. Build it from fewer named values.")
+            raise line.error("This value is too large. Build it from fewer named values.")
         match target, value:
             case ast.Name(name), _:
                 self.values[name] = value
@@ -110,17 +107,17 @@ class _Filling:
                 for inner, part in zip(targets, parts, strict=True):
                     self.bind(inner, part, line)
             case _:
-                raise _error(line, f"{ast.unparse(value)} does not have one value for each name.")
+                raise line.error(f"{ast.unparse(value)} does not have one value for each name.")
 
-    def surviving(self, step: ast.expr, line: ast.stmt) -> ast.Call | None:
+    def surviving(self, step: ast.expr, line: Directive) -> ast.Call | None:
         """What is left of a step once the dropped steps' names are gone."""
         if _is_nothing(step):
             return None
         if not isinstance(step, ast.Call):
-            raise _error(line, f"{ast.unparse(step)} is not a step, such as unroll(mi).")
+            raise line.error(f"{ast.unparse(step)} is not a step, such as unroll(mi).")
         arguments = list(_flattened(step.args))
         keywords = [keyword for keyword in step.keywords if not _is_nothing(keyword.value)]
-        if _callee(step) == "reorder":
+        if callee(step) == "reorder":
             kept = [loop for loop in arguments if not self.mentions_dropped(loop)]
             if len(kept) < min(2, len(arguments)):
                 return None
@@ -129,7 +126,7 @@ class _Filling:
         return None if self.mentions_dropped(step) else step
 
     def mentions_dropped(self, node: ast.expr) -> bool:
-        return bool(self.dropped) and not self.dropped.isdisjoint(_names(node))
+        return bool(self.dropped) and not self.dropped.isdisjoint(names_in(node))
 
     def fill(self, node: ast.expr) -> ast.expr:
         match node:
@@ -151,7 +148,7 @@ class _Filling:
 
     def fill_call(self, call: ast.Call) -> ast.expr:
         hole = self.first_hole[call]
-        match _callee(call):
+        match callee(call):
             case "choice":
                 return self.fill(call.args[self.point[hole]])
             case "maybe":
@@ -164,26 +161,18 @@ class _Filling:
         arguments = [self.fill(argument) for argument in call.args]
         keywords = [ast.keyword(word.arg, self.fill(word.value)) for word in call.keywords]
         numbers = [number for number in map(_integer, arguments) if number is not None]
-        if _callee(call) in ("min", "max") and arguments and len(numbers) == len(arguments):
-            return ast.Constant(min(numbers) if _callee(call) == "min" else max(numbers))
+        if callee(call) in ("min", "max") and arguments and len(numbers) == len(arguments):
+            return ast.Constant(min(numbers) if callee(call) == "min" else max(numbers))
         return ast.Call(call.func, arguments, keywords)
 
 
-def _calls(node: ast.AST) -> Iterator[ast.Call]:
-    """In the order in which they are written."""
-    if isinstance(node, ast.Call):
-        yield node
-    for child in ast.iter_child_nodes(node):
-        yield from _calls(child)
-
-
-def _option_counts(call: ast.Call, line: ast.stmt) -> Sequence[int]:
-    name = _callee(call)
+def _option_counts(call: ast.Call, line: Directive) -> Sequence[int]:
+    name = callee(call)
     if name in ("choice", "any_order") and (call.keywords or not call.args):
-        raise _error(line, f"{name} takes one or more options, as in {name}(a, b).")
+        raise line.error(f"{name} takes one or more options, as in {name}(a, b).")
     match name, call.args, call.keywords:
         case "choice", [ast.List() | ast.Call(ast.Name("range"))], _:
-            raise _error(line, "Write the options out, with no brackets: choice(2, 4, 8).")
+            raise line.error("Write the options out, with no brackets: choice(2, 4, 8).")
         case "choice", options, _:
             return [len(options)]
         case "any_order", loops, _:
@@ -191,14 +180,14 @@ def _option_counts(call: ast.Call, line: ast.stmt) -> Sequence[int]:
         case "maybe", [_], [] | [ast.keyword("likely", ast.Constant(bool()))]:
             return [2]
         case "maybe", _, _:
-            raise _error(line, "Write maybe(step), Bp = maybe(step) or maybe(step, likely=False).")
+            raise line.error("Write maybe(step), Bp = maybe(step) or maybe(step, likely=False).")
     return []
 
 
 def _holds_step(node: ast.expr) -> bool:
-    if not isinstance(node, ast.Call) or _callee(node) in ("any_order", "min", "max"):
+    if not isinstance(node, ast.Call) or callee(node) in ("any_order", "min", "max"):
         return False
-    return _callee(node) not in ("choice", "maybe") or any(map(_holds_step, node.args))
+    return callee(node) not in ("choice", "maybe") or any(map(_holds_step, node.args))
 
 
 def _folded(left: ast.expr, op: ast.operator, right: ast.expr) -> ast.expr:
@@ -218,14 +207,6 @@ def _flattened(arguments: Sequence[ast.expr]) -> Iterator[ast.expr]:
             yield argument
 
 
-def _callee(call: ast.Call) -> str | None:
-    return call.func.id if isinstance(call.func, ast.Name) else None
-
-
-def _names(node: ast.expr) -> list[str]:
-    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
-
-
 def _integer(node: ast.expr) -> int | None:
     return node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
 
@@ -236,7 +217,3 @@ def _is_nothing(node: ast.expr) -> bool:
 
 def _is_likely(maybe: ast.Call) -> bool:
     return all(ast.literal_eval(keyword.value) for keyword in maybe.keywords)
-
-
-def _error(line: ast.stmt, reason: str) -> ScheduleError:
-    return refusal(line.lineno, ast.unparse(line), reason)

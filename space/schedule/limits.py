@@ -1,7 +1,7 @@
 """How far steps may grow a stage before compiling would hang, or overflow the stack."""
 
 from space.errors import ScheduleError
-from space.ir.expr import Expr, Op, Where
+from space.ir.expr import Expr, children
 from space.schedule.nest import Nest, Plan, Split
 
 MOST_STAGES = 600  # copies and partial results included
@@ -59,8 +59,6 @@ def _check_body(plan: Plan) -> None:
 def _depth(body: Expr) -> int:
     depth, level = 0, [body]
     while level:
-        branches = [node for node in level if isinstance(node, Where)]
-        level = [arg for node in level if isinstance(node, Op) for arg in node.args]
-        level += [part for node in branches for part in (node.then, node.otherwise)]
+        level = [child for node in level for child in children(node)]
         depth += 1
     return depth

@@ -10,8 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from space.analysis.dependence import dependents
 from space.errors import ScheduleError, suggest
-from space.ir.expr import Load, substitute
+from space.ir.expr import Expr, Load, substitute
 from space.ir.index import Index, variable
 from space.ir.loops import Kind
 from space.ir.program import Axis, Stage, Tensor, Workload
@@ -62,7 +63,6 @@ class Plan:
     parts: str | None = None  # the axis that rfactor made free
     guards: tuple[Index, ...] = ()  # on the reduction's terms, left by rfactor
     copy: Literal["packed", "plain"] | None = None
-    helper: bool = False  # its loops answer to `stage.index` only, never to the bare index
     stream: bool = False
 
     @staticmethod
@@ -71,7 +71,12 @@ class Plan:
         names = {name: f"{stage.name}.{name}" for name in stage.extents}
         stage = renamed(stage, names)
         reduced = frozenset([axis.name for axis in stage.reduced])
-        return Plan(stage, tuple(names.values()), reduced, helper=stage.name.endswith(".old"))
+        return Plan(stage, tuple(names.values()), reduced)
+
+    @property
+    def helper(self) -> bool:
+        """Whether its loops answer to `stage.index` only, and never to the bare index."""
+        return self.stage.role in ("snapshot", "copy", "total")
 
     def split(self, relation: Split) -> Plan:
         at, made = self.order.index(relation.loop), (relation.outer, relation.inner)
@@ -87,6 +92,9 @@ class Plan:
         source = relation.loop if isinstance(relation, Split) else relation.outer
         reduced = self.reduced.union(made) if source in self.reduced else self.reduced
         return replace(self, order=order, reduced=reduced, relations=(*self.relations, relation))
+
+    def with_body(self, body: Expr) -> Plan:
+        return replace(self, stage=replace(self.stage, body=body))
 
     def mark(self, loop: str, kind: Kind) -> Plan:
         return replace(self, kinds={**self.kinds, loop: kind})
@@ -154,6 +162,16 @@ class Nest:
 
     def readers(self, tensor: str) -> list[Plan]:
         return [plan for plan in self.plans if plan.reads(tensor)]
+
+    def needs(self, plan: Plan, other: Plan) -> bool:
+        """Whether a stage is computed from another's results, directly or through other stages."""
+        earlier = self.plans[self.position(other) : self.position(plan)][::-1]
+        sources = dependents([plan, *earlier], lambda a, b: bool(b.reads(a.stage.tensor)))
+        return sources[-1].stage.name == other.stage.name
+
+    def ends_before(self, plan: Plan, other: Plan) -> bool:
+        """Whether the whole top-level nest that holds a stage comes before another stage."""
+        return self.position(self.root(plan)) < self.position(other)
 
     def time_between(self, first: Plan, last: Plan) -> Axis | None:
         """The time loop, if it begins or ends between two stages. No stage moves past that."""

@@ -7,7 +7,7 @@ from itertools import islice
 
 from space.errors import ScheduleError
 from space.ir.borders import bordered
-from space.ir.expr import Expr, Load, Op, loads, rewrite, substitute, walk
+from space.ir.expr import Expr, Load, Op, children, map_loads, rewrite, substitute, walk
 from space.ir.index import Index, variable
 from space.ir.program import Axis, Stage
 from space.schedule.extents import unfold
@@ -32,31 +32,28 @@ def inline(nest: Nest, stage: StageName) -> Nest:
         raise ScheduleError(f"The loops of {stage} are in use. Inline it or schedule it, not both.")
 
     def element(indices: tuple[Index, ...]) -> Expr:
-        at = {axis.name: index for axis, index in zip(source.axes, indices, strict=True)}
-        value = substitute(source.body, at)
+        value = source.body_at(indices)
         return Op("round", (value,), value.type) if isinstance(value, Op) else value
 
-    def rule(node: Expr) -> Expr:
-        if isinstance(node, Load) and node.tensor == source.tensor:
-            return bordered(node, nest.tensors[source.tensor].shape, element)
-        return node
+    def inlined(load: Load) -> Expr:
+        shape = nest.tensors[source.tensor].shape
+        return bordered(load, shape, element) if load.tensor == source.tensor else load
 
-    read = {load.tensor for load in loads(source.body)}
     for reader in nest.readers(source.tensor):
         nest.refuse_crossing(plan, reader)
         for between in nest.plans[nest.position(plan) + 1 : nest.position(reader)]:
-            if between.stage.tensor in read:
+            if between.stage.tensor in source.reads:
                 raise ScheduleError(
                     f"{stage} reads {between.stage.tensor}, which is overwritten before "
                     f"{reader.stage.name} runs."
                 )
-        body = rewrite(reader.stage.body, rule)
+        body = map_loads(reader.stage.body, inlined)
         if next(islice(walk(body), LARGEST_EXPRESSION, None), None):
             raise ScheduleError(
                 f"{reader.stage.name} would have over {LARGEST_EXPRESSION} operations. "
                 "Use compute_at."
             )
-        nest = nest.updated(replace(reader, stage=replace(reader.stage, body=body)))
+        nest = nest.updated(reader.with_body(body))
     return replace(nest, plans=tuple([other for other in nest.plans if other is not plan]))
 
 
@@ -109,7 +106,7 @@ def rfactor(nest: Nest, names: Names, loop: Loop) -> Nest:
     stage = plan.stage
     if loop not in plan.reduced:
         raise ScheduleError(f"{nest.spell(loop)} is not reduced over, so it needs no rfactor.")
-    if plan.guards or plan.helper:
+    if plan.guards or stage.role == "total":
         raise ScheduleError(f"{stage.name} comes from an rfactor. Split its loop further instead.")
     if plan.beside is not None:
         raise ScheduleError(f"{stage.name} runs with another stage. Move this line above that one.")
@@ -127,8 +124,8 @@ def rfactor(nest: Nest, names: Names, loop: Loop) -> Nest:
         partial = replace(partial, stage=replace(partial.stage, axes=moved))
     read = Load(name, tuple([variable(axis.name) for axis in axes]), stage.body.type)
     free = tuple([axis for axis in axes if axis != axes[place]])
-    total = Plan.plain(replace(stage, axes=free, reduced=(axes[place],), body=read))
-    total = replace(total, at=plan.at, helper=True, stream=plan.stream)
+    total = Plan.plain(replace(stage, axes=free, reduced=(axes[place],), body=read, role="total"))
+    total = replace(total, at=plan.at, stream=plan.stream)
     return nest.updated(total).preceded(total, partial)
 
 
@@ -153,6 +150,7 @@ def _partial(plan: Plan, loop: str, name: str) -> Plan:
         tuple([Axis(new(each), loops.extents[each]) for each in reduced]),
         stage.line,
         stage.time,
+        "partial",
     )
     relations = [
         replace(r, loop=new(r.loop))
@@ -188,12 +186,10 @@ def spare_divider(nest: Nest, stage: StageName) -> Nest:
     plan = nest.plan(stage)
 
     def rule(node: Expr) -> Expr:
-        return (
-            replace(node, name="div_fma") if isinstance(node, Op) and node.name == "div" else node
-        )
+        divides = isinstance(node, Op) and node.name == "div"
+        return Op("div_fma", children(node), node.type) if divides else node
 
-    body = rewrite(plan.stage.body, rule)
-    return nest.updated(replace(plan, stage=replace(plan.stage, body=body)))
+    return nest.updated(plan.with_body(rewrite(plan.stage.body, rule)))
 
 
 @step()

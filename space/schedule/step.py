@@ -10,7 +10,7 @@ from space.errors import ScheduleError, suggest
 from space.ir.types import TYPES
 from space.schedule.limits import check_growth
 from space.schedule.nest import Nest
-from space.schedule.text import Line, read_flag, read_integer, read_name
+from space.schedule.text import Directive, read_flag, read_integer, read_name
 
 Loop = str
 StageName = str
@@ -27,7 +27,7 @@ class Step:
     binds: int
     must_bind: bool
 
-    def apply(self, nest: Nest, line: Line) -> Nest:
+    def apply(self, nest: Nest, line: Directive) -> Nest:
         self._check_names(nest, line)
         try:
             keywords = {keyword.arg or "**": keyword.value for keyword in line.call.keywords}
@@ -48,7 +48,7 @@ class Step:
         check_growth(nest, result)
         return result
 
-    def _check_names(self, nest: Nest, line: Line) -> None:
+    def _check_names(self, nest: Nest, line: Directive) -> None:
         if len(line.names) != self.binds and (line.names or self.must_bind):
             form = ("", "name = ", "outer, inner = ")[self.binds]
             raise ScheduleError(f"Write this step as `{form}{line.step}(...)`.")

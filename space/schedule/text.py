@@ -1,13 +1,12 @@
 """A schedule's text: one step a line, in Python syntax that is parsed and never executed."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
-from space.errors import ScheduleError, suggest
-from space.parsing import ARITHMETIC, TextError, parse_statements
-
-Statement = ast.Assign | ast.Expr
+from space.errors import InputError, ScheduleError, suggest
+from space.parsing import ARITHMETIC, parse_statements
 
 LONGEST_TEXT = 200_000
 MOST_LINES = 5000
@@ -17,16 +16,40 @@ _NOT_A_STEP = "This is not a step. Write one like `vectorize(ni)` or `mo, mi = s
 
 
 @dataclass(frozen=True)
-class Line:
-    """`names = step(args)`."""
+class Directive:
+    """One line: `names = step(arguments)`. In a space, the value may be a hole or a number too."""
 
     number: int
-    names: tuple[str, ...]
-    step: str
-    call: ast.Call
+    target: ast.expr | None
+    value: ast.expr
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(names_in(self.target)) if self.target else ()
+
+    @property
+    def call(self) -> ast.Call:
+        assert isinstance(self.value, ast.Call)
+        return self.value
+
+    @property
+    def step(self) -> str:
+        return callee(self.value)
+
+    @cached_property
+    def arguments(self) -> tuple[str, ...]:
+        """The text of each, as `mi` or `at=ko`."""
+        return tuple(map(ast.unparse, [*self.call.args, *self.call.keywords]))
+
+    @cached_property
+    def value_text(self) -> str:
+        return ast.unparse(self.value)
 
     def __str__(self) -> str:
-        return (f"{', '.join(self.names)} = " if self.names else "") + ast.unparse(self.call)
+        return f"{', '.join(self.names)} = {self.value_text}" if self.names else self.value_text
+
+    def error(self, reason: object) -> ScheduleError:
+        return _refusal(self.number, str(self), reason)
 
 
 def canonical(text: str) -> str:
@@ -34,12 +57,25 @@ def canonical(text: str) -> str:
     return "\n".join(map(str, parse(text)))
 
 
-def parse(text: str) -> list[Line]:
-    return [_line(statement) for statement in read_statements(text)]
+def parse(text: str) -> list[Directive]:
+    """The steps of a schedule."""
+    directives = parse_space(text)
+    for directive in directives:
+        if not directive.step:
+            raise directive.error(_NOT_A_STEP)
+    return directives
 
 
-def read_statements(text: str) -> list[Statement]:
-    """The lines of a schedule or a space: each a call, or a value that is given names."""
+def parse_canonical(text: str) -> list[Directive]:
+    """The steps of canonical text. A search reads thousands of schedules that share their lines."""
+    return [directive for row in text.splitlines() for directive in _parse_row(row)]
+
+
+_parse_row = lru_cache(4096)(parse)
+
+
+def parse_space(text: str) -> list[Directive]:
+    """The lines of a space: each a call, or a value that is given names."""
     if not isinstance(text, str):
         raise ScheduleError(f"A schedule is text with one step a line, not {type(text).__name__}.")
     if len(text) > LONGEST_TEXT:
@@ -47,38 +83,45 @@ def read_statements(text: str) -> list[Statement]:
     rows = [" ".join(row.split()) for row in text.removeprefix("\ufeff").splitlines()]
     try:
         statements = parse_statements("\n".join(rows), MAX_DEPTH)
-    except TextError as error:
-        number = min(error.line, len(rows))
-        raise refusal(number, rows[number - 1], error) from None
+    except InputError as error:
+        number = min(error.line or 1, len(rows))
+        raise _refusal(number, rows[number - 1], error) from None
     if len(statements) > MOST_LINES:
         raise ScheduleError(f"A schedule or a space has at most {MOST_LINES:,} lines.")
-    return [_statement(statement, rows[statement.lineno - 1]) for statement in statements]
+    return [_directive(statement, rows[statement.lineno - 1]) for statement in statements]
 
 
-def refusal(number: int, line: str, reason: object) -> ScheduleError:
-    return ScheduleError(
-        f"line {number}: {line if len(line) < 240 else line[:240] + '...'}\n{reason}"
-    )
-
-
-def _statement(statement: ast.stmt, row: str) -> Statement:
+def _directive(statement: ast.stmt, row: str) -> Directive:
     match statement:
-        case ast.Expr(ast.Call()) | ast.Assign([ast.Name()]):
-            return statement
-        case ast.Assign([ast.Tuple(names)]) if names and all(
-            isinstance(name, ast.Name) for name in names
-        ):
-            return statement
-    raise refusal(statement.lineno, row, _NOT_A_STEP)
+        case ast.Expr(ast.Call() as call):
+            return Directive(statement.lineno, None, call)
+        case ast.Assign([target], value):
+            names = target.elts if isinstance(target, ast.Tuple) else [target]
+            if names and all(isinstance(name, ast.Name) for name in names):
+                return Directive(statement.lineno, target, value)
+    raise _refusal(statement.lineno, row, _NOT_A_STEP)
 
 
-def _line(statement: Statement) -> Line:
-    match statement.value:
-        case ast.Call(ast.Name(step)) as call:
-            targets = ast.walk(statement.targets[0]) if isinstance(statement, ast.Assign) else ()
-            names = tuple([target.id for target in targets if isinstance(target, ast.Name)])
-            return Line(statement.lineno, names, step, call)
-    raise refusal(statement.lineno, ast.unparse(statement), _NOT_A_STEP)
+def _refusal(number: int, row: str, reason: object) -> ScheduleError:
+    row = row if len(row) < 240 else row[:240] + "..."
+    return ScheduleError(f"line {number}: {row}\n{reason}", number)
+
+
+def callee(node: ast.expr) -> str:
+    """The name of the step or hole that this calls, or "" if it is no such call."""
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+
+
+def calls_in(node: ast.AST) -> Iterator[ast.Call]:
+    """In the order in which they are written."""
+    if isinstance(node, ast.Call):
+        yield node
+    for child in ast.iter_child_nodes(node):
+        yield from calls_in(child)
+
+
+def names_in(node: ast.expr) -> list[str]:
+    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
 
 
 def read_name(node: ast.expr) -> str:

@@ -23,8 +23,7 @@ def winner(gemm):
     """The default at 128 with its sum unrolled by 4, which the rules never guess."""
     workload = gemm.workload(*operands(128))
     space = Space.parse(generate_spaces(workload, gemm.cpu)["main"])
-    lines = space.text.splitlines()
-    return space.fill([2 * ("ks, ku" in lines[hole.line - 1]) for hole in space.holes])
+    return space.fill([2 * ("ks, ku" in str(hole.line)) for hole in space.holes])
 
 
 def is_lent(plan):

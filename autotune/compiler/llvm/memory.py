@@ -208,10 +208,10 @@ class Memory:
         at.b.do(f"store {value}, {self.pointer_to(at, address)}, align 1")
 
     def _loading(self, at: Scope, manner: str) -> None:
-        note(at, "load", self.buffer.name, manner)
+        note(at, "load", self.buffer, manner)
 
     def _storing(self, at: Scope, manner: str) -> None:
-        note(at, "store", self.buffer.name, manner)
+        note(at, "store", self.buffer, manner)
 
     def _holds(self, at: Scope, address: Index, size: int) -> bool:
         """Whether these bytes always lie within the buffer, so that reading them is harmless."""

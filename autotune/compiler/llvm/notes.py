@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from autotune.compiler.llvm.scope import Scope
+from space.ir.loops import Buffer
 
 Event = Literal["loop", "load", "store"]
 COMMENT = "; note "
@@ -19,6 +20,7 @@ COMMENT = "; note "
 class Note:
     event: Event
     tensor: str
+    accumulates: bool  # whether that is a tile of accumulators
     manner: str  # of a load or a store: "contiguous", "masked", "gathered", ...
     loops: tuple[str, ...]  # the serial ones around it, outermost first; a loop is its own last
     lane: str  # the vector loop, if inside one
@@ -30,10 +32,11 @@ class Note:
 _notes: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
 
 
-def note(at: Scope, event: Event, tensor: str = "", manner: str = "") -> None:
+def note(at: Scope, event: Event, buffer: Buffer | None = None, manner: str = "") -> None:
     if (notes := _notes.get()) is not None:
         lanes = (at.lane, at.width, len(at.active), at.mask is not None)
-        notes.append(Note(event, tensor, manner, tuple(at.variables), *lanes))
+        tensor, is_tile = (buffer.name, bool(buffer.accumulates)) if buffer else ("", False)
+        notes.append(Note(event, tensor, is_tile, manner, tuple(at.variables), *lanes))
         at.b.do(f"{COMMENT}{len(notes)}")
 
 

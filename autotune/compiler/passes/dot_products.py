@@ -8,7 +8,7 @@ from space.cpu import Cpu
 from space.ir.expr import Const, Expr, Load, Op, cast, substitute
 from space.ir.index import constant
 from space.ir.loops import Buffer, For, Function, Stmt, Store, rewrite_statements
-from space.ir.types import limits, size_of
+from space.ir.types import holds_all, size_of
 
 
 def dot_products(function: Function, cpu: Cpu) -> Function:
@@ -39,14 +39,9 @@ def _factors(product: Expr, count: int, cpu: Cpu) -> list[Expr] | None:
             return None
     if count == 4 and cpu.byte_dot and all(f.type in ("int8", "uint8") for f in factors):
         return factors
-    if count == 2 and cpu.x86 and all(_holds("int16", factor) for factor in factors):
+    if count == 2 and cpu.x86 and all(holds_all("int16", f.type) for f in factors):
         return [cast(factor, "int16") for factor in factors]
     return None
-
-
-def _holds(type: str, value: Expr) -> bool:
-    (low, high), (least, most) = limits(value.type), limits(type)
-    return least <= low and high <= most
 
 
 def _narrowest(value: Expr) -> Expr:
@@ -54,7 +49,7 @@ def _narrowest(value: Expr) -> Expr:
     match value:
         case Op("narrow", (stored,)):
             return stored
-        case Op("cast", (narrow,), type) if _holds(type, narrow):
+        case Op("cast", (narrow,), type) if holds_all(type, narrow.type):
             return _narrowest(narrow)
     return value
 

@@ -14,7 +14,6 @@ from space.cpu import Cpu
 from space.ir.expr import Const, Expr, Load, Op, cast, loads, rewrite
 from space.ir.index import variable
 from space.ir.loops import (
-    ACCUMULATORS,
     Alloc,
     Body,
     Buffer,
@@ -43,12 +42,13 @@ def hoist_nan_tests(function: Function, cpu: Cpu) -> Function:
     if not cpu.x86:
         return function
     sources, arguments = _sources(function), {each.name: each for each in function.arguments}
+    tiles = {name for name, buffer in function.buffers.items() if buffer.accumulates}
     weights: dict[str, float] = {}  # 1 where infinities of one sign are harmless, and else 0
 
     def quick(stmt: Stmt) -> Stmt:
         match stmt:
             case Store(value=Op("min" | "max", (Load(tensor), term)) as value) if (
-                tensor == stmt.tensor and tensor.endswith(ACCUMULATORS) and is_float(value.type)
+                tensor == stmt.tensor and tensor in tiles and is_float(value.type)
             ):
                 weight, read = _weight(term), {sources.get(load.tensor) for load in loads(term)}
                 if weight is None or None in read:

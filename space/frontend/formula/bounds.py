@@ -53,8 +53,8 @@ def drop_idle_border(load: Load, shape: tuple[int, ...], ranges: Ranges) -> Load
     return replace(load, border=None) if inside else load
 
 
-def check_read(load: Load, box: Box, shape: tuple[int, ...]) -> None:
-    name = load.tensor.partition(".")[0]
+def check_read(name: str, load: Load, box: Box, shape: tuple[int, ...]) -> None:
+    """`name` is what the formula calls the tensor."""
     if load.border == "edge" and 0 in shape:
         raise SizeError(f"{name} is empty, so it has no edge. Use pad({name}, 0), or larger sizes.")
     if load.border or _is_inside(box, shape):

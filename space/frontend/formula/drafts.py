@@ -6,6 +6,7 @@ from space.frontend.formula.syntax import Line
 from space.frontend.formula.values import TRUE
 from space.ir.expr import Expr
 from space.ir.index import Index
+from space.ir.program import Role
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Draft:
     keep: Expr = TRUE
     guard: Expr = TRUE  # the tests of indices under which a lifted reduction is read
     time: Loop | None = None
+    role: Role = "line"
+    version_of: str | None = None
+    is_search: bool = False
 
 
 def spelling(variable: str) -> str:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from space.ir.expr import Expr, Load, loads, rewrite
-from space.ir.index import variable
+from space.analysis.dependence import can_overwrite
+from space.ir.expr import Load, redirect
 from space.ir.program import Program, Stage
 
 
@@ -11,20 +11,11 @@ def copy_old_values(program: Program) -> Program:
     """Put a copy `X.old` before a stage that needs more of X than the element it overwrites."""
     stages, tensors = [], dict(program.tensors)
     for stage in program.stages:
-        own = tuple(variable(axis.name) for axis in stage.axes)
-        old = [load for load in loads(stage.body) if load.tensor == stage.tensor]
-        if any(stage.reduction or load.indices != own for load in old):
+        if not can_overwrite(stage, stage.tensor):
             name, tensor = f"{stage.name}.old", tensors[stage.tensor]
             tensors[name] = replace(tensor, name=name)
-            copy = Load(tensor.name, own, tensor.type)
-            stages.append(Stage(name, name, stage.axes, copy, line=stage.line, time=stage.time))
-            stage = replace(stage, body=_redirect(stage.body, tensor.name, name))
+            copy = Stage(name, name, stage.axes, Load(tensor.name, stage.element, tensor.type))
+            stages.append(replace(copy, line=stage.line, time=stage.time, role="snapshot"))
+            stage = replace(stage, body=redirect(stage.body, {tensor.name: name}))
         stages.append(stage)
     return replace(program, tensors=tensors, stages=tuple(stages))
-
-
-def _redirect(body: Expr, old: str, new: str) -> Expr:
-    def rule(node: Expr) -> Expr:
-        return replace(node, tensor=new) if isinstance(node, Load) and node.tensor == old else node
-
-    return rewrite(body, rule)

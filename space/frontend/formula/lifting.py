@@ -11,7 +11,7 @@ from space.frontend.formula.drafts import Draft
 from space.frontend.formula.generators import Range
 from space.frontend.formula.syntax import Line
 from space.frontend.formula.values import FALSE, TRUE, Value, choose, convert
-from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, rewrite
+from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, redirect
 from space.ir.index import constant, variable
 from space.ir.types import accumulator_type, is_float, is_integer
 
@@ -54,10 +54,9 @@ class Lifter:
                 guard = choose(test, guard, FALSE)
         axes = tuple(axis for axis in enclosing if axis in used | variables(guard))
 
-        def add(name: str, reduction: str, body: Expr, type: str) -> Load:
-            self.drafts[name] = Draft(
-                name, name, type, axes, body, self.line, None, reduction, loops, keep, guard
-            )
+        def add(name: str, reduction: str, body: Expr, type: str, search: bool = False) -> Load:
+            draft = Draft(name, name, type, axes, body, self.line, None, reduction, loops, keep)
+            self.drafts[name] = replace(draft, guard=guard, role="lifted", is_search=search)
             return Load(name, tuple(map(variable, axes)), type)
 
         if not position:
@@ -73,7 +72,7 @@ class Lifter:
         )
         type = "int32" if fits else "int64"
         candidate = choose(wins, replace(position, type=type), identity("min", type))
-        return cast(add(name, "min", candidate, type), "int64")
+        return cast(add(name, "min", candidate, type, search=True), "int64")
 
     def cast(self, value: Value, type: str) -> Expr:
         """Convert a value. An integer sum or product accumulates only the bits that are kept."""
@@ -90,9 +89,8 @@ class Lifter:
         """The line's stages under their lasting names, with the line's own stage last."""
         if isinstance(own.body, Load) and own.body.tensor in self.drafts:
             whole = self.drafts.pop(own.body.tensor)
-            own = replace(
-                own, body=whole.body, reduction=whole.reduction, loops=whole.loops, keep=whole.keep
-            )
+            own = replace(own, body=whole.body, reduction=whole.reduction, loops=whole.loops)
+            own = replace(own, keep=whole.keep, is_search=whole.is_search)
             if self.functions[whole.name] in REDUCTIONS:
                 del self.functions[whole.name]
         names, seen = {}, Counter[str]()
@@ -102,17 +100,12 @@ class Lifter:
             if function in SEARCHES:
                 names[f"{number}.{SEARCHES[function]}"] = f"{names[number]}.{SEARCHES[function]}"
 
-        def rename(node: Expr) -> Expr:
-            if isinstance(node, Load) and node.tensor in names:
-                return replace(node, tensor=names[node.tensor])
-            return node
-
         lifted = [
             replace(d, name=names[n], tensor=names[n], time=own.time)
             for n, d in self.drafts.items()
         ]
         return [
-            replace(draft, body=rewrite(draft.body, rename), keep=rewrite(draft.keep, rename))
+            replace(draft, body=redirect(draft.body, names), keep=redirect(draft.keep, names))
             for draft in (*lifted, own)
         ]
 

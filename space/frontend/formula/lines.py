@@ -46,6 +46,7 @@ def draft_lines(
                 continue
             type, shape = (known.type, known.shape) if known else (value.type, None)
             own = Draft(name, tensor, type, line.indices, lifter.cast(value, type), line, shape)
+            own = own if tensor == target else replace(own, version_of=target)
             tally.add([own, *lifter.drafts.values()])
             drafts += lifter.finish(replace(own, time=time.loop) if line.loop and time else own)
         sources[target] = Source(tensor, type, len(line.indices), shape, value.weak and not known)

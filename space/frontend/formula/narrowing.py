@@ -60,7 +60,7 @@ def _fits_int32(stage: Stage) -> bool:
             count = prod(axis.extent for axis in stage.reduced)
             return all(fits(end * max(1, count), "int32") for end in _interval(body, ranges))
         case "min", Op("select", (_, IndexValue(position), loser)) if loser == _NO_WINNER:
-            is_search = ".arg" in stage.name  # which always has a winner
+            is_search = stage.is_search and stage.role == "lifted"
             return is_search and all(fits(end, "int32") for end in ranges.bounds(position))
     return False
 

@@ -18,7 +18,7 @@ from space.frontend.formula.declarations import MAX_ELEMENTS
 from space.frontend.formula.drafts import Draft, Loop, spelling
 from space.frontend.formula.syntax import SizeError, located
 from space.frontend.formula.values import FALSE, TRUE, choose
-from space.ir.expr import Expr, Load, Where, cast, identity, loads, map_indices, rewrite
+from space.ir.expr import Expr, Load, Where, cast, identity, loads, map_indices, map_loads
 from space.ir.index import Index, variable
 from space.ir.program import Axis, Stage, Tensor
 
@@ -29,6 +29,7 @@ def size_stages(
     """The stages that feed an output, and every tensor."""
     shapes = {name: tensor.shape for name, tensor in arguments.items()}
     shapes |= {draft.tensor: draft.shape for draft in drafts if draft.shape is not None}
+    spelled = {draft.tensor: draft.version_of for draft in drafts if draft.version_of}
     live = set(outputs) | _fed_back(drafts, outputs)
     needs: dict[str, Box] = {}
     sized: list[tuple[Draft, dict[str, Interval], Expr]] = []
@@ -41,7 +42,8 @@ def size_stages(
             if not is_empty(tuple(intervals.values())):
                 for load, box in reads(body, Ranges(dict(intervals.items()))):
                     if load.tensor in shapes:
-                        check_read(load, box, shapes[load.tensor])
+                        name = spelled.get(load.tensor, load.tensor)
+                        check_read(name, load, box, shapes[load.tensor])
                     else:
                         needs[load.tensor] = hull(needs.get(load.tensor), box)
         live |= {load.tensor for load in loads(body)}
@@ -154,15 +156,14 @@ def _from_zero(
         # Simplifying a plain index would hide an axis of extent 1 from the rules.
         return ranges.simplify(index) if runs and any(index.pieces()) else index
 
-    def place(node: Expr) -> Expr:
-        if isinstance(node, Load) and node.tensor in needs:
-            pairs = zip(node.indices, needs[node.tensor], strict=True)
-            return replace(node, indices=tuple(index - low for index, (low, _) in pairs))
-        if isinstance(node, Load) and node.border and runs:
-            return drop_idle_border(node, shapes[node.tensor], ranges)
-        return node
+    def place(load: Load) -> Load:
+        if load.tensor in needs:
+            pairs = zip(load.indices, needs[load.tensor], strict=True)
+            return replace(load, indices=tuple(index - low for index, (low, _) in pairs))
+        return drop_idle_border(load, shapes[load.tensor], ranges) if load.border and runs else load
 
-    body, rank = rewrite(map_indices(body, shift), place), len(draft.axes)
+    body, rank = map_loads(map_indices(body, shift), place), len(draft.axes)
     time = axes.pop(0) if draft.time else None
     free, reduced, line = tuple(axes[:rank]), tuple(axes[rank:]), draft.line.number
-    return Stage(draft.name, draft.tensor, free, body, draft.reduction, reduced, line, time)
+    roles = draft.role, draft.version_of, draft.is_search
+    return Stage(draft.name, draft.tensor, free, body, draft.reduction, reduced, line, time, *roles)

@@ -71,7 +71,7 @@ def located(number: int, text: str) -> Iterator[None]:
         yield
     except InputError as error:
         kind = SizeError if isinstance(error, SizeError) else InputError
-        raise kind(f"formula line {number}: {shorten(text, 240)}\n{error}") from None
+        raise kind(f"formula line {number}: {shorten(text, 240)}\n{error}", number) from None
 
 
 def parse_lines(compute: str) -> list[Line]:

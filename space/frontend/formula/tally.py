@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from space.errors import InputError
 from space.frontend.formula.drafts import Draft
 from space.frontend.formula.syntax import refuse_over
-from space.ir.expr import Expr, Op, Where
+from space.ir.expr import Expr, children
 
 MAX_STAGES = 200  # each one's buffer nests the loops deeper, and the passes recurse
 MAX_LINE_NODES = 20_000
@@ -31,13 +31,8 @@ class Tally:
         refuse_over(MAX_STAGES, self._reductions, "reductions up to here")
 
     def _size(self, expr: Expr) -> int:
-        match expr:
-            case Op(_, parts):
-                pass
-            case Where(_, then, otherwise):
-                parts = (then, otherwise)
-            case _:
-                return 1
+        if not (parts := children(expr)):
+            return 1
         if id(expr) not in self._sizes:
             self._sizes[id(expr)] = (expr, 1 + sum(map(self._size, parts)))
         return self._sizes[id(expr)][1]

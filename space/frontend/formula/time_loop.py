@@ -7,7 +7,6 @@ from space.errors import InputError
 from space.frontend.formula.declarations import Parameter
 from space.frontend.formula.names import size_uses
 from space.frontend.formula.syntax import Line, SizeError, TimeLoop, located
-from space.ir.expr import loads
 from space.ir.program import Program
 
 
@@ -46,10 +45,11 @@ def check_steps(program: Program, lines: Sequence[Line]) -> None:
     once = [stage for stage in program.stages if not stage.time]
     known, missing = set(program.inputs), list[str]()
     for stage in once:
-        missing += [load.tensor for load in loads(stage.body) if load.tensor not in known]
+        missing += [name for name in stage.reads if name not in known]
         known.add(stage.tensor)
     if missing := missing + [name for name in program.outputs if name not in known]:
-        name, loop = missing[0].partition(".")[0], next(line.loop for line in lines if line.loop)
+        name = {s.tensor: s.version_of for s in program.stages}.get(missing[0]) or missing[0]
+        loop = next(line.loop for line in lines if line.loop)
         with located(loop.number, loop.text):
             raise SizeError(
                 f"The loop has no steps at these sizes, so {name} gets no value. "

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from math import gcd, prod
 
-from space.analysis.ranges import Ranges
 from space.gpu import VECTOR_BYTES
 from space.ir.expr import loads
 from space.ir.index import flattened
@@ -57,8 +56,7 @@ def _with_room(digit: Digit, box: Region, reads: Reads) -> Digit:
     """Room for the part of a tile that overhangs a small tensor, so that it needs no guards."""
     size = digit.size
     for reader, load in reads:
-        unguarded = Ranges.of({loop.name: loop.extent for loop in reader.path})
-        size = max(size, unguarded.bounds(box.relative(load.indices)[digit.dim])[1] + 1)
+        size = max(size, reader.unguarded.bounds(box.relative(load.indices)[digit.dim])[1] + 1)
     return replace(digit, size=size) if size <= 2 * digit.size else digit
 
 

@@ -14,14 +14,12 @@ So a guard on a thread's variables never holds anything that the whole block mus
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
 from space.gpu import MOST_BLOCKS, MOST_THREADS, SHARED_BYTES
 from space.ir.expr import Expr, Load, loads
 from space.ir.index import Index
 from space.ir.launches import Field, GpuFunction, allocations, is_segment
 from space.ir.loops import (
-    ACCUMULATORS,
     BOUND_KINDS,
     Alloc,
     Body,
@@ -35,7 +33,7 @@ from space.ir.program import row_major
 from space.lower.gpu.exchange import Exchange
 from space.lower.gpu.registers import own_layout
 from space.lower.gpu.teams import Team, Teams
-from space.lower.lower import Lowering, elements, nested, store
+from space.lower.lower import Lowering, accumulator_depth, elements, nested, store
 from space.lower.placed import Loop, Placed
 from space.schedule.nest import Nest
 
@@ -133,15 +131,13 @@ class _GpuLowering(Lowering):
 
     def terms(self, stage: Placed, depth: int, total: Load, term: Expr) -> Body:
         """An accumulator beyond the edge is never stored, so it needs no guard in a copy."""
-        is_tile = total.tensor == stage.plan.stage.name + ACCUMULATORS
-        if is_tile and self.stays_in_shared(stage, term):
+        if accumulator_depth(stage) is not None and self.stays_in_shared(stage, term):
             stage = replace(stage, guards=())
         return super().terms(stage, depth, total, term)
 
     def stays_in_shared(self, stage: Placed, term: Expr) -> bool:
         whole = next(each for each in self.stages if each.plan.stage.name == stage.plan.stage.name)
-        ranges = Ranges.of({loop.name: loop.extent for loop in whole.path})
-        ranges = ranges.assume(stage.term_guards)
+        ranges = whole.unguarded.assume(stage.term_guards)
         layouts = {each.plan.stage.tensor: each.layout for each in self.stages}
         return all(
             load.tensor in self.shared

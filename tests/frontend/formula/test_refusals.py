@@ -103,3 +103,10 @@ def test_a_bad_declaration_is_refused(declaration, message):
 def test_a_long_line_within_the_limit_is_accepted():
     program = parse("Y[i] = " + " + ".join(["X[i]"] * 140)).program({"N": 2})
     assert program.operations == 2 * 139
+
+
+def test_an_error_carries_the_number_of_its_line():
+    vector = {"X": "float32[N]"}
+    with pytest.raises(InputError) as raised:
+        Definition.parse("T[i] = X[i]\n\nY[i] = T[i, i]", vector, {"Y": "float32[N]"})
+    assert raised.value.line == 3

@@ -3,6 +3,7 @@ import pytest
 from space.frontend.formula.definition import Definition
 from space.ir.expr import Const, Load, Op, Where, loads, walk
 from space.ir.index import variable
+from space.reference.evaluate import evaluate
 
 
 def program(compute, inputs=None, output="float32[N]", **sizes):
@@ -108,3 +109,24 @@ def test_a_second_line_for_a_tensor_is_a_stage_of_its_own():
     first, second = program("Y[i] = X[i, 0]\nY[i] += X[i, 1]").stages
     assert (first.name, second.name, second.tensor) == ("Y", "Y.update1", "Y")
     assert loads(second.body)[0].tensor == first.tensor != "Y"
+
+
+def test_a_stage_has_a_role_that_says_why_it_exists():
+    compute = "X[i] = 2 * X[i]\nX[i] = X[N - 1 - i]\nX[i] = X[i] + argmax(X[k] for k in range(N))"
+    vector = {"X": "float32[N]"}
+    stages = Definition.parse(compute, vector, vector).program({"N": 8}).stages
+    assert [(s.role, s.version_of, s.is_search) for s in stages] == [
+        ("line", "X", False),
+        ("line", "X", False),
+        ("lifted", None, False),
+        ("lifted", None, True),
+        ("line", None, False),
+    ]
+    mirrored = Definition.parse("X[i] = X[N - 1 - i]", vector, vector).program({"N": 8})
+    assert [stage.role for stage in mirrored.stages] == ["snapshot", "line"]
+
+
+def test_the_least_value_of_an_argmin_is_not_narrowed_as_its_position_is():
+    compute = "Y = 1 + argmin(k if X[k] > 0 else 2**63 - 1 for k in range(N))"
+    program = Definition.parse(compute, {"X": "float32[N]"}, {"Y": "int64"}).program({"N": 5})
+    assert evaluate(program, {"X": [-1] * 5})["Y"] == 1
