@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from autotune.system.boundary import boundary as _boundary
 from space.errors import Error, InputError, ScheduleError
 
 if TYPE_CHECKING:
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from autotune.python.einsum import einsum
     from autotune.python.fuse import fuse
     from autotune.python.loops import kernel, static
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Error",
@@ -43,7 +46,8 @@ def __getattr__(name: str) -> object:
     """Import each part on first use, so that commands and workers start without it."""
     if name not in _HOMES:
         raise AttributeError(f"module 'autotune' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"autotune.{_HOMES[name]}"), name)
+    with _boundary:
+        globals()[name] = value = getattr(import_module(f"autotune.{_HOMES[name]}"), name)
     return value
 
 

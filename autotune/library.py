@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.settings import thread_limit
 from autotune.runtime.variant import Plan, compiling
+from autotune.system.boundary import boundary
 from space.ir.program import Workload
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Kernel(CallableKernel):
             strategy=strategy,
         )
 
+    @boundary
     def tune_workload(
         self, workload: Workload, cluster: str | None = None, **options: Any
     ) -> "Result":
@@ -75,6 +77,7 @@ class Kernel(CallableKernel):
         finally:
             self.refresh()
 
+    @boundary
     def show(self, *inputs: object, out: object = None, stage: str = "loops") -> str:
         """The listing, at one stage of compilation, of what a call would run."""
         from autotune.explain.subject import Subject
@@ -83,6 +86,7 @@ class Kernel(CallableKernel):
         with compiling:
             return subject.listings.text(str(stage))
 
+    @boundary
     def explain(self, *inputs: object, out: object = None, measure: bool = True) -> "Explanation":
         """What became of each loop and stage for these arguments, or with none for every variant.
 
@@ -95,6 +99,7 @@ class Kernel(CallableKernel):
             return explain([Subject.of(self.source, self.variant(*inputs, out=out))], measure)
         return explain(self.subjects(), measure)
 
+    @boundary
     def subjects(self) -> list["Subject"]:
         """The variants compiled so far, as `explain` takes them."""
         from autotune.explain.subject import Subject

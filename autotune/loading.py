@@ -10,10 +10,12 @@ from autotune.library import Kernel
 from autotune.log import reader
 from autotune.runtime.kernel_file import KernelFile, checked_sizes, read_kernel_file
 from autotune.runtime.settings import PathLike, log_path
+from autotune.system.boundary import boundary
 from space.errors import InputError, prefixed, suggest
 from space.frontend.formula.definition import Definition
 
 
+@boundary
 def load(
     file_or_name: PathLike,
     *,
@@ -31,6 +33,7 @@ def load(
     return _kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads, target)
 
 
+@boundary
 def define(
     compute: str,
     inputs: Mapping[str, str],

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from autotune import __version__
 from autotune.cli import log, output
 from autotune.cli.options import (
     CpuName,
@@ -26,6 +27,8 @@ from autotune.cli.options import (
     Threads,
     processor,
 )
+from autotune.cli.streams import checked_streams
+from autotune.system.descriptors import name_shortage
 from space.errors import Error, InputError
 
 app = typer.Typer(
@@ -37,6 +40,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(log.app, name="log")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        output.say(f"autotune {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -217,10 +235,19 @@ def export(
     export_all([*subjects_of(select(kernel, size, db, cpu), threads, schedule)], out, name, json)
 
 
-def main() -> None:
-    warnings.showwarning = lambda message, *where: output.note(f"Warning: {message}")
+def _run_app() -> None:
     try:
         app(prog_name="autotune")
-    except Error as error:
-        output.note(str(error))
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        name_shortage(error)
+        raise
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *where: output.note(f"Warning: {message}")
+    with checked_streams():
+        try:
+            _run_app()
+        except Error as error:
+            output.note(str(error))
+            sys.exit(2 if isinstance(error, InputError) else 1)

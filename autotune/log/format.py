@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from autotune.system import descriptors
+from autotune.system.forks import fork_guard
 from space.errors import Error, InputError
 
 APPLICATION_ID = int.from_bytes(b"atun")
+OLDEST_SQLITE = (3, 37)  # the first with strict tables
 ELSEWHERE = "Name another file with --db or AUTOTUNE_DB."
 
 # A passed trial's place among its workload's. Machines drift between runs, so only times from one
@@ -113,10 +116,21 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
 
 @contextmanager
 def explained(path: Path, doing: str) -> Iterator[None]:
-    """Turn SQLite's and the system's errors into one that names the log."""
+    """Around each use of SQLite. Turns its and the system's errors into one that names the log."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:  # it would call a good log damaged
+        raise Error(
+            f"The log {path} cannot be {doing}: that needs SQLite "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later, and this Python has "
+            f"{sqlite3.sqlite_version}. Upgrade the system's SQLite, or use a Python that brings "
+            "its own, such as conda-forge's or uv's."
+        )
     try:
-        yield
+        with fork_guard:  # a child would keep SQLite's locks for ever
+            yield
     except (sqlite3.Error, OSError) as error:
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
             raise InputError(f"{path} is damaged, or is not a tuning log. {ELSEWHERE}") from None
+        if descriptors.none_left():
+            raise Error(f"The log {path} cannot be {doing}. {descriptors.ADVICE}") from None
         raise Error(f"The log {path} cannot be {doing}: {error}. {ELSEWHERE}") from None

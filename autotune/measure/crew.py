@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -14,6 +15,7 @@ from autotune.measure.memory import affordable_workers, process_bytes
 from autotune.measure.outcome import Failure
 from autotune.measure.process import Process
 from autotune.measure.worker import Lost, Worker
+from autotune.system.forks import forks_allowed
 from autotune.system.resources import usable_cores
 from space.cpu import Cpu
 from space.errors import Error
@@ -110,7 +112,7 @@ class Crew:
             results = self._start(task, waiting, self.workers_for(use))
             meanwhile()
             waiting = []
-            for worker, item, value in results:
+            for worker, item, value in _awaited(results):
                 if isinstance(value, Lost):
                     self._lose(worker, value)
                     waiting.append(item)
@@ -144,3 +146,13 @@ class Crew:
             if not self._workers:
                 raise Error(f"No worker is left. {lost} The finished trials are logged.")
             warnings.warn(f"{lost} The run goes on without it.", stacklevel=2)
+
+
+def _awaited(results: Iterator[Value]) -> Iterator[Value]:
+    """A run spends most of its time here, which is when the program's other threads may fork."""
+    while True:
+        with forks_allowed():
+            arrived = list(islice(results, 1))
+        if not arrived:
+            return
+        yield arrived[0]

@@ -1,6 +1,5 @@
 """A worker whose child runs on this machine."""
 
-import errno
 import os
 import subprocess
 import sys
@@ -12,6 +11,8 @@ from typing import Any
 
 from autotune.measure.outcome import Failure
 from autotune.measure.worker import Setup, Worker
+from autotune.system.descriptors import is_shortage, none_left
+from autotune.system.forks import fork_guard
 from autotune.system.host import HOST
 from autotune.system.resources import usable_cores
 from space.errors import Error
@@ -71,13 +72,17 @@ class Process(Worker):
 class _Child:
     def __init__(self) -> None:
         try:
-            self._start()
+            with fork_guard:  # a forked child would hold the pipes open, and `Popen` waits on one
+                self._start()
         except OSError as error:
-            fix = " Use fewer workers, or raise `ulimit -n`." * (error.errno == errno.EMFILE)
-            raise Error(f"A worker could not start: {error.strerror}.{fix}") from None
+            cause = f"{error.strerror}."
+            if is_shortage(error) or none_left():  # `tempfile` blames its folders
+                cause = "Too many open files. Use fewer workers, or raise `ulimit -n`."
+            raise Error(f"A worker could not start: {cause}") from None
 
     def _start(self) -> None:
         path = os.pathsep.join(map(str, sys.path))  # programs put Path objects there too
+        tempfile.gettempdir()  # while the pipe's descriptors are still free
         self._pipe, far_end = Pipe()
         with far_end, ExitStack() as unless_started:
             unless_started.enter_context(self._pipe)

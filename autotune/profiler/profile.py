@@ -7,7 +7,7 @@ from math import inf
 from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Self
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from autotune.compiler.target import machine_key
 from autotune.explain.dump import dump
@@ -22,6 +22,8 @@ from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.settings import cache_folder
 from autotune.runtime.variant import Variant, compiling
 from autotune.runtime.warn import warn_once
+from autotune.system.boundary import boundary
+from autotune.system.host import HOST
 from space.errors import Error, InputError, suggest
 
 if TYPE_CHECKING:
@@ -75,6 +77,7 @@ class Profile:
         self._tallies: dict[tuple[str, Path], _Tally] = {}
         self._by_variant: WeakKeyDictionary[Variant, _Tally] = WeakKeyDictionary()
         self._lock = RLock()
+        _profiles.add(self)
 
     def __enter__(self) -> Self:
         return self.start()
@@ -97,6 +100,7 @@ class Profile:
         return self
 
     @property
+    @boundary
     def rows(self) -> list[Row]:
         """One for each variant that was called, the greatest total time first."""
         tallies, hot = self._called(), self._hot()
@@ -107,6 +111,7 @@ class Profile:
         with self._lock:
             return sum(tally.compile_s for tally in self._tallies.values())
 
+    @boundary
     def report(self) -> str:
         return profile_table(self.rows, self.compile_s)
 
@@ -156,6 +161,18 @@ class Profile:
         called = self._called()
         least = HOT_SHARE * sum(tally.total_s for tally in called)
         return called[:1] + [tally for tally in called[1:] if tally.total_s >= least]
+
+
+_profiles: WeakSet[Profile] = WeakSet()
+
+
+def _renew_locks() -> None:
+    """Each counted call takes its profile's lock, and a fork's guard would add to that cost."""
+    for each in _profiles:
+        each._lock = RLock()
+
+
+HOST.at_fork(after_in_child=_renew_locks)
 
 
 def profile() -> Profile:

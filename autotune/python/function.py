@@ -19,6 +19,7 @@ from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.settings import PathLike
 from autotune.runtime.variant import compiling
 from autotune.runtime.warn import warn_once
+from autotune.system.boundary import boundary
 from space.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -127,6 +128,7 @@ class Function(ABC):
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(self.parameters)})>"
 
+    @boundary
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name where another process can import it, and otherwise with the function's code."""
         from joblib import wrap_non_picklable_objects
@@ -149,6 +151,7 @@ class Function(ABC):
     def show(self, /, *args: Any, **kwargs: Any) -> str:
         return self._delegate("show", args, kwargs)  # type: ignore[no-any-return]
 
+    @boundary
     def explain(self, /, *args: Any, **kwargs: Any) -> Any:
         """With no arguments, it covers every variant compiled so far, of any type or rank."""
         from autotune.explain.explanation import explain
@@ -182,7 +185,7 @@ class Function(ABC):
         return tuple(self._plain(*item) for item in bound.arguments.items()), out
 
     def specialize(self, arguments: Arguments) -> Specialized:
-        with compiling:
+        with boundary, compiling:
             if (known := self._known(arguments)) is not None:
                 return known
             translation = self.translate(dict(zip(self.parameters, arguments, strict=True)))

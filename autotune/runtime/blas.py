@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from autotune.runtime.arguments import Array
+from autotune.system.boundary import boundary
+from autotune.system.forks import fork_guard
 from autotune.system.resources import visible_cores
 from space.analysis.product import Product, Term, find_product
 from space.errors import Error
@@ -88,15 +90,22 @@ class BlasProduct:
         """Call it on one array for each of the program's arguments. Returns the seconds."""
         start = perf_counter()
         views = self._left.of(arrays), self._right.of(arrays), self._result.of(arrays)
-        if self._threads and _blas_threads() > self._threads and _limiting.acquire(blocking=False):
-            try:
-                with _blas().limit(limits=self._threads):
-                    _matmul(*views)
-            finally:
-                _limiting.release()
+        if self._threads and _blas_threads() > self._threads:
+            _limited_matmul(self._threads, views)
         else:
             _matmul(*views)
         return perf_counter() - start
+
+
+@fork_guard  # a child would keep the limit
+def _limited_matmul(threads: int, views: tuple[Array, Array, Array]) -> None:
+    if not _limiting.acquire(blocking=False):
+        return _matmul(*views)
+    try:
+        with _blas().limit(limits=threads):
+            _matmul(*views)
+    finally:
+        _limiting.release()
 
 
 @np.errstate(all="ignore")  # generated code overflows in silence too
@@ -120,6 +129,7 @@ def _blas_threads() -> int:
 
 
 @cache
+@boundary
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 

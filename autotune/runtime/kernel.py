@@ -17,6 +17,7 @@ from autotune.runtime.planner import make_variant
 from autotune.runtime.settings import PathLike, library_allowed, log_path, thread_limit
 from autotune.runtime.variant import Plan, Variant, compiling
 from autotune.runtime.warn import warn_once
+from autotune.system.boundary import boundary
 from space.errors import InputError, ScheduleError, suggest
 from space.ir.program import Program, Workload
 
@@ -32,6 +33,7 @@ class CallableKernel:
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Callable[..., Any]
 
+    @boundary
     def __init__(
         self,
         source: KernelFile,
@@ -68,6 +70,7 @@ class CallableKernel:
         cpu = "cuda" if self.cpu.gpu else "native" if self.cpu == host_cpu() else self.cpu.name
         return type(self), (self.source, self.db, self.threads, cpu, self._schedule)
 
+    @boundary
     def with_schedule(self, schedule: str) -> Self:
         """A kernel that always runs this schedule: its text, or its name in the kernel's file."""
         from space.schedule.text import canonical
@@ -170,7 +173,8 @@ class CallableKernel:
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
         try:
-            yield
+            with boundary:
+                yield
         except ScheduleError as error:
             raise ScheduleError(f"{self.name}, schedule, {error}") from None
         except InputError as error:

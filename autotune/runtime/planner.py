@@ -12,6 +12,7 @@ from autotune.runtime import code_cache
 from autotune.runtime.blas import blas_views
 from autotune.runtime.variant import Origin, Variant, compiling
 from autotune.runtime.warn import warn_once
+from autotune.system.forks import fork_guard
 from space.cpu import Cpu
 from space.errors import Error
 from space.frontend.formula.definition import Definition
@@ -21,8 +22,12 @@ RECORDS_TRIED = 3  # of each workload, should its best ones be illegal in this v
 # A smaller lead is within the noise of one race, and generated code costs less for each call.
 LIBRARY_LEAD = 1.02
 FARTHEST = 4.0  # a workload that differs by more than this factor in a size says little of another
+RETRY_PATIENCE_S = 0.01  # for a log that has failed a call: each new shape looks, and none waits
+
+_unreadable: set[Path] = set()  # the logs whose latest lookup failed
 
 
+@fork_guard
 def make_variant(
     definition: Definition,
     workload: Workload,
@@ -39,12 +44,14 @@ def make_variant(
     if manual is not None:
         return maker.written(manual, "manual")
     key = WorkloadKey.of(definition.identity, workload, machine_key(cpu))
-    work, patience_s = workload.program.operations, reader.CALL_PATIENCE_S
+    work = workload.program.operations
+    patience_s = RETRY_PATIENCE_S if db in _unreadable else reader.CALL_PATIENCE_S
     try:
-        with compiling:  # a child that is forked meanwhile would keep SQLite's locks for ever
-            records = reader.lookup(db, key, RECORDS_TRIED, patience_s)
-            neighbours = [] if records else reader.nearest(db, key, work, patience_s=patience_s)
+        records = reader.lookup(db, key, RECORDS_TRIED, patience_s)
+        neighbours = [] if records else reader.nearest(db, key, work, patience_s=patience_s)
+        _unreadable.discard(db)
     except Error as error:
+        _unreadable.add(db)
         warn_once(f"{error} Until then, calls use default schedules.")
         return maker.default()
     for record in records:

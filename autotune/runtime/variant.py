@@ -3,23 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from threading import RLock
 from typing import Literal
 
 from autotune.compiler.target import require_runnable
 from autotune.runtime.blas import BlasProduct
 from autotune.runtime.jit import Loaded, load_object
-from autotune.system.host import HOST
+from autotune.system.forks import GuardedLock
 from space.cpu import Cpu
 from space.ir.program import Workload
 
 Origin = Literal["tuned", "nearest", "default", "manual", "library"]
 
-# Threads that meet a new shape together compile it once. No fork catches LLVM or SQLite half way.
-compiling = RLock()
-HOST.at_fork(
-    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
-)
+compiling = GuardedLock()  # threads that meet a new shape together compile it once
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from autotune.search.pool import Candidate, Pool
 from autotune.search.strategies import STRATEGIES
 from autotune.search.transfer import Loan, borrow
 from autotune.search.written import for_target, parsed_spaces, written_schedules
+from autotune.system.boundary import boundary
 from autotune.system.resources import usable_cores, visible_cores
 from space.errors import Error
 from space.rules.spaces import default_schedule, generate_spaces
@@ -47,6 +48,7 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
+@boundary
 def tune(job: Job, watch: Watch = lambda result: None) -> Result:
     """Search, log each trial and time the finalists again. `watch` is told of each trial."""
     # Under a CPU quota, the threads of the BLAS that computes the references would use it all up.

@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from autotune.system.descriptors import is_shortage
+
 PROCESS = Path("/proc/self")
 
 
@@ -68,5 +70,7 @@ def _words(*files: Path) -> list[str]:
 def _text(file: Path) -> str:
     try:
         return os.fsdecode(file.read_bytes())
-    except OSError:
+    except OSError as error:
+        if is_shortage(error):  # which says nothing of whether there is a limit
+            raise
         return ""

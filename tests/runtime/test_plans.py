@@ -17,6 +17,7 @@ from autotune.log import reader
 from autotune.runtime import code_cache
 from autotune.runtime.planner import LIBRARY_LEAD
 from autotune.runtime.settings import cache_folder, log_path
+from space.errors import Error
 from tests import logs
 
 A = np.arange(24, dtype=np.float32).reshape(4, 6)
@@ -98,6 +99,38 @@ def test_a_locked_log_gives_one_warning_and_right_results(gemm, monkeypatch):
     assert len(given) == 1
     gemm.refresh()
     assert gemm.plan(A, B).origin == "tuned"
+
+
+@pytest.mark.filterwarnings("ignore:.*locked")
+def test_only_the_first_new_shape_waits_for_a_locked_log(gemm, monkeypatch):
+    def connect(*arguments, timeout, **options):
+        waits.append(timeout)
+        return real(*arguments, timeout=0, **options)
+
+    record(gemm, "unroll(k)")
+    waits, real = [], sqlite3.connect
+    with closing(real(log_path())) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        monkeypatch.setattr(sqlite3, "connect", connect)
+        assert [gemm.plan(A[:rows], B).origin for rows in (1, 2, 3)] == ["default"] * 3
+    assert gemm.plan(A, B).origin == "tuned"
+    gemm.refresh()
+    gemm.plan(A, B)
+    assert waits == [1, 0.01, 0.01, 0.01, 1]
+
+
+def test_an_old_sqlite_is_named_and_a_good_log_is_not_called_damaged(gemm, monkeypatch, autotune):
+    record(gemm, "unroll(k)")
+    before = log_path().read_bytes()
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 36, 0))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.36.0")
+    cause = "needs SQLite 3.37 or later, and this Python has 3.36.0"
+    with pytest.warns(RuntimeWarning, match=cause):
+        assert_array_equal(gemm(A, B), A @ B)
+    with pytest.raises(Error, match=cause):
+        gemm.tune(A, B)
+    assert cause in autotune("best").err
+    assert log_path().read_bytes() == before
 
 
 def test_a_command_outwaits_a_lock_that_a_call_would_not(gemm, monkeypatch):

@@ -9,7 +9,7 @@ import weakref
 import llvmlite.binding as llvm
 
 from autotune.compiler.target import target_machine
-from autotune.system.host import HOST
+from autotune.system.forks import hold_during_forks
 from space.cpu import Cpu
 from space.errors import Error
 
@@ -17,8 +17,7 @@ LEAST_MEMORY = 32 << 20  # bytes that LLVM may need for any job
 MEMORY_PER_BYTE = 128  # and for each byte of its input
 
 # llvmlite holds one lock during every call. A fork must not copy it while another thread has it.
-_lock = llvm.ffi.lib._lock._lock
-HOST.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+hold_during_forks(llvm.ffi.lib._lock._lock)
 
 
 def require_memory(input_bytes: int) -> None:
