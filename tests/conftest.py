@@ -4,6 +4,25 @@ from types import SimpleNamespace
 
 import pytest
 
+# Tests with these marks are reported as skipped on other systems.
+SYSTEMS = {
+    "unix": sys.platform != "win32",
+    "linux": sys.platform == "linux",
+    "windows": sys.platform == "win32",
+}
+
+
+def pytest_configure(config):
+    for system in SYSTEMS:
+        config.addinivalue_line("markers", f"{system}: needs {system.title()}")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for system, present in SYSTEMS.items():
+            if item.get_closest_marker(system) and not present:
+                item.add_marker(pytest.mark.skip(reason=f"needs {system.title()}"))
+
 
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path, monkeypatch):

@@ -126,6 +126,8 @@ def _feature_flags(cpu: Cpu) -> list[str]:
     if cpu.x86:
         # LLVM may take a virtual CPU for a 32-bit model, and end the process for want of these.
         present |= {"64bit", "sse2"}
+        if cpu.vector_bytes == 64:  # a hypervisor can hide it, but no such processor lacks it
+            present.add("avx512vl")
     elif cpu.triple.startswith(("arm64", "aarch64")):
         absent |= _NEED_THE_SYSTEM if cpu == host_cpu() else _NEED_THE_SYSTEM | _UNASKED
     flags = [f"-{name}" for name in sorted(absent - present)] + [f"+{n}" for n in sorted(present)]

@@ -36,6 +36,10 @@ class System(ABC):
         """Where compiled code finds the functions of C, of Python and of the system, in order."""
 
     @abstractmethod
+    def allows_new_code(self) -> bool:
+        """Whether memory that has been written can be made executable just now."""
+
+    @abstractmethod
     def at_fork(self, **hooks: Callable[[], object]) -> None:
         """`os.register_at_fork`, where there are forks."""
 

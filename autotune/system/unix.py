@@ -1,6 +1,7 @@
 """What Linux and macOS share."""
 
 import ctypes
+import mmap
 import os
 import signal
 import sys
@@ -17,6 +18,13 @@ if TYPE_CHECKING:
 class Unix(System):
     def libraries(self) -> Sequence[ctypes.CDLL]:
         return [ctypes.pythonapi]  # the whole program, which links libc and libm
+
+    def allows_new_code(self) -> bool:
+        """The middle page is tried, since to split a mapping may also be refused."""
+        with mmap.mmap(-1, 3 * mmap.PAGESIZE, mmap.MAP_PRIVATE) as pages:
+            start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+            middle, size = ctypes.c_void_p(start + mmap.PAGESIZE), ctypes.c_size_t(mmap.PAGESIZE)
+            return not ctypes.pythonapi.mprotect(middle, size, mmap.PROT_READ | mmap.PROT_EXEC)
 
     def at_fork(self, **hooks: Callable[[], object]) -> None:
         os.register_at_fork(**hooks)

@@ -23,6 +23,7 @@ RELATION_CACHE, INSTRUCTION_CACHE = 2, 1
 EXTENDED_LIMITS, KILL_ON_CLOSE = 9, struct.pack("<16xI124x", 0x2000)
 SET_QUOTA_AND_TERMINATE = 0x0101  # the rights over a process that putting it in a job takes
 THIS_PROCESS = HANDLE(-1)
+DYNAMIC_CODE, PROHIBITED = 2, 0x1  # the policy that is known as Arbitrary Code Guard
 NO_ERROR_DIALOGS = 0x0003  # SEM_FAILCRITICALERRORS and SEM_NOGPFAULTERRORBOX
 REPORT_ABORT = 0x0002  # _CALL_REPORTFAULT
 EXCEPTIONS = {
@@ -67,6 +68,11 @@ class Windows(System):
     def libraries(self) -> Sequence[ctypes.CDLL]:
         """A search of the whole process could take `malloc` and `free` from two C libraries."""
         return [ucrt, ctypes.pythonapi, kernel32, ctypes.WinDLL("ntdll")]  # the last has __chkstk
+
+    def allows_new_code(self) -> bool:
+        flags, size = DWORD(), ctypes.c_size_t(ctypes.sizeof(DWORD))
+        kernel32.GetProcessMitigationPolicy(THIS_PROCESS, DYNAMIC_CODE, ctypes.byref(flags), size)
+        return not flags.value & PROHIBITED
 
     def at_fork(self, **hooks: Callable[[], object]) -> None:
         """There are none."""

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from hashlib import sha256
 
 import llvmlite.binding as llvm
 import pytest
@@ -73,3 +74,66 @@ def test_times_of_code_for_a_named_cpu_are_filed_apart():
     own = machine_key(host_cpu())
     assert own.startswith(host_cpu().name)
     assert machine_key(target_cpu("x86-64-v2")) == f"x86-64-v2 on {own}"
+
+
+@pytest.fixture
+def detected(monkeypatch):
+    """Pretends that LLVM finds this triple, this model and these features."""
+
+    def pretend(triple, name, flags):
+        features = {flag[1:]: flag[0] == "+" for flag in flags.split()}
+        monkeypatch.setattr(llvm, "get_process_triple", lambda: triple)
+        monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: name)
+        monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: features)
+        cpu = host_cpu.__wrapped__()
+        monkeypatch.setattr(target, "host_cpu", lambda: cpu)
+        target_machine.cache_clear()
+        return cpu
+
+    yield pretend
+    target_machine.cache_clear()
+
+
+def uses_sve(cpu):
+    """NEON has no product of 64-bit lanes, so LLVM takes SVE's whenever it may."""
+    module = llvm.parse_assembly(ADD.replace("16 x float", "2 x i64").replace("fadd", "mul"))
+    return "\tz0.d" in target_machine(cpu).emit_assembly(module)
+
+
+@pytest.mark.parametrize("model", ["neoverse-n2", "neoverse-v1", "neoverse-v2", "cortex-x3"])
+@pytest.mark.parametrize("flags", ["+neon -sve", "+neon", "+neon +sve +sve2"])
+def test_sve_is_used_only_where_the_system_reports_it(detected, model, flags):
+    cpu = detected("aarch64-unknown-linux-gnu", model, flags)
+    assert uses_sve(cpu) == ("sve2" in cpu.features) == ("+sve" in flags)
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "counted"),
+    [
+        ("neoverse-n1", "+neon +crc -sve", "dotprod neon"),
+        ("neoverse-v1", "+neon +sve", "dotprod neon sve"),
+        ("neoverse-v2", "+neon +sve +sve2", "dotprod neon sve sve2"),
+        ("neoverse-v2", "+neon -sve", "dotprod neon sve2"),
+    ],
+)
+def test_an_arm_machine_keeps_the_key_that_its_records_have(detected, model, flags, counted):
+    cpu = detected("aarch64-unknown-linux-gnu", model, flags)
+    assert machine_key(cpu) == f"{model}-{sha256(counted.encode()).hexdigest()[:6]}"
+
+
+@pytest.mark.parametrize("model", ["apple-m1", "apple-a18", "generic"])
+def test_every_apple_silicon_mac_has_dot_products_though_none_reports_them(detected, model):
+    assert detected("arm64-apple-darwin24.0.0", model, "").features == {"neon", "dotprod"}
+
+
+@pytest.mark.parametrize("model", ["i686", "pentium-m", "athlon-xp", "generic"])
+def test_a_virtual_cpu_that_passes_for_a_32_bit_model_gets_64_bit_code(detected, model):
+    assert "addps\t%xmm" in assembly(detected("x86_64-unknown-linux-gnu", model, ""))
+
+
+def test_a_machine_whose_features_cannot_be_read_gets_plain_code(monkeypatch):
+    def refuse():
+        raise RuntimeError("failed to get host cpu features")
+
+    monkeypatch.setattr(llvm, "get_host_cpu_features", refuse)
+    assert host_cpu.__wrapped__().vector_bytes == 16

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from autotune.compiler.llvm.backend import anchored
 from space.errors import InputError
 
 HOME = "nvidia-nvvm"  # the package that has it, as the CUDA toolkit does
@@ -16,13 +17,12 @@ def with_libdevice(text: str, functions: Collection[str]) -> str:
     if not functions:
         return text
     context = llvm.create_context()
-    library = llvm.parse_bitcode(_bitcode(functions), context)
+    library = anchored(llvm.parse_bitcode(_bitcode(functions), context))
     for function in library.functions:
         if not function.is_declaration:
             function.linkage = "linkonce_odr"  # so only those that are called are linked
-    module = llvm.parse_assembly(
-        re.sub(rf"@({'|'.join(functions)})\(", r"@__nv_\1(", text), context
-    )
+    renamed = re.sub(rf"@({'|'.join(functions)})\(", r"@__nv_\1(", text)
+    module = anchored(llvm.parse_assembly(renamed, context))
     library.triple, module.data_layout = module.triple, library.data_layout
     module.link_in(library)
     return str(module)

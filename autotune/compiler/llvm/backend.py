@@ -3,8 +3,12 @@
 LLVM ends the process on much that other libraries would report, so all IR enters through `parse`.
 """
 
+import atexit
 import mmap
+import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import llvmlite.binding as llvm
 
@@ -17,7 +21,24 @@ LEAST_MEMORY = 32 << 20  # bytes that LLVM may need for any job
 MEMORY_PER_BYTE = 128  # and for each byte of its input
 
 # llvmlite holds one lock during every call. A fork must not copy it while another thread has it.
-hold_during_forks(llvm.ffi.lib._lock._lock)
+_lock = llvm.ffi.lib._lock._lock
+hold_during_forks(_lock)
+_last_threads: list[int] = []  # at exit, the one thread that may still call LLVM
+
+
+@atexit.register
+def _wait_for_llvm() -> None:
+    with _lock:
+        _last_threads.append(threading.get_ident())
+
+
+@contextmanager
+def in_llvm() -> Iterator[None]:
+    """For long calls. A daemon thread must not be in one while the exit destroys LLVM's globals."""
+    with _lock:
+        if _last_threads and threading.get_ident() not in _last_threads:
+            raise SystemExit  # which ends a thread in silence
+        yield
 
 
 def require_memory(input_bytes: int) -> None:
@@ -28,23 +49,23 @@ def require_memory(input_bytes: int) -> None:
         raise Error("There is no memory to compile or load the kernel.") from None
 
 
-def new_module(text: str) -> llvm.ModuleRef:
-    """Unverified, and in a context of its own, so that its constants are freed with it."""
-    context = llvm.create_context()
-    module = llvm.parse_assembly(text, context)
-    # In a cycle of garbage the context could be closed first, and the module then be freed twice.
-    weakref.finalize(module, lambda kept: None, context)
-    return module
-
-
+@in_llvm()
 def parse(text: str, cpu: Cpu) -> llvm.ModuleRef:
+    """A verified module, in a context of its own, so that its constants are freed with it."""
     require_memory(len(text))
-    return _verified(new_module(text), cpu)
+    return _verified(anchored(llvm.parse_assembly(text, llvm.create_context())), cpu)
 
 
+@in_llvm()
 def link(module: llvm.ModuleRef, text: str, cpu: Cpu) -> None:
     """Add more IR to a module."""
-    module.link_in(_verified(llvm.parse_assembly(text, module._context), cpu))
+    module.link_in(_verified(anchored(llvm.parse_assembly(text, module._context)), cpu))
+
+
+def anchored(module: llvm.ModuleRef) -> llvm.ModuleRef:
+    """Make its context outlive it even in a cycle of garbage, or it would be freed twice."""
+    weakref.finalize(module, lambda context: None, module._context)
+    return module
 
 
 def _verified(module: llvm.ModuleRef, cpu: Cpu) -> llvm.ModuleRef:
@@ -53,6 +74,7 @@ def _verified(module: llvm.ModuleRef, cpu: Cpu) -> llvm.ModuleRef:
     return module
 
 
+@in_llvm()
 def optimize(text: str, cpu: Cpu, scalar_loops: bool) -> llvm.ModuleRef:
     """All of O2, with its vectorizer, only if the schedule has left it `scalar_loops`.
 
@@ -77,10 +99,12 @@ def optimize(text: str, cpu: Cpu, scalar_loops: bool) -> llvm.ModuleRef:
     return module
 
 
+@in_llvm()
 def object_code(module: llvm.ModuleRef, cpu: Cpu) -> bytes:
     return bytes(target_machine(cpu).emit_object(module))
 
 
+@in_llvm()
 def assembly(module: llvm.ModuleRef, cpu: Cpu) -> str:
     """With LLVM's comments, which mark loops and spills."""
     machine = target_machine(cpu)

@@ -28,6 +28,7 @@ from space.ir.loops import (
 )
 
 LARGEST_ON_STACK = 4096  # bytes; a register tile has to be here for LLVM to keep it in registers
+MOST_ON_STACK = 64 << 10  # at once; a thread has 512 KiB of stack on macOS, and 128 KiB with musl
 TASKS_PER_THREAD = 8  # more even out a slow thread, and each costs an atomic operation
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
@@ -64,9 +65,9 @@ class _Arena:
             for stmt in statements(loop.body)
             if isinstance(stmt, Alloc)
         }
-        offsets, ends = {}, [0, 0]
+        offsets, ends, off_stack = {}, [0, 0], _off_stack(function.body)
         for buffer in function.buffers.values():
-            if buffer not in function.arguments and _bytes(buffer) > LARGEST_ON_STACK:
+            if buffer.name in off_stack:
                 offsets[buffer.name] = ends[buffer.name in in_tasks]
                 ends[buffer.name in in_tasks] += _bytes(buffer)
         offsets = {name: offset + ends[0] * (name in in_tasks) for name, offset in offsets.items()}
@@ -223,6 +224,22 @@ class _Body:
         b.do("ret void")
         self.module.define(f"internal void {name}.task", [context, number, slot], b, distinct=False)
         return f"{name}.task"
+
+
+def _off_stack(body: Body) -> set[str]:
+    """The buffers that are too large, or too many. Inner ones have first claim: tiles are there."""
+    names: set[str] = set()
+    needs: dict[int, int] = {}  # bytes of stack, for each statement
+    for stmt in reversed(list(statements(body))):
+        inside = (*getattr(stmt, "body", ()), *getattr(stmt, "otherwise", ()))
+        need = max([needs[id(each)] for each in inside], default=0)
+        if isinstance(stmt, Alloc):
+            if _bytes(stmt.buffer) > min(LARGEST_ON_STACK, MOST_ON_STACK - need):
+                names.add(stmt.buffer.name)
+            else:
+                need += _bytes(stmt.buffer)
+        needs[id(stmt)] = need
+    return names
 
 
 def _field(b: Builder, record: Value, number: int) -> Value:
