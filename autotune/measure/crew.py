@@ -14,7 +14,7 @@ from autotune.measure.cases import make_cases
 from autotune.measure.memory import affordable_workers, process_bytes
 from autotune.measure.outcome import Failure
 from autotune.measure.process import Process
-from autotune.measure.worker import Lost, Worker
+from autotune.measure.worker import Lost, Starved, Worker
 from autotune.system.forks import forks_allowed
 from autotune.system.resources import usable_cores
 from space.cpu import Cpu
@@ -111,13 +111,17 @@ class Crew:
         while waiting:
             results = self._start(task, waiting, self.workers_for(use))
             meanwhile()
-            waiting = []
+            waiting, hired = [], list(self._workers)
             for worker, item, value in _awaited(results):
                 if isinstance(value, Lost):
-                    self._lose(worker, value)
+                    # Workers that starved together may have starved each other: one tries alone.
+                    if not (isinstance(value, Starved) and self.size == 1 < len(hired)):
+                        self._lose(worker, value)
                     waiting.append(item)
                 else:
                     yield item, value
+            for worker in set(hired) - set(self._workers):
+                worker.close()
 
     def _start(
         self, task: Callable[[Worker, Item], Value], items: list[Item], workers: list[Worker]

@@ -3,23 +3,28 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from autotune.compiler.cuda.driver import DriverError, current, require_gpu
-from autotune.measure.cases import make_cases
-from autotune.measure.operands import Array, Operands
-from autotune.measure.outcome import Built, Failure
+from autotune.compiler.cuda.driver import DriverError, OutOfMemory, call, current, require_gpu
+from autotune.compiler.cuda.host import Host
+from autotune.measure.cases import Case, make_cases
+from autotune.measure.operands import Array, Operands, span_bytes
+from autotune.measure.outcome import Built, Failure, Rounds, Starvation
 from autotune.measure.station import Station
 from autotune.measure.timer import Run, steady_times
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, Allocation, download, upload
 from autotune.runtime.cuda.module import Module
 from autotune.system.resources import usable_cores
 from space.cpu import Cpu
-from space.errors import Error
+from space.errors import Error, InputError
 from space.ir.program import Workload
 
 ALIGNMENT = 256  # of an array from any GPU allocator
+CONTEXT_SHARE = 0.1  # of a GPU's memory, left for the driver and the context
+
+Value = TypeVar("Value")
 
 
 class MirroredOperands(Operands):
@@ -60,14 +65,40 @@ class GpuStation(Station):
     _operands: MirroredOperands
     operands_type = MirroredOperands
 
+    def __init__(self, workload: Workload, cpu: Cpu, cases: list[Case]) -> None:
+        self._starvation: Starvation | None = None
+        try:
+            super().__init__(workload, cpu, cases)
+        except OutOfMemory as error:
+            self._starvation = _starvation(error)
+
+    def compile(self, schedule: str) -> bytes | Failure:
+        return self._unless_starved(super().compile, schedule)
+
+    def compare(self, known: list[bytes], codes: list[bytes]) -> list[float] | Failure:
+        return self._unless_starved(super().compare, known, codes)
+
+    def race(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds | Failure:
+        return self._unless_starved(super().race, codes, seconds, pause)
+
     def check(self, code: bytes) -> Built | Failure:
-        built = super().check(code)
+        built = self._unless_starved(super().check, code)
         if isinstance(built, Failure):
             return built
         # Every worker may have been taking turns on the GPU, and this time can dismiss a candidate.
         return replace(built, rough_s=built.rough_s / usable_cores())
 
+    def _unless_starved(self, method: Callable[..., Value], *arguments: object) -> Value | Failure:
+        try:
+            return self._starvation or method(*arguments)
+        except OutOfMemory as error:
+            return _starvation(error)
+
     def _runner(self, code: bytes) -> Run:
+        arguments = sum(span_bytes(self._workload, n) for n in self._workload.program.arguments)
+        room = (1 - CONTEXT_SHARE) * call("cuDeviceTotalMem", call("cuDeviceGet", 0)) - arguments
+        if (scratch := sum(Host.of(code).scratch)) > max(0, room):  # the schedule's own fault
+            raise InputError(f"its {scratch:,} bytes of scratch space would not fit an empty GPU.")
         with current():
             return partial(self._time, Module(code))
 
@@ -78,8 +109,15 @@ class GpuStation(Station):
         try:
             with current():
                 return module.time(self._operands.addresses, DEFAULT_STREAM, count)
+        except OutOfMemory:
+            raise
         except DriverError as error:
             raise SystemExit(str(error)) from None  # the context is lost, and so is this process
+
+
+def _starvation(error: OutOfMemory) -> Starvation:
+    """As after a crash, the child is ended, which frees its context and its arrays."""
+    return Starvation("crash", f"{error} Stop what else is using it, or tune smaller sizes.")
 
 
 def race_schedules(
@@ -92,8 +130,12 @@ def race_schedules(
     for name, schedule in schedules.items():
         code = station.compile(schedule)
         built = code if isinstance(code, Failure) else station.check(code)
+        if isinstance(built, Starvation):
+            raise Error(built.error)
         if isinstance(built, Failure):
             raise Error(f"The schedule {name} is wrong. {built.error}")
         codes.append(built.code)
     rounds = station.race(codes, seconds_each * len(codes), pause=False)
+    if isinstance(rounds, Failure):
+        raise Error(rounds.error)
     return dict(zip(schedules, steady_times(rounds), strict=True))

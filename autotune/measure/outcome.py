@@ -16,6 +16,10 @@ class Failure:
     error: str
 
 
+class Starvation(Failure):
+    """Others have taken the memory. It says nothing of the candidate, so it is never logged."""
+
+
 @dataclass(frozen=True)
 class Built:
     """Machine code that has passed the check."""

@@ -53,10 +53,10 @@ class Station:
             times.append(outcome)
         return Built(code, min(times))
 
-    def compare(self, known: list[bytes], codes: list[bytes]) -> list[float]:
+    def compare(self, known: list[bytes], codes: list[bytes]) -> list[float] | Failure:
         return self._timer.compare([*map(self._load, known)], [*map(self._load, codes)])
 
-    def race(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds:
+    def race(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds | Failure:
         return self._timer.rounds([self._load(code) for code in codes], seconds, pause)
 
     def _runner(self, code: bytes) -> Run:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from autotune.measure.outcome import Built, Failure, Rounds
+from autotune.measure.outcome import Built, Failure, Rounds, Starvation
 from space.rules.analysis import Analysis
 
 Setup = tuple[Any, ...]  # the arguments of a `Station`
@@ -12,6 +12,10 @@ Setup = tuple[Any, ...]  # the arguments of a `Station`
 
 class Lost(Exception):
     """A worker can no longer be reached, through no fault of its candidate's."""
+
+
+class Starved(Lost):
+    """A worker found too little memory, and its child has ended to make room for the others."""
 
 
 class Worker(ABC):
@@ -36,21 +40,26 @@ class Worker(ABC):
         return [answer for _ in schedules] if isinstance(answer, Failure) else answer
 
     def compile(self, schedule: str, timeout: float) -> bytes | Failure:
-        code: bytes | Failure = self.ask(timeout, "compile", schedule)
+        code: bytes | Failure = self._run(timeout, "compile", schedule)
         return code
 
     def check(self, code: bytes, timeout: float) -> Built | Failure:
-        built: Built | Failure = self.ask(timeout, "check", code)
+        built: Built | Failure = self._run(timeout, "check", code)
         return built
 
     def compare(
         self, known: list[bytes], codes: list[bytes], timeout: float
     ) -> list[float] | Failure:
-        ratios: list[float] | Failure = self.ask(timeout, "compare", known, codes)
+        ratios: list[float] | Failure = self._run(timeout, "compare", known, codes)
         return ratios
 
     def race(
         self, codes: list[bytes], seconds: float, pause: bool, timeout: float
     ) -> Rounds | Failure:
-        rounds: Rounds | Failure = self.ask(timeout, "race", codes, seconds, pause)
+        rounds: Rounds | Failure = self._run(timeout, "race", codes, seconds, pause)
         return rounds
+
+    def _run(self, timeout: float, method: str, *arguments: object) -> Any:
+        if isinstance(answer := self.ask(timeout, method, *arguments), Starvation):
+            raise Starved(answer.error)
+        return answer

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from space.errors import Error, InputError
@@ -17,6 +18,14 @@ Array = NDArray[Any]
 Strides = tuple[int, ...]
 
 OVERLAP_EFFORT = 10_000  # of NumPy's exact test, whose worst case is exponential
+
+
+class Placeholder(np.ndarray[Any, Any]):
+    """The shape and type of an array that lies elsewhere, in the memory of one element."""
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], type: Any) -> "Placeholder":
+        return as_strided(np.zeros((), type), shape, [0] * len(shape)).view(cls)
 
 
 @dataclass(frozen=True)
@@ -63,9 +72,14 @@ def checked_inputs(definition: Definition, values: Sequence[object]) -> dict[str
 
 
 def prepare(
-    program: Program, values: Sequence[object], inputs: Mapping[str, Array], out: object
+    program: Program,
+    values: Sequence[object],
+    inputs: Mapping[str, Array],
+    out: object,
+    on_host: bool = True,
 ) -> Call:
     """Find or make the outputs, and copy what cannot be used where it lies. Nothing is written."""
+    allocate = _allocate if on_host else lambda tensor: Placeholder.of(tensor.shape, tensor.type)
     given = dict(zip(program.inputs, values, strict=True))
     arrays = dict(inputs)
     direct = True
@@ -75,7 +89,7 @@ def prepare(
             value = given[name]
         if value is None:
             given.setdefault(name, None)
-            arrays[name] = inputs[name] if name in inputs else _allocate(program.tensors[name])
+            arrays[name] = inputs[name] if name in inputs else allocate(program.tensors[name])
             continue
         targets[name] = _target(program.tensors[name], value)
         if name in inputs and value is not given[name]:  # the update goes to `out` instead
@@ -168,7 +182,7 @@ def _target(tensor: Tensor, value: object) -> Array:
     array = _array(name, value, tensor.type, expected)
     if not array.flags.writeable:
         raise InputError(f"the output {name} is read-only. Pass an array that can be written.")
-    if overlaps_itself(array):
+    if not isinstance(value, Placeholder) and overlaps_itself(array):
         raise InputError(
             f"elements of the output {name} share memory (its strides are {array.strides}). "
             "Pass an array in which each has its own."

@@ -141,7 +141,7 @@ class CallableKernel:
         inputs = checked_inputs(self.source.definition, values)
         shapes = tuple(array.shape for array in inputs.values())
         _, program = self._program(shapes)
-        return shapes, prepare(program, values, inputs, out)
+        return shapes, prepare(program, values, inputs, out, on_host=not self.cpu.gpu)
 
     def _make_program(self, shapes: Shapes) -> tuple[Mapping[str, int], Program]:
         definition = self.source.definition

@@ -2,6 +2,7 @@ import ctypes
 import os
 import shutil
 import subprocess
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -19,12 +20,21 @@ def gpu(tmp_path_factory):
         if os.environ.get("REQUIRE_GPU"):
             raise
         _install_mock(tmp_path_factory.mktemp("driver"))
+        return present_gpu()  # a mock that does not load is a failure, and no reason to skip
     try:
         return present_gpu()
     except NoGpu as missing:
         if os.environ.get("REQUIRE_GPU"):
             raise
         pytest.skip(str(missing))
+
+
+@pytest.fixture
+def mock(gpu):
+    """The mock driver, for what a real one cannot be made to do."""
+    if "Mock" not in gpu.model:
+        pytest.skip("needs the mock driver")
+    return import_module("tests.cuda.mock_driver")
 
 
 def _install_mock(folder):

@@ -5,6 +5,7 @@ a missing wait shows, and device addresses are none of the host's, so reading on
 """
 
 import ctypes
+import os
 import threading
 import traceback
 from collections import defaultdict, deque
@@ -16,8 +17,10 @@ import numpy as np
 from tests.cuda.ptx import GLOBAL, Machine, Space, parse
 from tests.cuda.simulator import Fault
 
-INVALID_VALUE, INVALID_CONTEXT, ILLEGAL_ADDRESS, UNKNOWN = 1, 201, 700, 999
-ATTRIBUTES = {16: 4, 75: 9, 76: 0}  # multiprocessors, and the compute capability
+INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONTEXT, ILLEGAL_ADDRESS = 1, 2, 201, 700
+NOT_SUPPORTED, UNKNOWN = 801, 999
+POOLS = 115
+ATTRIBUTES = {16: 4, 75: 9, 76: 0, POOLS: 1}  # multiprocessors, and the compute capability
 DEVICE_ORDINAL = 9
 MEMORY_BYTES = 1 << 28
 Handle, Out = c_size_t, POINTER(c_size_t)
@@ -27,6 +30,7 @@ memory = Space(GLOBAL, MEMORY_BYTES, np.zeros(MEMORY_BYTES, bool))
 allocations, handles, numbers = {}, {}, count(100)
 queues, clocks = defaultdict(deque), defaultdict(float)
 state, thread = {"free": 256, "fault": False}, threading.local()
+state["version"] = 98_000  # newer than any cuda-bindings
 
 
 def address(name):
@@ -76,7 +80,7 @@ def cuInit(flags):
 
 @driver(POINTER(c_int), context=False)
 def cuDriverGetVersion(version):
-    version[0] = 98_000  # newer than any cuda-bindings
+    version[0] = state["version"]
 
 
 @driver(POINTER(c_int), c_int, context=False)
@@ -87,6 +91,11 @@ def cuDeviceGet(device, ordinal):
 @driver(POINTER(c_int), c_int, c_int, context=False)
 def cuDeviceGetAttribute(value, attribute, device):
     value[0] = ATTRIBUTES[attribute]
+
+
+@driver(Out, c_int, context=False)
+def cuDeviceTotalMem(size, device):
+    size[0] = MEMORY_BYTES
 
 
 @driver(Handle, c_int, c_int, context=False)
@@ -118,6 +127,8 @@ def cuCtxSynchronize():
 
 @driver(Out, POINTER(c_int))
 def cuMemPoolCreate(pool, properties):
+    if not ATTRIBUTES[POOLS]:
+        return NOT_SUPPORTED
     assert properties[:4] == [1, 0, 1, 0]  # pinned, not exported, on device 0
     new_handle(pool, "pool")
 
@@ -129,7 +140,26 @@ def cuMemPoolSetAttribute(pool, attribute, value):
 
 @driver(Out, c_size_t, Handle, Handle)
 def cuMemAllocFromPoolAsync(pointer, size, pool, stream):
-    assert handles[pool] == "pool" and size
+    assert handles[pool] == "pool"
+    return allocate(pointer, size)
+
+
+@driver(Out, c_size_t)
+def cuMemAlloc(pointer, size):
+    return allocate(pointer, size)
+
+
+@driver(Handle)
+def cuMemFree(pointer):
+    memory.valid[allocations.pop(pointer)] = False
+
+
+def allocate(pointer, size):
+    """With MOCK_GPU_ALLOCATIONS, which workers inherit, others hold all but so many of them."""
+    assert size
+    most = float(os.environ.get("MOCK_GPU_ALLOCATIONS", "inf"))
+    if state["free"] + size > MEMORY_BYTES or len(allocations) >= most:
+        return OUT_OF_MEMORY
     start, state["free"] = state["free"], state["free"] + size + 256 + -size % 256
     memory.valid[start : start + size], memory.bytes[start : start + size] = True, 0xFF
     pointer[0] = GLOBAL + start
@@ -179,29 +209,45 @@ def cuStreamSynchronize(stream):
 
 @driver(Out, c_uint)
 def cuEventCreate(event, flags):
-    new_handle(event, {})
+    new_handle(event, [])
 
 
 @driver(Handle, Handle)
 def cuEventRecord(event, stream):
-    record = handles[event] = {"stream": stream}
+    handles[event] = [marker(stream)]
+
+
+@driver(Handle, Handle)
+def cuCtxRecordEvent(context, event):
+    assert handles[context] == "context" and state["version"] >= 12_050
+    handles[event] = [marker(stream) for stream in list(queues)]
+
+
+def marker(stream):
+    record = {"stream": stream}
     queues[stream].append(lambda: record.update(time=clocks[stream]))
+    return record
+
+
+def reach(markers):
+    for record in markers:
+        drain(record["stream"], lambda record=record: "time" in record)
 
 
 @driver(Handle, Handle, c_uint)
 def cuStreamWaitEvent(stream, event, flags):
-    record = handles[event]
-    queues[stream].append(lambda: drain(record["stream"], lambda: "time" in record))
+    markers = handles[event]
+    queues[stream].append(lambda: reach(markers))
 
 
 @driver(Handle)
 def cuEventSynchronize(event):
-    drain(handles[event]["stream"], lambda: "time" in handles[event])
+    reach(handles[event])
 
 
 @driver(POINTER(c_float), Handle, Handle)
 def cuEventElapsedTime(milliseconds, start, end):
-    milliseconds[0] = handles[end]["time"] - handles[start]["time"]
+    milliseconds[0] = handles[end][0]["time"] - handles[start][0]["time"]
 
 
 @driver(Handle)

@@ -3,12 +3,14 @@
 import gc
 import pickle
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import autotune
 from autotune.compiler.cuda.driver import bindings, call, current
+from autotune.runtime.cuda import memory
 from autotune.runtime.cuda.array import DeviceArray
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, upload
 from space.gpu import Gpu
@@ -85,6 +87,61 @@ def test_a_result_stays_on_the_gpu_and_outlives_all_but_its_borrower(scaled):
     del result
     gc.collect()
     assert borrowed.pointer == pointer and (borrowed.numpy() == 2 * X).all()
+
+
+def borrowed_by_dlpack(result, stream):
+    return DeviceArray.from_dlpack(result, stream)
+
+
+def borrowed_by_interface(result, stream):
+    return DeviceArray.from_interface(Interface(result), stream)
+
+
+@pytest.mark.parametrize("version", [98_000, 12_040])
+@pytest.mark.parametrize("borrow", [borrowed_by_dlpack, borrowed_by_interface])
+def test_a_result_is_freed_behind_its_borrowers_work(scaled, mock, monkeypatch, borrow, version):
+    monkeypatch.setitem(mock.state, "version", version)
+    result = scaled(on_gpu(X), 2)
+    pointer, copy = result.pointer, borrow(result, new_stream()).copy()
+    del result
+    assert pointer not in mock.allocations
+    with current():
+        call("cuStreamSynchronize", DEFAULT_STREAM)
+    assert (copy.numpy() == 2 * X).all()
+
+
+def test_a_result_that_stays_on_its_stream_is_freed_with_no_wait(scaled, monkeypatch):
+    gc.collect()
+    monkeypatch.setattr(memory, "_wait_for_all", lambda stream: waits.append(stream))
+    waits, result = [], scaled(scaled(on_gpu(X), 2), 3)
+    assert (borrowed_by_dlpack(result, DEFAULT_STREAM).numpy() == 6 * X).all()
+    del result
+    gc.collect()
+    assert not waits
+
+
+def test_the_host_needs_no_memory_for_arrays_on_the_gpu(scaled):
+    huge = replace(on_gpu(X), shape=(1 << 20, 1 << 20), strides=(4 << 20, 4))
+    for out in (None, huge):
+        assert scaled.workload(huge, 2, out=out).sizes == {"M": 1 << 20, "N": 1 << 20}
+
+
+def test_a_gpu_without_memory_pools_runs_kernels_and_frees_their_memory(scaled, mock, monkeypatch):
+    gc.collect()
+    monkeypatch.setitem(mock.ATTRIBUTES, mock.POOLS, 0)
+    monkeypatch.setattr(memory, "_pool", memory._pool.__wrapped__)
+    before = set(mock.allocations)
+    assert (scaled(scaled(on_gpu(X, new_stream()), 2), 3).numpy() == 6 * X).all()
+    gc.collect()
+    assert set(mock.allocations) == before
+
+
+def test_a_call_that_finds_no_memory_says_so_and_the_next_one_works(scaled, mock, monkeypatch):
+    monkeypatch.setenv("MOCK_GPU_ALLOCATIONS", "0")
+    with pytest.raises(autotune.Error, match="The GPU is out of memory"):
+        scaled(X, 2)
+    monkeypatch.delenv("MOCK_GPU_ALLOCATIONS")
+    assert (scaled(X, 2) == 2 * X).all()
 
 
 def test_views_need_no_copy_whatever_their_strides_and_alignment(scaled):
@@ -183,6 +240,14 @@ def test_a_driver_that_is_older_than_the_bindings_is_named(monkeypatch):
     monkeypatch.setattr(bindings(), "CUDA_VERSION", 99_000)
     with pytest.raises(autotune.InputError, match=r"pip install 'cuda-bindings==\d+\.\*'"):
         bindings.__wrapped__()
+
+
+def test_a_driver_that_lacks_a_function_is_not_called_missing(monkeypatch):
+    monkeypatch.setattr(bindings(), "cuInit", Mock(side_effect=RuntimeError('No "cuInit" found')))
+    with pytest.raises(autotune.InputError, match=r'could not load it \(No "cuInit" found\)'):
+        bindings.__wrapped__()
+    with pytest.raises(autotune.Error, match='could not call cuInit: No "cuInit" found'):
+        call("cuInit", 0)
 
 
 def test_pytorch_lends_and_borrows_on_its_current_stream(scaled, gpu):

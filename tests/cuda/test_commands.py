@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 
 import autotune as library
+from autotune.log import reader
+from autotune.measure.cases import make_cases
 from autotune.measure.crew import Crew
+from autotune.measure.gpu_station import GpuStation
+from autotune.measure.outcome import Starvation, attempt
+from autotune.measure.worker import Worker
 from tests.cuda.trials import SM_80
 from tests.kernels import config
 
@@ -63,6 +68,49 @@ def test_a_run_is_logged_under_the_gpu_and_serves_only_its_calls(gpu, kernel, au
     assert on_gpu.plan(A, X).origin == "tuned" and (on_gpu(A, X) == 83).all()
     assert on_gpu.plan(A[:8], X).origin == "nearest"
     assert library.load(kernel).plan(A, X).origin == "default"
+
+
+@pytest.fixture
+def centred():
+    """It has two arguments, and needs scratch space for the sum."""
+    compute = "Y[i] = X[i] - sum(X[k] for k in range(N))"
+    return library.define(compute, {"X": "float32[N]"}, {"Y": "float32[N]"}, target="cuda")
+
+
+@pytest.mark.parametrize("allocations", ["1", "2"], ids=["for its arrays", "for scratch space"])
+def test_a_full_gpu_stops_a_run_and_no_schedule_is_blamed(mock, centred, monkeypatch, allocations):
+    monkeypatch.setenv("MOCK_GPU_ALLOCATIONS", allocations)
+    with pytest.raises(library.Error, match="The GPU is out of memory"):
+        centred.tune(np.ones(5000, np.float32), trials=2, workers=1)
+    assert not reader.query(centred.db, "SELECT * FROM trials")
+
+
+def test_workers_that_starve_each_other_leave_the_work_to_one(monkeypatch):
+    class Hungry(Worker):
+        host, cores, set_up = "", 1, Mock()
+
+        def __init__(self):
+            running.append(self)
+
+        def ask(self, timeout, method, code):
+            return code if running == [self] else Starvation("crash", "Out of memory.")
+
+        def close(self):
+            running[:] = [each for each in running if each is not self]
+
+    running = []
+    monkeypatch.setattr("autotune.measure.crew.Process", Hungry)
+    with Crew(config("total", N=8), SM_80, 3) as crew, pytest.warns(match="goes on without it"):
+        done = dict(crew.map(lambda worker, code: worker.check(code, 1), range(6)))
+        assert (done, crew.size) == ({n: n for n in range(6)}, 1)
+
+
+def test_a_schedule_that_would_not_fit_an_empty_gpu_is_invalid(mock, centred, monkeypatch):
+    variant = centred.variant(np.ones(5000, np.float32))
+    station = GpuStation(variant.workload, variant.cpu, make_cases(variant.workload))
+    monkeypatch.setattr(mock, "MEMORY_BYTES", 40_000)
+    failure = attempt(station.check, variant.object_file)
+    assert failure.status == "invalid" and "would not fit an empty GPU" in failure.error
 
 
 def test_a_host_with_many_cores_does_not_fill_its_gpu_with_contexts(monkeypatch):

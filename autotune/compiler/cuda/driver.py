@@ -23,6 +23,10 @@ class DriverError(Error):
     """After a kernel's fault, every later call in the process fails too."""
 
 
+class OutOfMemory(DriverError):
+    """The context is sound, and the same call may succeed once memory has been freed."""
+
+
 @cache
 def bindings() -> Any:
     try:
@@ -34,9 +38,10 @@ def bindings() -> Any:
         ) from None
     try:
         (status,) = driver.cuInit(0)
-    except RuntimeError:
+    except RuntimeError as error:  # for a missing library, but also for one that lacks a function
         raise NoGpu(
-            f"Running on a GPU needs NVIDIA's driver, and libcuda.so.1 was not found. {WITHOUT}"
+            "Running on a GPU needs NVIDIA's driver, and cuda-bindings could not load it "
+            f"({str(error).strip().rstrip('.')}). {WITHOUT}"
         ) from None
     if status != driver.CUresult.CUDA_SUCCESS:
         raise NoGpu(f"NVIDIA's driver has no GPU to offer ({status.name}). {WITHOUT}")
@@ -50,8 +55,13 @@ def bindings() -> Any:
 
 def call(name: str, *arguments: object) -> Any:
     """The result of a function of the driver, if it has one."""
-    status, *results = getattr(bindings(), name)(*arguments)
+    try:
+        status, *results = getattr(bindings(), name)(*arguments)
+    except RuntimeError as error:
+        raise DriverError(f"cuda-bindings could not call {name}: {error}") from None
     if int(status):
+        if status == bindings().CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise OutOfMemory(f"The GPU is out of memory, in {name}.")
         raise DriverError(f"NVIDIA's driver answered {name} with {status.name}.")
     return results[0] if results else None
 
@@ -59,7 +69,7 @@ def call(name: str, *arguments: object) -> Any:
 @contextmanager
 def current() -> Iterator[None]:
     """Around calls that need a context. The thread's own, perhaps another GPU's, comes back."""
-    call("cuCtxPushCurrent", _context())
+    call("cuCtxPushCurrent", context())
     try:
         yield
     finally:
@@ -67,18 +77,20 @@ def current() -> Iterator[None]:
 
 
 @cache
-def _context() -> Any:
+def context() -> Any:
     """The primary one, which PyTorch, CuPy and JAX use too."""
     return call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", 0))
 
 
+def attribute(name: str) -> int:
+    which = getattr(bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(call("cuDeviceGetAttribute", which, call("cuDeviceGet", 0)))
+
+
 @cache
 def present_gpu() -> Gpu:
-    device, attributes = call("cuDeviceGet", 0), bindings().CUdevice_attribute
-    major, minor, multiprocessors = (
-        call("cuDeviceGetAttribute", getattr(attributes, f"CU_DEVICE_ATTRIBUTE_{name}"), device)
-        for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
-    )
+    device, multiprocessors = call("cuDeviceGet", 0), attribute("MULTIPROCESSOR_COUNT")
+    major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
     model = call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode().strip()
     runnable = [name for name in INSTRUCTION_SETS if int(name[3:]) <= 10 * major + minor]
     if not runnable:

@@ -70,7 +70,7 @@ class DeviceArray:
 
     @staticmethod
     def from_interface(value: Any, stream: Stream) -> "DeviceArray":
-        interface = value.__cuda_array_interface__
+        interface = interface_of(value)
         if interface.get("mask") is not None:
             raise TypeError("its mask would be ignored")
         wait(stream, interface.get("stream") or stream)
@@ -89,6 +89,14 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        self._lend(None)
+        return self._interface()
+
+    def _lend(self, stream: Stream | None) -> None:
+        if isinstance(self.owner, Allocation):
+            self.owner.used_on(stream)
+
+    def _interface(self) -> dict[str, Any]:
         return {
             "version": 3,
             "shape": self.shape,
@@ -105,6 +113,7 @@ class DeviceArray:
         """NumPy makes the capsule and keeps this array alive. Only its device needs mending."""
         if copy:
             raise BufferError("This array is only lent, never copied.")
+        self._lend(None if stream == -1 else stream or DEFAULT_STREAM)
         if stream != -1:
             wait(stream or DEFAULT_STREAM, self.stream)
         capsule = self.unreadable().__dlpack__()
@@ -136,8 +145,14 @@ class DeviceArray:
 
     def unreadable(self) -> Array:
         """A NumPy array at the same addresses, to ask about them. Reading it ends the process."""
-        interface = self.__cuda_array_interface__
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
+        return np.asarray(SimpleNamespace(__array_interface__=self._interface(), owner=self))
+
+
+def interface_of(value: Any) -> dict[str, Any]:
+    """Empty if it has none. Our own calls see to their streams, so they count as no borrowers."""
+    if isinstance(value, DeviceArray):
+        return value._interface()
+    return getattr(value, "__cuda_array_interface__", {})
 
 
 def _dense(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:

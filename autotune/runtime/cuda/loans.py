@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from autotune.compiler.cuda.driver import bindings, call, current
-from autotune.runtime.arguments import Array
-from autotune.runtime.cuda.array import DLPACK_CUDA, DeviceArray
+from autotune.runtime.arguments import Array, Placeholder
+from autotune.runtime.cuda.array import DLPACK_CUDA, DeviceArray, interface_of
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, Stream, wait
 from autotune.runtime.dlpack import flattened
 from space.errors import InputError
@@ -17,7 +15,7 @@ from space.frontend.formula.definition import Definition, Parameter
 
 
 class Loans:
-    """In `inputs` and `out`, a NumPy array that is never touched stands in for each of them.
+    """In `inputs` and `out`, a `Placeholder` stands in for each of them.
 
     So types and shapes are checked just as for a CPU.
     """
@@ -63,13 +61,13 @@ class Loans:
             raise InputError(f"on a GPU, {name} is updated where it is. Leave it out of out=.")
         if name not in self.arrays and _is_on_gpu(value):
             array = self.arrays[name] = _borrowed(name, value, self.stream)
-            self._stand_ins[name] = np.empty(array.shape, array.dtype)
+            self._stand_ins[name] = Placeholder.of(array.shape, array.dtype)
         return self._stand_ins.get(name, value)
 
 
 def is_read_only(value: Any) -> bool:
     """JAX says so only in its array interface, and not through DLPack."""
-    interface = getattr(value, "__cuda_array_interface__", None)
+    interface = interface_of(value)
     return bool(interface and interface["data"][1])
 
 
@@ -84,7 +82,7 @@ def _stream_of(value: Any) -> object:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):  # its interface names no stream
         return torch.cuda.current_stream(value.device)
-    return getattr(value, "__cuda_array_interface__", {}).get("stream")
+    return interface_of(value).get("stream")
 
 
 def _handle(stream: Any) -> Stream:
