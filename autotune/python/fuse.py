@@ -4,6 +4,7 @@ import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Unpack, overload
 
 from autotune.python.function import Function, Options, Translation
@@ -47,6 +48,10 @@ class Fused(Function):
                 first = self._trace(arguments, stood_in)
             except Exception:
                 raise error from error.__cause__
+        if stood_in and first.captures_arrays:
+            # Logged formulas have a captured array as a constant, so it is a proxy only if need be.
+            with suppress(Exception):
+                first, stood_in = self._trace(arguments, False), False
         watch = Watch(self.function, arguments.values(), stood_in)
         second = self._trace(arguments, stood_in)
         if not watch.is_current():
@@ -68,7 +73,7 @@ class Fused(Function):
             function = with_stand_ins(self.function) if stood_in else self.function
             return function(*bound.args, **bound.kwargs)
 
-        return trace(run, self.function.__code__, arguments)
+        return trace(run, self.function.__code__, arguments, self.widen)
 
     def _python_source(self, lines: tuple[int, ...]) -> PythonSource | None:
         code = self.function.__code__

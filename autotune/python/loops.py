@@ -7,10 +7,11 @@ from typing import Any, Self, Unpack, overload
 from autotune.python.function import Arguments, Function, Options, Translation
 from autotune.python.source import Sources
 from autotune.runtime.kernel_file import KernelFile, PythonSource
+from autotune.runtime.warn import warn_once
 from space.errors import InputError
 from space.frontend.loops.captures import Fetch
 from space.frontend.loops.expressions import undecorated
-from space.frontend.loops.sequences import static
+from space.frontend.loops.sequences import List, static
 from space.frontend.loops.translate import Argument, Output, translate
 
 __all__ = ["LoopFunction", "kernel", "static"]
@@ -38,12 +39,14 @@ class LoopFunction(Function):
         return arguments, out
 
     def translate(self, arguments: Mapping[str, Any]) -> Translation:
-        formula = translate(self.py_func, arguments, self.sources.find)
-        source, captures = self.sources.find(self.py_func), formula.captures
+        translated = translate(self.py_func, arguments, self.sources.find, self.widen)
+        if translated.warning:
+            warn_once(translated.warning)
+        formula = translated.formula
+        source, captures = self.sources.find(self.py_func), translated.captures
         first = self.py_func.__code__.co_firstlineno
         text = "".join(source.lines[first - 1 : source.node.end_lineno])
-        lines = tuple(place.kernel_line for place in formula.places)
-        python = PythonSource(source.file, first, text, lines)
+        python = PythonSource(source.file, first, text, formula.lines)
         positions = [self.parameters.index(name) for name in captures.arguments.values()]
         captured = [array for _, array in captures.arrays.values()]
         takes_all = len(positions) == len(arguments) and not captured
@@ -52,7 +55,7 @@ class LoopFunction(Function):
             inputs=tuple
             if takes_all
             else lambda given: [*[given[n] for n in positions], *captured],
-            result=self._builder(formula.result),
+            result=self._builder(translated.result),
             fixed=frozenset(captures.fixed),
             is_current=partial(_unchanged, list(captures.watched.values())),
         )
@@ -67,9 +70,8 @@ class LoopFunction(Function):
                 return lambda _, arguments: arguments[place]
             case tuple():
                 parts = [self._builder(part) for part in result]
-                return lambda outputs, arguments: tuple(
-                    [part(outputs, arguments) for part in parts]
-                )
+                make = list if isinstance(result, List) else getattr(result, "_make", tuple)
+                return lambda outputs, arguments: make([part(outputs, arguments) for part in parts])
         return lambda _, __: result
 
 

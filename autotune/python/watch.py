@@ -28,7 +28,7 @@ from autotune.python.stand_ins import (
 )
 from space.errors import InputError
 from space.frontend.tracing.array import Array
-from space.frontend.tracing.number import Number
+from space.frontend.tracing.scalar import Scalar
 
 _MISSING = object()
 # Code that names one of these can read any attribute.
@@ -60,7 +60,7 @@ class Watch:
                 self._visit(value, stood_in)
 
     def _visit(self, value: Any, stood_in: bool) -> None:
-        if type(value) in (Array, Number):
+        if isinstance(value, Array | Scalar):
             raise InputError(
                 "It stores a value in a variable or an object outside itself, where a traced "
                 "value has no numbers. Return it, and store it outside."

@@ -1,8 +1,14 @@
-"""The table of element types. Everywhere else, a type is the name of its NumPy dtype."""
+"""The table of element types, and their promotion.
+
+Everywhere else, a type is the name of its NumPy dtype.
+"""
 
 from dataclasses import dataclass
+from functools import cache
 from math import inf
 from typing import Literal
+
+import numpy as np
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +71,16 @@ def fits(number: int | float, type: str) -> bool:
 def holds_all(wide: str, narrow: str) -> bool:
     """Whether one type's limits include another's."""
     return all(fits(end, wide) for end in limits(narrow))
+
+
+@cache
+def promote(*kinds: tuple[str, bool]) -> str:
+    """The type in which values meet, by NumPy's rule. Each is a type and whether it is weak.
+
+    A weak value is a Python bool, int or float, and takes the type of the NumPy value it meets.
+    """
+    examples = {"bool": False, "int64": 0, "float64": 0.0}
+    return np.result_type(*[examples[type] if weak else type for type, weak in kinds]).name
 
 
 def accumulator_type(reduction: str, type: str) -> str:

@@ -1,7 +1,6 @@
 """Numbers in a formula, and NumPy's rules for converting between their types."""
 
 from dataclasses import dataclass
-from functools import cache
 from math import isfinite
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from space.frontend.formula.syntax import SizeError
 from space.ir.expr import Const, Expr, IndexValue, Op, Where, cast
 from space.ir.index import Index, constant
-from space.ir.types import fits, is_float, is_integer, limits
+from space.ir.types import fits, is_float, is_integer, limits, promote
 
 TRUE, FALSE = Const(1, "bool"), Const(0, "bool")
 
@@ -53,13 +52,7 @@ def from_index(index: Index) -> Value:
 
 
 def common_type(*values: Value) -> str:
-    return _promoted(*[(value.type, value.weak) for value in values])
-
-
-@cache
-def _promoted(*kinds: tuple[str, bool]) -> str:
-    examples = {"bool": False, "int64": 0, "float64": 0.0}
-    return np.result_type(*[examples[type] if weak else type for type, weak in kinds]).name
+    return promote(*[(value.type, value.weak) for value in values])
 
 
 def convert(value: Value, type: str) -> Expr:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from space.frontend.loops.scalars import apply, cast, choose, number
+from space.frontend.loops.scalars import apply, cast, choose
 from space.frontend.loops.stores import Store
-from space.frontend.loops.terms import Op, Read, Term
+from space.frontend.terms.nodes import Op, Read, Term
+from space.frontend.terms.promotion import number
 from space.ir.expr import identity
 from space.ir.types import is_float, is_integer
 

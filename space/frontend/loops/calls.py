@@ -12,18 +12,11 @@ import numpy as np
 from space.errors import InputError
 from space.frontend.loops.logic import negate
 from space.frontend.loops.recorder import Recorder
-from space.frontend.loops.scalars import (
-    COMPOSED,
-    OPERATIONS,
-    apply,
-    attempt,
-    extreme,
-    number,
-    type_name,
-)
+from space.frontend.loops.scalars import COMPOSED, OPERATIONS, apply, attempt, extreme
 from space.frontend.loops.sequences import SEQUENCES
-from space.frontend.loops.terms import Number, Op, Term, Test, index_of, position
-from space.frontend.loops.views import View, allocate
+from space.frontend.loops.views import ArrayRef, allocate
+from space.frontend.terms.nodes import Number, Op, Term, Test, index_of, position
+from space.frontend.terms.promotion import WIDEN, number, type_name
 from space.ir.index import constant
 from space.ir.types import TYPES
 
@@ -31,9 +24,9 @@ ON_WHOLE_ARRAYS = "Loop over the elements, or use autotune.fuse for code on whol
 
 
 def scalar(value: Any) -> Term:
-    if isinstance(value, View) and value.axes:
+    if isinstance(value, ArrayRef) and value.axes:
         raise InputError(f"{value.name} is an array, and a number is needed. {ON_WHOLE_ARRAYS}")
-    if isinstance(value, View):
+    if isinstance(value, ArrayRef):
         return value.element
     if not isinstance(value, Term):
         raise InputError(f"A number is needed here, not {type(value).__name__}.")
@@ -61,7 +54,7 @@ def call(
     if function in (np.finfo, np.iinfo, np.dtype) and len(args) == 1:
         return function(type_name(args[0]))
     if function in (min, max) and len(args) > 1:
-        return extreme(name, *map(scalar, args))
+        return reduce(lambda best, x: extreme(name, recorder.operand(best), x), map(scalar, args))
     if function is float and len(args) == 1 and isinstance(args[0], str):
         return number(attempt(float, args[0]))
     is_math = package == "math" or isinstance(function, np.ufunc)
@@ -69,15 +62,21 @@ def call(
     if function in OPERATIONS or function in COMPOSED or folds:
         return operate(recorder, function, *args)
     known = {each.__name__ for each in (*OPERATIONS, *COMPOSED)} - {*dir(operator)}
-    on_arrays = any(isinstance(arg, View) for arg in args)
+    on_arrays = any(isinstance(arg, ArrayRef) for arg in args)
     fix = ON_WHOLE_ARRAYS if on_arrays else f"It knows {', '.join(sorted(known))}."
     raise InputError(f"{name or 'This'} cannot be called in a kernel. {fix}")
 
 
 def operate(recorder: Recorder, function: Any, *args: Any) -> Term:
     """`apply`, with what needs to know the sizes and the loops."""
-    result = apply(function, *map(scalar, args))
-    if function in (operator.pow, pow) and result.weak and result.type == "int64":
+    terms = map(scalar, args)
+    result = apply(function, *(map(recorder.operand, terms) if function in COMPOSED else terms))
+    if (
+        function in (operator.pow, pow)
+        and result.weak
+        and result.type == "int64"
+        and not WIDEN.get()
+    ):
         exponent = index_of(scalar(args[1]))
         recorder.make_sizes(scalar(args[1]))
         if exponent is None or not recorder.proves(exponent):
@@ -99,7 +98,7 @@ def _settled(recorder: Recorder, term: Term) -> Term:
     return term
 
 
-def array_attribute(view: View, name: str) -> Any:
+def array_attribute(view: ArrayRef, name: str) -> Any:
     match name:
         case "shape":
             return tuple(map(position, view.shape))
@@ -129,12 +128,14 @@ def _checked(name: str, handler: Any, args: Sequence[Any], named: Mapping[str, A
 def _length(value: Any) -> Term:
     if isinstance(value, tuple):
         return number(len(value))
-    if not (isinstance(value, View) and value.axes):
+    if not (isinstance(value, ArrayRef) and value.axes):
         raise InputError("len takes an array or a tuple.")
     return position(value.shape[0])
 
 
-def _full(recorder: Recorder, label: str, shape: Any, fill_value: Any, dtype: Any = None) -> View:
+def _full(
+    recorder: Recorder, label: str, shape: Any, fill_value: Any, dtype: Any = None
+) -> ArrayRef:
     content = scalar(fill_value)
     extents = shape if isinstance(shape, tuple) else (shape,)
     indices = tuple(recorder.index(scalar(extent)) for extent in extents)
@@ -142,21 +143,23 @@ def _full(recorder: Recorder, label: str, shape: Any, fill_value: Any, dtype: An
     return allocate(recorder, label, type, indices, content)
 
 
-def _full_like(recorder: Recorder, label: str, a: Any, fill_value: Any, dtype: Any = None) -> View:
-    if not isinstance(a, View):
+def _full_like(
+    recorder: Recorder, label: str, a: Any, fill_value: Any, dtype: Any = None
+) -> ArrayRef:
+    if not isinstance(a, ArrayRef):
         raise InputError("An array is needed here.")
     type = a.element.type if dtype is None else type_name(dtype)
-    content = fill_value if isinstance(fill_value, View) else scalar(fill_value)
+    content = fill_value if isinstance(fill_value, ArrayRef) else scalar(fill_value)
     return allocate(recorder, label, type, a.shape, content)
 
 
-def _filled(full: Callable[..., View], content: float) -> Callable[..., View]:
+def _filled(full: Callable[..., ArrayRef], content: float) -> Callable[..., ArrayRef]:
     return lambda recorder, label, shape, dtype=None: full(
         recorder, label, shape, number(content), dtype
     )
 
 
-_ALLOCATIONS: dict[Any, Callable[..., View]] = {
+_ALLOCATIONS: dict[Any, Callable[..., ArrayRef]] = {
     **dict.fromkeys((np.zeros, np.empty), _filled(_full, 0.0)),
     **dict.fromkeys((np.zeros_like, np.empty_like), _filled(_full_like, 0.0)),
     np.ones: _filled(_full, 1.0),

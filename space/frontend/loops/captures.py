@@ -11,10 +11,10 @@ import numpy as np
 
 from space.errors import InputError
 from space.frontend.loops.recorder import Recorder
-from space.frontend.loops.scalars import number, type_name
-from space.frontend.loops.stores import Tensor, stem
-from space.frontend.loops.terms import Position, Read, position
-from space.frontend.loops.views import View
+from space.frontend.loops.sequences import List, like
+from space.frontend.loops.views import ArrayRef
+from space.frontend.terms.nodes import Position, Read, Tensor, affine, position, stem
+from space.frontend.terms.promotion import number, type_name
 from space.ir.types import is_integer
 
 Fetch = Callable[[], Any]
@@ -34,7 +34,7 @@ class Captures:
         if isinstance(value, np.ndarray):
             tensor = self._tensor(name, value)
             self.arguments[tensor] = name
-            return View.of(tensor)
+            return ArrayRef.of(tensor)
         if isinstance(value, bool | np.bool) or not isinstance(value, int | float | np.number):
             self.fixed.add(name)
             return self.lift(name, value)
@@ -43,7 +43,7 @@ class Captures:
             self.fixed.add(name)
             if given.value < 0 or given.type not in ("int32", "int64"):
                 return given
-            index = self.recorder.sizes.declare(name, int(value))
+            index = affine(self.recorder.sizes.declare(name, int(value)))
             if given.weak:
                 return position(index)
             return Position(index, given.type, weak=False) if index.terms else given
@@ -83,12 +83,12 @@ class Captures:
                     self._tensor(f"{name}#array{len(self.arrays)}", value),
                     value,
                 )
-            return View.of(self.arrays[id(value)][0])
+            return ArrayRef.of(self.arrays[id(value)][0])
         if isinstance(value, list):
             self.watched[id(value)] = partial(_holds, value, tuple(value)), True
         if isinstance(value, tuple | list):
             items = [self.lift(name, item) for item in value]
-            return value._make(items) if hasattr(value, "_make") else tuple(items)
+            return List(items) if isinstance(value, list) else like(value, items)
         return value
 
     def _watch(self, name: str, owner: Any, key: Hashable, get: Callable[[Any, Any], Any]) -> Any:

@@ -13,8 +13,8 @@ from space.errors import InputError
 from space.frontend.loops.accumulation import accumulation
 from space.frontend.loops.inequalities import can_hold
 from space.frontend.loops.logic import Case
-from space.frontend.loops.stores import Context, Loop, Store, stem
-from space.frontend.loops.terms import Read, reads, variables
+from space.frontend.loops.stores import Context, ForLoop, Store, context_of
+from space.frontend.terms.nodes import Read, reads, stem, variables
 from space.ir.index import Index, variable
 
 
@@ -32,7 +32,7 @@ class Dependence:
 
     source: Access
     sink: Access
-    loop: Loop
+    loop: ForLoop
 
     def refusal(self) -> InputError:
         source, sink, loop = self.source, self.sink, stem(self.loop.name)
@@ -74,7 +74,8 @@ def can_be_time_loop(dependence: Dependence, stores: Sequence[Store]) -> bool:
     stepped = {
         store.target.tensor
         for store in inside
-        if loop.name in variables(store.target) and loop not in store.target.tensor.context.loops
+        if loop.name in variables(store.target)
+        and loop not in context_of(store.target.tensor).loops
     }
     return (
         any(len(store.context.loops) > 1 for store in inside)
@@ -100,7 +101,7 @@ def _conflict(source: Access, sink: Access) -> bool:
     return (source.writes or sink.writes) and not commute
 
 
-def _carrier(source: Access, sink: Access) -> Loop | None:
+def _carrier(source: Access, sink: Access) -> ForLoop | None:
     """The outermost loop across whose iterations the two may meet, the source coming first."""
     early, late = source.store.context, sink.store.context
     primed = {loop.name: variable(loop.name + "'") for loop in late.loops}

@@ -7,14 +7,23 @@ from dataclasses import dataclass
 from functools import reduce
 
 from space.frontend.loops.inequalities import essential
-from space.frontend.loops.logic import all_of, cases, parts, tests
+from space.frontend.loops.logic import all_of, cases, tests
 from space.frontend.loops.scalars import cast
-from space.frontend.loops.sizes import Sizes
 from space.frontend.loops.solution import Solution
 from space.frontend.loops.stores import Store
-from space.frontend.loops.terms import Reduce, Term, Test, substitute, variables
+from space.frontend.terms.nodes import (
+    Position,
+    Reduce,
+    Term,
+    Test,
+    conjuncts,
+    substitute,
+    symbol,
+    variables,
+)
+from space.frontend.terms.sizes import Sizes
 from space.ir.index import Atom, Index, maximum, minimum, variable
-from space.ir.types import is_float
+from space.ir.types import accumulator_type
 
 
 @dataclass(frozen=True)
@@ -53,11 +62,10 @@ class Domain:
 
     def reduce(self, function: str, body: Term) -> Term:
         """A formula's integer sums and products are 64 bits wide."""
-        wide = "uint64" if body.type.startswith("u") else "int64"
-        type = body.type if is_float(body.type) or function in ("min", "max") else wide
+        type = accumulator_type(function, body.type)
         # With variables that no other line has, it can be moved into any of them.
-        fresh = {name: variable(f"{name}#{self.number}") for name, _, _ in self.ranges}
-        ranges = tuple((str(fresh[name]), start, stop) for name, start, stop in self.ranges)
+        ranges = tuple((f"{n}#{self.number}", Position(a), Position(b)) for n, a, b in self.ranges)
+        fresh = {name: symbol(f"{name}#{self.number}") for name, _, _ in self.ranges}
         return cast(substitute(Reduce(function, ranges, self.keep, body, type), fresh), body.type)
 
 
@@ -86,7 +94,7 @@ def _conditions(store: Store, solution: Solution) -> tuple[list[Index], list[Ter
     conditions = [bound for loop in store.loops for bound in loop.bounds]
     conditions += [end for name in solution.values for end in store.context.interval(name)]
     others = []
-    for test in parts(all_of(store.tests)):
+    for test in conjuncts(all_of(store.tests)):
         if isinstance(test, Test):
             conditions += cases(test)[0]
         else:
@@ -97,6 +105,6 @@ def _conditions(store: Store, solution: Solution) -> tuple[list[Index], list[Ter
 def _facts(store: Store, axes: Sequence[str]) -> list[Index]:
     """What is true of every element that the line computes."""
     facts = [b for loop in store.context.loops if loop not in store.loops for b in loop.bounds]
-    for name, extent in zip(axes, store.target.tensor.shape, strict=True):
+    for name, extent in zip(axes, store.target.tensor.extents, strict=True):
         facts += [variable(name), extent - 1 - variable(name)]
     return facts

@@ -17,18 +17,16 @@ from space.frontend.loops.calls import array_attribute, call, operate, scalar
 from space.frontend.loops.captures import Captures
 from space.frontend.loops.logic import all_of, connect, negate
 from space.frontend.loops.recorder import Restart
-from space.frontend.loops.scalars import Function, choose, number
-from space.frontend.loops.sequences import static
-from space.frontend.loops.terms import Number, Op, Read, Term, reads
-from space.frontend.loops.views import View, subscript
+from space.frontend.loops.scalars import Function, choose
+from space.frontend.loops.sequences import Items, List, static
+from space.frontend.loops.views import ArrayRef, subscript
+from space.frontend.terms.nodes import Number, Op, Read, Term, position, reads
+from space.frontend.terms.operations import OPERATORS
+from space.frontend.terms.promotion import number
 
-OPERATORS: dict[type[ast.AST], Function] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: operator.pow},
-    **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
-    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
-    **{ast.LShift: operator.lshift, ast.RShift: operator.rshift, ast.Invert: operator.invert},
-    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Eq: operator.eq, ast.NotEq: operator.ne},
-    **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
+FUNCTIONS: dict[type[ast.AST], Function] = {
+    **{each.syntax: each.function for each in OPERATORS.values() if each.syntax and each.function},
+    ast.UAdd: operator.pos,
 }
 
 
@@ -56,14 +54,14 @@ class Carried:
 
 
 class Expressions(ABC):
-    """A value is a `Term`, a `View`, a tuple of values, or a Python object such as a function."""
+    """A value is a `Term`, an `ArrayRef`, a tuple of values, or any other Python object."""
 
     def __init__(self, function: FunctionType, captures: Captures) -> None:
         self.function, self.captures, self.recorder = function, captures, captures.recorder
         self.variables: dict[str, Any] = {}
 
     @abstractmethod
-    def inline(self, helper: FunctionType, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    def inline(self, decorated: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """Read a call of another Python function in its place."""
 
     def value(self, node: ast.expr) -> Any:
@@ -72,8 +70,10 @@ class Expressions(ABC):
                 return self.captures.lift("", constant)
             case ast.Name(name):
                 return self.variable(name)
-            case ast.Tuple(items) | ast.List(items):
-                return tuple(self.value(item) for item in items)
+            case ast.Tuple(items):
+                return tuple(map(self.value, items))
+            case ast.List(items):
+                return List(map(self.value, items))
             case ast.Attribute(owner, name):
                 return self._attribute(self.value(owner), name)
             case ast.Subscript():
@@ -117,12 +117,14 @@ class Expressions(ABC):
         return value
 
     def operate(self, op: ast.AST, *args: Any) -> Term:
-        if type(op) not in OPERATORS:
+        if type(op) not in FUNCTIONS:
             raise InputError("@ and `in` cannot be part of a kernel. Write them out as loops.")
-        return operate(self.recorder, OPERATORS[type(op)], *args)
+        return operate(self.recorder, FUNCTIONS[type(op)], *args)
 
     def truth(self, value: Any) -> Term:
-        if not isinstance(value, Term | View):
+        if isinstance(value, Items):
+            return self.operate(ast.Lt(), position(value.start), position(value.stop))
+        if not isinstance(value, Term | ArrayRef):
             return number(bool(value))
         term = scalar(value)
         return term if term.type == "bool" else self.operate(ast.NotEq(), term, number(0))
@@ -137,11 +139,14 @@ class Expressions(ABC):
         term = self.truth(self.value(node))
         return self.recorder.keep("test", term) if reads(term) else term
 
-    def view(self, owner: View, node: ast.Subscript) -> View:
-        return subscript(self.recorder, owner, list(map(self._key, self._keys(owner, node))))
+    def view(self, owner: ArrayRef, node: ast.Subscript) -> ArrayRef:
+        return self._subscript(owner, self._keys(owner, node)[0])
+
+    def _subscript(self, owner: ArrayRef, keys: Sequence[Any]) -> ArrayRef:
+        return subscript(self.recorder, owner, list(map(self._key, keys)))
 
     def _attribute(self, owner: Any, name: str) -> Any:
-        if isinstance(owner, View):
+        if isinstance(owner, ArrayRef):
             return array_attribute(owner, name)
         if isinstance(owner, Term):
             raise InputError(f"A number has no .{name} in a kernel.")
@@ -150,55 +155,66 @@ class Expressions(ABC):
         return self.captures.attribute(owner, name)
 
     def _item(self, owner: Any, node: ast.Subscript) -> Any:
-        if isinstance(owner, View):
-            return self._element(owner, self._keys(owner, node))
+        if isinstance(owner, ArrayRef):
+            keys, has_ellipsis = self._keys(owner, node)
+            return self._subscript(owner, keys) if has_ellipsis else self._element(owner, keys)
         if not isinstance(owner, tuple | dict):
             raise InputError(f"{ast.unparse(node.value)} is not an array or a tuple.")
         key = (
             self._slice(node.slice) if isinstance(node.slice, ast.Slice) else self.value(node.slice)
         )
-        if isinstance(key, Term):
-            key = self.recorder.constant(self.recorder.index(key))
+        key = self._known(key)
         if isinstance(owner, dict):
             return self.captures.item(owner, key)
         if isinstance(key, slice):
             ends = [None if end is None else self.recorder.constant(end) for end in self._key(key)]
-            return owner[ends[0] : ends[1]]
+            part = owner[ends[0] : ends[1]]
+            return List(part) if isinstance(owner, List) else part
         if not (isinstance(key, int) and -len(owner) <= key < len(owner)):
             raise InputError(
                 f"{ast.unparse(node.value)} has {len(owner)} items, and no item {key}."
             )
         return owner[key]
 
-    def _keys(self, owner: View, node: ast.Subscript) -> list[Any]:
-        keys: list[Any] = []
-        for part in subscripts(node):
-            key = self._slice(part) if isinstance(part, ast.Slice) else self.value(part)
-            if key is Ellipsis:
-                key = (slice(None),) * (len(owner.axes) - len(subscripts(node)) + 1)
-            elif isinstance(key, tuple) and isinstance(node.slice, ast.Tuple | ast.List):
-                raise InputError("A list of indices cannot be part of a kernel. Loop over it.")
-            keys += key if isinstance(key, tuple) else [key]
-        return keys
+    def _known(self, key: Any) -> Any:
+        """The key of a dict or the index of a tuple, as Python has it."""
+        if isinstance(key, tuple):
+            return tuple(map(self._known, key))
+        is_number = isinstance(key, Term | ArrayRef)
+        return self.recorder.constant(self.recorder.index(scalar(key))) if is_number else key
+
+    def _keys(self, owner: ArrayRef, node: ast.Subscript) -> tuple[list[Any], bool]:
+        """One for each axis, and whether there was an ellipsis, with which the result is a view."""
+        keys: list[Any] = [
+            self._slice(p) if isinstance(p, ast.Slice) else self.value(p) for p in subscripts(node)
+        ]
+        if isinstance(keys[0] if keys else None, tuple) and not isinstance(node.slice, ast.Tuple):
+            keys = keys if isinstance(keys[0], List) else list(keys[0])
+        if any(isinstance(key, tuple) for key in keys):
+            raise InputError("A list of indices cannot be part of a kernel. Loop over it.")
+        dots = [n for n, key in enumerate(keys) if key is Ellipsis]
+        if dots:
+            keys[dots[0] : dots[0] + 1] = [slice(None)] * (len(owner.axes) - len(keys) + 1)
+        return keys, bool(dots)
 
     def _slice(self, node: ast.Slice) -> slice:
-        if node.step:
-            raise InputError("A slice has no step in a kernel. Loop over a range that has one.")
-        return slice(*[end and self.value(end) for end in (node.lower, node.upper)])
+        return slice(*[end and self.value(end) for end in (node.lower, node.upper, node.step)])
 
     def _key(self, key: Any) -> Any:
         if not isinstance(key, slice):
             return self.recorder.index(scalar(key))
+        if key.step is not None:
+            raise InputError("A slice has no step in a kernel. Loop over a range that has one.")
         return tuple(None if end is None else self._key(end) for end in (key.start, key.stop))
 
-    def _element(self, owner: View, keys: list[Any]) -> Any:
+    def _element(self, owner: ArrayRef, keys: list[Any]) -> Any:
         """An index that is chosen, as in `X[i - 1 if i > 0 else 0]`, gives a choice of reads."""
         for n, key in enumerate(keys):
             if isinstance(key, Op) and key.name == "select":
                 test, *options = key.args
                 cases = [[*keys[:n], option, *keys[n + 1 :]] for option in options]
                 return self._select(test, *[partial(self._element, owner, case) for case in cases])
-        return subscript(self.recorder, owner, list(map(self._key, keys))).value
+        return self._subscript(owner, keys).value
 
     def _select(self, test: Term, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if isinstance(test, Number):
@@ -224,7 +240,7 @@ class Expressions(ABC):
         return connect(word, first, rest) if both_bool else choose(goes_on, rest, first)
 
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Term:
-        if isinstance(op, ast.NotEq | ast.IsNot) and not isinstance(left, Term | View):
+        if isinstance(op, ast.NotEq | ast.IsNot) and not isinstance(left, Term | ArrayRef):
             opposite = ast.Eq() if isinstance(op, ast.NotEq) else ast.Is()
             return negate(self._compare(opposite, left, right))
         if isinstance(op, ast.Is | ast.IsNot):
@@ -232,8 +248,9 @@ class Expressions(ABC):
                 raise InputError("In a kernel, `is` compares with None. Use == for numbers.")
             return number((left is right) == isinstance(op, ast.Is))
         if isinstance(op, ast.Eq) and isinstance(left, tuple) and isinstance(right, tuple):
-            same_length = number(len(left) == len(right))
-            return all_of([same_length, *map(partial(self._compare, op), left, right)])
+            if len(left) != len(right) or isinstance(left, List) != isinstance(right, List):
+                return number(False)
+            return all_of(map(partial(self._compare, op), left, right))
         if isinstance(op, ast.Eq) and isinstance(left, str | np.dtype):
             return number(bool(left == right))
         return self.operate(op, left, right)
@@ -253,14 +270,14 @@ class Expressions(ABC):
         args = [self.value(arg) for arg in node.args]
         named = {keyword.arg or "**": self.value(keyword.value) for keyword in node.keywords}
         match node.func:
-            case ast.Attribute(owner, "copy") if isinstance(array := self.value(owner), View):
+            case ast.Attribute(owner, "copy") if isinstance(array := self.value(owner), ArrayRef):
                 return call(self.recorder, np.copy, [array, *args], named, label)
-        function = undecorated(self.value(node.func))
+        function = undecorated(decorated := self.value(node.func))
         if not callable(function):
             raise InputError(f"{ast.unparse(node.func)} is not a function.")
         is_helper = isinstance(function, FunctionType) and function is not static
         if is_helper and str(function.__module__).partition(".")[0] != "numpy":
-            return self.inline(function, args, named)
+            return self.inline(decorated, args, named)
         return call(self.recorder, function, args, named, label)
 
 

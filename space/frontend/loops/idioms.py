@@ -9,8 +9,8 @@ import numpy as np
 
 from space.frontend.loops.recorder import Recorder
 from space.frontend.loops.scalars import apply, cast
-from space.frontend.loops.stores import Loop
-from space.frontend.loops.terms import Position, Term
+from space.frontend.loops.stores import ForLoop
+from space.frontend.terms.nodes import Position, Term
 from space.ir.index import variable
 
 _MIRRORED: dict[type[ast.cmpop], ast.cmpop] = {
@@ -107,7 +107,7 @@ def search_in(loop: ast.For) -> Search | None:
 
 
 def winner(
-    recorder: Recorder, loop: Loop, tests: tuple[Term, ...], first: bool
+    recorder: Recorder, loop: ForLoop, tests: tuple[Term, ...], first: bool
 ) -> tuple[Term, Term]:
     """In a second pass over the loop: whether an iteration passes, and the first or last to."""
     nowhere = cast(Position(loop.stop if first else loop.start - 1), "int64")

@@ -1,7 +1,6 @@
-"""A store to a line of a formula, which says for every element what becomes of it."""
+"""From a store to an equation, which says for every element what becomes of it."""
 
 import operator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,44 +8,35 @@ from space.frontend.loops.accumulation import accumulation
 from space.frontend.loops.domain import Domain
 from space.frontend.loops.inequalities import can_hold
 from space.frontend.loops.logic import all_of, any_of, cases, tests
-from space.frontend.loops.scalars import apply, cast, choose, number
-from space.frontend.loops.sizes import Sizes
+from space.frontend.loops.scalars import apply, cast, choose
 from space.frontend.loops.solution import solve
-from space.frontend.loops.stores import Loop, Place, Store, Tensor, stem
-from space.frontend.loops.terms import (
+from space.frontend.loops.stores import Store, context_of
+from space.frontend.terms.equations import Equation, Place
+from space.frontend.terms.nodes import (
     TRUE,
     Op,
     Position,
     Read,
+    Tensor,
     Term,
+    stem,
     substitute,
     variables,
 )
+from space.frontend.terms.promotion import number
+from space.frontend.terms.sizes import Sizes
 from space.ir.index import Index, variable
 from space.reference.evaluate import REDUCERS
 
 
-@dataclass(frozen=True)
-class Line:
-    tensor: Tensor
-    axes: tuple[str, ...]
-    value: Term
-    place: Place
-    # Elsewhere the element is never used, and computing it might read outside an array.
-    needed: Term = TRUE
-
-
-Block = tuple[Loop | None, list[Line]]  # the lines before, in or after the time loop
-
-
-def line_of(store: Store, sizes: Sizes) -> Line:
+def equation_of(store: Store, sizes: Sizes) -> Equation:
     tensor, context = store.target.tensor, store.context
-    subscripts = store.target.indices[len(tensor.context.axes) :]
+    subscripts = store.target.indices[len(context_of(tensor).axes) :]
     own = [_axis_name(index, store, n) for n, index in enumerate(subscripts)]
     solution = solve(store, own)
     domain = Domain.of(store, solution, own, sizes)
-    axes = (*tensor.context.axes, *own)
-    old = Read(tensor, tuple(map(variable, axes)))
+    axes = (*context_of(tensor).axes, *own)
+    old = Read.at(tensor, axes)
     if not domain.ranges:
         value = choose(domain.outer, solution.term(store.value), old)
     elif not any(can_hold(tuple(map(sizes.concrete, case))) for case in context.cases):
@@ -55,7 +45,7 @@ def line_of(store: Store, sizes: Sizes) -> Line:
         value = _accumulated(found.reduction, solution.term(found.term), old, domain)
     else:
         value = _overwritten(solution.term(store.value), old, domain, store.place)
-    return Line(tensor, axes, value, store.place, _needed(tensor, sizes))
+    return Equation(tensor, axes, value, store.place, _needed(tensor, sizes))
 
 
 def _axis_name(subscript: Index, store: Store, dimension: int) -> str:
@@ -76,7 +66,7 @@ def _overwritten(value: Term, old: Read, domain: Domain, place: Place) -> Term:
     """An element that several iterations assign keeps the last of their values."""
     name, _, stop = domain.ranges[-1]
     if len(domain.ranges) == 1 and domain.keep == TRUE:
-        return choose(domain.runs, substitute(value, {name: stop - 1}), old)
+        return choose(domain.runs, substitute(value, {name: Position(stop - 1)}), old)
     if len(domain.ranges) == 1 and value == Position(variable(name), weak=False):
         value = domain.reduce("max", value)
     if variables(value) & {name for name, _, _ in domain.ranges}:
@@ -90,6 +80,6 @@ def _overwritten(value: Term, old: Read, domain: Domain, place: Place) -> Term:
 
 def _needed(tensor: Tensor, sizes: Sizes) -> Term:
     """Where a local exists, apart from the intervals to which its readers keep anyway."""
-    bounds = [bound for bound in tensor.context.bounds if not sizes.is_interval(bound)]
-    passed = any_of(all_of(tests(case)) for case in cases(all_of(tensor.context.tests)))
+    bounds = [bound for bound in context_of(tensor).bounds if not sizes.is_interval(bound)]
+    passed = any_of(all_of(tests(case)) for case in cases(all_of(context_of(tensor).tests)))
     return all_of([*tests(bounds), passed])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from space.frontend.loops.inequalities import can_hold
-from space.frontend.loops.terms import FALSE, TRUE, Number, Op, Term, Test
+from space.frontend.terms.nodes import FALSE, TRUE, Number, Op, Term, Test
 from space.ir.index import Index
 
 Case = tuple[Index, ...]  # conditions that all hold
@@ -38,13 +38,6 @@ def all_of(terms: Iterable[Term]) -> Term:
 def any_of(terms: Iterable[Term]) -> Term:
     found: Term = FALSE
     return reduce(lambda left, right: connect("or", left, right), terms, found)
-
-
-def parts(term: Term) -> list[Term]:
-    """The terms of which this one is the `and`."""
-    if isinstance(term, Op) and term.name == "and":
-        return [part for arg in term.args for part in parts(arg)]
-    return [term]
 
 
 def tests(conditions: Sequence[Index]) -> list[Term]:

@@ -1,6 +1,6 @@
 """Collects a function's stores while its syntax is walked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -10,22 +10,27 @@ from space.analysis.ranges import Ranges
 from space.errors import InputError
 from space.frontend.loops.inequalities import implies
 from space.frontend.loops.scalars import cast
-from space.frontend.loops.sizes import Sizes
-from space.frontend.loops.stores import Context, Loop, Place, Store, Tensor
-from space.frontend.loops.terms import (
+from space.frontend.loops.stores import Context, ForLoop, Local, Store, greatest
+from space.frontend.terms.equations import Place
+from space.frontend.terms.nodes import (
     Op,
     Position,
     Read,
+    Tensor,
     Term,
+    affine,
     index_of,
     reads,
     size,
     walk,
 )
+from space.frontend.terms.sizes import Sizes
 from space.ir.index import Index, variable
 from space.ir.types import is_integer
 
 MOST_STORES = 2000
+MOST_STEPS = 50_000
+LARGE_TERM = 1000  # nodes
 SMALL_TERM = 32  # nodes, up to which a term of indices and arguments is repeated and not named
 
 
@@ -50,15 +55,17 @@ class Recorder:
         self.context = Context()
         self.stores: list[Store] = []
         self.integers: set[Tensor] = set()  # the arguments that could be sizes
+        self.subscripts: list[tuple[Index, Index, Sequence[ForLoop]]] = []  # with their extents
+        self.steps = 0
         self._loops, self._tensors = count(), count()
         self._intervals = Ranges()  # of the open loops, which settle most questions quickly
 
-    def new_loop(self, name: str, start: Index, stop: Index) -> Loop:
+    def new_loop(self, name: str, start: Index, stop: Index) -> ForLoop:
         unique = f"{name}#{next(self._loops)}"
-        return Loop(unique, start, stop, self.place, serial=unique == self.learnt.time_loop)
+        return ForLoop(unique, start, stop, self.place, serial=unique == self.learnt.time_loop)
 
     @contextmanager
-    def inside(self, *loops: Loop, tests: tuple[Term, ...] = ()) -> Iterator[None]:
+    def inside(self, *loops: ForLoop, tests: tuple[Term, ...] = ()) -> Iterator[None]:
         outer, intervals = self.context, self._intervals
         self.context = Context(outer.loops + loops, outer.tests + tests)
         for loop in loops:
@@ -71,8 +78,9 @@ class Recorder:
         self, name: str, type: str, shape: tuple[Index, ...] = (), final: bool = False
     ) -> Read:
         """A new tensor, at the indices of this iteration."""
-        tensor = Tensor(f"{name}#{next(self._tensors)}", type, shape, self.context, is_final=final)
-        return Read(tensor, tuple(map(variable, self.context.axes)))
+        unique, extents = f"{name}#{next(self._tensors)}", tuple(map(Position, shape))
+        tensor = Local(unique, type, extents, is_final=final, context=self.context)
+        return Read.at(tensor, self.context.axes)
 
     def store(self, target: Read, value: Term) -> None:
         if len(self.stores) >= MOST_STORES:
@@ -80,10 +88,22 @@ class Recorder:
         value = cast(value, target.type)
         self.stores.append(Store(target, value, self.context, self.place, len(self.stores)))
 
+    def step(self, place: Place) -> None:
+        """Begin a statement. Helpers that call helpers, and early exits, multiply their number."""
+        self.place, self.steps = place, self.steps + 1
+        if self.steps > MOST_STEPS:
+            raise InputError(f"This unrolls to over {MOST_STEPS} statements. Use a plain loop.")
+
+    def operand(self, value: Term) -> Term:
+        """Named if it is large, since `max`, `square` and others repeat their operands."""
+        return self.name("operand", value) if size(value) > LARGE_TERM else value
+
     def keep(self, name: str, value: Term) -> Term:
         """The value as it is now, whatever is stored later."""
         if isinstance(value, Read) and value.tensor.is_final:
             return value
+        if isinstance(value, Op) and value.name == "boxed":
+            return replace(value, args=(self.keep(name, value.args[0]),))
         tensors = [read.tensor for read in reads(value)]
         if all(each.is_final and each.is_input for each in tensors) and size(value) <= SMALL_TERM:
             return value
@@ -139,6 +159,26 @@ class Recorder:
             self.learnt.carried.clear()  # tests of them may now hide loops, which are numbered
             raise Restart
 
+    def tie_sizes(self) -> bool:
+        """Give dimensions the sizes of the loops that run along them. True if any has changed.
+
+        In `for i in range(len(x)): y[i] = x[i]`, y gets the size of x if it is as long, and the
+        formula then needs no test of where the loop ends.
+        """
+        sizes, before = self.sizes, len(self.sizes.solved)
+        for extent, subscript, loops in dict.fromkeys(self.subscripts):
+            name = affine(sizes.resolve(Position(extent))).name
+            if name is None or "#" not in name or sizes.is_size(subscript):
+                continue  # a parameter that is a size stays one
+            reach = affine(sizes.resolve(Position(greatest(subscript, loops) + 1)))
+            for other in (reach, *map(variable, sorted(reach.variables()))):
+                if name not in other.variables() and sizes.concrete(other) == sizes.concrete(
+                    extent
+                ):
+                    sizes.solve(name, Position(other))
+                    break
+        return len(sizes.solved) > before
+
     def _pin(self, index: Index) -> NoReturn:
-        self.sizes.pin(sorted(index.variables()))
+        self.sizes.pin(Position(index))
         raise Restart

@@ -4,54 +4,45 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.formula.declarations import known_type
 from space.frontend.formula.folding import fold_indices
 from space.frontend.formula.functions import UNARY
 from space.frontend.formula.operators import FLOAT_FUNCTIONS
 from space.frontend.loops.logic import connect, negate
-from space.frontend.loops.terms import Number, Op, Position, Term, Test, index_of, position
+from space.frontend.terms.nodes import Number, Op, Position, Term, Test, index_of, position
+from space.frontend.terms.operations import COMPARISONS, OPERATORS, UFUNCS
+from space.frontend.terms.promotion import (
+    PYTHON_TYPES,
+    WIDEN,
+    common_type,
+    number,
+    type_name,
+    widened_type,
+)
 from space.ir.index import maximum, minimum
 from space.ir.types import TYPES, fits, is_float, is_integer
 
 Function = Callable[..., Any]
 
-PYTHON_TYPES: dict[str, type] = {"bool": bool, "int64": int, "float64": float}
-COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 OPERATIONS: dict[Function, str] = {
-    **{getattr(operator, name): name for name in ("add", "sub", "mul", "floordiv", "mod", "pow")},
-    **{getattr(operator, name): name for name in ("neg", "xor", *COMPARISONS)},
-    **{operator.truediv: "div", operator.lshift: "shl", operator.rshift: "shr"},
-    **{operator.and_: "bitand", operator.or_: "bitor", operator.invert: "invert"},
+    **{each.function: name for name, each in OPERATORS.items() if each.function},
     **{getattr(math, name): name for name in (*FLOAT_FUNCTIONS, "pow")},
-    **{getattr(np, name): name for name in (*UNARY, "add", "mod") if hasattr(np, name)},
-    np.rint: "round",
-    **{np.subtract: "sub", np.multiply: "mul", np.divide: "div", np.negative: "neg"},
-    **{np.power: "pow", np.floor_divide: "floordiv", np.minimum: "min", np.maximum: "max"},
-    **dict.fromkeys((abs, math.fabs, np.abs, np.fabs), "abs"),
+    **UFUNCS,
+    **{np.round: "round", abs: "abs", math.fabs: "abs"},
 }
 _DEGREE = Number(math.pi / 180, "float64", weak=True)
 _UNARY = (*UNARY, "neg", "invert")
+# Numba has `math` for float32, in which the module itself gives a Python float.
+_IN_FLOAT32: dict[Function, Function] = {
+    **{getattr(math, name): getattr(np, name) for name in FLOAT_FUNCTIONS if hasattr(np, name)},
+    **{getattr(math, name): getattr(np, name) for name in ("fabs", "pow", "hypot")},
+    **{math.radians: np.radians, math.degrees: np.degrees},
+}
 _ON_BOOLS = {"add": "or", "bitor": "or", "max": "or", "mul": "and", "bitand": "and", "min": "and"}
-
-
-def number(value: object) -> Number:
-    if isinstance(value, np.generic | np.ndarray) and not value.shape:
-        item: Any = value.item()
-        return Number(item, type_name(value.dtype))
-    for name, kind in PYTHON_TYPES.items():
-        if isinstance(value, kind):
-            return Number(kind(value), name, weak=True)
-    raise InputError(f"A value of type {type(value).__name__} is not a real number.")
-
-
-def type_name(dtype: Any) -> str:
-    return known_type(attempt(np.dtype, dtype).name)
 
 
 def sample(term: Term) -> Any:
@@ -70,10 +61,14 @@ def attempt(function: Function, *args: Any) -> Any:
 
 def apply(function: Function, *args: Term) -> Term:
     """A function of `OPERATIONS` or `COMPOSED`, or any other if its arguments are constants."""
+    if WIDEN.get():
+        function, args = _as_in_numba(function, args)
     result = number(attempt(function, *map(sample, args)))
     if all(isinstance(arg, Number) for arg in args):
         return result
     type, weak = result.type, result.weak
+    if WIDEN.get() and function in (math.erf, math.erfc) and args[0].type == "float32":
+        type, weak = "float32", False
     name, composed = OPERATIONS.get(function, ""), COMPOSED.get(function)
     count = composed.__code__.co_argcount if composed else 1 if name in _UNARY else 2
     if len(args) != count:
@@ -95,12 +90,40 @@ def apply(function: Function, *args: Term) -> Term:
     return Op(name, _operands(args, type), type, weak)
 
 
+def _as_in_numba(function: Any, args: tuple[Term, ...]) -> tuple[Function, tuple[Term, ...]]:
+    """A function and operands with which NumPy's scalars give what Numba gives."""
+    function = operator.pow if function is pow else function
+    name = "pos" if function is operator.pos else OPERATIONS.get(function, "")
+    types = [arg.type for arg in args]
+    if all(arg.weak for arg in args):  # they have 64 bits already
+        return function, args
+    if function in (float, int) and is_float(types[0]) == (function is float):
+        return np.dtype(types[0]).type if types[0] != "bool" else int, args
+    if getattr(function, "__module__", "") == "math" and set(types) == {"float32"}:
+        return _IN_FLOAT32.get(function, function), args
+    if function is operator.pos or (name in OPERATORS and function is OPERATORS[name].function):
+        type = widened_type(name, types)
+        if name in COMPARISONS and not any(map(is_float, types)):
+            return function, args
+    elif isinstance(function, np.ufunc) and len(args) == 2:
+        is_single = "float32" in types and "float64" not in types
+        type = "float32" if is_single else widened_type("", types)
+    else:
+        return function, args
+    # A constant that stays bare takes the type anyway, and as an exponent becomes multiplies.
+    return function, tuple(
+        arg if arg.weak and isinstance(arg, Number) else cast(arg, type) for arg in args
+    )
+
+
 def cast(term: Term, type: str, weak: bool = False) -> Term:
     match term:
         case Number():
             return replace(number(attempt(np.dtype(type).type, sample(term))), weak=weak)
         case Position(index) if type == "int64":
             return Position(index, type, weak)
+        case Op("boxed", (inner,)) if inner.type == type:
+            return inner
         case _ if term.type == type:
             return replace(term, weak=weak)
         case Op("select", (test, Number() as then, Number() as otherwise)):
@@ -131,7 +154,7 @@ def _truth(term: Term) -> Term:
 
 def common(*terms: Term) -> Term:
     """Stands for a value that may be any of these: the type that holds them all."""
-    type = np.result_type(*[PYTHON_TYPES[t.type]() if t.weak else t.type for t in terms]).name
+    type = common_type(*[(term.type, term.weak) for term in terms])
     weak = all(term.weak for term in terms)
     for term in terms:
         is_held = isinstance(term, Number) and fits(term.value, type)
@@ -172,20 +195,16 @@ def _compare(name: str, left: Term, right: Term) -> Term:
     return Op(name, (left, right), "bool")
 
 
-def _extreme(name: str, best: Term, other: Term) -> Term:
+def extreme(name: str, best: Term, other: Term) -> Term:
     """Python's `min` or `max`, which keeps its first argument unless the second beats it."""
+    if isinstance(best, Number) and isinstance(other, Number):
+        return apply(max if name == "max" else min, best, other)
     both = common(best, other)
     if is_float(both.type):
         beats = apply(operator.gt if name == "max" else operator.lt, other, best)
         return choose(beats, other, best)
     ufunc = np.maximum if name == "max" else np.minimum
     return cast(apply(ufunc, cast(best, both.type), cast(other, both.type)), both.type, both.weak)
-
-
-def extreme(name: str, *args: Term) -> Term:
-    if all(isinstance(arg, Number) for arg in args):
-        return apply(max if name == "max" else min, *args)
-    return reduce(lambda best, other: _extreme(name, best, other), args)
 
 
 def _whole(ufunc: Function) -> Callable[[Term], Term]:

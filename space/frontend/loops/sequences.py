@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import reduce, wraps
 from typing import Any, TypeVar
 
 from space.errors import InputError
 from space.frontend.loops.recorder import Recorder
-from space.frontend.loops.terms import Read, Term, position
-from space.frontend.loops.views import View, subscript
+from space.frontend.loops.stores import ForLoop
+from space.frontend.loops.views import ArrayRef, subscript
+from space.frontend.terms.nodes import Read, Term, position
 from space.ir.index import Index, constant, minimum
 
 T = TypeVar("T")
@@ -29,8 +30,49 @@ class Items:
     at: Callable[[Index], Any]
 
 
+class List(tuple[Any, ...]):
+    """A list, which a kernel cannot change. It equals no tuple, and is no index of several axes."""
+
+
+def like(container: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """A list, a tuple or a named tuple, as the container is."""
+    make = List if isinstance(container, List) else getattr(container, "_make", tuple)
+    return make(items)
+
+
+@dataclass
+class OneShot:
+    """What `zip`, `enumerate` and `reversed` give: an iterator, which one pass exhausts."""
+
+    items: Items | tuple[Any, ...]
+    loops: tuple[ForLoop, ...]  # in whose body it was made
+    is_spent: bool = False
+
+
+def consumed(recorder: Recorder, value: Any) -> Any:
+    """What a pass over the value meets."""
+    if not isinstance(value, OneShot):
+        return value
+    if value.is_spent or value.loops != recorder.context.loops:
+        raise InputError(
+            "An iterator is used a second time here, and Python would find it empty. "
+            "Call zip, enumerate or reversed again."
+        )
+    value.is_spent = True
+    return value.items
+
+
+def _iterator(make: Callable[..., Any]) -> Callable[..., OneShot]:
+    @wraps(make)
+    def iterator(recorder: Recorder, *args: Any, **named: Any) -> OneShot:
+        items = make(recorder, *[consumed(recorder, arg) for arg in args], **named)
+        return OneShot(items, recorder.context.loops)
+
+    return iterator
+
+
 def items_of(recorder: Recorder, value: Any) -> Items:
-    if isinstance(value, View) and value.axes:
+    if isinstance(value, ArrayRef) and value.axes:
         return Items(constant(0), value.shape[0], lambda i: subscript(recorder, value, [i]).value)
     if not isinstance(value, Items):
         raise InputError("A loop runs over a range, an array or a tuple, or a zip of like ones.")
@@ -52,6 +94,7 @@ def _range(recorder: Recorder, *args: Term) -> Items:
     return Items(constant(0), count, lambda n: position(start + n * step))
 
 
+@_iterator
 def _reversed(recorder: Recorder, value: Any) -> Any:
     if isinstance(value, tuple):
         return value[::-1]
@@ -59,6 +102,7 @@ def _reversed(recorder: Recorder, value: Any) -> Any:
     return Items(constant(0), items.stop - items.start, lambda n: items.at(items.stop - 1 - n))
 
 
+@_iterator
 def _enumerate(recorder: Recorder, value: Any, start: Term | None = None) -> Any:
     first = constant(0) if start is None else recorder.index(start)
     if isinstance(value, tuple):
@@ -69,6 +113,7 @@ def _enumerate(recorder: Recorder, value: Any, start: Term | None = None) -> Any
     )
 
 
+@_iterator
 def _zip(recorder: Recorder, *values: Any) -> Any:
     if all(isinstance(value, tuple) for value in values):
         return tuple(zip(*values, strict=False))
@@ -78,6 +123,8 @@ def _zip(recorder: Recorder, *values: Any) -> Any:
 
 
 def _static(recorder: Recorder, items: Any) -> Any:
+    if isinstance(items, OneShot):
+        return _iterator(_static)(recorder, items)
     if isinstance(items, tuple):
         return items
     items = items_of(recorder, items)

@@ -1,11 +1,11 @@
 """Which iterations of a store write a given element: its subscripts, solved for its loops."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from space.frontend.loops.inequalities import implies
 from space.frontend.loops.stores import Store
-from space.frontend.loops.terms import Term, map_indices
+from space.frontend.terms.nodes import Term, map_positions
 from space.ir.index import Index, Piece, variable
 
 
@@ -27,7 +27,7 @@ class Solution:
         return solved
 
     def term(self, term: Term) -> Term:
-        return map_indices(term, self.index)
+        return map_positions(term, lambda leaf: replace(leaf, index=self.index(leaf.index)))
 
 
 def solve(store: Store, axes: Sequence[str]) -> Solution:

@@ -10,7 +10,14 @@ from typing import Any
 from space.errors import InputError
 from space.frontend.loops.calls import scalar
 from space.frontend.loops.captures import Captures
-from space.frontend.loops.expressions import OPERATORS, Carried, Expressions, Stale, Unusable
+from space.frontend.loops.expressions import (
+    FUNCTIONS,
+    Carried,
+    Expressions,
+    Stale,
+    Unusable,
+    undecorated,
+)
 from space.frontend.loops.idioms import (
     Search,
     as_choice,
@@ -23,12 +30,15 @@ from space.frontend.loops.idioms import (
     winner,
 )
 from space.frontend.loops.logic import negate
+from space.frontend.loops.numba_helpers import under_its_rules
 from space.frontend.loops.recorder import Restart
-from space.frontend.loops.scalars import choose, common, number
-from space.frontend.loops.sequences import items_of
-from space.frontend.loops.stores import Loop, Place
-from space.frontend.loops.terms import Number, Position, Term, position
-from space.frontend.loops.views import View, fill
+from space.frontend.loops.scalars import choose, common
+from space.frontend.loops.sequences import consumed, items_of, like
+from space.frontend.loops.stores import ForLoop
+from space.frontend.loops.views import ArrayRef, fill
+from space.frontend.terms.equations import Place
+from space.frontend.terms.nodes import Number, Position, Term, position
+from space.frontend.terms.promotion import number
 from space.ir.index import constant, variable
 
 RESULT = "return"  # the variable that holds what is returned, which no source can name
@@ -72,7 +82,8 @@ class Statements(Expressions):
         self._block(body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)])
         return self.resolve("The result", self.variables[RESULT])
 
-    def inline(self, helper: FunctionType, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    def inline(self, decorated: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        helper = undecorated(decorated)
         if self.depth >= DEEPEST_CALL:
             raise InputError(
                 f"{helper.__name__} calls itself, or calls nest too deeply. Use a loop."
@@ -87,14 +98,15 @@ class Statements(Expressions):
                 raise InputError(f"{helper.__name__} takes *args or **kwargs. Name each parameter.")
             given.setdefault(name, self.captures.lift(name, parameter.default))
         place = self.recorder.place
-        result = Statements(helper, self.captures, self.find, self.depth + 1).run(given)
+        run = Statements(helper, self.captures, self.find, self.depth + 1).run
+        result = under_its_rules(decorated, run, given)
         self.recorder.place = place
         return result
 
     def _block(self, nodes: Sequence[ast.stmt]) -> None:
         """What follows an `if` that may leave the block becomes part of its branches."""
         for n, node in enumerate(nodes):
-            self.recorder.place = self.source.place(node.lineno, self.called_from)
+            self.recorder.step(self.source.place(node.lineno, self.called_from))
             if isinstance(node, ast.If) and exits(node):
                 return self._if(node, nodes[n + 1 :])
             self._statement(node)
@@ -155,8 +167,8 @@ class Statements(Expressions):
         raise InputError("A kernel cannot raise an error that depends on data. Check it outside.")
 
     def _kept(self, name: str, value: Any) -> Any:
-        if isinstance(value, tuple) and not hasattr(value, "_fields"):
-            return tuple(self._kept(name, item) for item in value)
+        if isinstance(value, tuple):
+            return like(value, [self._kept(name, item) for item in value])
         return self.recorder.keep(name, value) if isinstance(value, Term) else value
 
     def _assign(self, target: ast.expr, value: Any) -> None:
@@ -168,7 +180,8 @@ class Statements(Expressions):
                 if isinstance(value, Position):
                     self.recorder.sizes.spell(value.index, name)
             case ast.Tuple(parts) | ast.List(parts):
-                if isinstance(value, View) and value.axes:
+                value = consumed(self.recorder, value)
+                if isinstance(value, ArrayRef) and value.axes:
                     row, length = items_of(self.recorder, value), value.shape[0]
                     if self.recorder.constant(length) == len(parts):
                         value = tuple(row.at(constant(n)) for n in range(len(parts)))
@@ -178,7 +191,7 @@ class Statements(Expressions):
                 for part, item in zip(parts, list(map(self._kept, names, value)), strict=True):
                     self._assign(part, item)
             case _:
-                content = value if isinstance(value, View) else scalar(value)
+                content = value if isinstance(value, ArrayRef) else scalar(value)
                 fill(self.recorder, self._written(target), content)
 
     def _assign_carried(self, carried: Carried, value: Term) -> None:
@@ -189,9 +202,9 @@ class Statements(Expressions):
             raise Restart
         self.recorder.store(carried.cell, value)
 
-    def _written(self, target: ast.expr) -> View:
+    def _written(self, target: ast.expr) -> ArrayRef:
         if isinstance(target, ast.Subscript) and isinstance(
-            array := self.value(target.value), View
+            array := self.value(target.value), ArrayRef
         ):
             return self.view(array, target)
         raise InputError("A kernel assigns only to its variables and to the elements of arrays.")
@@ -200,9 +213,9 @@ class Statements(Expressions):
         target = node.target
         old = self.variable(target.id) if isinstance(target, ast.Name) else self._written(target)
         value = self.value(node.value)
-        if isinstance(old, View) and type(node.op) in OPERATORS:
-            content = value if isinstance(value, View) else scalar(value)
-            fill(self.recorder, old, content, OPERATORS[type(node.op)])
+        if isinstance(old, ArrayRef) and type(node.op) in FUNCTIONS:
+            content = value if isinstance(value, ArrayRef) else scalar(value)
+            fill(self.recorder, old, content, FUNCTIONS[type(node.op)])
         else:
             self._assign(target, self.operate(node.op, old, value))
 
@@ -232,15 +245,19 @@ class Statements(Expressions):
             return self.recorder.keep(
                 "result" if name == RESULT else name, choose(test, then, otherwise)
             )
-        if isinstance(then, View) and then == otherwise:
+        if isinstance(then, ArrayRef) and then == otherwise:
             return then
-        if isinstance(then, tuple) and isinstance(otherwise, tuple) and len(then) == len(otherwise):
+        if (
+            isinstance(then, tuple)
+            and type(then) is type(otherwise)
+            and len(then) == len(otherwise)
+        ):
             items = [self._merged(name, test, *pair) for pair in zip(then, otherwise, strict=True)]
-            return next((item for item in items if isinstance(item, Unusable)), tuple(items))
+            return next((item for item in items if isinstance(item, Unusable)), like(then, items))
         return Unusable(f"only a number can depend on the test in line {self.recorder.place.line}")
 
     def _for(self, node: ast.For) -> None:
-        over = self.value(node.iter)
+        over = consumed(self.recorder, self.value(node.iter))
         if isinstance(over, tuple):
             for item in self._kept("item", over):
                 self._assign(node.target, item)
@@ -274,7 +291,7 @@ class Statements(Expressions):
         )
         return term
 
-    def _search_end(self, search: Search, loop: Loop, term: Term, best: Any) -> None:
+    def _search_end(self, search: Search, loop: ForLoop, term: Term, best: Any) -> None:
         if not isinstance(best, Carried):
             raise InputError("A search for a position runs along one loop. Search each row first.")
         won = self.operate(search.beats, term, best.first)
@@ -285,14 +302,14 @@ class Statements(Expressions):
 
     def _changes(self, name: str, node: ast.For) -> bool:
         before = self.variables.get(name)
-        if isinstance(before, View):
+        if isinstance(before, ArrayRef):
             return not is_only_updated(name, node)
         return not isinstance(before, Carried)  # by an outer loop
 
-    def _enter(self, loop: Loop, name: str) -> Any:
+    def _enter(self, loop: ForLoop, name: str) -> Any:
         """What a variable that the loop assigns holds when an iteration begins."""
         key, before = (loop.name, name), self.variables.get(name)
-        if isinstance(before, View):
+        if isinstance(before, ArrayRef):
             return Unusable("a loop binds it anew. In place of swapping arrays, copy one")
         if not isinstance(before, Term | Stale):
             return Unusable("a loop assigns it. Give it a number before that loop")

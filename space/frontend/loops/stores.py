@@ -7,31 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from space.analysis.ranges import operands_of
-from space.errors import InputError
 from space.frontend.loops.inequalities import can_hold, implies
 from space.frontend.loops.logic import Case, all_of, cases
-from space.frontend.loops.terms import Read, Term
+from space.frontend.terms.equations import Place
+from space.frontend.terms.nodes import Read, Tensor, Term
 from space.ir.index import Index, variable
 
 
-def stem(name: str) -> str:
-    """A name as the source has it. What follows a # only keeps it apart from others."""
-    return name.partition("#")[0]
-
-
-@dataclass(frozen=True)
-class Place:
-    file: str
-    line: int
-    text: str
-    kernel_line: int  # in the decorated function, which for a helper is the line of the call
-
-    def error(self, problem: object) -> InputError:
-        return InputError(f"{self.file}, line {self.line}: {self.text}\n{problem}")
-
-
 @dataclass(frozen=True, eq=False)
-class Loop:
+class ForLoop:
     """`for name in range(start, stop)`. Any other step has become a factor of the variable."""
 
     name: str
@@ -47,7 +31,7 @@ class Loop:
         return (*above, *[stop - own - 1 for stop in operands_of("min", self.stop)])
 
 
-def greatest(index: Index, loops: Sequence[Loop]) -> Index:
+def greatest(index: Index, loops: Sequence[ForLoop]) -> Index:
     """Where the loops take an index furthest, if it and their ends are affine."""
     for loop in reversed(loops):
         end = loop.start if index.coefficient(loop.name) < 0 else loop.stop - 1
@@ -59,7 +43,7 @@ def greatest(index: Index, loops: Sequence[Loop]) -> Index:
 class Context:
     """The loops around a statement, and the tests that it has passed."""
 
-    loops: tuple[Loop, ...] = ()
+    loops: tuple[ForLoop, ...] = ()
     tests: tuple[Term, ...] = ()
 
     @property
@@ -67,7 +51,7 @@ class Context:
         return tuple(loop.name for loop in self.loops if not loop.serial)
 
     @property
-    def time_loop(self) -> Loop | None:
+    def time_loop(self) -> ForLoop | None:
         return self.loops[0] if self.loops and self.loops[0].serial else None
 
     @property
@@ -88,15 +72,19 @@ class Context:
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
-    """An array or a scalar. A local has one more index, in front, for each loop around it."""
+class Local(Tensor):
+    """A variable or a new array. It has one more index, in front, for each loop around it."""
 
-    name: str
-    type: str
-    shape: tuple[Index, ...] = ()
     context: Context = Context()
-    is_input: bool = False
-    is_final: bool = False  # it gets one value, and is never assigned again
+
+    @property
+    def is_declared(self) -> bool:
+        return not (self.is_final or self.context.loops)
+
+
+def context_of(tensor: Tensor) -> Context:
+    """Where the tensor was made."""
+    return tensor.context if isinstance(tensor, Local) else Context()
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +96,12 @@ class Store:
     number: int  # in the order of the source
 
     @property
-    def loops(self) -> list[Loop]:
+    def loops(self) -> list[ForLoop]:
         """Those whose iterations share the tensor, apart from the time loop."""
-        inner = self.context.loops[len(self.target.tensor.context.loops) :]
+        inner = self.context.loops[len(context_of(self.target.tensor).loops) :]
         return [loop for loop in inner if not loop.serial]
 
     @property
     def tests(self) -> tuple[Term, ...]:
         """Those under which the store runs, but its tensor exists anyway."""
-        return self.context.tests[len(self.target.tensor.context.tests) :]
+        return self.context.tests[len(context_of(self.target.tensor).tests) :]

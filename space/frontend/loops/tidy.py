@@ -5,77 +5,76 @@ acc[i, j] = acc[i, j] + sum(...)    ->    C[i, j] = sum(...)
 C[i, j] = acc[i, j]
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from space.frontend.loops.lines import Block, Line, line_of
-from space.frontend.loops.logic import negate, parts
-from space.frontend.loops.scalars import cast
-from space.frontend.loops.sizes import Sizes
-from space.frontend.loops.stores import Store, Tensor
-from space.frontend.loops.terms import (
+from space.frontend.loops.lines import equation_of
+from space.frontend.loops.logic import negate
+from space.frontend.loops.scalars import cast, choose
+from space.frontend.loops.stores import Store, context_of
+from space.frontend.terms.equations import Block, Equation, without_dead
+from space.frontend.terms.nodes import (
     Number,
     Op,
+    Position,
     Read,
     Reduce,
+    Tensor,
     Term,
     children,
+    conjuncts,
     map_children,
+    map_reads,
     reads,
     size,
-    substitute,
     variables,
     walk,
 )
+from space.frontend.terms.promotion import number
+from space.frontend.terms.sizes import Sizes
 from space.ir.expr import identity
-from space.ir.index import variable
 
 LARGEST_LINE = 120  # nodes; a longer one keeps its parts on lines of their own
 
 
 def tidy_blocks(stores: Sequence[Store], sizes: Sizes, outputs: Iterable[Tensor]) -> list[Block]:
     groups = groupby(stores, lambda store: store.context.time_loop)
-    written = [(loop, [line_of(store, sizes) for store in group]) for loop, group in groups]
+    written = [(loop, [equation_of(store, sizes) for store in group]) for loop, group in groups]
     live, blocks = set(outputs), list[Block]()
     for loop, lines in reversed(written):
         if loop:  # the next step reads them
-            live |= {tensor for tensor in _read_by(lines) if not tensor.context.time_loop}
+            live |= {t for line in lines for t in line.sources if not context_of(t).time_loop}
         if kept := _tidy(lines, live):
-            live |= _read_by(kept)
-            blocks.insert(0, (loop, kept))
+            live = live.union(*[line.sources for line in kept])
+            steps = (loop.name, Position(loop.start), Position(loop.stop)) if loop else None
+            blocks.insert(0, Block(list(map(_guarded, kept)), steps, loop.place if loop else None))
     return blocks
 
 
-def _read_by(lines: Iterable[Line]) -> set[Tensor]:
-    return {read.tensor for line in lines for read in reads(line.value)}
+def _guarded(line: Equation) -> Equation:
+    """0 where the element is not needed, unless computing it reads no array."""
+    if not any(read.subscripts for read in reads(line.value)):
+        return line
+    return replace(line, value=choose(line.needed, line.value, cast(number(0), line.value.type)))
 
 
-def _tidy(lines: Sequence[Line], live: Collection[Tensor]) -> list[Line]:
+def _tidy(lines: Sequence[Equation], live: Collection[Tensor]) -> list[Equation]:
     """`live` are the tensors whose values matter after the last line."""
     merged = list(lines)
-    while (shorter := _merge(_without_dead(merged, live), live)) != merged:
+    while (shorter := _merge(without_dead(merged, live), live)) != merged:
         merged = shorter
     return [part for line in merged for part in _share_factors(line)]
 
 
-def _without_dead(lines: Sequence[Line], live: Collection[Tensor]) -> list[Line]:
-    needed, kept = set(live), []
-    for line in reversed(lines):
-        if line.tensor in needed:
-            needed = (needed - {line.tensor}) | _read_by([line])
-            kept.append(line)
-    return kept[::-1]
-
-
-def _merge(lines: list[Line], live: Collection[Tensor]) -> list[Line]:
+def _merge(lines: list[Equation], live: Collection[Tensor]) -> list[Equation]:
     """Put each line's value where it is read, unless that would repeat work."""
     kept = []
     for n, line in enumerate(lines):
         later = range(n + 1, len(lines))
         end = next((m for m in later if lines[m].tensor is line.tensor), None)
         sees_it = later if end is None else range(n + 1, end + 1)
-        users = [m for m in sees_it if line.tensor in _read_by([lines[m]])]
+        users = [m for m in sees_it if line.tensor in lines[m].sources]
         stays = end is None and line.tensor in live
         moves = isinstance(line.value, Number) or (not stays and _can_move(lines, n, users))
         merged = {m: _inlined(line, lines[m]) for m in users if moves}
@@ -87,19 +86,18 @@ def _merge(lines: list[Line], live: Collection[Tensor]) -> list[Line]:
     return kept
 
 
-def _is_worthwhile(line: Line, user: Line, merged: Line) -> bool:
+def _is_worthwhile(line: Equation, user: Equation, merged: Equation) -> bool:
     repeats = _reductions(merged) > _reductions(line) + _reductions(user)
     return not children(line.value) or (not repeats and size(merged.value) <= LARGEST_LINE)
 
 
-def _can_move(lines: Sequence[Line], n: int, users: Sequence[int]) -> bool:
+def _can_move(lines: Sequence[Equation], n: int, users: Sequence[int]) -> bool:
     line = lines[n]
-    sources = _read_by([line])
-    if any(between.tensor in sources for between in lines[n + 1 : max(users, default=n)]):
+    if any(between.tensor in line.sources for between in lines[n + 1 : max(users, default=n)]):
         return False
     if not children(line.value):
         return True
-    uses = {(m, *use) for m in users for use in _uses(lines[m].value, line.tensor, lines[m].axes)}
+    uses = {(m, *use) for m in users for use in lines[m].uses() if use[0].tensor is line.tensor}
     return len(uses) == 1 and all(
         any(index.variables() & {*scope} == {name} for index in read.indices)
         for _, read, scope in uses
@@ -107,36 +105,22 @@ def _can_move(lines: Sequence[Line], n: int, users: Sequence[int]) -> bool:
     )
 
 
-def _uses(
-    term: Term, tensor: Tensor, scope: tuple[str, ...]
-) -> Iterator[tuple[Read, tuple[str, ...]]]:
-    """Each read of a tensor, with the variables of the loops around it."""
-    if isinstance(term, Read) and term.tensor is tensor:
-        yield term, scope
-    if isinstance(term, Reduce):
-        scope += tuple(name for name, _, _ in term.ranges)
-    for child in children(term):
-        yield from _uses(child, tensor, scope)
-
-
-def _inlined(line: Line, user: Line) -> Line:
-    def inline(term: Term) -> Term:
-        if isinstance(term, Read) and term.tensor is line.tensor:
-            return substitute(line.value, dict(zip(line.axes, term.indices, strict=True)))
-        return map_children(term, inline)
-
+def _inlined(line: Equation, user: Equation) -> Equation:
+    value = map_reads(
+        user.value, lambda read: line.inlined(read) if read.tensor is line.tensor else read
+    )
     place = line.place if _reductions(line) else user.place  # where the time goes
-    return replace(user, value=_simplified(inline(user.value), {}), place=place)
+    return replace(user, value=_simplified(value, {}), place=place)
 
 
 def _simplified(term: Term, known: Mapping[Term, bool]) -> Term:
     """Without the tests that enclosing ones have settled, and reductions' idle first values."""
     if isinstance(term, Op) and term.name == "select":
         test, then, otherwise = term.args
-        if all(known.get(part) for part in parts(test)) or known.get(test) is False:
+        if all(known.get(part) for part in conjuncts(test)) or known.get(test) is False:
             branch = otherwise if known.get(test) is False else then
             return cast(_simplified(branch, known), term.type)
-        passed = {**known, **dict.fromkeys(parts(test), True), negate(test): False}
+        passed = {**known, **dict.fromkeys(conjuncts(test), True), negate(test): False}
         failed = {**known, test: False, negate(test): True}
         return replace(term, args=(test, _simplified(then, passed), _simplified(otherwise, failed)))
     match term := map_children(term, lambda child: _simplified(child, known)):
@@ -149,13 +133,13 @@ def _simplified(term: Term, known: Mapping[Term, bool]) -> Term:
     return term
 
 
-def _reductions(line: Line) -> int:
+def _reductions(line: Equation) -> int:
     return sum(isinstance(node, Reduce) for node in walk(line.value))
 
 
-def _share_factors(line: Line) -> list[Line]:
+def _share_factors(line: Equation) -> list[Equation]:
     """Give `alpha * A[i, k]` a line of its own, so that a sum over it is a plain product."""
-    shared: list[Line] = []
+    shared: list[Equation] = []
 
     def visit(term: Term, scope: tuple[str, ...], summed: frozenset[str]) -> Term:
         if isinstance(term, Reduce):
@@ -165,8 +149,8 @@ def _share_factors(line: Line) -> list[Line]:
         axes = tuple(name for name in scope if name in variables(term))
         if summed.intersection(axes) and axes != scope and _is_plain_arithmetic(term):
             tensor = Tensor("factor#", term.type, is_final=True)
-            shared.append(Line(tensor, axes, term, line.place))
-            return Read(tensor, tuple(map(variable, axes)))
+            shared.append(Equation(tensor, axes, term, line.place))
+            return Read.at(tensor, axes)
         return map_children(term, lambda child: visit(child, scope, summed))
 
     value = visit(line.value, line.axes, frozenset())

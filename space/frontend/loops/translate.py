@@ -2,9 +2,10 @@
 
 1. `statements` walks the syntax, inlines helpers, folds constants, and records stores.
 2. `dependence` proves that each store can run apart from the others, or finds the time loop.
-3. `lines` turns each store into a line, `tidy` merges the lines, and `printer` writes them.
+3. `lines` turns each store into an equation, `tidy` merges those, and the printer writes them.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,16 +13,23 @@ from types import FunctionType
 from typing import Any
 
 from space.errors import InputError
-from space.frontend.formula.definition import Definition
 from space.frontend.loops.captures import Captures
 from space.frontend.loops.dependence import can_be_time_loop, dependences
-from space.frontend.loops.printer import Printer
 from space.frontend.loops.recorder import Learnt, Recorder, Restart
+from space.frontend.loops.sequences import like
 from space.frontend.loops.statements import FindSource, Statements
-from space.frontend.loops.stores import Place, Store, Tensor
-from space.frontend.loops.terms import Read, Term
+from space.frontend.loops.stores import Store
 from space.frontend.loops.tidy import tidy_blocks
-from space.frontend.loops.views import View
+from space.frontend.loops.views import ArrayRef
+from space.frontend.loops.wrapping import first_wrap
+from space.frontend.terms.nodes import Read, Tensor, Term
+from space.frontend.terms.printer import Formula, Printer
+from space.frontend.terms.promotion import widening
+
+_WRAPS = (
+    "{}\nThis arithmetic is in {} and can wrap around, as in Python. Numba would widen it to 64 "
+    "bits. For that, give the decorator widen=True, or cast an operand with np.int64."
+)
 
 
 @dataclass(frozen=True)
@@ -40,25 +48,27 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Formula:
-    """Its inputs are the arguments that `captures` lists, and then the captured arrays."""
+class Translated:
+    """The formula's inputs are the arguments that `captures` lists, then the captured arrays."""
 
-    definition: Definition
-    sizes: dict[str, int]
-    places: tuple[Place, ...]  # of each line
+    formula: Formula
     captures: Captures
     result: Any  # an `Output`, an `Argument`, a plain object such as None, or a tuple of them
+    warning: str | None
 
 
-def translate(function: FunctionType, arguments: Mapping[str, Any], find: FindSource) -> Formula:
+def translate(
+    function: FunctionType, arguments: Mapping[str, Any], find: FindSource, widen: bool = False
+) -> Translated:
     learnt = Learnt()
     while True:
         with suppress(Restart):
-            captures, returned = _read(function, arguments, find, learnt)
-            if learnt.sizes.tie():
-                continue
-            _check_order(captures.recorder.stores, learnt)
-            return _formula(captures, returned)
+            with widening(widen):
+                captures, returned = _read(function, arguments, find, learnt)
+            if not captures.recorder.tie_sizes():
+                with widening(False):  # every conversion is spelled out by now
+                    _check_order(captures.recorder.stores, learnt)
+                    return _translated(captures, returned, warns=not widen)
 
 
 def _read(
@@ -80,10 +90,10 @@ def _read(
 def _stored(recorder: Recorder, value: Any) -> Any:
     """What the function returns, with each number in a tensor of its own."""
     if isinstance(value, tuple):
-        return tuple(_stored(recorder, item) for item in value)
-    if isinstance(value, View) and value != View.of(value.element.tensor):
+        return like(value, [_stored(recorder, item) for item in value])
+    if isinstance(value, ArrayRef) and value != ArrayRef.of(value.element.tensor):
         raise InputError(f"Only a whole array can be returned, not a view of {value.name}.")
-    if not isinstance(value, Term | View | str | None):
+    if not isinstance(value, Term | ArrayRef | str | None):
         raise InputError("A kernel returns numbers and arrays, or a tuple of them.")
     return recorder.name("result", value) if isinstance(value, Term) else value
 
@@ -102,31 +112,44 @@ def _check_order(stores: Sequence[Store], learnt: Learnt) -> None:
     raise Restart
 
 
-def _formula(captures: Captures, returned: Any) -> Formula:
-    stores, sizes = captures.recorder.stores, captures.recorder.sizes
+def _translated(captures: Captures, returned: Any, warns: bool) -> Translated:
+    recorder = captures.recorder
     inputs = [*captures.arguments, *[tensor for tensor, _ in captures.arrays.values()]]
-    written = {store.target.tensor for store in stores}
+    written = {store.target.tensor for store in recorder.stores}
     outputs = [tensor for tensor in inputs if tensor in written]
     result = _result(returned, captures, outputs)
     if not outputs:
-        raise captures.recorder.place.error("The function writes no array and returns nothing new.")
-    blocks = tidy_blocks(stores, sizes, outputs)
-    counts = sorted(captures.recorder.learnt.counts)
+        raise recorder.place.error("The function writes no array and returns nothing new.")
+    blocks = tidy_blocks(recorder.stores, recorder.sizes, outputs)
+
+    def checked(clamps: bool) -> Formula:
+        printer = Printer(recorder.sizes, clamps)
+        for parameter in list[Tensor | str]([*sorted(recorder.learnt.counts), *inputs]):
+            printer.name(parameter)
+        try:
+            formula = printer.write(blocks, inputs, outputs)
+            formula.definition.program(formula.sizes)
+        except InputError as error:
+            number = re.match(r"formula line (\d+)", str(error))
+            place = printer.places[int(number[1]) - 1 if number else 0]
+            raise place.error(f"As a formula: {error}") from None
+        return formula
+
     try:
-        return Formula(*Printer(sizes, inputs, counts).write(blocks, outputs), captures, result)
-    except InputError:
-        # Every read is proved to be in bounds, but the formula's own check sees less.
-        printer = Printer(sizes, inputs, counts, clamps=True)
-        return Formula(*printer.write(blocks, outputs), captures, result)
+        formula = checked(clamps=False)
+    except InputError:  # every read is proved to be in bounds, but the formula's check sees less
+        formula = checked(clamps=True)
+    wrap = first_wrap(recorder.stores, outputs) if warns else None
+    return Translated(formula, captures, result, _WRAPS.format(*wrap) if wrap else None)
 
 
 def _result(value: Any, captures: Captures, outputs: list[Tensor]) -> Any:
     """Describe the function's result, and add to the outputs what it needs."""
     if isinstance(value, tuple):
-        return tuple(_result(item, captures, outputs) for item in value)
-    if not isinstance(value, View | Read):
+        return like(value, [_result(item, captures, outputs) for item in value])
+    if not isinstance(value, ArrayRef | Read):
         return value
-    element = value.element if isinstance(value, View) else value
+    element = value.element if isinstance(value, ArrayRef) else value
     if element.tensor in captures.arguments:
         return Argument(captures.arguments[element.tensor])
     if element.tensor.is_input:

@@ -8,32 +8,32 @@ from dataclasses import dataclass, replace
 from space.errors import InputError
 from space.frontend.loops.recorder import Recorder
 from space.frontend.loops.scalars import Function, apply
-from space.frontend.loops.stores import Tensor, stem
-from space.frontend.loops.terms import Read, Term
+from space.frontend.loops.stores import context_of
+from space.frontend.terms.nodes import Position, Read, Tensor, Term, stem
 from space.ir.index import Index, constant, variable
 
 Slice = tuple[Index | None, Index | None]
 
 
 @dataclass(frozen=True)
-class View:
+class ArrayRef:
     """`element` with a variable in its indices for each of the axes."""
 
     element: Read
     axes: tuple[tuple[str, Index], ...]  # each with its extent
 
     @staticmethod
-    def of(tensor: Tensor) -> View:
-        axes = tuple((f"#axis{n}", extent) for n, extent in enumerate(tensor.shape))
-        names = (*tensor.context.axes, *[name for name, _ in axes])
-        return View(Read(tensor, tuple(map(variable, names))), axes)
+    def of(tensor: Tensor) -> ArrayRef:
+        axes = tuple((f"#axis{n}", extent) for n, extent in enumerate(tensor.extents))
+        names = (*context_of(tensor).axes, *[name for name, _ in axes])
+        return ArrayRef(Read.at(tensor, names), axes)
 
     @property
     def name(self) -> str:
         return stem(self.element.tensor.name)
 
     @property
-    def value(self) -> View | Read:
+    def value(self) -> ArrayRef | Read:
         """What indexing gives in NumPy: a scalar once no axis is left."""
         return self if self.axes else self.element
 
@@ -42,7 +42,7 @@ class View:
         return tuple(extent for _, extent in self.axes)
 
 
-def subscript(recorder: Recorder, view: View, keys: Sequence[Index | Slice]) -> View:
+def subscript(recorder: Recorder, view: ArrayRef, keys: Sequence[Index | Slice]) -> ArrayRef:
     if len(keys) > len(view.axes):
         raise InputError(f"{view.name} has {len(view.axes)} dimension(s), not {len(keys)}.")
     values, kept = {}, []
@@ -56,25 +56,25 @@ def subscript(recorder: Recorder, view: View, keys: Sequence[Index | Slice]) -> 
             raise InputError(f"This slice may reach outside {view.name}. Give it ends that fit.")
         values[axis] = variable(axis) + start
         kept.append((axis, stop - start))
-    indices = tuple(index.substitute(values) for index in view.element.indices)
-    return View(replace(view.element, indices=indices), (*kept, *view.axes[len(keys) :]))
+    indices = tuple(Position(index.substitute(values)) for index in view.element.indices)
+    return ArrayRef(replace(view.element, subscripts=indices), (*kept, *view.axes[len(keys) :]))
 
 
 def allocate(
-    recorder: Recorder, name: str, type: str, shape: tuple[Index, ...], content: Term | View
-) -> View:
+    recorder: Recorder, name: str, type: str, shape: tuple[Index, ...], content: Term | ArrayRef
+) -> ArrayRef:
     if not recorder.proves(*shape):
         raise InputError("A dimension of this array may be negative.")
-    view = View.of(recorder.local(name, type, shape).tensor)
+    view = ArrayRef.of(recorder.local(name, type, shape).tensor)
     fill(recorder, view, content)
     return view
 
 
 def fill(
-    recorder: Recorder, view: View, value: Term | View, operator: Function | None = None
+    recorder: Recorder, view: ArrayRef, value: Term | ArrayRef, operator: Function | None = None
 ) -> None:
     """`view[...] = value`, or with an operator `view[...] += value`."""
-    if isinstance(value, View):
+    if isinstance(value, ArrayRef):
         gaps = [one - other for one, other in zip(view.shape, value.shape, strict=False)]
         if len(view.axes) != len(value.axes) or not recorder.proves(*gaps, *[-gap for gap in gaps]):
             raise InputError(f"The shapes of {view.name} and {value.name} may differ here.")
@@ -86,7 +86,7 @@ def fill(
     keys = [variable(loop.name) for loop in loops]
     with recorder.inside(*loops):
         target = subscript(recorder, view, keys).element
-        term = subscript(recorder, value, keys).element if isinstance(value, View) else value
+        term = subscript(recorder, value, keys).element if isinstance(value, ArrayRef) else value
         recorder.store(target, apply(operator, target, term) if operator else term)
 
 
@@ -95,11 +95,11 @@ def _from_start(recorder: Recorder, index: Index, extent: Index) -> Index:
     return index + extent if is_negative and recorder.proves(-index - 1) else index
 
 
-def _within(recorder: Recorder, view: View, key: Index, extent: Index) -> Index:
+def _within(recorder: Recorder, view: ArrayRef, key: Index, extent: Index) -> Index:
     """The index of an element. A negative one counts from the end."""
     index = _from_start(recorder, key, extent)
     if recorder.proves(index, extent - 1 - index):
-        recorder.sizes.note(extent, index, recorder.context.loops)
+        recorder.subscripts.append((extent, index, recorder.context.loops))
         return index
     if recorder.proves(key + extent, extent - 1 - key):
         return key % recorder.constant(extent)

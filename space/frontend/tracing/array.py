@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from space.errors import InputError
+from space.frontend.terms.nodes import (
+    Term,
+)
 from space.frontend.tracing.dispatch import HANDLERS, MOVE_IT_OUT, call, call_ufunc, function_name
-from space.frontend.tracing.graph import View, active, compose
-from space.frontend.tracing.number import BINARY_OPERATORS, Number, is_number
-from space.frontend.tracing.sizes import Shape, extents, product
-from space.frontend.tracing.text import axes
+from space.frontend.tracing.extents import Shape, extents, product
+from space.frontend.tracing.graph import Refusal, View, active, axes, compose
+from space.frontend.tracing.proxy import Proxy
+from space.frontend.tracing.scalar import BINARY_OPERATORS, Scalar, is_number
 
+TRACED = "<traced array"
 # Each takes the same arguments as the function of its name.
 _METHODS = (
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var"),
@@ -36,34 +38,38 @@ class Memory:
         self.graph = active()
 
 
-@dataclass(eq=False, repr=False)
-class Array(NDArrayOperatorsMixin):
-    memory: Memory
-    indices: tuple[str, ...]  # into the memory, in terms of this array's axes
-    sizes: Shape
-    is_writable: bool = True
-    is_scalar: bool = False  # it stands for a NumPy scalar, which `+=` replaces
+class Array(Proxy, NDArrayOperatorsMixin):
+    is_scalar = False
+
+    def __init__(
+        self, memory: Memory, subscripts: tuple[Term, ...], sizes: Shape, is_writable: bool = True
+    ) -> None:
+        """The subscripts are into the memory, in terms of this array's axes."""
+        self.memory, self.subscripts, self.sizes = memory, subscripts, sizes
+        self.is_writable = is_writable
 
     @staticmethod
     def of(view: View, is_scalar: bool | None = None) -> Array:
         """A new array. As with a ufunc's result, one of rank 0 is a scalar unless told."""
         is_scalar = not view.shape if is_scalar is None else is_scalar
-        return Array(Memory(view), axes(len(view.shape)), view.shape, is_scalar=is_scalar)
+        return (ArrayScalar if is_scalar else Array)(
+            Memory(view), axes(len(view.shape)), view.shape
+        )
 
     @property
     def value(self) -> View:
         if self.memory.graph is not active():
-            raise InputError("This array was kept from another trace. Compute it again.")
+            raise Refusal("This array was kept from another trace. Compute it again.")
         if self.memory.contents is None:
-            raise InputError(
+            raise Refusal(
                 "An array was written after a reshape, and NumPy may or may not share the memory "
                 "of the two. Reshape a .copy(), or write y = y + b in place of y += b."
             )
-        return self.memory.contents.at(self.indices, self.sizes)
+        return self.memory.contents.at(self.subscripts, self.sizes)
 
-    def viewed(self, indices: Sequence[str], shape: Shape, is_writable: bool = True) -> Array:
+    def viewed(self, subscripts: Sequence[Term], shape: Shape, is_writable: bool = True) -> Array:
         memory = Memory(self.value) if self.is_scalar else self.memory
-        composed = compose(self.indices, indices)
+        composed = compose(self.subscripts, subscripts)
         return Array(memory, composed, shape, self.is_writable and is_writable)
 
     def twin(self, view: View) -> Array:
@@ -71,8 +77,7 @@ class Array(NDArrayOperatorsMixin):
         memory = Memory(view, None if self.is_scalar else self.memory)
         return Array(memory, axes(len(view.shape)), view.shape, self.is_writable)
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:  # so that `isinstance(x, np.ndarray)` takes the same branch
+    def _real_type(self) -> type:
         return self.dtype.type if self.is_scalar else np.ndarray
 
     @property
@@ -81,7 +86,7 @@ class Array(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(map(Number.of, self.sizes))
+        return tuple(map(Scalar.of, self.sizes))
 
     @property
     def ndim(self) -> int:
@@ -89,7 +94,7 @@ class Array(NDArrayOperatorsMixin):
 
     @property
     def size(self) -> Any:
-        return Number.of(product(self.sizes))
+        return Scalar.of(product(self.sizes))
 
     @property
     def T(self) -> Any:
@@ -112,11 +117,11 @@ class Array(NDArrayOperatorsMixin):
         self[...] = value
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not hasattr(self._real_type(), name):
+            raise AttributeError(f"An array has no attribute {name!r}.")
         if name in _METHODS:
             return partial(_call_method, name, self)
-        if name.startswith("__") or not hasattr(np.ndarray, name):
-            raise AttributeError(f"An array has no attribute {name!r}.")
-        raise InputError(f"An array's .{name} cannot be traced. {MOVE_IT_OUT}")
+        raise Refusal(f"An array's .{name} cannot be traced. {MOVE_IT_OUT}")
 
     def __getitem__(self, key: Any) -> Any:
         return HANDLERS["[]"](self, key)
@@ -149,28 +154,39 @@ class Array(NDArrayOperatorsMixin):
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
-        return f"<traced array of shape {extents(self.sizes)}>"
+        return f"{TRACED} of shape {extents(self.sizes)}>"
+
+    def __format__(self, spec: str) -> str:
+        return self.__float__() if spec else repr(self)
 
     def __bool__(self) -> NoReturn:
-        raise InputError(
+        raise Refusal(
             "The code branches on an array's value, which is not known while it is traced. Use "
             "np.where, np.maximum or & and |, or write loops under @autotune.kernel."
         )
 
-    def __float__(self) -> NoReturn:
-        raise InputError(
+    def __float__(self, *_: Any) -> NoReturn:
+        raise Refusal(
             "An array's value is not known while it is traced, so it cannot become a Python "
             "number. Use NumPy's functions in place of math's, and .astype to change its type."
         )
 
-    __int__ = __index__ = __float__
+    __int__ = __index__ = __complex__ = __contains__ = __float__
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        raise InputError(
+        raise Refusal(
             "This needs an array's contents, which are not known while it is traced. Use it only "
             "with NumPy's functions and .astype, index with slices, and make an array that it is "
             "stored in with np.zeros_like or np.empty_like."
         )
+
+
+class ArrayScalar(Array):
+    """It stands for a NumPy scalar, which `+=` replaces, and which is no sequence."""
+
+    is_scalar = True
+    __len__ = __iter__ = None  # type: ignore[assignment]
+    __hash__ = __round__ = __trunc__ = Array.__float__
 
 
 def _call_method(name: str, *args: Any, **kwargs: Any) -> Any:

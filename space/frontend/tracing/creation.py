@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from space.frontend.terms.operations import operation
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS, implements
-from space.frontend.tracing.graph import active
-from space.frontend.tracing.number import Number, as_shape, as_size, compute, look, peek
+from space.frontend.tracing.graph import active, axes
 from space.frontend.tracing.operands import as_array, as_view, common_type, is_traced
+from space.frontend.tracing.scalar import Scalar, as_shape, as_size, compute, look, peek
 
 HANDLERS["result_type"] = lambda *values: np.result_type(
-    *[value.dtype if type(value) is Array else peek(value) for value in values]
+    *[value.dtype if isinstance(value, Array) else peek(value) for value in values]
 )
 
 
@@ -52,16 +53,18 @@ def _converting(function: Callable[..., Any], a: Any, dtype: Any = None, **optio
 
 
 def _arange(*args: Any, dtype: Any = None) -> Any:
-    if len(args) != 1 or type(args[0]) is not Number or type(peek(args[0])) is not int:
+    if len(args) != 1 or type(args[0]) is not Scalar or type(peek(args[0])) is not int:
         return np.arange(*map(look, args), dtype=dtype)
     if peek(args[0]) < 0:
         return np.arange(look(args[0]), dtype=dtype)
-    positions = active().define("arange", "int64", (as_size(args[0]),), "int64(_i0)")
+    positions = active().define(
+        "arange", "int64", (as_size(args[0]),), operation("int64", *axes(1))
+    )
     return Array.of(as_view(Array.of(positions), dtype or "int64"))
 
 
 def _len(value: Any) -> Any:
-    return value.shape[0] if type(value) is Array and value.ndim else len(value)
+    return value.shape[0] if isinstance(value, Array) and value.ndim else len(value)
 
 
 STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from space.errors import InputError
+from space.frontend.tracing.graph import Refusal
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -26,8 +27,11 @@ def implements(*names: str) -> Callable[[Handler], Handler]:
 
 
 def function_name(function: Callable[..., Any]) -> str:
-    package = "linalg." if function.__module__.startswith("numpy.linalg") else ""
-    return package + function.__name__
+    """With its module under `np`, since np.emath.sqrt is not np.sqrt."""
+    module, name = function.__module__, function.__name__
+    return (
+        name if getattr(np, name, None) is function else f"{module}.{name}".removeprefix("numpy.")
+    )
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -39,26 +43,30 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mappin
     is_scipy = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
     if is_scipy and method == "__call__":
         return call(f"scipy.special.{name}", (ufunc, *args), kwargs)
-    raise InputError(f"The ufunc {name} cannot be traced. {MOVE_IT_OUT}")
+    raise Refusal(f"The ufunc {name} cannot be traced. {MOVE_IT_OUT}")
 
 
 def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     label = name if name.startswith("scipy") else f"np.{name}"
     if name not in HANDLERS:
-        raise InputError(f"{label} cannot be traced. {MOVE_IT_OUT}")
+        raise Refusal(f"{label} cannot be traced. {MOVE_IT_OUT}")
     options = dict(kwargs)
     out = options.pop("out", None)
     signature = inspect.signature(HANDLERS[name])
     if unknown := [keyword for keyword in options if keyword not in signature.parameters]:
         near = get_close_matches(unknown[0], signature.parameters, n=1)
         fix = f"Did you mean {near[0]}=?" if near else "Write that step with other functions."
-        raise InputError(f"{label} cannot be traced with {unknown[0]}=. {fix}")
+        raise Refusal(f"{label} cannot be traced with {unknown[0]}=. {fix}")
     try:
         signature.bind(*args, **options)
     except TypeError as error:
-        raise InputError(f"{label}: {error}. Give its options by keyword.") from None
+        raise Refusal(f"{label}: {error}. Give its options by keyword.") from None
     try:
         result = HANDLERS[name](*args, **options)
+    except Refusal:
+        raise
+    except InputError as error:
+        raise Refusal(*error.args) from None
     except (TypeError, ValueError, IndexError, OverflowError) as error:  # as NumPy would raise
-        raise InputError(f"{label}: {error}") from error
+        raise Refusal(f"{label}: {error}") from error
     return result if out is None else HANDLERS["out="](out, result)

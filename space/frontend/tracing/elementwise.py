@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from space.errors import InputError
+from space.frontend.terms.operations import COMPARISONS, OPERATORS, UFUNCS
+from space.frontend.terms.promotion import WIDEN, widened_type
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS, implements
-from space.frontend.tracing.graph import View, active, type_name
-from space.frontend.tracing.number import compute, is_number, look, peek
+from space.frontend.tracing.graph import Refusal, View, active, type_name
 from space.frontend.tracing.operands import (
     as_array,
     as_view,
@@ -20,26 +20,19 @@ from space.frontend.tracing.operands import (
     literal,
     weak_type,
 )
+from space.frontend.tracing.scalar import compute, is_number, look, peek
 from space.ir.types import is_float
 
-_COMPARISONS = {
-    **{"less": "a < b", "less_equal": "a <= b", "equal": "a == b"},
-    **{"greater": "a > b", "greater_equal": "a >= b", "not_equal": "a != b"},
-}
 _OPERATORS = {
-    **_COMPARISONS,
-    **{"add": "a + b", "subtract": "a - b", "multiply": "a * b", "divide": "a / b"},
-    **{"floor_divide": "a // b", "remainder": "a % b", "power": "a ** b", "float_power": "a ** b"},
-    **{"bitwise_and": "a & b", "bitwise_or": "a | b", "bitwise_xor": "a ^ b", "invert": "~a"},
+    **{
+        each.ufunc.__name__: each.form.format("a", "b") for each in OPERATORS.values() if each.ufunc
+    },
     **{"logical_and": "a & b", "logical_or": "a | b", "logical_xor": "a ^ b", "logical_not": "~a"},
-    **{"left_shift": "a << b", "right_shift": "a >> b", "negative": "-a", "positive": "a"},
-    **{"maximum": "max(a, b)", "minimum": "min(a, b)"},
+    **{"float_power": "a ** b", "positive": "a"},
 }
-_SAME_NAME = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc"
 _FUNCTIONS = {
-    **{name: f"{name}(a)" for name in f"{_SAME_NAME} sign isnan isinf isfinite".split()},
-    **{"absolute": "abs(a)", "fabs": "abs(a)", "rint": "round(a)", "square": "a ** 2"},
-    **{f"arc{name}": f"a{name}(a)" for name in ("sin", "cos", "tan")},
+    **{ufunc.__name__: f"{name}(a)" for ufunc, name in UFUNCS.items() if name not in OPERATORS},
+    "square": "a ** 2",
     **dict.fromkeys(("deg2rad", "radians"), "a * (pi / 180)"),
     **dict.fromkeys(("rad2deg", "degrees"), "a * (180 / pi)"),
     "reciprocal": "TYPE(1 / a)",
@@ -55,6 +48,7 @@ _HALF_POWERS = {
     **{0.5: "sqrt(a)", -0.5: f"1 / {_ROOT}"},
     **{1.5: f"abs(a) * {_ROOT}", -1.5: f"1 / (abs(a) * {_ROOT})"},
 }
+_WIDENED: dict[Any, str] = {np.square: "mul", np.positive: "pos"}
 _SCIPY = {
     **{name: f"{name}(a)" for name in ("erf", "erfc", "expm1", "log1p")},
     "ndtr": "0.5 * erfc(-sqrt(0.5) * a)",
@@ -64,17 +58,17 @@ _SCIPY = {
 }
 
 
-def _apply(formula: str, ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Array:
+def _apply(template: str, ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Array:
     name = ufunc.__name__
     *types, result = _loop_types(ufunc, args, dtype)
     if name == "power" and is_number(args[1]) and peek(args[1]) % 0.5 == 0:
         args = (args[0], look(args[1]))  # so that it becomes multiplies or a square root
-        formula = _HALF_POWERS.get(float(args[1]), formula)
+        template = _HALF_POWERS.get(float(args[1]), template)
     views = list(map(_integer_operand if types[0] is None else as_view, args, types))
     if name == "subtract" and is_float(result):
         _round_products(*views)
-    formula = formula.replace("TYPE", result)
-    return Array.of(combine(name, result, formula, views, bare=name in _OPERATORS))
+    template = template.replace("TYPE", result)
+    return Array.of(combine(name, result, template, views, bare=name in _OPERATORS))
 
 
 def _loop_types(ufunc: np.ufunc, args: tuple[Any, ...], dtype: Any) -> list[Any]:
@@ -82,8 +76,11 @@ def _loop_types(ufunc: np.ufunc, args: tuple[Any, ...], dtype: Any) -> list[Any]
     given = [weak_type(arg) for arg in args]
     if ufunc.__name__.startswith("logical_"):
         return ["bool"] * ufunc.nargs
-    if ufunc.__name__ in _COMPARISONS and all(np.dtype(each).kind in "iu" for each in given):
+    if UFUNCS.get(ufunc) in COMPARISONS and all(np.dtype(each).kind in "iu" for each in given):
         return [None, None, "bool"]
+    if WIDEN.get() and dtype is None and (ufunc in _WIDENED or UFUNCS.get(ufunc) in OPERATORS):
+        name = _WIDENED.get(ufunc) or UFUNCS[ufunc]
+        given = [np.dtype(widened_type(name, list(map(type_name, given))))] * len(given)
     signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),)
     return list(map(type_name, ufunc.resolve_dtypes((*given, None), signature=signature)))
 
@@ -91,20 +88,20 @@ def _loop_types(ufunc: np.ufunc, args: tuple[Any, ...], dtype: Any) -> list[Any]
 def _integer_operand(value: Any, _: None) -> View:
     """Integers are compared by value, so `x < 300` holds for every int8."""
     if type(value) is int:
-        return literal(str(value), "int64")
+        return literal(value, "int64")
     return as_view(value, weak_type(value))
 
 
 def _round_products(left: View, right: View) -> None:
-    """Fused into one rounding, a * b - c * d and a * b - max(c * d) miss the 0 that NumPy gets."""
-    if {left.node.name, right.node.name} <= {"multiply", "square", "power", "max", "min"}:
-        active().own_lines.update((left.node, right.node))
+    """The two sides of a * b - c * d and a * b - max(c * d) are rounded, which their lines show."""
+    if {left.tensor.name, right.tensor.name} <= {"multiply", "square", "power", "max", "min"}:
+        active().own_lines.update((left.tensor, right.tensor))
 
 
-for _name, _formula in (_OPERATORS | _FUNCTIONS).items():
-    HANDLERS[_name] = partial(_apply, _formula, getattr(np, _name))
-for _name, _formula in _SCIPY.items():
-    HANDLERS[f"scipy.special.{_name}"] = partial(_apply, _formula)
+for _name, _template in (_OPERATORS | _FUNCTIONS).items():
+    HANDLERS[_name] = partial(_apply, _template, getattr(np, _name))
+for _name, _template in _SCIPY.items():
+    HANDLERS[f"scipy.special.{_name}"] = partial(_apply, _template)
 
 
 @implements("ufunc.outer")
@@ -116,7 +113,7 @@ def outer(ufunc: np.ufunc, A: Any, B: Any) -> Any:
 @implements("where")
 def where(condition: Any, x: Any = None, y: Any = None) -> Array:
     if x is None or y is None:
-        raise InputError(
+        raise Refusal(
             "np.where with one argument gives indices, whose number depends on the data. "
             "Choose values with np.where(condition, a, b)."
         )
@@ -145,7 +142,7 @@ def round_(a: Any, decimals: Any = 0) -> Any:
     if array.dtype.kind in "iu" and places >= 0:
         return array.copy()
     if array.dtype.kind != "f":
-        raise InputError(f"np.round cannot be traced on {array.dtype}. Cast it to a float first.")
+        raise Refusal(f"np.round cannot be traced on {array.dtype}. Cast it to a float first.")
     scale = 10.0 ** abs(places)
     if places < 0:
         return np.rint(array / scale) * scale
@@ -168,7 +165,7 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 def polyval(p: Any, x: Any) -> Any:
     points = as_array(x)
     total: Any = np.zeros_like(points)
-    for coefficient in p if type(p) is Array else np.asarray(p):
+    for coefficient in p if isinstance(p, Array) else np.asarray(p):
         total = total * points + coefficient
     return total
 

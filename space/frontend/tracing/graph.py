@@ -5,126 +5,187 @@ from __future__ import annotations
 import inspect
 from collections.abc import Hashable, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from types import CodeType
 from typing import Any
 
-import numpy as np
-
 from space.errors import InputError
-from space.frontend.formula.declarations import known_type
-from space.frontend.tracing.sizes import ONE, Shape, Sizes, extents
+from space.frontend.formula.folding import MAX_PIECES
+from space.frontend.terms import promotion
+from space.frontend.terms.arithmetic import as_index, simplify
+from space.frontend.terms.equations import Equation, Place
+from space.frontend.terms.nodes import (
+    Op,
+    Read,
+    Tensor,
+    Term,
+    map_reads,
+    substitute,
+    symbol,
+    variables,
+    walk,
+)
+from space.frontend.terms.sizes import Sizes
+from space.frontend.tracing.extents import ONE, ZERO, Shape, Size, extents, terms
 from space.frontend.tracing.tape import Tape
-from space.frontend.tracing.text import axes, placeholders, simplify, substitute
 
 ACTIVE: ContextVar[Graph] = ContextVar("graph")
+LARGEST_SUBSCRIPT = 2000  # nodes
 
 
-@dataclass(frozen=True, eq=False)
+class Refusal(InputError):
+    """Why the function cannot be traced. The graph hears of it, in case the function catches it."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if graph := ACTIVE.get(None):
+            graph.refusals.append(self)
+
+
+@dataclass(frozen=True)
 class Node:
-    """An input, or else `text` at each index."""
+    """How a tensor is computed. The tensor's name is that of the operation."""
 
-    name: str  # of the argument or the operation; the writer makes it unique
-    type: str
-    shape: Shape
-    text: str = ""
-    operands: tuple[View, ...] = ()
-    line: int = 0  # in the function's file
-
-    @property
-    def is_literal(self) -> bool:
-        return self.name == "literal" and bool(self.text)
+    equation: Equation
+    operands: tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
 class View:
-    """Slices, transposes, reshapes and broadcasts are all a node read at some indices."""
+    """Slices, transposes, reshapes and broadcasts are all a tensor read at some subscripts."""
 
-    node: Node
-    indices: tuple[str, ...]  # one for each of the node's axes, in terms of this view's
+    element: Read  # in terms of this view's axes
     shape: Shape
 
     @property
     def type(self) -> str:
-        return self.node.type
+        return self.element.type
 
-    def at(self, indices: Sequence[str], shape: Shape) -> View:
-        return View(self.node, compose(self.indices, indices), shape)
+    @property
+    def tensor(self) -> Tensor:
+        return self.element.tensor
+
+    def at(self, subscripts: Sequence[Term], shape: Shape) -> View:
+        element = Read(self.tensor, compose(self.element.subscripts, subscripts))
+        if active().is_too_complex(element):  # each reshape repeats the subscripts before it
+            copy = active().define("reshaped", self.type, self.shape, self.element, [self], True)
+            element = Read(copy.tensor, compose(copy.element.subscripts, subscripts))
+        return View(element, shape)
 
 
 class Graph:
     def __init__(self, code: CodeType, parameters: int) -> None:
         self.sizes = Sizes()
         self.tape = Tape(parameters)
-        self.inputs: dict[Node, int] = {}  # with the slot of the tape that holds each
+        self.inputs: dict[tuple[int, str], View] = {}  # by the slot of the tape, and the type
         self.constants: dict[Hashable, int] = {}  # the slots of arrays, by their contents
         self.fixed: set[str] = set()  # the scalar parameters whose values the code looked at
-        self.nodes: dict[Hashable, Node] = {}  # operands first; equal work is one node
-        self.own_lines: set[Node] = set()  # they must not become part of a reader's line
-        self.first_line = code.co_firstlineno
+        self.nodes: dict[Tensor, Node] = {}  # operands first
+        self.own_lines: set[Tensor] = set()  # they must not become part of a reader's line
+        self.captures_arrays = False
+        self.refusals: list[InputError] = []
+        self._known: dict[Hashable, Tensor] = {}  # equal work is one node
         self._code = code
 
     def input(self, name: str, type: str, shape: tuple[int, ...], slot: int) -> View:
-        key = (slot, type)
-        if key not in self.nodes:
-            self.nodes[key] = Node(name, type, tuple(map(self.sizes.new, shape)))
-            self.inputs[self.nodes[key]] = slot
-        node = self.nodes[key]
-        return View(node, axes(len(shape)), node.shape)
+        if (slot, type) not in self.inputs:
+            known = self.sizes
+            sizes = tuple(Size(n, known.declare(f"#size{len(known.values)}", n)) for n in shape)
+            tensor = Tensor(name, type, terms(sizes), is_input=True)
+            self.inputs[slot, type] = View(Read(tensor, axes(len(shape))), sizes)
+        return self.inputs[slot, type]
 
     def define(
         self,
         name: str,
         type: str,
         shape: Shape,
-        text: str,
+        value: Term,
         operands: Sequence[View] = (),
         own_line: bool = False,
     ) -> View:
-        """A new tensor. Its node leaves out the axes along which nothing changes."""
-        used = placeholders("i", text, *[index for view in operands for index in view.indices])
-        kept = {axis: n for axis, n in zip(axes(len(shape)), shape, strict=True) if axis in used}
-        renamed = dict(zip(kept, axes(len(kept)), strict=True))
-        reads = [
-            View(view.node, tuple(simplify(substitute(i, renamed)) for i in view.indices), ())
-            for view in operands
-        ]
-        node = Node(name, type, tuple(kept.values()), substitute(text, renamed), tuple(reads))
-        key = (type, node.shape, node.text, frozenset(reads) if _commutes(node) else node.operands)
-        node = self.nodes.setdefault(key, replace(node, line=self._line()))
+        """A new tensor, which leaves out the axes along which nothing changes."""
+        used = variables(value)
+        kept = [n for n, axis in enumerate(axis_names(len(shape))) if axis in used]
+        own = axis_names(len(kept))
+        value = simplified(
+            substitute(value, {f"#axis{n}": symbol(to) for n, to in zip(kept, own, strict=True)})
+        )
+        sizes = tuple(shape[n].term for n in kept)
+        key: Hashable = type, sizes, value
+        if isinstance(value, Op) and value.name in ("add", "mul") and name in ("add", "multiply"):
+            key = (type, sizes, name, frozenset(value.args)) if len(operands) == 2 else key
+        if key not in self._known:
+            self._known[key] = tensor = Tensor(name, type, sizes, is_final=True)
+            equation = Equation(tensor, own, value, self.place())
+            self.nodes[tensor] = Node(equation, tuple(view.tensor for view in operands))
         if own_line:
-            self.own_lines.add(node)
-        return View(node, tuple(kept), shape)
+            self.own_lines.add(self._known[key])
+        return View(Read(self._known[key], tuple(axes(len(shape))[n] for n in kept)), shape)
+
+    def is_too_complex(self, read: Read) -> bool:
+        """Whether a subscript has more `//` and `%` than a formula takes."""
+        for subscript in read.subscripts:
+            names = [node.name if isinstance(node, Op) else "" for node in walk(subscript)]
+            if sum(map(names.count, ("floordiv", "mod", "min", "max"))) > MAX_PIECES and (
+                len(names) > LARGEST_SUBSCRIPT or not as_index(subscript, self.sizes.constants)
+            ):
+                return True
+        return False
+
+    def pin(self, *sizes: Size) -> None:
+        self.sizes.pin(*terms(sizes))
+
+    def equate(self, one: Size, other: Size) -> None:
+        self.sizes.equate(one.term, other.term)
+
+    def is_one(self, size: Size) -> bool:
+        """At every size, and not only in this call."""
+        return size.value == 1 and simplify(self.sizes.resolve(size.term)) == ONE.term
+
+    def broadcast_size(self, one: Size, other: Size) -> Size | None:
+        """The size of two axes together, or None if they do not broadcast."""
+        for short, long in ((one, other), (other, one)):
+            if self.is_one(short) or (short.value == 1 and long.value != 1):
+                self.pin(short)
+                return long
+        if one.value != other.value:
+            return None
+        self.equate(one, other)
+        return one
 
     def broadcast(self, views: Sequence[View]) -> list[View]:
         shape: Shape = (ONE,) * max(len(view.shape) for view in views)
         for view in views:
             padded = (ONE,) * (len(shape) - len(view.shape)) + view.shape
-            sizes = list(map(self.sizes.broadcast, shape, padded))
+            sizes = list(map(self.broadcast_size, shape, padded))
             shape = tuple(size for size in sizes if size)
             if len(shape) < len(sizes):
                 shapes = " and ".join(str(extents(view.shape)) for view in views)
-                raise InputError(f"The shapes {shapes} do not broadcast together.")
+                raise Refusal(f"The shapes {shapes} do not broadcast together.")
         return [self.broadcast_to(view, shape) for view in views]
 
     def broadcast_to(self, view: View, shape: Shape) -> View:
-        return view.at(self.broadcast_indices(view.shape, shape), shape)
+        return view.at(self.broadcast_subscripts(view.shape, shape), shape)
 
-    def broadcast_indices(self, have: Shape, shape: Shape) -> list[str]:
-        spare, indices = len(shape) - len(have), []
+    def broadcast_subscripts(self, have: Shape, shape: Shape) -> list[Term]:
+        spare, subscripts = len(shape) - len(have), []
         for axis, size in enumerate(have, spare):
             if spare < 0 or size.value not in (1, shape[axis].value):
-                raise InputError(f"The shape {extents(have)} cannot stretch to {extents(shape)}.")
-            stretches = size.value != shape[axis].value or self.sizes.is_one(size)
-            self.sizes.equate(size, ONE if stretches else shape[axis])
-            indices.append("0" if stretches else f"_i{axis}")
-        return indices
+                raise Refusal(f"The shape {extents(have)} cannot stretch to {extents(shape)}.")
+            stretches = size.value != shape[axis].value or self.is_one(size)
+            self.equate(size, ONE if stretches else shape[axis])
+            subscripts.append(ZERO.term if stretches else axes(len(shape))[axis])
+        return subscripts
 
-    def _line(self) -> int:
+    def place(self) -> Place:
+        """The line that the function has reached, or its first once it has returned."""
         frame = inspect.currentframe()
         while frame and frame.f_code is not self._code:
             frame = frame.f_back
-        return frame.f_lineno if frame else self.first_line
+        line = frame.f_lineno if frame else self._code.co_firstlineno
+        return Place(self._code.co_filename, line, "", line)
 
 
 def active() -> Graph:
@@ -133,15 +194,28 @@ def active() -> Graph:
     raise InputError("A traced value has no numbers outside its function. Return it instead.")
 
 
-def compose(outer: Iterable[str], inner: Sequence[str]) -> tuple[str, ...]:
-    """The indices `outer`, with their axes replaced by `inner`."""
-    values = dict(zip(axes(len(inner)), inner, strict=True))
-    return tuple(simplify(substitute(index, values)) for index in outer)
+def axis_names(rank: int) -> tuple[str, ...]:
+    return tuple(f"#axis{n}" for n in range(rank))
+
+
+@cache
+def axes(rank: int) -> tuple[Term, ...]:
+    return tuple(map(symbol, axis_names(rank)))
+
+
+def compose(outer: Iterable[Term], inner: Sequence[Term]) -> tuple[Term, ...]:
+    """The subscripts `outer`, with their axes replaced by `inner`."""
+    values = dict(zip(axis_names(len(inner)), inner, strict=True))
+    return tuple(simplify(substitute(subscript, values)) for subscript in outer)
+
+
+def simplified(term: Term) -> Term:
+    """With like terms collected in every subscript."""
+    return map_reads(term, lambda read: Read(read.tensor, tuple(map(simplify, read.subscripts))))
 
 
 def type_name(dtype: Any) -> str:
-    return known_type(np.dtype(dtype).name)
-
-
-def _commutes(node: Node) -> bool:
-    return node.name in ("add", "multiply") and len(node.operands) == 2
+    try:
+        return promotion.type_name(dtype)
+    except InputError as error:
+        raise Refusal(*error.args) from None

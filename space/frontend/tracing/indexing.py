@@ -4,30 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from space.errors import InputError
+from space.frontend.terms.arithmetic import coefficients, simplify
+from space.frontend.terms.nodes import (
+    Term,
+    substitute,
+    symbol,
+    variables,
+)
+from space.frontend.terms.operations import build, operation
+from space.frontend.terms.promotion import WIDEN
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import implements
-from space.frontend.tracing.graph import View, active
-from space.frontend.tracing.number import as_size, look
-from space.frontend.tracing.operands import as_array, as_view, cast, combine, is_traced
-from space.frontend.tracing.sizes import ONE, ZERO, Size, extents, product
-from space.frontend.tracing.text import axes, placeholders, simplify, substitute, terms
+from space.frontend.tracing.extents import ONE, ZERO, Size, extents, product
+from space.frontend.tracing.graph import Refusal, View, active, axes, axis_names
+from space.frontend.tracing.operands import as_array, as_view, cast, chosen, combine, is_traced
+from space.frontend.tracing.scalar import as_size, look
 
 
 @implements("[]")
 def read(array: Array, key: Any) -> Array:
     items = key if isinstance(key, tuple) else (key,)
-    indices: list[str] = []
+    indices: list[Term] = []
     shape: list[Size] = []
     for item in _one_for_each_axis(items, array):
         if item is None:
             shape.append(ONE)
         elif isinstance(item, slice):
             start, step, length = slice_range(item, array.sizes[len(indices)])
-            indices.append(f"{start} + {step} * _i{len(shape)}")
+            indices.append(build("a + n * i", a=start.term, n=step, i=axes(len(shape) + 1)[-1]))
             shape.append(length)
         else:
-            indices.append(_position(as_size(item), array.sizes[len(indices)]).text)
+            indices.append(_position(as_size(item), array.sizes[len(indices)]).term)
     result = array.viewed(indices, tuple(shape))
     return result if shape or any(item is Ellipsis for item in items) else Array.of(result.value)
 
@@ -35,7 +42,7 @@ def read(array: Array, key: Any) -> Array:
 @implements("[]=")
 def write(array: Array, key: Any, value: Any) -> None:
     dtype = array.dtype
-    if type(key) in (Array, np.ndarray) and key.dtype == bool and not as_array(value).ndim:
+    if isinstance(key, np.ndarray | Array) and key.dtype == bool and not as_array(value).ndim:
         mask = as_array(key)
         mask = mask[(..., *[None] * (array.ndim - mask.ndim))]
         views = [as_view(value, dtype), array.value, mask.value]
@@ -44,7 +51,7 @@ def write(array: Array, key: Any, value: Any) -> None:
     items = key if isinstance(key, tuple) else (key,)
     target = read(array, items if any(item is Ellipsis for item in items) else (*items, ...))
     # `x[1:] += y` ends by assigning a view to itself.
-    if type(value) is Array and value.memory is target.memory and value.value == target.value:
+    if isinstance(value, Array) and value.memory is target.memory and value.value == target.value:
         return
     source = Array.of(as_view(value, dtype))
     while source.ndim > target.ndim:
@@ -55,13 +62,14 @@ def write(array: Array, key: Any, value: Any) -> None:
 @implements("out=")
 def write_result(out: Any, result: Array) -> Array:
     (target,) = out if isinstance(out, tuple) else (out,)
-    if type(target) is not Array:
-        raise InputError(
+    if not isinstance(target, Array):
+        raise Refusal(
             "A traced value is written into an array that is not traced. Write a = a + b in place "
             "of a += b, or make the array with np.zeros_like or np.empty_like."
         )
-    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
-        raise InputError(
+    narrows = WIDEN.get() and {result.dtype.kind, target.dtype.kind} <= {"i", "u"}
+    if not (narrows or np.can_cast(result.dtype, target.dtype, "same_kind")):
+        raise Refusal(
             f"A result of {result.dtype} cannot be written into an array of {target.dtype}. "
             "Write a = a + b in place of a += b, or cast with .astype."
         )
@@ -72,7 +80,7 @@ def write_result(out: Any, result: Array) -> Array:
 def assign(target: Array, value: View) -> None:
     """Give the memory new contents: `value` where the target lies, and elsewhere the old."""
     if target.is_scalar or not target.is_writable:
-        raise InputError(
+        raise Refusal(
             "A scalar, a broadcast, a diagonal or a captured array cannot be written. "
             "Write to a .copy(), or make a captured array a parameter."
         )
@@ -80,13 +88,12 @@ def assign(target: Array, value: View) -> None:
     value = graph.broadcast_to(value, target.sizes)
     old = Array(memory, axes(len(memory.shape)), memory.shape).value
     if 0 in extents(target.sizes):
-        graph.sizes.pin(product(target.sizes).text)
+        graph.pin(product(target.sizes))
         return
     own, tests = _locate(target)
-    new = value.at([own.get(axis, "0") for axis in axes(target.ndim)], old.shape)
+    new = value.at([own.get(axis, ZERO.term) for axis in axes(target.ndim)], old.shape)
     if tests:
-        text = f"_o0 if {' and '.join(tests)} else _o1"
-        new = graph.define("assigned", old.type, old.shape, text, [new, old], own_line=True)
+        new = chosen("assigned", tests, new, old)
     for twin in memory.twins:
         twin.contents = None
     memory.contents = new
@@ -96,7 +103,7 @@ def slice_range(item: slice, size: Size) -> tuple[Size, int, Size]:
     """The first index, the step and the length."""
     step = 1 if item.step is None else int(look(item.step))
     if not step:
-        raise InputError("The step of a slice cannot be 0.")
+        raise Refusal("The step of a slice cannot be 0.")
     ends = [None if end is None else as_size(end) for end in (item.start, item.stop)]
     defaults = (ZERO, size) if step > 0 else (size - 1, Size.of(-1))
     start, stop = (
@@ -108,13 +115,13 @@ def slice_range(item: slice, size: Size) -> tuple[Size, int, Size]:
     taken = range(size.value)[first:last:step]
     if (taken.start, taken.stop, len(taken)) == (start.value, stop.value, length.value):
         return start, step, length
-    active().sizes.pin(f"{size} {start} {stop}")  # NumPy has moved an end inside the axis
+    active().pin(size, start, stop)  # NumPy has moved an end inside the axis
     return Size.of(taken.start), step, Size.of(len(taken))
 
 
 def _position(index: Size, size: Size) -> Size:
     if not -size.value <= index.value < size.value:
-        raise InputError(f"The index {index.value} is outside an axis of length {size.value}.")
+        raise Refusal(f"The index {index.value} is outside an axis of length {size.value}.")
     return size + index if index.value < 0 else index
 
 
@@ -123,34 +130,35 @@ def _one_for_each_axis(items: tuple[Any, ...], array: Array) -> list[Any]:
     for item in items:
         is_integer = isinstance(item, int | np.integer) and not isinstance(item, bool)
         is_basic = is_integer or item is None or item is Ellipsis or isinstance(item, slice)
-        if not is_basic or type(item) is Array:
+        if not is_basic or isinstance(item, Array):
             kind = "an array" if is_traced(item) else f"a {item.__class__.__name__}"
-            raise InputError(
+            raise Refusal(
                 f"Indexing with {kind} (fancy indexing) cannot be traced. Index with integers, "
                 "slices, None and ..., and choose values with np.where."
             )
     dots = [n for n, item in enumerate(items) if item is Ellipsis]
     spare = array.ndim - sum(item is not None and item is not Ellipsis for item in items)
     if spare < 0 or len(dots) > 1:
-        raise InputError(f"There are too many indices for an array of rank {array.ndim}.")
+        raise Refusal(f"There are too many indices for an array of rank {array.ndim}.")
     place = dots[0] if dots else len(items)
     return [*items[:place], *[slice(None)] * spare, *items[place + 1 :]]
 
 
-def _locate(target: Array) -> tuple[dict[str, str], list[str]]:
-    """A view's indices in terms of its memory's, and the tests of whether an element is in it."""
+def _locate(target: Array) -> tuple[dict[Term, Term], list[Term]]:
+    """A view's axes in terms of its memory's, and the tests of whether an element is in it."""
     sizes, shape = dict(zip(axes(target.ndim), target.sizes, strict=True)), target.memory.shape
-    own, tests = {}, []
-    for outer, index, whole in zip(axes(len(shape)), target.indices, shape, strict=True):
-        if not placeholders("i", index):
-            tests.append(f"{outer} == {index}")
+    own, tests = dict[Term, Term](), list[Term]()
+    for outer, index, whole in zip(axes(len(shape)), target.subscripts, shape, strict=True):
+        names = variables(index).intersection(axis_names(target.ndim))
+        if not names:
+            tests.append(operation("eq", outer, index))
             continue
-        (axis,) = placeholders("i", index)
-        step, start = terms(index)[axis], substitute(index, {axis: "0"})
-        distance = simplify(f"{step // abs(step)} * ({outer} - ({start}))")
-        own[axis] = f"({distance}) // {abs(step)}"
+        (axis,) = map(symbol, names)
+        step, start = coefficients(index)[axis], substitute(index, dict.fromkeys(names, ZERO.term))
+        distance = simplify(build("s * (i - a)", s=step // abs(step), i=outer, a=start))
+        own[axis] = build("d // n", d=distance, n=abs(step))
         if abs(step) > 1:
-            tests.append(f"({distance}) % {abs(step)} == 0")
+            tests.append(build("d % n == 0", d=distance, n=abs(step)))
         if abs(step) > 1 or sizes[axis] != whole:
-            tests.append(f"0 <= {distance} <= {(sizes[axis] - 1) * abs(step)}")
+            tests.append(build("0 <= d <= n", d=distance, n=((sizes[axis] - 1) * abs(step)).term))
     return own, tests

@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from space.errors import InputError
+from space.frontend.terms.nodes import (
+    TRUE,
+    Term,
+)
+from space.frontend.terms.operations import build, operation
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import implements
-from space.frontend.tracing.graph import active, type_name
-from space.frontend.tracing.number import as_shape, as_size, is_number, look
-from space.frontend.tracing.operands import as_array, as_view
-from space.frontend.tracing.sizes import ONE, ZERO, extents
-from space.frontend.tracing.text import axes
+from space.frontend.tracing.extents import ONE, ZERO, extents
+from space.frontend.tracing.graph import Refusal, active, axes, type_name
+from space.frontend.tracing.operands import as_array, as_view, chosen
+from space.frontend.tracing.scalar import as_shape, as_size, is_number, look
+
+_BORDERS = {"constant": "i", "edge": "min(max(i, 0), n - 1)", "wrap": "i % n"}
 
 
 @implements("concatenate")
@@ -24,22 +29,26 @@ def concatenate(arrays: Any, axis: Any = 0) -> Array:
     type = type_name(np.result_type(*[part.dtype for part in parts]))
     first, rank = parts[0].sizes, parts[0].ndim
     along, end = normalize_axis_index(axis, rank), ZERO
-    text, views = "", []
-    for n, part in enumerate(parts):
+    tests, views = [], []
+    for part in parts:
         others = [pair for k, pair in enumerate(zip(first, part.sizes, strict=False)) if k != along]
         if part.ndim != rank or any(one.value != other.value for one, other in others):
-            raise InputError(
+            raise Refusal(
                 f"The shapes {extents(first)} and {extents(part.sizes)} cannot be joined "
                 f"along axis {along}."
             )
         for one, other in others:
-            graph.sizes.equate(one, other)
-        indices = [f"{i} - {end}" if k == along else i for k, i in enumerate(axes(rank))]
+            graph.equate(one, other)
+        indices = list(axes(rank))
+        indices[along] = operation("sub", indices[along], end.term)
         views.append(as_view(part, type).at(indices, ()))
         end += part.sizes[along]
-        text += f"_o{n}" if n == len(parts) - 1 else f"_o{n} if _i{along} < {end} else "
+        tests.append(operation("lt", axes(rank)[along], end.term))
+    value: Term = views[-1].element
+    for test, view in reversed(list(zip(tests[:-1], views, strict=False))):
+        value = operation("select", test, view.element, value)
     shape = (*first[:along], end, *first[along + 1 :])
-    return Array.of(graph.define("joined", type, shape, text, views, own_line=True))
+    return Array.of(graph.define("joined", type, shape, value, views, own_line=True))
 
 
 @implements("stack")
@@ -66,11 +75,11 @@ def column_stack(tup: Any) -> Array:
 @implements("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     if not is_number(repeats):
-        raise InputError("np.repeat can be traced with one count for all elements.")
+        raise Refusal("np.repeat can be traced with one count for all elements.")
     array = as_array(a) if axis is not None else as_array(a).ravel()
     along, count = normalize_axis_index(axis or 0, array.ndim), as_size(look(repeats))
     indices, shape = list(axes(array.ndim)), list(array.sizes)
-    indices[along] += f" // {max(1, count.value)}"
+    indices[along] = build("i // n", i=indices[along], n=max(1, count.value))
     shape[along] *= count
     return Array.of(array.value.at(indices, tuple(shape)))
 
@@ -80,7 +89,10 @@ def tile(A: Any, reps: Any) -> Array:
     counts = as_shape(reps)
     array = _at_least(len(counts), A)
     counts = (ONE,) * (array.ndim - len(counts)) + counts
-    indices = [f"_i{n} % max(1, {size})" for n, size in enumerate(array.sizes)]
+    indices = [
+        build("i % max(1, n)", i=i, n=n.term)
+        for i, n in zip(axes(array.ndim), array.sizes, strict=True)
+    ]
     return Array.of(array.value.at(indices, tuple(map(operator.mul, array.sizes, counts))))
 
 
@@ -93,33 +105,34 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     for places, each in np.broadcast(shift, axis):
         along = normalize_axis_index(each, array.ndim)
         if array.sizes[along].value:
-            indices[along] = f"({indices[along]} - {int(places)}) % {array.sizes[along]}"
+            indices[along] = build(
+                "(i - a) % n", i=indices[along], a=int(places), n=array.sizes[along].term
+            )
     return Array.of(array.value.at(indices, array.sizes))
 
 
 @implements("pad")
 def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
     source = as_array(array)
-    if mode not in ("constant", "edge", "wrap") or not is_number(constant_values):
-        raise InputError(
+    if mode not in _BORDERS or not is_number(constant_values):
+        raise Refusal(
             'np.pad can be traced with the modes "edge" and "wrap", or with one constant value.'
         )
     widths = np.broadcast_to(pad_width, (source.ndim, 2)).tolist()
-    indices, shape, tests = [], [], ["True"]
+    indices, shape, tests = [], [], list[Term]()
     for axis, size, (before, after) in zip(axes(source.ndim), source.sizes, widths, strict=True):
         if min(before, after) < 0:
-            raise InputError("np.pad takes no negative width. Cut with a slice.")
-        index = f"({axis} - {before})"
-        borders = {"edge": f"min(max({index}, 0), {size} - 1)", "wrap": f"{index} % {size}"}
-        indices.append(borders.get(mode, index) if before or after else axis)
+            raise Refusal("np.pad takes no negative width. Cut with a slice.")
+        named = {"i": build("i - a", i=axis, a=before), "n": size.term}
+        indices.append(build(_BORDERS[mode], **named) if before or after else axis)
         shape.append(size + before + after)
-        tests += [f"0 <= {index} < {size}"] if before or after else []
+        tests += [build("0 <= i < n", **named)] if before or after else []
     inside = source.value.at(indices, tuple(shape))
     if mode != "constant":
         return Array.of(inside)
-    views = [inside, as_view(constant_values, inside.type)]
-    text = f"_o0 if {' and '.join(tests[1:] or tests)} else _o1"
-    return Array.of(active().define("padded", inside.type, inside.shape, text, views, True))
+    return Array.of(
+        chosen("padded", tests or [TRUE], inside, as_view(constant_values, inside.type))
+    )
 
 
 @implements("tril")
@@ -135,7 +148,7 @@ def triu(m: Any, k: Any = 0) -> Array:
 @implements("diag")
 def diag(v: Any) -> Any:
     if np.ndim(v) not in (1, 2):
-        raise InputError("np.diag takes an array of rank 1 or 2.")
+        raise Refusal("np.diag takes an array of rank 1 or 2.")
     return np.diagonal(v) if np.ndim(v) == 2 else _triangle(as_array(v), "==", 0)
 
 
@@ -152,9 +165,8 @@ def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
 def _triangle(array: Any, comparison: str, offset: Any) -> Array:
     view = as_array(np.broadcast_to(array, array.shape * 2) if array.ndim == 1 else array).value
     row, column = axes(len(view.shape))[-2:]
-    text = f"_o0 if {column} - {row} {comparison} {as_size(offset)} else _o1"
-    views = [view, as_view(0, view.type)]
-    return Array.of(active().define("triangle", view.type, view.shape, text, views))
+    test = build(f"j - i {comparison} k", j=column, i=row, k=as_size(offset).term)
+    return Array.of(chosen("triangle", [test], view, as_view(0, view.type), own_line=False))
 
 
 def _at_least(rank: int, value: Any) -> Any:

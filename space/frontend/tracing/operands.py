@@ -1,34 +1,39 @@
 """Whatever NumPy accepts as an array, as a view of the graph with the type that is wanted."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from space.errors import InputError
+from space.frontend.terms.nodes import (
+    Term,
+    children,
+)
+from space.frontend.terms.operations import build, operation
+from space.frontend.terms.promotion import WIDEN
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS
-from space.frontend.tracing.graph import View, active, type_name
-from space.frontend.tracing.number import Number, is_number, peek, slot_of
-from space.frontend.tracing.text import substitute
-from space.ir.types import is_float
+from space.frontend.tracing.graph import Refusal, View, active, type_name
+from space.frontend.tracing.scalar import Scalar, is_number, peek, slot_of
+from space.ir.types import is_float, promote
 
 
 def is_traced(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(is_traced, value))
-    return type(value) in (Array, Number)
+    return isinstance(value, Array | Scalar)
 
 
 def as_array(value: Any) -> Array:
-    if type(value) is Array:
+    if isinstance(value, Array):
         return value
     if is_number(value):
         return Array.of(as_view(value, np.asarray(peek(value)).dtype))
     if is_traced(value):
         return as_array(HANDLERS["stack"](value))
     if type(value) not in (np.ndarray, np.memmap, list, tuple, range):
-        raise InputError(f"Expected an array or a number, and got a {type(value).__name__}.")
+        raise Refusal(f"Expected an array or a number, and got a {type(value).__name__}.")
     return Array.of(_constant(np.array(value)))  # a copy, since the code may yet change it
 
 
@@ -37,52 +42,64 @@ def as_view(value: Any, dtype: Any) -> View:
     if not is_number(value):
         return cast(as_array(value).value, type)
     if not is_traced(value):
-        return literal(repr(float(value) if is_float(type) else np.array(value, type).item()), type)
+        return literal(float(value) if is_float(type) else np.array(value, type).item(), type)
     own = np.asarray(value.value).dtype.name
     if (type == "bool" and own != "bool") or (is_float(own) and not is_float(type)):
         return cast(as_view(value, own), type)
-    if value.text:
-        return literal(value.text, type)
+    if value.term:
+        return literal(value.term, type)
     return active().input(value.name, type, (), slot_of(value))
 
 
 def weak_type(value: Any) -> Any:
     """A dtype, or for a Python number its class, which lets the other operand decide."""
-    if type(peek(value)) in (int, float):
+    if type(peek(value)) in (int, float) and not WIDEN.get():
         return type(peek(value))
     return np.asarray(peek(value)).dtype if is_number(value) else as_array(value).dtype
 
 
 def common_type(*values: Any) -> np.dtype[Any]:
-    types = map(weak_type, values)
-    return np.result_type(*[each() if isinstance(each, type) else each for each in types])
+    kinds = [(type_name(each), isinstance(each, type)) for each in map(weak_type, values)]
+    return np.dtype(promote(*kinds))
 
 
-def literal(text: str, type: str) -> View:
-    return active().define("literal", type, (), f"{type}({text})")
+def literal(value: Term | float, type: str) -> View:
+    """A constant, or a number that is made of sizes."""
+    return active().define("literal", type, (), build(f"{type}(a)", a=value))
 
 
 def cast(view: View, type: str) -> View:
     if view.type == type:
         return view
-    return active().define("cast", type, view.shape, f"{type}(_o0)", [view])
+    return active().define("cast", type, view.shape, operation(type, view.element), [view])
 
 
-def combine(name: str, type: str, formula: str, views: Sequence[View], bare: bool = False) -> View:
-    """An elementwise operation, whose `formula` calls its operands a, b and c.
+def combine(name: str, type: str, template: str, views: Sequence[View], bare: bool = False) -> View:
+    """An elementwise operation, whose `template` calls its operands a, b and c.
 
     With `bare`, a literal beside a tensor of its type is written with no cast, as in x[i] + 1.
     """
-    views = active().broadcast(views)
-    bare = bare and not all(view.node.is_literal for view in views)
-    texts, operands = {}, list[View]()
-    for letter, view in zip("abc", views, strict=False):
-        if bare and view.node.is_literal:
-            texts[letter] = view.node.text.removeprefix(view.type)
+    graph = active()
+    views = graph.broadcast(views)
+    literals = [view.tensor.name == "literal" and not view.tensor.is_input for view in views]
+    terms, operands = dict[str, Term](), []
+    for letter, view, is_literal in zip("abc", views, literals, strict=False):
+        if bare and is_literal and not all(literals):
+            (terms[letter],) = children(graph.nodes[view.tensor].equation.value)
         else:
-            texts[letter] = f"_o{len(operands)}"
+            terms[letter] = view.element
             operands.append(view)
-    return active().define(name, type, views[0].shape, substitute(formula, texts), operands)
+    return graph.define(name, type, views[0].shape, build(template, **terms), operands)
+
+
+def chosen(
+    name: str, tests: Sequence[Term], then: View, otherwise: View, own_line: bool = True
+) -> View:
+    """`then` where all the tests of indices hold, and elsewhere `otherwise`."""
+    value = operation(
+        "select", reduce(partial(operation, "and"), tests), then.element, otherwise.element
+    )
+    return active().define(name, then.type, then.shape, value, [then, otherwise], own_line)
 
 
 def _constant(array: np.ndarray[Any, Any]) -> View:

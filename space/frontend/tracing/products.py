@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from space.errors import InputError
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import implements
-from space.frontend.tracing.graph import View, active, type_name
-from space.frontend.tracing.number import is_number
-from space.frontend.tracing.operands import as_array, cast, combine
+from space.frontend.tracing.extents import ONE, ZERO, Size, extents
+from space.frontend.tracing.graph import Refusal, View, active, axes, type_name
+from space.frontend.tracing.operands import as_array, cast, combine, literal
 from space.frontend.tracing.reductions import reduce_view
-from space.frontend.tracing.sizes import ONE, Size, extents
+from space.frontend.tracing.scalar import is_number
 from space.frontend.tracing.subscripts import Labels, read_subscripts
-from space.frontend.tracing.text import axes
 
 MOST_FOR_BEST_ORDER = 6  # operands; finding the best order takes factorial time
 
@@ -31,7 +29,7 @@ def einsum(*arguments: Any, dtype: Any = None, optimize: Any = None) -> Array:
     arrays = list(map(as_array, operands))
     for array in arrays:
         if dtype is not None and not np.can_cast(array.dtype, dtype):
-            raise InputError(f"einsum cannot safely cast {array.dtype} to {np.dtype(dtype)}.")
+            raise Refusal(f"einsum cannot safely cast {array.dtype} to {np.dtype(dtype)}.")
     result = _contract(arrays, labels, output, dtype)
     is_view = len(arrays) == 1 and output and set(labels[0]) == set(output)
     return arrays[0].twin(result.value) if is_view else result
@@ -41,7 +39,7 @@ def einsum(*arguments: Any, dtype: Any = None, optimize: Any = None) -> Array:
 def matmul(x1: Any, x2: Any) -> Array:
     left, right = as_array(x1), as_array(x2)
     if not (left.ndim and right.ndim):
-        raise InputError("A scalar has no matrix product. Use * in place of @.")
+        raise Refusal("A scalar has no matrix product. Use * in place of @.")
     _match(left, -1, right, -min(2, right.ndim))
     rows, columns = "m" * (left.ndim > 1), "n" * (right.ndim > 1)
     return einsum(f"...{rows}k,...k{columns}->...{rows}{columns}", left, right)
@@ -98,11 +96,11 @@ def _match(left: Array, one: int, right: Array, other: int) -> None:
     """Axes that are summed over together, and do not broadcast."""
     a, b = left.sizes[one], right.sizes[other]
     if a.value != b.value:
-        raise InputError(
+        raise Refusal(
             f"The shapes {extents(left.sizes)} and {extents(right.sizes)} have no product: "
             f"the axes to sum over have lengths {a.value} and {b.value}."
         )
-    active().sizes.equate(a, b)
+    active().equate(a, b)
 
 
 def _contract(
@@ -110,10 +108,15 @@ def _contract(
 ) -> Array:
     type = type_name(np.result_type(*[a.dtype for a in arrays]) if dtype is None else dtype)
     sizes = _label_sizes(arrays, labels)
+    counts = Counter(label for own in (*labels, output) for label in set(own))
+    if len(arrays) > 1 and any(
+        not sizes[x].value and counts[x] < len(arrays) for x in sizes if x not in output
+    ):
+        active().pin(*sizes.values())  # there is no term, so not even 0 times infinity
+        return Array.of(literal(0, type).at((), tuple(sizes[label] for label in output)))
     multiply = partial(_multiply, sizes)
     factors = [(cast(array.value, type), own) for array, own in zip(arrays, labels, strict=True)]
     # A label that only one factor has is summed over first.
-    counts = Counter(label for own in (*labels, output) for label in set(own))
     factors = [
         multiply([(view, own)], [label for label in dict.fromkeys(own) if counts[label] > 1])
         for view, own in factors
@@ -128,18 +131,18 @@ def _contract(
 
 
 def _label_sizes(arrays: Sequence[Array], labels: Sequence[Labels]) -> dict[Hashable, Size]:
-    known, sizes = active().sizes, dict[Hashable, Size]()
+    graph, sizes = active(), dict[Hashable, Size]()
     for number, (array, own) in enumerate(zip(arrays, labels, strict=True)):
         for label, size in zip(own, array.sizes, strict=True):
             first = array.sizes[own.index(label)]  # a diagonal does not broadcast
-            both = known.broadcast(sizes.get(label, ONE), size)
+            both = graph.broadcast_size(sizes.get(label, ONE), size)
             if both is None or first.value != size.value:
                 axis = f"the index {label}" if isinstance(label, str) else "an axis"
-                raise InputError(
+                raise Refusal(
                     f"Operand {number} has shape {extents(array.sizes)}, in which {axis} has "
                     f"length {size.value}. It had length {sizes[label].value} before."
                 )
-            known.equate(first, size)
+            graph.equate(first, size)
             sizes[label] = both
     return sizes
 
@@ -167,7 +170,7 @@ def _multiply(sizes: Mapping[Hashable, Size], factors: Sequence[Factor], kept: L
     views = []
     for view, own in factors:
         pairs = zip(own, view.shape, strict=True)
-        views.append(view.at(["0" if graph.sizes.is_one(n) else names[x] for x, n in pairs], shape))
+        views.append(view.at([ZERO.term if graph.is_one(n) else names[x] for x, n in pairs], shape))
     term = views[0]
     for view in views[1:]:
         term = combine("multiply", term.type, "a * b", [term, view])

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from space.errors import InputError
+from space.frontend.terms.nodes import (
+    TRUE,
+    Reduce,
+    symbol,
+)
+from space.frontend.terms.operations import operation
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS, implements
-from space.frontend.tracing.graph import View, active, type_name
-from space.frontend.tracing.number import Number, look, peek
+from space.frontend.tracing.extents import ONE, ZERO, Shape, extents, product
+from space.frontend.tracing.graph import Refusal, View, active, axes, type_name
 from space.frontend.tracing.operands import as_array, as_view, cast, literal
-from space.frontend.tracing.sizes import ONE, Shape, extents, product
-from space.frontend.tracing.text import axes
-from space.ir.types import is_float
+from space.frontend.tracing.scalar import Scalar, look, peek
+from space.ir.types import accumulator_type
 
 _WIDENING = ("sum", "prod")
 _UFUNCS = {
@@ -30,23 +34,29 @@ def reduce_view(function: str, view: View, over: Sequence[int]) -> View:
     kept = [axis for axis in range(len(view.shape)) if axis not in over]
     shape = tuple(view.shape[axis] for axis in kept)
     names = dict(zip(kept, axes(len(kept)), strict=True))
-    names |= {axis: f"_k{n}" for n, axis in enumerate(over)}
+    names |= {axis: symbol(f"#reduced{n}") for n, axis in enumerate(over)}
     type = "int64" if function.startswith("arg") else view.type
     if not over:
-        return literal("0", type) if function.startswith("arg") else view
+        return literal(0, type) if function.startswith("arg") else view
     if 0 in extents(reduced) and function not in _WIDENING:
-        raise InputError(f"An axis of length 0 has no {function}.")
+        raise Refusal(f"An axis of length 0 has no {function}.")
     if type == "bool" and function in _WIDENING:
         if 0 in extents(reduced):
-            graph.sizes.pin(product(reduced).text)
-            return literal(str(function == "prod"), type).at((), shape)
+            graph.pin(product(reduced))
+            return literal(function == "prod", type).at((), shape)
         function = "max" if function == "sum" else "min"
-    loops = " ".join(f"for _k{n} in range({size})" for n, size in enumerate(reduced))
-    text = f"{function}(_o0 {loops})"
-    if function in _WIDENING and not (is_float(type) or type.endswith("64")):
-        text = f"{type}({text})"
+    ranges = tuple((f"#reduced{n}", ZERO.term, size.term) for n, size in enumerate(reduced))
     term = view.at([names[axis] for axis in range(len(view.shape))], ())
-    return graph.define(function, type, shape, text, [term], own_line=True)
+    wide = accumulator_type(function, type)
+    value = Reduce(function, ranges, TRUE, term.element, wide)
+    return graph.define(
+        function,
+        type,
+        shape,
+        value if wide == type else operation(type, value),
+        [term],
+        own_line=True,
+    )
 
 
 def _reduce(
@@ -56,7 +66,9 @@ def _reduce(
     if function in ("any", "all"):
         function, dtype = "sum" if function == "any" else "prod", "bool"
     elif dtype is None:
-        dtype = np.zeros(0, array.dtype).sum().dtype if function in _WIDENING else array.dtype
+        dtype = (
+            accumulator_type(function, array.dtype.name) if function in _WIDENING else array.dtype
+        )
     over = _reduced_axes(array, axis)
     result = reduce_view(function, as_view(array, dtype), over)
     if not keepdims:
@@ -86,7 +98,7 @@ def _reduced_axes(array: Array, axis: Any) -> list[int]:
 
 def _count(array: Array, axis: Any) -> Any:
     shape: Shape = tuple(array.sizes[n] for n in _reduced_axes(array, axis))
-    return Number.of(product(shape))
+    return Scalar.of(product(shape))
 
 
 for _function in _WIDENING:
@@ -157,7 +169,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if order is None or (order, rank) in ((2, 1), ("fro", 2)):
         return np.sqrt(np.square(array).sum(**over))
     if rank != 1 or order == 0:
-        raise InputError(
+        raise Refusal(
             f"np.linalg.norm cannot be traced with ord={order!r} over {rank} axes. "
             "Write it with abs, sum and max."
         )

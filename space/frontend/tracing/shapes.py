@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from space.errors import InputError
+from space.frontend.terms.nodes import (
+    symbol,
+)
+from space.frontend.terms.operations import build, operation
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS, implements
-from space.frontend.tracing.graph import active
-from space.frontend.tracing.number import as_shape, is_number, look
+from space.frontend.tracing.extents import ZERO, Shape, Size, extents, product
+from space.frontend.tracing.graph import Refusal, active, axes, axis_names
 from space.frontend.tracing.operands import as_array, literal
-from space.frontend.tracing.sizes import Shape, Size, extents, product
-from space.frontend.tracing.text import axes
+from space.frontend.tracing.scalar import as_shape, is_number, look
 
 HANDLERS["shape"] = lambda a: as_array(a).shape
 HANDLERS["ndim"] = lambda a: as_array(a).ndim
@@ -26,8 +28,8 @@ def transpose(a: Any, axes: Any = None) -> Array:
     array = as_array(a)
     order = range(array.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, array.ndim)
     if len(order) != array.ndim:
-        raise InputError(f"An array of rank {array.ndim} cannot be transposed to {tuple(order)}.")
-    indices = [f"_i{order.index(axis)}" for axis in range(array.ndim)]
+        raise Refusal(f"An array of rank {array.ndim} cannot be transposed to {tuple(order)}.")
+    indices = [symbol(axis_names(array.ndim)[order.index(axis)]) for axis in range(array.ndim)]
     return array.viewed(indices, tuple(array.sizes[axis] for axis in order))
 
 
@@ -59,13 +61,11 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     ones = [n for n, size in enumerate(array.sizes) if size.value == 1]
     dropped = ones if axis is None else normalize_axis_tuple(axis, array.ndim)
     if axis is None:  # the result's rank depends on every size
-        active().sizes.pin(" ".join(size.text for size in array.sizes))
+        active().pin(*array.sizes)
     for n in dropped:
         if n not in ones:
-            raise InputError(
-                f"Axis {n} has length {array.sizes[n].value}, so it cannot be dropped."
-            )
-        active().sizes.pin(array.sizes[n].text)
+            raise Refusal(f"Axis {n} has length {array.sizes[n].value}, so it cannot be dropped.")
+        active().pin(array.sizes[n])
     return array[(*[0 if n in dropped else slice(None) for n in range(array.ndim)], ...)]
 
 
@@ -79,7 +79,7 @@ def flip(m: Any, axis: Any = None) -> Any:
 @implements("broadcast_to")
 def broadcast_to(array: Any, shape: Any) -> Array:
     source, sizes = as_array(array), as_shape(shape)
-    indices = active().broadcast_indices(source.sizes, sizes)
+    indices = active().broadcast_subscripts(source.sizes, sizes)
     return source.viewed(indices, sizes, is_writable=False)
 
 
@@ -89,15 +89,15 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     array = array[..., max(0, -shift) :, max(0, shift) :]
     rows, columns = array.sizes[-2:]
     if rows.value == columns.value:
-        active().sizes.equate(rows, columns)
+        active().equate(rows, columns)
     else:
-        active().sizes.pin(f"{rows} {columns}")
+        active().pin(rows, columns)
     indices = axes(array.ndim - 1)
     length = min(rows, columns, key=lambda size: size.value)
     return array.viewed((*indices, indices[-1]), (*array.sizes[:-2], length), is_writable=False)
 
 
-@implements("sliding_window_view")
+@implements("lib.stride_tricks.sliding_window_view")
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     array, window = as_array(x), as_shape(window_shape)
     along = (
@@ -106,8 +106,8 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     indices, shape = list(axes(array.ndim)), list(array.sizes)
     for n, size in zip(along, window, strict=True):
         if not 0 <= size.value <= shape[n].value:
-            raise InputError(f"A window of {size.value} does not fit an axis of {shape[n].value}.")
-        indices[n] += f" + _i{len(shape)}"
+            raise Refusal(f"A window of {size.value} does not fit an axis of {shape[n].value}.")
+        indices[n] = operation("add", indices[n], axes(len(shape) + 1)[-1])
         shape[n] -= size - 1
         shape.append(size)
     return array.viewed(indices, tuple(shape), is_writable=False)
@@ -120,7 +120,7 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     if is_number(indices_or_sections):
         count, size = int(indices_or_sections), array.shape[along]
         if size // count * count != size:
-            raise InputError(f"An axis of length {size} has no {count} equal parts.")
+            raise Refusal(f"An axis of length {size} has no {count} equal parts.")
         indices_or_sections = [size // count * n for n in range(1, count)]
     cuts = [None, *indices_or_sections, None]
     return [array[(slice(None),) * along + (part,)] for part in map(slice, cuts, cuts[1:])]
@@ -136,22 +136,25 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Array:
     if order == "F":
         return transpose(reshape(transpose(a), shape if is_number(shape) else shape[::-1]))
     if order != "C":
-        raise InputError(f'The order {order!r} depends on the strides. Use "C" or "F".')
-    array, known, asked = as_array(a), active().sizes, as_shape(shape)
+        raise Refusal(f'The order {order!r} depends on the strides. Use "C" or "F".')
+    array, graph, asked = as_array(a), active(), as_shape(shape)
     sizes = _completed(asked, array.sizes)
     if 0 in extents(array.sizes):
-        known.pin(" ".join(size.text for size in (*array.sizes, *asked)))
-        return Array.of(literal("0", array.dtype.name).at((), tuple(sizes)))
-    indices = ["0"] * array.ndim
+        graph.pin(*array.sizes, *asked)
+        return Array.of(literal(0, array.dtype.name).at((), tuple(sizes)))
+    indices = [ZERO.term] * array.ndim
     for old, new in list(_groups(array.sizes, sizes)):
         whole = array.sizes[old.start : old.stop]
         for n in [n for n in new if asked[n].value < 0]:
             sizes[n] = product(whole) // product([sizes[k] for k in new if k != n])
         parts = sizes[new.start : new.stop]
-        known.equate(product(whole), product(parts))
-        flat = " + ".join(f"_i{n} * {product(parts[k + 1 :])}" for k, n in enumerate(new)) or "0"
+        graph.equate(product(whole), product(parts))
+        flat = ZERO.term
+        for k, n in enumerate(new):
+            flat = build("a + i * s", a=flat, i=axes(len(sizes))[n], s=product(parts[k + 1 :]).term)
         for k, n in enumerate(old):
-            indices[n] = f"({flat}) // {product(whole[k + 1 :])}" + (f" % {whole[k]}" if k else "")
+            stride = product(whole[k + 1 :]).term
+            indices[n] = build("a // s % n" if k else "a // s", a=flat, s=stride, n=whole[k].term)
     return array.twin(array.value.at(indices, tuple(sizes)))
 
 
@@ -162,7 +165,7 @@ def _completed(shape: Shape, old: Shape) -> list[Size]:
     if len(given) == len(shape) - 1 and all(given):
         sizes = [Size.of(total // math.prod(given)) if n.value < 0 else n for n in shape]
     if math.prod(extents(sizes)) != total or min(extents(sizes), default=0) < 0:
-        raise InputError(f"The shape {extents(old)} cannot become {extents(shape)}.")
+        raise Refusal(f"The shape {extents(old)} cannot become {extents(shape)}.")
     return sizes
 
 

@@ -1,7 +1,7 @@
 """Runs a function once on traced arguments, and works out how to call the formula in its place."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from operator import itemgetter
 from types import CodeType
@@ -9,13 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from space.errors import InputError
-from space.frontend.tracing.array import Array
-from space.frontend.tracing.graph import ACTIVE, Graph, View, active, type_name
-from space.frontend.tracing.number import Number
+from space.frontend.terms.printer import Formula
+from space.frontend.terms.promotion import widening
+from space.frontend.tracing.array import TRACED, Array, Memory
+from space.frontend.tracing.graph import (
+    ACTIVE,
+    Graph,
+    Refusal,
+    View,
+    active,
+    axes,
+    type_name,
+)
 from space.frontend.tracing.operands import as_array
+from space.frontend.tracing.scalar import Scalar
 from space.frontend.tracing.tape import Tape
-from space.frontend.tracing.writer import Formula, write_formula
+from space.frontend.tracing.writer import write_formula
 
 for _module in ("creation", "elementwise", "indexing", "joining", "products", "shapes"):
     import_module(f"{__package__}.{_module}")  # each adds its functions to the table
@@ -30,6 +39,7 @@ class Trace:
     slots: tuple[int, ...]  # of the tape, which hold the formula's inputs
     fixed: frozenset[str]  # the scalar parameters whose values it depends on
     build: Builder
+    captures_arrays: bool  # whether it had a `captured_array`
 
     def agrees_with(self, other: "Trace") -> bool:
         pairs = zip(self.tape.constants, other.tape.constants, strict=False)
@@ -39,31 +49,45 @@ class Trace:
 
 
 def trace(
-    run: Callable[[dict[str, Any]], Any], code: CodeType, arguments: Mapping[str, Any]
+    run: Callable[[dict[str, Any]], Any],
+    code: CodeType,
+    arguments: Mapping[str, Any],
+    widen: bool = False,
 ) -> Trace:
     """`run` calls the function, whose code is `code`, with the arguments that it is given."""
     graph = Graph(code, len(arguments))
     token = ACTIVE.set(graph)
     try:
         traced = {name: _argument(name, arguments[name], n) for n, name in enumerate(arguments)}
-        arrays = [(array, array.value) for array in traced.values() if type(array) is Array]
-        returned = run(traced)
-        updated = [(array, old.node) for array, old in arrays if array.value != old]
+        arrays = [(array, array.value) for array in traced.values() if isinstance(array, Array)]
+        with widening(widen):
+            returned = run(traced)
+        if graph.refusals:  # the function has caught one, and taken a branch that NumPy would not
+            raise graph.refusals[0]
+        updated = [(array, old.tensor) for array, old in arrays if array.value != old]
         outputs = _Outputs([array for array, _ in updated])
         build = outputs.builder(returned)
         if not (outputs.results or updated):
-            raise InputError("The function returns no array and changes none. Return its result.")
+            raise Refusal("The function returns no array and changes none. Return its result.")
         formula = write_formula(graph, outputs.results, {n: array.value for array, n in updated})
     finally:
         ACTIVE.reset(token)
-    return Trace(formula, graph.tape, tuple(graph.inputs.values()), frozenset(graph.fixed), build)
+    return Trace(
+        formula,
+        graph.tape,
+        tuple(slot for slot, _ in graph.inputs),
+        frozenset(graph.fixed),
+        build,
+        graph.captures_arrays,
+    )
 
 
 def captured_array(name: str, value: np.ndarray[Any, Any]) -> Array:
     """A stand-in that reads the array itself on every call."""
     graph = active()
+    graph.captures_arrays = True
     view = graph.input(name, type_name(value.dtype), value.shape, graph.tape.constant(value))
-    return replace(Array.of(view, is_scalar=False), is_writable=False)
+    return Array(Memory(view), axes(value.ndim), view.shape, is_writable=False)
 
 
 def _argument(name: str, value: Any, slot: int) -> Any:
@@ -73,7 +97,7 @@ def _argument(name: str, value: Any, slot: int) -> Any:
     if isinstance(value, bool | np.bool):
         active().fixed.add(name)
     elif isinstance(value, int | float | np.number):
-        return Number(value, frozenset([name]), slot=slot, name=name)
+        return Scalar(value, frozenset([name]), slot=slot, name=name)
     return value
 
 
@@ -85,7 +109,7 @@ class _Outputs:
         self.results: list[View] = []
 
     def builder(self, value: Any) -> Builder:
-        if value is None or isinstance(value, str):
+        if value is None or (isinstance(value, str) and TRACED not in value):
             return lambda outputs: value
         if isinstance(value, dict):
             keys, build_values = list(value), self.builder(list(value.values()))
