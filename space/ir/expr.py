@@ -52,9 +52,9 @@ class Op:
     lt le eq ne                                    two operands of one type, giving bool
     select                                         a bool and two values, both evaluated
     cast                                           any type to any other
+    round                                          its operand, which fuses with no add
 
-    Schedules and passes add `round` (the value of an inlined element, across which no multiply
-    and add may fuse), `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
+    Passes add `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
     and `ordered_min` and `ordered_max`, whose operands are never NaN. On a GPU, `shuffle` is its
     first operand in the thread whose number differs in the bit that the second gives.
     """

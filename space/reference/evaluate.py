@@ -25,7 +25,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal},
     **{"shl": np.left_shift, "shr": np.right_shift},
     "select": np.where,
-    "cast": np.asarray,
+    **dict.fromkeys(("cast", "round"), np.asarray),
 }
 
 

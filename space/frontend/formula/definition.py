@@ -11,6 +11,7 @@ from numbers import Integral
 from types import MappingProxyType
 
 from space.errors import InputError, suggest
+from space.frontend.formula.contraction import round_products
 from space.frontend.formula.declarations import MAX_ELEMENTS, Parameter, declare, python_name
 from space.frontend.formula.in_place import copy_old_values
 from space.frontend.formula.lines import draft_lines
@@ -117,7 +118,8 @@ class Definition:
         refuse_over(MAX_STAGES, len(stages), "stages")
         program = copy_old_values(Program(tensors, inputs, outputs, tuple(stages)))
         check_steps(program, lines)
-        return narrow_accumulators(program, {d.tensor for d in drafts if d.shape is not None})
+        declared_types = {draft.tensor for draft in drafts if draft.shape is not None}
+        return round_products(narrow_accumulators(program, declared_types))
 
     def _checked(self, given: Mapping[str, int]) -> dict[str, int]:
         sizes = {python_name(str(name)): size for name, size in given.items()}

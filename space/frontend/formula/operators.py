@@ -1,7 +1,7 @@
 """Operators and functions, typed as NumPy types them on scalars."""
 
 import operator
-from math import isfinite
+from math import inf, isfinite
 
 import numpy as np
 
@@ -140,6 +140,9 @@ def _power(base: Expr, exponent: Value) -> Expr:
     type, count = base.type, exponent.number
     if count is not None and count < 0 and not is_float(type):
         raise SizeError(f"An integer has no power {count}. Cast it first: float32(x) ** {count}.")
+    if count == 0.5:  # a square root, but for the signs of -0.0 and -inf
+        root = Op("abs", (Op("sqrt", (base,), type),), type)
+        return choose(Op("eq", (base, Const(-inf, type)), "bool"), Const(inf, type), root)
     if count is None or count not in _MULTIPLIED_POWERS:
         return Op("pow", (base, convert(exponent, type)), type)
     one = convert(from_number(1), type)

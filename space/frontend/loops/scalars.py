@@ -90,7 +90,7 @@ def apply(function: Function, *args: Term) -> Term:
     return Op(name, _operands(args, type), type, weak)
 
 
-def _as_in_numba(function: Any, args: tuple[Term, ...]) -> tuple[Function, tuple[Term, ...]]:
+def _as_in_numba(function: Any, args: tuple[Term, ...]) -> tuple[Any, tuple[Term, ...]]:
     """A function and operands with which NumPy's scalars give what Numba gives."""
     function = operator.pow if function is pow else function
     name = "pos" if function is operator.pos else OPERATIONS.get(function, "")

@@ -5,7 +5,6 @@
 3. `lines` turns each store into an equation, `tidy` merges those, and the printer writes them.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -130,8 +129,7 @@ def _translated(captures: Captures, returned: Any, warns: bool) -> Translated:
             formula = printer.write(blocks, inputs, outputs)
             formula.definition.program(formula.sizes)
         except InputError as error:
-            number = re.match(r"formula line (\d+)", str(error))
-            place = printer.places[int(number[1]) - 1 if number else 0]
+            place = printer.places[(error.line or 1) - 1]
             raise place.error(f"As a formula: {error}") from None
         return formula
 

@@ -37,8 +37,8 @@ LARGEST_SUBSCRIPT = 2000  # nodes
 class Refusal(InputError):
     """Why the function cannot be traced. The graph hears of it, in case the function catches it."""
 
-    def __init__(self, *args: object) -> None:
-        super().__init__(*args)
+    def __init__(self, message: str = "", line: int | None = None) -> None:
+        super().__init__(message, line)
         if graph := ACTIVE.get(None):
             graph.refusals.append(self)
 

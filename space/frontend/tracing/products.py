@@ -12,7 +12,7 @@ from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import implements
 from space.frontend.tracing.extents import ONE, ZERO, Size, extents
 from space.frontend.tracing.graph import Refusal, View, active, axes, type_name
-from space.frontend.tracing.operands import as_array, cast, combine, literal
+from space.frontend.tracing.operands import as_array, cast, combine
 from space.frontend.tracing.reductions import reduce_view
 from space.frontend.tracing.scalar import is_number
 from space.frontend.tracing.subscripts import Labels, read_subscripts
@@ -108,15 +108,10 @@ def _contract(
 ) -> Array:
     type = type_name(np.result_type(*[a.dtype for a in arrays]) if dtype is None else dtype)
     sizes = _label_sizes(arrays, labels)
-    counts = Counter(label for own in (*labels, output) for label in set(own))
-    if len(arrays) > 1 and any(
-        not sizes[x].value and counts[x] < len(arrays) for x in sizes if x not in output
-    ):
-        active().pin(*sizes.values())  # there is no term, so not even 0 times infinity
-        return Array.of(literal(0, type).at((), tuple(sizes[label] for label in output)))
     multiply = partial(_multiply, sizes)
     factors = [(cast(array.value, type), own) for array, own in zip(arrays, labels, strict=True)]
     # A label that only one factor has is summed over first.
+    counts = Counter(label for own in (*labels, output) for label in set(own))
     factors = [
         multiply([(view, own)], [label for label in dict.fromkeys(own) if counts[label] > 1])
         for view, own in factors
