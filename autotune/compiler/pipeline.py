@@ -12,8 +12,7 @@ from autotune.compiler.passes.simplify import simplify, unroll
 from space.cpu import Cpu
 from space.ir.loops import Function, has_loop
 from space.ir.program import Workload
-from space.lower.apply import place_schedule
-from space.lower.lower import lower
+from space.lower.lower import lower_schedule
 
 # In the order in which they run. A pass's docstring is its description in listings.
 PASSES: tuple[Callable[[Function, Cpu], Function], ...] = (
@@ -40,7 +39,7 @@ class Pipeline:
             from autotune.compiler.cuda import pipeline
 
             return Pipeline(pipeline.lower_schedule, pipeline.PASSES, pipeline.emit_module)
-        return Pipeline(_lower_schedule, PASSES, emit_module)
+        return Pipeline(lower_schedule, PASSES, emit_module)
 
 
 def loop_nests(workload: Workload, schedule: str, cpu: Cpu) -> list[Function]:
@@ -50,10 +49,6 @@ def loop_nests(workload: Workload, schedule: str, cpu: Cpu) -> list[Function]:
     for run in pipeline.passes:
         functions.append(run(functions[-1], cpu))
     return functions
-
-
-def _lower_schedule(workload: Workload, schedule: str, cpu: Cpu) -> Function:
-    return lower(*place_schedule(workload, schedule, cpu.vector_bytes))
 
 
 def left_to_llvm(function: Function) -> bool:

@@ -9,8 +9,7 @@ from math import inf, prod
 from autotune.compiler.target import host_cpu, machine_key
 from autotune.explain.probes import bandwidth, peak
 from autotune.runtime import code_cache
-from space.analysis.variables import variables
-from space.ir.expr import loads
+from space.ir.expr import loads, variables
 from space.ir.program import Program, Workload
 from space.ir.types import is_float, size_of
 

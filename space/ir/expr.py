@@ -118,6 +118,18 @@ def loads(expr: Expr) -> list[Load]:
     return [node for node in walk(expr) if isinstance(node, Load)]
 
 
+def variables(expr: Expr) -> set[str]:
+    """The loop variables on which an expression depends."""
+    names: set[str] = set()
+    for node in walk(expr):
+        match node:
+            case Load(_, indices) | Where(indices):
+                names.update(*[index.variables() for index in indices])
+            case IndexValue(index):
+                names |= index.variables()
+    return names
+
+
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """Apply `rule` to every node, children first."""
     match expr:

@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import groupby
 from math import prod
 
-from space.cpu import CACHE_LINE
+from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Expr, Load, Op, identity, map_loads
 from space.ir.index import Index, constant, variable
 from space.ir.loops import (
@@ -19,8 +19,9 @@ from space.ir.loops import (
     Store,
     counted,
 )
-from space.ir.program import row_major
+from space.ir.program import Workload, row_major
 from space.ir.types import size_of
+from space.lower.apply import place_schedule
 from space.lower.homes import find_homes
 from space.lower.layout import locate
 from space.lower.placed import Loop, Placed
@@ -28,6 +29,10 @@ from space.lower.prefetches import prefetches
 from space.schedule.nest import Nest
 
 Wrap = Callable[[Loop, Body], Body]
+
+
+def lower_schedule(workload: Workload, schedule: str, cpu: Cpu) -> Function:
+    return lower(*place_schedule(workload, schedule, cpu.vector_bytes))
 
 
 def lower(nest: Nest, stages: list[Placed]) -> Function:

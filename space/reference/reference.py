@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from space.analysis.variables import variables
-from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
+from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, variables
 from space.ir.program import Program, Stage
 from space.ir.types import is_float, limits
 from space.reference.enclosure import Enclosure, enclose, is_whole, pick, point, whole_limit, widen

@@ -6,8 +6,7 @@ from math import prod
 
 import numpy as np
 
-from space.analysis.variables import variables
-from space.ir.expr import MATH, Expr, Load, Op, loads, walk
+from space.ir.expr import MATH, Expr, Load, Op, loads, variables, walk
 from space.ir.program import Program, Stage
 from space.ir.types import is_float
 from space.reference.evaluate import SCALAR_ONLY

@@ -1,12 +1,16 @@
 """The text of a space while rules write it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
 
 from space.cpu import Cpu
+from space.errors import ScheduleError
+from space.ir.program import Workload
 from space.lower.apply import apply_line
-from space.schedule.nest import Nest
+from space.rules.sketch import Sketch
+from space.schedule.holes import Space
+from space.schedule.nest import Nest, Plan
 from space.schedule.text import parse
 
 
@@ -16,6 +20,11 @@ class Draft:
     nest: Nest  # after the steps that change which stages there are
     lines: list[str] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
+    called: set[str] = field(default_factory=set)  # the steps that it has
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
 
     def restructure(self, line: str) -> None:
         """Write a step with no hole in it, whose effect later rules need to see."""
@@ -30,6 +39,7 @@ class Draft:
         self.lines.append(f"maybe({self.call(name, *args, **keywords)}{suffix})")
 
     def call(self, name: str, *args: object, **keywords: object) -> str:
+        self.called.add(name)
         given = [self.spell(arg) for arg in args]
         given += [f"{key}={self.spell(arg)}" for key, arg in keywords.items() if arg is not None]
         return f"{name}({', '.join(given)})"
@@ -45,6 +55,10 @@ class Draft:
 
     def any_order(self, *loops: str) -> str:
         return loops[0] if len(loops) == 1 else self.call("any_order", *loops)
+
+    def hole(self, name: str, options: Iterable[int]) -> str:
+        """A named hole, for a number that several steps use."""
+        return self.holes([name], [(option,) for option in dict.fromkeys(options)])[0]
 
     def holes(self, names: Sequence[str], options: Sequence[tuple[int, ...]]) -> list[str]:
         """Named holes that are filled together."""
@@ -71,6 +85,17 @@ class Draft:
         name = self.fresh(name)
         self.lines.append(f"{name} = {self.call('fuse', *loops)}")
         return name
+
+    def summary(self, plan: Plan) -> Sketch:
+        return Sketch.of(self.nest, plan, self.cpu)
+
+    def guess_is_legal(self, apply: Callable[[Workload, str], object]) -> bool:
+        """Whether `apply` takes the schedule with every hole's first option."""
+        try:
+            apply(self.nest.workload, Space.parse(self.text).guess)
+        except ScheduleError:
+            return False
+        return True
 
     def fresh(self, stem: str) -> str:
         name, count = stem, 1

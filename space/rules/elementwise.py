@@ -14,7 +14,7 @@ def elementwise(site: Site, variant: int) -> None:
     if not stage.free:
         site.arrange([], [], [])
         return
-    ways = vector_axes(stage, flatten=not (site.group and site.group.members))
+    ways = vector_axes(stage, flatten=not site.members)
     lanes_along = ways[min(variant, len(ways) - 1)]
     axis, rest = lanes_along[-1], [a for a in stage.free if a not in lanes_along]
     extent = prod([stage.extents[each] for each in lanes_along])
@@ -25,7 +25,7 @@ def elementwise(site: Site, variant: int) -> None:
     across = _second_axis(site, axis, rest)
     transposed = across is not None and any(each.gathered(axis) for each in stage.operands)
     widths = _widths(stage, lanes_along, across, transposed)
-    (width,) = draft.holes(["width"], [(n,) for n in widths])
+    width = draft.hole("width", widths)
     along, lanes = draft.split(row, axis, "oi", width)
     tasks = [Level(a, a) for a in rest if a != across]
     rows: list[str] = []
@@ -42,8 +42,7 @@ def elementwise(site: Site, variant: int) -> None:
         site.blocks[axis] = factors[0] * widths[0]
         tasks.append(Level(block, axis))
     inside = [draft.any_order(*rows, along)] if transposed else [*rows, along]
-    members = site.group.members if site.group else []
-    if not any(stage.extents[level.axis or ""] > 1 for level in tasks) and not members:
+    if not any(stage.extents[level.axis or ""] > 1 for level in tasks) and not site.members:
         tasks.append(Level(inside.pop(), axis))
 
     tasks.sort(key=lambda level: (stage.extents[level.axis or ""] > 1, -site.followers(level.axis)))
@@ -61,8 +60,7 @@ def elementwise(site: Site, variant: int) -> None:
 def _second_axis(site: Site, axis: str, rest: list[str]) -> str | None:
     """The axis to cut into blocks of rows, if an operand, a member or an overlap calls for one."""
     across = _transposed_axis(site.outer, axis, rest)
-    members = site.group.members if site.group else []
-    if across is None and rest and (members or _overlapping_axes(site.outer) & set(rest)):
+    if across is None and rest and (site.members or _overlapping_axes(site.outer) & set(rest)):
         return max(reversed(rest), key=site.followers)
     return across
 
@@ -86,8 +84,7 @@ def _row_blocks(site: Site, across: str, transposed: bool) -> list[str]:
     """The loops over blocks, over a block's tiles and, if it may have several, a tile's rows."""
     draft, stage = site.draft, site.outer
     heights = [1, 2, 4] if across in _overlapping_axes(stage) else [1]
-    members = site.group.members if site.group else []
-    targets = [8, 1, 2, 4, 16, 32, 64] if members else [32, 8, 16, 64, 128]
+    targets = [8, 1, 2, 4, 16, 32, 64] if site.members else [32, 8, 16, 64, 128]
     if transposed:
         heights = [n for n in (16, 4, 8, 32, 64) if 16 <= n * stage.item <= 64]
         targets = [64, 16, 32, 128, 512]

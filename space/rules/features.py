@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from math import log, log2, prod
 
 from space.analysis.ranges import Ranges
-from space.analysis.variables import variables
 from space.cpu import CACHE_LINE, Cpu
-from space.ir.expr import Load, loads
+from space.ir.expr import Load, loads, variables
 from space.ir.index import Index, flattened
 from space.ir.loops import TILE_KINDS, instructions
 from space.ir.program import Workload

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from space.ir.expr import Const, Op, is_small_odd, loads, walk
 from space.rules.draft import Draft
-from space.rules.groups import Group, Unit
+from space.rules.groups import Group, Member, Unit
 from space.rules.sketch import Operand, Sketch
 
 # Waking a thread takes about 10 microseconds, and one that is awake starts within one.
@@ -36,6 +36,19 @@ class Site:
     blocks: dict[str, int] = field(default_factory=dict)  # a typical block's extents
     seats: list[int] = field(default_factory=list)  # for each member, how many levels hold it
 
+    @staticmethod
+    def of(draft: Draft, unit: Unit, block: Mapping[str, int] | None = None) -> Site:
+        """`block` has the extents of the axes along which it is computed a block at a time."""
+        outer = draft.summary(unit.plan).within(block or {})
+        if unit.reduction is None:
+            return Site(draft, unit, outer, outer)
+        inner = {axis: outer.extents[own] for own, axis in unit.inner_axes().items()}
+        return Site(draft, unit, outer, draft.summary(unit.reduction).within(inner))
+
+    @property
+    def members(self) -> list[Member]:
+        return self.group.members if self.group else []
+
     @property
     def threads(self) -> int:
         worthwhile = self.group is not None and self.cycles >= PERHAPS_PARALLEL
@@ -54,8 +67,7 @@ class Site:
 
     def spoils(self, axis: str, other: str | None) -> bool:
         """Whether blocks of `axis` outside those of `other` would recompute a member."""
-        members = self.group.members if self.group else []
-        return any(other in m.follows and axis not in m.follows for m in members)
+        return any(other in m.follows and axis not in m.follows for m in self.members)
 
     def arrange(
         self,
@@ -69,15 +81,14 @@ class Site:
         With `swap`, the last two tasks may come in either order.
         """
         draft, own = self.draft, [*tasks, *blocks]
-        members = self.group.members if self.group else []
         depths = [
             next(
                 (n for n, level in enumerate(own) if not self._follows(level, m.follows)), len(own)
             )
-            for m in members
+            for m in self.members
         ]
         order = [level.loop for level in own]
-        if swap and len(tasks) > 1 and not members:
+        if swap and len(tasks) > 1 and not self.members:
             order[len(tasks) - 2 : len(tasks)] = [draft.any_order(tasks[-2].loop, tasks[-1].loop)]
         if len(own) + len(inside) > 1:
             draft.step("reorder", *order, *inside)

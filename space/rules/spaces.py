@@ -4,19 +4,17 @@ from collections.abc import Iterator
 from functools import partial
 
 from space.cpu import Cpu
-from space.errors import ScheduleError
 from space.ir.program import Workload
 from space.lower.apply import apply_schedule
 from space.rules.companions import find_companions
 from space.rules.draft import Draft
 from space.rules.elementwise import elementwise
-from space.rules.groups import Group, Grouping, Unit
+from space.rules.groups import Group, Grouping
 from space.rules.inlining import inline_stages
 from space.rules.lane_axes import lane_axes
 from space.rules.lane_sums import lane_sums
 from space.rules.sharing import share_reductions
 from space.rules.site import Level, Site
-from space.rules.sketch import Sketch
 from space.rules.tiled import Tile, tiled
 from space.schedule.holes import Space
 from space.schedule.nest import Nest, Plan
@@ -42,14 +40,14 @@ def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
         yield from gpu_spaces(workload, cpu)
         return
     main = _space(workload, cpu, "main", bold=True)
-    bold = "compute_" not in main or _starts_legally(workload, main)
-    yield "main", main if bold else _space(workload, cpu, "main", bold)
+    bold = not main.called & {"compute_at", "compute_with"} or main.guess_is_legal(apply_schedule)
+    yield "main", (main if bold else _space(workload, cpu, "main", bold)).text
     for name in ("turned", "staged", "inlined"):
-        yield name, _space(workload, cpu, name, bold)
-    yield "apart", _space(workload, cpu, "apart", bold=False)
+        yield name, _space(workload, cpu, name, bold).text
+    yield "apart", _space(workload, cpu, "apart", bold=False).text
 
 
-def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> str:
+def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> Draft:
     """A `bold` space also joins stages that only some orders of the loops can."""
     draft = Draft(cpu, Nest.plain(workload))
     inline_stages(draft, eagerly=name == "inlined")
@@ -62,29 +60,21 @@ def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> str:
             groups = Grouping(nest, in_registers, bold, sweeps, companions).groups()
     for group in groups:
         _schedule_group(draft, group, variant=int(name == "turned"))
-    return "\n".join(draft.lines)
-
-
-def _starts_legally(workload: Workload, text: str) -> bool:
-    try:
-        apply_schedule(workload, Space.parse(text).guess)
-    except ScheduleError:
-        return False
-    return True
+    return draft
 
 
 def _stays_in_registers(draft: Draft, contrary: bool, reduction: Plan) -> bool:
     """A tile that waits for its epilogue takes all its terms at once, so nothing can stream."""
-    stage = Sketch.of(draft.nest, reduction, draft.cpu)
+    stage = draft.summary(reduction)
     axis = lane_axes(stage)[0]
     streams = axis in stage.free and stage.terms > 64 and Tile.of(stage, axis, draft.cpu).streams
     return streams == contrary
 
 
 def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
-    root = _site(draft, group.root, {})
+    root = Site.of(draft, group.root)
     root.group, root.fused = group, frozenset([plan.stage.tensor for plan in group.plans])
-    root.cycles = sum([Sketch.of(draft.nest, plan, draft.cpu).cycles for plan in group.plans])
+    root.cycles = sum([draft.summary(plan).cycles for plan in group.plans])
     _schedule_unit(root, variant)
     seats: dict[str, int] = {}
     for member, seat in zip(group.members, root.seats, strict=True):
@@ -98,7 +88,7 @@ def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
         if (parts := group.root.plan.parts) in follows and not group.sweeps:
             own = follows[parts]
             block[own] = -(-member.unit.plan.stage.extents[own] // root.outer.extents[parts])
-        site = _site(draft, member.unit, block)
+        site = Site.of(draft, member.unit, block)
         site.levels = [Level(each.loop, follows.get(each.axis or "")) for each in levels]
         site.fused = root.fused
         if levels and member.beside is not None:
@@ -108,14 +98,6 @@ def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
         else:
             site.group, site.cycles = Group(member.unit), site.inner.cycles
         _schedule_unit(site, variant)
-
-
-def _site(draft: Draft, unit: Unit, block: dict[str, int]) -> Site:
-    outer = Sketch.of(draft.nest, unit.plan, draft.cpu).within(block)
-    if unit.reduction is None:
-        return Site(draft, unit, outer, outer)
-    inner = {axis: outer.extents[own] for own, axis in unit.inner_axes().items()}
-    return Site(draft, unit, outer, Sketch.of(draft.nest, unit.reduction, draft.cpu).within(inner))
 
 
 def _schedule_unit(site: Site, variant: int) -> None:

@@ -29,8 +29,7 @@ from space.ir.loops import (
 )
 from space.ir.program import Axis, Program, Stage, Tensor, Workload
 from space.ir.types import is_float
-from space.lower.apply import place_schedule
-from space.lower.lower import lower
+from space.lower.lower import lower_schedule
 from space.rules.spaces import default_schedule
 
 FLAG = "inputs.ordered"
@@ -129,5 +128,5 @@ def _sum(weights: dict[Buffer, float], total: Buffer, cpu: Cpu) -> Body:
     tensors[total.name] = Tensor(total.name, total.type, ())
     program = Program(tensors, tuple([e.name for e in weights]), (total.name,), tuple(stages))
     workload = Workload(program, {}, {each.name: each.strides for each in weights}, threads=1)
-    function = lower(*place_schedule(workload, default_schedule(workload, cpu), cpu.vector_bytes))
+    function = lower_schedule(workload, default_schedule(workload, cpu), cpu)
     return unroll(hoist_guards(simplify(function, cpu), cpu), cpu).body

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from space.analysis.variables import variables
 from space.errors import InputError
 from space.frontend.formula.drafts import Draft
 from space.frontend.formula.generators import Range
 from space.frontend.formula.syntax import Line
 from space.frontend.formula.values import FALSE, TRUE, Value, choose, convert
-from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, redirect
+from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, redirect, variables
 from space.ir.index import constant, variable
 from space.ir.types import accumulator_type, is_float, is_integer
 

@@ -14,6 +14,7 @@ So a guard on a thread's variables never holds anything that the whole block mus
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from space.cpu import Cpu
 from space.errors import ScheduleError
 from space.gpu import MOST_BLOCKS, MOST_THREADS, SHARED_BYTES
 from space.ir.expr import Expr, Load, loads
@@ -29,8 +30,9 @@ from space.ir.loops import (
     has_loop,
     statements,
 )
-from space.ir.program import row_major
+from space.ir.program import Workload, row_major
 from space.lower.gpu.exchange import Exchange
+from space.lower.gpu.placement import place_on_gpu
 from space.lower.gpu.registers import own_layout
 from space.lower.gpu.teams import Team, Teams
 from space.lower.lower import Lowering, accumulator_depth, elements, nested, store
@@ -39,6 +41,10 @@ from space.schedule.nest import Nest
 
 # The driver sets this much aside for every thread that the GPU can hold, some 250,000.
 MOST_PRIVATE_BYTES = 8 << 10
+
+
+def lower_schedule(workload: Workload, schedule: str, gpu: Cpu) -> GpuFunction:
+    return lower_for_gpu(*place_on_gpu(workload, schedule))
 
 
 def lower_for_gpu(nest: Nest, stages: list[Placed]) -> GpuFunction:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from space.ir.program import row_major
 from space.rules.draft import Draft
 from space.rules.gpu.operands import aligned_width
-from space.rules.groups import Unit
+from space.rules.site import Site
 from space.rules.sketch import Sketch
 
 THREADS = (256, 128, 512)
@@ -16,12 +16,16 @@ MOST_UNROLLED_TERMS = 32
 PLENTY = 1 << 20  # elements, from which a thread can take several vectors and leave no GPU idle
 
 
-def elementwise(draft: Draft, unit: Unit) -> None:
-    stage = Sketch.of(draft.nest, unit.plan, draft.cpu)
+def elementwise(site: Site) -> None:
+    draft, unit, stage, inner, to_inner = (
+        site.draft,
+        site.unit,
+        site.outer,
+        site.inner,
+        site.to_inner,
+    )
     if not stage.free:
         return
-    inner = Sketch.of(draft.nest, unit.reduction, draft.cpu) if unit.reduction else stage
-    to_inner = unit.inner_axes() or {axis: axis for axis in stage.free}
     *rows, last = stage.free
     if rows:
         draft.step("reorder", *stage.free, *stage.reduced)

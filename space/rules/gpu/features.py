@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from math import log, log2, prod
 
-from space.analysis.variables import variables
 from space.cpu import Cpu
 from space.gpu import REGISTER_FILE, WARP, Gpu
-from space.ir.expr import Load, loads
+from space.ir.expr import Load, loads, variables
 from space.ir.launches import Launch, allocations
 from space.ir.loops import For, code_size, instructions, statements
 from space.ir.program import Workload

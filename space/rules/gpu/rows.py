@@ -56,10 +56,10 @@ def _seats(draft: Draft, group: Group) -> list[Seat]:
     own = {axis.name: axis.name for axis in group.root.plan.stage.axes}
     seats: list[Seat] = []
     for unit, follows in [(group.root, own), *[(m.unit, m.follows) for m in group.members]]:
-        seats.append((Sketch.of(draft.nest, unit.plan, draft.cpu), follows))
+        seats.append((draft.summary(unit.plan), follows))
         if unit.reduction:
             inner = {axis: unit.inner_axes()[mine] for axis, mine in follows.items()}
-            seats.append((Sketch.of(draft.nest, unit.reduction, draft.cpu), inner))
+            seats.append((draft.summary(unit.reduction), inner))
     return seats
 
 
@@ -75,13 +75,13 @@ class _Deal:
 
     @staticmethod
     def of(draft: Draft, main: Sketch, across_rows: bool) -> "_Deal":
-        def hole(name: str, *options: int) -> str:
-            return draft.holes([name], [(option,) for option in dict.fromkeys(options)])[0]
-
         column = _column(main, main.reduced)
         if across_rows:
-            threads, unrolled = hole("sharers", 8, 16, 32, 4), hole("turns", 8, 4, 16)
-            return _Deal(hole("rows", WARP, 16, 64), threads, "1", unrolled, across_rows)
+            threads, unrolled = (
+                draft.hole("sharers", [8, 16, 32, 4]),
+                draft.hole("turns", [8, 4, 16]),
+            )
+            return _Deal(draft.hole("rows", [WARP, 16, 64]), threads, "1", unrolled, across_rows)
         width = aligned_width(draft, main, column)
         most = power_of_two(-(-main.extents[column] // width))
         # Four vectors each keep loads in flight, and eight threads still read a whole cache line.
@@ -91,8 +91,14 @@ class _Deal:
         nearby = [
             min(max(1, n), most, 1024) for n in (guess // 2, guess * 2, guess * 4, guess // 4)
         ]
-        threads, block = hole("sharers", guess, *nearby), hole("block", 128, 256, 64, 512)
-        width_hole, unrolled = hole("width", width, 1, main.lanes), hole("turns", 8, 4, 16, 2)
+        threads, block = (
+            draft.hole("sharers", [guess, *nearby]),
+            draft.hole("block", [128, 256, 64, 512]),
+        )
+        width_hole, unrolled = (
+            draft.hole("width", [width, 1, main.lanes]),
+            draft.hole("turns", [8, 4, 16, 2]),
+        )
         return _Deal(f"max(1, {block} // {threads})", threads, width_hole, unrolled, across_rows)
 
     def columns(

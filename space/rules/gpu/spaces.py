@@ -1,15 +1,14 @@
 """Writes a workload's spaces for a GPU: which stages share a launch, and a rule for each."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from space.cpu import Cpu
-from space.errors import ScheduleError
 from space.gpu import WARP, Gpu, power_of_two
 from space.ir.expr import loads
 from space.ir.loops import instructions
 from space.ir.program import Workload
-from space.lower.gpu.lower import lower_for_gpu
-from space.lower.gpu.placement import place_on_gpu
+from space.lower.gpu.lower import lower_schedule
 from space.rules.draft import Draft
 from space.rules.gpu.elementwise import elementwise
 from space.rules.gpu.operands import contiguous_axis
@@ -18,8 +17,8 @@ from space.rules.gpu.tiles import tile_axes, tiled
 from space.rules.groups import Group, Grouping, Member, Unit
 from space.rules.inlining import AT_MOST, inline_stages, try_inline
 from space.rules.sharing import factor_out
+from space.rules.site import Site
 from space.rules.sketch import Sketch
-from space.schedule.holes import Space
 from space.schedule.nest import Nest
 
 SHORT = 32  # terms that a thread reduces sooner alone than with help
@@ -37,14 +36,14 @@ def gpu_spaces(workload: Workload, gpu: Cpu) -> Iterator[tuple[str, str]]:
         draft = _with_parts(workload, gpu, eagerly != (name == contrary))
         for group in _groups(draft):
             _schedule_group(draft, gpu, group, fused=name != "apart")
-        if _starts_legally(workload, Space.parse("\n".join(draft.lines))):
+        if draft.guess_is_legal(partial(lower_schedule, gpu=gpu)):
             found = True
-            yield name, "\n".join(draft.lines)
+            yield name, draft.text
     if not found:
         draft = _inlined(workload, gpu, eagerly=True)
         for plan in draft.nest.plans:
-            elementwise(draft, Unit(plan))
-        yield "plain", "\n".join(draft.lines)
+            elementwise(Site.of(draft, Unit(plan)))
+        yield "plain", draft.text
 
 
 def _inlined(workload: Workload, gpu: Gpu, eagerly: bool) -> Draft:
@@ -57,7 +56,7 @@ def _inlined(workload: Workload, gpu: Gpu, eagerly: bool) -> Draft:
 def _with_parts(workload: Workload, gpu: Gpu, eagerly: bool) -> Draft:
     draft = _inlined(workload, gpu, eagerly)
     for plan in draft.nest.plans:
-        stage = Sketch.of(draft.nest, plan, gpu)
+        stage = draft.summary(plan)
         if stage.reduced:
             axis = max(stage.reduced, key=stage.extents.__getitem__)
             if (parts := min(_parts(stage, gpu), stage.extents[axis])) >= 4:
@@ -72,14 +71,6 @@ def _groups(draft: Draft) -> list[Group]:
 def _keeps_rows(draft: Draft) -> bool:
     fused = [group for group in _groups(draft) if group.members and row_axes(draft, group)]
     return any(not m.unit.plan.stage.reduction for group in fused for m in group.members)
-
-
-def _starts_legally(workload: Workload, space: Space) -> bool:
-    try:
-        lower_for_gpu(*place_on_gpu(workload, space.guess))
-    except ScheduleError:
-        return False
-    return True
 
 
 def _inline_invariants(draft: Draft) -> None:
@@ -121,16 +112,16 @@ def _schedule_group(draft: Draft, gpu: Gpu, group: Group, fused: bool) -> None:
 
 
 def _schedule_unit(draft: Draft, gpu: Gpu, unit: Unit) -> None:
-    outer = Sketch.of(draft.nest, unit.plan, gpu)
-    inner = Sketch.of(draft.nest, unit.reduction, gpu) if unit.reduction else outer
+    site = Site.of(draft, unit)
+    outer, inner = site.outer, site.inner
     crowded = inner.elements >= 1024 * gpu.multiprocessors
     if unit.reduction and outer.elements <= 1:
         for plan in unit.plans:
             _schedule_unit(draft, gpu, Unit(plan))
     elif axes := tile_axes(inner):
-        tiled(draft, gpu, unit, *axes)
+        tiled(site, gpu, *axes)
     elif inner.terms <= SHORT or (crowded and contiguous_axis(inner) in inner.free):
-        elementwise(draft, unit)
+        elementwise(site)
     else:
         members = [Member(Unit(unit.reduction), unit.inner_axes())] if unit.reduction else []
         by_rows(draft, Group(Unit(unit.plan), members=members), outer.free)

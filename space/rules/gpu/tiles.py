@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from space.gpu import Gpu
 from space.rules.draft import Draft
 from space.rules.gpu.operands import contiguous_axis
-from space.rules.groups import Unit
 from space.rules.site import Site
 from space.rules.sketch import Sketch
 
@@ -35,17 +34,16 @@ def tile_axes(stage: Sketch) -> tuple[str, str] | None:
     return None
 
 
-def tiled(draft: Draft, gpu: Gpu, unit: Unit, down: str, across: str) -> None:
-    outer = Sketch.of(draft.nest, unit.plan, gpu)
-    inner = Sketch.of(draft.nest, unit.reduction, gpu) if unit.reduction else outer
-    site, tile = Site(draft, unit, outer, inner), _Tile.of(draft, gpu, inner, down, across)
+def tiled(site: Site, gpu: Gpu, down: str, across: str) -> None:
+    draft, outer, inner = site.draft, site.outer, site.inner
+    tile = _Tile.of(draft, gpu, inner, down, across)
     rows, columns = site.to_outer[down], site.to_outer[across]
     blocks = [axis for axis in outer.free if axis not in (rows, columns)]
     above, row = draft.split(rows, rows, "ob", tile.height)
     before, column = draft.split(columns, columns, "ob", tile.width)
     blocks += [above, before]
     at = tile.arrange(draft, outer, blocks, (row, rows), (column, columns))
-    if unit.reduction:
+    if site.unit.reduction:
         draft.step("compute_at", inner.name, at=before)
         at = tile.arrange(draft, inner, [], (down, down), (across, across))
     for operand in inner.operands:
@@ -74,13 +72,13 @@ class _Tile:
         guess = _guess(gpu, stage, down, across, side) if stage.reduced else (16, 16, 1, 1)
         options = ((16, 8, 32, 4), (16, 8, 32), (1, 2, 4), (1, 2, 4))
         high, wide, tall, long = (
-            draft.holes([name], [(n,) for n in dict.fromkeys([first, *others])])[0]
+            draft.hole(name, [first, *others])
             for name, first, others in zip(
                 ("high", "wide", "tall", "long"), guess, options, strict=True
             )
         )
         # Shared memory serves a warp's 16-byte loads in half the time if pairs of threads agree.
-        pairs = draft.holes(["pairs"], [(2,), (1,), (4,)] if stage.reduced else [(1,)])[0]
+        pairs = draft.hole("pairs", [2, 1, 4] if stage.reduced else [1])
         height, width = f"{side} * {high} * {tall}", f"{side} * {wide} * {long}"
         return _Tile(side, (high, wide), height, width, pairs)
 
