@@ -13,7 +13,7 @@ from space.frontend.formula.syntax import parse_lines
 from space.ir.expr import loads
 from space.ir.program import Axis, Program, Stage
 from space.lower.apply import place_schedule
-from space.lower.homes import find_homes
+from space.lower.buffer_reuse import reused_buffers
 from space.lower.placed import Placed
 from space.schedule.nest import Nest
 
@@ -76,9 +76,9 @@ def _computed(
     nest: Nest, placed: Placed, evidence: Evidence, loops: tuple[LoopFate, ...]
 ) -> StageFate:
     plan, stage = placed.plan, placed.plan.stage
-    home = find_homes(nest).get(stage.tensor, stage.tensor)
-    is_output = home in nest.workload.program.outputs
-    size = nest.tensors[home].bytes if is_output else _memory(evidence, home)
+    buffer = reused_buffers(nest).get(stage.tensor, stage.tensor)
+    is_output = buffer in nest.workload.program.outputs
+    size = nest.tensors[buffer].bytes if is_output else _memory(evidence, buffer)
     parts = [f"a copy of {loads(stage.body)[0].tensor}"] if plan.copy else []
     if plan.at:
         parts.append(f"fused into {nest.owner(plan.at).stage.name} at loop {nest.spell(plan.at)}")

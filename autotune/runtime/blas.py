@@ -13,7 +13,7 @@ from autotune.runtime.arguments import Array
 from autotune.system.boundary import boundary
 from autotune.system.forks import fork_guard
 from autotune.system.resources import visible_cores
-from space.analysis.product import Product, Term, find_product
+from space.analysis.product import LabelledTensor, Product, find_product
 from space.errors import Error
 from space.ir.program import Program, Workload
 from space.ir.types import is_float
@@ -113,7 +113,7 @@ def _matmul(left: Array, right: Array, result: Array) -> None:
     np.matmul(left, right, result)
 
 
-def _view(program: Program, term: Term, wanted: str) -> View:
+def _view(program: Program, term: LabelledTensor, wanted: str) -> View:
     shape = program.tensors[term.tensor].shape
     axes = dict(zip(term.letters, [a for a, n in enumerate(shape) if n != 1], strict=True))
     order = [axes[letter] for letter in wanted if letter in axes]

@@ -13,7 +13,7 @@ MOST_FACTORS = 8
 
 
 @dataclass(frozen=True)
-class Term:
+class LabelledTensor:
     """An argument with a letter for each axis, as in `einsum`. Axes of one element have none."""
 
     tensor: str
@@ -24,8 +24,8 @@ class Term:
 class Product:
     """The result is the product of the factors, summed over the letters that it lacks."""
 
-    factors: tuple[Term, ...]
-    result: Term
+    factors: tuple[LabelledTensor, ...]
+    result: LabelledTensor
 
     @property
     def summed(self) -> set[str]:
@@ -53,7 +53,7 @@ def find_product(program: Program) -> Product | None:
         names = _whole_axes(indices, program.tensors[tensor].shape, long)
         if names is None:
             return None
-        terms.append(Term(tensor, "".join(letters[name] for name in names)))
+        terms.append(LabelledTensor(tensor, "".join(letters[name] for name in names)))
     *read, result = terms
     moved = {letter for term in read for letter in term.letters}
     return Product(tuple(read), result) if moved == set(letters.values()) else None

@@ -1,4 +1,4 @@
-"""What is known about indices at one place in a loop nest: intervals, and no solver."""
+"""Range analysis: what is known of indices at one place in a loop nest, as intervals."""
 
 from __future__ import annotations
 

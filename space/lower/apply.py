@@ -1,4 +1,4 @@
-"""Runs a schedule's text on a workload."""
+"""Applies a schedule's steps to a workload, and then infers bounds."""
 
 from collections.abc import Callable
 
@@ -24,6 +24,7 @@ def apply_schedule(workload: Workload, text: str) -> Nest:
 def place_schedule(
     workload: Workload, text: str, vector_bytes: int, place: Placer = place
 ) -> tuple[Nest, list[Placed]]:
+    """The scheduled nest and its placed stages. An error names the line at fault."""
     lines = parse(text)
     nests = [Nest.plain(workload)]
     for line in lines:

@@ -1,4 +1,4 @@
-"""The loops of a `cache_read` copy that the schedule leaves alone."""
+"""The default loops of a `cache_read` copy, for a schedule that does not set them."""
 
 from dataclasses import replace
 from math import prod
@@ -7,13 +7,13 @@ from space.ir.expr import loads
 from space.ir.program import row_major
 from space.ir.types import size_of
 from space.lower.layout import Layout
-from space.schedule.nest import Fuse, Nest, Plan, Split
+from space.schedule.nest import Fuse, Nest, Split, StagePlan
 
 # A smaller copy is over before another thread could help with it.
 LEAST_PARALLEL_ELEMENTS = 1 << 14
 
 
-def source_strides(nest: Nest, copy: Plan) -> tuple[int, ...]:
+def source_strides(nest: Nest, copy: StagePlan) -> tuple[int, ...]:
     """Once the source has been inlined, the copy may read tensors of any rank, or none."""
     shape = nest.tensors[copy.stage.tensor].shape
     for load in loads(copy.stage.body):
@@ -22,7 +22,9 @@ def source_strides(nest: Nest, copy: Plan) -> tuple[int, ...]:
     return row_major(shape)
 
 
-def copy_loops(plan: Plan, layout: Layout, strides: tuple[int, ...], threads: int) -> Plan:
+def copy_loops(
+    plan: StagePlan, layout: Layout, strides: tuple[int, ...], threads: int
+) -> StagePlan:
     """Walk the source, whose `strides` are given, in its own order, and store whole vectors."""
     if not layout:
         return plan

@@ -1,4 +1,4 @@
-"""Writes placed stages out as one loop nest, with every guard in it. Passes tidy it up."""
+"""Lowering: placed stages to one loop nest with every guard in it, which the passes simplify."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,20 +9,11 @@ from math import prod
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Expr, Load, Op, identity, map_loads
 from space.ir.index import Index, constant, variable
-from space.ir.loops import (
-    TILE_KINDS,
-    Alloc,
-    Body,
-    Buffer,
-    Function,
-    If,
-    Store,
-    counted,
-)
+from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Function, If, Store, counted
 from space.ir.program import Workload, row_major
 from space.ir.types import size_of
 from space.lower.apply import place_schedule
-from space.lower.homes import find_homes
+from space.lower.buffer_reuse import reused_buffers
 from space.lower.layout import locate
 from space.lower.placed import Loop, Placed
 from space.lower.prefetches import prefetches
@@ -36,7 +27,7 @@ def lower_schedule(workload: Workload, schedule: str, cpu: Cpu) -> Function:
 
 
 def lower(nest: Nest, stages: list[Placed]) -> Function:
-    return Lowering(nest, stages, homes=find_homes(nest)).function()
+    return Lowering(nest, stages, reused=reused_buffers(nest)).function()
 
 
 def accumulator_depth(stage: Placed) -> int | None:
@@ -60,7 +51,7 @@ def accumulator_depth(stage: Placed) -> int | None:
 class Lowering:
     nest: Nest
     stages: list[Placed]
-    homes: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    reused: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     def function(self) -> Function:
         nest, workload = self.nest, self.nest.workload
@@ -113,12 +104,12 @@ class Lowering:
 
     def is_local(self, stage: Placed) -> bool:
         tensor = stage.plan.stage.tensor
-        return tensor not in self.nest.whole and tensor not in self.homes
+        return tensor not in self.nest.whole and tensor not in self.reused
 
     def stored(self, load: Load, reader: Placed) -> Load:
         """A read of a tensor as a read of its buffer."""
-        if load.tensor in self.homes:
-            return replace(load, tensor=self.homes[load.tensor])
+        if load.tensor in self.reused:
+            return replace(load, tensor=self.reused[load.tensor])
         for stage in self.stages:
             if stage.plan.stage.tensor == load.tensor and self.is_local(stage):
                 indices = locate(stage.layout, stage.region.relative(load.indices), reader.ranges)

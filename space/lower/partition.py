@@ -1,4 +1,4 @@
-"""When a tensor that is stored whole may be written, and read, a box at a time."""
+"""Legality of computing a whole tensor box by box: the boxes must partition it."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -13,12 +13,14 @@ from space.ir.index import Index, constant
 from space.lower.placed import Loop, Placed, Reads
 from space.lower.region import Region, region
 from space.reference.grid import holds, index_values
-from space.schedule.nest import Nest, Plan
+from space.schedule.nest import Nest, StagePlan
 
 MOST_BOXES = 1 << 18  # they are counted one by one, and more are too small to gain anything
 
 
-def part_of(nest: Nest, plan: Plan, host: Placed, around: tuple[Loop, ...], reads: Reads) -> Region:
+def partition_box(
+    nest: Nest, plan: StagePlan, host: Placed, around: tuple[Loop, ...], reads: Reads
+) -> Region:
     """The box that `compute_with` gives a stage in each iteration of the loops around it."""
     name, tensor, at = plan.stage.name, nest.tensors[plan.stage.tensor], nest.spell(around[-1].name)
     between = nest.plans[nest.position(plan) + 1 : nest.position(host.plan) + 1]
@@ -76,7 +78,9 @@ def _reads_just_ahead(nest: Nest, reader: Placed, writer: Placed) -> bool:
     shared = [loop for loop, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
     if not shared or nest.is_time(shared[-1].name):
         return False
-    first, second = (nest.position(nest.seat(s.plan, shared[-1].name)) for s in (reader, writer))
+    first, second = (
+        nest.position(nest.ancestor_at(s.plan, shared[-1].name)) for s in (reader, writer)
+    )
     if first >= second or any(loop.reduced and loop in writer.loops for loop in shared):
         return False
     tensor = nest.tensors[writer.plan.stage.tensor]

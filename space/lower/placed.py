@@ -9,7 +9,7 @@ from space.ir.index import Index
 from space.ir.loops import Kind
 from space.lower.layout import Layout
 from space.lower.region import Access, Region
-from space.schedule.nest import Plan
+from space.schedule.nest import StagePlan
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Loop:
 class Placed:
     """A stage with everything stated in terms of the loops that will run."""
 
-    plan: Plan
+    plan: StagePlan
     around: tuple[Loop, ...]
     loops: tuple[Loop, ...]
     region: Region

@@ -15,26 +15,26 @@ from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.types import size_of
 from space.lower.copy_loops import copy_loops, source_strides
 from space.lower.layout import Layout, packed_layout, plain_layout
-from space.lower.partition import check_updates, part_of
+from space.lower.partition import check_updates, partition_box
 from space.lower.placed import Loop, Placed, Reads
 from space.lower.region import Region, region
 from space.schedule.extents import unfold
-from space.schedule.nest import Nest, Plan, Split
+from space.schedule.nest import Nest, Split, StagePlan
 
 MOST_UNROLLED_VECTORS = 16  # a longer vectorized loop stays a loop, of one vector a turn
 MOST_INSTRUCTIONS = 20_000  # in one stage once unrolled: seconds of compiling
 
 
 # The layout of a stage's box, and the stage with a copy's own loops.
-Fit = Callable[[Nest, Plan, tuple[Loop, ...], Region, Reads], tuple[Plan, Layout]]
+Fit = Callable[[Nest, StagePlan, tuple[Loop, ...], Region, Reads], tuple[StagePlan, Layout]]
 
 
 def _fit(
-    nest: Nest, plan: Plan, around: tuple[Loop, ...], box: Region, reads: Reads
-) -> tuple[Plan, Layout]:
+    nest: Nest, plan: StagePlan, around: tuple[Loop, ...], box: Region, reads: Reads
+) -> tuple[StagePlan, Layout]:
     accesses = [reader.access(load.indices) for reader, load in reads]
     layout = packed_layout(box, accesses) if plan.copy == "packed" else plain_layout(box.shape)
-    if plan.copy and left_alone(nest, plan):
+    if plan.copy and is_unscheduled(nest, plan):
         shared = not _parallel(around) and any(_parallel(reader.path) for reader, _ in reads)
         threads = nest.workload.threads if shared else 1
         plan = copy_loops(plan, layout, source_strides(nest, plan), threads)
@@ -59,7 +59,7 @@ def place(
         box = region(accesses, () if tensor.name in whole else outer, tensor.shape)
         if plan.at and plan.beside is not None:
             host = next(stage for stage in placed if around[-1] in stage.loops)
-            box = part_of(nest, plan, host, around, reads[tensor.name])
+            box = partition_box(nest, plan, host, around, reads[tensor.name])
         plan, layout = fit(nest, plan, around, box, reads[tensor.name])
         stage = _place(nest, plan, around, box, layout, vector_bytes)
         _check(nest, stage)
@@ -68,9 +68,9 @@ def place(
             reads[load.tensor].append((stage, load))
     for tensor_name in sorted(program.overwritten):
         check_updates(nest, placed[::-1], tensor_name)
-    for lookahead in nest.prefetches:
-        if lookahead.of not in [loop.name for loop in _host_loops(nest, lookahead.at, placed)]:
-            raise ScheduleError(f"{nest.spell(lookahead.at)} is not in {nest.spell(lookahead.of)}.")
+    for request in nest.prefetches:
+        if request.of not in [loop.name for loop in _host_loops(nest, request.at, placed)]:
+            raise ScheduleError(f"{nest.spell(request.at)} is not in {nest.spell(request.of)}.")
     return placed[::-1]
 
 
@@ -78,7 +78,7 @@ def lanes_of(body: Expr, vector_bytes: int) -> int:
     return vector_bytes // max([size_of(node.type) for node in walk(body)])
 
 
-def _span_of(plan: Plan, vector_bytes: int) -> int:
+def _span_of(plan: StagePlan, vector_bytes: int) -> int:
     """How many iterations to emit as one value.
 
     LLVM takes a long value's machine vectors through each operation in turn, which lets the CPU
@@ -89,7 +89,8 @@ def _span_of(plan: Plan, vector_bytes: int) -> int:
     return lanes_of(body, vector_bytes) * (INTERLEAVED if heavy and not plan.loop_of("dot") else 1)
 
 
-def left_alone(nest: Nest, plan: Plan) -> bool:
+def is_unscheduled(nest: Nest, plan: StagePlan) -> bool:
+    """Whether no step has changed the stage's loops, or placed anything in them."""
     plain = plan.order == tuple(plan.stage.extents) and not plan.kinds and not plan.accumulator
     return plain and not any(map(nest.hosts, plan.order))
 
@@ -111,7 +112,7 @@ def _host_loops(nest: Nest, at: str, placed: list[Placed]) -> tuple[Loop, ...]:
     raise ScheduleError(f"{nest.spell(at)} runs before what is placed in it.")
 
 
-def _around(nest: Nest, plan: Plan, placed: list[Placed], reads: Reads) -> tuple[Loop, ...]:
+def _around(nest: Nest, plan: StagePlan, placed: list[Placed], reads: Reads) -> tuple[Loop, ...]:
     if plan.at is None:
         time = plan.stage.time
         return (Loop(time.name, max(1, time.extent), "serial", False),) if time else ()
@@ -130,7 +131,12 @@ def _around(nest: Nest, plan: Plan, placed: list[Placed], reads: Reads) -> tuple
 
 
 def _place(
-    nest: Nest, plan: Plan, around: tuple[Loop, ...], box: Region, layout: Layout, vector_bytes: int
+    nest: Nest,
+    plan: StagePlan,
+    around: tuple[Loop, ...],
+    box: Region,
+    layout: Layout,
+    vector_bytes: int,
 ) -> Placed:
     stage = plan.stage
     axes = stage.extents | {a.name: size for a, size in zip(stage.axes, box.shape, strict=True)}
@@ -184,8 +190,8 @@ def _place(
     )
 
 
-def _cut(plan: Plan, vector: str, extent: int, lanes: int) -> Plan:
-    """Move a vectorized loop innermost, and cut it into the machine's own vectors."""
+def _cut(plan: StagePlan, vector: str, extent: int, lanes: int) -> StagePlan:
+    """Strip-mine a vectorized loop into the machine's own vectors, and move it innermost."""
     last = [vector, *filter(None, [plan.loop_of("dot")])]
     plan = replace(plan, order=(*[loop for loop in plan.order if loop not in last], *last))
     if extent <= lanes:

@@ -9,23 +9,23 @@ from space.ir.loops import Body, Prefetch, counted
 from space.ir.types import size_of
 from space.lower.placed import Placed
 from space.lower.region import region
-from space.schedule.nest import Lookahead, Nest
+from space.schedule.nest import Nest, PrefetchRequest
 
 MOST_UNROLLED = 16
 
 
-def prefetches(nest: Nest, stages: list[Placed], lookahead: Lookahead) -> Body:
-    tensor = nest.tensors[lookahead.tensor]
+def prefetches(nest: Nest, stages: list[Placed], request: PrefetchRequest) -> Body:
+    tensor = nest.tensors[request.tensor]
     strides = tuple([s * size_of(tensor.type) for s in nest.workload.strides_of(tensor)])
     body: Body = ()
     for stage in stages:
-        if any(loop.name == lookahead.at for loop in stage.path):
+        if any(loop.name == request.at for loop in stage.path):
             used = [load.indices for load in loads(stage.body) if load.tensor == tensor.name]
             used += [stage.target] * (stage.plan.stage.tensor == tensor.name)
             # Of reads that follow one another, as a stencil's do, only the first meets new lines.
             used.sort(key=lambda indices: flattened(indices, strides).const)
             for indices in {flattened(each, strides).terms: each for each in used}.values():
-                body += _lines(stage, indices, tensor.shape, strides, lookahead)
+                body += _lines(stage, indices, tensor.shape, strides, request)
     return body
 
 
@@ -34,9 +34,9 @@ def _lines(
     indices: tuple[Index, ...],
     shape: tuple[int, ...],
     strides: tuple[int, ...],
-    lookahead: Lookahead,
+    request: PrefetchRequest,
 ) -> Body:
-    depth = [loop.name for loop in stage.path].index(lookahead.at) + 1
+    depth = [loop.name for loop in stage.path].index(request.at) + 1
     address = flattened(indices, strides)
     steps = {loop: abs(address.stride(loop.name) or 0) for loop in stage.path[depth:]}
     # Inner loops either stay within one run of bytes, or jump from run to run.
@@ -49,17 +49,17 @@ def _lines(
     still = [loop.name for loop in stage.path[:depth]] + list(jumps)
     box = region([stage.access(indices)], still, shape)
 
-    names = {name: f"{lookahead.tensor}:run{n}" for n, name in enumerate(jumps)}
+    names = {name: f"{request.tensor}:run{n}" for n, name in enumerate(jumps)}
     moved = {old: variable(new) for old, new in names.items()}
-    moved[lookahead.of] = variable(lookahead.of) + lookahead.ahead
+    moved[request.of] = variable(request.of) + request.ahead
     loops = {names[name]: extent for name, extent in jumps.items()}
     places = []
     for dim, (start, size) in enumerate(zip(box.starts, box.shape, strict=True)):
-        name, step = f"{lookahead.tensor}:line{dim}", max(1, CACHE_LINE // abs(strides[dim] or 1))
+        name, step = f"{request.tensor}:line{dim}", max(1, CACHE_LINE // abs(strides[dim] or 1))
         loops[name] = min(-(-size // step), run // CACHE_LINE + 1) if strides[dim] else 1
         # A run's first line is usually the last of the run before, so aim at the lines' ends.
         places.append(start.substitute(moved) + variable(name) * step + (size - 1) % step)
-    body: Body = (Prefetch(lookahead.tensor, tuple(places)),)
+    body: Body = (Prefetch(request.tensor, tuple(places)),)
     short = prod(loops.values()) <= MOST_UNROLLED
     for name, extent in reversed(loops.items()):
         body = (counted(name, extent, "unrolled" if short else "serial", body),)

@@ -1,4 +1,4 @@
-"""The box of a tensor that one iteration of a loop touches."""
+"""Required regions: the box of a tensor that one iteration of a loop touches."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

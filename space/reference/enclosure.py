@@ -43,7 +43,7 @@ class Enclosure:
         return np.asarray((self.low == least) & (self.high == greatest))
 
     def forget(self, where: Array) -> "Enclosure":
-        """Allow any value in some places."""
+        """Widen to the type's whole range where `where` holds."""
         if not where.any():
             return self
         least, greatest = np.asarray(limits(self.low.dtype.name), self.low.dtype)

@@ -1,4 +1,4 @@
-"""Enclosures of a reduction that hold in whatever order it is done."""
+"""Interval bounds on a reduction that hold for every order of its terms."""
 
 from collections.abc import Sequence
 from math import prod

@@ -1,4 +1,4 @@
-"""What a candidate's outputs are held against: the least and the greatest right value of each."""
+"""The reference for a candidate's outputs: the least and the greatest correct value of each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from space.ir.types import is_float, limits
 from space.reference.enclosure import Enclosure, enclose, is_whole, pick, point, whole_limit, widen
 from space.reference.grid import Array, Grid, blocks, gather, holds, index_values, shape_of
 from space.reference.reductions import Reduction
-from space.reference.sampling import Sample, choose_sample, factors, plan, points
+from space.reference.sampling import Sample, choose_sample, factors, points, sampled_stages
 
 POISON_BYTE = 0xA5  # fills integer outputs before a candidate runs, as NaN fills float ones
 _FACTOR_POINTS = 1 << 19
@@ -100,7 +100,7 @@ def reference(
 
 
 def no_reference(program: Program) -> dict[str, Reference]:
-    """References to which any values are right, for a loop that is too long to follow."""
+    """References that accept any values, for a time loop that is too long to evaluate."""
     references = {}
     for tensor in map(program.tensors.__getitem__, program.outputs):
         nothing = tuple(np.arange(0) for _ in tensor.shape)
@@ -119,7 +119,7 @@ class _Evaluator:
 
     def run(self, output: str, sample: Sample) -> Enclosure:
         with np.errstate(all="ignore"):
-            for stage, kept in plan(self.program, output, sample):
+            for stage, kept in sampled_stages(self.program, output, sample):
                 compute = self._reduce if stage.reduction else self._map
                 self.tensors[stage.tensor] = compute(stage, kept)
                 self.samples[stage.tensor] = kept

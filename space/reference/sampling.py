@@ -13,7 +13,7 @@ from space.reference.evaluate import SCALAR_ONLY
 from space.reference.grid import Array, blocks, index_values
 
 Sample = tuple[Array, ...]  # the sorted indices that are kept of each dimension
-Plan = list[tuple[Stage, Sample]]
+SampledStages = list[tuple[Stage, Sample]]
 
 BUDGET = 50_000_000  # operations on elements: about half a second
 FEWEST = 6  # indices of one dimension
@@ -26,14 +26,14 @@ def choose_sample(program: Program, output: str) -> Sample:
     shape = program.tensors[output].shape
     counts = list(shape)
     sample = whole = tuple(np.arange(extent) for extent in shape)
-    cost = full_cost = _cost(plan(program, output, whole))
+    cost = full_cost = _cost(sampled_stages(program, output, whole))
     while cost > BUDGET and max(counts, default=0) >= 2 * FEWEST:
         # The last dimension is thinned least, since vectors and their masks usually lie along it.
         thinnable = [axis for axis, count in enumerate(counts) if count >= 2 * FEWEST]
         axis = max(thinnable, key=lambda axis: counts[axis] / (8 if axis == len(shape) - 1 else 1))
         counts[axis] //= 2
         sample = tuple(map(_spread, shape, counts))
-        cost = _cost(plan(program, output, sample))
+        cost = _cost(sampled_stages(program, output, sample))
     return sample if cost < 0.75 * full_cost else whole
 
 
@@ -46,7 +46,7 @@ def is_affordable(program: Program) -> bool:
     return cost <= BUDGET
 
 
-def plan(program: Program, output: str, sample: Sample) -> Plan:
+def sampled_stages(program: Program, output: str, sample: Sample) -> SampledStages:
     """The stages behind a sample of an output, in order, each with the sample that is read."""
     wanted = {output: sample}
     steps = []
@@ -97,7 +97,7 @@ def _spread(extent: int, count: int) -> Array:
     return np.concatenate([np.arange(rim), np.sort(between) + rim, np.arange(extent - rim, extent)])
 
 
-def _cost(steps: Plan) -> float:
+def _cost(steps: SampledStages) -> float:
     total = 0.0
     for stage, sample in steps:
         counts = {name: len(values) for name, values in points(stage, sample).items()}

@@ -97,7 +97,7 @@ def refit(winner: Winner, workload: Workload, cpu: Cpu) -> tuple[Space, Point]:
 
 
 def _has_faded(winner: Winner, workload: Workload) -> bool:
-    """Whether its lead is too small to survive the change. Much of a small one is luck."""
+    """Whether its speedup is too small to survive the change. A small one is often noise."""
     pairs = [(size, winner.workload.sizes[name]) for name, size in workload.sizes.items()]
     pairs.append((workload.threads, winner.workload.threads))
     change = sum(abs(log(max(1, new) / max(1, old))) for new, old in pairs)
@@ -130,7 +130,7 @@ def _called(lines: Sequence[Directive]) -> list[str]:
 def _harmless_part(
     space: Space, point: Point, workload: Workload, cpu: Cpu, limit: float
 ) -> str | None:
-    """As many of the point's choices as keep the model's cost within the limit, if any does."""
+    """The schedule with as many of the point's choices as keep the modelled cost in the limit."""
     kept: Point = (0,) * len(point)
     schedule = None
     for hole, option in enumerate(point):

@@ -23,7 +23,7 @@ def points(stage: Placed) -> int:
 
 
 def key_of(nest: Nest, stages: list[Placed]) -> str:
-    """Loops of one iteration, and so the steps that only make them, leave no trace."""
+    """A digest of the loops that will run. Loops of one iteration do not count."""
     parts: list[object] = [[(p.tensor, p.at, p.ahead, p.of) for p in nest.prefetches]]
     for stage in stages:
         loops = [loop for loop in stage.path if loop.extent > 1]

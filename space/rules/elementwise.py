@@ -4,13 +4,13 @@ from math import lcm, prod
 
 from space.cpu import CACHE_LINE
 from space.ir.index import Index, Terms
-from space.rules.draft import even_factors
+from space.rules.access_summary import AccessSummary
+from space.rules.builder import even_factors
 from space.rules.site import Level, Site
-from space.rules.sketch import Sketch
 
 
 def elementwise(site: Site, variant: int) -> None:
-    draft, stage = site.draft, site.outer
+    space, stage = site.space, site.outer
     if not stage.free:
         site.arrange([], [], [])
         return
@@ -19,14 +19,14 @@ def elementwise(site: Site, variant: int) -> None:
     axis, rest = lanes_along[-1], [a for a in stage.free if a not in lanes_along]
     extent = prod([stage.extents[each] for each in lanes_along])
     if len(lanes_along) > 1:
-        draft.step("reorder", *rest, *lanes_along)
-    row = draft.fuse(lanes_along, "row")
+        space.step("reorder", *rest, *lanes_along)
+    row = space.fuse(lanes_along, "row")
 
     across = _second_axis(site, axis, rest)
     transposed = across is not None and any(each.gathered(axis) for each in stage.operands)
     widths = _widths(stage, lanes_along, across, transposed)
-    width = draft.hole("width", widths)
-    along, lanes = draft.split(row, axis, "oi", width)
+    width = space.hole("width", widths)
+    along, lanes = space.split(row, axis, "oi", width)
     tasks = [Level(a, a) for a in rest if a != across]
     rows: list[str] = []
     unrolled: list[str] = []
@@ -35,21 +35,21 @@ def elementwise(site: Site, variant: int) -> None:
         tasks.append(Level(block, across))
         rows, unrolled = rows[:1], rows[1:]
     followed = bool(site.followers(axis)) or transposed
-    if followed and not site.spoils(axis, across):
+    if followed and not site.would_recompute(axis, across):
         targets = _column_targets(site, axis, across, rest, extent, transposed)
         factors = even_factors(-(-extent // widths[0]), [t // widths[0] for t in targets])
-        block, along = draft.split(along, axis, "bt", draft.choice(factors))
+        block, along = space.split(along, axis, "bt", space.choice(factors))
         site.blocks[axis] = factors[0] * widths[0]
         tasks.append(Level(block, axis))
-    inside = [draft.any_order(*rows, along)] if transposed else [*rows, along]
+    inside = [space.any_order(*rows, along)] if transposed else [*rows, along]
     if not any(stage.extents[level.axis or ""] > 1 for level in tasks) and not site.members:
         tasks.append(Level(inside.pop(), axis))
 
     tasks.sort(key=lambda level: (stage.extents[level.axis or ""] > 1, -site.followers(level.axis)))
     site.arrange(tasks, [], [*inside, *unrolled, lanes], swap=bool(across))
-    draft.step("vectorize", lanes)
+    space.step("vectorize", lanes)
     for loop in unrolled:
-        draft.step("unroll", loop)
+        space.step("unroll", loop)
     site.spare_divider()
     if site.group:
         # Lines that are only partly streamed are slower than lines that are not.
@@ -66,7 +66,7 @@ def _second_axis(site: Site, axis: str, rest: list[str]) -> str | None:
 
 
 def _widths(
-    stage: Sketch, lanes_along: tuple[str, ...], across: str | None, transposed: bool
+    stage: AccessSummary, lanes_along: tuple[str, ...], across: str | None, transposed: bool
 ) -> list[int]:
     """Elements for one turn of the innermost loop."""
     unit, length = stage.lanes, stage.extents[lanes_along[-1]]
@@ -82,25 +82,27 @@ def _widths(
 
 def _row_blocks(site: Site, across: str, transposed: bool) -> list[str]:
     """The loops over blocks, over a block's tiles and, if it may have several, a tile's rows."""
-    draft, stage = site.draft, site.outer
+    space, stage = site.space, site.outer
     heights = [1, 2, 4] if across in _overlapping_axes(stage) else [1]
     targets = [8, 1, 2, 4, 16, 32, 64] if site.members else [32, 8, 16, 64, 128]
     if transposed:
         heights = [n for n in (16, 4, 8, 32, 64) if 16 <= n * stage.item <= 64]
         targets = [64, 16, 32, 128, 512]
     tiles, *rows = (
-        draft.split(across, across, "oi", draft.choice(heights)) if len(heights) > 1 else [across]
+        space.split(across, across, "oi", space.choice(heights)) if len(heights) > 1 else [across]
     )
     factors = [max(1, t // heights[0]) for t in even_factors(stage.extents[across], targets)]
     site.blocks[across] = factors[0] * heights[0]
-    return [*draft.split(tiles, across, "bt", draft.choice(factors)), *rows]
+    return [*space.split(tiles, across, "bt", space.choice(factors)), *rows]
 
 
 def _column_targets(
     site: Site, axis: str, across: str | None, rest: list[str], extent: int, transposed: bool
 ) -> list[int]:
     """About how many elements of a row make a block."""
-    if site.spoils(across or axis, axis):  # a strip of the whole height has to fit the cache
+    if site.would_recompute(
+        across or axis, axis
+    ):  # a strip of the whole height has to fit the cache
         return [64, 32, 128, 256, 1024]
     targets = [64, 16, 32, 128, 512, extent] if transposed else [2048, 64, 256, 512, extent]
     if prod([site.outer.extents[a] for a in rest]) < 8 * site.threads:  # few rows to share out
@@ -108,7 +110,7 @@ def _column_targets(
     return targets
 
 
-def vector_axes(stage: Sketch, flatten: bool) -> list[tuple[str, ...]]:
+def vector_axes(stage: AccessSummary, flatten: bool) -> list[tuple[str, ...]]:
     """The axes that could fill the lanes, best first. Several together are fused."""
     last = stage.free[-1]
     flat = [last]
@@ -129,7 +131,7 @@ def vector_axes(stage: Sketch, flatten: bool) -> list[tuple[str, ...]]:
     return [(last,), (longest,)] if 2 * stage.extents[last] <= stage.lanes else [(last,)]
 
 
-def _transposed_axis(stage: Sketch, axis: str, rest: list[str]) -> str | None:
+def _transposed_axis(stage: AccessSummary, axis: str, rest: list[str]) -> str | None:
     """An axis along which an operand lies that the lanes would have to gather."""
     for operand in stage.operands:
         for other in rest:
@@ -138,7 +140,7 @@ def _transposed_axis(stage: Sketch, axis: str, rest: list[str]) -> str | None:
     return None
 
 
-def _overlapping_axes(stage: Sketch) -> set[str]:
+def _overlapping_axes(stage: AccessSummary) -> set[str]:
     """The axes along which neighbouring elements read some of the same data."""
     offsets: dict[tuple[str, int, Terms], set[int]] = {}
     for operand in stage.operands:

@@ -1,6 +1,7 @@
-"""What the search's model is told about a schedule, from its placed stages and without compiling.
+"""The CPU's cost model: features of a schedule, from its placed stages and without compiling.
 
-The times here are rough. They order candidates before any is timed, and the model corrects them.
+The times here are rough. They order candidates before any is timed, and the surrogate corrects
+them.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Which stages run together: a root, and the producers that can follow it block by block."""
+"""Producer-consumer fusion: groups of a root stage and the producers computed in its blocks."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ from space.ir.borders import expand_borders
 from space.ir.expr import Load, loads
 from space.ir.index import Index, variable
 from space.lower.region import Access, region
-from space.schedule.nest import Nest, Plan
+from space.schedule.nest import Nest, StagePlan
 
 WIDEST_WINDOW = 16  # a stencil that reaches further recomputes too much at each block's rim
 TRIAL_BLOCK = 7  # iterations; a prime, so that no division in an index comes out even by luck
 
 
 @dataclass(frozen=True)
-class Unit:
-    """A stage, with the reduction that it finishes, if that can stay in registers until then."""
+class FusedOp:
+    """A stage, or a reduction with its epilogue. The reduction then stays in registers."""
 
-    plan: Plan
-    reduction: Plan | None = None
+    plan: StagePlan
+    reduction: StagePlan | None = None
 
     @property
-    def plans(self) -> tuple[Plan, ...]:
+    def plans(self) -> tuple[StagePlan, ...]:
         return (self.plan, self.reduction) if self.reduction else (self.plan,)
 
     def inner_axes(self) -> dict[str, str]:
@@ -39,14 +39,16 @@ class Unit:
 
 @dataclass(frozen=True)
 class Member:
-    unit: Unit
+    """A producer that is computed inside the loops of its group's root."""
+
+    op: FusedOp
     follows: Mapping[str, str]  # its own axis for each of the root's axes that moves it
     beside: tuple[str, ...] | None = None  # if it is stored whole, what compute_with names
 
 
 @dataclass(frozen=True)
-class Companion:
-    """How a stage goes along with a root that does not read it."""
+class Sibling:
+    """A stage that is fused horizontally with a root, which does not read it."""
 
     host: str
     tensor: str  # which both use
@@ -55,20 +57,19 @@ class Companion:
 
 @dataclass
 class Group:
-    root: Unit
-    sweeps: bool = False  # whether members follow the root's reduced axes too
+    root: FusedOp
+    is_column_sum: bool = False  # if so, members follow the root's reduced axes too
     members: list[Member] = field(default_factory=list)  # readers before their producers
 
     @property
     def axes(self) -> list[str]:
         stage = self.root.plan.stage
-        return [a.name for a in stage.axes + (stage.reduced if self.sweeps else ()) if a.extent > 1]
+        axes = stage.axes + (stage.reduced if self.is_column_sum else ())
+        return [axis.name for axis in axes if axis.extent > 1]
 
     @property
-    def plans(self) -> list[Plan]:
-        return [
-            plan for unit in (self.root, *[m.unit for m in self.members]) for plan in unit.plans
-        ]
+    def plans(self) -> list[StagePlan]:
+        return [plan for op in (self.root, *[m.op for m in self.members]) for plan in op.plans]
 
     def followers(self, axis: str) -> int:
         return sum([axis in member.follows for member in self.members])
@@ -79,69 +80,73 @@ class Grouping:
     """Finds the groups, from the last stage to the first."""
 
     nest: Nest
-    in_registers: Callable[[Plan], bool]  # which reductions join a unit
-    bold: bool = False  # whether outputs, and readers of what is overwritten, may be members
-    sweeps: Collection[str] = ()  # reductions that have to be roots
-    companions: Mapping[str, Companion] = field(default_factory=dict)
-    seats: dict[str, tuple[Group, Mapping[str, str]]] = field(default_factory=dict, init=False)
+    in_registers: Callable[[StagePlan], bool]  # which reductions fuse with their epilogue
+    aggressive: bool = False  # whether outputs, and readers of what is overwritten, may be members
+    column_sums: Collection[str] = ()  # reductions that have to be roots
+    siblings: Mapping[str, Sibling] = field(default_factory=dict)
+    assigned: dict[str, tuple[Group, Mapping[str, str]]] = field(default_factory=dict, init=False)
 
     def groups(self) -> list[Group]:
         groups = []
         for plan in reversed(self.nest.plans):
             name = plan.stage.name
-            if name in self.seats:
+            if name in self.assigned:
                 continue
-            reduction = _finished_by(self.nest, plan)
-            unit = Unit(plan)
+            reduction = _reduction_under(self.nest, plan)
+            op = FusedOp(plan)
             if (
                 reduction
-                and reduction.stage.name not in self.sweeps
+                and reduction.stage.name not in self.column_sums
                 and self.in_registers(reduction)
             ):
-                unit = Unit(plan, reduction)
-            if name not in self.sweeps and (joined := self._host(unit)):
+                op = FusedOp(plan, reduction)
+            if name not in self.column_sums and (joined := self._host(op)):
                 group, follows = joined[0], joined[1].follows
                 group.members.append(joined[1])
             else:
-                group = Group(unit, name in self.sweeps)
+                group = Group(op, name in self.column_sums)
                 follows = {axis: axis for axis in group.axes}
                 groups.append(group)
-            self.seats[name] = (group, follows)
-            if unit.reduction:
-                inner = unit.inner_axes()
+            self.assigned[name] = (group, follows)
+            if op.reduction:
+                inner = op.inner_axes()
                 moved = {axis: inner[own] for axis, own in follows.items()}
-                self.seats[unit.reduction.stage.name] = (group, moved)
+                self.assigned[op.reduction.stage.name] = (group, moved)
         return groups
 
-    def _host(self, unit: Unit) -> tuple[Group, Member] | None:
-        nest, plan = self.nest, unit.plan
-        if companion := self.companions.get(plan.stage.name):
-            for group, _ in self.seats.values():
-                if group.root.plan.stage.name == companion.host:
-                    return group, Member(unit, companion.follows, (companion.tensor,))
+    def _host(self, op: FusedOp) -> tuple[Group, Member] | None:
+        """The group that an op can join, if there is one, and the op as its member."""
+        nest, plan = self.nest, op.plan
+        if sibling := self.siblings.get(plan.stage.name):
+            for group, _ in self.assigned.values():
+                if group.root.plan.stage.name == sibling.host:
+                    return group, Member(op, sibling.follows, (sibling.tensor,))
         whole, readers = plan.stage.tensor in nest.whole, _later_readers(nest, plan)
-        if not (readers and _stays_with(nest, plan, readers)) or (whole and not self.bold):
+        if not (readers and _stays_with(nest, plan, readers)) or (whole and not self.aggressive):
             return None
-        seats = [self.seats[reader.stage.name] for reader in readers]
-        group = min([each for each, _ in seats], key=lambda each: nest.position(each.root.plan))
+        assigned = [self.assigned[reader.stage.name] for reader in readers]
+        group = min([each for each, _ in assigned], key=lambda each: nest.position(each.root.plan))
         if whole:  # the groups that run later find all of it stored
-            readers = [r for r, seat in zip(readers, seats, strict=True) if seat[0] is group]
-            seats = [seat for seat in seats if seat[0] is group]
-        if any(other is not group for other, _ in seats):
+            readers = [r for r, entry in zip(readers, assigned, strict=True) if entry[0] is group]
+            assigned = [entry for entry in assigned if entry[0] is group]
+        if any(other is not group for other, _ in assigned):
             return None
-        follows = _followed(nest, plan, readers, [axes for _, axes in seats])
+        follows = _followed(nest, plan, readers, [axes for _, axes in assigned])
         writers = _overwriters(nest, plan)
         if whole or writers:
             follows = {
                 axis: own
                 for axis, own in follows.items()
-                if self.bold
-                and all(self._meets(r, plan, axis, own) for r in readers)
-                and all(self._precedes(plan, own, writer, group, axis) for writer in writers)
+                if self.aggressive
+                and all(self._reads_in_one_block(r, plan, axis, own) for r in readers)
+                and all(
+                    self._reads_before_overwrite(plan, own, writer, group, axis)
+                    for writer in writers
+                )
             }
-        return (group, Member(unit, follows, () if whole else None)) if follows else None
+        return (group, Member(op, follows, () if whole else None)) if follows else None
 
-    def _meets(self, reader: Plan, plan: Plan, axis: str, own: str) -> bool:
+    def _reads_in_one_block(self, reader: StagePlan, plan: StagePlan, axis: str, own: str) -> bool:
         """Whether a reader takes each of the stage's elements in one block along an axis."""
         dim = list(plan.stage.extents).index(own)
         index, *others = {load.indices[dim] for load in reader.reads(plan.stage.tensor)}
@@ -149,9 +154,11 @@ class Grouping:
         covers = extent == plan.stage.extents[own] or reader.parts in index.variables()
         return covers and not others
 
-    def _precedes(self, plan: Plan, own: str, writer: Plan, group: Group, axis: str) -> bool:
+    def _reads_before_overwrite(
+        self, plan: StagePlan, own: str, writer: StagePlan, group: Group, axis: str
+    ) -> bool:
         """Whether a stage reads the old values of just the block that a later one overwrites."""
-        writers_group, follows = self.seats[writer.stage.name]
+        writers_group, follows = self.assigned[writer.stage.name]
         if writers_group is not group:
             return self.nest.position(writer) > self.nest.position(group.root.plan)
         dims = [n for n, each in enumerate(writer.stage.axes) if each.name == follows.get(axis)]
@@ -159,25 +166,25 @@ class Grouping:
         return bool(dims) and all(load.indices[dims[0]].name == own for load in reads)
 
 
-def _later_readers(nest: Nest, plan: Plan) -> list[Plan]:
+def _later_readers(nest: Nest, plan: StagePlan) -> list[StagePlan]:
     return [
         later for later in nest.plans[nest.position(plan) + 1 :] if later.reads(plan.stage.tensor)
     ]
 
 
-def _overwriters(nest: Nest, plan: Plan) -> list[Plan]:
+def _overwriters(nest: Nest, plan: StagePlan) -> list[StagePlan]:
     """The later stages that overwrite what this one reads."""
     later = nest.plans[nest.position(plan) + 1 :] if nest.workload.program.overwritten else ()
     return [other for other in later if plan.reads(other.stage.tensor)]
 
 
-def _stays_with(nest: Nest, plan: Plan, readers: Sequence[Plan]) -> bool:
-    """Partial results are made for threads, and no stage enters or leaves the time loop."""
+def _stays_with(nest: Nest, plan: StagePlan, readers: Sequence[StagePlan]) -> bool:
+    """Whether a stage may fuse with its readers: not across the time loop, nor a partial result."""
     return plan.parts is None and not any(nest.time_between(plan, reader) for reader in readers)
 
 
-def _finished_by(nest: Nest, plan: Plan) -> Plan | None:
-    """The longest reduction of which this stage alone reads each element, once."""
+def _reduction_under(nest: Nest, plan: StagePlan) -> StagePlan | None:
+    """The longest reduction whose epilogue this is: it alone reads each element, once."""
     if plan.stage.reduction:
         return None
     own = {variable(axis.name): axis.extent for axis in plan.stage.axes}
@@ -195,30 +202,31 @@ def _finished_by(nest: Nest, plan: Plan) -> Plan | None:
 
 
 def _followed(
-    nest: Nest, plan: Plan, readers: Sequence[Plan], seats: Sequence[Mapping[str, str]]
+    nest: Nest, plan: StagePlan, readers: Sequence[StagePlan], assigned: Sequence[Mapping[str, str]]
 ) -> dict[str, str]:
+    """For each axis of the root along which the readers' blocks move, this stage's own axis."""
     follows = {}
     for dim, axis in enumerate(plan.stage.axes):
-        for root_axis in seats[0]:
+        for root_axis in assigned[0]:
             reads = [
-                (reader, seat.get(root_axis, ""), load)
-                for reader, seat in zip(readers, seats, strict=True)
+                (reader, entry.get(root_axis, ""), load)
+                for reader, entry in zip(readers, assigned, strict=True)
                 for load in reader.reads(plan.stage.tensor)
             ]
-            paces = {_pace(load.indices[dim], own, reader) for reader, own, load in reads}
+            strides = {_stride(load.indices[dim], own, reader) for reader, own, load in reads}
             if (
-                len(paces) == 1
-                and (pace := paces.pop())
-                and _has_small_boxes(nest, reads, dim, pace)
+                len(strides) == 1
+                and (stride := strides.pop())
+                and _has_small_boxes(nest, reads, dim, stride)
             ):
                 follows[root_axis] = axis.name
     return follows
 
 
 def _has_small_boxes(
-    nest: Nest, reads: Sequence[tuple[Plan, str, Load]], dim: int, pace: int
+    nest: Nest, reads: Sequence[tuple[StagePlan, str, Load]], dim: int, stride: int
 ) -> bool:
-    """Where reads wrap around or lie far apart, each block would compute most of the stage."""
+    """Whether a block needs little of a producer. Reads that wrap or lie far apart need most."""
     block, accesses = ":block", []
     for reader, axis, load in reads:
         index = loads(expand_borders(load, nest.tensors))[0].indices[dim]
@@ -229,15 +237,15 @@ def _has_small_boxes(
         index = index.substitute({axis: variable(block) * TRIAL_BLOCK + variable(axis)})
         accesses.append(Access((index,), ranges, ()))
     time = nest.workload.program.time
-    widest = TRIAL_BLOCK * abs(pace) + 2 * WIDEST_WINDOW
+    widest = TRIAL_BLOCK * abs(stride) + 2 * WIDEST_WINDOW
     (start,) = region(accesses, [block, time.name] if time else [block], (widest,)).starts
     # A start that has the block in it twice would double in size with each stage of a chain.
     sums = [start, *[piece.left for piece in start.pieces()]]
     return sum([bool(each.coefficient(block)) for each in sums]) == 1
 
 
-def _pace(index: Index, axis: str, reader: Plan) -> int:
-    """How fast the index follows an axis, if all else in it is a small window. Otherwise 0."""
+def _stride(index: Index, axis: str, reader: StagePlan) -> int:
+    """An index's stride along an axis, if the rest of it is a small window. Otherwise 0."""
     others = [
         reader.stage.extents.get(name, 0) * abs(index.stride(name) or 1)
         for name in index.variables() - {axis}

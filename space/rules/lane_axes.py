@@ -1,12 +1,12 @@
 """Which axis of a reduction to put in the lanes."""
 
-from space.rules.sketch import Sketch
+from space.rules.access_summary import AccessSummary
 from space.rules.tiled import across_axis
 
 WORST_AXIS = 2.0  # an axis that looks this many times slower than the best is not worth a space
 
 
-def lane_axes(stage: Sketch) -> list[str]:
+def lane_axes(stage: AccessSummary) -> list[str]:
     """The axes of a reduction that are worth putting in lanes, best first."""
     costs = {
         axis: _lane_cost(stage, axis) for axis in (*stage.tileable[::-1], *stage.reduced[::-1])
@@ -15,7 +15,7 @@ def lane_axes(stage: Sketch) -> list[str]:
     return sorted([axis for axis in costs if costs[axis] <= worst], key=costs.__getitem__)
 
 
-def _lane_cost(stage: Sketch, axis: str) -> float:
+def _lane_cost(stage: AccessSummary, axis: str) -> float:
     """Rough cycles for a vector's worth of terms, with lanes along an axis."""
     extent, lanes = max(1, stage.extents[axis]), stage.lanes
     cost = 0.5

@@ -10,69 +10,69 @@ WHOLE_TILES = 512  # elements; a run of a multiple of them has no edge, whatever
 
 def lane_sums(site: Site, along: str) -> None:
     """`along` is a reduced axis of the site's inner stage."""
-    draft, stage, outer = site.draft, site.inner, site.outer
+    space, stage, outer = site.space, site.inner, site.outer
     own = site.to_outer
     free = [axis for axis in stage.tileable if stage.extents[axis] > 1]
     across = max(reversed(free), key=lambda axis: site.followers(own[axis]), default=None)
-    rows, width = draft.holes(["rows", "width"], _shapes(site, across, along))
+    rows, width = space.holes(["rows", "width"], _shapes(site, across, along))
 
     tasks = [Level(axis, axis) for axis in outer.free if axis != own.get(across or "")]
     tile = []
     if across:
-        down, row = draft.split(own[across], own[across], "oi", rows)
+        down, row = space.split(own[across], own[across], "oi", rows)
         tasks.append(Level(down, own[across]))
         site.blocks[own[across]], tile = 4, [row]
     tasks.sort(key=lambda level: (outer.extents[level.axis or ""] > 1, -site.followers(level.axis)))
 
     loop, dot = along, []
     streams: list[str] = []
-    if across is None and stage.extents[along] * stage.item > 2 * draft.cpu.l2:
+    if across is None and stage.extents[along] * stage.item > 2 * space.cpu.l2:
         *streams, loop = _in_streams(site, along)
     if (terms := _dot_width(site)) > 1:
-        loop, within = draft.split(loop, along, "qw", terms)
+        loop, within = space.split(loop, along, "qw", terms)
         dot = [within]
-    steps, lanes = draft.split(loop, along, "oi", width)
+    steps, lanes = space.split(loop, along, "oi", width)
     loops = [(axis, axis, stage.extents[axis]) for axis in stage.reduced if axis != along]
     loops.append((steps, along, -(-stage.extents[along] // stage.lanes)))
     outside, inside = _in_blocks(site, loops)
     fetch_at, inside = inside[-1], inside + streams
 
-    if site.unit.reduction is None:
+    if site.op.reduction is None:
         site.arrange(tasks, [], [*outside, *inside, *tile, lanes, *dot])
         holders = [level.loop for level in site.levels[len(site.levels) - len(tasks) :]] + outside
     else:
         site.arrange(tasks, [], tile)
         if site.levels:
-            draft.step("compute_at", stage.name, at=site.levels[-1].loop)
+            space.step("compute_at", stage.name, at=site.levels[-1].loop)
         if tile:
-            draft.step("vectorize", tile[0])
+            space.step("vectorize", tile[0])
         tile = [across] if across else []
         holders = [axis for axis in stage.free if axis != across] + outside
-        draft.step("reorder", *holders, *inside, *tile, lanes, *dot)
-    draft.step("cache_write", stage.name, at=holders[-1] if holders else None)
-    draft.step("vectorize", lanes, *dot)
+        space.step("reorder", *holders, *inside, *tile, lanes, *dot)
+    space.step("cache_write", stage.name, at=holders[-1] if holders else None)
+    space.step("vectorize", lanes, *dot)
     for row in streams + tile:
-        draft.step("unroll", row)
+        space.step("unroll", row)
     for operand in stage.operands:
         if operand.gathered(along) and stage.reuse(operand) > 1:
-            site.copy(operand, True, site.once(operand))
+            site.copy(operand, True, site.copy_level(operand))
     if site.group:
         site.prefetch(stage.operands, fetch_at)
 
 
 def _in_streams(site: Site, along: str) -> tuple[str, str]:
-    """One run of addresses keeps too few reads in flight, so go along several at once."""
-    stage, cpu = site.inner, site.draft.cpu
+    """Split a long reduction into streams, since one alone keeps too few loads in flight."""
+    stage, cpu = site.inner, site.space.cpu
     counts = [4, 2, 1] if len(stage.operands) == 1 else [2, 1, 4]
     waits = sum(map(stage.touched, stage.operands)) > cpu.l3 and arithmetic(stage, cpu) < 8
     counts = counts if waits else [1, 2]
     lengths = [-(-stage.extents[along] // (count * WHOLE_TILES)) * WHOLE_TILES for count in counts]
-    return site.draft.split(along, along, "sr", site.draft.choice(lengths))
+    return site.space.split(along, along, "sr", site.space.choice(lengths))
 
 
 def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]:
     """Rows and lanes, starting with enough accumulators to hide the latency of an addition."""
-    stage, cpu = site.inner, site.draft.cpu
+    stage, cpu = site.inner, site.space.cpu
     height = stage.extents[across] if across else 1
     height = min(height, max(1, stage.elements // site.threads))  # leave each thread a task
     length = max(1, -(-stage.extents[along] // (stage.lanes * _dot_width(site))))
@@ -92,8 +92,8 @@ def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]
 
 
 def _dot_width(site: Site) -> int:
-    """Nothing is copied here, so the operands have to have the instruction's width already."""
-    width = site.inner.dot_width(site.draft.cpu)
+    """The terms in a dot-product instruction. Operands are not copied, so they must fit it."""
+    width = site.inner.dot_width(site.space.cpu)
     fits = all(size_of(each.load.type) * width == 4 for each in site.inner.operands)
     return width if fits else 1
 
@@ -104,7 +104,7 @@ def _in_blocks(site: Site, loops: list[tuple[str, str, int]]) -> tuple[list[str]
     if is_float(site.inner.plan.stage.body.type):
         for at, (loop, axis, extent) in reversed(list(enumerate(loops))):
             if chain * extent > LONGEST_CHAIN:
-                block, rest = site.draft.split(loop, axis, "bt", LONGEST_CHAIN // chain)
+                block, rest = site.space.split(loop, axis, "bt", LONGEST_CHAIN // chain)
                 return [*names[:at], block], [rest, *names[at + 1 :]]
             chain *= max(1, extent)
     return [], names

@@ -2,14 +2,16 @@
 
 from space.cpu import Cpu
 from space.ir.loops import instructions
-from space.rules.sketch import Sketch
+from space.rules.access_summary import AccessSummary
 
 LATENCY, PORTS = 4, 2  # of a multiply-add, and how many of those or of loads start each cycle
 MOST_SHAPES = 8
 LARGEST_WINDOW = 25  # terms that are worth unrolling whole
 
 
-def tile_shapes(stage: Sketch, cpu: Cpu, across: str | None, along: str) -> list[tuple[int, int]]:
+def tile_shapes(
+    stage: AccessSummary, cpu: Cpu, across: str | None, along: str
+) -> list[tuple[int, int]]:
     """Rows and lanes of the tiles that fit the registers, quickest first by a rough count."""
     height = max(1, stage.extents[across]) if across else 1
     length = max(1, -(-stage.extents[along] // stage.lanes))
@@ -42,7 +44,7 @@ def tile_shapes(stage: Sketch, cpu: Cpu, across: str | None, along: str) -> list
     return [(rows, vectors * stage.lanes) for rows, vectors in varied[:MOST_SHAPES]]
 
 
-def arithmetic(stage: Sketch, cpu: Cpu) -> int:
+def arithmetic(stage: AccessSummary, cpu: Cpu) -> int:
     """Instructions for each term, with one multiply taken as fused into the sum."""
     match stage.dot_width(cpu), stage.plan.stage.reduction:
         case 4, _:

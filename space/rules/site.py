@@ -1,4 +1,4 @@
-"""Where a unit's loops stand: at the top, with threads and members, or in a root's block."""
+"""The context in which a rule schedules an op: at the top level, or inside its group's root."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from space.ir.expr import Const, Op, is_small_odd, loads, walk
-from space.rules.draft import Draft
-from space.rules.groups import Group, Member, Unit
-from space.rules.sketch import Operand, Sketch
+from space.rules.access_summary import AccessPattern, AccessSummary
+from space.rules.builder import SpaceBuilder
+from space.rules.groups import FusedOp, Group, Member
 
 # Waking a thread takes about 10 microseconds, and one that is awake starts within one.
 SURELY_PARALLEL, PERHAPS_PARALLEL = 100_000, 4_000  # cycles
@@ -24,26 +24,28 @@ class Level:
 
 @dataclass
 class Site:
-    draft: Draft
-    unit: Unit
-    outer: Sketch  # of the unit's stage
-    inner: Sketch  # of the stage that does the work: the unit's reduction, if it has one
-    group: Group | None = None  # if this unit is its root
+    space: SpaceBuilder
+    op: FusedOp
+    outer: AccessSummary  # of the op's last stage
+    inner: AccessSummary  # of the stage that does the work: the op's reduction, if it has one
+    group: Group | None = None  # if this op is its root
     fused: frozenset[str] = frozenset()  # the tensors that the group computes block by block
     cycles: float = 0  # of the whole group
     levels: list[Level] = field(default_factory=list)  # its host's, and then its own
     looped: list[str | None] = field(default_factory=list)  # their axes, even where fused
     blocks: dict[str, int] = field(default_factory=dict)  # a typical block's extents
-    seats: list[int] = field(default_factory=list)  # for each member, how many levels hold it
+    compute_levels: list[int] = field(
+        default_factory=list
+    )  # for each member, how many levels hold it
 
     @staticmethod
-    def of(draft: Draft, unit: Unit, block: Mapping[str, int] | None = None) -> Site:
+    def of(space: SpaceBuilder, op: FusedOp, block: Mapping[str, int] | None = None) -> Site:
         """`block` has the extents of the axes along which it is computed a block at a time."""
-        outer = draft.summary(unit.plan).within(block or {})
-        if unit.reduction is None:
-            return Site(draft, unit, outer, outer)
-        inner = {axis: outer.extents[own] for own, axis in unit.inner_axes().items()}
-        return Site(draft, unit, outer, draft.summary(unit.reduction).within(inner))
+        outer = space.summary(op.plan).within(block or {})
+        if op.reduction is None:
+            return Site(space, op, outer, outer)
+        inner = {axis: outer.extents[own] for own, axis in op.inner_axes().items()}
+        return Site(space, op, outer, space.summary(op.reduction).within(inner))
 
     @property
     def members(self) -> list[Member]:
@@ -52,11 +54,11 @@ class Site:
     @property
     def threads(self) -> int:
         worthwhile = self.group is not None and self.cycles >= PERHAPS_PARALLEL
-        return self.draft.nest.workload.threads if worthwhile else 1
+        return self.space.nest.workload.threads if worthwhile else 1
 
     @property
     def to_inner(self) -> Mapping[str, str]:
-        return self.unit.inner_axes() or {axis: axis for axis in self.outer.free}
+        return self.op.inner_axes() or {axis: axis for axis in self.outer.free}
 
     @property
     def to_outer(self) -> Mapping[str, str]:
@@ -65,7 +67,7 @@ class Site:
     def followers(self, axis: str | None) -> int:
         return self.group.followers(axis) if self.group and axis else 0
 
-    def spoils(self, axis: str, other: str | None) -> bool:
+    def would_recompute(self, axis: str, other: str | None) -> bool:
         """Whether blocks of `axis` outside those of `other` would recompute a member."""
         return any(other in m.follows and axis not in m.follows for m in self.members)
 
@@ -76,11 +78,11 @@ class Site:
         inside: Sequence[str],
         swap: bool = False,
     ) -> None:
-        """Order the loops, share the `tasks` among threads, and seat the members in the blocks.
+        """Order the loops, run the `tasks` in parallel, and choose each member's compute level.
 
         With `swap`, the last two tasks may come in either order.
         """
-        draft, own = self.draft, [*tasks, *blocks]
+        space, own = self.space, [*tasks, *blocks]
         depths = [
             next(
                 (n for n, level in enumerate(own) if not self._follows(level, m.follows)), len(own)
@@ -89,22 +91,22 @@ class Site:
         ]
         order = [level.loop for level in own]
         if swap and len(tasks) > 1 and not self.members:
-            order[len(tasks) - 2 : len(tasks)] = [draft.any_order(tasks[-2].loop, tasks[-1].loop)]
+            order[len(tasks) - 2 : len(tasks)] = [space.any_order(tasks[-2].loop, tasks[-1].loop)]
         if len(own) + len(inside) > 1:
-            draft.step("reorder", *order, *inside)
+            space.step("reorder", *order, *inside)
         self.looped = [level.axis for level in own]
         shared = min([len(tasks), *filter(None, depths)])
         if self.threads > 1 and shared:
-            task = draft.fuse([level.loop for level in own[:shared]], "task")
-            draft.maybe(self.cycles >= SURELY_PARALLEL, "parallel", task)
+            task = space.fuse([level.loop for level in own[:shared]], "task")
+            space.maybe(self.cycles >= SURELY_PARALLEL, "parallel", task)
             own[:shared] = [Level(task, None)] * shared
-        self.seats = [len(self.levels) + depth for depth in depths]
+        self.compute_levels = [len(self.levels) + depth for depth in depths]
         self.levels += own
 
     def _follows(self, level: Level, follows: Mapping[str, str]) -> bool:
         return level.axis in follows or self.outer.extents.get(level.axis or "") == 1
 
-    def once(self, operand: Operand) -> str | None:
+    def copy_level(self, operand: AccessPattern) -> str | None:
         """The innermost loop in which a copy of the operand is not made twice by one task."""
         if operand.tensor in self.fused and self.levels:
             return self.levels[-1].loop
@@ -116,9 +118,11 @@ class Site:
             at = level.loop
         return at
 
-    def copy(self, operand: Operand, likely: bool | None, at: object, **options: object) -> None:
+    def copy(
+        self, operand: AccessPattern, likely: bool | None, at: object, **options: object
+    ) -> None:
         """A `cache_read`: certain if `likely` is None, and a hole otherwise."""
-        nest = self.draft.nest
+        nest = self.space.nest
         later = nest.plans[nest.position(self.inner.plan) :]
         if any(plan.stage.tensor == operand.tensor for plan in later):
             return
@@ -132,36 +136,36 @@ class Site:
         elif operand.load != reads[0]:
             return
         if likely is None:
-            self.draft.step("cache_read", operand.tensor, **options)
+            self.space.step("cache_read", operand.tensor, **options)
         else:
-            self.draft.maybe(likely, "cache_read", operand.tensor, **options)
+            self.space.maybe(likely, "cache_read", operand.tensor, **options)
 
-    def prefetch(self, operands: Sequence[Operand], at: str) -> None:
-        """Hardware prefetchers stop at each page, so it can pay to run ahead of them."""
-        draft, turns = self.draft, not self.inner.reduced and len(self.fused) > 1
+    def prefetch(self, operands: Sequence[AccessPattern], at: str) -> None:
+        """Offer software prefetches, since the hardware's prefetchers stop at each page."""
+        space, turns = self.space, not self.inner.reduced and len(self.fused) > 1
         for name in dict.fromkeys(each.tensor for each in operands if each.argument):
-            size = draft.nest.tensors[name].bytes
+            size = space.nest.tensors[name].bytes
             # A group's stages take turns, and each turn has to start the prefetchers again.
-            likely = turns and size > draft.cpu.l3 // 2
-            if size > draft.cpu.l2:
-                draft.maybe(likely, "prefetch", name, at=at, ahead=draft.choice([16, 4, 64]))
+            likely = turns and size > space.cpu.l3 // 2
+            if size > space.cpu.l2:
+                space.maybe(likely, "prefetch", name, at=at, ahead=space.choice([16, 4, 64]))
 
     def spare_divider(self) -> None:
-        """Whether the divider or the multipliers have more time to spare depends on the CPU."""
-        stage, cpu = self.outer, self.draft.cpu
+        """Offer `spare_divider` for an invariant divisor. Whether it pays depends on the CPU."""
+        stage, cpu = self.outer, self.space.cpu
         along = stage.free[-1]
         for node in walk(stage.plan.stage.body) if cpu.x86 and cpu.fma else ():
             if isinstance(node, Op) and node.name == "div" and stage.extents[along] > stage.lanes:
                 if isinstance(node.args[1], Const) and is_small_odd(node.args[1].value):
                     continue
-                divisors = [Operand.of(self.draft.nest, load) for load in loads(node.args[1])]
+                divisors = [AccessPattern.of(self.space.nest, load) for load in loads(node.args[1])]
                 if not any(each.moves(along) for each in divisors):
-                    self.draft.maybe(True, "spare_divider", stage.name)
+                    self.space.maybe(True, "spare_divider", stage.name)
                     return
 
     def stream(self, in_order: bool) -> None:
-        """Results that would push everything else out of the cache may bypass it."""
-        program, cpu = self.draft.nest.workload.program, self.draft.cpu
+        """Offer non-temporal stores for a result that would evict all else from the cache."""
+        program, cpu = self.space.nest.workload.program, self.space.cpu
         name = self.outer.result.tensor
         moved = sum([program.tensors[each].bytes for each in program.arguments])
         final = (
@@ -170,4 +174,4 @@ class Site:
             and not self.outer.plan.stage.time
         )
         if final and moved > min(cpu.l3 // 2, 8 * cpu.l2) and program.tensors[name].bytes > cpu.l2:
-            self.draft.maybe(moved > cpu.l3 and in_order, "stream", self.outer.name)
+            self.space.maybe(moved > cpu.l3 and in_order, "stream", self.outer.name)

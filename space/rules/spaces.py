@@ -6,18 +6,18 @@ from functools import partial
 from space.cpu import Cpu
 from space.ir.program import Workload
 from space.lower.apply import apply_schedule
-from space.rules.companions import find_companions
-from space.rules.draft import Draft
+from space.rules.builder import SpaceBuilder
 from space.rules.elementwise import elementwise
 from space.rules.groups import Group, Grouping
+from space.rules.horizontal_fusion import fuse_siblings
 from space.rules.inlining import inline_stages
 from space.rules.lane_axes import lane_axes
 from space.rules.lane_sums import lane_sums
-from space.rules.sharing import share_reductions
+from space.rules.partial_reductions import factor_reductions
 from space.rules.site import Level, Site
 from space.rules.tiled import Tile, tiled
 from space.schedule.holes import Space
-from space.schedule.nest import Nest, Plan
+from space.schedule.nest import Nest, StagePlan
 
 
 def default_schedule(workload: Workload, cpu: Cpu) -> str:
@@ -39,68 +39,69 @@ def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
 
         yield from gpu_spaces(workload, cpu)
         return
-    main = _space(workload, cpu, "main", bold=True)
-    bold = not main.called & {"compute_at", "compute_with"} or main.guess_is_legal(apply_schedule)
-    yield "main", (main if bold else _space(workload, cpu, "main", bold)).text
+    main = _space(workload, cpu, "main", aggressive=True)
+    fuses = main.called & {"compute_at", "compute_with"}
+    aggressive = not fuses or main.guess_is_legal(apply_schedule)
+    yield "main", (main if aggressive else _space(workload, cpu, "main", aggressive)).text
     for name in ("turned", "staged", "inlined"):
-        yield name, _space(workload, cpu, name, bold).text
-    yield "apart", _space(workload, cpu, "apart", bold=False).text
+        yield name, _space(workload, cpu, name, aggressive).text
+    yield "apart", _space(workload, cpu, "apart", aggressive=False).text
 
 
-def _space(workload: Workload, cpu: Cpu, name: str, bold: bool) -> Draft:
-    """A `bold` space also joins stages that only some orders of the loops can."""
-    draft = Draft(cpu, Nest.plain(workload))
-    inline_stages(draft, eagerly=name == "inlined")
-    sweeps = share_reductions(draft, bold)
-    in_registers = partial(_stays_in_registers, draft, name == "staged")
-    groups = Grouping(draft.nest, in_registers, bold, sweeps).groups()
-    if bold and len(groups) > 1:
-        nest, companions = find_companions(draft.nest, groups, cpu.l1)
-        if companions:
-            groups = Grouping(nest, in_registers, bold, sweeps, companions).groups()
+def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBuilder:
+    """An `aggressive` space also fuses stages that are legal in only some orders of the loops."""
+    space = SpaceBuilder(cpu, Nest.plain(workload))
+    inline_stages(space, eagerly=name == "inlined")
+    column_sums = factor_reductions(space, aggressive)
+    in_registers = partial(_stays_in_registers, space, name == "staged")
+    groups = Grouping(space.nest, in_registers, aggressive, column_sums).groups()
+    if aggressive and len(groups) > 1:
+        nest, siblings = fuse_siblings(space.nest, groups, cpu.l1)
+        if siblings:
+            groups = Grouping(nest, in_registers, aggressive, column_sums, siblings).groups()
     for group in groups:
-        _schedule_group(draft, group, variant=int(name == "turned"))
-    return draft
+        _schedule_group(space, group, variant=int(name == "turned"))
+    return space
 
 
-def _stays_in_registers(draft: Draft, contrary: bool, reduction: Plan) -> bool:
-    """A tile that waits for its epilogue takes all its terms at once, so nothing can stream."""
-    stage = draft.summary(reduction)
+def _stays_in_registers(space: SpaceBuilder, contrary: bool, reduction: StagePlan) -> bool:
+    """Whether to fuse a reduction with its epilogue, which rules out blocks of its terms."""
+    stage = space.summary(reduction)
     axis = lane_axes(stage)[0]
-    streams = axis in stage.free and stage.terms > 64 and Tile.of(stage, axis, draft.cpu).streams
+    streams = axis in stage.free and stage.terms > 64 and Tile.of(stage, axis, space.cpu).streams
     return streams == contrary
 
 
-def _schedule_group(draft: Draft, group: Group, variant: int) -> None:
-    root = Site.of(draft, group.root)
+def _schedule_group(space: SpaceBuilder, group: Group, variant: int) -> None:
+    root = Site.of(space, group.root)
     root.group, root.fused = group, frozenset([plan.stage.tensor for plan in group.plans])
-    root.cycles = sum([draft.summary(plan).cycles for plan in group.plans])
-    _schedule_unit(root, variant)
-    seats: dict[str, int] = {}
-    for member, seat in zip(group.members, root.seats, strict=True):
+    root.cycles = sum([space.summary(plan).cycles for plan in group.plans])
+    _schedule_op(root, variant)
+    compute_levels: dict[str, int] = {}
+    for member, level in zip(group.members, root.compute_levels, strict=True):
         # A producer cannot sit deeper than a stage that reads it.
-        readers = draft.nest.readers(member.unit.plan.stage.tensor)
-        seat = min([seat, *[seats.get(reader.stage.name, seat) for reader in readers]])
-        seats |= {plan.stage.name: seat for plan in member.unit.plans}
-        levels = root.levels[:seat]
-        follows = {axis: own for axis, own in member.follows.items() if axis in root.looped[:seat]}
+        readers = space.nest.readers(member.op.plan.stage.tensor)
+        level = min([level, *[compute_levels.get(reader.stage.name, level) for reader in readers]])
+        compute_levels |= {plan.stage.name: level for plan in member.op.plans}
+        levels = root.levels[:level]
+        follows = {axis: own for axis, own in member.follows.items() if axis in root.looped[:level]}
         block = {own: root.blocks.get(axis, 1) for axis, own in follows.items()}
-        if (parts := group.root.plan.parts) in follows and not group.sweeps:
+        if (parts := group.root.plan.parts) in follows and not group.is_column_sum:
             own = follows[parts]
-            block[own] = -(-member.unit.plan.stage.extents[own] // root.outer.extents[parts])
-        site = Site.of(draft, member.unit, block)
+            block[own] = -(-member.op.plan.stage.extents[own] // root.outer.extents[parts])
+        site = Site.of(space, member.op, block)
         site.levels = [Level(each.loop, follows.get(each.axis or "")) for each in levels]
         site.fused = root.fused
         if levels and member.beside is not None:
-            draft.step("compute_with", site.outer.name, *member.beside, at=levels[-1].loop)
+            space.step("compute_with", site.outer.name, *member.beside, at=levels[-1].loop)
         elif levels:
-            draft.step("compute_at", member.unit.plan.stage.name, at=levels[-1].loop)
+            space.step("compute_at", member.op.plan.stage.name, at=levels[-1].loop)
         else:
-            site.group, site.cycles = Group(member.unit), site.inner.cycles
-        _schedule_unit(site, variant)
+            site.group, site.cycles = Group(member.op), site.inner.cycles
+        _schedule_op(site, variant)
 
 
-def _schedule_unit(site: Site, variant: int) -> None:
+def _schedule_op(site: Site, variant: int) -> None:
     stage = site.inner
     if not stage.reduced:
         elementwise(site, variant)

@@ -12,16 +12,16 @@ from math import isqrt, prod
 
 from space.cpu import Cpu
 from space.ir.types import is_float, size_of
-from space.rules.draft import Draft, even_factors
+from space.rules.access_summary import AccessPattern, AccessSummary
+from space.rules.builder import SpaceBuilder, even_factors
 from space.rules.register_tile import LARGEST_WINDOW, arithmetic, tile_shapes
 from space.rules.site import Level, Site
-from space.rules.sketch import Operand, Sketch
 
 LONGEST_CHAIN = 4096  # float additions in a row; longer sums go in blocks, or they lose digits
 FEW_ROWS = 32  # with no more, copying the other operand costs more than it saves
 
 
-def across_axis(stage: Sketch, along: str) -> str | None:
+def across_axis(stage: AccessSummary, along: str) -> str | None:
     """The free axis along which most vector loads can be reused, if any can."""
     vectors = [each for each in stage.operands if each.moves(along)]
 
@@ -37,12 +37,12 @@ def across_axis(stage: Sketch, along: str) -> str | None:
 class Tile:
     along: str  # the inner stage's axis for the lanes
     across: str | None  # and for the rows
-    columns: list[Operand]  # the vectors that all the rows share
+    columns: list[AccessPattern]  # the vectors that all the rows share
     shapes: list[tuple[int, int]]
     streams: bool  # those are large and hardly reused: best read in place, a few rows at a time
 
     @staticmethod
-    def of(stage: Sketch, along: str, cpu: Cpu) -> "Tile":
+    def of(stage: AccessSummary, along: str, cpu: Cpu) -> "Tile":
         across = across_axis(stage, along)
         columns = [o for o in stage.operands if o.moves(along) and not o.moves(across)]
         thin = [
@@ -57,32 +57,32 @@ class Tile:
 
 def tiled(site: Site, along: str) -> None:
     """`along` is an axis of the site's inner stage."""
-    draft, stage, own = site.draft, site.inner, site.to_outer
-    tile = Tile.of(stage, along, draft.cpu)
-    rows, width = draft.holes(["rows", "width"], tile.shapes)
-    whole_rows = site.spoils(own[along], own.get(tile.across or ""))
+    space, stage, own = site.space, site.inner, site.to_outer
+    tile = Tile.of(stage, along, space.cpu)
+    rows, width = space.holes(["rows", "width"], tile.shapes)
+    whole_rows = site.would_recompute(own[along], own.get(tile.across or ""))
     depth = max(stage.reduced, key=lambda axis: stage.extents[axis])
     swept = bool(site.followers(depth))  # members work on each block of whole rows
-    blocked = site.unit.reduction is None and (swept or (stage.terms > 32 and not whole_rows))
-    depths = _depths(stage, depth, tile, draft.cpu) if blocked else []
+    blocked = site.op.reduction is None and (swept or (stage.terms > 32 and not whole_rows))
+    depths = _depths(stage, depth, tile, space.cpu) if blocked else []
     shared, lane_side, row_side = (
         [Level(own[axis], own[axis]) for axis in side] for side in _sides(stage, tile)
     )
     supply = prod([site.outer.extents[level.loop] for level in shared + lane_side])
 
-    right, lanes = draft.split(own[along], own[along], "oi", width)
+    right, lanes = space.split(own[along], own[along], "oi", width)
     count = -(-stage.extents[along] // tile.shapes[0][1])
     if count > 1 and not (whole_rows or swept):
         terms = stage.terms * depths[0] // stage.extents[depth] if depths else stage.terms
         factors = _lane_blocks(site, tile, count, terms)
-        block, right = draft.split(right, own[along], "bt", draft.choice(factors))
+        block, right = space.split(right, own[along], "bt", space.choice(factors))
         lane_side.append(Level(block, own[along]))
         site.blocks[own[along]] = factors[0] * tile.shapes[0][1]
         supply *= -(-count // factors[0])
     tiles, inside = [right], [lanes]
 
     if tile.across:
-        down, row = draft.split(own[tile.across], own[tile.across], "oi", rows)
+        down, row = space.split(own[tile.across], own[tile.across], "oi", rows)
         row_side.append(Level(down, own[tile.across]))
         inside.insert(0, row)
     if site.threads > 1 and row_side:
@@ -91,19 +91,19 @@ def tiled(site: Site, along: str) -> None:
         axis, count = own[tile.across], -(-stage.extents[tile.across] // tile.shapes[0][0])
         guess = 4 if site.followers(axis) else count if tile.streams else 1
         factors = even_factors(count, [guess, 1, 2, 4, 8, 16, count])
-        block, down = draft.split(row_side[-1].loop, axis, "bt", draft.choice(factors))
+        block, down = space.split(row_side[-1].loop, axis, "bt", space.choice(factors))
         row_side[-1] = Level(block, axis)
         site.blocks[axis] = factors[0] * tile.shapes[0][0]
         tiles.append(down)
 
-    if site.unit.reduction:
+    if site.op.reduction:
         site.arrange(shared + lane_side, row_side, tiles + inside)
-        _in_registers(draft, inside, [])
+        _in_registers(space, inside, [])
         summed = _under_epilogue(site, tile, depth, tiles[-1])
     else:
         terms_loop = depth
         if depths:
-            block, terms_loop = draft.split(depth, depth, "oi", draft.choice(depths))
+            block, terms_loop = space.split(depth, depth, "oi", space.choice(depths))
             row_side.insert(0, Level(block, depth))
             site.blocks[depth] = depths[0]
         outside, summed, dot = _reduction_loops(site, depth, terms_loop)
@@ -114,17 +114,17 @@ def tiled(site: Site, along: str) -> None:
 
 def _under_epilogue(site: Site, tile: Tile, depth: str, at: str) -> list[str]:
     """The reduction as a stage of its own, one tile at a time. Returns its loops of terms."""
-    draft, stage = site.draft, site.inner
-    draft.step("compute_at", stage.name, at=at)
+    space, stage = site.space, site.inner
+    space.step("compute_at", stage.name, at=at)
     outside, summed, dot = _reduction_loops(site, depth, depth)
     inside = [axis for axis in (tile.across, tile.along) if axis]
     outside = [axis for axis in stage.free if axis not in inside] + outside
-    draft.step("reorder", *outside, *summed, *inside, *dot)
+    space.step("reorder", *outside, *summed, *inside, *dot)
     _accumulate(site, outside[-1] if outside else None, inside, dot)
     return summed
 
 
-def _sides(stage: Sketch, tile: Tile) -> tuple[list[str], list[str], list[str]]:
+def _sides(stage: AccessSummary, tile: Tile) -> tuple[list[str], list[str], list[str]]:
     """The other free axes: those that move all operands, the shared vectors, or the rest."""
     sides: tuple[list[str], list[str], list[str]] = ([], [], [])
     for axis in stage.free:
@@ -140,7 +140,7 @@ def _sides(stage: Sketch, tile: Tile) -> tuple[list[str], list[str], list[str]]:
 
 def _lane_blocks(site: Site, tile: Tile, count: int, terms: int) -> list[int]:
     """How many of the `count` tiles make a block. The guess fills half of the second cache."""
-    stage, cpu = site.inner, site.draft.cpu
+    stage, cpu = site.inner, site.space.cpu
     panel = max(1, terms * tile.shapes[0][1] * stage.item // stage.dot_width(cpu))
     share, fitting = count // site.threads, max(1, cpu.l2 // 2 // panel)
     targets = [share if tile.streams else fitting, fitting // 2, 2 * fitting, 4 * fitting]
@@ -156,12 +156,12 @@ def _threads_part(site: Site, row_side: list[Level], supply: int) -> Level:
     long = (n for n, level in enumerate(row_side) if site.outer.extents[level.axis or ""] > 3)
     at = next(long, -1)
     axis = row_side[at].axis or ""
-    part, rest = site.draft.split(row_side[at].loop, axis, "pr", parts=site.draft.choice(options))
+    part, rest = site.space.split(row_side[at].loop, axis, "pr", parts=site.space.choice(options))
     row_side[at] = Level(rest, axis)
     return Level(part, axis)
 
 
-def _depths(stage: Sketch, depth: str, tile: Tile, cpu: Cpu) -> list[int]:
+def _depths(stage: AccessSummary, depth: str, tile: Tile, cpu: Cpu) -> list[int]:
     """Block sizes for the reduction. The guess keeps a tile's rows well inside the first cache."""
     beside = prod([stage.extents[axis] for axis in _other_sums(stage, depth)[1]])
     usual = cpu.l1 // 32 // stage.item * stage.dot_width(cpu)
@@ -176,12 +176,12 @@ def _depths(stage: Sketch, depth: str, tile: Tile, cpu: Cpu) -> list[int]:
     return even_factors(stage.extents[depth], per_block, unit)
 
 
-def _chain(stage: Sketch) -> int:
+def _chain(stage: AccessSummary) -> int:
     """Terms for a block of a long sum, which keeps short both its own sum and that of blocks."""
     return max(LONGEST_CHAIN // 4, isqrt(stage.terms))
 
 
-def _other_sums(stage: Sketch, depth: str) -> tuple[list[str], list[str]]:
+def _other_sums(stage: AccessSummary, depth: str) -> tuple[list[str], list[str]]:
     """The reduced axes besides `depth`: those outside the accumulators, and those inside."""
     others, cut = [axis for axis in stage.reduced if axis != depth], 0
     while prod([stage.extents[axis] for axis in others[cut:]]) > _chain(stage):
@@ -194,42 +194,42 @@ def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list
 
     `loop` runs over the axis `depth`, or over a block of it.
     """
-    draft, stage = site.draft, site.inner
+    space, stage = site.space, site.inner
     outside, others = _other_sums(stage, depth)
     if loop == depth and stage.terms > LONGEST_CHAIN and is_float(stage.plan.stage.body.type):
         beside = prod([stage.extents[axis] for axis in others])
-        block, loop = draft.split(depth, depth, "bt", max(1, _chain(stage) // beside))
+        block, loop = space.split(depth, depth, "bt", max(1, _chain(stage) // beside))
         outside.append(block)
     dot = []
-    if (width := stage.dot_width(draft.cpu)) > 1:
-        loop, within = draft.split(loop, depth, "qw", width)
+    if (width := stage.dot_width(space.cpu)) > 1:
+        loop, within = space.split(loop, depth, "qw", width)
         dot = [within]
     if stage.terms <= LARGEST_WINDOW:
         inner = [loop if axis == depth else axis for axis in stage.reduced if axis not in outside]
         for each in inner:
-            draft.maybe(stage.terms <= 9 or each == inner[-1], "unroll", each)
+            space.maybe(stage.terms <= 9 or each == inner[-1], "unroll", each)
         return outside, inner, dot
     # A sum whose terms need registers of their own tends to spill once it is unrolled.
-    crowded = stage.plan.stage.reduction == "add" and arithmetic(stage, draft.cpu) > 1
-    loop, copies = draft.split(loop, depth, "su", draft.choice([1 if crowded else 2, 2, 1, 4]))
-    draft.step("unroll", copies)
+    crowded = stage.plan.stage.reduction == "add" and arithmetic(stage, space.cpu) > 1
+    loop, copies = space.split(loop, depth, "su", space.choice([1 if crowded else 2, 2, 1, 4]))
+    space.step("unroll", copies)
     return outside, [*others, loop, copies], dot
 
 
 def _accumulate(site: Site, at: str | None, inside: list[str], dot: list[str]) -> None:
     resume = {"resume": False} if site.inner.terms > 32 else {}
-    site.draft.step("cache_write", site.inner.name, at=at, **resume)
-    _in_registers(site.draft, inside, dot)
+    site.space.step("cache_write", site.inner.name, at=at, **resume)
+    _in_registers(site.space, inside, dot)
 
 
-def _in_registers(draft: Draft, inside: list[str], dot: list[str]) -> None:
-    draft.step("vectorize", inside[-1], *dot)
+def _in_registers(space: SpaceBuilder, inside: list[str], dot: list[str]) -> None:
+    space.step("vectorize", inside[-1], *dot)
     for loop in inside[:-1]:
-        draft.step("unroll", loop)
+        space.step("unroll", loop)
 
 
 def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
-    draft, stage, cpu, along = site.draft, site.inner, site.draft.cpu, tile.along
+    space, stage, cpu, along = site.space, site.inner, site.space.cpu, tile.along
     width = stage.dot_width(cpu)
     innermost = site.levels[-1].loop if site.levels else None
     for operand in stage.operands:
@@ -239,19 +239,19 @@ def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
         if not operand.strides or (reuse < 2 and not operand.load.border):
             continue
         if operand in tile.columns:
-            places = [site.once(operand)]
+            places = [site.copy_level(operand)]
             if site.threads > 1 and size <= cpu.l3 and operand.tensor not in site.fused:
                 places.append(None)
             needed = operand.gathered(along) or width > 1
             likely = reuse >= 48 and size > cpu.l1 // 2
-            site.copy(operand, None if needed else likely, draft.choice(places), type=type)
+            site.copy(operand, None if needed else likely, space.choice(places), type=type)
             if operand.argument and not needed and not likely and size > cpu.l2:
-                at, ahead = draft.choice([terms, tiles[0]]), draft.choice([4, 2, 8])
-                draft.maybe(False, "prefetch", operand.tensor, at=at, ahead=ahead, of=tiles[0])
+                at, ahead = space.choice([terms, tiles[0]]), space.choice([4, 2, 8])
+                space.maybe(False, "prefetch", operand.tensor, at=at, ahead=ahead, of=tiles[0])
         elif operand.argument or narrow:
-            packed = draft.choice([False, True]) if not operand.moves(along) else None
+            packed = space.choice([False, True]) if not operand.moves(along) else None
             needed = narrow or (width > 1 and not any(s == 1 for s in operand.strides.values()))
             likely = bool(operand.load.border) and stage.terms > LARGEST_WINDOW
             site.copy(operand, None if needed else likely, innermost, packed=packed, type=type)
     if site.group and stage.touched(stage.result) > cpu.l2 // 2 and site.outer.result.argument:
-        draft.maybe(stage.terms > 32, "prefetch", site.outer.result.tensor, at=tiles[-1], ahead=0)
+        space.maybe(stage.terms > 32, "prefetch", site.outer.result.tensor, at=tiles[-1], ahead=0)

@@ -11,10 +11,10 @@ from space.ir.expr import Expr, Load, Op, cast, loads, map_loads
 from space.ir.index import variable
 from space.ir.program import Axis, Stage
 from space.ir.types import holds_all, is_float
-from space.schedule.nest import Nest, Plan
-from space.schedule.step import Loop, Names, StageName, TensorName, TypeName, step
+from space.schedule.nest import Nest, StagePlan
+from space.schedule.step import LoopName, Names, StageName, TensorName, TypeName, step
 
-Read = tuple[Plan, Load]
+Read = tuple[StagePlan, Load]
 
 
 @step(binds=1, must_bind=False)
@@ -22,7 +22,7 @@ def cache_read(
     nest: Nest,
     names: Names,
     tensor: TensorName,
-    at: Loop | None = None,
+    at: LoopName | None = None,
     read: int | None = None,
     stage: StageName | None = None,
     packed: bool = True,
@@ -69,7 +69,9 @@ def cache_read(
     body = cast(Load(tensor, indices, source.type, border), type)
     first = reads[0][0].stage
     time = first.time if at or _changes_in_time(nest, tensor) else None
-    copy = Plan.plain(Stage(name, name, tuple(axes), body, line=first.line, time=time, role="copy"))
+    copy = StagePlan.plain(
+        Stage(name, name, tuple(axes), body, line=first.line, time=time, role="copy")
+    )
     copy = replace(copy, at=at, copy="packed" if packed else "plain")
 
     for reader in {plan.stage.name: plan for plan, _ in reads}.values():

@@ -1,4 +1,4 @@
-"""The step that makes two stages share one pass over their data."""
+"""Loop fusion: the step that computes two stages in one pass over their data."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from space.errors import ScheduleError
 from space.ir.expr import Load, loads
 from space.ir.index import Index
 from space.schedule.limits import MOST_PIECES
-from space.schedule.nest import Nest, Plan
-from space.schedule.step import Loop, StageName, TensorName, step
+from space.schedule.nest import Nest, StagePlan
+from space.schedule.step import LoopName, StageName, TensorName, step
 
 
 @step()
 def compute_with(
-    nest: Nest, stage: StageName, tensor: TensorName | None = None, *, at: Loop
+    nest: Nest, stage: StageName, tensor: TensorName | None = None, *, at: LoopName
 ) -> Nest:
     """Compute a stage that is stored whole part by part, in another stage's loop.
 
@@ -36,7 +36,9 @@ def compute_with(
     return nest.updated(replace(plan, at=at, beside=beside))
 
 
-def paired_indices(nest: Nest, plan: Plan, host: Plan, tensor: str) -> tuple[Index | None, ...]:
+def paired_indices(
+    nest: Nest, plan: StagePlan, host: StagePlan, tensor: str
+) -> tuple[Index | None, ...]:
     """For each axis of a stage, its value where it uses the same part of a tensor as the host."""
     pairs: dict[str, Index] = {}
     axes = {axis.name for axis in plan.stage.axes}
@@ -54,7 +56,7 @@ def paired_indices(nest: Nest, plan: Plan, host: Plan, tensor: str) -> tuple[Ind
     return tuple([pairs.get(axis.name) for axis in plan.stage.axes])
 
 
-def uses(nest: Nest, plan: Plan) -> Iterator[Load]:
+def uses(nest: Nest, plan: StagePlan) -> Iterator[Load]:
     """A stage's reads and then its producers', at the stage's own indices."""
     earlier = {each.stage.tensor: each for each in nest.plans[: nest.position(plan)]}
     pending = loads(plan.stage.body)
@@ -66,7 +68,7 @@ def uses(nest: Nest, plan: Plan) -> Iterator[Load]:
             pending += loads(producer.stage.body_at(load.indices))
 
 
-def run_before(nest: Nest, plan: Plan, host: Plan) -> Nest:
+def run_before(nest: Nest, plan: StagePlan, host: StagePlan) -> Nest:
     """Reorder the stages so that `plan` comes before `host`, and only what `host` needs between."""
     low, high = sorted(map(nest.position, (plan, host)))
     nest.refuse_crossing(nest.plans[low], nest.plans[high])
@@ -83,7 +85,7 @@ def run_before(nest: Nest, plan: Plan, host: Plan) -> Nest:
     return replace(nest, plans=(*nest.plans[:low], *span, *nest.plans[high + 1 :]))
 
 
-def _conflict(first: Plan, second: Plan) -> bool:
+def _conflict(first: StagePlan, second: StagePlan) -> bool:
     """Whether two stages cannot change places: one uses the other's tensor, or runs in its loop."""
     return any(
         a.reads(b.stage.tensor) or a.stage.tensor == b.stage.tensor or b.at in a.order

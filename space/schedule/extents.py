@@ -1,10 +1,10 @@
-"""From the extents of a stage's axes to those of its loops, and back to the axes' values."""
+"""Applies splits and fuses: the loops' extents from the axes', and the axes in terms of loops."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from space.ir.index import Index, constant, variable
-from space.schedule.nest import Fuse, Plan, Split
+from space.schedule.nest import Fuse, Split, StagePlan
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +15,7 @@ class Unfolded:
     term_guards: list[Index]  # that keep the reduction loops on its terms
 
 
-def unfold(plan: Plan, axes: Mapping[str, int]) -> Unfolded:
+def unfold(plan: StagePlan, axes: Mapping[str, int]) -> Unfolded:
     """An empty axis gets one iteration and a guard that never holds, so no interval is empty."""
     extents = {name: max(1, extent) for name, extent in axes.items()}
     for relation in plan.relations:

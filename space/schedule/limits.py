@@ -1,8 +1,8 @@
-"""How far steps may grow a stage before compiling would hang, or overflow the stack."""
+"""Limits on how far steps may grow a stage, so that compiling cannot hang or overflow."""
 
 from space.errors import ScheduleError
 from space.ir.expr import Expr, children
-from space.schedule.nest import Nest, Plan, Split
+from space.schedule.nest import Nest, Split, StagePlan
 
 MOST_STAGES = 600  # copies and partial results included
 MOST_LOOPS = 64  # of one stage
@@ -28,7 +28,7 @@ def check_growth(before: Nest, after: Nest) -> None:
             _check_body(plan)
 
 
-def _check_loops(plan: Plan) -> None:
+def _check_loops(plan: StagePlan) -> None:
     if len(plan.order) > MOST_LOOPS:
         raise ScheduleError(f"A stage has at most {MOST_LOOPS} loops. Split fewer.")
     parts = dict.fromkeys(plan.order, 1)
@@ -44,7 +44,7 @@ def _check_loops(plan: Plan) -> None:
         )
 
 
-def _check_body(plan: Plan) -> None:
+def _check_body(plan: StagePlan) -> None:
     stage = plan.stage
     indices = {index for loads in stage.reads.values() for load in loads for index in load.indices}
     if any(len(list(index.pieces())) > MOST_PIECES for index in indices):

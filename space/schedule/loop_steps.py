@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from space.errors import ScheduleError
 from space.ir.loops import Kind
-from space.schedule.nest import Fuse, Nest, Plan, Split
-from space.schedule.step import Loop, Names, step
+from space.schedule.nest import Fuse, Nest, Split, StagePlan
+from space.schedule.step import LoopName, Names, step
 
 DONE: dict[Kind, str] = {
     "parallel": "parallel",
@@ -24,7 +24,7 @@ DONE: dict[Kind, str] = {
 
 @step(binds=2)
 def split(
-    nest: Nest, names: Names, loop: Loop, factor: int | None = None, *, parts: int | None = None
+    nest: Nest, names: Names, loop: LoopName, factor: int | None = None, *, parts: int | None = None
 ) -> Nest:
     """Cut a loop into tiles of `factor` iterations, or into `parts` tiles. The last may be partial.
 
@@ -42,7 +42,7 @@ def split(
 
 
 @step(binds=1)
-def fuse(nest: Nest, names: Names, first: Loop, second: Loop, *more: Loop) -> Nest:
+def fuse(nest: Nest, names: Names, first: LoopName, second: LoopName, *more: LoopName) -> Nest:
     """Make one loop of neighbouring ones.
 
     for i in range(3):           for f in range(12):
@@ -69,7 +69,7 @@ def fuse(nest: Nest, names: Names, first: Loop, second: Loop, *more: Loop) -> Ne
 
 
 @step()
-def reorder(nest: Nest, first: Loop, *more: Loop) -> Nest:
+def reorder(nest: Nest, first: LoopName, *more: LoopName) -> Nest:
     """Put loops in this order, outermost first, in the places that they now hold between them."""
     loops = (first, *more)
     plan, wanted = _shared_owner(nest, loops), iter(loops)
@@ -78,19 +78,19 @@ def reorder(nest: Nest, first: Loop, *more: Loop) -> Nest:
 
 
 @step()
-def unroll(nest: Nest, loop: Loop) -> Nest:
+def unroll(nest: Nest, loop: LoopName) -> Nest:
     """Write a loop's body out once for each iteration."""
     return nest.updated(_unmarked(nest, loop).mark(loop, "unrolled"))
 
 
 @step()
-def parallel(nest: Nest, loop: Loop) -> Nest:
+def parallel(nest: Nest, loop: LoopName) -> Nest:
     """Share a loop's iterations among the threads."""
     return _concurrent(nest, loop, "parallel")
 
 
 @step()
-def bind(nest: Nest, *, block: Loop | None = None, thread: Loop | None = None) -> Nest:
+def bind(nest: Nest, *, block: LoopName | None = None, thread: LoopName | None = None) -> Nest:
     """Give each iteration of a loop to one of a GPU's blocks, or to one of a block's threads.
 
     Threads can share a reduction, and blocks cannot. On a CPU the loop stays serial.
@@ -121,7 +121,7 @@ def _concurrent(nest: Nest, loop: str, kind: Kind) -> Nest:
 
 
 @step()
-def vectorize(nest: Nest, loop: Loop, within: Loop | None = None) -> Nest:
+def vectorize(nest: Nest, loop: LoopName, within: LoopName | None = None) -> Nest:
     """Run a loop's iterations in the lanes of vectors, as the stage's innermost loop.
 
     A loop that is reduced over gets an accumulator for each lane. `within` is a short reduction
@@ -142,7 +142,7 @@ def vectorize(nest: Nest, loop: Loop, within: Loop | None = None) -> Nest:
     return nest.updated(plan.mark(loop, "vector"))
 
 
-def _shared_owner(nest: Nest, loops: tuple[str, ...]) -> Plan:
+def _shared_owner(nest: Nest, loops: tuple[str, ...]) -> StagePlan:
     plan = nest.owner(loops[0])
     for loop in loops:
         if loops.count(loop) > 1:
@@ -155,14 +155,14 @@ def _shared_owner(nest: Nest, loops: tuple[str, ...]) -> Plan:
     return plan
 
 
-def _unmarked(nest: Nest, loop: str) -> Plan:
+def _unmarked(nest: Nest, loop: str) -> StagePlan:
     plan = nest.owner(loop)
     if loop in plan.kinds:
         raise ScheduleError(f"{nest.spell(loop)} is already {DONE[plan.kinds[loop]]}.")
     return plan
 
 
-def _untouched(nest: Nest, loop: str) -> Plan:
+def _untouched(nest: Nest, loop: str) -> StagePlan:
     """The loop's stage, if nothing yet depends on the loop staying as it is."""
     plan = _unmarked(nest, loop)
     if nest.hosts(loop):

@@ -1,7 +1,7 @@
-"""A workload part-way through its schedule: for each stage, its loops and where it runs.
+"""The state of a schedule: for each stage, its loops and where it is computed.
 
-A step records what it asks for and no more. Extents depend on where a stage ends up, so they
-are worked out afterwards, in `placement`.
+A step only records what it asks for. Extents depend on where a stage ends up, so bounds
+inference (`space.lower.placement`) works them out afterwards.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Accumulator:
 
 
 @dataclass(frozen=True, slots=True)
-class Lookahead:
+class PrefetchRequest:
     tensor: str
     at: str
     ahead: int
@@ -49,7 +49,7 @@ class Lookahead:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class StagePlan:
     """One stage's part of a schedule. Its axes are named `stage.index`."""
 
     stage: Stage
@@ -66,37 +66,37 @@ class Plan:
     stream: bool = False
 
     @staticmethod
-    def plain(stage: Stage) -> Plan:
+    def plain(stage: Stage) -> StagePlan:
         """The stage's axes as loops, in the order written."""
         names = {name: f"{stage.name}.{name}" for name in stage.extents}
         stage = renamed(stage, names)
         reduced = frozenset([axis.name for axis in stage.reduced])
-        return Plan(stage, tuple(names.values()), reduced)
+        return StagePlan(stage, tuple(names.values()), reduced)
 
     @property
     def helper(self) -> bool:
-        """Whether its loops answer to `stage.index` only, and never to the bare index."""
+        """Whether a schedule must write its loops as `stage.index`, and never as the bare index."""
         return self.stage.role in ("snapshot", "copy", "total")
 
-    def split(self, relation: Split) -> Plan:
+    def split(self, relation: Split) -> StagePlan:
         at, made = self.order.index(relation.loop), (relation.outer, relation.inner)
         return self._derive(relation, self.order[:at] + made + self.order[at + 1 :], made)
 
-    def fuse(self, relation: Fuse) -> Plan:
+    def fuse(self, relation: Fuse) -> StagePlan:
         at, made = self.order.index(relation.outer), (relation.loop,)
         return self._derive(relation, self.order[:at] + made + self.order[at + 2 :], made)
 
     def _derive(
         self, relation: Split | Fuse, order: tuple[str, ...], made: tuple[str, ...]
-    ) -> Plan:
+    ) -> StagePlan:
         source = relation.loop if isinstance(relation, Split) else relation.outer
         reduced = self.reduced.union(made) if source in self.reduced else self.reduced
         return replace(self, order=order, reduced=reduced, relations=(*self.relations, relation))
 
-    def with_body(self, body: Expr) -> Plan:
+    def with_body(self, body: Expr) -> StagePlan:
         return replace(self, stage=replace(self.stage, body=body))
 
-    def mark(self, loop: str, kind: Kind) -> Plan:
+    def mark(self, loop: str, kind: Kind) -> StagePlan:
         return replace(self, kinds={**self.kinds, loop: kind})
 
     def loop_of(self, kind: Kind) -> str | None:
@@ -110,13 +110,13 @@ class Plan:
 class Nest:
     workload: Workload
     tensors: Mapping[str, Tensor]
-    plans: tuple[Plan, ...]  # producers before their readers
-    prefetches: tuple[Lookahead, ...] = ()
+    plans: tuple[StagePlan, ...]  # producers before their readers
+    prefetches: tuple[PrefetchRequest, ...] = ()
 
     @staticmethod
     def plain(workload: Workload) -> Nest:
         program = workload.program
-        return Nest(workload, program.tensors, tuple(map(Plan.plain, program.stages)))
+        return Nest(workload, program.tensors, tuple(map(StagePlan.plain, program.stages)))
 
     @property
     def whole(self) -> frozenset[str]:
@@ -124,21 +124,22 @@ class Nest:
         beside = [plan.stage.tensor for plan in self.plans if plan.beside is not None]
         return self.workload.program.whole.union(beside)
 
-    def updated(self, plan: Plan) -> Nest:
+    def updated(self, plan: StagePlan) -> Nest:
+        """Replace the plan of the stage that has this one's name."""
         plans = [plan if old.stage.name == plan.stage.name else old for old in self.plans]
         return Nest(self.workload, self.tensors, tuple(plans), self.prefetches)
 
-    def preceded(self, later: Plan, plan: Plan) -> Nest:
-        """With a new stage, and its tensor, just before `later`."""
+    def preceded(self, later: StagePlan, plan: StagePlan) -> Nest:
+        """Insert a new stage, and its tensor, just before `later`."""
         stage, at = plan.stage, self.position(later)
         tensor = Tensor(stage.tensor, stage.body.type, tuple(axis.extent for axis in stage.axes))
         plans = (*self.plans[:at], plan, *self.plans[at:])
         return replace(self, tensors={**self.tensors, tensor.name: tensor}, plans=plans)
 
-    def position(self, plan: Plan) -> int:
+    def position(self, plan: StagePlan) -> int:
         return [known.stage.name for known in self.plans].index(plan.stage.name)
 
-    def plan(self, name: str) -> Plan:
+    def plan(self, name: str) -> StagePlan:
         for plan in self.plans:
             if plan.stage.name == name:
                 return plan
@@ -147,7 +148,7 @@ class Nest:
             raise ScheduleError(f"{name} has been inlined, so it is no longer a stage.")
         raise ScheduleError(f"There is no stage {name}. {suggest(name, names)}")
 
-    def owner(self, loop: str) -> Plan:
+    def owner(self, loop: str) -> StagePlan:
         for plan in self.plans:
             if loop in plan.order:
                 return plan
@@ -160,26 +161,26 @@ class Nest:
         ]
         return loop in places + [plan.accumulator.at for plan in self.plans if plan.accumulator]
 
-    def readers(self, tensor: str) -> list[Plan]:
+    def readers(self, tensor: str) -> list[StagePlan]:
         return [plan for plan in self.plans if plan.reads(tensor)]
 
-    def needs(self, plan: Plan, other: Plan) -> bool:
+    def needs(self, plan: StagePlan, other: StagePlan) -> bool:
         """Whether a stage is computed from another's results, directly or through other stages."""
         earlier = self.plans[self.position(other) : self.position(plan)][::-1]
         sources = dependents([plan, *earlier], lambda a, b: bool(b.reads(a.stage.tensor)))
         return sources[-1].stage.name == other.stage.name
 
-    def ends_before(self, plan: Plan, other: Plan) -> bool:
+    def ends_before(self, plan: StagePlan, other: StagePlan) -> bool:
         """Whether the whole top-level nest that holds a stage comes before another stage."""
         return self.position(self.root(plan)) < self.position(other)
 
-    def time_between(self, first: Plan, last: Plan) -> Axis | None:
+    def time_between(self, first: StagePlan, last: StagePlan) -> Axis | None:
         """The time loop, if it begins or ends between two stages. No stage moves past that."""
         time = self.workload.program.time
         between = self.plans[self.position(first) : self.position(last) + 1] if time else ()
         return time if len({plan.stage.time for plan in between}) > 1 else None
 
-    def refuse_crossing(self, first: Plan, last: Plan) -> None:
+    def refuse_crossing(self, first: StagePlan, last: StagePlan) -> None:
         if time := self.time_between(first, last):
             raise ScheduleError(
                 f"The loop over {time.name} {'ends' if first.stage.time else 'begins'} between "
@@ -190,22 +191,22 @@ class Nest:
         time = self.workload.program.time
         return time is not None and time.name == name
 
-    def around(self, plan: Plan) -> tuple[str, ...]:
+    def around(self, plan: StagePlan) -> tuple[str, ...]:
         """The loops of other stages that hold this one, outermost first."""
         if plan.at is None:
             return ()
         host = self.owner(plan.at)
         return self.around(host) + host.order[: host.order.index(plan.at) + 1]
 
-    def root(self, plan: Plan) -> Plan:
+    def root(self, plan: StagePlan) -> StagePlan:
         """The top-level stage that this one runs in, or is."""
         return plan if plan.at is None else self.root(self.owner(plan.at))
 
-    def seat(self, plan: Plan, loop: str) -> Plan:
-        """Among the stages placed at a loop and its owner, the one that holds this one."""
+    def ancestor_at(self, plan: StagePlan, loop: str) -> StagePlan:
+        """The stage that holds this one, among those computed at a loop and the loop's owner."""
         if plan.at is None or loop in (plan.at, *plan.order):
             return plan
-        return self.seat(self.owner(plan.at), loop)
+        return self.ancestor_at(self.owner(plan.at), loop)
 
     def loop(self, name: str) -> str:
         """The loop that a schedule means by `m`, `C.m`, `mo` or `C.mo`."""
@@ -266,7 +267,8 @@ def renamed(stage: Stage, names: Mapping[str, str]) -> Stage:
     return replace(stage, axes=rename(stage.axes), reduced=rename(stage.reduced), body=body)
 
 
-def _answers(plan: Plan, loop: str, name: str) -> bool:
+def _answers(plan: StagePlan, loop: str, name: str) -> bool:
+    """Whether `name` is one of the ways to write a loop in a schedule."""
     qualified = f"{plan.stage.name}.{name}"
     return (
         loop == name

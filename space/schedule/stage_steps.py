@@ -11,8 +11,8 @@ from space.ir.expr import Expr, Load, Op, children, map_loads, rewrite, substitu
 from space.ir.index import Index, variable
 from space.ir.program import Axis, Stage
 from space.schedule.extents import unfold
-from space.schedule.nest import Accumulator, Lookahead, Nest, Plan, Split
-from space.schedule.step import Loop, Names, StageName, TensorName, step
+from space.schedule.nest import Accumulator, Nest, PrefetchRequest, Split, StagePlan
+from space.schedule.step import LoopName, Names, StageName, TensorName, step
 
 LARGEST_EXPRESSION = 5000  # nodes; inlining a chain of stencils grows exponentially
 
@@ -58,7 +58,7 @@ def inline(nest: Nest, stage: StageName) -> Nest:
 
 
 @step()
-def compute_at(nest: Nest, stage: StageName, at: Loop | None = None) -> Nest:
+def compute_at(nest: Nest, stage: StageName, at: LoopName | None = None) -> Nest:
     """In each iteration of a later stage's loop, compute the box that the iteration reads.
 
     for i in range(64): T[i] = ...          for io in range(8):
@@ -77,7 +77,9 @@ def compute_at(nest: Nest, stage: StageName, at: Loop | None = None) -> Nest:
 
 
 @step()
-def cache_write(nest: Nest, stage: StageName, at: Loop | None = None, resume: bool = True) -> Nest:
+def cache_write(
+    nest: Nest, stage: StageName, at: LoopName | None = None, resume: bool = True
+) -> Nest:
     """Accumulate what one iteration of `at` writes in a tile of its own, and store it at the end.
 
     Where reduction loops lie outside `at`, the tile resumes from the partial result. With
@@ -93,7 +95,7 @@ def cache_write(nest: Nest, stage: StageName, at: Loop | None = None, resume: bo
 
 
 @step(binds=1, must_bind=False)
-def rfactor(nest: Nest, names: Names, loop: Loop) -> Nest:
+def rfactor(nest: Nest, names: Names, loop: LoopName) -> Nest:
     """Keep one partial result per iteration of a reduction loop, and combine them afterwards.
 
     The new stage takes over the loops, with this one now free.
@@ -124,12 +126,14 @@ def rfactor(nest: Nest, names: Names, loop: Loop) -> Nest:
         partial = replace(partial, stage=replace(partial.stage, axes=moved))
     read = Load(name, tuple([variable(axis.name) for axis in axes]), stage.body.type)
     free = tuple([axis for axis in axes if axis != axes[place]])
-    total = Plan.plain(replace(stage, axes=free, reduced=(axes[place],), body=read, role="total"))
+    total = StagePlan.plain(
+        replace(stage, axes=free, reduced=(axes[place],), body=read, role="total")
+    )
     total = replace(total, at=plan.at, stream=plan.stream)
     return nest.updated(total).preceded(total, partial)
 
 
-def _partial(plan: Plan, loop: str, name: str) -> Plan:
+def _partial(plan: StagePlan, loop: str, name: str) -> StagePlan:
     """The stage under a new name, with its reduction loops for axes and `loop` first and free."""
     stage = plan.stage
     names = {axis: f"{name}.{_index(axis)}" for axis in stage.extents}
@@ -159,7 +163,7 @@ def _partial(plan: Plan, loop: str, name: str) -> Plan:
         for r in plan.relations
         if r.loop not in plan.reduced
     ]
-    return Plan(
+    return StagePlan(
         partial,
         tuple(map(new, plan.order)),
         frozenset(map(new, reduced)),
@@ -194,7 +198,7 @@ def spare_divider(nest: Nest, stage: StageName) -> Nest:
 
 @step()
 def prefetch(
-    nest: Nest, tensor: TensorName, at: Loop, ahead: int = 1, of: Loop | None = None
+    nest: Nest, tensor: TensorName, at: LoopName, ahead: int = 1, of: LoopName | None = None
 ) -> Nest:
     """In each iteration of `at`, start to fetch what it will touch `ahead` iterations later.
 
@@ -204,10 +208,12 @@ def prefetch(
         raise ScheduleError(f"{tensor} is not an argument, and only those can be prefetched.")
     if not 0 <= ahead <= 1 << 16:
         raise ScheduleError(f"ahead must be between 0 and {1 << 16}.")
-    return replace(nest, prefetches=(*nest.prefetches, Lookahead(tensor, at, ahead, of or at)))
+    return replace(
+        nest, prefetches=(*nest.prefetches, PrefetchRequest(tensor, at, ahead, of or at))
+    )
 
 
-def _intermediate(nest: Nest, stage: str) -> Plan:
+def _intermediate(nest: Nest, stage: str) -> StagePlan:
     plan = nest.plan(stage)
     if plan.stage.tensor in nest.workload.program.outputs:
         raise ScheduleError(f"{stage} is an output, so all of it is computed and stored, once.")

@@ -1,4 +1,4 @@
-"""How a function becomes a step: its annotations say how each argument is read."""
+"""The registry of steps. A step's annotations say how each of its arguments is read."""
 
 import ast
 import inspect
@@ -12,12 +12,12 @@ from space.schedule.limits import check_growth
 from space.schedule.nest import Nest
 from space.schedule.text import Directive, read_flag, read_integer, read_name
 
-Loop = str
+LoopName = str
 StageName = str
 TensorName = str
 TypeName = str
 Names = tuple[str, ...]  # what the line binds, for a step that makes loops or a stage
-Function = TypeVar("Function", bound=Callable[..., Nest])
+StepFunction = TypeVar("StepFunction", bound=Callable[..., Nest])
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ class Step:
 STEPS: dict[str, Step] = {}
 
 
-def step(binds: int = 0, must_bind: bool = True) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
+def step(binds: int = 0, must_bind: bool = True) -> Callable[[StepFunction], StepFunction]:
+    def register(function: StepFunction) -> StepFunction:
         given = list(inspect.signature(function).parameters.values())[2 if binds else 1 :]
         STEPS[function.__name__] = Step(function, inspect.Signature(given), binds, must_bind)
         return function
@@ -78,7 +78,7 @@ def _read(nest: Nest, annotation: str, node: ast.expr) -> object:
             return read_integer(node, {**nest.workload.sizes, "threads": nest.workload.threads})
         case "bool":
             return read_flag(node)
-        case "Loop":
+        case "LoopName":
             return nest.loop(read_name(node))
         case "StageName":
             return nest.plan(read_name(node)).stage.name

@@ -15,7 +15,7 @@ from autotune.runtime.jit import load_object
 from space.errors import ScheduleError
 from space.lower.apply import apply_schedule
 from space.reference.evaluate import evaluate
-from space.rules import sharing
+from space.rules import partial_reductions
 from space.rules.spaces import default_schedule, generate_spaces
 from tests.kernels import AVX2, formula, whole_numbers
 from tests.random_schedules import generated_schedule
@@ -136,8 +136,8 @@ def random_kernel(rng):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_EXAMPLES", 8))))
 def test_random_kernels_give_the_same_however_their_passes_are_shared(seed, monkeypatch):
     rng = random.Random(f"{seed} {os.environ.get('FUZZ_SEED', 0)}")
-    monkeypatch.setattr(sharing, "TERMS_IN_CACHE", 64)
-    monkeypatch.setattr(sharing, "SURELY_PARALLEL", 0)
+    monkeypatch.setattr(partial_reductions, "TERMS_IN_CACHE", 64)
+    monkeypatch.setattr(partial_reductions, "SURELY_PARALLEL", 0)
     workload, cpu = random_kernel(rng), replace(AVX2, l1=64, l2=256, l3=1024)
     default = default_schedule(workload, cpu)
     schedule = rng.choice([default, generated_schedule(workload, cpu, rng)])

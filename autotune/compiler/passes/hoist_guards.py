@@ -1,4 +1,4 @@
-"""Cuts loops where a test changes, so that full tiles and interiors run with no test at all.
+"""Loop partitioning: cuts loops where a test changes, so that full tiles run with no test.
 
     for io in range(3):                     for io in range(2):
         for ii in unrolled(4):      ->          for ii in unrolled(4): body(4 * io + ii)
@@ -64,7 +64,7 @@ class _Hoister:
         return (stmt,)
 
     def longest_first(self, parts: Body, ranges: Ranges) -> Body:
-        """If there is no room for every cut, it is the edges that go without."""
+        """Partition the longest loops first, so that it is the edges that run out of budget."""
         order = sorted(range(len(parts)), key=lambda n: -_iterations(parts[n], ranges))
         done = {n: self.statement(parts[n], ranges) for n in order}
         return tuple([stmt for n in range(len(parts)) for stmt in done[n]])
@@ -90,7 +90,7 @@ class _Hoister:
         return parts if step < 0 else parts[::-1]
 
     def versions(self, name: str, body: Body, ranges: Ranges) -> Body:
-        """The body of a loop that cannot be cut in two, with tests at its top instead."""
+        """Loop unswitching: for a loop that cannot be partitioned, test once at the body's top."""
         cut = self.next_cut(name, body, ranges)
         if cut is None:
             return self.body(body, ranges)
@@ -172,7 +172,7 @@ def _tests(
 
 
 def _kinks(indices: Iterable[Index], ranges: Ranges) -> Iterator[Index]:
-    """Where a clamped index meets its limit, and where one that wraps once or twice does."""
+    """The breakpoints of indices: where a clamp meets its limit, or a modulus wraps."""
     for index in indices:
         for piece in index.pieces():
             if piece.op in ("min", "max"):

@@ -1,11 +1,11 @@
-"""Which elements an expression reads, and the refusal of a read that can leave its tensor."""
+"""Bounds checking: which elements an expression reads, and whether they lie in the tensor."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from space.analysis.ranges import Interval, Ranges
-from space.frontend.formula.drafts import spelling
 from space.frontend.formula.syntax import SizeError
+from space.frontend.formula.unsized import spelling
 from space.ir.expr import Expr, Load, Op, Where
 from space.ir.index import Index, variable
 

@@ -14,12 +14,12 @@ from space.errors import InputError, suggest
 from space.frontend.formula.contraction import round_products
 from space.frontend.formula.declarations import MAX_ELEMENTS, Parameter, declare, python_name
 from space.frontend.formula.in_place import copy_old_values
-from space.frontend.formula.lines import draft_lines
+from space.frontend.formula.lines import translate_lines
 from space.frontend.formula.names import check_names, size_uses
 from space.frontend.formula.narrowing import narrow_accumulators
-from space.frontend.formula.regions import size_stages
+from space.frontend.formula.node_count import MAX_STAGES
+from space.frontend.formula.shape_inference import infer_shapes
 from space.frontend.formula.syntax import MAX_LINES, SizeError, located, parse_lines, refuse_over
-from space.frontend.formula.tally import MAX_STAGES
 from space.frontend.formula.time_loop import check_steps, check_time_loop
 from space.ir.program import Program, Tensor
 
@@ -59,7 +59,9 @@ class Definition:
         # Shapes play no part in typing, and real ones could be negative at the trial size.
         shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
         with suppress(SizeError):
-            draft_lines(lines, shapeless, [p.name for p in ins], dict.fromkeys(names, _TRIAL_SIZE))
+            translate_lines(
+                lines, shapeless, [p.name for p in ins], dict.fromkeys(names, _TRIAL_SIZE)
+            )
         return definition
 
     def to_json(self) -> str:
@@ -112,13 +114,13 @@ class Definition:
         }
         inputs, outputs = tuple(p.name for p in self.inputs), tuple(p.name for p in self.outputs)
         lines = parse_lines(self.compute)
-        drafts = draft_lines(lines, declared, inputs, sizes)
+        unsized = translate_lines(lines, declared, inputs, sizes)
         arguments = {name: declared[name] for name in inputs + outputs}
-        stages, tensors = size_stages(drafts, arguments, outputs)
+        stages, tensors = infer_shapes(unsized, arguments, outputs)
         refuse_over(MAX_STAGES, len(stages), "stages")
         program = copy_old_values(Program(tensors, inputs, outputs, tuple(stages)))
         check_steps(program, lines)
-        declared_types = {draft.tensor for draft in drafts if draft.shape is not None}
+        declared_types = {stage.tensor for stage in unsized if stage.shape is not None}
         return round_products(narrow_accumulators(program, declared_types))
 
     def _checked(self, given: Mapping[str, int]) -> dict[str, int]:

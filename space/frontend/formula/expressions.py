@@ -13,9 +13,9 @@ from space.frontend.formula.declarations import MAX_ELEMENTS, unknown_type
 from space.frontend.formula.functions import UNARY
 from space.frontend.formula.generators import Range, unit_range
 from space.frontend.formula.lifting import REDUCTIONS, SEARCHES, Lifter, index_tests
+from space.frontend.formula.node_count import NodeCount
 from space.frontend.formula.operators import apply, compare, connect, negate, select
 from space.frontend.formula.syntax import SizeError, subscripts
-from space.frontend.formula.tally import Tally
 from space.frontend.formula.values import (
     FALSE,
     TRUE,
@@ -46,8 +46,8 @@ _COMPARISONS: dict[type[ast.AST], str] = {
 
 
 @dataclass(frozen=True)
-class Source:
-    """What a tensor's name means on one line."""
+class Binding:
+    """The tensor that a name refers to on one line."""
 
     tensor: str
     type: str
@@ -60,18 +60,18 @@ class Source:
 class Scope:
     """What names mean at one place in a line, and the tests that have been passed on the way."""
 
-    sources: Mapping[str, Source]
+    sources: Mapping[str, Binding]
     numbers: Mapping[str, Value]  # sizes, and scalars that are constants
     targets: frozenset[str]  # every tensor that some line defines
     lifter: Lifter
-    tally: Tally
+    nodes: NodeCount
     indices: Mapping[str, Index]
     enclosing: tuple[str, ...]
     guards: tuple[Expr, ...] = ()
 
     def value(self, node: ast.expr) -> Value:
         value = self._value(node)
-        self.tally.check(value.expr)
+        self.nodes.check(value.expr)
         return value
 
     def read_range(self, name: str, args: Sequence[ast.expr]) -> Range:
@@ -131,7 +131,7 @@ class Scope:
         source = self._source(name, 0)
         return Value(Load(source.tensor, (), source.type), source.weak)
 
-    def _source(self, name: str, rank: int) -> Source:
+    def _source(self, name: str, rank: int) -> Binding:
         if name not in self.sources and name in self.targets:
             raise InputError(
                 f"{name} is read before it is defined, and no element may depend on another of "

@@ -1,4 +1,4 @@
-"""Arithmetic on Python numbers that is done before the kernel runs: constants and indices."""
+"""Constant folding: arithmetic on Python numbers and on indices, done before the kernel runs."""
 
 import operator
 from collections.abc import Callable, Sequence

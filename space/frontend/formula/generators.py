@@ -1,15 +1,15 @@
-"""`for k in range(start, stop, step)`, as a loop of step 1."""
+"""Loop normalization: `for k in range(start, stop, step)` as a loop of step 1."""
 
 from dataclasses import dataclass
 
 from space.analysis.ranges import operands_of
-from space.frontend.formula.drafts import Loop
+from space.frontend.formula.unsized import LoopBounds
 from space.ir.index import Index, constant, variable
 
 
 @dataclass(frozen=True)
 class Range:
-    loop: Loop
+    loop: LoopBounds
     value: Index  # what the formula's index stands for
     position: Index  # how many iterations came before this one
     count: Index  # negative if the range is empty
@@ -27,10 +27,12 @@ def unit_range(name: str, start: Index, stop: Index, step: int) -> Range:
     if step != 1:
         length = stop - start if step > 0 else start - stop
         count = (length + (abs(step) - 1)) // abs(step)
-        return Range(Loop(name, (constant(0),), (count,)), start + own * step, own, count)
+        return Range(LoopBounds(name, (constant(0),), (count,)), start + own * step, own, count)
     starts, stops = operands_of("max", start), operands_of("min", stop)
     # Counting from the start of a sliding window keeps its box as small as the window.
     sliding = [low for low in starts for high in stops if low.terms and low.terms == high.terms]
     base = sliding[0] if sliding else constant(0)
-    loop = Loop(name, tuple(low - base for low in starts), tuple(high - base for high in stops))
+    loop = LoopBounds(
+        name, tuple(low - base for low in starts), tuple(high - base for high in stops)
+    )
     return Range(loop, base + own, base + own - start, stop - start)

@@ -1,4 +1,4 @@
-"""Updates in place that would otherwise read elements they have already overwritten."""
+"""Snapshots for updates in place that would read elements that they have already overwritten."""
 
 from dataclasses import replace
 

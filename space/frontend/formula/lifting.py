@@ -1,4 +1,4 @@
-"""The reductions of one line, each lifted into a stage of its own."""
+"""Lifts each reduction that is nested in a line into a stage of its own."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,9 +6,9 @@ from dataclasses import replace
 from math import prod
 
 from space.errors import InputError
-from space.frontend.formula.drafts import Draft
 from space.frontend.formula.generators import Range
 from space.frontend.formula.syntax import Line
+from space.frontend.formula.unsized import UnsizedStage
 from space.frontend.formula.values import FALSE, TRUE, Value, choose, convert
 from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, redirect, variables
 from space.ir.index import constant, variable
@@ -19,12 +19,12 @@ SEARCHES = {"argmin": "min", "argmax": "max"}
 
 
 class Lifter:
-    """Until `finish` knows which reductions stay lifted, their stages have numbers for names."""
+    """Collects one line's reductions. They are numbered until `finish` gives them their names."""
 
     def __init__(self, line: Line) -> None:
         self.line = line
         self.functions: dict[str, str] = {}  # in source order
-        self.drafts: dict[str, Draft] = {}  # in running order
+        self.stages: dict[str, UnsizedStage] = {}  # in running order
 
     def reserve(self, function: str) -> str:
         name = str(len(self.functions))
@@ -54,8 +54,10 @@ class Lifter:
         axes = tuple(axis for axis in enclosing if axis in used | variables(guard))
 
         def add(name: str, reduction: str, body: Expr, type: str, search: bool = False) -> Load:
-            draft = Draft(name, name, type, axes, body, self.line, None, reduction, loops, keep)
-            self.drafts[name] = replace(draft, guard=guard, role="lifted", is_search=search)
+            stage = UnsizedStage(
+                name, name, type, axes, body, self.line, None, reduction, loops, keep
+            )
+            self.stages[name] = replace(stage, guard=guard, role="lifted", is_search=search)
             return Load(name, tuple(map(variable, axes)), type)
 
         if not position:
@@ -76,18 +78,18 @@ class Lifter:
     def cast(self, value: Value, type: str) -> Expr:
         """Convert a value. An integer sum or product accumulates only the bits that are kept."""
         load = value.expr
-        if isinstance(load, Load) and load.tensor in self.drafts:
-            draft = self.drafts[load.tensor]
-            is_wide = draft.type in ("int64", "uint64")
-            if draft.reduction in ("add", "mul") and is_wide and is_integer(type):
-                self.drafts[load.tensor] = replace(draft, type=type)
+        if isinstance(load, Load) and load.tensor in self.stages:
+            stage = self.stages[load.tensor]
+            is_wide = stage.type in ("int64", "uint64")
+            if stage.reduction in ("add", "mul") and is_wide and is_integer(type):
+                self.stages[load.tensor] = replace(stage, type=type)
                 return replace(load, type=type)
         return convert(value, type)
 
-    def finish(self, own: Draft) -> list[Draft]:
+    def finish(self, own: UnsizedStage) -> list[UnsizedStage]:
         """The line's stages under their lasting names, with the line's own stage last."""
-        if isinstance(own.body, Load) and own.body.tensor in self.drafts:
-            whole = self.drafts.pop(own.body.tensor)
+        if isinstance(own.body, Load) and own.body.tensor in self.stages:
+            whole = self.stages.pop(own.body.tensor)
             own = replace(own, body=whole.body, reduction=whole.reduction, loops=whole.loops)
             own = replace(own, keep=whole.keep, is_search=whole.is_search)
             if self.functions[whole.name] in REDUCTIONS:
@@ -101,11 +103,11 @@ class Lifter:
 
         lifted = [
             replace(d, name=names[n], tensor=names[n], time=own.time)
-            for n, d in self.drafts.items()
+            for n, d in self.stages.items()
         ]
         return [
-            replace(draft, body=redirect(draft.body, names), keep=redirect(draft.keep, names))
-            for draft in (*lifted, own)
+            replace(stage, body=redirect(stage.body, names), keep=redirect(stage.keep, names))
+            for stage in (*lifted, own)
         ]
 
 

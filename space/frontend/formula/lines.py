@@ -1,38 +1,38 @@
-"""Lines to drafts of stages, from first to last, so that each knows the types of what it reads."""
+"""Translates lines to unsized stages. It goes first to last, so the types of reads are known."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from space.errors import InputError
-from space.frontend.formula.drafts import Draft
-from space.frontend.formula.expressions import MAX_LOOPS, Scope, Source
+from space.frontend.formula.expressions import MAX_LOOPS, Binding, Scope
 from space.frontend.formula.lifting import Lifter
+from space.frontend.formula.node_count import NodeCount
 from space.frontend.formula.syntax import Line, located
-from space.frontend.formula.tally import Tally
 from space.frontend.formula.time_loop import carried, phases
+from space.frontend.formula.unsized import UnsizedStage
 from space.frontend.formula.values import from_number
 from space.ir.index import variable
 from space.ir.program import Tensor
 
 
-def draft_lines(
+def translate_lines(
     lines: Sequence[Line],
     declared: Mapping[str, Tensor],
     inputs: Sequence[str],
     sizes: Mapping[str, int],
-) -> list[Draft]:
+) -> list[UnsizedStage]:
     sources = {
-        name: Source(name, tensor.type, len(tensor.shape), tensor.shape)
+        name: Binding(name, tensor.type, len(tensor.shape), tensor.shape)
         for name, tensor in declared.items()
         if name in inputs
     }
     numbers = {name: from_number(size) for name, size in sizes.items()}
-    targets, tally, time = frozenset(line.target for line in lines), Tally(), None
-    drafts: list[Draft] = []
+    targets, nodes, time = frozenset(line.target for line in lines), NodeCount(), None
+    stages: list[UnsizedStage] = []
     for line, name, tensor in _named(lines, inputs):
         target, known, lifter = line.target, declared.get(line.target), Lifter(line)
-        scope = Scope(sources, numbers, targets, lifter, tally, {}, line.indices)
+        scope = Scope(sources, numbers, targets, lifter, nodes, {}, line.indices)
         indices = {index: variable(index) for index in line.indices}
         if line.loop:
             with located(line.loop.number, line.loop.text):
@@ -45,14 +45,16 @@ def draft_lines(
                 numbers[target] = value
                 continue
             type, shape = (known.type, known.shape) if known else (value.type, None)
-            own = Draft(name, tensor, type, line.indices, lifter.cast(value, type), line, shape)
+            own = UnsizedStage(
+                name, tensor, type, line.indices, lifter.cast(value, type), line, shape
+            )
             own = own if tensor == target else replace(own, version_of=target)
-            tally.add([own, *lifter.drafts.values()])
-            drafts += lifter.finish(replace(own, time=time.loop) if line.loop and time else own)
-        sources[target] = Source(tensor, type, len(line.indices), shape, value.weak and not known)
+            nodes.add([own, *lifter.stages.values()])
+            stages += lifter.finish(replace(own, time=time.loop) if line.loop and time else own)
+        sources[target] = Binding(tensor, type, len(line.indices), shape, value.weak and not known)
         if not line.indices:
             numbers.pop(target, None)
-    return drafts
+    return stages
 
 
 def _named(lines: Sequence[Line], inputs: Sequence[str]) -> Iterator[tuple[Line, str, str]]:

@@ -1,4 +1,4 @@
-"""Which names are tensors and which are sizes, and whether the declarations match the lines."""
+"""Name resolution: which names are tensors or sizes, and whether declarations match the lines."""
 
 import ast
 from collections.abc import Iterator, Sequence

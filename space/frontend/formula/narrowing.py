@@ -1,4 +1,4 @@
-"""64-bit accumulators and indices that fit int32, which has twice the lanes and dot products."""
+"""Type narrowing: 64-bit sums and indices that fit become int32, which has twice the lanes."""
 
 import operator
 from collections.abc import Collection

@@ -66,7 +66,7 @@ class _Statement:
 
 @contextmanager
 def located(number: int, text: str) -> Iterator[None]:
-    """Put a line of the formula before the message of any error raised inside."""
+    """Give any error that is raised inside the number and the text of a line of the formula."""
     try:
         yield
     except InputError as error:

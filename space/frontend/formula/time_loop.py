@@ -1,4 +1,4 @@
-"""What a time loop asks of names: its index is its own, and what it carries has a shape."""
+"""Checks of the time loop: its index has a name of its own, and carried tensors are declared."""
 
 import ast
 from collections.abc import Collection, Sequence

@@ -1,4 +1,4 @@
-"""A `cache_read` on a GPU: how its threads load it, and how it lies in shared memory."""
+"""Cooperative fetching: how threads load a `cache_read`, and its layout in shared memory."""
 
 from dataclasses import replace
 from math import gcd, prod
@@ -11,12 +11,12 @@ from space.lower.copy_loops import source_strides
 from space.lower.layout import Digit, Layout, plain_layout
 from space.lower.placed import Reads
 from space.lower.region import Region
-from space.schedule.nest import Fuse, Nest, Plan, Split
+from space.schedule.nest import Fuse, Nest, Split, StagePlan
 
 MOST_UNROLLED_TURNS = 16  # loads that one thread has in flight
 
 
-def cooperative(nest: Nest, plan: Plan, box: Region, threads: int) -> Plan:
+def cooperative(nest: Nest, plan: StagePlan, box: Region, threads: int) -> StagePlan:
     """Neighbouring threads load neighbouring vectors of the source, turn by turn."""
     if not plan.order:
         return plan
@@ -36,7 +36,7 @@ def cooperative(nest: Nest, plan: Plan, box: Region, threads: int) -> Plan:
     return replace(plan, order=(thread, turn, lane))
 
 
-def shared_layout(nest: Nest, plan: Plan, box: Region, reads: Reads) -> Layout:
+def shared_layout(nest: Nest, plan: StagePlan, box: Region, reads: Reads) -> Layout:
     """Neighbouring threads read neighbouring elements, and so different banks."""
     digits = [_with_room(digit, box, reads) for digit in plain_layout(box.shape)]
     if plan.copy == "packed":
@@ -70,12 +70,12 @@ def _innermost_thread(digit: Digit, reads: Reads) -> int:
     return max(depths, default=-1)
 
 
-def _source_order(nest: Nest, plan: Plan, box: Region) -> list[int]:
+def _source_order(nest: Nest, plan: StagePlan, box: Region) -> list[int]:
     strides = source_strides(nest, plan)
     return sorted(range(len(strides)), key=lambda dim: (box.shape[dim] > 1, -abs(strides[dim])))
 
 
-def _aligned_width(nest: Nest, plan: Plan, box: Region, along: int) -> int:
+def _aligned_width(nest: Nest, plan: StagePlan, box: Region, along: int) -> int:
     """The most elements that one load can take, wherever the box is."""
     load, strides = next(iter(loads(plan.stage.body)), None), source_strides(nest, plan)
     if load is None or len(load.indices) != len(strides) or load.border or strides[along] != 1:

@@ -20,18 +20,9 @@ from space.gpu import MOST_BLOCKS, MOST_THREADS, SHARED_BYTES
 from space.ir.expr import Expr, Load, loads
 from space.ir.index import Index
 from space.ir.launches import Field, GpuFunction, allocations, is_segment
-from space.ir.loops import (
-    BOUND_KINDS,
-    Alloc,
-    Body,
-    Buffer,
-    For,
-    If,
-    has_loop,
-    statements,
-)
+from space.ir.loops import BOUND_KINDS, Alloc, Body, Buffer, For, If, has_loop, statements
 from space.ir.program import Workload, row_major
-from space.lower.gpu.exchange import Exchange
+from space.lower.gpu.cross_thread import CrossThreadReduction
 from space.lower.gpu.placement import place_on_gpu
 from space.lower.gpu.registers import own_layout
 from space.lower.gpu.teams import Team, Teams
@@ -116,24 +107,24 @@ class _GpuLowering(Lowering):
         if team is None:
             return super().stage(stage)
         inside = _unbound(stage)
-        body = self.exchanged(inside, team) if team.across else super().stage(inside)
+        body = self.across_threads(inside, team) if team.across else super().stage(inside)
         for loop in reversed(stage.loops):
             if loop.kind in BOUND_KINDS:
                 body = self.computed_at(loop.name, body)
         body = _sunk(team.loops, [], body)
         return body if stage.plan.at else nested(Team.of(stage, "block").loops, [], body)
 
-    def exchanged(self, stage: Placed, team: Team) -> Body:
+    def across_threads(self, stage: Placed, team: Team) -> Body:
         """Each thread reduces its own terms. Only one of them writes a result that others read."""
         source = stage.plan.stage
-        exchange = Exchange.of(stage, team, self.teams.launches[source.name].threads)
-        plan = replace(stage.plan, stage=replace(source, tensor=exchange.part.tensor))
-        terms = super().stage(replace(stage, plan=plan, target=exchange.part.indices))
+        reduction = CrossThreadReduction.of(stage, team, self.teams.launches[source.name].threads)
+        plan = replace(stage.plan, stage=replace(source, tensor=reduction.part.tensor))
+        terms = super().stage(replace(stage, plan=plan, target=reduction.part.indices))
         names = {loop.name for loop in stage.loops}
         guards = [guard for guard in stage.guards if not guard.variables() & names]
-        finish = nested((), guards, elements(stage, 0, store(self.target(stage), exchange.part)))
+        finish = nested((), guards, elements(stage, 0, store(self.target(stage), reduction.part)))
         in_registers = stage.plan.at is not None and source.tensor not in self.shared
-        return exchange.around(terms, finish, exchange.sharers if in_registers else 1)
+        return reduction.around(terms, finish, reduction.sharers if in_registers else 1)
 
     def terms(self, stage: Placed, depth: int, total: Load, term: Expr) -> Body:
         """An accumulator beyond the edge is never stored, so it needs no guard in a copy."""

@@ -10,9 +10,9 @@ from space.lower.gpu.copies import cooperative, shared_layout
 from space.lower.gpu.teams import check_bindings, leaders
 from space.lower.layout import Layout, plain_layout
 from space.lower.placed import Loop, Placed, Reads
-from space.lower.placement import left_alone, place
+from space.lower.placement import is_unscheduled, place
 from space.lower.region import Region
-from space.schedule.nest import Nest, Plan
+from space.schedule.nest import Nest, StagePlan
 
 COPY_THREADS = 256  # in each block of a copy that is a launch of its own
 
@@ -27,12 +27,12 @@ def _place(nest: Nest, vector_bytes: int) -> list[Placed]:
 
 
 def _fit(
-    nest: Nest, plan: Plan, around: tuple[Loop, ...], box: Region, reads: Reads
-) -> tuple[Plan, Layout]:
+    nest: Nest, plan: StagePlan, around: tuple[Loop, ...], box: Region, reads: Reads
+) -> tuple[StagePlan, Layout]:
     if not plan.copy:
         return plan, plain_layout(box.shape)
     layout = shared_layout(nest, plan, box, reads) if plan.at else plain_layout(box.shape)
-    if left_alone(nest, plan):
+    if is_unscheduled(nest, plan):
         threads = max([WARP, *[_threads(nest, reader) for reader, _ in reads]])
         plan = cooperative(nest, plan, box, threads if plan.at else COPY_THREADS)
     return plan, layout

@@ -1,7 +1,7 @@
-"""Keeps a leader's result in registers where each thread reads only what it computed itself.
+"""Register promotion: a result stays in registers if each thread reads only what it computed.
 
 That is so for a product's tile under its activation, and for a row's maximum, which all the
-threads of the row have once they have exchanged their parts.
+threads of the row have after the cross-thread reduction.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
-"""Which threads compute a stage.
+"""Thread mapping: which threads compute a stage.
 
-A stage that *leads* is shared out among its own `thread` loops, its team. With none, thread 0
-computes it. Any other stage stands inside a leader's team, and each thread computes its own box.
+A *leader* is a stage whose work is divided among its own `thread` loops, its *team*. With none,
+thread 0 computes it. Any other stage is inside a leader's team, and each thread computes its box.
 """
 
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from space.gpu import WARP, power_of_two
 from space.ir.launches import Field, Launch
 from space.ir.loops import Kind
 from space.lower.placed import Loop, Placed
-from space.lower.placement import left_alone
-from space.schedule.nest import Nest, Plan
+from space.lower.placement import is_unscheduled
+from space.schedule.nest import Nest, StagePlan
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def leaders(nest: Nest) -> dict[str, str]:
     found: dict[str, str] = {}
     for plan in reversed(nest.plans):
         name = found[plan.stage.name] = plan.stage.name
-        if plan.at is None or plan.loop_of("thread") or (plan.copy and left_alone(nest, plan)):
+        if plan.at is None or plan.loop_of("thread") or (plan.copy and is_unscheduled(nest, plan)):
             continue
         head = nest.plan(found.get(nest.owner(plan.at).stage.name, name))
         readers = {found.get(reader.stage.name) for reader in nest.readers(plan.stage.tensor)}
@@ -124,5 +124,5 @@ def check_bindings(nest: Nest) -> None:
             raise ScheduleError(f"{' and '.join(across)} are reduced over by threads. Fuse them.")
 
 
-def _loops(plan: Plan, kind: Kind) -> list[str]:
+def _loops(plan: StagePlan, kind: Kind) -> list[str]:
     return [loop for loop in plan.order if plan.kinds.get(loop) == kind]

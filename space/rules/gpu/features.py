@@ -1,4 +1,4 @@
-"""What the search's model is told about a GPU schedule. The times are rough, and unmeasured."""
+"""The GPU's cost model: features of a schedule. The times are rough, and unmeasured."""
 
 from dataclasses import dataclass
 from math import log, log2, prod

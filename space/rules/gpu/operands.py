@@ -1,22 +1,22 @@
-"""What the GPU's rules ask of a stage's operands: where a warp's loads lie side by side."""
+"""Coalescing: along which axis a warp's loads are contiguous, and how wide they can be."""
 
 from math import gcd
 
 from space.ir.index import flattened
-from space.rules.draft import Draft
-from space.rules.sketch import Sketch
+from space.rules.access_summary import AccessSummary
+from space.rules.builder import SpaceBuilder
 
 
-def contiguous_axis(stage: Sketch) -> str | None:
+def contiguous_axis(stage: AccessSummary) -> str | None:
     """The axis along which the largest operand moves least."""
     largest = max(stage.operands, key=stage.touched, default=stage.result)
     axes = [axis for axis in largest.strides if stage.extents[axis] > 1]
     return min(sorted(axes), key=largest.strides.__getitem__, default=None)
 
 
-def aligned_width(draft: Draft, stage: Sketch, axis: str) -> int:
+def aligned_width(space: SpaceBuilder, stage: AccessSummary, axis: str) -> int:
     """The most elements along an axis that every operand, and the result, has in one load."""
-    width, nest = stage.lanes, draft.nest
+    width, nest = stage.lanes, space.nest
     for operand in (*stage.operands, stage.result):
         if operand.gathered(axis):
             return 1

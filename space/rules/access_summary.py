@@ -1,4 +1,4 @@
-"""What the rules read off a stage: its axes, and how its operands move along each."""
+"""Access summaries: a stage's axes, and the stride of each operand along each of them."""
 
 from __future__ import annotations
 
@@ -12,29 +12,30 @@ from space.ir.index import flattened
 from space.ir.loops import instructions
 from space.ir.types import limits, size_of
 from space.lower.placement import lanes_of
-from space.schedule.nest import Nest, Plan
+from space.schedule.nest import Nest, StagePlan
 
 IRREGULAR = 1 << 40  # the stride along an axis that is divided or wrapped
 
 
 @dataclass(frozen=True)
-class Operand:
+class AccessPattern:
     load: Load
     strides: Mapping[str, int]  # in elements, along each axis that moves it
     argument: bool
 
     @staticmethod
-    def of(nest: Nest, load: Load) -> Operand:
+    def of(nest: Nest, load: Load) -> AccessPattern:
         address = flattened(load.indices, nest.workload.strides_of(nest.tensors[load.tensor]))
         axes = [axis for axis in address.variables() if not nest.is_time(axis)]
         strides = {axis: abs(address.stride(axis) or IRREGULAR) for axis in axes}
-        return Operand(load, strides, load.tensor in nest.workload.program.arguments)
+        return AccessPattern(load, strides, load.tensor in nest.workload.program.arguments)
 
     @property
     def tensor(self) -> str:
         return self.load.tensor
 
     def moves(self, axis: str | None) -> bool:
+        """Whether the address depends on the axis."""
         return axis in self.strides
 
     def gathered(self, axis: str) -> bool:
@@ -43,29 +44,31 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Sketch:
-    plan: Plan
+class AccessSummary:
+    plan: StagePlan
     extents: Mapping[str, int]  # where it is computed per block, a typical block's
     free: tuple[str, ...]  # from the result's largest stride to its least; those of extent 1 first
     reduced: tuple[str, ...]
-    operands: tuple[Operand, ...]
-    result: Operand
+    operands: tuple[AccessPattern, ...]
+    result: AccessPattern
     lanes: int
 
     @staticmethod
-    def of(nest: Nest, plan: Plan, cpu: Cpu) -> Sketch:
+    def of(nest: Nest, plan: StagePlan, cpu: Cpu) -> AccessSummary:
         stage, extents = plan.stage, plan.stage.extents
-        result = Operand.of(nest, Load(stage.tensor, stage.element, stage.body.type))
+        result = AccessPattern.of(nest, Load(stage.tensor, stage.element, stage.body.type))
         free = sorted(
             [axis.name for axis in stage.axes],
             key=lambda axis: (extents[axis] > 1, -result.strides.get(axis, 0)),
         )
-        operands = tuple([Operand.of(nest, load) for load in dict.fromkeys(loads(stage.body))])
+        operands = tuple(
+            [AccessPattern.of(nest, load) for load in dict.fromkeys(loads(stage.body))]
+        )
         reduced = tuple([axis.name for axis in stage.reduced])
         lanes = lanes_of(stage.body, cpu.vector_bytes)
-        return Sketch(plan, extents, tuple(free), reduced, operands, result, lanes)
+        return AccessSummary(plan, extents, tuple(free), reduced, operands, result, lanes)
 
-    def within(self, extents: Mapping[str, int]) -> Sketch:
+    def within(self, extents: Mapping[str, int]) -> AccessSummary:
         return replace(
             self, extents={a: min(e, extents.get(a, e)) for a, e in self.extents.items()}
         )
@@ -98,12 +101,12 @@ class Sketch:
         moved = sum([self.touched(operand) for operand in (*self.operands, self.result)]) / 16
         return self.elements * self.terms * work / self.lanes + moved
 
-    def touched(self, operand: Operand) -> int:
+    def touched(self, operand: AccessPattern) -> int:
         """Bytes, counting a window's overlaps more than once."""
         count = prod([self.extents[axis] for axis in operand.strides])
         return count * size_of(operand.load.type)
 
-    def reuse(self, operand: Operand) -> int:
+    def reuse(self, operand: AccessPattern) -> int:
         """How often each of its elements is read."""
         return prod([e for axis, e in self.extents.items() if not operand.moves(axis)])
 

@@ -6,8 +6,8 @@
 from collections.abc import Sequence
 
 from space.errors import InputError
-from space.frontend.formula.drafts import Draft
 from space.frontend.formula.syntax import refuse_over
+from space.frontend.formula.unsized import UnsizedStage
 from space.ir.expr import Expr, children
 
 MAX_STAGES = 200  # each one's buffer nests the loops deeper, and the passes recurse
@@ -15,7 +15,9 @@ MAX_LINE_NODES = 20_000
 MAX_NODES = 50_000
 
 
-class Tally:
+class NodeCount:
+    """Counts a formula's nodes and reductions, and refuses a formula with too many."""
+
     def __init__(self) -> None:
         self._nodes = self._reductions = 0
         self._sizes: dict[int, tuple[Expr, int]] = {}  # by id; holding the node keeps that unique
@@ -24,10 +26,10 @@ class Tally:
         if self._size(expr) > MAX_LINE_NODES:
             raise InputError("This line is too large. Name its parts on lines of their own.")
 
-    def add(self, drafts: Sequence[Draft]) -> None:
-        self._nodes += sum(self._size(draft.body) + self._size(draft.keep) for draft in drafts)
+    def add(self, stages: Sequence[UnsizedStage]) -> None:
+        self._nodes += sum(self._size(stage.body) + self._size(stage.keep) for stage in stages)
         refuse_over(MAX_NODES, self._nodes, "operations and operands up to here")
-        self._reductions += sum(bool(draft.reduction) for draft in drafts)
+        self._reductions += sum(bool(stage.reduction) for stage in stages)
         refuse_over(MAX_STAGES, self._reductions, "reductions up to here")
 
     def _size(self, expr: Expr) -> int:

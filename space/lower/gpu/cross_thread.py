@@ -1,4 +1,4 @@
-"""Finishes a reduction that threads share: by shuffles in a warp, then through shared memory."""
+"""Cross-thread reduction: by shuffles within a warp, and through shared memory between warps."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from space.lower.placed import Loop, Placed
 
 
 @dataclass(frozen=True)
-class Exchange:
+class CrossThreadReduction:
     """Each thread has a `part` of the result for every iteration of the `tile` loops."""
 
     name: str
@@ -25,7 +25,7 @@ class Exchange:
     block: Loop  # all the threads of the block, since all of a warp must join its shuffles
 
     @staticmethod
-    def of(stage: Placed, team: Team, threads: int) -> "Exchange":
+    def of(stage: Placed, team: Team, threads: int) -> "CrossThreadReduction":
         source = stage.plan.stage
         assert source.reduction and team.across
         free = [loop for loop in stage.loops if not loop.reduced and loop.kind != "block"]
@@ -35,7 +35,7 @@ class Exchange:
             if loop.kind != "thread"
         ]
         block = Loop(f"{source.name}:all", threads, "thread", False)
-        return Exchange(
+        return CrossThreadReduction(
             source.name, source.reduction, stage.body.type, tuple(tile), team, team.across, block
         )
 

@@ -10,7 +10,7 @@ from space.ir.program import Role
 
 
 @dataclass(frozen=True)
-class Loop:
+class LoopBounds:
     """A range's variable, which is at least each of `starts` and below each of `stops`."""
 
     name: str
@@ -19,7 +19,7 @@ class Loop:
 
 
 @dataclass(frozen=True)
-class Draft:
+class UnsizedStage:
     """`tensor[axes] = body`, or the reduction of `body` over `loops` wherever `keep` holds."""
 
     name: str
@@ -30,10 +30,10 @@ class Draft:
     line: Line
     shape: tuple[int, ...] | None = None  # if declared
     reduction: str | None = None
-    loops: tuple[Loop, ...] = ()
+    loops: tuple[LoopBounds, ...] = ()
     keep: Expr = TRUE
     guard: Expr = TRUE  # the tests of indices under which a lifted reduction is read
-    time: Loop | None = None
+    time: LoopBounds | None = None
     role: Role = "line"
     version_of: str | None = None
     is_search: bool = False

@@ -1,4 +1,4 @@
-"""The text of a space while rules write it."""
+"""Builds the text of a space, one step or hole at a time, as the rules ask for them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,14 +8,14 @@ from space.cpu import Cpu
 from space.errors import ScheduleError
 from space.ir.program import Workload
 from space.lower.apply import apply_line
-from space.rules.sketch import Sketch
+from space.rules.access_summary import AccessSummary
 from space.schedule.holes import Space
-from space.schedule.nest import Nest, Plan
+from space.schedule.nest import Nest, StagePlan
 from space.schedule.text import parse
 
 
 @dataclass
-class Draft:
+class SpaceBuilder:
     cpu: Cpu
     nest: Nest  # after the steps that change which stages there are
     lines: list[str] = field(default_factory=list)
@@ -86,8 +86,8 @@ class Draft:
         self.lines.append(f"{name} = {self.call('fuse', *loops)}")
         return name
 
-    def summary(self, plan: Plan) -> Sketch:
-        return Sketch.of(self.nest, plan, self.cpu)
+    def summary(self, plan: StagePlan) -> AccessSummary:
+        return AccessSummary.of(self.nest, plan, self.cpu)
 
     def guess_is_legal(self, apply: Callable[[Workload, str], object]) -> bool:
         """Whether `apply` takes the schedule with every hole's first option."""

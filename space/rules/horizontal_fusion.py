@@ -1,18 +1,18 @@
-"""Groups that go over the same data, and so should share one pass over it."""
+"""Horizontal fusion: run sibling stages that read the same tensor in one loop."""
 
 from collections.abc import Sequence
 from math import prod
 
 from space.errors import ScheduleError
-from space.rules.groups import Companion, Group
+from space.rules.groups import Group, Sibling
 from space.schedule.compute_with import paired_indices, run_before
-from space.schedule.nest import Nest, Plan
+from space.schedule.nest import Nest, StagePlan
 
 MOST_REUSE = 4  # a stage that reads each element more often is not waiting for memory
 
 
-def swept_tensors(nest: Nest, plans: Sequence[Plan], least: int) -> list[str]:
-    """What the stages read about once, largest first: intermediates, and inputs of some bytes."""
+def streamed_tensors(nest: Nest, plans: Sequence[StagePlan], least: int) -> list[str]:
+    """The tensors that are read about once, largest first. Inputs under `least` bytes are not."""
     tensors = [
         tensor
         for tensor in nest.tensors.values()
@@ -26,34 +26,36 @@ def swept_tensors(nest: Nest, plans: Sequence[Plan], least: int) -> list[str]:
     return [tensor.name for tensor in sorted(tensors, key=lambda tensor: -tensor.bytes)]
 
 
-def find_companions(
+def fuse_siblings(
     nest: Nest, groups: Sequence[Group], least: int
-) -> tuple[Nest, dict[str, Companion]]:
-    """Seat each group's root in another group that it can keep step with, if there is one.
+) -> tuple[Nest, dict[str, Sibling]]:
+    """Fuse each group's root into another group that walks the same tensor in the same order.
 
-    The nest comes back in the order that this gives the stages.
+    The nest is returned with its stages in the order that this needs.
     """
-    companions: dict[str, Companion] = {}
+    siblings: dict[str, Sibling] = {}
     hosts: list[tuple[Group, list[str]]] = []
-    swept = [(group, swept_tensors(nest, group.plans, least)) for group in groups]
-    for group, tensors in sorted(swept, key=lambda pair: (not pair[0].sweeps, -len(pair[1]))):
+    streamed = [(group, streamed_tensors(nest, group.plans, least)) for group in groups]
+    for group, tensors in sorted(
+        streamed, key=lambda pair: (not pair[0].is_column_sum, -len(pair[1]))
+    ):
         plan = group.root.plan
-        for host, others in () if group.sweeps else hosts:
+        for host, others in () if group.is_column_sum else hosts:
             shared = next((name for name in tensors if name in others), None)
-            if shared and (follows := _in_step(nest, plan, host, shared)):
+            if shared and (follows := _shared_axes(nest, plan, host, shared)):
                 try:
                     nest = run_before(nest, plan, host.root.plan)
                 except ScheduleError:
                     continue
-                companions[plan.stage.name] = Companion(host.root.plan.stage.name, shared, follows)
+                siblings[plan.stage.name] = Sibling(host.root.plan.stage.name, shared, follows)
                 break
         else:
             hosts.append((group, tensors))
-    return nest, companions
+    return nest, siblings
 
 
-def _in_step(nest: Nest, plan: Plan, group: Group, tensor: str) -> dict[str, str]:
-    """A host that needs the stage's results is not a companion, but at best its reader."""
+def _shared_axes(nest: Nest, plan: StagePlan, group: Group, tensor: str) -> dict[str, str]:
+    """The stage's axis for each of the group's. There are none if the group needs its results."""
     host = group.root.plan
     if nest.needs(host, plan):
         return {}
@@ -61,7 +63,7 @@ def _in_step(nest: Nest, plan: Plan, group: Group, tensor: str) -> dict[str, str
     for axis, index in zip(plan.stage.axes, paired_indices(nest, plan, host, tensor), strict=True):
         if index is not None and axis.extent > 1:
             alike = host.stage.extents.get(index.name or "") == axis.extent
-            cut = group.sweeps and host.parts in index.variables()
+            cut = group.is_column_sum and host.parts in index.variables()
             follows |= {
                 name: axis.name for name in group.axes if (alike or cut) and index.stride(name)
             }
