@@ -4,15 +4,32 @@ import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any, Unpack, overload
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any, NoReturn, Unpack, overload
 
-from autotune.python.function import Function, Options, Translation
-from autotune.python.stand_ins import is_library, with_stand_ins
-from autotune.python.watch import Watch
+import numpy as np
+
+from autotune.python.function import NOTHING_HIDDEN, Function, Options, StaysInPython, Translation
+from autotune.python.guards import Guards, Hidden, Place
+from autotune.python.proxies import Proxies
+from autotune.python.reach import Reach
+from autotune.python.recording import Origin, Recording, origin, tracing
+from autotune.runtime.arguments import share_memory
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from space.errors import InputError
-from space.frontend.tracing.trace import Trace, trace
+from space.frontend.tracing.creation import STAND_INS
+from space.frontend.tracing.trace import Trace, captured_array, trace
+
+
+@dataclass(frozen=True)
+class _Run:
+    trace: Trace
+    recording: Recording
+    reach: Reach
+    proxies: Proxies
+    written: list[int]  # the positions of the arguments that it updates
 
 
 class Fused(Function):
@@ -20,11 +37,14 @@ class Fused(Function):
 
     is_inlined = True  # another fused function that calls it traces its code
 
-    def translate(self, arguments: Mapping[str, Any]) -> Translation:
+    def translate(
+        self, arguments: Mapping[str, Any], hidden: Hidden = NOTHING_HIDDEN
+    ) -> Translation:
         try:
-            traced, watch = self._trace_twice(arguments)
+            run = self._trace_twice(arguments, hidden)
         except Exception as error:
             raise self._located(error) from None
+        traced, guards = run.trace, self._guards(run, arguments)
         formula, build = traced.formula, traced.build
         python = self._python_source(formula.lines)
         is_tuple = len(formula.definition.outputs) > 1
@@ -33,47 +53,113 @@ class Fused(Function):
             traced.tape.reader(traced.slots),
             lambda outputs, _: build(outputs if is_tuple else (outputs,)),
             traced.fixed,
-            watch.is_current,
+            guards,
         )
 
-    def _trace_twice(self, arguments: Mapping[str, Any]) -> tuple[Trace, Watch]:
+    def _trace_twice(self, arguments: Mapping[str, Any], hidden: Hidden) -> _Run:
         """The first run may fill a cache. A kernel can stand in only if the second repeats it."""
-        stood_in = True
-        try:
-            first = self._trace(arguments, stood_in)
-        except Exception as error:
-            # The code may do something to its constants that only real arrays allow.
-            stood_in = False
+        first, make = self._trace_first(arguments, hidden)
+        if real := _told_apart(first):
+            make = partial(make, real=real)
+            first = self._trace(arguments, hidden, make())
+        guards = first.reach.guards
+        if guards.unseen:  # it runs once on every call, as it would undecorated
+            return first
+        second = self._trace(arguments, hidden, make())
+        for subject in guards.broken(list(arguments.values())):
+            name = subject.name if isinstance(subject, Place) else subject
+            if name not in first.reach.private:
+                raise InputError(
+                    f"It changes a variable or an object outside itself ({name}) each time that it "
+                    "runs, as it has now done twice, and a kernel would not. Make that change "
+                    "outside it."
+                )
+            second.reach.guards.unseen = name
+        drawn = [name for name, read, state in first.reach.generators if read() != state]
+        if drawn or not first.trace.agrees_with(second.trace):
+            cause = f"draws from {drawn[0]}, and so " if drawn else ""
+            raise InputError(
+                f"It {cause}computes different things in two runs on the same arguments. Draw "
+                "random numbers and read counters outside it, and pass them in."
+            )
+        return second
+
+    def _trace_first(
+        self, arguments: Mapping[str, Any], hidden: Hidden
+    ) -> tuple[_Run, Callable[..., Proxies]]:
+        """Logged formulas have a captured array as a constant, so it is a proxy only if need be."""
+        functions: dict[Any, Any] = {**STAND_INS, type: _type}
+        fewest, most = partial(Proxies, {type: _type}), partial(Proxies, functions, captured_array)
+        attempts = [most, fewest] if hidden else [partial(Proxies, functions, _stop), fewest, most]
+        errors: list[Exception] = []
+        for make in attempts:
+            if make is most and errors and not isinstance(errors[0], _CapturesArray):
+                break
             try:
-                first = self._trace(arguments, stood_in)
-            except Exception:
-                raise error from error.__cause__
-        if stood_in and first.captures_arrays:
-            # Logged formulas have a captured array as a constant, so it is a proxy only if need be.
-            with suppress(Exception):
-                first, stood_in = self._trace(arguments, False), False
-        watch = Watch(self.function, arguments.values(), stood_in)
-        second = self._trace(arguments, stood_in)
-        if not watch.is_current():
-            raise InputError(
-                "It changes a variable or an object outside itself each time that it runs, as it "
-                "has now done twice, and a kernel would not. Make that change outside it."
-            )
-        if not first.agrees_with(second):
-            raise InputError(
-                "It computed different things in two runs on the same arguments. Draw random "
-                "numbers and read counters outside it, and pass them in."
-            )
-        return second, watch
+                return self._trace(arguments, hidden, make()), make
+            except Exception as error:  # it may do what only real values allow, or only proxies
+                errors.append(error)
+        raise errors[-1 if isinstance(errors[0], _CapturesArray) else 0]
 
-    def _trace(self, arguments: Mapping[str, Any], stood_in: bool) -> Trace:
+    def _trace(self, arguments: Mapping[str, Any], hidden: Hidden, proxies: Proxies) -> _Run:
+        recording, names, written = Recording(self.function), list(arguments), list[int]()
+        for place in hidden:
+            name = str(place.key) if place.get is not getattr else place.name.rpartition(".")[2]
+            name = name if name.isidentifier() else "captured"
+            names.append(name if name not in names else f"{name}_{len(names)}")
+
         def run(traced: dict[str, Any]) -> Any:
-            bound = self._signature.bind_partial()
-            bound.arguments.update(traced)
-            function = with_stand_ins(self.function) if stood_in else self.function
-            return function(*bound.args, **bound.kwargs)
+            values = list(traced.values())
+            proxies.hide(dict(zip(hidden, values[len(arguments) :], strict=True)))
+            bound = self.bound([proxies.argument(name, traced[name]) for name in arguments])
+            function = proxies.function(self.function)
+            with tracing(recording.on_call):
+                return function(*bound.args, **bound.kwargs)
 
-        return trace(run, self.function.__code__, arguments, self.widen)
+        given = dict(zip(names, [*arguments.values(), *hidden.values()], strict=True))
+        traced = trace(run, self.function.__code__, given, self.widen)
+        proxies.refuse_changed_clones()
+        definition = traced.formula.definition
+        for parameter, slot in zip(definition.inputs, traced.slots, strict=True):
+            if parameter in definition.outputs:
+                written.append(slot)
+        if any(slot >= len(arguments) for slot in written):
+            raise InputError("It writes a captured array. Pass that as an argument.")
+        reach = Reach(self.function, arguments, hidden, recording, proxies)
+        return _Run(traced, recording, reach, proxies, written)
+
+    def _guards(self, run: _Run, arguments: Mapping[str, Any]) -> Guards:
+        """Add those on arrays, which the function may reach by two routes."""
+        guards, names, values = run.reach.guards, list(arguments), list(arguments.values())
+        guards.require("its code", "{}.__code__ is {}", self.function, self.function.__code__)
+        inputs = [each for each, _ in run.proxies.made.values() if isinstance(each, np.ndarray)]
+        for array in inputs:
+            guards.layout("the shape of a captured array", array)
+        if run.recording.asks_type:
+            raise StaysInPython(
+                f"{self.name}: {run.recording.asks_type} would see a traced value. Use isinstance."
+            )
+        for name, array in run.reach.copied:
+            for n in run.written:  # the kernel has a copy, which would miss the write
+                if share_memory(values[n], array):
+                    raise StaysInPython(
+                        f"{self.name}: {names[n]} is written and overlaps {name}, so the order of "
+                        "writes would matter. Pass a copy, or only the numbers that it needs."
+                    )
+                guards.require(name, f"not {{}}(args[{n}], {{}})", np.may_share_memory, array)
+        if run.reach.compares_arrays:  # each argument has a proxy of its own
+            arrays = [n for n, value in enumerate(values) if isinstance(value, np.ndarray)]
+            captured = {id(each): each for each in (*inputs, *run.reach.seen.values())}
+            captured = {key: each for key, each in captured.items() if isinstance(each, np.ndarray)}
+            tests = [f"args[{m}] is not args[{n}]" for m, n in combinations(arrays, 2)]
+            tests += [f"id(args[{n}]) not in {{0}}" for n in arrays if captured]
+            guards.require(_TWICE, " and ".join(tests) or "True", captured)
+            if _TWICE in guards.broken(values):
+                raise StaysInPython(
+                    f"{self.name} compares objects with `is`, and reaches one array by two names. "
+                    "Pass a copy."
+                )
+        return guards
 
     def _python_source(self, lines: tuple[int, ...]) -> PythonSource | None:
         code = self.function.__code__
@@ -90,11 +176,35 @@ class Fused(Function):
             return error
         place = f"{self.name}: "
         for frame, number in traceback.walk_tb(error.__traceback__):
-            if not is_library(frame.f_globals.get("__name__", "")):
+            if origin(frame.f_globals) in (Origin.USER, Origin.INSTALLED):
                 file = frame.f_code.co_filename
                 line = linecache.getline(file, number).strip()
                 place = f"{self.name}, {file}, line {number}: {line}\n"
         return InputError(f"{place}{refusal}")
+
+
+_TWICE = "which arguments are one array"
+
+
+class _CapturesArray(Exception):
+    pass
+
+
+def _stop(name: str, array: object) -> NoReturn:
+    raise _CapturesArray
+
+
+def _type(*args: Any, **options: Any) -> Any:
+    """A proxy passes for its target with `isinstance`, by its `__class__`, and so with this."""
+    kind = type(*args, **options)
+    return args[0].__class__ if len(args) == 1 and origin(kind) is Origin.TRUSTED else kind
+
+
+def _told_apart(run: _Run) -> set[int]:
+    """The ids of the objects that the function got both as proxies and as themselves, if it
+    could have noticed."""
+    twice = [each for key, (each, _) in run.proxies.made.items() if (key, False) in run.reach.seen]
+    return {id(each) for each in twice if run.reach.compared or run.proxies.clones(each)}
 
 
 @overload

@@ -1,15 +1,17 @@
 """`@autotune.kernel`: plain Python loops as a kernel."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
+from operator import contains
 from typing import Any, Self, Unpack, overload
 
-from autotune.python.function import Arguments, Function, Options, Translation
+from autotune.python.function import NOTHING_HIDDEN, Function, Options, Translation
+from autotune.python.guards import Arguments, Guards, Hidden, Place
 from autotune.python.source import Sources
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.warn import warn_once
 from space.errors import InputError
-from space.frontend.loops.captures import Fetch
+from space.frontend.loops.captures import Captures, hidden_name
 from space.frontend.loops.expressions import undecorated
 from space.frontend.loops.sequences import List, static
 from space.frontend.loops.translate import Argument, Output, translate
@@ -38,7 +40,11 @@ class LoopFunction(Function):
             raise InputError(f"{self.name} has no parameter out.")
         return arguments, out
 
-    def translate(self, arguments: Mapping[str, Any]) -> Translation:
+    def translate(
+        self, arguments: Mapping[str, Any], hidden: Hidden = NOTHING_HIDDEN
+    ) -> Translation:
+        extra = {hidden_name(at.name, at.owner, at.key): value for at, value in hidden.items()}
+        arguments = {**arguments, **extra}
         translated = translate(self.py_func, arguments, self.sources.find, self.widen)
         if translated.warning:
             warn_once(translated.warning)
@@ -47,7 +53,7 @@ class LoopFunction(Function):
         first = self.py_func.__code__.co_firstlineno
         text = "".join(source.lines[first - 1 : source.node.end_lineno])
         python = PythonSource(source.file, first, text, formula.lines)
-        positions = [self.parameters.index(name) for name in captures.arguments.values()]
+        positions = [list(arguments).index(name) for name in captures.arguments.values()]
         captured = [array for _, array in captures.arrays.values()]
         takes_all = len(positions) == len(arguments) and not captured
         return Translation(
@@ -55,21 +61,37 @@ class LoopFunction(Function):
             inputs=tuple
             if takes_all
             else lambda given: [*[given[n] for n in positions], *captured],
-            result=self._builder(translated.result),
+            result=self._builder(translated.result, list(arguments)),
             fixed=frozenset(captures.fixed),
-            is_current=partial(_unchanged, list(captures.watched.values())),
+            guards=self._guards(captures, hidden),
         )
 
-    def _builder(self, result: Any) -> Callable[[Any, Arguments], Any]:
+    def _guards(self, captures: Captures, hidden: Hidden) -> Guards:
+        """The translation reads captured state only through `captures`, so these are exact."""
+        guards = Guards(hidden)
+        guards.require("its code", "{}.__code__ is {}", self.py_func, self.py_func.__code__)
+        for name, get, owner, key, value in captures.reads.values():
+            place = Place(name, get, owner, key)
+            if place in hidden:
+                guards.places.add(place)
+            elif get is contains:
+                guards.require(name, "{} not in {}", key, owner)
+            else:
+                guards.binding(place, value)
+        for tensor, array in captures.arrays.values():
+            guards.layout(f"the shape of {tensor.name.partition('#')[0]}", array)
+        return guards
+
+    def _builder(self, result: Any, names: list[str]) -> Callable[[Any, Arguments], Any]:
         """A function from the kernel's outputs and the arguments to this part of the result."""
         match result:
             case Output(position, weak):
                 return partial(_output, position, weak)
             case Argument(name):
-                place = self.parameters.index(name)
+                place = names.index(name)
                 return lambda _, arguments: arguments[place]
             case tuple():
-                parts = [self._builder(part) for part in result]
+                parts = [self._builder(part, names) for part in result]
                 make = list if isinstance(result, List) else getattr(result, "_make", tuple)
                 return lambda outputs, arguments: make([part(outputs, arguments) for part in parts])
         return lambda _, __: result
@@ -78,16 +100,6 @@ class LoopFunction(Function):
 def _output(position: int, weak: bool, outputs: Any, _: Arguments) -> Any:
     value = outputs[position] if isinstance(outputs, tuple) else outputs
     return value.item() if weak else value
-
-
-def _unchanged(watched: Sequence[tuple[Fetch, Any]]) -> bool:
-    try:
-        for fetch, value in watched:
-            if fetch() is not value:
-                return False
-    except (AttributeError, KeyError, ValueError):
-        return False
-    return True
 
 
 @overload

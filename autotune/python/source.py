@@ -4,13 +4,12 @@ import ast
 import linecache
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from time import time
 from types import CodeType, FunctionType
 
-from autotune.python.function import code_objects
 from space.errors import InputError
 from space.frontend.loops.statements import Source
 
@@ -34,6 +33,9 @@ class Sources:
     def find(self, function: FunctionType) -> Source:
         code, file = function.__code__, function.__code__.co_filename
         lines = self._files.get(file) or _lines(function)
+        if lines and code not in _compiled("".join(lines)):  # a reload may have replaced the code
+            current = _lines(function)
+            lines = current if code in _compiled("".join(current)) else lines
         if not lines:  # pickling by value can drop the file's name
             known = (each for each in self._files.items() if code in _compiled("".join(each[1])))
             file, lines = next(known, (file, lines))
@@ -48,6 +50,14 @@ class Sources:
         if not nodes or (may_differ and code not in _compiled(text)):
             raise InputError(f"{file} has changed since it was imported. Reload it.")
         return Source(file, lines, nodes[0])
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    """The code itself, and that of all the functions and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)
 
 
 def _lines(function: FunctionType) -> Sequence[str]:

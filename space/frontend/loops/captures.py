@@ -3,7 +3,6 @@
 import builtins
 import operator
 from collections.abc import Callable, Hashable
-from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -17,7 +16,12 @@ from space.frontend.terms.nodes import Position, Read, Tensor, affine, position,
 from space.frontend.terms.promotion import number, type_name
 from space.ir.types import is_integer
 
-Fetch = Callable[[], Any]
+Get = Callable[[Any, Any], Any]
+
+
+def hidden_name(name: str, owner: object, key: Hashable) -> str:
+    """An argument of this name is read in place of the captured value."""
+    return f"{name if name.isidentifier() else 'captured'}#{id(owner)}.{key!r}"
 
 
 class Captures:
@@ -28,9 +32,15 @@ class Captures:
         self.arguments: dict[Tensor, str] = {}  # the inputs that are parameters, with their names
         self.arrays: dict[int, tuple[Tensor, Any]] = {}  # the other inputs, by the array's id
         self.fixed: set[str] = set()  # the parameters whose values the formula depends on
-        self.watched: dict[Hashable, tuple[Fetch, Any]] = {}
+        # All that was read, for the guards: a name, `get`, `owner`, `key` and `get(owner, key)`.
+        self.reads: dict[Hashable, tuple[str, Get, Any, Hashable, Any]] = {}
+        self._given: dict[str, Any] = {}
 
     def argument(self, name: str, value: Any) -> Any:
+        self._given[name] = self._argument(name, value)
+        return self._given[name]
+
+    def _argument(self, name: str, value: Any) -> Any:
         if isinstance(value, np.ndarray):
             tensor = self._tensor(name, value)
             self.arguments[tensor] = name
@@ -56,10 +66,12 @@ class Captures:
     def variable(self, function: FunctionType, name: str) -> Any:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         if name in cells:
-            return self._watch(name, cells[name], "cell_contents", getattr)
-        if name not in function.__globals__ and hasattr(builtins, name):
-            return getattr(builtins, name)
-        return self._watch(name, function.__globals__, name, operator.getitem)
+            return self._capture(name, getattr, cells[name], "cell_contents")
+        namespace = function.__globals__
+        if name not in namespace:
+            self._read(name, operator.contains, namespace, name)
+            namespace = vars(builtins)
+        return self._capture(name, operator.getitem, namespace, name)
 
     def attribute(self, owner: Any, name: str) -> Any:
         package = getattr(owner, "__name__", None)
@@ -68,10 +80,13 @@ class Captures:
         )
         if is_settled and hasattr(owner, name):
             return self.lift(name, getattr(owner, name))
-        return self._watch(name, owner, name, getattr)
+        return self._capture(name, getattr, owner, name)
 
     def item(self, owner: dict[Any, Any], key: Any) -> Any:
-        return self._watch(str(key), owner, key, operator.getitem)
+        return self._capture(str(key), operator.getitem, owner, key)
+
+    def truth(self, value: object) -> bool:
+        return bool(self._read(f"the truth of a {type(value).__name__}", _truth, value, bool))
 
     def lift(self, name: str, value: Any) -> Any:
         """A Python object as a value of the function's variables."""
@@ -84,21 +99,39 @@ class Captures:
                     value,
                 )
             return ArrayRef.of(self.arrays[id(value)][0])
+        if isinstance(value, tuple | list) and not _is_plain_sequence(value):
+            raise InputError(f"{name} has its own way of indexing. Use tuple({name}).")
         if isinstance(value, list):
-            self.watched[id(value)] = partial(_holds, value, tuple(value)), True
+            self._read(name, _items, value, tuple)
+        if isinstance(function := getattr(value, "py_func", value), FunctionType):
+            for part in ("__code__", "__defaults__", "__kwdefaults__"):
+                self._read(f"{name}.{part}", getattr, function, part)
+            if function.__kwdefaults__:
+                self._read(f"{name}.__kwdefaults__", _items, function.__kwdefaults__, tuple)
         if isinstance(value, tuple | list):
             items = [self.lift(name, item) for item in value]
             return List(items) if isinstance(value, list) else like(value, items)
         return value
 
-    def _watch(self, name: str, owner: Any, key: Hashable, get: Callable[[Any, Any], Any]) -> Any:
-        fetch = partial(get, owner, key)
-        try:
-            value = fetch()
-        except (AttributeError, KeyError, ValueError):
-            raise InputError(f"{name} is not defined.") from None
-        self.watched[id(owner), key] = fetch, value
-        return self.lift(name, value)
+    def _capture(self, name: str, get: Get, owner: Any, key: Hashable) -> Any:
+        value = self._read(name, get, owner, key)
+        hidden = self._given.get(hidden_name(name, owner, key))
+        return self.lift(name, value) if hidden is None else hidden
+
+    def _read(self, name: str, get: Get, owner: Any, key: Hashable) -> Any:
+        if (id(owner), get, key) not in self.reads:
+            try:
+                value, again = get(owner, key), get(owner, key)
+            except (AttributeError, KeyError, ValueError):
+                raise InputError(f"{name} is not defined.") from None
+            is_numeric = isinstance(value, int | float | np.number | np.ndarray)
+            if is_numeric and value is not again and not np.array_equal(value, again, True):
+                raise InputError(
+                    f"{name} has another value each time that it is read. Read it outside, and "
+                    "pass the value in."
+                )
+            self.reads[id(owner), get, key] = name, get, owner, key, value
+        return self.reads[id(owner), get, key][-1]
 
     def _tensor(self, name: str, array: Any) -> Tensor:
 
@@ -112,5 +145,15 @@ class Captures:
             raise InputError(f"{stem(name)} is an array of {array.dtype}. {error}") from None
 
 
-def _holds(items: list[Any], before: tuple[Any, ...]) -> bool:
-    return len(items) == len(before) and all(map(operator.is_, items, before))
+def _items(container: Any, _: object) -> tuple[Any, ...]:
+    return tuple(container.items() if isinstance(container, dict) else container)
+
+
+def _truth(value: object, _: object) -> bool:
+    return bool(value)
+
+
+def _is_plain_sequence(value: Any) -> bool:
+    base = list if isinstance(value, list) else tuple
+    methods = ("__getitem__", "__iter__", "__len__")
+    return all(getattr(type(value), name) is getattr(base, name) for name in methods)

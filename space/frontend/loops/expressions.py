@@ -125,7 +125,7 @@ class Expressions(ABC):
         if isinstance(value, Items):
             return self.operate(ast.Lt(), position(value.start), position(value.stop))
         if not isinstance(value, Term | ArrayRef):
-            return number(bool(value))
+            return number(self.captures.truth(value))
         term = scalar(value)
         return term if term.type == "bool" else self.operate(ast.NotEq(), term, number(0))
 

@@ -83,7 +83,6 @@ class Graph:
         self.fixed: set[str] = set()  # the scalar parameters whose values the code looked at
         self.nodes: dict[Tensor, Node] = {}  # operands first
         self.own_lines: set[Tensor] = set()  # they must not become part of a reader's line
-        self.captures_arrays = False
         self.refusals: list[InputError] = []
         self._known: dict[Hashable, Tensor] = {}  # equal work is one node
         self._code = code

@@ -39,7 +39,6 @@ class Trace:
     slots: tuple[int, ...]  # of the tape, which hold the formula's inputs
     fixed: frozenset[str]  # the scalar parameters whose values it depends on
     build: Builder
-    captures_arrays: bool  # whether it had a `captured_array`
 
     def agrees_with(self, other: "Trace") -> bool:
         pairs = zip(self.tape.constants, other.tape.constants, strict=False)
@@ -78,14 +77,12 @@ def trace(
         tuple(slot for slot, _ in graph.inputs),
         frozenset(graph.fixed),
         build,
-        graph.captures_arrays,
     )
 
 
 def captured_array(name: str, value: np.ndarray[Any, Any]) -> Array:
     """A stand-in that reads the array itself on every call."""
     graph = active()
-    graph.captures_arrays = True
     view = graph.input(name, type_name(value.dtype), value.shape, graph.tape.constant(value))
     return Array(Memory(view), axes(value.ndim), view.shape, is_writable=False)
 

@@ -1,0 +1,180 @@
+"""Proxies for what a traced function captures, which are put into a copy of the function.
+
+A captured array becomes an input of the kernel. `np.zeros`, `np.asarray`, `math.sqrt` and `len`,
+which no protocol lets a traced value take over, are replaced by functions that it can.
+"""
+
+import builtins
+import dis
+import math
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from autotune.python.function import Function
+from autotune.python.guards import Hidden, same_items
+from autotune.python.recording import Origin, origin
+from autotune.python.signature import has_native_state, is_value, slots
+from autotune.python.source import code_objects
+from space.errors import InputError
+from space.ir.types import TYPES
+
+
+class Proxy:
+    """Passes for its target in all but `is`. Only its calls and its attributes' values differ."""
+
+    def __init__(self, target: Any, call: Any, attribute: Callable[[str], Any]) -> None:
+        object.__setattr__(self, "parts", (target, call, attribute))
+
+    def __getattribute__(self, name: str) -> Any:
+        return _parts(self)[2](name)
+
+    def __eq__(self, other: object) -> bool:
+        return _parts(self)[0] is (_parts(other)[0] if type(other) is type(self) else other)
+
+    def __hash__(self) -> int:
+        return hash(_parts(self)[0])
+
+    def __repr__(self) -> str:
+        return repr(_parts(self)[0])
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(_parts(self)[0], name, value)
+
+
+class CallableProxy(Proxy):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _parts(self)[1](*args, **kwargs)
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, _parts(self)[0])
+
+
+def _parts(proxy: object) -> Any:
+    return object.__getattribute__(proxy, "parts")
+
+
+class Proxies:
+    """Those of one run. An object has one proxy, and none if its id is in `real`."""
+
+    def __init__(
+        self,
+        functions: Mapping[Any, Callable[..., Any]],
+        array: Callable[[str, Any], Any] | None = None,
+        real: Collection[int] = (),
+    ) -> None:
+        self._functions = {id(function): proxy for function, proxy in functions.items()}
+        self._array, self._real = array, real
+        self._hidden: dict[int, dict[Any, Any]] = {}  # proxies, by their owner's id and their key
+        self._clones: list[tuple[Any, list[Any]]] = []
+        self.made: dict[int, tuple[Any, Any]] = {}  # each object and its proxy, by the object's id
+        self.namespaces: dict[int, tuple[Any, dict[str, Any]]] = {}  # copies of globals, likewise
+        self.cells: set[int] = set()  # the ids of those that were replaced
+
+    def hide(self, hidden: Hidden) -> None:
+        """Put these values in their places, in clones of the objects that lead to them."""
+        for place, value in hidden.items():
+            self._hidden.setdefault(id(place.owner), {})[place.key] = value
+            above = place.parent
+            while above:
+                self._hidden.setdefault(id(above.owner), {})
+                above = above.parent
+
+    def clones(self, value: object) -> bool:
+        return id(value) in self._hidden and id(value) in self.made
+
+    def refuse_changed_clones(self) -> None:
+        if not all(same_items(_flat(entries), before) for entries, before in self._clones):
+            raise InputError("It changes an object from which it reads a varying value.")
+
+    def function(self, function: FunctionType) -> FunctionType:
+        code, real = function.__code__, function.__globals__
+        if _names(code, "STORE_GLOBAL") or _names(code, "DELETE_GLOBAL"):  # they would be lost
+            return function
+        names = sorted(_names(code, "LOAD_GLOBAL"))
+        visible = {"len": builtins.len, "type": builtins.type} | real
+        namespace = real | {n: self._entry(real, n, n, visible[n]) for n in names if n in visible}
+        self.namespaces[id(namespace)] = namespace, real
+        assigned = _names(code, "STORE_DEREF")
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        closure = [cell if name in assigned else self._cell(name, cell) for name, cell in cells]
+        copy = FunctionType(code, namespace, None, function.__defaults__, tuple(closure))
+        copy.__kwdefaults__ = function.__kwdefaults__
+        return copy
+
+    def of(self, name: str, value: Any) -> Any:
+        """The value itself if it needs no proxy."""
+        if id(value) in self._real:
+            return value
+        if id(value) not in self.made and (proxy := self._new(name, value)) is not None:
+            self.made[id(value)] = value, proxy
+        return self.made[id(value)][1] if id(value) in self.made else value
+
+    def argument(self, name: str, value: Any) -> Any:
+        return self.of(name, value) if id(value) in self._hidden else value
+
+    def _new(self, name: str, value: Any) -> Any:
+        plain = partial(getattr, value)
+        if id(value) in self._functions:
+            return CallableProxy(value, self._functions[id(value)], plain)
+        if value is np or value is math:
+            return Proxy(value, None, lambda name: self._member(plain(name)))
+        if function := helper(value):  # copied when it is called, since it may refer to itself
+            return CallableProxy(value, lambda *a, **k: self.function(function)(*a, **k), plain)
+        if self._array and type(value) in (np.ndarray, np.memmap) and value.dtype.name in TYPES:
+            return self._array(name, value)
+        return self._clone(value) if id(value) in self._hidden else None
+
+    def _member(self, value: Any) -> Any:
+        return self.of("", value) if id(value) in self._functions else value
+
+    def _entry(self, owner: object, key: object, name: str, value: Any) -> Any:
+        hidden = self._hidden.get(id(owner), {})
+        return hidden[key] if key in hidden else self.of(name, value)
+
+    def _cell(self, name: str, cell: CellType) -> CellType:
+        with suppress(ValueError):  # it is empty
+            proxy = self._entry(cell, "cell_contents", name, cell.cell_contents)
+            if proxy is not cell.cell_contents:
+                self.cells.add(id(cell))
+                return CellType(proxy)
+        return cell
+
+    def _clone(self, value: Any) -> Any:
+        kind: Any = type(value)
+        if kind is dict:
+            clone, entries = (dict[Any, Any](),) * 2
+        elif kind is ModuleType or not (has_native_state(kind) or slots(kind) or is_value(value)):
+            if hasattr(kind, "__del__"):
+                return None
+            native = next(base for base in kind.__mro__ if origin(base) is Origin.STANDARD)
+            entries = vars(clone := native.__new__(kind))
+        else:
+            return None
+        self.made[id(value)] = value, clone  # its entries may lead back to it
+        for key, entry in (value if kind is dict else vars(value)).items():
+            entries[key] = self._hidden[id(value)].get(key, self.argument("", entry))
+        self._clones.append((entries, _flat(entries)))
+        return clone
+
+
+def helper(value: Any) -> FunctionType | None:
+    """The function behind a value, if it is traced with proxies when it is called."""
+    if issubclass(type(value), Function) and hasattr(value, "is_inlined"):
+        value = value.function
+    if type(value) is FunctionType and origin(value) in (Origin.USER, Origin.INSTALLED):
+        return value
+    return None
+
+
+def _flat(entries: Mapping[Any, Any]) -> list[Any]:
+    return [*entries, *entries.values()]
+
+
+def _names(code: CodeType, use: str) -> set[str]:
+    instructions = (each for inner in code_objects(code) for each in dis.get_instructions(inner))
+    return {each.argval for each in instructions if each.opname == use}

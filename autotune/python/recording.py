@@ -1,0 +1,133 @@
+"""Records which lines of Python a traced function runs, and so which names it can have read."""
+
+import dis
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from space.frontend.tracing.proxy import Proxy
+
+# What they read decides only what is printed or imported, and not what the function computes.
+MUTED = {"logging", "warnings", "importlib", "_frozen_importlib", "_frozen_importlib_external"}
+_OURS = tuple(str(Path(__file__).parents[2] / name / "_")[:-1] for name in ("autotune", "space"))
+_STANDARD = str(Path(dis.__file__).parent)
+
+
+class Origin(Enum):
+    TRUSTED = auto()  # NumPy, SciPy and autotune, whose functions depend on their arguments alone
+    STANDARD = auto()
+    INSTALLED = auto()
+    USER = auto()
+
+
+def origin(thing: Any) -> Origin:
+    """Whose code a function, a class, a module or a module's namespace is."""
+    if type(thing) is FunctionType:
+        thing = thing.__globals__
+    elif isinstance(thing, type):
+        module = sys.modules.get(thing.__module__) or ModuleType(str(thing.__module__))
+        # One that is made by `exec` or `make_dataclass` names a module that does not hold it.
+        is_held = is_native(thing) or vars(module).get(thing.__name__) is thing
+        return Origin.USER if origin(module) is Origin.STANDARD and not is_held else origin(module)
+    names = vars(thing) if isinstance(thing, ModuleType) else thing
+    return _origin(str(names.get("__name__")), str(names.get("__file__") or ""))
+
+
+def is_native(kind: type) -> bool:
+    """Whether the class is written in C, so that its own attributes cannot change."""
+    return bool(kind.__flags__ & 1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+@lru_cache(4096)
+def _origin(module: str, file: str) -> Origin:
+    package = module.partition(".")[0]
+    if package in ("numpy", "scipy") or file.startswith(_OURS):
+        return Origin.TRUSTED
+    if "site-packages" in file or "dist-packages" in file:
+        return Origin.INSTALLED
+    is_standard = package in sys.stdlib_module_names and (not file or file.startswith(_STANDARD))
+    return Origin.STANDARD if is_standard else Origin.USER
+
+
+@contextmanager
+def tracing(on_call: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
+    """`sys.settrace` for a while. A debugger or a coverage tool gets its own back."""
+    before = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
+class Recording:
+    def __init__(self, function: FunctionType) -> None:
+        self._globals = function.__globals__
+        # For each code and the id of the globals that it ran with, those and the lines that ran.
+        self.runs: dict[tuple[CodeType, int], tuple[dict[str, Any], set[int | None]]] = {}
+        self.asks_type: str | None = None  # a call that can tell a traced value from a real one
+        self._muted: FrameType | None = None
+        writers = [getattr(stream, "write", None) for stream in (sys.stdout, sys.stderr)]
+        self._printing = [getattr(write, "__code__", None) for write in writers]
+
+    def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
+        names, code = frame.f_globals, frame.f_code
+        module = str(names.get("__name__"))
+        whose = _origin(module, str(names.get("__file__") or ""))
+        if whose is Origin.TRUSTED or self._muted:
+            return None
+        if module.partition(".")[0] in MUTED or code in self._printing:
+            self._muted = frame
+            return self._unmute
+        is_own = whose is Origin.USER or module == self._globals.get("__name__")
+        if not (is_own or (frame.f_back and frame.f_back.f_trace)):
+            return None  # a library that works for trusted code
+        # A generator resumes, and a lambda runs, in the middle of a line.
+        _, lines = self.runs.setdefault((code, id(names)), (names, {None}))
+        lines.add(frame.f_lineno)
+        # Only a copy of a function has the `type` that sees through proxies.
+        typed = _typed(code) if is_own and "type" not in names else {}
+
+        def on_line(frame: FrameType, event: str, _: Any) -> Any:
+            lines.add(frame.f_lineno)
+            for name in typed.get(frame.f_lineno, ()):
+                if issubclass(type(frame.f_locals.get(name)), Proxy):
+                    self.asks_type = f"type({name}) in {code.co_qualname}"
+            return on_line
+
+        return on_line
+
+    def _unmute(self, frame: FrameType, event: str, _: Any) -> Any:
+        if event == "return":
+            self._muted = None
+        return self._unmute
+
+    def instructions(self) -> Iterator[tuple[CodeType, dict[str, Any], list[dis.Instruction]]]:
+        """Each code that ran, with its globals and the instructions of the lines that ran."""
+        for (code, _), (names, lines) in self.runs.items():
+            yield code, names, [each for line, each in _numbered(code) if line in lines]
+
+
+@lru_cache(512)
+def _numbered(code: CodeType) -> list[tuple[int | None, dis.Instruction]]:
+    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
+    every = dis.get_instructions(code)
+    return [(lines.get(each.offset), each) for each in every if each.opname != "EXTENDED_ARG"]
+
+
+@lru_cache(512)
+def _typed(code: CodeType) -> dict[int | None, list[str]]:
+    """For each line, the variables in its calls of `type`, but for tests for a container."""
+    found: dict[int | None, list[str]] = {}
+    every = [(line, each) for line, each in _numbered(code) if each.opname != "PRECALL"]
+    for n, (line, first) in enumerate(every[:-3]):
+        variable, call, after = (each for _, each in every[n + 1 : n + 4])
+        is_call = (first.opname, first.argval, call.opname) == ("LOAD_GLOBAL", "type", "CALL")
+        if is_call and after.argval not in ("list", "tuple", "dict", "str"):
+            found.setdefault(line, []).append(variable.argval)
+    return found
