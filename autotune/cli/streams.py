@@ -1,5 +1,6 @@
 """Standard output and error that cannot be written: a full disk, a closed pipe or none at all."""
 
+import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
@@ -46,6 +47,8 @@ class _Stream:
 @contextmanager
 def checked_streams() -> Iterator[None]:
     """A lost result ends the command. Lost progress and warnings do not."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has a narrow code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     results: Any = _Stream(sys.stdout, _give_up)
     notes: Any = _Stream(sys.stderr, lambda error: None)
     with redirect_stdout(results), redirect_stderr(notes):

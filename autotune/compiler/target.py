@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import llvmlite.binding as llvm
 
-from autotune.system.abi import MACOS, abi_of
+from autotune.system.abi import abi_of
 from autotune.system.host import HOST
 from space.cpu import GPU_NAMES, Cpu
 from space.errors import InputError, suggest
@@ -71,14 +71,13 @@ _UNASKED = frozenset({"sha3", "i8mm"})
 @cache
 def host_cpu() -> Cpu:
     name, triple, reported = llvm.get_host_cpu_name(), llvm.get_process_triple(), _reported()
-    abi = abi_of(triple)
     # On Arm, LLVM detects only some features, and none on macOS. The model implies the others.
-    model = "apple-m1" if abi is MACOS and triple.startswith(("arm64", "aarch64")) else name
+    model = "apple-m1" if triple.startswith(("arm64-apple", "aarch64-apple")) else name
     implied = set(ARM_FEATURES.get(model, "").split()) - _NEED_THE_SYSTEM - set(reported)
     features = frozenset(feature for feature, present in reported.items() if present) | implied
     sizes = HOST.cache_sizes()
     caches = (sizes.get(level) or usual for level, usual in enumerate(USUAL_CACHES, 1))
-    return Cpu(triple + abi.triple_suffix, name, features, *caches)
+    return Cpu(triple + abi_of(triple).triple_suffix, name, features, *caches)
 
 
 def target_cpu(name: str | None = None) -> Cpu:

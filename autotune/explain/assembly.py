@@ -35,13 +35,14 @@ class Instruction:
 
     @property
     def callee(self) -> str | None:
-        found = re.match(r"(?:callq?|bl)\s+(\w+)", self.text)
+        found = re.match(r"(?:callq?|bl)\s+_?(\w+)", self.text)  # Mach-O adds the underscore
         return found[1] if found else None
 
 
 def read_assembly(text: str) -> list[Instruction]:
     found, innermost = [], set()
     line, block, loop = 0, "", ""
+    loaded: dict[str, str] = {}  # functions, by the register that a large code model calls through
     for row in text.splitlines():
         if start := _BLOCK.match(row):
             block, loop = start[1], ""
@@ -54,5 +55,9 @@ def read_assembly(text: str) -> list[Instruction]:
         elif place := re.match(r"\t\.loc\s+\d+ (\d+)", row):
             line = int(place[1])
         elif re.match(r"\t[a-z{]", row):
+            if address := re.match(r"\tmovabsq\t\$([a-z]\w*), (%\w+)", row):
+                loaded[address[2]] = address[1]
+            elif (call := re.match(r"\tcallq\t\*(%\w+)", row)) and call[1] in loaded:
+                row = f"callq\t{loaded[call[1]]}"
             found.append((row.strip(), line, loop))
     return [Instruction(*each, innermost=each[2] in innermost) for each in found]

@@ -3,6 +3,7 @@
 from importlib.resources import files
 
 from space.cpu import Cpu
+from space.errors import InputError
 
 EAX, EBX, ECX, EDX = range(4)
 # For each word that a processor reports, the bit of each feature that LLVM may use unasked.
@@ -45,8 +46,18 @@ def cpu_check_source(cpu: Cpu) -> str:
     for n, test in enumerate(tests):
         lines += [f"%has{n} = call i1 {test}", f"%all{n + 1} = and i1 %all{n}, %has{n}"]
     lines += [f"ret i1 %all{len(tests)}", "}"]
-    questions = files("autotune.export").joinpath("cpuid.ll" if cpu.x86 else "auxv.ll")
+    questions = files("autotune.export").joinpath(_questions(cpu))
     return "\n".join([questions.read_text("utf-8"), *lines])
+
+
+def _questions(cpu: Cpu) -> str:
+    if cpu.x86:
+        return "cpuid.ll"
+    if "-apple-" in cpu.triple:
+        return "apple.ll"
+    if cpu.triple.startswith("aarch64") and "-linux" in cpu.triple:
+        return "auxv.ll"
+    raise InputError(f"Exports are for x86-64, and for Arm under Linux or macOS, not {cpu.triple}.")
 
 
 def _x86_tests(cpu: Cpu) -> list[str]:

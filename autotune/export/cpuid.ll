@@ -5,10 +5,10 @@ define internal i1 @cpu.has(i32 %leaf, i32 %subleaf, i32 %word, i32 %mask) nounw
   %words = alloca [4 x i32]
   ; A leaf that does not exist answers with another's bits, so ask for the last one of its range.
   %range = and i32 %leaf, u0x80000000
-  call void @cpu.id(i32 %range, i32 0, ptr %words)
+  call x86_64_sysvcc void @cpu.id(i32 %range, i32 0, ptr %words)
   %last = load i32, ptr %words
   %exists = icmp ule i32 %leaf, %last
-  call void @cpu.id(i32 %leaf, i32 %subleaf, ptr %words)
+  call x86_64_sysvcc void @cpu.id(i32 %leaf, i32 %subleaf, ptr %words)
   %word_at = getelementptr i32, ptr %words, i32 %word
   %bits = load i32, ptr %word_at
   %found = and i32 %bits, %mask
@@ -32,7 +32,8 @@ none:
 }
 
 ; CPUID has no intrinsic, and llvmlite reads inline assembly only for the machine that it runs on.
-define internal void @cpu.id(i32 %leaf, i32 %subleaf, ptr %words) naked nounwind prologue <{
+; The bytes take their arguments as on Unix, so that convention is used on Windows too.
+define internal x86_64_sysvcc void @cpu.id(i32 %leaf, i32 %subleaf, ptr %words) naked nounwind prologue <{
   [6 x i8], [6 x i8], [7 x i8], [8 x i8], [4 x i8]
 }> <{
   [6 x i8] c"\49\89\D0\49\89\D9",        ; mov r8, rdx;  mov r9, rbx

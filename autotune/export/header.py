@@ -8,6 +8,7 @@ from autotune.export.cpu_check import needed_features
 from autotune.export.identifiers import identifier
 from autotune.export.signature import Status, by_value
 from autotune.phrases import one_line
+from autotune.system.abi import abi_of
 from space.ir.program import Program, Workload
 
 C_TYPES = {"float32": "float", "float64": "double", "bool": "bool"}
@@ -17,7 +18,7 @@ MANUAL = """\
 
 {formula}
 
-Link:     cc program.c {name}.o -lm -pthread
+Link:     {link}
 CPU:      {cpu}
 Threads:  {threads}
 Arrays:   row-major with no gaps, and aligned as their elements are.
@@ -66,7 +67,7 @@ def header(name: str, subject: Subject) -> str:
     features = ", ".join(needed_features(cpu)) or "no optional feature"
     architecture = cpu.triple.partition("-")[0]
     manual = MANUAL.format(
-        name=name,
+        link=abi_of(cpu.triple).link_command.format(name=name),
         label=one_line(source.name),
         formula=indent(dedent(source.definition.compute).strip(), "    "),
         cpu=fill(f"{cpu.name} ({architecture}), with {features}.", 85, subsequent_indent=" " * 10),

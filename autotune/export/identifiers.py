@@ -1,11 +1,10 @@
 """Names that C and C++ accept, and that take nothing from their standard libraries."""
 
-import ctypes
-import ctypes.util
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from functools import cache
+
+from autotune.system.host import HOST
 
 LONGEST = 64  # of the label's part in a name, which also names files
 
@@ -36,7 +35,7 @@ def identifier(text: str) -> str:
     name = "_".join(re.findall("[A-Za-z0-9]+", spelt))
     if not name[:1].isalpha() or name.lower().startswith("autotune_"):
         name = f"kernel_{name}".rstrip("_")
-    return f"{name}_kernel" if _RESERVED.fullmatch(name) or hasattr(_libm(), name) else name
+    return f"{name}_kernel" if _RESERVED.fullmatch(name) or HOST.reserves(name) else name
 
 
 def function_names(label: str, workloads: Sequence[Mapping[str, int]]) -> list[str]:
@@ -47,9 +46,3 @@ def function_names(label: str, workloads: Sequence[Mapping[str, int]]) -> list[s
         identifier(" ".join([stem, *(f"{name}{sizes[name]}" for name in differing)]))
         for sizes in workloads
     ]
-
-
-@cache
-def _libm() -> ctypes.CDLL:
-    """It leads to libc too. A function named `exp` or `free` would replace theirs everywhere."""
-    return ctypes.CDLL(ctypes.util.find_library("m"))

@@ -43,7 +43,8 @@ overlap:
 AFTER_FORK = f"call i32 @pthread_atfork(ptr null, ptr null, ptr @{FORGET_WORKERS})"
 
 
-def wrapper_source(name: str, program: Program, threaded: bool) -> str:
+def wrapper_source(name: str, program: Program, forks_pool: bool) -> str:
+    """`forks_pool` says whether there is a pool, and a fork that it would have to survive."""
     parameters = [
         f"{_passed_as(program, argument)} %a{n}" for n, argument in enumerate(program.arguments)
     ]
@@ -53,7 +54,7 @@ def wrapper_source(name: str, program: Program, threaded: bool) -> str:
         forget_workers=FORGET_WORKERS,
         parameters=", ".join(parameters),
         pack="\n".join(_pack(program)),
-        prepare=AFTER_FORK if threaded else "",
+        prepare=AFTER_FORK if forks_pool else "",
         check_pointers="\n".join(_check_pointers(program)),
         unsupported=Status.UNSUPPORTED_CPU.value,
         overlap=Status.OVERLAP.value,

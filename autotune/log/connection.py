@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from time import monotonic
+from urllib.parse import quote
 
 from autotune.log.format import ELSEWHERE, MIGRATIONS, explained, format_of
 from space.errors import InputError
@@ -50,7 +51,9 @@ def _open(path: Path, patience_s: float, mode: str = "ro") -> sqlite3.Connection
         return None
     if not path.is_file():  # SQLite would wait for ever on a pipe
         raise InputError(f"{path} is not a file, so it is no tuning log. {ELSEWHERE}")
-    log = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", timeout=patience_s, uri=True)
+    # With the separators quoted too, SQLite cannot take the server of a Windows share for a host.
+    uri = f"file:{quote(bytes(path.absolute()), safe='')}?mode={mode}"
+    log = sqlite3.connect(uri, timeout=patience_s, uri=True)
     try:
         if format_of(log, path):
             return log

@@ -1,19 +1,21 @@
 """How machine code is made and linked for each system, which need not be this one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 
 
 @dataclass(frozen=True)
 class Abi:
-    name: str
     thread_files: tuple[str, ...]  # under threads/
+    link_command: str = "cc program.c {name}.o -lm -pthread"  # for an export
+    forks: bool = True
+    comdats: bool = False  # whether the linker merges weak functions only in such groups
     # JITLink maps an object in one block. RuntimeDyld maps code and constants apart, and ends the
     # process if a large array has come between them and the code has only 32 bits for the distance.
     jit_link: bool = True
     code_model: str = "small"
     relocation: str = "pic"
-    triple_suffix: str = ""  # for code that is loaded into this process
+    triple_suffix: str = ""  # which turns the triple into that of code for this process
 
     @property
     def threads(self) -> str:
@@ -22,14 +24,21 @@ class Abi:
         return "\n".join((folder / name).read_text("utf-8") for name in self.thread_files)
 
 
-LINUX = Abi("Linux", ("posix.ll", "linux_cores.ll"))
-MACOS = Abi("macOS", ("posix.ll", "any_core.ll"))
-OTHER_UNIX = Abi("Unix", ("posix.ll", "any_core.ll"))
-# llvmlite has no JITLink there, so every address is absolute and has 64 bits. The objects are ELF,
-# since COFF's unwind tables have 32-bit offsets in any code model.
-WINDOWS = Abi("Windows", ("windows.ll", "any_core.ll"), False, "large", "static", "-elf")
+LINUX = Abi(("posix.ll", "linux_cores.ll"))
+UNIX = Abi(("posix.ll", "any_core.ll"))  # macOS among them
+WINDOWS = Abi(
+    ("windows.ll", "any_core.ll"),
+    link_command="cl program.c {name}.o, or gcc program.c {name}.o",
+    forks=False,
+    comdats=True,
+    triple_suffix="-elf",
+)
+# llvmlite has no JITLink there, so code for this process has absolute addresses of 64 bits. It is
+# ELF, since COFF's unwind tables have offsets of 32 bits in any code model.
+WINDOWS_IN_PROCESS = replace(WINDOWS, jit_link=False, code_model="large", relocation="static")
 
 
 def abi_of(triple: str) -> Abi:
-    known = {"linux": LINUX, "apple": MACOS, "windows": WINDOWS}
-    return next((known[part] for part in triple.split("-") if part in known), OTHER_UNIX)
+    if "-windows-" in triple:
+        return WINDOWS_IN_PROCESS if triple.endswith(WINDOWS.triple_suffix) else WINDOWS
+    return LINUX if "-linux" in triple else UNIX

@@ -36,6 +36,10 @@ class System(ABC):
         """Where compiled code finds the functions of C, of Python and of the system, in order."""
 
     @abstractmethod
+    def reserves(self, name: str) -> bool:
+        """Whether a C function or a file of this name would take the place of the system's own."""
+
+    @abstractmethod
     def allows_new_code(self) -> bool:
         """Whether memory that has been written can be made executable just now."""
 

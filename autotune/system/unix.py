@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from autotune.system.interface import System
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 class Unix(System):
     def libraries(self) -> Sequence[ctypes.CDLL]:
         return [ctypes.pythonapi]  # the whole program, which links libc and libm
+
+    def reserves(self, name: str) -> bool:
+        return hasattr(_libm(), name)
 
     def allows_new_code(self) -> bool:
         """The middle page is tried, since to split a mapping may also be refused."""
@@ -48,6 +52,14 @@ class Unix(System):
     def describe_exit(self, status: int) -> str:
         names = {-number: number.name for number in signal.Signals}
         return names.get(status, f"exit status {status}")
+
+
+@cache
+def _libm() -> ctypes.CDLL:
+    """It leads to libc too."""
+    from ctypes.util import find_library
+
+    return ctypes.CDLL(find_library("m"))
 
 
 def _exit_with_parent() -> None:

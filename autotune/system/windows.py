@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -26,6 +27,7 @@ THIS_PROCESS = HANDLE(-1)
 DYNAMIC_CODE, PROHIBITED = 2, 0x1  # the policy that is known as Arbitrary Code Guard
 NO_ERROR_DIALOGS = 0x0003  # SEM_FAILCRITICALERRORS and SEM_NOGPFAULTERRORBOX
 REPORT_ABORT = 0x0002  # _CALL_REPORTFAULT
+DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # with any extension
 EXCEPTIONS = {
     0xC0000005: "access violation",
     0xC000001D: "illegal instruction",
@@ -68,6 +70,9 @@ class Windows(System):
     def libraries(self) -> Sequence[ctypes.CDLL]:
         """A search of the whole process could take `malloc` and `free` from two C libraries."""
         return [ucrt, ctypes.pythonapi, kernel32, ctypes.WinDLL("ntdll")]  # the last has __chkstk
+
+    def reserves(self, name: str) -> bool:
+        return bool(DEVICES.fullmatch(name)) or hasattr(ucrt, name) or hasattr(kernel32, name)
 
     def allows_new_code(self) -> bool:
         flags, size = DWORD(), ctypes.c_size_t(ctypes.sizeof(DWORD))

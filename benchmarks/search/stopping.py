@@ -30,6 +30,17 @@ autotune.cli.main.main()
 """
 RUN = ["run", str(CONFIGS / "transpose.toml"), "--size=M=96", "--size=N=80", "--json"]
 GRACE_S = 5.0
+WINDOWS = sys.platform == "win32"
+# There Ctrl-C goes to a whole console, so a run gets one of its own, and this program joins it.
+APART = {"creationflags": subprocess.CREATE_NO_WINDOW} if WINDOWS else {"start_new_session": True}
+CTRL_C = """
+import ctypes, sys
+kernel32 = ctypes.windll.kernel32
+kernel32.FreeConsole()
+assert kernel32.AttachConsole(int(sys.argv[1]))
+kernel32.SetConsoleCtrlHandler(None, True)
+assert kernel32.GenerateConsoleCtrlEvent(0, 0)
+"""
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ def disturbed_run(db: Path, disturb: Callable[[subprocess.Popen], None], *flags:
     before = len(schedules(db))
     command = [sys.executable, "-c", TUNER, *RUN, f"--db={db}", "--trials=100000", *flags]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes, start_new_session=True) as tuner:
+    with subprocess.Popen(command, **pipes, **APART) as tuner:
         try:
             tuner.stderr.readline()
             disturb(tuner)
@@ -72,6 +83,13 @@ def disturbed_run(db: Path, disturb: Callable[[subprocess.Popen], None], *flags:
     )
 
 
+def press_ctrl_c(tuner: subprocess.Popen) -> None:
+    if WINDOWS:
+        subprocess.run([sys.executable, "-c", CTRL_C, str(tuner.pid)], check=True)
+    else:
+        os.killpg(tuner.pid, signal.SIGINT)
+
+
 def wait_for_trials(db: Path, trials: int, tuner: subprocess.Popen) -> None:
     while len(schedules(db)) < trials and tuner.poll() is None:
         time.sleep(0.05)
@@ -82,7 +100,9 @@ def _session(leader: int) -> int:
     count = 0
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
-            count += os.getsid(pid) == leader and psutil.Process(pid).status() != "zombie"
+            process = psutil.Process(pid)  # an orphan on Windows keeps its parent's number
+            origin = process.ppid() if WINDOWS else os.getsid(pid)
+            count += origin == leader and process.status() != "zombie"
     return count
 
 

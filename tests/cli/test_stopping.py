@@ -1,13 +1,11 @@
 import json
-import resource
-import signal
 import subprocess
 import sys
 import time
 
 import pytest
 
-from benchmarks.search.stopping import RUN, disturbed_run, schedules, wait_for_trials
+from benchmarks.search.stopping import RUN, disturbed_run, press_ctrl_c, schedules, wait_for_trials
 
 FLAGS = ["--strategy=random", "--seed=1", "--workers=2"]
 
@@ -30,7 +28,7 @@ def assert_clean(ending):
 
 def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(tmp_path):
     db = tmp_path / "log.db"
-    ending = disturbed_run(db, after(db, 10, lambda run: run.send_signal(signal.SIGINT)), *FLAGS)
+    ending = disturbed_run(db, after(db, 10, press_ctrl_c), *FLAGS)
     assert_clean(ending)
     assert ending.status == 130
     assert json.loads(ending.out)[0]["time_s"] > 0
@@ -40,8 +38,10 @@ def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(tmp_path):
     assert schedules(db)[: len(first)] == first
 
 
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="limits another process's files")
+@pytest.mark.linux
 def test_a_run_that_fills_the_disk_says_so_and_its_log_stays_whole(tmp_path):
+    import resource
+
     db = tmp_path / "log.db"
 
     def fill_disk(tuner):

@@ -1,7 +1,7 @@
 """Programs in C and C++ that are built against exports, and run."""
 
 import json
-import platform
+import os
 import shutil
 import subprocess
 
@@ -9,11 +9,10 @@ import pytest
 
 from autotune.compiler.target import host_cpu, target_cpu
 
-pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
-
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 QEMU = shutil.which("qemu-x86_64") or shutil.which("qemu-x86_64-static")
-X86 = platform.machine() == "x86_64"
+EMULATOR = os.environ.get("EMULATOR", "").split()  # where this Python is itself emulated
+X86 = host_cpu().x86
 
 PRODUCT = """
 compute = "C[m, n] = sum(A[m, k] * B[k, n] for k in range(K))"
@@ -61,6 +60,9 @@ def export(tmp_path, autotune):
 
 @pytest.fixture
 def build(tmp_path):
+    if not shutil.which("gcc"):
+        pytest.skip("needs gcc")
+
     def program(source, compiler=("gcc", "-std=c99")):
         out = tmp_path / "out"
         (tmp_path / "main.c").write_text(source)
@@ -72,9 +74,11 @@ def build(tmp_path):
 
 
 def printed(*command):
+    command = [*EMULATOR, *command]
     return subprocess.run(command, check=True, capture_output=True, text=True, timeout=30).stdout
 
 
+@pytest.mark.linux
 def test_two_threaded_exports_share_one_pool_and_work_after_a_fork(export, build):
     names = export(PRODUCT, "--name", "gemm", "--schedule", "threaded", "--threads", 3)
     assert names == ["gemm_M13", "gemm_M64"]

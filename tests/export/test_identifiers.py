@@ -33,3 +33,9 @@ def test_workloads_are_named_by_the_sizes_that_differ():
 
 def test_a_long_label_still_names_a_file():
     assert len(function_names("行" * 300, [{}])[0]) < 100
+
+
+@pytest.mark.windows
+@pytest.mark.parametrize("label", ["nul", "Aux", "com1", "CreateThread"])
+def test_no_name_is_that_of_a_device_or_of_a_function_of_windows(label):
+    assert identifier(label) == f"{label}_kernel"

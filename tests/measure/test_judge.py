@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -38,7 +39,7 @@ def test_faulty_code_is_a_result_and_leaves_its_neighbours_unharmed(crew, monkey
     monkeypatch.setattr(Worker, "compile", miscompile)
     outcomes = dict(Judge(crew, timeout=1).measure(["", *FAULTS, "unroll(q)", VECTORIZED]))
     assert [outcomes[name].status for name in FAULTS] == ["crash", "timeout", "wrong", "crash"]
-    assert "SIGSEGV" in outcomes["crashes"].error
+    assert re.search("SIGSEGV|access violation", outcomes["crashes"].error)
     assert outcomes["unroll(q)"].status == "invalid"
     assert outcomes[""] > 0 and outcomes[VECTORIZED] > 0
 

@@ -7,8 +7,11 @@ from importlib.resources import files
 import llvmlite.binding as llvm
 import pytest
 
-from autotune.compiler.compile import compile_object
+from autotune.compiler.compile import compile_object, listing
 from autotune.compiler.target import target_cpu, target_machine
+from autotune.explain.assembly import read_assembly
+from autotune.explain.subject import Subject
+from autotune.export.object_file import object_file
 from autotune.measure import repeat
 from autotune.runtime import linker
 from autotune.runtime.jit import KERNEL
@@ -121,3 +124,23 @@ def test_no_address_in_code_for_windows_can_overflow():
     codes = [*runtime_code(WINDOWS).values(), *[code_of(each, WINDOWS) for each in kernels]]
     types = {type for code in codes for type in relocation_types(code)}
     assert R_X86_64_64 in types and types <= {R_X86_64_64, R_X86_64_PC64}
+
+
+def exported(cpu):
+    file = read_kernel_file(ROOT / "configs/total.toml")
+    workload = row_major_workload(file.definition, {"N": 1 << 22}, threads=4)
+    return object_file("total", Subject(file, workload, default_schedule(workload, cpu), "", cpu))
+
+
+def test_an_export_is_in_the_format_of_its_system():
+    needed = undefined_symbols(exported(M1), M1)
+    assert "pthread_create" in needed and needed <= MACOS | {"pthread_atfork"}
+    coff = exported(WINDOWS)
+    assert coff.startswith(b"\x64\x86") and b"CreateThread" in coff and b"pthread" not in coff
+
+
+@pytest.mark.parametrize("cpu", [M1, WINDOWS], ids=["macOS", "Windows"])
+def test_explain_can_read_which_function_is_called(cpu):
+    workload = formula("Y[i] = atan(X[i])", {"X": "float32[N]"}, {"Y": "float32[N]"}, N=64)
+    instructions = read_assembly(listing(workload, "", cpu, "asm"))
+    assert {each.callee for each in instructions if each.loop} == {None, "atanf"}
