@@ -47,6 +47,7 @@ class Learnt:
     # For a loop and a variable that it carries, values of each type that the variable is given.
     carried: dict[tuple[str, str], list[Term]] = field(default_factory=dict)
     time_loop: str | None = None
+    repeats_much: bool = False  # so operands that would be repeated are named
 
 
 class Recorder:
@@ -95,8 +96,13 @@ class Recorder:
             raise InputError(f"This unrolls to over {MOST_STEPS} statements. Use a plain loop.")
 
     def operand(self, value: Term) -> Term:
-        """Named if it is large, since `max`, `square` and others repeat their operands."""
-        return self.name("operand", value) if size(value) > LARGE_TERM else value
+        """`max`, `square` and others repeat an operand, so a nest of them doubles at each level."""
+        if self.learnt.repeats_much:
+            return self.name("operand", value) if size(value) > SMALL_TERM else value
+        self.learnt.repeats_much = size(value) > LARGE_TERM
+        if self.learnt.repeats_much:
+            raise Restart
+        return value
 
     def keep(self, name: str, value: Term) -> Term:
         """The value as it is now, whatever is stored later."""

@@ -22,6 +22,7 @@ from space.frontend.terms.promotion import (
     number,
     type_name,
     widened_type,
+    widening,
 )
 from space.ir.index import maximum, minimum
 from space.ir.types import TYPES, fits, is_float, is_integer
@@ -61,6 +62,9 @@ def attempt(function: Function, *args: Any) -> Any:
 
 def apply(function: Function, *args: Term) -> Term:
     """A function of `OPERATIONS` or `COMPOSED`, or any other if its arguments are constants."""
+    if WIDEN.get() and function in (operator.neg, operator.invert) and is_integer(args[0].type):
+        with widening(False):  # Numba widens only the result of these
+            return cast(apply(function, *args), widened_type("neg", [args[0].type]), args[0].weak)
     if WIDEN.get():
         function, args = _as_in_numba(function, args)
     result = number(attempt(function, *map(sample, args)))
@@ -99,7 +103,7 @@ def _as_in_numba(function: Any, args: tuple[Term, ...]) -> tuple[Any, tuple[Term
         return function, args
     if function in (float, int) and is_float(types[0]) == (function is float):
         return np.dtype(types[0]).type if types[0] != "bool" else int, args
-    if getattr(function, "__module__", "") == "math" and set(types) == {"float32"}:
+    if getattr(function, "__module__", "") == "math" and widened_type("", types) == "float32":
         return _IN_FLOAT32.get(function, function), args
     if function is operator.pos or (name in OPERATORS and function is OPERATORS[name].function):
         type = widened_type(name, types)

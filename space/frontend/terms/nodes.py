@@ -225,11 +225,12 @@ def substitute(term: Term, values: Mapping[str, Term]) -> Term:
 
     No value may mention a variable of one of the term's reductions.
     """
-    sums = {name: index for name, value in values.items() if (index := index_of(value))}
 
     def change(leaf: Position | Test) -> Term:
-        if (name := leaf.index.name) and name in values and name not in sums:
-            return values[name]
-        return replace(leaf, index=leaf.index.substitute(sums))
+        used = {name: values[name] for name in leaf.index.variables() if name in values}
+        if (name := leaf.index.name) and used and isinstance(leaf, Position) and leaf.weak:
+            return used[name]
+        sums = {name: affine(value) for name, value in used.items()}
+        return replace(leaf, index=leaf.index.substitute(sums)) if used else leaf
 
     return map_positions(term, change)

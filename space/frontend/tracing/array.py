@@ -52,7 +52,7 @@ class Array(Proxy, NDArrayOperatorsMixin):
     def of(view: View, is_scalar: bool | None = None) -> Array:
         """A new array. As with a ufunc's result, one of rank 0 is a scalar unless told."""
         is_scalar = not view.shape if is_scalar is None else is_scalar
-        return (ArrayScalar if is_scalar else Array)(
+        return (ArrayScalar if is_scalar else NdArray)(
             Memory(view), axes(len(view.shape)), view.shape
         )
 
@@ -70,12 +70,12 @@ class Array(Proxy, NDArrayOperatorsMixin):
     def viewed(self, subscripts: Sequence[Term], shape: Shape, is_writable: bool = True) -> Array:
         memory = Memory(self.value) if self.is_scalar else self.memory
         composed = compose(self.subscripts, subscripts)
-        return Array(memory, composed, shape, self.is_writable and is_writable)
+        return NdArray(memory, composed, shape, self.is_writable and is_writable)
 
     def twin(self, view: View) -> Array:
         """An array that NumPy makes as a view or as a copy, depending on the strides."""
         memory = Memory(view, None if self.is_scalar else self.memory)
-        return Array(memory, axes(len(view.shape)), view.shape, self.is_writable)
+        return NdArray(memory, axes(len(view.shape)), view.shape, self.is_writable)
 
     def _real_type(self) -> type:
         return self.dtype.type if self.is_scalar else np.ndarray
@@ -121,7 +121,9 @@ class Array(Proxy, NDArrayOperatorsMixin):
             raise AttributeError(f"An array has no attribute {name!r}.")
         if name in _METHODS:
             return partial(_call_method, name, self)
-        raise Refusal(f"An array's .{name} cannot be traced. {MOVE_IT_OUT}")
+        if callable(getattr(self._real_type(), name)):  # `hasattr` may be all that the code wants
+            return partial(_refuse_attribute, name)
+        return _refuse_attribute(name)
 
     def __getitem__(self, key: Any) -> Any:
         return HANDLERS["[]"](self, key)
@@ -181,12 +183,20 @@ class Array(Proxy, NDArrayOperatorsMixin):
         )
 
 
+class NdArray(Array):
+    """A class of its own, since Python asks a subclass first and would turn `x < x.sum()` round."""
+
+
 class ArrayScalar(Array):
     """It stands for a NumPy scalar, which `+=` replaces, and which is no sequence."""
 
     is_scalar = True
     __len__ = __iter__ = None  # type: ignore[assignment]
     __hash__ = __round__ = __trunc__ = Array.__float__
+
+
+def _refuse_attribute(name: str, /, *args: Any, **kwargs: Any) -> NoReturn:
+    raise Refusal(f"An array's .{name} cannot be traced. {MOVE_IT_OUT}")
 
 
 def _call_method(name: str, *args: Any, **kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from space.frontend.terms.printer import Formula
 from space.frontend.terms.promotion import widening
-from space.frontend.tracing.array import TRACED, Array, Memory
+from space.frontend.tracing.array import TRACED, Array, Memory, NdArray
 from space.frontend.tracing.graph import (
     ACTIVE,
     Graph,
@@ -84,7 +84,7 @@ def captured_array(name: str, value: np.ndarray[Any, Any]) -> Array:
     """A stand-in that reads the array itself on every call."""
     graph = active()
     view = graph.input(name, type_name(value.dtype), value.shape, graph.tape.constant(value))
-    return Array(Memory(view), axes(value.ndim), view.shape, is_writable=False)
+    return NdArray(Memory(view), axes(value.ndim), view.shape, is_writable=False)
 
 
 def _argument(name: str, value: Any, slot: int) -> Any:
