@@ -68,6 +68,7 @@ class Kernel(CallableKernel):
             db=self.db,
             schedules=self.source.schedules,
             spaces=self.source.spaces,
+            crosscheck=self.source.crosscheck,
             **options,
         )
         try:

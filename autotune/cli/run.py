@@ -80,6 +80,7 @@ def _job(
         strategy=options.strategy or "bayes",
         schedules=file.schedules,
         spaces=file.spaces,
+        crosscheck=file.crosscheck,
         timeout=timeout,
     )
 

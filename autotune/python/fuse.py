@@ -4,13 +4,14 @@ import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any, NoReturn, Unpack, overload
 
 import numpy as np
 
+from autotune.python.crosscheck import Crosscheck
 from autotune.python.function import NOTHING_HIDDEN, Function, Options, StaysInPython, Translation
 from autotune.python.guards import Guards, Hidden, Place
 from autotune.python.proxies import Proxies
@@ -48,8 +49,9 @@ class Fused(Function):
         formula, build = traced.formula, traced.build
         python = self._python_source(formula.lines)
         is_tuple = len(formula.definition.outputs) > 1
+        source = KernelFile(self.name, formula.definition, [formula.sizes], python=python)
         return Translation(
-            KernelFile(self.name, formula.definition, [formula.sizes], python=python),
+            replace(source, crosscheck=Crosscheck(self, arguments, hidden)),
             traced.tape.reader(traced.slots),
             lambda outputs, _: build(outputs if is_tuple else (outputs,)),
             traced.fixed,

@@ -5,6 +5,7 @@ from functools import partial
 from operator import contains
 from typing import Any, Self, Unpack, overload
 
+from autotune.python.crosscheck import Crosscheck
 from autotune.python.function import NOTHING_HIDDEN, Function, Options, Translation
 from autotune.python.guards import Arguments, Guards, Hidden, Place
 from autotune.python.source import Sources
@@ -44,7 +45,7 @@ class LoopFunction(Function):
         self, arguments: Mapping[str, Any], hidden: Hidden = NOTHING_HIDDEN
     ) -> Translation:
         extra = {hidden_name(at.name, at.owner, at.key): value for at, value in hidden.items()}
-        arguments = {**arguments, **extra}
+        check, arguments = Crosscheck(self, arguments, hidden), {**arguments, **extra}
         translated = translate(self.py_func, arguments, self.sources.find, self.widen)
         if translated.warning:
             warn_once(translated.warning)
@@ -57,7 +58,9 @@ class LoopFunction(Function):
         captured = [array for _, array in captures.arrays.values()]
         takes_all = len(positions) == len(arguments) and not captured
         return Translation(
-            KernelFile(self.name, formula.definition, [formula.sizes], python=python),
+            KernelFile(
+                self.name, formula.definition, [formula.sizes], python=python, crosscheck=check
+            ),
             inputs=tuple
             if takes_all
             else lambda given: [*[given[n] for n in positions], *captured],

@@ -1,6 +1,6 @@
 """Reads a kernel file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
@@ -78,6 +78,8 @@ class KernelFile:
     path: Path | None = None  # None for a kernel from the log
     python: PythonSource | None = None
     lines: tuple[int, ...] = ()  # for each line of the formula, its line in `path`
+    # Compares the formula with the function that it was made from, and raises if they differ.
+    crosscheck: Callable[[], None] | None = field(default=None, compare=False, repr=False)
 
     @property
     def common_sizes(self) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """What a run is asked to do, and what it reports."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from math import inf
@@ -41,6 +41,7 @@ class Job:
     timeout: float | None = None  # seconds for one candidate's calls; default: from the best time
     started: float = field(default_factory=time.monotonic)  # when the budget of seconds began
     cluster: "Cluster | None" = None  # where the workers run, if not here
+    crosscheck: Callable[[], None] | None = None  # of the formula itself, before any trial
 
     def __post_init__(self) -> None:
         for name in ("trials", "workers", "seed"):

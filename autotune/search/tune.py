@@ -59,6 +59,8 @@ def tune(job: Job, watch: Watch = lambda result: None) -> Result:
 def _tune(job: Job, watch: Watch) -> Result:
     if not job.cluster:
         require_runnable(job.cpu)
+    if job.crosscheck:
+        job.crosscheck()
     job = replace(job, spaces=for_target(job.spaces, job.cpu))
     named = written_schedules(job.workload, for_target(job.schedules, job.cpu))
     spaces = parsed_spaces(job.spaces or generate_spaces(job.workload, job.cpu))
