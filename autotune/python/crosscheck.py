@@ -60,8 +60,6 @@ def _compare(function: Function, arguments: Arguments, hidden: Hidden) -> None:
     deadline, reason = time.monotonic() + SECONDS, "it takes too long at any size that it accepts"
     try:
         whole = _translated(function, arguments, hidden)
-        if whole.guards.unseen:
-            raise _Stop(f"it depends on {whole.guards.unseen}")
         for small in _shrunk(arguments, whole, function.parameters, hidden):
             if time.monotonic() > deadline:
                 break

@@ -4,7 +4,7 @@ import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any, NoReturn, Unpack, overload
@@ -49,9 +49,10 @@ class Fused(Function):
         formula, build = traced.formula, traced.build
         python = self._python_source(formula.lines)
         is_tuple = len(formula.definition.outputs) > 1
-        source = KernelFile(self.name, formula.definition, [formula.sizes], python=python)
+        check = Crosscheck(self, arguments, hidden) if run.reach.is_repeatable else None
+        sizes = [formula.sizes]
         return Translation(
-            replace(source, crosscheck=Crosscheck(self, arguments, hidden)),
+            KernelFile(self.name, formula.definition, sizes, python=python, crosscheck=check),
             traced.tape.reader(traced.slots),
             lambda outputs, _: build(outputs if is_tuple else (outputs,)),
             traced.fixed,

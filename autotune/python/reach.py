@@ -24,6 +24,7 @@ from dataclasses import dataclass
 from datetime import date, time, timedelta, timezone
 from decimal import Decimal
 from functools import cache, partial
+from importlib import import_module
 from itertools import pairwise
 from operator import attrgetter, getitem, itemgetter, methodcaller
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -63,11 +64,14 @@ _PURE_MODULES = {
     *("collections", "_collections", "_abc", "_bisect", "_heapq", "_struct", "_json", "_sre", "re"),
     *("_statistics", "_weakref", "weakref", "_warnings", "types", "_typing", "typing"),
 }
-_IMPURE = (open, input, eval, exec, globals, __import__, np.load, np.loadtxt, np.genfromtxt)
-_IMPURE_IDS = set(map(id, (*_IMPURE, np.fromfile, np.fromregex, np.memmap, np.geterr)))
+_IMPURE = (open, input, eval, exec, globals, breakpoint, __import__, import_module, np.geterr)
+_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex, np.memmap)
+_IMPURE_IDS = set(map(id, _IMPURE + _READERS))
 # Code that uses one of these can read any attribute.
 _REFLECTION_IDS = set(map(id, (getattr, hasattr, vars, dir, attrgetter, methodcaller)))
-_REFLECTIVE_NAMES = {"__dict__", "__getattribute__", "__getstate__", "__reduce_ex__"}
+_REFLECTIVE_NAMES = {"__dict__", "__getattribute__", "__getstate__", "__reduce_ex__", "format"}
+# These use it only on their own objects.
+_INCURIOUS = {"abc", "collections", "contextlib", "enum", "fractions", "functools", "re", "typing"}
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,7 @@ class Reach:
         self._variables: dict[CodeType, set[str]] = {}
         self._names: set[str] = set()
         self._reads_any = False
+        self.is_repeatable = True  # another run uses up no iterator, and reads no other time
         # For each `is` that ran, the global or attribute on its right, or None for a variable.
         self.compared: set[str | None] = set()
         self._array_names: set[object] = set()
@@ -117,13 +122,13 @@ class Reach:
                     variables.add(each.argval)
                 elif is_attribute or (each.opname == "LOAD_CONST" and type(each.argval) is str):
                     self._names.add(each.argval)
+                    self._reads_any |= each.argval in _REFLECTIVE_NAMES and _is_curious(names)
                 is_test = each.opname == "IS_OP" and before.opname != "LOAD_CONST"
                 is_test |= (each.opname, each.argval) == ("LOAD_GLOBAL", "id")
                 if is_test and origin(names) is not Origin.STANDARD:
                     is_named = each.opname == "IS_OP" and before.opcode in dis.hasname
                     self.compared.add(before.argval if is_named else None)
                 self._reads_any |= each.opname == "MATCH_CLASS"
-        self._reads_any |= not self._names.isdisjoint(_REFLECTIVE_NAMES)
 
     @property
     def compares_arrays(self) -> bool:
@@ -154,10 +159,10 @@ class Reach:
                 self.private.add(route.name)
             self._visit(value, route)
         if self._queue:
-            self._unseen(f"over {MOST_GUARDS:,} objects, such as {route.name}")
+            self._unseen(f"over {MOST_GUARDS:,} objects, such as {route.name}", is_repeatable=True)
         for code in self._variables.keys() - self._closed:
             if code.co_freevars not in ((), ("__class__",)):
-                self._unseen(f"the closure of {code.co_qualname}")
+                self._unseen(f"the closure of {code.co_qualname}", is_repeatable=True)
 
     def _globals(self, real: Any, used: Any, instructions: list[dis.Instruction]) -> None:
         is_own = origin(real) is Origin.USER or real is self._root.__globals__
@@ -173,7 +178,7 @@ class Reach:
                 owner = real if name in real else vars(builtins)
                 if name in ("getattr", "hasattr") and _names_its_attribute(instructions[n + 1 :]):
                     continue
-                if name in owner:
+                if name in owner and (id(owner[name]) not in _REFLECTION_IDS or _is_curious(real)):
                     is_proxied = used.get(name, owner[name]) is not owner[name]
                     self._binding(Place(name, getitem, owner, name), route, is_proxied)
 
@@ -222,7 +227,7 @@ class Reach:
             self._builtin(value, route)
         elif issubclass(kind, Function):
             if value.function.__code__ not in self._variables:
-                self._unseen(f"the kernel {name}")
+                self._unseen(f"the kernel {name}", is_repeatable=True)
             self._follow(value.function, route)
             self._namespace(value, route)
         elif route.is_proxied and issubclass(kind, np.ndarray):
@@ -235,6 +240,8 @@ class Reach:
         name = route.name
         if issubclass(kind, _generators()) and kind is not random.SystemRandom:
             read = partial(pickle.dumps, value)
+            if route.place and self._names & {"bit_generator", "get_state", "getstate", "deepcopy"}:
+                self.guards.require(name, "{}() == {}", read, read())
             return self.generators.append((name, read, read()))
         if not self._contents(value, route) and has_native_state(kind):
             is_function = callable(value) and _package(value) in ("numpy", "scipy")
@@ -259,7 +266,8 @@ class Reach:
 
     def _contents(self, value: Any, route: Route) -> bool:
         """Guard what it holds besides attributes. False if it is of no kind that is known."""
-        kind, name, require = type(value), route.name, self.guards.require
+        kind: Any = type(value)
+        name, require = route.name, self.guards.require
         if kind is dict and all(type(key) is str for key in value) and len(value) <= 32:
             require(name, "[*{}] == {}", value, list(value))
             for key in value:  # one by one, so that a number that varies can become an argument
@@ -280,7 +288,7 @@ class Reach:
         elif issubclass(kind, weakref.ref):
             self._binding(Place(name, _referent, value, None), route)
         elif issubclass(kind, (*_IMMUTABLE, _local)):
-            pass
+            return kind is not LockType or self._names.isdisjoint({"locked", "acquire"})
         elif issubclass(kind, np.void | array | bytearray | memoryview) or (
             hasattr(kind, "__array__") and has_native_state(kind)
         ):
@@ -296,19 +304,25 @@ class Reach:
             return False
         self.copied.append((route.name, elements))
         self.guards.require(route.place or route.name, "{}({}) == {}", _bits, value, _bits(value))
+        for key in self._names & {"base", "strides"} if isinstance(value, np.ndarray) else ():
+            self._binding(Place(f"{route.name}.{key}", getattr, value, key), route)
+        if "flags" in self._names and isinstance(value, np.ndarray):
+            self.guards.require(route.name, "{}.flags.num == {}", value, value.flags.num)
         if elements.dtype == object:
             self._follow_all(elements.flat, route.to(f"{route.name}[...]"))
         return True
 
     def _namespace(self, owner: Any, route: Route, whole: bool = False) -> None:
         """Guard the entries of its `__dict__` that could have been read, absent ones included."""
-        entries = dict(vars(owner))
-        is_class = isinstance(owner, type)
+        entries, is_class = dict(vars(owner)), isinstance(owner, type)
+        if is_class or type(owner) is FunctionType:
+            for key in self._names & {"__name__", "__qualname__", "__doc__", "__globals__"}:
+                self._binding(Place(f"{route.name}.{key}", getattr, owner, key), route)
         for key, value in entries.items():
             if not str(key).startswith("__"):
                 is_read = whole or key in self._names
             else:  # Python calls `__getitem__` and its kin with no mention of them
-                is_read = key in self._names or (is_class and self._is_hook(value))
+                is_read = key in self._names or (is_class and self._is_hook(owner, value))
             if is_read:
                 place = Place(f"{route.name}.{key}", _entry, owner, key, route.place)
                 self._binding(place, route, self._is_cloned(place, route))
@@ -319,12 +333,13 @@ class Reach:
         if not whole and (absent := tuple(self._names - entries.keys())):
             self.guards.require(route.name, "{}.__dict__.keys().isdisjoint({})", owner, absent)
 
-    def _is_hook(self, value: Any) -> bool:
+    def _is_hook(self, owner: Any, value: Any) -> bool:
         if type(value) is FunctionType:
             return value.__code__ in self._variables
         if issubclass(type(value), Function):
             return value.function.__code__ in self._variables
-        return callable(value) or type(value) in (classmethod, property)
+        is_own = callable(value) and origin(owner) is Origin.USER
+        return is_own or type(value) in (classmethod, staticmethod, property)
 
     def _is_cloned(self, place: Place, route: Route) -> bool:
         if not (route.is_proxied and self._proxies.clones(place.owner)):
@@ -350,15 +365,15 @@ class Reach:
 
     def _module(self, module: ModuleType, route: Route) -> None:
         package = module.__name__.partition(".")[0]
-        if origin(module) is Origin.TRUSTED or package in _PURE_MODULES:
+        if origin(module) is Origin.TRUSTED or package in _PURE_MODULES | MUTED:
             for name in self._names & vars(module).keys():
                 value = vars(module)[name]
                 self._follow(value, route.to(f"{route.name}.{name}", None, route.is_proxied))
-        elif package not in MUTED:
+        else:
             if origin(module) is not Origin.USER:
                 route = Route(route.name, route.place, route.is_proxied, is_own=False)
             self._namespace(module, route, self._reads_any and origin(module) is Origin.USER)
-            if self._is_hook(vars(module).get("__getattr__")):
+            if self._is_hook(module, vars(module).get("__getattr__")):
                 self._follow(vars(module)["__getattr__"], route.to(route.name))
 
     def _function(self, function: FunctionType, route: Route) -> None:
@@ -391,18 +406,21 @@ class Reach:
         for value in values:
             self._follow(value, route)
 
-    def _unseen(self, what: str) -> None:
+    def _unseen(self, what: str, is_repeatable: bool = False) -> None:
         self.guards.unseen = self.guards.unseen or what
+        self.is_repeatable &= is_repeatable
 
 
 def _names_its_attribute(following: list[dis.Instruction]) -> bool:
     """Whether these follow `getattr` in a call such as `getattr(a.b, "c")`."""
-    rest = iter(following[1:])
-    name = next((each for each in rest if each.opname != "LOAD_ATTR"), None)
-    if not (name and name.opname == "LOAD_CONST" and following[0].opname.startswith("LOAD_")):
-        return False
-    end = next((each for each in rest if not each.opname.startswith(("LOAD_", "BUILD_"))), None)
-    return bool(end and "CALL" in end.opname and end.arg in (2, 3) and name.argval.isidentifier())
+    kinds = " ".join(each.opname for each in following[:16])
+    owner, default = r"LOAD_\w+( LOAD_ATTR)*", r"( LOAD_(CONST|FAST|GLOBAL|DEREF)( LOAD_ATTR)*)?"
+    return bool(re.match(f"{owner} LOAD_CONST{default} (PRE)?CALL", kinds))
+
+
+def _is_curious(namespace: Mapping[str, Any]) -> bool:
+    package = str(namespace.get("__name__")).partition(".")[0]
+    return origin(namespace) is not Origin.STANDARD or package not in _INCURIOUS
 
 
 def _package(thing: Any, parts: int = 1) -> str:

@@ -50,9 +50,11 @@ def constant_signature(value: Any, depth: int = 0) -> Hashable:
     if kind in (str, int, bool, bytes):
         return kind, value
     if kind is float:
-        return value.hex()  # type: ignore[no-any-return]
+        return kind, value.hex()
     if not is_value(value) or depth > DEEPEST_VALUE:
         return id(value)
+    if kind is tuple:
+        return tuple([constant_signature(item, depth + 1) for item in value])
     if kind is MethodType or kind is BuiltinMethodType:
         return value, id(value.__self__)
     parts = list(getattr(value, "__dict__", {}).items()) if kind.__dictoffset__ else []
@@ -72,11 +74,12 @@ def slots(kind: Any) -> tuple[str, ...]:
     return tuple(name for name in members if name != "__dict__")
 
 
-def has_native_state(kind: type) -> bool:
+@lru_cache(1024)
+def has_native_state(kind: Any) -> bool:
     """Whether its instances are larger than their attributes account for."""
     words = len(slots(kind)) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
     visible = object.__basicsize__ + words * calcsize("P")
-    return kind.__basicsize__ > visible or kind.__itemsize__ > 0
+    return bool(kind.__basicsize__ > visible or kind.__itemsize__)
 
 
 class OtherSignatureError(Exception):

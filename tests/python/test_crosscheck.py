@@ -5,6 +5,7 @@ import pickle
 import sqlite3
 import sys
 import warnings
+from functools import wraps
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def test_a_wrong_update_in_place_is_found(faults):
 
 def test_einsum_is_compared(monkeypatch):
     right = HANDLERS["einsum"]
-    monkeypatch.setitem(HANDLERS, "einsum", lambda *args, **options: -right(*args, **options))
+    monkeypatch.setitem(HANDLERS, "einsum", wraps(right)(lambda *a, **k: -right(*a, **k)))
     with pytest.raises(autotune.Error, match="differ"):
         autotune.einsum.kernel("ij,j->i", threads=1).tune(A, X, trials=1)
 

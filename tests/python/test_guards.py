@@ -157,6 +157,20 @@ TRACED = {
         "(G if G else rng.random())",
         "G = 3.0",
     ),
+    "format": ("b = Bag(a=1)", "int('{0.a}'.format(b))", "b.a = 2"),
+    "name of a function": ("def h(): pass", "len(h.__name__)", "h.__name__ = 'hh'"),
+    "base of a view": ("a = np.ones(3)[:1]", "a.base[2]", "a.base[2] = 4"),
+    "state of a generator": (
+        "import copy; r = np.random.default_rng(0)",
+        "copy.deepcopy(r).random()",
+        "r.random()",
+    ),
+    "beside a file that is not used": (
+        "import contextlib, sys\n@contextlib.contextmanager\ndef c(): yield\n"
+        "def h():\n with c(): return b.a\nb = Bag(a=1.0, log=sys.stderr)",
+        "h()",
+        "b.a = 3.0",
+    ),
     "logging": ("log = logging.getLogger('g'); G = 1.0", "(log.error('a') or G)", "G = 3.0"),
 }
 CASES = [(autotune.fuse, name) for name in BOTH | TRACED] + [(autotune.kernel, n) for n in BOTH]
@@ -403,7 +417,9 @@ def aliased(setup, route):
 
 @pytest.mark.parametrize("first_call", [True, False])
 @pytest.mark.parametrize("name", ROUTES)
-def test_a_written_array_that_is_reached_twice_is_refused_or_left_to_python(decorator, name, first_call):
+def test_a_written_array_that_is_reached_twice_is_refused_or_left_to_python(
+    decorator, name, first_call
+):
     function = aliased(*ROUTES[name])
     kernel, array = decorator(function), function.__globals__["W"]
     for _ in range(0 if first_call else 3):
@@ -415,6 +431,18 @@ def test_a_written_array_that_is_reached_twice_is_refused_or_left_to_python(deco
     else:
         with pytest.warns(RuntimeWarning, match="x is written and overlaps .* runs in Python"):
             assert kernel(array) == 14
+
+
+def test_a_captured_layer_of_pytorch_is_seen_whole():
+    pytest.importorskip("torch")
+    setup = "import torch; layer = torch.nn.Linear(1, 1)"
+    function, x = program(setup, "x * layer.weight.detach().numpy()[0]"), np.ones(1)
+    kernel = autotune.fuse(function)
+    with translations(kernel) as made:
+        assert kernel(x) == kernel(x) == function(x)
+        function.__globals__["layer"].weight.data += 1
+        assert kernel(x) == function(x)
+    assert len(made) == 2
 
 
 def test_a_tensor_is_a_route_to_its_memory():
