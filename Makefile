@@ -8,7 +8,7 @@ run: $(VENV)/installed
 	$(BIN)/autotune run configs/gemm.toml
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -ra -n auto
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
