@@ -8,6 +8,7 @@ import threading
 from contextlib import ExitStack
 from multiprocessing import Pipe
 from typing import Any
+from weakref import WeakSet
 
 from autotune.measure.outcome import Failure
 from autotune.measure.worker import Setup, Worker
@@ -74,6 +75,7 @@ class _Child:
         try:
             with fork_guard:  # a forked child would hold the pipes open, and `Popen` waits on one
                 self._start()
+                _children.add(self)
         except OSError as error:
             cause = f"{error.strerror}."
             if is_shortage(error) or none_left():  # `tempfile` blames its folders
@@ -103,6 +105,11 @@ class _Child:
             raise TimeoutError
         return self._pipe.recv()
 
+    def disown(self) -> None:
+        """In a fork of the tuner, whose copy of the input would keep the child alive."""
+        if self._process.stdin:
+            self._process.stdin.close()
+
     def kill(self) -> str:
         """Returns how it ended."""
         self._process.kill()
@@ -111,3 +118,14 @@ class _Child:
             stderr.seek(0)
             last_words = stderr.read().decode(errors="replace").strip().splitlines()[-1:]
         return ": ".join([HOST.describe_exit(self._process.returncode), *last_words])
+
+
+_children: WeakSet[_Child] = WeakSet()
+
+
+def _disown_children() -> None:
+    for child in _children:
+        child.disown()
+
+
+HOST.at_fork(after_in_child=_disown_children)

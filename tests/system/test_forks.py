@@ -15,6 +15,7 @@ import pytest
 
 import autotune
 from autotune.log import reader, writer
+from autotune.measure.process import Process
 from autotune.runtime.variant import Variant
 from autotune.system import forks
 from tests.logs import record
@@ -105,6 +106,23 @@ def test_a_fork_does_not_hang_on_a_guarded_thread_that_waits_for_it(forker, monk
     with forker:
         assert child_succeeds(lambda: set(forks._inside) <= {forks.get_ident()})
     forked.set()
+
+
+def test_a_forked_child_does_not_keep_its_parents_workers_alive():
+    worker, (reading, writing) = Process(), os.pipe()
+    if not (child := os.fork()):
+        os.read(reading, 1)
+        os._exit(0)
+    try:
+        worker._child._process.stdin.close()  # as the parent's death does
+        assert worker._child._process.wait(60) == 0
+    finally:
+        os.write(writing, b".")
+        os.waitpid(child, 0)
+        os.close(reading)
+        os.close(writing)
+        worker._child._process.stdin = None
+        worker.close()
 
 
 def test_no_other_hook_takes_a_lock_before_a_fork_has_waited_for_the_guards():
