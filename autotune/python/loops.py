@@ -12,6 +12,7 @@ from autotune.python.source import Sources
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.warn import warn_once
 from space.errors import InputError
+from space.frontend.loops.big_integers import fits_64_bits
 from space.frontend.loops.captures import Captures, hidden_name
 from space.frontend.loops.expressions import undecorated
 from space.frontend.loops.sequences import List, static
@@ -66,10 +67,10 @@ class LoopFunction(Function):
             else lambda given: [*[given[n] for n in positions], *captured],
             result=self._builder(translated.result, list(arguments)),
             fixed=frozenset(captures.fixed),
-            guards=self._guards(captures, hidden),
+            guards=self._guards(captures, hidden, arguments),
         )
 
-    def _guards(self, captures: Captures, hidden: Hidden) -> Guards:
+    def _guards(self, captures: Captures, hidden: Hidden, arguments: Mapping[str, Any]) -> Guards:
         """The translation reads captured state only through `captures`, so these are exact."""
         guards = Guards(hidden)
         guards.require("its code", "{}.__code__ is {}", self.py_func, self.py_func.__code__)
@@ -83,6 +84,12 @@ class LoopFunction(Function):
                 guards.binding(place, value)
         for tensor, array in captures.arrays.values():
             guards.layout(f"the shape of {tensor.name.partition('#')[0]}", array)
+        for product in captures.recorder.products:
+            condition = "{}({}, {} | dict(zip({}, args)))"
+            integers = {name: value for name, value in arguments.items() if type(value) is int}
+            guards.require(
+                "an integer", condition, fits_64_bits, product, integers, self.parameters
+            )
         return guards
 
     def _builder(self, result: Any, names: list[str]) -> Callable[[Any, Arguments], Any]:

@@ -148,3 +148,18 @@ def test_a_power_of_a_half_is_not_quite_a_square_root():
     x = np.array([-np.inf, -0.0, 4.0, np.inf])
     for function in (autotune.kernel(root), autotune.fuse(lambda x: np.float_power(x, 0.5))):
         assert function(x).tobytes() == np.array([np.inf, 0.0, 2.0, np.inf]).tobytes()
+
+
+def test_a_product_of_integer_arguments_may_outgrow_64_bits():
+    def scaled(x, n, seed):
+        for i in range(len(x)):
+            x[i] = 1 / (n * n) + seed * 6364136223846793005 % 1000
+
+    kernel = autotune.kernel(scaled)
+    for n, seed in [(3, 1), (2**40, 1), (5, 0), (5, 12345), (3, 1)]:
+        assert_same(scaled, np.ones(2), n, seed, run=lambda _, *arguments: kernel(*arguments))
+
+
+def test_a_numpy_integer_times_a_list_is_not_an_array():
+    with pytest.raises(autotune.InputError, match="not known while it is traced"):
+        autotune.fuse(lambda x: x.argmax() * [1, 2])(FLOATS)

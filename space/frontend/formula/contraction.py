@@ -17,7 +17,7 @@ def round_products(program: Program) -> Program:
 
     def is_product(expr: Expr) -> bool:
         match expr:
-            case Op("neg" | "round" | "abs" | "min" | "max" | "select", args):
+            case Op("neg" | "cast" | "round" | "abs" | "min" | "max" | "select", args):
                 return any(map(is_product, args))
             case Where(_, then, otherwise):
                 return is_product(then) or is_product(otherwise)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
+from space.frontend.loops.big_integers import can_outgrow
 from space.frontend.loops.logic import negate
 from space.frontend.loops.recorder import Recorder
 from space.frontend.loops.scalars import COMPOSED, OPERATIONS, apply, attempt, extreme
@@ -84,6 +85,8 @@ def operate(recorder: Recorder, function: Any, *args: Any) -> Term:
                 "A power of Python integers is a float if the exponent is negative, which this one "
                 "may be. Make the base a float, as in 2.0 ** n."
             )
+    if can_outgrow(result) and not WIDEN.get():
+        recorder.products.add(result)
     return _settled(recorder, result)
 
 

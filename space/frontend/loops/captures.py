@@ -49,6 +49,9 @@ class Captures:
             self.fixed.add(name)
             return self.lift(name, value)
         given = number(value)
+        if name in self.recorder.learnt.constants:
+            self.fixed.add(name)
+            return given
         if name in self.recorder.learnt.counts and is_integer(given.type):
             self.fixed.add(name)
             if given.value < 0 or given.type not in ("int32", "int64"):

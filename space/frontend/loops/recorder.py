@@ -46,6 +46,7 @@ class Learnt:
     counts: set[str] = field(default_factory=set)  # integer arguments that are sizes
     # For a loop and a variable that it carries, values of each type that the variable is given.
     carried: dict[tuple[str, str], list[Term]] = field(default_factory=dict)
+    constants: set[str] = field(default_factory=set)  # integer arguments that Python computes with
     time_loop: str | None = None
     repeats_much: bool = False  # so operands that would be repeated are named
 
@@ -57,6 +58,7 @@ class Recorder:
         self.stores: list[Store] = []
         self.integers: set[Tensor] = set()  # the arguments that could be sizes
         self.subscripts: list[tuple[Index, Index, Sequence[ForLoop]]] = []  # with their extents
+        self.products: set[Term] = set()  # of integer arguments, which have to fit 64 bits
         self.steps = 0
         self._loops, self._tensors = count(), count()
         self._intervals = Ranges()  # of the open loops, which settle most questions quickly

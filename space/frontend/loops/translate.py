@@ -12,6 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from space.errors import InputError
+from space.frontend.loops.big_integers import fits_64_bits
 from space.frontend.loops.captures import Captures
 from space.frontend.loops.dependence import can_be_time_loop, dependences
 from space.frontend.loops.recorder import Learnt, Recorder, Restart
@@ -21,7 +22,7 @@ from space.frontend.loops.stores import Store
 from space.frontend.loops.tidy import tidy_blocks
 from space.frontend.loops.views import ArrayRef
 from space.frontend.loops.wrapping import first_wrap
-from space.frontend.terms.nodes import Read, Tensor, Term
+from space.frontend.terms.nodes import Read, Tensor, Term, reads
 from space.frontend.terms.printer import Formula, Printer
 from space.frontend.terms.promotion import widening
 
@@ -83,6 +84,11 @@ def _read(
         raise recorder.place.error(error) from None
     except RecursionError:
         raise recorder.place.error("This nests too deeply. Name its parts.") from None
+    for product in recorder.products:
+        if not fits_64_bits(product, arguments):
+            learnt.constants |= {read.tensor.name for read in reads(product)}
+            learnt.carried.clear()
+            raise Restart
     return captures, returned
 
 

@@ -194,6 +194,13 @@ class ArrayScalar(Array):
     __len__ = __iter__ = None  # type: ignore[assignment]
     __hash__ = __round__ = __trunc__ = Array.__float__
 
+    def __mul__(self, other: Any) -> Any:
+        return self.__float__() if isinstance(other, list | tuple) else np.multiply(self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        """An integer times a list repeats the list."""
+        return self.__float__() if isinstance(other, list | tuple) else np.multiply(other, self)
+
 
 def _refuse_attribute(name: str, /, *args: Any, **kwargs: Any) -> NoReturn:
     raise Refusal(f"An array's .{name} cannot be traced. {MOVE_IT_OUT}")
