@@ -80,7 +80,7 @@ def ending_with(stdout):
     return done.returncode, done.stderr
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.linux
 def test_python_adds_no_complaint_of_its_own_at_exit():
     with open("/dev/full", "w") as full:
         assert ending_with(full) == (1, FULL)
@@ -88,6 +88,13 @@ def test_python_adds_no_complaint_of_its_own_at_exit():
     os.close(reading)
     with open(writing, "w") as pipe:
         assert ending_with(pipe) == (1, "")
+
+
+def test_a_label_that_a_pipes_code_page_lacks_is_escaped(autotune, logged, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+        assert autotune("query", "SELECT 'é行'").status == 0
+    assert b"\xe9\\u884c" in pipe.buffer.getvalue()
 
 
 def test_the_version_is_the_packages(autotune):

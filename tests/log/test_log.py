@@ -226,7 +226,7 @@ def test_an_older_log_is_migrated_once_and_keeps_its_trials(path, monkeypatch):
 
 
 RUN = """
-import os, resource, signal, sys
+import os, sys
 from pathlib import Path
 from autotune.log.rows import Trial, WorkloadKey
 from autotune.log.writer import Writer
@@ -254,8 +254,10 @@ def test_four_runs_create_and_fill_one_log_while_it_is_read(path):
     assert count(path) == 100
 
 
+@pytest.mark.unix
 def test_a_full_disk_is_reported_and_what_was_logged_stays_whole(path):
     script = """
+import resource
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 while True: print(log.add_trial(workload, Trial("x" * 3000, "ok", 1.0)))
 """
@@ -270,7 +272,7 @@ def test_a_log_is_readable_after_a_run_was_killed_in_mid_write(path):
 log.add_trial(workload, Trial("kept", "ok", 1.0))
 with log.transaction() as db:
     db.execute("UPDATE trials SET schedule = hex(zeroblob(4000000))")
-    os.kill(os.getpid(), signal.SIGKILL)
+    os._exit(9)  # as sudden as a kill
 """
     start(path, script).communicate()
     assert path.with_name("log.db-journal").exists()
@@ -281,3 +283,9 @@ def test_a_log_that_cannot_be_made_says_so(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(Error, match="cannot be written"):
         Writer(tmp_path / "file" / "log.db", 1)
+
+
+@pytest.mark.windows
+def test_a_log_is_read_at_a_path_that_is_spelt_as_on_a_share(path):
+    start(path, "log.add_trial(workload, Trial('a', 'ok', 1.0))").communicate()
+    assert count(type(path)(rf"\\?\{path}")) == 1

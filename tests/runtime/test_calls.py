@@ -5,6 +5,7 @@ import pickle
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from tempfile import TemporaryFile
 from threading import Barrier
 
 import numpy as np
@@ -224,8 +225,8 @@ def test_sizes_of_zero(gemm):
 
 
 def test_elements_may_lie_over_four_gigabytes_apart(double, tmp_path):
-    sparse = np.memmap(tmp_path / "sparse", np.float32, "w+", shape=5 * 2**28)
-    (tmp_path / "sparse").unlink()
+    with TemporaryFile(dir=tmp_path) as file:
+        sparse = np.memmap(file, np.float32, "w+", shape=5 * 2**28)
     x, out = sparse[:: 2**26], sparse[:: -(2**26)]
     x[:] = whole(20)
     for _ in TWICE:

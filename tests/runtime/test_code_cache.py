@@ -50,3 +50,15 @@ def test_a_cache_that_cannot_be_written_warns_once():
         code_cache.write("two", b"2")
     assert len(given) == 1
     assert code_cache.read("one") is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_entry_may_be_written_or_evicted_while_another_process_reads_it(monkeypatch):
+    code_cache.write("key", b"code")
+    with stored()[0].open("rb"):
+        code_cache.write("key", b"code")
+        assert code_cache.read("key") == b"code"
+        monkeypatch.setattr(code_cache, "FOLDER_FILES", 1)
+        for key in range(100):
+            code_cache.write(str(key), b"")
+        assert len(stored()) <= 17

@@ -144,6 +144,7 @@ def test_a_command_outwaits_a_lock_that_a_call_would_not(gemm, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.unix
 def test_a_log_in_a_read_only_folder_serves_calls_and_refuses_trials(configs, monkeypatch):
     with TemporaryDirectory() as name:  # unlike pytest's, a folder that any user can reach
         folder, user = Path(name), os.geteuid()
@@ -182,13 +183,14 @@ def test_nonsense_in_a_strangers_log_is_only_data(gemm, spoil):
     assert gemm.plan(A, B).origin == "default"
 
 
-@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+@pytest.mark.parametrize("make", ["mkdir", pytest.param("mkfifo", marks=pytest.mark.unix)])
 def test_a_log_that_is_not_a_file_gives_a_warning(gemm, make):
-    make(log_path())
+    getattr(os, make)(log_path())
     with pytest.warns(RuntimeWarning, match="not a file"):
         assert_array_equal(gemm(A, B), A @ B)
 
 
+@pytest.mark.unix
 def test_a_user_with_no_home_folder_gets_a_warning_and_right_results(configs, monkeypatch):
     for name in ("AUTOTUNE_DB", "AUTOTUNE_CACHE", "XDG_DATA_HOME", "XDG_CACHE_HOME", "HOME"):
         monkeypatch.delenv(name, raising=False)

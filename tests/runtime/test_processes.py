@@ -44,6 +44,7 @@ def test_a_kernel_works_under_joblib(double):
     assert_array_equal(results, [2 * (X + n) for n in range(3)])
 
 
+@pytest.mark.unix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_that_is_forked_during_a_compile_can_compile(double):
     def compile_slowly():
@@ -59,6 +60,7 @@ def test_a_child_that_is_forked_during_a_compile_can_compile(double):
         assert_array_equal(pool.apply_async(double, [X[:33]]).get(30), 2 * X[:33])
 
 
+@pytest.mark.unix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_that_is_forked_during_a_lookup_can_write_the_log(monkeypatch):
     def look_slowly(path, *_):

@@ -21,7 +21,7 @@ from autotune.system import forks
 from tests.logs import record
 
 pytestmark = [
-    pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
+    pytest.mark.unix,
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
 X = np.arange(40, dtype=np.float32)
