@@ -9,6 +9,10 @@ home=$(realpath -m "${FOREIGN_HOME:-$scratch}")
 # Emulation is slow, and the random tests find most of their faults in the native run.
 export FUZZ_EXAMPLES="${FUZZ_EXAMPLES:-5}"
 
+# A test that hangs ends the run, with every thread's traceback.
+pytest=(-m pytest -q -rfEs -p no:cacheprovider)
+pytest+=(-o faulthandler_timeout=1800 -o faulthandler_exit_on_timeout=true)
+
 install_debian_packages() {
     dpkg -s "$@" >/dev/null 2>&1 && return
     local as_root=()
@@ -30,11 +34,11 @@ install_wheels() {
     wanted=$(python3 -c '
 import tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
-print(*project["dependencies"], *project["optional-dependencies"]["cluster"], sep="\n")
-print("hypothesis", "mpmath", "pytest", "pytest-xdist", "scipy", sep="\n")')
-    [ "$wanted" = "$(cat "$folder/requirements.txt" 2>/dev/null)" ] && return
+print(*project["dependencies"], sep="\n")
+print("grimp", "hypothesis", "mpmath", "pytest", "pytest-xdist", "scipy", sep="\n")')
+    [ "$wanted $*" = "$(cat "$folder/installed" 2>/dev/null)" ] && return
     rm -rf "$folder"
     python3 -m pip install -qq --target "$folder" --python-version 3.11 --only-binary=:all: \
         --no-warn-conflicts -r <(echo "$wanted") "$@"
-    echo "$wanted" >"$folder/requirements.txt"
+    echo "$wanted $*" >"$folder/installed"
 }

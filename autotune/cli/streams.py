@@ -1,5 +1,6 @@
 """Standard output and error that cannot be written: a full disk, a closed pipe or none at all."""
 
+import errno
 import io
 import sys
 from collections.abc import Callable, Iterator
@@ -56,6 +57,7 @@ def checked_streams() -> Iterator[None]:
 
 
 def _give_up(error: OSError) -> None:
-    if isinstance(error, BrokenPipeError):  # its reader, such as `head`, has seen enough
+    # Its reader, such as `head`, has seen enough. Windows calls that an invalid argument.
+    if isinstance(error, BrokenPipeError) or error.errno == errno.EINVAL:
         sys.exit(1)
     raise Error(f"Standard output cannot be written: {error.strerror}. Send it somewhere else.")

@@ -95,7 +95,7 @@ def survey(address: str, cpu_name: str | None) -> list[Cluster]:
             raise Error(f"The cluster has no workers. Start one: dask worker {address}") from None
         seats = client.run(_describe, cpu_name, on_error="return")
         threads = client.nthreads()
-    kinds: dict[str, list[Seat]] = {}
+    kinds: dict[tuple[str, str], list[Seat]] = {}
     for worker, seat in sorted(seats.items()):
         if isinstance(seat, OSError):
             continue  # it has died, and the scheduler does not know yet
@@ -103,7 +103,8 @@ def survey(address: str, cpu_name: str | None) -> list[Cluster]:
             raise Error(f"The Dask worker {worker} cannot tune: {type(seat).__name__}: {seat}")
         if seat.compiler != compiler_fingerprint():
             raise Error(f"The Dask worker {worker} has another autotune. Install this version.")
-        kinds.setdefault(seat.machine, []).extend([seat] * min(threads.get(worker, 1), seat.cores))
+        kind = (seat.machine, seat.cpu.triple)  # those of a kind exchange machine code
+        kinds.setdefault(kind, []).extend([seat] * min(threads.get(worker, 1), seat.cores))
     if not kinds:
         raise Error(f"No worker of the cluster {address} answers.")
     return [Cluster(address, tuple(like)) for like in kinds.values()]

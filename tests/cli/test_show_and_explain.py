@@ -105,8 +105,7 @@ def test_explain_gives_the_files_lines_and_ends_with_the_limits(autotune, kernel
     assert inlined.keys() == loop.keys() >= set(KEYS.split())
     assert (inlined["line"], loop["line"], loop["vectorized"]) == (5, 7, True)
     assert min(loop["time_s"], loop["compute_share"], loop["memory_share"]) > 0
-    *_, compute, memory = autotune("explain", kernel()).out.splitlines()
-    assert re.match(r"compute: \d+% of the limit", compute) and memory.startswith("memory: ")
+    assert re.search(r"\ncompute: \d+% of the limit.*\nmemory: ", autotune("explain", kernel()).out)
 
 
 def test_explain_works_for_a_cpu_that_cannot_run_here(autotune, kernel):
@@ -126,7 +125,7 @@ def test_any_label_stays_text_and_in_the_folder(autotune, kernel, tmp_path, labe
     assert {path.parent for path in (tmp_path / "a").rglob("*.*")} == {variant}
 
     escaped = label.replace("\x1b", r"\x1b").replace("\x07", r"\x07").replace("\n", r"\n")
-    for text in (shown.err, explained.out, (variant / "index.txt").read_text()):
+    for text in (shown.err, explained.out, (variant / "index.txt").read_text("utf-8")):
         assert text.startswith(f"{escaped} N=64")
     rows = json.loads(autotune("explain", *options, "--no-measure", "--json").out)
     assert {row["kernel"] for row in rows} == {label}

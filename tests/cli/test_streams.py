@@ -84,6 +84,9 @@ def ending_with(stdout):
 def test_python_adds_no_complaint_of_its_own_at_exit():
     with open("/dev/full", "w") as full:
         assert ending_with(full) == (1, FULL)
+
+
+def test_a_pipe_that_nobody_reads_ends_a_command_in_silence():
     reading, writing = os.pipe()
     os.close(reading)
     with open(writing, "w") as pipe:

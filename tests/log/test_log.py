@@ -18,7 +18,8 @@ KEY = WorkloadKey("a" * 64, '{"N": 8}', '{"X": ["unit"]}', 1, "cpu")
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "odd ?#% folder" / "log.db"
+    odd = "#%é行" if sys.platform == "win32" else "?#%é行"
+    return tmp_path / f"odd {odd} folder" / "log.db"
 
 
 def fill(path, times, key=KEY, label="double", compiler=1, confirm=None):

@@ -56,7 +56,7 @@ def test_a_file_means_the_same_however_it_was_saved(path, encoding, newline):
 )
 def test_a_kernel_keeps_its_identity_however_it_was_typed(path, old, new):
     identities = set()
-    for text in (CLEAN, CLEAN.replace(old, new)):
+    for text in (CLEAN, CLEAN.replace(old, new), "utf-8"):
         path.write_text(text, "utf-8")
         identities.add(read_kernel_file(path).definition.identity)
     assert len(identities) == 1
@@ -100,7 +100,7 @@ def test_an_override_holds_for_each_workload_and_equal_ones_merge(path):
     ],
 )
 def test_a_bad_file_gets_the_place_and_the_fix(path, old, new, message):
-    path.write_text(CLEAN.replace(old, new))
+    path.write_text(CLEAN.replace(old, new), "utf-8")
     with pytest.raises(InputError, match=rf"double\.toml(?s:.*){message}"):
         read_kernel_file(path)
 
@@ -111,7 +111,7 @@ def test_a_file_that_cannot_be_read_says_why(path):
         read_kernel_file(path)
     with pytest.raises(InputError, match=r"no such file.*double\.toml"):
         find_kernel(path.with_name("duble.toml"))
-    with pytest.raises(InputError, match="directory"):
+    with pytest.raises(InputError, match=r"cannot be read: (Is a directory|Permission denied)"):
         read_kernel_file(path.parent)
 
 
