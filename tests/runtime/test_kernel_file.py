@@ -56,7 +56,7 @@ def test_a_file_means_the_same_however_it_was_saved(path, encoding, newline):
 )
 def test_a_kernel_keeps_its_identity_however_it_was_typed(path, old, new):
     identities = set()
-    for text in (CLEAN, CLEAN.replace(old, new), "utf-8"):
+    for text in (CLEAN, CLEAN.replace(old, new)):
         path.write_text(text, "utf-8")
         identities.add(read_kernel_file(path).definition.identity)
     assert len(identities) == 1
