@@ -5,6 +5,7 @@ Usage: python -m benchmarks.math_accuracy [FUNCTION ...] [--stride N | --all] [-
 
 import argparse
 
+import mpmath
 import numpy as np
 import scipy.special
 
@@ -40,6 +41,10 @@ def true_values(name, inputs):
     """The function in a wider type: float64 for float32, and long double for float64."""
     single = inputs[0].dtype == np.float32
     in_long = {"erf": long_erf, "erfc": long_erfc}
+    if name in in_long and not single and np.finfo(np.longdouble).nmant == 52:
+        # On Windows and Apple Silicon a long double is a double, too narrow for those sums.
+        with mpmath.workdps(25):
+            return np.array([float(getattr(mpmath, name)(x)) for x in inputs[0].clip(-40, 40)])
     if name in in_long:
         function = getattr(scipy.special, name) if single else in_long[name]
     else:

@@ -1,6 +1,7 @@
 """Small kernels, and ways to run them, that many tests share."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,12 @@ SMALL = {  # awkward sizes for each file of configs/
     "jacobi": {"D": 5, "H": 7, "W": 23},
     "total": {"N": 1009},
 }
+
+
+def under_linux(name):
+    """A named CPU whose assembly is the same on every system."""
+    cpu = target_cpu(name)
+    return replace(cpu, triple=f"{'x86_64' if cpu.x86 else 'aarch64'}-unknown-linux-gnu")
 
 
 def config(name, threads=1, dtype=None, **sizes):

@@ -6,7 +6,9 @@ from multiprocessing.connection import Connection
 
 from autotune.measure.cases import Case
 from autotune.measure.outcome import attempt
+from autotune.measure.repeat import repeat_loop
 from autotune.measure.station import Station
+from autotune.runtime.pool import parallel_for_address
 from autotune.system.host import HOST
 from space.cpu import Cpu
 from space.ir.program import Workload
@@ -28,6 +30,10 @@ def _make_station(workload: Workload, cpu: Cpu, cases: list[Case]) -> Station:
         from autotune.measure.gpu_station import GpuStation
 
         return GpuStation(workload, cpu, cases)
+    # The first candidate's time limit should not pay for these, nor take the blame if they fail.
+    repeat_loop()
+    if workload.threads > 1:
+        parallel_for_address()
     return Station(workload, cpu, cases)
 
 

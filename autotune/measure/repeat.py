@@ -32,7 +32,7 @@ class Repeater:
     def __init__(self, code: bytes, operands: Operands) -> None:
         self._kernel = load_object(code)
         self._operands = operands
-        self._repeat = SIGNATURE(_library().addresses["repeat"])
+        self._repeat = SIGNATURE(repeat_loop().addresses["repeat"])
 
     def __call__(self, count: int = 1) -> float:
         """Make that many calls. Returns the seconds that they took."""
@@ -46,5 +46,5 @@ class Repeater:
 
 
 @cache
-def _library() -> Library:
+def repeat_loop() -> Library:
     return Library(assemble(SOURCE), ["repeat"], {})

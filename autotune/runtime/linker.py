@@ -50,9 +50,8 @@ class Library:
 def assemble(source: str, cpu: Cpu | None = None) -> bytes:
     """An object file from LLVM IR, through the code cache. It is for this machine by default."""
     cpu = cpu or host_cpu()
-    key = repr(
-        (code_cache.compiler_fingerprint(), cpu.triple, cpu.name, sorted(cpu.features), source)
-    )
+    target = (abi_of(cpu.triple), cpu.triple, cpu.name, sorted(cpu.features))
+    key = repr((llvm.llvm_version_info, target, source))
     code = code_cache.read(key)
     if code is None:
         code = object_code(parse(source, cpu), cpu)

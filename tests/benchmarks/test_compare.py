@@ -35,6 +35,7 @@ def test_the_configs_hold_25_workloads_that_a_file_or_an_id_selects(configs):
         select(cases, ["sofmax"])
 
 
+@pytest.mark.unix  # contenders are paused with signals
 def test_a_comparison_times_only_right_results_and_an_update_keeps_other_rows(tmp_path):
     (tmp_path / "ramp.toml").write_text(KERNEL)
     (tmp_path / "with_numpy.py").write_text(NUMPY_VERSIONS)

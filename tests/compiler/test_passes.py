@@ -5,7 +5,7 @@ import pytest
 from autotune.compiler.listings import STAGES, listing
 from autotune.compiler.target import target_cpu
 from space.errors import InputError
-from tests.kernels import AVX2, PASS_NAMES, assert_golden, config, formula
+from tests.kernels import AVX2, PASS_NAMES, assert_golden, config, formula, under_linux
 
 MATRIX = "float32[M, N]"
 SCALE = formula("Y[i, j] = 2 * X[i, j] + 1", {"X": MATRIX}, {"Y": MATRIX}, M=10, N=300)
@@ -65,7 +65,8 @@ def test_a_multiply_is_not_fused_across_an_inlined_line():
     ],
 )
 def test_a_register_tile_stays_in_the_cpus_widest_registers(name, multiply_add):
-    code = listing(config("gemm"), REGISTERS, target_cpu(name), "asm")
+    # On Windows a function has to save vector registers for its caller.
+    code = listing(config("gemm"), REGISTERS, under_linux(name), "asm")
     assert re.search(multiply_add, code)
     assert "Spill" not in re.sub(r".*8-byte (Folded )?Spill", "", code)
 

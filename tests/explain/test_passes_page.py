@@ -1,10 +1,9 @@
 import os
 import re
 
-from autotune.compiler.target import target_cpu
 from autotune.explain.subject import Subject
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
-from tests.kernels import ROOT
+from tests.kernels import ROOT, under_linux
 
 PAGE = ROOT / "docs" / "passes.md"
 INNER_LOOP = {
@@ -22,11 +21,11 @@ def excerpt(section):
 
 def test_the_page_shows_what_each_pass_makes_of_its_kernel(tmp_path):
     """UPDATE_GOLDEN=1 rewrites the listings. Check then that the words between still hold."""
-    page = PAGE.read_text()
+    page = PAGE.read_text("utf-8")
     (tmp_path / "product.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", page)[1])
     file = read_kernel_file(tmp_path / "product.toml")
     workload = row_major_workload(file.definition, file.sizes[0], threads=1)
-    subject = Subject(file, workload, file.schedules["tile"], "manual", target_cpu("haswell"))
+    subject = Subject(file, workload, file.schedules["tile"], "manual", under_linux("haswell"))
 
     words = dict(re.findall(r"(?s)\n## (\w+)\n\n(.*?)\n\n```", page))
     expected = page.partition("\n## ")[0] + "".join(
@@ -35,5 +34,5 @@ def test_the_page_shows_what_each_pass_makes_of_its_kernel(tmp_path):
         for each in subject.listings.walk()
     )
     if os.environ.get("UPDATE_GOLDEN"):
-        PAGE.write_text(expected)
-    assert PAGE.read_text() == expected
+        PAGE.write_text(expected, "utf-8")
+    assert PAGE.read_text("utf-8") == expected

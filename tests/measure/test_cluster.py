@@ -15,6 +15,7 @@ from autotune.compiler.target import host_cpu, machine_key
 from autotune.log import reader
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.search.tune import Job, tune
+from tests.patience import SLOWDOWN
 
 distributed = pytest.importorskip("distributed")
 
@@ -41,7 +42,7 @@ def cluster(tmp_path_factory):
             for cpu in ("", "", OLD_CPU)
         ]
         try:
-            scheduler.wait_for_workers(len(workers), timeout=60)
+            scheduler.wait_for_workers(len(workers), timeout=60 * SLOWDOWN)
             yield scheduler.scheduler_address, workers
         finally:
             for worker in workers:

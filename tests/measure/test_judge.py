@@ -12,6 +12,7 @@ from autotune.measure.outcome import Built, Failure
 from autotune.measure.worker import Worker
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.runtime.linker import assemble
+from tests.patience import SLOWDOWN
 
 FAULTS = {
     "crashes": "store volatile i32 0, ptr inttoptr (i64 8 to ptr)\n ret i32 0",
@@ -37,7 +38,7 @@ def test_faulty_code_is_a_result_and_leaves_its_neighbours_unharmed(crew, monkey
         return compile(worker, schedule, timeout)
 
     monkeypatch.setattr(Worker, "compile", miscompile)
-    outcomes = dict(Judge(crew, timeout=1).measure(["", *FAULTS, "unroll(q)", VECTORIZED]))
+    outcomes = dict(Judge(crew, timeout=SLOWDOWN).measure(["", *FAULTS, "unroll(q)", VECTORIZED]))
     assert [outcomes[name].status for name in FAULTS] == ["crash", "timeout", "wrong", "crash"]
     assert re.search("SIGSEGV|access violation", outcomes["crashes"].error)
     assert outcomes["unroll(q)"].status == "invalid"

@@ -47,9 +47,10 @@ def test_a_child_that_is_stuck_in_a_kernel_ends_when_its_parent_is_killed(config
 
 
 @pytest.mark.unix
-def test_too_few_file_descriptors_are_named_as_the_cause_and_none_is_lost():
+def test_too_few_file_descriptors_are_named_as_the_cause_and_none_is_lost(monkeypatch):
     import resource
 
+    monkeypatch.setattr("autotune.measure.process.usable_cores", lambda: 1)
     limits, this = resource.getrlimit(resource.RLIMIT_NOFILE), psutil.Process()
     Process().close()
     before, refusals = this.num_fds(), []

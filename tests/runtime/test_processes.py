@@ -16,6 +16,7 @@ import autotune
 from autotune.log import reader, writer
 from autotune.runtime.variant import compiling
 from tests.logs import record
+from tests.patience import SLOWDOWN
 
 X = np.arange(40, dtype=np.float32)
 FILE = """
@@ -57,7 +58,7 @@ def test_a_child_that_is_forked_during_a_compile_can_compile(double):
     Thread(target=compile_slowly).start()
     started.wait()
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_array_equal(pool.apply_async(double, [X[:33]]).get(30), 2 * X[:33])
+        assert_array_equal(pool.apply_async(double, [X[:33]]).get(30 * SLOWDOWN), 2 * X[:33])
 
 
 @pytest.mark.unix
@@ -78,7 +79,7 @@ def test_a_child_that_is_forked_during_a_lookup_can_write_the_log(monkeypatch):
     caller.start()
     started.wait()
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        pool.apply_async(record, [kernel, "unroll(i)", [X]]).get(30)
+        pool.apply_async(record, [kernel, "unroll(i)", [X]]).get(30 * SLOWDOWN)
     caller.join()
     assert len(reader.best(kernel.db, top=2)) == 2
 

@@ -22,6 +22,7 @@ from autotune.search.strategies import RandomSearch
 from autotune.search.tune import Job, SearchFailed, tune
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.holes import Space
+from tests.patience import SLOWDOWN
 
 CRASH = "define i32 @autotune_kernel(ptr %args) {\n store volatile i32 0, ptr null\n ret i32 0\n}"
 
@@ -98,7 +99,7 @@ def test_a_crash_in_analysis_is_reported_and_not_taken_for_the_end_of_the_spaces
 def test_a_crash_and_a_hang_are_logged_and_the_run_goes_on(job, miscompile):
     miscompile({"mo, mi = split(m, 2)": CRASH, "mo, mi = split(m, 3)": HANG})
     space = {"three": "mo, mi = split(m, choice(2, 3, 4))"}
-    result = tune(replace(job, spaces=space, timeout=0.5))
+    result = tune(replace(job, spaces=space, timeout=0.5 * SLOWDOWN))
     assert sorted(column(job, "status")) == ["crash", "ok", "ok", "timeout"]
     assert result.failures == {"crash": 1, "timeout": 1}
 

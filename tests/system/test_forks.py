@@ -19,6 +19,7 @@ from autotune.measure.process import Process
 from autotune.runtime.variant import Variant
 from autotune.system import forks
 from tests.logs import record
+from tests.patience import SLOWDOWN
 
 pytestmark = [
     pytest.mark.unix,
@@ -35,7 +36,7 @@ def double():
 def child_succeeds(work):
     if not (child := os.fork()):
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(30)
+        signal.alarm(int(30 * SLOWDOWN))
         try:
             os._exit(0 if work() else 1)
         finally:
@@ -54,7 +55,7 @@ def forked_during(background, work):
     reached = Event()
     thread = Thread(target=background, args=[linger])
     thread.start()
-    assert reached.wait(30)
+    assert reached.wait(30 * SLOWDOWN)
     succeeded = child_succeeds(work)
     thread.join()
     return succeeded
@@ -115,7 +116,7 @@ def test_a_forked_child_does_not_keep_its_parents_workers_alive():
         os._exit(0)
     try:
         worker._child._process.stdin.close()  # as the parent's death does
-        assert worker._child._process.wait(60) == 0
+        assert worker._child._process.wait(60 * SLOWDOWN) == 0
     finally:
         os.write(writing, b".")
         os.waitpid(child, 0)
