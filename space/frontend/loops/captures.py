@@ -2,6 +2,7 @@
 
 import builtins
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
@@ -24,47 +25,17 @@ def hidden_name(name: str, owner: object, key: Hashable) -> str:
     return f"{name if name.isidentifier() else 'captured'}#{id(owner)}.{key!r}"
 
 
-class Captures:
-    """Numbers that are captured become constants, and arrays become further inputs."""
+class Captured(ABC):
+    """Reads globals, closures and attributes, and records each read for the guards."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
-        self.arguments: dict[Tensor, str] = {}  # the inputs that are parameters, with their names
-        self.arrays: dict[int, tuple[Tensor, Any]] = {}  # the other inputs, by the array's id
-        self.fixed: set[str] = set()  # the parameters whose values the formula depends on
-        # All that was read, for the guards: a name, `get`, `owner`, `key` and `get(owner, key)`.
+    def __init__(self) -> None:
+        # A name, `get`, `owner`, `key` and `get(owner, key)`.
         self.reads: dict[Hashable, tuple[str, Get, Any, Hashable, Any]] = {}
         self._given: dict[str, Any] = {}
 
-    def argument(self, name: str, value: Any) -> Any:
-        self._given[name] = self._argument(name, value)
-        return self._given[name]
-
-    def _argument(self, name: str, value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            tensor = self._tensor(name, value)
-            self.arguments[tensor] = name
-            return ArrayRef.of(tensor)
-        if isinstance(value, bool | np.bool) or not isinstance(value, int | float | np.number):
-            self.fixed.add(name)
-            return self.lift(name, value)
-        given = number(value)
-        if name in self.recorder.learnt.constants:
-            self.fixed.add(name)
-            return given
-        if name in self.recorder.learnt.counts and is_integer(given.type):
-            self.fixed.add(name)
-            if given.value < 0 or given.type not in ("int32", "int64"):
-                return given
-            index = affine(self.recorder.sizes.declare(name, int(value)))
-            if given.weak:
-                return position(index)
-            return Position(index, given.type, weak=False) if index.terms else given
-        tensor = Tensor(name, given.type, is_input=True, is_final=True)
-        self.arguments[tensor] = name
-        if is_integer(given.type):
-            self.recorder.integers.add(tensor)
-        return Read(tensor, (), given.weak)
+    @abstractmethod
+    def numeric(self, name: str, value: Any) -> Any:
+        """A number or an array that is captured, as a value of the function's variables."""
 
     def variable(self, function: FunctionType, name: str) -> Any:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
@@ -93,15 +64,8 @@ class Captures:
 
     def lift(self, name: str, value: Any) -> Any:
         """A Python object as a value of the function's variables."""
-        if isinstance(value, int | float | complex | np.number | np.bool):
-            return number(value)
-        if isinstance(value, np.ndarray):
-            if id(value) not in self.arrays:
-                self.arrays[id(value)] = (
-                    self._tensor(f"{name}#array{len(self.arrays)}", value),
-                    value,
-                )
-            return ArrayRef.of(self.arrays[id(value)][0])
+        if isinstance(value, int | float | complex | np.number | np.bool | np.ndarray):
+            return self.numeric(name, value)
         if isinstance(value, tuple | list) and not _is_plain_sequence(value):
             raise InputError(f"{name} has its own way of indexing. Use tuple({name}).")
         if isinstance(value, list):
@@ -136,8 +100,55 @@ class Captures:
             self.reads[id(owner), get, key] = name, get, owner, key, value
         return self.reads[id(owner), get, key][-1]
 
-    def _tensor(self, name: str, array: Any) -> Tensor:
 
+class Captures(Captured):
+    """Numbers that are captured become constants, and arrays become further inputs."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self.recorder = recorder
+        self.arguments: dict[Tensor, str] = {}  # the inputs that are parameters, with their names
+        self.arrays: dict[int, tuple[Tensor, Any]] = {}  # the other inputs, by the array's id
+        self.fixed: set[str] = set()  # the parameters whose values the formula depends on
+
+    def argument(self, name: str, value: Any) -> Any:
+        self._given[name] = self._argument(name, value)
+        return self._given[name]
+
+    def _argument(self, name: str, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            tensor = self._tensor(name, value)
+            self.arguments[tensor] = name
+            return ArrayRef.of(tensor)
+        if isinstance(value, bool | np.bool) or not isinstance(value, int | float | np.number):
+            self.fixed.add(name)
+            return self.lift(name, value)
+        given = number(value)
+        if name in self.recorder.learnt.constants:
+            self.fixed.add(name)
+            return given
+        if name in self.recorder.learnt.counts and is_integer(given.type):
+            self.fixed.add(name)
+            if given.value < 0 or given.type not in ("int32", "int64"):
+                return given
+            index = affine(self.recorder.sizes.declare(name, int(value)))
+            if given.weak:
+                return position(index)
+            return Position(index, given.type, weak=False) if index.terms else given
+        tensor = Tensor(name, given.type, is_input=True, is_final=True)
+        self.arguments[tensor] = name
+        if is_integer(given.type):
+            self.recorder.integers.add(tensor)
+        return Read(tensor, (), given.weak)
+
+    def numeric(self, name: str, value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return number(value)
+        if id(value) not in self.arrays:
+            self.arrays[id(value)] = self._tensor(f"{name}#array{len(self.arrays)}", value), value
+        return ArrayRef.of(self.arrays[id(value)][0])
+
+    def _tensor(self, name: str, array: Any) -> Tensor:
         shape = [
             self.recorder.sizes.declare(f"{stem(name)}{axis}#{name}", extent)
             for axis, extent in enumerate(array.shape)
