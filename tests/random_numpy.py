@@ -1,19 +1,37 @@
-"""Random NumPy functions, and a comparison of their traces with NumPy that compiles nothing."""
+"""Random NumPy functions for `autotune.fuse`, each made from a seed."""
 
-import math
 import random
-import warnings
+from dataclasses import replace
 
 import numpy as np
 
+import autotune
 from autotune.python.fuse import Fused
 from space.errors import InputError
 from space.reference.evaluate import evaluate
+from tests.random_calls import (
+    CAPTURED_ARRAYS,
+    CAPTURED_NUMBERS,
+    DEFINITIONS,
+    TYPES,
+    UNFIT,
+    Example,
+    check,
+    fitted,
+    quietly,
+    random_array,
+    random_change,
+    random_specials,
+    rounding_expression,
+    run,
+    source_of,
+)
 
-TYPES = ("float32", "float64", "int8", "uint8", "int32", "int64", "bool")
+PARAMETERS = "x, y, z, s, n, w"
 NUMBERS = ("2", "-3", "0.5", "True", "np.float32(1.5)", "np.int16(3)", "s", "n", "(n + 1)", "-s")
+NUMBERS += ("w", "w", "(s * n)", "(n // 2)")
+NUMPY_SCALARS = ("np.float32({})", "np.float64({})", "np.int8({})", "np.uint8({})", "np.int64({})")
 OPERATORS = ("+", "-", "*", "+", "-", "*", "&", "|", "^", "<", "<=", "==", "!=", ">")
-# On whole numbers and halves all of these are exact, so no rounding can tip a comparison.
 EXACT = """
 {a} {op} {b}; {a} {op} {b}; {a} {op} {number}; {number} {op} {a}; -{a}; ~{a}; abs({a}); {a} ** 2
 {a} // 2; {a} % 3; {a} / 4; {a} >> 1; np.maximum({a}, {b}); np.minimum({a}, {number}); np.floor({a})
@@ -36,49 +54,70 @@ np.roll({a}, {small}, {axis}); np.pad({a}, (1, 2), '{mode}'); np.diff({a}, axis=
 np.split({a}, 2, {axis})[1]; sliding_window_view({a}, 2, {axis}); np.zeros_like({a})
 np.full({a}.shape, {number}); {a} * {a}.shape[{axis}]; {a} - len({a}); {a}[: {a}.shape[0] // 2]
 {a} + np.arange({a}.shape[-1]); {a} * np.array([1, 2], 'int8'); np.asarray({a}, 'float64')
+{a} * {b} - {c} * {a}; {a} * {number}; {a} + {number}; {a} - {number} * {number}; np.isnan({a})
+scaled({a}); scaled({a}, by={number}); shifted({a}); both({a}, {b})[1]; cross({a}, {b}, {c}, {a})
+{a} + HELD[: {a}.shape[-1]]; {a} * OWNER.array[1 : {a}.shape[-1] + 1]; {a} * TAPS; {a}[TAPS]
+sum(c * {a} for c in TAPS); sum(row for row in {a}); [{a}, {b}][n - 1]; dict(u={a}, v={b})['v']
+np.stack([each + 1 for each in ({a}, {a} * 2)]); {a} if {number} > 1 else {b}; {a}[n]; {a}[:n]
+{a}[tuple(TAPS)]; sum(u * v for u, v in zip({a}, reversed({b}))); max(TAPS) * {a}
 """
 ROUNDED = """
 {a}.mean({axes}{keep}); {a}.var({axes}{keep}); {a}.std({axis}, ddof=1); np.linalg.norm({a})
-np.exp({a} / 64); np.sqrt(abs({a})); {a} / {b}; np.tanh({a}); {a} / np.sqrt({a}.size); {a} ** 0.5
-{a} * {a}.shape[0] ** -0.5; {a} * math.sqrt(s); {a}, {b}; {a}; {a}; {a}; {a}
+np.exp({a} / 64); np.sqrt(abs({a})); {a} / (abs({b}) + 0.5)
+np.tanh({a}); {a} / np.sqrt({a}.size); {a} ** 0.5
+{a} * {a}.shape[0] ** -0.5; {a} * math.sqrt(s); {a} * 0.1
 """
 WRITES = """
 {a} += {b}; {a} *= {number}; {a}[{key}] = {number}; {a}[{key}] += 1; {a}[{key}] = {b}[{key}]
 {a}[{a} > 1] = 0; np.add({a}, {b}, out={a}); {a}[::-1] = {a}; {a}[1:] -= {a}[:-1]
 """
-EXPECTED = (
-    "float16",
-    "cannot be written",
-    "written after a reshape",
-    "out of bounds for",
-    "not fit",
-)
+RESULTS = ["{a}, {b}", "{a}, {b}", "{a},", "[{a}], {{'b': ({b}, n)}}", "{a}, {b}, {a}"]
+ALIASES = ["y = x", "y = x[::-1]", "z = x.T", "z = y[0]", "x = np.broadcast_to(x, x.shape)"]
 
 
-def check_random_function(seed, compiles=False):
-    """Compare at the sizes of the trace, and at others that its declarations accept.
+def check_numpy(seed):
+    return check(random_numpy(seed), autotune.fuse)
 
-    Returns False if the function was refused for a reason that the documentation gives.
+
+def check_other_sizes(seed):
+    """A formula must hold at all the sizes that it accepts, since `--size` and the log rely on it.
+
+    It is evaluated, not compiled. Returns None if it was compared, and otherwise why not.
     """
-    rng = random.Random(seed)
-    lengths = [rng.choice([1, 2, 2, 3, 4, 4, 6] + [0] * (seed % 8 == 0)) for _ in range(3)]
-    axes = [rng.choices(range(3), k=rng.choice([1, 2, 2, 2, 3])) for _ in range(3)]
-    types = rng.choices(TYPES, [4, 2, 1, 1, 2, 1, 1], k=3)
-    arguments = _arguments(rng, types, [[lengths[axis] for axis in own] for own in axes])
-    with warnings.catch_warnings(action="ignore"):
-        text, function = _random_function(rng, arguments)
+    example, rng = random_numpy(seed), random.Random(seed)
+    names = run(example.calls[0], run(example.source))
+    fused, arguments = Fused(names["f"]), names["arguments"]
+    with quietly():
         try:
-            translation = Fused(function).translate(arguments)
-            _compare(function, arguments, Fused(function) if compiles else _evaluated(translation))
-            _compare_at_other_sizes(rng, function, arguments, translation)
-        except Exception as error:
-            if isinstance(error, InputError) and any(word in str(error) for word in EXPECTED):
-                return False
-            error.add_note(
-                f"seed {seed}, {[(v.dtype, v.shape) for v in _arrays(arguments)]}\n{text}"
-            )
-            raise
-    return True
+            bound, _ = fused.bind(arguments, {})
+            translation = fused.translate(dict(zip(fused.parameters, bound, strict=True)))
+            source = translation.source
+            sizes = {name: size + rng.choice([1, 2]) for name, size in source.sizes[0].items()}
+            source.definition.program(sizes)
+        except InputError as refusal:
+            return refusal
+        inputs = {each.name: each.tensor(sizes) for each in source.definition.inputs}
+        if not example.is_on_grid or inputs.keys() - set(fused.parameters):
+            return "It has inputs that depend on the sizes, or any floats."
+        resized = [
+            f"{name} = {random_array(rng, inputs[name].shape, inputs[name].type)}" for name in "xyz"
+        ]
+        call = "\n".join([example.calls[0], *resized, "arguments = x, y, z, *arguments[3:]"])
+        if not fitted(example := replace(example, calls=(call,))):
+            return "Its floats are not exact at those sizes."
+    evaluated = _evaluated(translation)
+    example = replace(example, is_scheduled=True)
+    return check(example, lambda *_, **__: lambda *given: evaluated(*fused.bind(given, {})[0]))
+
+
+def random_numpy(seed):
+    rng = random.Random(seed)
+    is_on_grid = rng.random() < 0.85
+    while True:
+        with quietly():
+            example = _example(rng, is_on_grid)
+        if example := fitted(example):
+            return replace(example, is_scheduled=rng.random() < 0.5)
 
 
 def evaluate_function(function, *values):
@@ -110,74 +149,83 @@ def _evaluated(translation):
         outputs = evaluate(definition.program(sizes), inputs)
         for name in inputs.keys() & outputs.keys():
             inputs[name][...] = outputs[name]
-        results = tuple(outputs.values())
+        results = tuple(array[()] for array in outputs.values())
         return translation.result(results if len(results) > 1 else results[0], values)
 
     return run
 
 
-def _compare(function, arguments, run):
-    ours, theirs = _copies(arguments), _copies(arguments)
-    result = run(*ours.values())
-    assert_same(result, function(**theirs))
-    assert_same(_arrays(ours), _arrays(theirs))
+def _example(rng, is_on_grid):
+    lengths = [rng.choice([1, 2, 2, 3, 4, 4, 6] * 6 + [0, 9]) for _ in range(3)]
+    shapes = [tuple(rng.choices(lengths, k=rng.choice([1, 2, 2, 2, 3]))) for _ in "xyz"]
+    shapes = shapes if is_on_grid else [(9,), (2, 9), (9,)]
+    types, scalar = rng.choices(TYPES, k=3), rng.choice(NUMPY_SCALARS)
+    specials = random_specials(rng)
+    alias, lines = rng.choice(ALIASES + [""] * 40) * is_on_grid, []
+    if is_on_grid and rng.random() < 0.04:  # a captured array is also an argument
+        held = f"{rng.choice([*CAPTURED_ARRAYS])}[:4]"
+        alias, lines = (
+            f"x = {held}",
+            rng.sample([f"t = x + {held}", rng.choice(["x += 1", "pass"])], 2),
+        )
+
+    def call(s, n, w):
+        arrays = [
+            random_array(rng, *each, specials, is_on_grid)
+            for each in zip(shapes, types, strict=True)
+        ]
+        made = [f"{name} = {array}" for name, array in zip("xyz", arrays, strict=True)]
+        last = f"arguments = x, y, z, {s if is_on_grid else s + 0.1}, {n}, {scalar.format(w)}"
+        return "\n".join(filter(None, [*made, alias * (all(shapes[1]) or "y" not in alias), last]))
+
+    calls = [call(1.5, 2, 3)]
+    captured = rng.sample(CAPTURED_NUMBERS, rng.choice([0, 1, 1, 2]))
+    if is_on_grid:
+        body = _body(rng, calls[0], lines, [*NUMBERS, *captured * 6], np.inf in specials)
+    else:
+        numbers = ["s", "w", "0.1", "(s / 3)", *captured]
+        arrays = rounding_expression(rng, _namespace(calls[0]), "xyz", numbers, rng.choice([2, 3]))
+        body = [f"return {arrays} * np.ones(9, 'int8'),"]
+    if (change := random_change(rng, body)) or rng.random() < 0.3:
+        calls.append(change + call(rng.choice([1.5, 4.0, 2]), rng.choice([2, 2, 1]), 100))
+    is_rounded = body[-1].endswith("rounded")
+    return Example(source_of(PARAMETERS, body), tuple(calls), is_on_grid, is_rounded)
 
 
-def _compare_at_other_sizes(rng, function, arguments, translation):
-    definition = translation.source.definition
-    sizes = {name: size + rng.choice([1, 2]) for name, size in translation.source.sizes[0].items()}
-    if any(each.name.startswith(("constant", "scalar")) for each in definition.inputs):
-        return  # those would have other values too
-    try:
-        definition.program(sizes)
-    except InputError:
-        return
-    shapes = [parameter.tensor(sizes).shape for parameter in definition.inputs[:3]]
-    others = _arguments(rng, [array.dtype for array in _arrays(arguments)], shapes)
-    _compare(function, others | {name: arguments[name] for name in "sn"}, _evaluated(translation))
-
-
-def _arguments(rng, types, shapes):
-    draw = np.random.default_rng(rng.getrandbits(32)).integers
-    arrays = [draw(-2, 4, shape).astype(type) for type, shape in zip(types, shapes, strict=True)]
-    return dict(zip("xyz", arrays, strict=True)) | {"s": 1.5, "n": 2}
-
-
-def _arrays(arguments):
-    return tuple(arguments[name] for name in "xyz")
-
-
-def _copies(arguments):
-    return arguments | {name: arguments[name].copy() for name in "xyz"}
-
-
-def _random_function(rng, arguments):
-    """Each line is tried on real arrays, and kept if NumPy accepts it."""
-    lines, values = [], {name: arguments[name] for name in "xyz"}
-    wanted = rng.randint(1, 7)
-    while True:
-        is_last, is_write = len(lines) == wanted, rng.random() < 0.2
-        forms = ROUNDED if is_last else WRITES if is_write else EXACT
-        line = _fill(rng, rng.choice(forms.strip().replace("\n", ";").split(";")).strip(), values)
-        line = f"result = {line}" if is_last else line if is_write else f"t{len(lines)} = {line}"
-        names = {"np": np, "math": math, **_copies(arguments)}
-        names["sliding_window_view"] = np.lib.stride_tricks.sliding_window_view
+def _body(rng, call, lines, numbers, has_infinities):
+    """Each line is tried on real arrays, and kept if NumPy accepts it and its floats are exact."""
+    wanted, is_rounded = len(lines) + rng.randint(1, 5), rng.random() < 0.3
+    values = _values(call, lines)
+    while len(lines) < wanted + is_rounded:
+        if len(lines) == wanted:
+            start, forms = "rounded = ", ROUNDED
+        else:
+            start, forms = ("", WRITES) if rng.random() < 0.2 else (f"t{len(lines)} = ", EXACT)
+        form = rng.choice(forms.strip().replace("\n", ";").split(";")).strip()
+        if has_infinities and "einsum" in form:
+            continue  # it may sum before it multiplies, and inf * (a + b) is not inf * a + inf * b
+        line = start + _fill(rng, form, values, numbers)
         try:
-            exec("\n".join([*lines, line]), names)
-        except (ValueError, TypeError, IndexError, ArithmeticError):
+            values = _values(call, [*lines, line])
+        except UNFIT:
             continue
-        found = {name: names[name] for name in names if name[0] in "txyz"}
-        if any(np.size(v) > 600 or np.any(np.abs(v, dtype=float) > 400) for v in found.values()):
-            continue
-        lines, values = [*lines, line], found
-        if is_last:
-            body = "".join(f"    {line}\n" for line in lines)
-            text = f"def f(x, y, z, s, n):\n{body}    return result, {list(values)[-1]}"
-            exec(text, names)
-            return text, names["f"]
+        lines.append(line)
+    results = rng.choice(RESULTS).format(a=list(values)[-1], b=rng.choice(list(values)))
+    return [*lines, f"return {results.rstrip(',')}, rounded" if is_rounded else f"return {results}"]
 
 
-def _fill(rng, form, values):
+def _namespace(call):
+    return run(f"{PARAMETERS} = arguments", run(call, run(DEFINITIONS)))
+
+
+def _values(call, lines):
+    names = _namespace(call)
+    for line in lines:
+        run(line, names, is_watched=True)
+    return {name: names[name] for name in names if name[0] in "txyz"}
+
+
+def _fill(rng, form, values, numbers):
     a, b, c = rng.choices(list(values), [1.6**n for n in range(len(values))], k=3)
     shape = np.shape(values[a])
     rank = len(shape)
@@ -189,7 +237,7 @@ def _fill(rng, form, values):
     ]
     items += [":", "0", "-1", "None", "..."]
     return form.format(
-        **{"a": a, "b": b, "c": c, "op": rng.choice(OPERATORS), "number": rng.choice(NUMBERS)},
+        **{"a": a, "b": b, "c": c, "op": rng.choice(OPERATORS), "number": rng.choice(numbers)},
         axis=rng.randrange(-rank, rank) if rank else 0,
         axes=rng.choice([None, -1, 0, tuple(rng.sample(range(rank), rng.randint(0, rank)))]),
         keep=rng.choice(["", ", keepdims=True"]),

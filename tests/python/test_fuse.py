@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import autotune
-from tests.random_numpy import assert_same, check_random_function
+from tests.random_numpy import assert_same
 
 X, Y = np.random.default_rng(0).standard_normal((2, 5, 19), np.float32)
 WEIGHTS = np.ones(19, np.float32)
@@ -20,10 +20,6 @@ SHIFT = 1.0
 
 def shifted(x):
     return x + SHIFT
-
-
-def test_random_functions_compile_to_what_numpy_computes():
-    assert sum(check_random_function(seed, compiles=True) for seed in range(1000, 1010)) >= 8
 
 
 def test_a_layer_takes_keywords_defaults_and_out():

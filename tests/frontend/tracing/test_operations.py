@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 from space.frontend.tracing.dispatch import HANDLERS
-from tests.random_numpy import assert_same, check_random_function, evaluate_function
+from tests.random_numpy import assert_same, evaluate_function
 
 rng = np.random.default_rng(0)
 X, Y = rng.standard_normal((2, 4, 6), np.float32)
@@ -22,11 +22,6 @@ def check(function, *arguments):
     with np.errstate(all="ignore"):
         expected = function(*copy.deepcopy(arguments))
     assert_same(evaluate_function(function, *copy.deepcopy(arguments)), expected)
-
-
-@pytest.mark.parametrize("first", range(0, 100, 25))
-def test_random_functions_equal_numpy(first):
-    assert sum(check_random_function(seed) for seed in range(first, first + 25)) >= 20
 
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
