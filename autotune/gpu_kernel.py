@@ -12,8 +12,8 @@ from autotune.runtime import observers
 from autotune.runtime.cuda.call import DeviceCall
 from autotune.runtime.cuda.loans import Loans
 from autotune.runtime.cuda.module import Module
-from autotune.runtime.kernel import Shapes
 from autotune.runtime.variant import Variant
+from autotune.runtime.variants import Sizes
 from space.errors import InputError
 from space.gpu import UNALIGNED, VECTOR_BYTES
 
@@ -50,11 +50,11 @@ class GpuKernel(Kernel):
             with current():
                 return self._run(*self._bind(inputs, out, stream))
 
-    def _run(self, shapes: Shapes, call: DeviceCall) -> Any:
+    def _run(self, sizes: Sizes, call: DeviceCall) -> Any:
         arrays = call.on_gpu()
         pointers = [array.pointer for array in arrays.values()]
         kernel = self._unaligned if any(each % VECTOR_BYTES for each in pointers) else self
-        variant = kernel._variant(shapes, call.strides)
+        variant = kernel._variant(sizes, call)
         if (module := _modules.get(variant)) is None:
             module = _modules[variant] = Module(variant.object_file)
         if observers.active:
@@ -65,7 +65,7 @@ class GpuKernel(Kernel):
 
     def _bind(
         self, values: Sequence[object], out: object, stream: object = None
-    ) -> tuple[Shapes, DeviceCall]:
+    ) -> tuple[Sizes, DeviceCall]:
         loans = Loans(self.source.definition, values, out, stream)
-        shapes, call = super()._bind(loans.inputs, loans.out)
-        return shapes, DeviceCall(call.program, call.given, call.arrays, False, loans)
+        sizes, call = super()._bind(loans.inputs, loans.out)
+        return sizes, DeviceCall(call.program, call.given, call.arrays, False, loans)

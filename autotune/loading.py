@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from autotune.library import Kernel
 from autotune.log import reader
 from autotune.runtime.kernel_file import KernelFile, checked_sizes, read_kernel_file
-from autotune.runtime.settings import PathLike, log_path
+from autotune.runtime.settings import Dynamic, PathLike, checked_dynamic, log_path
 from autotune.system.boundary import boundary
 from space.errors import InputError, prefixed, suggest
 from space.frontend.formula.definition import Definition
@@ -23,14 +23,17 @@ def load(
     db: PathLike | None = None,
     threads: int | None = None,
     target: str = "cpu",
+    dynamic: Iterable[str] | bool | None = None,
 ) -> Kernel:
     """The kernel in a file, or the one that was last tuned under this name.
 
     `sizes` sets those that no input's shape shows, `threads` is an upper bound, and `target`
-    is "cpu" or "cuda".
+    is "cpu" or "cuda". `dynamic` names the sizes that are read at run time; by default they are
+    those that calls are seen to vary.
     """
     source = find_kernel(file_or_name, db, sizes)
-    return _kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads, target)
+    source = replace(source, sizes=source.sizes_with(sizes or {}))
+    return _kernel(source, db, threads, target, checked_dynamic(dynamic))
 
 
 @boundary
@@ -45,12 +48,14 @@ def define(
     db: PathLike | None = None,
     threads: int | None = None,
     target: str = "cpu",
+    dynamic: Iterable[str] | bool | None = None,
 ) -> Kernel:
     """A kernel from what a kernel file would hold."""
     if not isinstance(name, str) or not name.strip():
         raise InputError(f'name must be text, such as "gemm", not {name!r}.')
     source = KernelFile(name, Definition.parse(compute, inputs, outputs, intermediates or {}))
-    return _kernel(replace(source, sizes=source.sizes_with(sizes or {})), db, threads, target)
+    source = replace(source, sizes=source.sizes_with(sizes or {}))
+    return _kernel(source, db, threads, target, checked_dynamic(dynamic))
 
 
 def find_kernel(
@@ -79,14 +84,16 @@ def find_kernel(
         return KernelFile(name, definition, [checked_sizes(definition, one) for one in logged])
 
 
-def _kernel(source: KernelFile, db: PathLike | None, threads: int | None, target: str) -> Kernel:
+def _kernel(
+    source: KernelFile, db: PathLike | None, threads: int | None, target: str, dynamic: Dynamic
+) -> Kernel:
     if target == "cuda":
         from autotune.gpu_kernel import GpuKernel
 
-        return GpuKernel(source, db, 1, target)
+        return GpuKernel(source, db, 1, target, dynamic=dynamic)
     if target != "cpu":
         raise InputError(f'target must be "cpu" or "cuda", not {target!r}.')
-    return Kernel(source, db, threads)
+    return Kernel(source, db, threads, dynamic=dynamic)
 
 
 def _is_file(path: Path) -> bool:

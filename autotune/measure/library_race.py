@@ -11,10 +11,10 @@ from autotune.log import reader
 from autotune.log.rows import WorkloadKey
 from autotune.log.writer import Writer
 from autotune.measure.contest import Contest, WrongResult
-from autotune.runtime.arguments import Strides
 from autotune.runtime.blas import blas_views
-from autotune.runtime.kernel import CallableKernel, Shapes
+from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.kernel_file import KernelFile
+from autotune.runtime.planner import Planner
 from autotune.runtime.settings import library_allowed
 from autotune.runtime.variant import Variant
 from autotune.runtime.warn import warn_once
@@ -60,6 +60,11 @@ def warm_blas() -> None:
     np.matmul(large, large)
 
 
+class _LibraryPlanner(Planner):
+    def variant(self, workload: Workload) -> Variant:
+        return replace(super().variant(workload), origin="library")
+
+
 class _LibraryKernel(CallableKernel):
-    def _make_variant(self, shapes: Shapes, strides: tuple[Strides, ...]) -> Variant:
-        return replace(super()._make_variant(shapes, strides), origin="library")
+    def _planner(self) -> Planner:
+        return _LibraryPlanner(**vars(super()._planner()))

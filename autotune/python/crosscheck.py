@@ -90,6 +90,7 @@ def _shrunk(
 ) -> Iterator[Arguments]:
     """Sizes that are equal stay equal, and those a few apart stay so, as `n` and `n + 2` do."""
     counts = [n for n, name in enumerate(names) if name in whole.fixed and _is_count(arguments[n])]
+    counts += [n for n in whole.counts if n < len(arguments)]
     shapes = [value.shape for value in arguments if isinstance(value, np.ndarray)]
     sizes = {*(size for shape in shapes for size in shape), *(int(arguments[n]) for n in counts)}
     given = [*arguments, *hidden.values()]

@@ -1,6 +1,7 @@
 """`autotune.einsum`: NumPy's einsum as a fused function, one for each subscripts."""
 
 import inspect
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from autotune.library import Plan
 from autotune.python.fuse import Fused
-from autotune.runtime.settings import PathLike
+from autotune.runtime.settings import Dynamic, PathLike, checked_dynamic
 from space.errors import InputError
 from space.frontend.tracing.operands import is_traced
 from space.frontend.tracing.subscripts import text_and_operands
@@ -56,13 +57,14 @@ class Einsum:
         dtype: Any = None,
         db: PathLike | None = None,
         threads: int | None = None,
+        dynamic: Iterable[str] | bool | None = None,
     ) -> Fused:
         """A function of the operands alone, with all the methods of a kernel."""
         if not isinstance(subscripts, str):
             raise InputError(f'Subscripts are text, such as "ij,jk->ik", not {subscripts!r}.')
-        if db is None and threads is None:
+        if db is None and threads is None and dynamic is None:
             return _shared_kernel(subscripts, dtype)
-        return _kernel(subscripts, dtype, db, threads)
+        return _kernel(subscripts, dtype, db, threads, checked_dynamic(dynamic))
 
     def tune(self, subscripts: str, *operands: Any, dtype: Any = None, **options: Any) -> "Result":
         return self.kernel(subscripts, dtype=dtype).tune(*operands, **options)
@@ -78,7 +80,11 @@ class Einsum:
 
 
 def _kernel(
-    subscripts: str, dtype: Any, db: PathLike | None = None, threads: int | None = None
+    subscripts: str,
+    dtype: Any,
+    db: PathLike | None = None,
+    threads: int | None = None,
+    dynamic: Dynamic = None,
 ) -> Fused:
     def function(*operands: Any) -> Any:
         return np.einsum(subscripts, *operands, dtype=dtype)
@@ -87,7 +93,7 @@ def _kernel(
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__name__ = f"einsum({''.join(subscripts.split())})"
-    return Fused(function, db, threads)
+    return Fused(function, db, threads, dynamic=dynamic)
 
 
 @lru_cache(MOST_KERNELS)

@@ -1,12 +1,12 @@
-"""A decorated function, which is translated to a kernel for each signature of its arguments."""
+"""A decorated function, which is translated once for each signature of its arguments."""
 
 import inspect
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import is_dataclass
 from functools import partial, update_wrapper
 from types import MappingProxyType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict
@@ -14,19 +14,40 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict
 import numpy as np
 
 from autotune.library import Plan
-from autotune.python.guards import Arguments, Guards, Hidden, Place, can_be_hidden, same_items
-from autotune.python.signature import OtherSignatureError, SignatureKernel, is_value, signature_of
+from autotune.python.dispatch import Entry, Group, TranslatedKernel
+from autotune.python.guards import (
+    Arguments,
+    Hidden,
+    ItemPlace,
+    Place,
+    can_be_hidden,
+    same,
+    same_items,
+)
+from autotune.python.signature import (
+    Path,
+    constants_of,
+    is_constant,
+    is_value,
+    item_at,
+    numbers_in,
+    types_of,
+)
+from autotune.python.translation import Translation
 from autotune.runtime.dlpack import viewed
-from autotune.runtime.kernel import MOST_VARIANTS
+from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
-from autotune.runtime.settings import PathLike
+from autotune.runtime.settings import Dynamic, PathLike, checked_dynamic, is_dynamic
 from autotune.runtime.variant import compiling
+from autotune.runtime.variants import MOST_VARIANTS
 from autotune.runtime.warn import warn_once
 from autotune.system.boundary import boundary
 from space.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from autotune.search.job import Result
+
+__all__ = ["NOTHING_HIDDEN", "Function", "Options", "StaysInPython", "Translation"]
 
 Example = Arguments | Callable[[], Arguments]
 NOTHING_HIDDEN: Hidden = MappingProxyType({})
@@ -41,45 +62,28 @@ class Options(TypedDict, total=False):
     db: PathLike | None
     threads: int | None  # an upper bound
     example: Example | None  # the arguments for `file.py:function`, or a function that gives them
+    dynamic: Iterable[str] | bool | None  # the sizes, or parameters, that are read at run time
     widen: bool  # Numba's numbers in place of the undecorated function's
     parallel: bool | None  # Numba's. False means `threads=1`, unless `threads` is given
     cache: bool  # Numba's, with no effect: compiled code is always cached
     nogil: bool  # Numba's, with no effect: a long kernel always releases the GIL
 
 
-@dataclass(frozen=True)
-class Translation:
-    """What a function means for arguments of one signature, while its guards hold."""
-
-    source: KernelFile  # its one workload has the sizes of these arguments
-    inputs: Callable[[Arguments], Sequence[Any]]  # the kernel's; `tuple` if they are the same
-    result: Callable[[Any, Arguments], Any]  # the function's, given what the kernel returned
-    fixed: frozenset[str]  # the numeric arguments whose values it depends on
-    guards: Guards
-
-
 class StaysInPython(InputError):
     """No kernel is sure to compute what the function does, so a call runs the function itself."""
 
 
-@dataclass(slots=True)
-class _Entry:
-    translation: Translation
-    kernel: SignatureKernel
-    check: Callable[[Arguments], Arguments | None]  # the compiled guards
-    kept: Arguments  # the objects whose ids are in the signature
-    changes: Counter[Place | str] = field(default_factory=Counter)  # that made it stale
-    pinned: set[Place] = field(default_factory=set)  # they vary, but have to be constants
-
-
 class Specialized(NamedTuple):
     translation: Translation
-    kernel: SignatureKernel
+    kernel: TranslatedKernel
     arguments: Arguments  # the function's, and then the hidden ones
 
 
 class Function(ABC):
     """Called as the function is, with the methods of a loaded kernel."""
+
+    __slots__ = ("__call__", "__dict__", "__weakref__")  # as in a kernel
+    __call__: Callable[..., Any]
 
     def __init__(
         self,
@@ -89,6 +93,7 @@ class Function(ABC):
         example: Example | None = None,
         schedule: str | None = None,
         widen: bool = False,
+        dynamic: Dynamic = None,
     ) -> None:
         if not inspect.isfunction(function):
             raise InputError(
@@ -99,7 +104,7 @@ class Function(ABC):
         self.function = function
         self.name = function.__name__
         self.db, self.threads, self.example, self._schedule = db, threads, example, schedule
-        self.widen = widen
+        self.widen, self.dynamic = widen, checked_dynamic(dynamic)
         self._code: object = None
         self._read_parameters()
 
@@ -113,10 +118,12 @@ class Function(ABC):
         if self._code is not function.__code__:
             self._code, self.parameters = function.__code__, tuple(self._signature.parameters)
             self._positional = function.__code__.co_argcount
-            self._fixed: tuple[int, ...] = ()
-            self._entries: dict[Hashable, _Entry] = {}
-            self._kernels: dict[Hashable, SignatureKernel] = {}
-            self._latest: _Entry | None = None
+            self._groups: dict[Hashable, Group] = {}
+            self._kernels: dict[Hashable, TranslatedKernel] = {}
+            self._direct: Table | None = None  # for calls with no keyword, default or constant
+            self.__call__ = self._route
+            self._tuples: dict[Hashable, tuple[Any, set[Path]]] = {}  # the first, and what varied
+            self._varying_items: list[tuple[Path, ...]] = [()]  # as the groups have them
 
     @classmethod
     def decorate(cls, function: Callable[..., Any] | None, options: Options) -> Any:
@@ -131,29 +138,42 @@ class Function(ABC):
         if threads is None and options.get("parallel") is False:
             threads = 1
         db, example, widen = options.get("db"), options.get("example"), bool(options.get("widen"))
-        decorator = partial(cls, db=db, threads=threads, example=example, widen=widen)
+        dynamic = checked_dynamic(options.get("dynamic"))
+        decorator = partial(
+            cls, db=db, threads=threads, example=example, widen=widen, dynamic=dynamic
+        )
         return decorator if function is None else decorator(function)
 
     @abstractmethod
     def translate(
-        self, arguments: Mapping[str, Any], hidden: Hidden = NOTHING_HIDDEN
+        self,
+        arguments: Mapping[str, Any],
+        hidden: Hidden = NOTHING_HIDDEN,
+        counts: Collection[int] = (),
     ) -> Translation:
-        """It may use arrays' shapes and types, but not their contents or strides."""
+        """It may use arrays' shapes and types, but not their contents or strides.
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not kwargs:
-            given = args
-            if (missing := self._positional - len(args)) > 0:
-                defaults = self.function.__defaults__ or ()
-                given += defaults[-missing:] if missing <= len(defaults) else ()
-            if (entry := self._latest) and (values := entry.check(given)) is not None:
-                try:
-                    return entry.translation.result(entry.kernel(*values), values)
-                except OtherSignatureError:
-                    self._latest = None
-            if (entry := self._entry(given)) and (values := entry.check(given)) is not None:
-                return self._run(entry, values, None)
+        `counts` are the positions, among the arguments and then the hidden values, of integers
+        that should be sizes and not constants.
+        """
+
+    def _route(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A call that has keywords, defaults or constants, or is the first of its kind."""
+        if not kwargs and self._positional == len(self.parameters):
+            given, missing = args, self._positional - len(args)
+            if 0 < missing <= len(defaults := self.function.__defaults__ or ()):
+                given += defaults[-missing:]
+            if len(given) == self._positional and (groups := self._groups_of(given, most=1)):
+                return groups[0].table.function(*given)
         arguments, out = self.bind(args, kwargs)
+        groups = self._groups_of(arguments, most=1)
+        return (groups[0].table.function if groups else self._miss)(*arguments, out=out)
+
+    def _miss(self, /, *given: Any, out: object = None) -> Any:
+        """A call with a value for each parameter, which no case of a table has taken."""
+        if self._has_reloaded() and len(given) != len(self.parameters):
+            return self._route(*given)
+        arguments = tuple(map(self._plain, self.parameters, given))
         try:
             entry, values = self._current(arguments)
         except StaysInPython as error:
@@ -162,7 +182,15 @@ class Function(ABC):
             warn_once(f"{error} Until then, such a call runs in Python.")
             bound = self.bound(arguments)
             return self.function(*bound.args, **bound.kwargs)
-        return self._run(entry, values, out)
+        tables = [group.table for group in self._groups_of(arguments, most=1)]
+        if self._positional == len(arguments) and not constants_of(arguments):
+            with compiling:
+                self._direct = self._direct or Table(self._route)
+            self.__call__, tables = self._direct.function, [*tables, self._direct]
+        for table in tables if not entry.translation.guards.unseen else ():
+            entry.learn(table, values, len(arguments), out, self._miss)
+        operands = entry.translation.operands(values)
+        return entry.translation.result(entry.kernel(*operands, out=out), values)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -179,7 +207,8 @@ class Function(ABC):
         if self.__module__ != "__main__" and getattr(module, self.name, None) is self:
             return str(self.name)
         function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
-        return type(self), (function, self.db, self.threads, None, self._schedule, self.widen)
+        options = self.db, self.threads, None, self._schedule, self.widen, self.dynamic
+        return type(self), (function, *options)
 
     def tune(self, /, *args: Any, **kwargs: Any) -> "Result":
         """`Kernel.tune`. A keyword that names one of the function's parameters goes to it."""
@@ -208,7 +237,8 @@ class Function(ABC):
         return self.specialize(arguments).translation.source.definition.compute
 
     def with_schedule(self, schedule: str) -> Self:
-        return type(self)(self.function, self.db, self.threads, self.example, schedule, self.widen)
+        options = self.db, self.threads, self.example, schedule, self.widen, self.dynamic
+        return type(self)(self.function, *options)
 
     def refresh(self) -> None:
         """Look in the log again on the next call with each shape."""
@@ -217,11 +247,7 @@ class Function(ABC):
 
     def bind(self, args: Arguments, kwargs: Mapping[str, Any]) -> tuple[Arguments, object]:
         """A value for each parameter, and `out=` unless that is one of them."""
-        function, (positional, named) = self.function, self._defaults
-        now = function.__kwdefaults__ or {}
-        is_same = function.__code__ is self._code and function.__defaults__ is positional
-        if not (is_same and same_items([*now, *now.values()], [*named, *named.values()])):
-            self._read_parameters()
+        self._has_reloaded()
         named = dict(kwargs)
         out = None if "out" in self.parameters else named.pop("out", None)
         try:
@@ -241,36 +267,88 @@ class Function(ABC):
         entry, values = self._current(arguments)
         return Specialized(entry.translation, entry.kernel, values)
 
-    def _entry(self, arguments: Arguments) -> _Entry | None:
-        try:
-            return self._entries.get(signature_of(arguments, self._fixed))
-        except (IndexError, TypeError):  # too few, or not hashable
-            return None
+    def _has_reloaded(self) -> bool:
+        function, (positional, named) = self.function, self._defaults
+        now = function.__kwdefaults__ or {}
+        is_same = function.__code__ is self._code and function.__defaults__ is positional
+        if is_same and same_items([*now, *now.values()], [*named, *named.values()]):
+            return False
+        self._read_parameters()
+        return True
 
-    def _current(self, arguments: Arguments) -> tuple[_Entry, Arguments]:
-        """An entry whose guards hold, and the arguments with the hidden ones."""
+    def _groups_of(self, arguments: Arguments, most: int | None = None) -> list[Group]:
+        """Those that may serve the call. The first has the fewest numbers that vary."""
+        groups = []
+        for paths in self._varying_items:
+            try:
+                group = self._groups.get((paths, constants_of(arguments, paths)))
+            except (LookupError, TypeError):  # it has no such item, or cannot be hashed
+                continue
+            groups += [group] if group else []
+            if len(groups) == most:
+                break
+        return groups
+
+    def _current(self, arguments: Arguments) -> tuple[Entry, Arguments]:
+        """An entry that serves the call, and the arguments with the hidden ones."""
         with boundary, compiling:
-            stale = self._entry(arguments)
-            if stale and (values := stale.check(arguments)) is not None:
-                return stale, values
-            changes, pinned = Counter[Place | str](), stale.pinned if stale else set()
+            types, groups = types_of(arguments), self._groups_of(arguments)
+            alike = [(g, entry) for g in groups for entry in g.entries if entry.types == types]
+            stale, varied = None, set[int]()
+            for group, entry in alike:
+                varied |= {*entry.translation.counts, *entry.differences(arguments)}
+                if entry.differences(arguments):
+                    continue
+                if (values := entry.check(arguments)) is None:
+                    self._drop(group, stale := entry)
+                elif entry.admits(values):
+                    return entry, values
+            last = stale or (alike[-1][1] if alike else None)
+            changes, pinned = (last.changes, last.pinned) if last else (Counter(), set())
             if stale:
                 changes = self._count_changes(stale, arguments)
-            translation, hidden = self._translate(arguments, changes, pinned)
+            translation, hidden = self._translate(arguments, changes, pinned, varied)
             values = (*arguments, *hidden.values())
-            self._fixed = tuple({*self._fixed, *map(self.parameters.index, translation.fixed)})
-            kept = [value for value in arguments if not isinstance(value, np.ndarray)]
-            kernel, check = self._kernel(translation, values), translation.guards.compile()
-            entry = _Entry(translation, kernel, check, kept, changes, pinned)
-            self._entries[signature_of(arguments, self._fixed)], self._latest = entry, None
-            if _trim(self._entries):
-                warn_once(
-                    f"{self.name} has been called with over {MOST_VARIANTS} different shapes, "
-                    "types or constants, and each new one costs a translation or a compile."
-                )
+            fixed = [self.parameters.index(name) for name in translation.fixed]
+            entry = Entry(
+                translation,
+                self._kernel(translation),
+                translation.guards.compile(),
+                types,
+                {n: arguments[n] for n in fixed if not is_constant(arguments[n])},
+                [value for value in arguments if is_constant(value)],
+                changes,
+                pinned,
+            )
+            self._add(entry, arguments, hidden)
             return entry, values
 
-    def _count_changes(self, stale: _Entry, arguments: Arguments) -> Counter[Place | str]:
+    def _add(self, entry: Entry, arguments: Arguments, hidden: Hidden) -> None:
+        paths = tuple(place.path for place in hidden if isinstance(place, ItemPlace))
+        self._varying_items = sorted({*self._varying_items, paths}, key=len)
+        if (key := (paths, constants_of(arguments, paths))) not in self._groups:
+            self._groups[key] = Group(self._miss)
+        group = self._groups[key]
+        for old in [
+            e for e in group.entries if e.kernel is entry.kernel and e.types == entry.types
+        ]:
+            if not old.differences(arguments):  # the formula cannot be had at this call's sizes
+                self._drop(group, old)
+        group.entries.append(entry)
+        if is_full := len(group.entries) > MOST_VARIANTS:
+            self._drop(group, group.entries[0])
+        if _trim(self._groups) or is_full:
+            warn_once(
+                f"{self.name} has needed over {MOST_VARIANTS} translations, for different types, "
+                "constants, or sizes whose values it depends on. Its explain() names those sizes."
+            )
+
+    def _drop(self, group: Group, entry: Entry) -> None:
+        group.entries.remove(entry)
+        for table in filter(None, (group.table, self._direct)):
+            table.remove(entry)
+
+    def _count_changes(self, stale: Entry, arguments: Arguments) -> Counter[Place | str]:
         guards = stale.translation.guards
         if guards.unseen:
             warn_once(
@@ -292,10 +370,15 @@ class Function(ABC):
         return changes
 
     def _translate(
-        self, arguments: Arguments, changes: Counter[Place | str], pinned: set[Place]
+        self,
+        arguments: Arguments,
+        changes: Counter[Place | str],
+        pinned: set[Place],
+        varied: set[int],
     ) -> tuple[Translation, Hidden]:
-        """With the captured values that vary as hidden arguments, where the code allows that."""
-        named, varying = dict(zip(self.parameters, arguments, strict=True)), {}
+        """With the values that vary as hidden arguments, where the code allows that."""
+        named = dict(zip(self.parameters, arguments, strict=True))
+        varying = {place: place.read() for place in self._varied_items(arguments)}
         for place, count in changes.items():
             if isinstance(place, Place) and count >= CHANGES_TO_HIDE and place not in pinned:
                 with suppress(Exception):  # the translation will say what is missing
@@ -303,39 +386,75 @@ class Function(ABC):
                     if can_be_hidden(value := place.read()) and not is_value(place.owner):
                         varying[place] = value
         no_integers = {place: value for place, value in varying.items() if type(value) is not int}
-        for hidden in (varying, no_integers):  # an integer may be a size or an axis
+        for hidden in (varying, no_integers):  # an integer may be an axis, or a power
             if hidden and pinned.isdisjoint(hidden):
                 with suppress(Exception):
-                    translation = self.translate(named, hidden)
+                    translation = self._most_general(named, hidden, varied)
                     if translation.fixed <= named.keys():
                         return translation, hidden
-            pinned.update(hidden.keys() - no_integers.keys() or hidden)
-        return self.translate(named), NOTHING_HIDDEN
+            constant = hidden.keys() - no_integers.keys() or hidden
+            pinned.update(place for place in constant if not isinstance(place, ItemPlace))
+        return self._most_general(named, NOTHING_HIDDEN, varied), NOTHING_HIDDEN
 
-    def _kernel(self, translation: Translation, values: Arguments) -> SignatureKernel:
+    def _most_general(
+        self, named: Mapping[str, Any], hidden: Hidden, varied: set[int]
+    ) -> Translation:
+        """The integers that it would depend on become sizes, if they vary and the code allows."""
+        translation = self.translate(named, hidden)
+        counts = [
+            n
+            for n, name in enumerate(named)
+            if name in translation.fixed and is_dynamic(self.dynamic, name, n in varied)
+        ]
+        if self.dynamic is not False and not translation.fixed <= named.keys():
+            counts += range(len(named), len(named) + len(hidden))
+        values = [*named.values(), *hidden.values()]
+        if counts := [n for n in counts if type(values[n]) in (int, np.int64)]:
+            with suppress(Exception):
+                if (general := self.translate(named, hidden, counts)).fixed < translation.fixed:
+                    return general
+        return translation
+
+    def _varied_items(self, arguments: Arguments) -> Iterator[Place]:
+        """The numbers in tuples that an earlier call had other values for."""
+        for position, value in enumerate(arguments if self.dynamic is not False else ()):
+            if paths := list(numbers_in(value, (position,))):
+                key = position, constants_of([value], [(0, *path[1:]) for path in paths])
+                first, varied = self._tuples.setdefault(key, (value, set()))
+                _trim(self._tuples)
+                for path in paths:
+                    if not same(item := item_at(arguments, path), item_at(first, path[1:])):
+                        varied.add(path)
+                    if path in varied and can_be_hidden(item):
+                        yield ItemPlace.of(self.parameters, arguments, path)
+
+    def _kernel(self, translation: Translation) -> TranslatedKernel:
         """A translation that gives the same formula again needs no new code."""
         source = translation.source
-        is_direct = translation.inputs is tuple and not translation.fixed
-        signature = signature_of(values) if is_direct else None
-        key = source.definition.identity, source.python, signature, *source.sizes[0].items()
+        key = source.definition.identity, source.python, source.assumptions
         if key not in self._kernels:
-            kernel = SignatureKernel(source, self.db, self.threads)
+            dynamic = self._dynamic_sizes(source)
+            kernel = TranslatedKernel(source, self.db, self.threads, dynamic=dynamic)
             if self._schedule is not None:
                 kernel = kernel.with_schedule(self._schedule)
-            kernel.signature, self._kernels[key] = signature, kernel
+            self._kernels[key] = kernel
             _trim(self._kernels)
         return self._kernels[key]
 
-    def _run(self, entry: _Entry, values: Arguments, out: object) -> Any:
-        translation, kernel = entry.translation, entry.kernel
-        if kernel.signature is not None:
-            self._latest = entry
-        inputs = translation.inputs(values)
-        outputs = kernel(*inputs) if out is None else kernel(*inputs, out=out)
-        return translation.result(outputs, values)
+    def _dynamic_sizes(self, source: KernelFile) -> Dynamic:
+        """A parameter's name stands for its sizes."""
+        if not isinstance(self.dynamic, tuple):
+            return self.dynamic
+        sizes = {name: [name] for name in source.definition.size_names}
+        sizes |= {each.name: each.size_names for each in source.definition.inputs if each.rank}
+        sizes |= {argument: [size] for argument, size in source.assumptions.counts}
+        for name in {*self.dynamic} - {*sizes, *self.parameters}:
+            warn_once(f"{self.name} has no size {name} in this call. {suggest(name, sizes)}")
+        wanted = {size for name in self.dynamic for size in sizes.get(name, ())}
+        return tuple(filter(wanted.__contains__, source.definition.size_names))
 
-    def _loaded(self) -> list[SignatureKernel]:
-        used = [entry.kernel for entry in list(self._entries.values())]
+    def _loaded(self) -> list[TranslatedKernel]:
+        used = [entry.kernel for group in list(self._groups.values()) for entry in group.entries]
         return list(dict.fromkeys([*list(self._kernels.values()), *used]))
 
     def _delegate(self, method: str, args: Arguments, kwargs: Mapping[str, Any]) -> Any:
@@ -343,7 +462,7 @@ class Function(ABC):
         options = {name: value for name, value in kwargs.items() if name not in own}
         arguments, _ = self.bind(args, own)
         translation, kernel, values = self.specialize(arguments)
-        return getattr(kernel, method)(*translation.inputs(values), **options)
+        return getattr(kernel, method)(*translation.operands(values), **options)
 
     def _plain(self, name: str, value: Any) -> Any:
         value = viewed(name, value)

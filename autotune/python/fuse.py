@@ -3,7 +3,7 @@
 import inspect
 import linecache
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -13,10 +13,11 @@ import numpy as np
 
 from autotune.python.crosscheck import Crosscheck
 from autotune.python.function import NOTHING_HIDDEN, Function, Options, StaysInPython, Translation
-from autotune.python.guards import Guards, Hidden, Place
+from autotune.python.guards import Guards, Hidden, ItemPlace, Place
 from autotune.python.proxies import Proxies
 from autotune.python.reach import Reach
 from autotune.python.recording import Origin, Recording, origin, tracing
+from autotune.python.signature import with_item
 from autotune.runtime.arguments import share_memory
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from space.errors import InputError
@@ -34,15 +35,18 @@ class _Run:
 
 
 class Fused(Function):
-    """A NumPy function that is traced once for each combination of shapes and types."""
+    """A NumPy function that is traced once for each combination of ranks and types."""
 
     is_inlined = True  # another fused function that calls it traces its code
 
     def translate(
-        self, arguments: Mapping[str, Any], hidden: Hidden = NOTHING_HIDDEN
+        self,
+        arguments: Mapping[str, Any],
+        hidden: Hidden = NOTHING_HIDDEN,
+        counts: Collection[int] = (),
     ) -> Translation:
         try:
-            run = self._trace_twice(arguments, hidden)
+            run = self._trace_twice(arguments, hidden, counts)
         except Exception as error:
             raise self._located(error) from None
         traced, guards = run.trace, self._guards(run, arguments)
@@ -50,25 +54,34 @@ class Fused(Function):
         python = self._python_source(formula.lines)
         is_tuple = len(formula.definition.outputs) > 1
         check = Crosscheck(self, arguments, hidden) if run.reach.is_repeatable else None
-        sizes = [formula.sizes]
         return Translation(
-            KernelFile(self.name, formula.definition, sizes, python=python, crosscheck=check),
+            KernelFile(
+                self.name,
+                formula.definition,
+                [formula.sizes],
+                python=python,
+                crosscheck=check,
+                assumptions=formula.assumptions,
+            ),
             traced.tape.reader(traced.slots),
             lambda outputs, _: build(outputs if is_tuple else (outputs,)),
             traced.fixed,
             guards,
+            traced.counts,
         )
 
-    def _trace_twice(self, arguments: Mapping[str, Any], hidden: Hidden) -> _Run:
+    def _trace_twice(
+        self, arguments: Mapping[str, Any], hidden: Hidden, counts: Collection[int]
+    ) -> _Run:
         """The first run may fill a cache. A kernel can stand in only if the second repeats it."""
-        first, make = self._trace_first(arguments, hidden)
+        first, make = self._trace_first(arguments, hidden, counts)
         if real := _told_apart(first):
             make = partial(make, real=real)
-            first = self._trace(arguments, hidden, make())
+            first = self._trace(arguments, hidden, counts, make())
         guards = first.reach.guards
         if guards.unseen:  # it runs once on every call, as it would undecorated
             return first
-        second = self._trace(arguments, hidden, make())
+        second = self._trace(arguments, hidden, counts, make())
         for subject in guards.broken(list(arguments.values())):
             name = subject.name if isinstance(subject, Place) else subject
             if name not in first.reach.private:
@@ -88,7 +101,7 @@ class Fused(Function):
         return second
 
     def _trace_first(
-        self, arguments: Mapping[str, Any], hidden: Hidden
+        self, arguments: Mapping[str, Any], hidden: Hidden, counts: Collection[int]
     ) -> tuple[_Run, Callable[..., Proxies]]:
         """Logged formulas have a captured array as a constant, so it is a proxy only if need be."""
         functions: dict[Any, Any] = {**STAND_INS, type: _type}
@@ -99,12 +112,18 @@ class Fused(Function):
             if make is most and errors and not isinstance(errors[0], _CapturesArray):
                 break
             try:
-                return self._trace(arguments, hidden, make()), make
+                return self._trace(arguments, hidden, counts, make()), make
             except Exception as error:  # it may do what only real values allow, or only proxies
                 errors.append(error)
         raise errors[-1 if isinstance(errors[0], _CapturesArray) else 0]
 
-    def _trace(self, arguments: Mapping[str, Any], hidden: Hidden, proxies: Proxies) -> _Run:
+    def _trace(
+        self,
+        arguments: Mapping[str, Any],
+        hidden: Hidden,
+        counts: Collection[int],
+        proxies: Proxies,
+    ) -> _Run:
         recording, names, written = Recording(self.function), list(arguments), list[int]()
         for place in hidden:
             name = str(place.key) if place.get is not getattr else place.name.rpartition(".")[2]
@@ -112,15 +131,20 @@ class Fused(Function):
             names.append(name if name not in names else f"{name}_{len(names)}")
 
         def run(traced: dict[str, Any]) -> Any:
-            values = list(traced.values())
-            proxies.hide(dict(zip(hidden, values[len(arguments) :], strict=True)))
-            bound = self.bound([proxies.argument(name, traced[name]) for name in arguments])
+            values, captured = tuple(traced.values()), {}
+            for place, value in zip(hidden, values[len(arguments) :], strict=True):
+                if isinstance(place, ItemPlace):
+                    values = with_item(values, place.path, value)
+                else:
+                    captured[place] = value
+            proxies.hide(captured)
+            bound = self.bound(list(map(proxies.argument, arguments, values)))
             function = proxies.function(self.function)
             with tracing(recording.on_call):
                 return function(*bound.args, **bound.kwargs)
 
         given = dict(zip(names, [*arguments.values(), *hidden.values()], strict=True))
-        traced = trace(run, self.function.__code__, given, self.widen)
+        traced = trace(run, self.function.__code__, given, self.widen, [names[n] for n in counts])
         proxies.refuse_changed_clones()
         definition = traced.formula.definition
         for parameter, slot in zip(definition.inputs, traced.slots, strict=True):
@@ -217,6 +241,7 @@ def fuse(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Fused]: .
 def fuse(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
     """Turn a function of NumPy arrays into a kernel that computes the same.
 
-    It takes `threads`, `db`, `example` and `widen`, and Numba's `parallel`, `cache` and `nogil`.
+    It takes `threads`, `db`, `dynamic`, `example` and `widen`, and Numba's `parallel`, `cache`
+    and `nogil`.
     """
     return Fused.decorate(function, options)

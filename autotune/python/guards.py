@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from autotune.python.signature import constant_signature, is_value
+from autotune.python.signature import Path, constant_signature, is_value, item_at
 
 Arguments = Sequence[Any]
 
@@ -42,8 +42,20 @@ class Place:
         return isinstance(other, Place) and self.owner is other.owner and self.key == other.key
 
 
-# Captured values that have been seen to vary. Each call reads them and passes them to the kernel,
-# after the function's own arguments.
+@dataclass(frozen=True, eq=False)
+class ItemPlace(Place):
+    """A number in a tuple that is an argument. Each call has a tuple of its own there."""
+
+    path: Path = ()
+
+    @staticmethod
+    def of(names: Sequence[str], arguments: Arguments, path: Path) -> "ItemPlace":
+        name = "_".join(map(str, [names[path[0]], *path[1:]]))
+        return ItemPlace(name, getitem, {name: item_at(arguments, path)}, name, path=path)
+
+
+# Captured values, and numbers in tuples, that have been seen to vary. Each call reads them and
+# passes them to the kernel, after the function's own arguments.
 Hidden = Mapping[Place, Any]
 
 
@@ -64,8 +76,8 @@ class Guards:
         for variable, (place, value) in zip(self._hidden, hidden.items(), strict=True):
             read = f"type({variable} := {self._read(place)}) is {self._constant(type(value))}"
             if isinstance(value, np.ndarray):
-                layout = self._constant((value.shape, value.dtype))
-                read += f" and ({variable}.shape, {variable}.dtype) == {layout}"
+                layout = self._constant((value.ndim, value.dtype))
+                read += f" and ({variable}.ndim, {variable}.dtype) == {layout}"
             elif type(value) is int:
                 read += f" and can_be_hidden({variable})"
             self._conditions[read] = place.name
@@ -115,6 +127,8 @@ class Guards:
             return False
 
     def _read(self, place: Place) -> str:
+        if isinstance(place, ItemPlace):
+            return "args" + "".join(f"[{n}]" for n in place.path)
         owner, key = self._constant(place.owner), place.key
         if place.get is getattr and _is_name(key):
             return f"{owner}.{key}"

@@ -1,19 +1,20 @@
 """`@autotune.kernel`: plain Python loops as a kernel."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from operator import contains
 from typing import Any, Self, Unpack, overload
 
 from autotune.python.crosscheck import Crosscheck
 from autotune.python.function import NOTHING_HIDDEN, Function, Options, Translation
-from autotune.python.guards import Arguments, Guards, Hidden, Place
+from autotune.python.guards import Arguments, Guards, Hidden, ItemPlace, Place
+from autotune.python.signature import with_item
 from autotune.python.source import Sources
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.warn import warn_once
 from space.errors import InputError
 from space.frontend.loops.big_integers import fits_64_bits
-from space.frontend.loops.captures import Captures, hidden_name
+from space.frontend.loops.captures import Captures, Item, hidden_name
 from space.frontend.loops.expressions import undecorated
 from space.frontend.loops.sequences import List, static
 from space.frontend.loops.translate import Argument, Output, translate
@@ -43,10 +44,19 @@ class LoopFunction(Function):
         return arguments, out
 
     def translate(
-        self, arguments: Mapping[str, Any], hidden: Hidden = NOTHING_HIDDEN
+        self,
+        arguments: Mapping[str, Any],
+        hidden: Hidden = NOTHING_HIDDEN,
+        counts: Collection[int] = (),
     ) -> Translation:
+        """Every integer that an index or a loop needs is a size, whatever `counts` says."""
         extra = {hidden_name(at.name, at.owner, at.key): value for at, value in hidden.items()}
         check, arguments = Crosscheck(self, arguments, hidden), {**arguments, **extra}
+        values = tuple(arguments.values())
+        for place, name in zip(hidden, extra, strict=True):
+            if isinstance(place, ItemPlace):
+                values = with_item(values, place.path, Item(name))
+        arguments = dict(zip(arguments, values, strict=True))
         translated = translate(self.py_func, arguments, self.sources.find, self.widen)
         if translated.warning:
             warn_once(translated.warning)
@@ -60,7 +70,12 @@ class LoopFunction(Function):
         takes_all = len(positions) == len(arguments) and not captured
         return Translation(
             KernelFile(
-                self.name, formula.definition, [formula.sizes], python=python, crosscheck=check
+                self.name,
+                formula.definition,
+                [formula.sizes],
+                python=python,
+                crosscheck=check,
+                assumptions=formula.assumptions,
             ),
             inputs=tuple
             if takes_all
@@ -68,6 +83,7 @@ class LoopFunction(Function):
             result=self._builder(translated.result, list(arguments)),
             fixed=frozenset(captures.fixed),
             guards=self._guards(captures, hidden, arguments),
+            counts=tuple(list(arguments).index(name) for name, _ in formula.assumptions.counts),
         )
 
     def _guards(self, captures: Captures, hidden: Hidden, arguments: Mapping[str, Any]) -> Guards:
@@ -119,6 +135,7 @@ def kernel(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], LoopFun
 def kernel(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
     """Compile a function of plain loops over arrays. It computes what the function would.
 
-    It takes `threads`, `db`, `example` and `widen`, and Numba's `parallel`, `cache` and `nogil`.
+    It takes `threads`, `db`, `dynamic`, `example` and `widen`, and Numba's `parallel`, `cache`
+    and `nogil`.
     """
     return LoopFunction.decorate(function, options)

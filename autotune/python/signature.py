@@ -1,37 +1,66 @@
-"""Signatures: what a translation assumes of a call's arguments, and a kernel for one of them."""
+"""Signatures: what a translation assumes of a call's arguments, apart from their sizes."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from enum import Enum
 from functools import lru_cache
-from itertools import permutations
 from struct import calcsize
 from types import BuiltinMethodType, MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
 
-from autotune.library import Kernel
-from autotune.runtime.arguments import share_memory
-from space.errors import InputError
-from space.frontend.formula.syntax import parse_lines
-
-_NUMBERS = (int, float, np.number, np.bool)
+_VARIABLES = (np.ndarray, int, float, np.number)
 DEEPEST_VALUE = 8  # below this, a nested value counts by its identity, so cycles end
 
+Path = tuple[int, ...]  # to a number in a tuple, from the position of that argument
 
-def signature_of(arguments: Sequence[Any], fixed: Sequence[int] = ()) -> Hashable:
-    """Shapes and types, with the values of all that is no number and of those at `fixed`."""
-    signature: list[object] = [
-        (type(value), value.shape, value.dtype)
-        if isinstance(value, np.ndarray)
-        else type(value)
-        if isinstance(value, _NUMBERS)
-        else constant_signature(value)
-        for value in arguments
-    ]
-    for position in fixed:
-        value = arguments[position]
-        signature.append(repr(value) if isinstance(value, _NUMBERS) else None)
-    return tuple(signature)
+
+def is_constant(value: object) -> bool:
+    """Whether it is neither an array nor a number that a dispatch table can compare."""
+    return not isinstance(value, _VARIABLES) or isinstance(value, Enum)
+
+
+def types_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(
+        (type(x), x.ndim, x.dtype) if isinstance(x, np.ndarray) else type(x) for x in arguments
+    )
+
+
+def constants_of(arguments: Sequence[Any], varying: Sequence[Path] = ()) -> Hashable:
+    """The signatures of the constants. The numbers at `varying` count only by their types."""
+    for path in varying:
+        arguments = with_item(tuple(arguments), path, type(item_at(arguments, path)))
+    return tuple([(n, constant_signature(x)) for n, x in enumerate(arguments) if is_constant(x)])
+
+
+def numbers_in(value: Any, path: Path) -> Iterator[Path]:
+    """The paths to those in a tuple or a named tuple, at any depth."""
+    if _is_plain_tuple(value):
+        for n, item in enumerate(value):
+            if isinstance(item, int | float | np.number) and not isinstance(item, bool | Enum):
+                yield (*path, n)
+            yield from numbers_in(item, (*path, n))
+
+
+def item_at(values: Any, path: Path) -> Any:
+    for n in path:
+        values = values[n]
+    return values
+
+
+def with_item(values: Any, path: Path, item: object) -> Any:
+    if not path:
+        return item
+    if not _is_plain_tuple(values):
+        raise TypeError("only a tuple has items")
+    items = list(values)
+    items[path[0]] = with_item(items[path[0]], path[1:], item)
+    return getattr(values, "_make", tuple)(items)
+
+
+def _is_plain_tuple(value: object) -> bool:
+    is_named = isinstance(value, tuple) and hasattr(value, "_make")
+    return type(value) is tuple or (is_named and not hasattr(value, "__dict__"))
 
 
 def is_value(value: object) -> bool:
@@ -80,42 +109,3 @@ def has_native_state(kind: Any) -> bool:
     words = len(slots(kind)) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
     visible = object.__basicsize__ + words * calcsize("P")
     return bool(kind.__basicsize__ > visible or kind.__itemsize__)
-
-
-class OtherSignatureError(Exception):
-    pass
-
-
-class SignatureKernel(Kernel):
-    """With a `signature`, it takes the function's own arguments, and any may be tried on it.
-
-    Its entry point compares them with those that it knows far more quickly than Python can.
-    """
-
-    signature: Hashable = None
-
-    def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
-        if self.signature is not None and signature_of(inputs) != self.signature:
-            raise OtherSignatureError
-        self._refuse_overlap(inputs)
-        return super()._call_in_python(*inputs, out=out, **others)
-
-    def _refuse_overlap(self, inputs: Sequence[object]) -> None:
-        """A formula reads the old values of an overlapping argument, and Python would see new."""
-        definition = self.source.definition
-        pairs = zip(definition.inputs, inputs, strict=False)
-        arrays = [(each, value) for each, value in pairs if isinstance(value, np.ndarray)]
-        for (written, one), (read, other) in permutations(arrays, 2):
-            if written in definition.outputs and share_memory(one, other):
-                raise InputError(
-                    f"{self._place_of(written.name)}\n{written.name} is written and overlaps "
-                    f"{read.name}, so the order of writes would matter. Pass {read.name}.copy()."
-                )
-
-    def _place_of(self, written: str) -> str:
-        if (python := self.source.python) is None:
-            return f"{self.name}:"
-        lines = parse_lines(self.source.definition.compute)
-        number = python.lines[next(line.number for line in lines if line.target == written) - 1]
-        text = python.text.splitlines()[number - python.first_line]
-        return f"{python.file}, line {number}: {text.strip()}"

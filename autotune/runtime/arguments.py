@@ -35,7 +35,7 @@ class Call:
     program: Program
     given: Mapping[str, Any]  # what the caller passed; None for an output to allocate
     arrays: Mapping[str, Array]  # what the code runs on
-    direct: bool  # no array was copied, and none that is written lies among another's bytes
+    direct: bool  # no array was copied
 
     @property
     def strides(self) -> tuple[Strides, ...]:
@@ -103,16 +103,11 @@ def prepare(
                 f"the outputs {name} and {other_name} overlap. Give each its own array."
             )
     for name, array in arrays.items():
-        near = [
-            target
-            for other, target in targets.items()
-            if other != name and np.may_share_memory(array, target)
-        ]
-        overwritten = name not in targets and any(share_memory(array, target) for target in near)
+        overwritten = name not in targets and any(share_memory(array, t) for t in targets.values())
         copied = overwritten or not _is_addressable(array)
         if copied:
             arrays[name] = array.astype(program.tensors[name].type)
-        direct = direct and not (near or copied)
+        direct = direct and not copied
     return Call(program, given, arrays, direct)
 
 

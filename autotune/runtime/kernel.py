@@ -1,29 +1,38 @@
-"""A kernel as a callable: one variant of machine code for each set of shapes and strides."""
+"""A kernel as a callable. Python checks a call and finds its variant, and the entry point then
+takes all calls like it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any, Self
-from weakref import WeakValueDictionary
+
+import numpy as np
 
 from autotune.compiler.target import host_cpu, target_cpu
 from autotune.runtime import observers
-from autotune.runtime.arguments import Call, Strides, checked_inputs, prepare
+from autotune.runtime.arguments import Call, checked_inputs, prepare
 from autotune.runtime.dlpack import call_on_arrays, flattened, is_tensor, viewed_arguments
-from autotune.runtime.entry import Entry
+from autotune.runtime.entry.cases import add_case
+from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
-from autotune.runtime.planner import make_variant
-from autotune.runtime.settings import PathLike, library_allowed, log_path, thread_limit
+from autotune.runtime.planner import Planner
+from autotune.runtime.settings import (
+    Dynamic,
+    PathLike,
+    checked_dynamic,
+    library_allowed,
+    log_path,
+    thread_limit,
+)
 from autotune.runtime.variant import Plan, Variant, compiling
-from autotune.runtime.warn import warn_once
+from autotune.runtime.variants import MOST_VARIANTS, Sizes, Variants
 from autotune.system.boundary import boundary
 from space.errors import InputError, ScheduleError, suggest
+from space.frontend.formula.assumptions import Assumptions
+from space.frontend.formula.syntax import SizeError
 from space.ir.program import Program, Workload
-
-Shapes = tuple[tuple[int, ...], ...]  # of the inputs
-
-MOST_VARIANTS = 64  # kept loaded for each kernel; the others come back from the code cache
 
 
 class CallableKernel:
@@ -32,6 +41,7 @@ class CallableKernel:
     # As a slot, `__call__` is each instance's entry function, with no Python frame before it.
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Callable[..., Any]
+    enforces_assumptions = False  # of the translation that its formula came from
 
     @boundary
     def __init__(
@@ -41,20 +51,26 @@ class CallableKernel:
         threads: int | None = None,
         cpu: str | None = None,
         schedule: str | None = None,
+        dynamic: Dynamic = None,
     ) -> None:
         self.source = source
         self.db = log_path(db)
         self.threads = thread_limit(threads)
         self.cpu = target_cpu(cpu)
         self._schedule = schedule
+        self.dynamic = checked_dynamic(dynamic)
+        names = source.definition.size_names
+        for name in {*self.dynamic} - {*names} if isinstance(self.dynamic, tuple) else ():
+            raise InputError(f"{source.name} has no size {name}. {suggest(name, names)}")
+        self._assumptions = source.assumptions if self.enforces_assumptions else Assumptions()
         self._library = library_allowed()
-        self._program = lru_cache(MOST_VARIANTS)(self._make_program)
-        self._variant = lru_cache(MOST_VARIANTS)(self._make_variant)
-        self._made: WeakValueDictionary[object, Variant] = WeakValueDictionary()
+        self._declared = lru_cache(MOST_VARIANTS)(self._declare)
+        counts = enumerate(self._assumptions.counts, len(source.definition.inputs))
+        self._table = Table(self._call_in_python, [n for n, (_, size) in counts if size in names])
+        self._variants = Variants(source, self.dynamic, self._table)
         with compiling:
-            self._entry = Entry(self._call_in_python)
-            observers.entries.add(self._entry)
-        self.__call__ = self._entry.function
+            observers.tables.add(self._table)
+        self.__call__ = self._table.function
 
     @property
     def name(self) -> str:
@@ -68,7 +84,7 @@ class CallableKernel:
     def __reduce__(self) -> tuple[Any, ...]:
         # It may go to another machine.
         cpu = "cuda" if self.cpu.gpu else "native" if self.cpu == host_cpu() else self.cpu.name
-        return type(self), (self.source, self.db, self.threads, cpu, self._schedule)
+        return type(self), (self.source, self.db, self.threads, cpu, self._schedule, self.dynamic)
 
     @boundary
     def with_schedule(self, schedule: str) -> Self:
@@ -84,32 +100,36 @@ class CallableKernel:
                     f"there is no schedule {text}. {suggest(text, self.source.schedules)}"
                 )
             canonical(text)  # refuses bad syntax now; whether the steps are legal waits for sizes
-        return type(self)(self.source, self.db, self.threads, self.cpu.name, text)
+        return type(self)(self.source, self.db, self.threads, self.cpu.name, text, self.dynamic)
 
     def plan(self, *inputs: object, out: object = None) -> Plan:
         """What a call with these arguments would run."""
-        return self.variant(*inputs, out=out).plan
+        with self._naming_errors():
+            sizes, call = self._bind(inputs, out)
+            return replace(self._variant(sizes, call).plan, sizes=dict(sizes))
 
     def variant(self, *inputs: object, out: object = None) -> Variant:
         """The same, with its workload and its code."""
         with self._naming_errors():
-            shapes, call = self._bind(inputs, out)
-            return self._variant(shapes, call.strides)
+            return self._variant(*self._bind(inputs, out))
 
     def variants(self) -> list[Variant]:
         """Those that it has made and still holds, the oldest first."""
-        with compiling:
-            return list(self._made.values())
+        return self._variants.all()
 
     def workload(self, *inputs: object, out: object = None) -> Workload:
+        """For exactly these sizes."""
         with self._naming_errors():
-            shapes, call = self._bind(inputs, out)
-            return self._workload(shapes, call.strides)
+            sizes, call = self._bind(inputs, out)
+            return self._variants.workload(sizes, call.strides, self.threads)
+
+    def check_sizes(self, inputs: Sequence[object]) -> None:
+        """Raise a `SizeError` if the formula cannot be had for these inputs' shapes."""
+        self._variants.check(self._sizes(inputs)[0])
 
     def refresh(self) -> None:
         """Look in the log again on the next call with each shape."""
-        self._variant.cache_clear()
-        self._entry.forget()
+        self._variants.clear()
 
     def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
         if others:
@@ -122,53 +142,62 @@ class CallableKernel:
                 arrays = viewed_arguments(self.source.definition, inputs, out)
             return call_on_arrays(self, (inputs, out), arrays)
         with self._naming_errors():
-            shapes, call = self._bind(inputs, out)
-            variant = self._variant(shapes, call.strides)
+            sizes, call = self._bind(inputs, out)
+            variant = self._variant(sizes, call, is_call=True)
             code = variant.code
         observers.called(self, variant, code.run(list(call.arrays.values())))
-        self._learn(call, out, variant)
+        if call.direct and not (call.program.updated and out is not None):
+            self._learn(inputs, out, call, variant)
         return call.results()
 
-    def _learn(self, call: Call, out: object, variant: Variant) -> None:
-        watched = bool(observers.active)
-        report = partial(observers.called, self, variant) if watched else None
-        self._entry.learn(call, out, variant.code, report)
-        if watched != bool(observers.active):  # another thread has just started or stopped one
-            self._entry.forget()
+    def _learn(self, inputs: Sequence[object], out: object, call: Call, variant: Variant) -> None:
+        with compiling:  # under which tables are cleared, and variants dropped
+            if variant in self._variants.all():
+                report = partial(observers.called, self, variant) if observers.active else None
+                counts = inputs[len(call.program.inputs) :]
+                add_case(self._table, variant, call, counts, out, self._assumptions, report)
 
-    def _bind(self, values: Sequence[object], out: object) -> tuple[Shapes, Call]:
-        values, out = viewed_arguments(self.source.definition, values, out)
-        inputs = checked_inputs(self.source.definition, values)
-        shapes = tuple(array.shape for array in inputs.values())
-        _, program = self._program(shapes)
-        return shapes, prepare(program, values, inputs, out, on_host=not self.cpu.gpu)
-
-    def _make_program(self, shapes: Shapes) -> tuple[Mapping[str, int], Program]:
+    def _bind(self, values: Sequence[object], out: object) -> tuple[Sizes, Call]:
         definition = self.source.definition
-        names = [parameter.name for parameter in definition.inputs]
-        sizes = definition.bind(dict(zip(names, shapes, strict=True)), self.source.common_sizes)
-        return sizes, definition.program(sizes)
+        values, out = viewed_arguments(definition, values, out)
+        given = values[: len(values) - len(self._assumptions.counts)]
+        inputs = checked_inputs(definition, given)
+        sizes, program = self._sizes(values)
+        return sizes, prepare(program, given, inputs, out, on_host=not self.cpu.gpu)
 
-    def _workload(self, shapes: Shapes, strides: tuple[Strides, ...]) -> Workload:
-        sizes, program = self._program(shapes)
-        by_name = dict(zip(program.arguments, strides, strict=True))
-        return Workload(program, sizes, by_name, self.threads)
+    def _sizes(self, values: Sequence[Any]) -> tuple[Sizes, Program]:
+        count = len(self.source.definition.inputs)
+        shapes = tuple(x.shape if isinstance(x, np.ndarray) else () for x in values[:count])
+        return self._declared(shapes, tuple(map(int, values[count:])))
 
-    def _make_variant(self, shapes: Shapes, strides: tuple[Strides, ...]) -> Variant:
-        if len(self._made) >= MOST_VARIANTS:
-            warn_once(
-                f"{self.name} has been called with over {MOST_VARIANTS} different shapes or "
-                "strides, and each new one costs a compile. Pad the arrays to a few sizes, or "
-                "call it on blocks of one size."
+    def _declare(
+        self, shapes: tuple[tuple[int, ...], ...], counts: tuple[int, ...]
+    ) -> tuple[Sizes, Program]:
+        """A call's sizes, and its arguments as a program that has no stages."""
+        definition, assumptions = self.source.definition, self._assumptions
+        inputs, outputs = ([p.name for p in ps] for ps in (definition.inputs, definition.outputs))
+        given = dict(zip([size for _, size in assumptions.counts], counts, strict=True))
+        try:
+            sizes = definition.bind(
+                dict(zip(inputs, shapes, strict=True)), self.source.common_sizes | given
             )
-        start, workload = perf_counter(), self._workload(shapes, strides)
-        variant = make_variant(
-            self.source.definition, workload, self.cpu, self.db, self._schedule, self._library
-        )
-        with compiling:
-            self._made[shapes, strides] = variant
-        observers.compiled(self, variant, perf_counter() - start)
+        except InputError as error:
+            raise SizeError(str(error), error.line) from None
+        if given | sizes != sizes | given or not assumptions.hold(sizes | given):
+            raise SizeError(f"its translation does not hold for the sizes {sizes | given}.")
+        tensors = {p.name: p.tensor(sizes) for p in definition.inputs + definition.outputs}
+        return sizes, Program(tensors, tuple(inputs), tuple(outputs), ())
+
+    def _variant(self, sizes: Sizes, call: Call, is_call: bool = False) -> Variant:
+        start = perf_counter()
+        variant, is_new = self._variants.get(sizes, call.strides, self._planner(), is_call)
+        if is_new:
+            observers.compiled(self, variant, perf_counter() - start)
         return variant
+
+    def _planner(self) -> Planner:
+        definition = self.source.definition
+        return Planner(definition, self.cpu, self.db, self.threads, self._schedule, self._library)
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -178,4 +207,5 @@ class CallableKernel:
         except ScheduleError as error:
             raise ScheduleError(f"{self.name}, schedule, {error}") from None
         except InputError as error:
-            raise InputError(f"{self.name}: {error}") from None
+            kind = SizeError if isinstance(error, SizeError) else InputError
+            raise kind(f"{self.name}: {error}") from None

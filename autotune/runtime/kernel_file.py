@@ -11,6 +11,7 @@ import msgspec
 from autotune.runtime.settings import PathLike
 from autotune.runtime.toml_source import Kind, TomlSource
 from space.errors import InputError, prefixed, suggest
+from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.declarations import python_name
 from space.frontend.formula.definition import Definition
 from space.ir.program import Workload, row_major
@@ -80,6 +81,7 @@ class KernelFile:
     lines: tuple[int, ...] = ()  # for each line of the formula, its line in `path`
     # Compares the formula with the function that it was made from, and raises if they differ.
     crosscheck: Callable[[], None] | None = field(default=None, compare=False, repr=False)
+    assumptions: Assumptions = field(default_factory=Assumptions)  # of a function's translation
 
     @property
     def common_sizes(self) -> dict[str, int]:

@@ -1,13 +1,13 @@
 """Lets a profiler see every kernel's calls and compiles, in every thread.
 
-It costs nothing while nobody watches, because no call tests for it: the entry points forget their
-forms when an observer comes or goes, and learn them again with or without a stopwatch.
+It costs nothing while nobody watches, because no call tests for it: the dispatch tables are
+cleared when an observer comes or goes, and learn their cases again with or without a stopwatch.
 """
 
 from typing import Any, Protocol
 from weakref import WeakSet
 
-from autotune.runtime.entry import Entry
+from autotune.runtime.entry.table import Table
 from autotune.runtime.variant import Variant, compiling
 
 
@@ -22,17 +22,17 @@ class Observer(Protocol):
 
 
 active: list[Observer] = []
-entries: WeakSet[Entry] = WeakSet()  # of all live kernels; changed only under `compiling`
+tables: WeakSet[Table] = WeakSet()  # of all live kernels; changed only under `compiling`
 
 
 def watch(observer: Observer) -> None:
     active.append(observer)
-    _forget_forms()
+    _clear_tables()
 
 
 def unwatch(observer: Observer) -> None:
     active.remove(observer)
-    _forget_forms()
+    _clear_tables()
 
 
 def called(kernel: Any, variant: Variant, seconds: float) -> None:
@@ -45,7 +45,7 @@ def compiled(kernel: Any, variant: Variant, seconds: float) -> None:
         observer.compiled(kernel, variant, seconds)
 
 
-def _forget_forms() -> None:
+def _clear_tables() -> None:
     with compiling:
-        for entry in entries:
-            entry.forget()
+        for table in tables:
+            table.clear()

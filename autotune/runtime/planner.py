@@ -1,7 +1,7 @@
 """Chooses the schedule for a workload, and gets its machine code from the cache or the compiler."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -25,6 +25,21 @@ FARTHEST = 4.0  # a workload that differs by more than this factor in a size say
 RETRY_PATIENCE_S = 0.01  # for a log that has failed a call: each new shape looks, and none waits
 
 _unreadable: set[Path] = set()  # the logs whose latest lookup failed
+
+
+@dataclass(frozen=True)
+class Planner:
+    """What decides a kernel's variants, apart from a call's arguments."""
+
+    definition: Definition
+    cpu: Cpu
+    db: Path
+    threads: int
+    manual: str | None
+    library: bool
+
+    def variant(self, workload: Workload) -> Variant:
+        return make_variant(self.definition, workload, self.cpu, self.db, self.manual, self.library)
 
 
 @fork_guard

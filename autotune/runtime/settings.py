@@ -1,7 +1,7 @@
 """What the environment decides unless an argument does: folders, threads and the library."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral
 from pathlib import Path
 
@@ -9,8 +9,11 @@ import platformdirs
 
 from autotune.system.resources import usable_cores
 from space.errors import InputError
+from space.frontend.formula.declarations import python_name
 
 PathLike = str | os.PathLike[str]
+# The sizes that are read at run time: these, all, none, or with None those that calls vary.
+Dynamic = tuple[str, ...] | bool | None
 MOST_THREADS = 256  # the slots in pool.ll
 
 
@@ -32,6 +35,22 @@ def _located(path: Callable[[], PathLike]) -> Path:
         return Path(path()).expanduser()
     except RuntimeError:
         return Path(os.devnull, "no-home-folder")
+
+
+def checked_dynamic(dynamic: object) -> Dynamic:
+    if dynamic is None or isinstance(dynamic, bool):
+        return dynamic
+    if isinstance(dynamic, Iterable) and not isinstance(dynamic, str):
+        names = tuple(dynamic)
+        if all(isinstance(name, str) for name in names):
+            return tuple(map(python_name, names))
+    raise InputError(f'dynamic must be True, False or names, as in ["M"], not {dynamic!r}.')
+
+
+def is_dynamic(dynamic: Dynamic, name: str, has_varied: bool) -> bool:
+    if dynamic is None:
+        return has_varied
+    return dynamic if isinstance(dynamic, bool) else name in dynamic
 
 
 def library_allowed() -> bool:

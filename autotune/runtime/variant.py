@@ -25,6 +25,7 @@ class Plan:
     origin: Origin
     threads: int  # what the code was made for; a schedule with no parallel loop uses one
     sizes: Mapping[str, int]
+    dynamic: tuple[str, ...] = ()  # the sizes that the code reads at run time
 
 
 @dataclass(frozen=True, eq=False)

@@ -302,7 +302,7 @@ def test_arguments_that_compare_equal_are_told_apart_and_true_equals_are_not(dec
     with translations(kernel) as made:
         for value in (1, 1.0, True, 0.0, -0.0, np.float32(1)) * 2:
             assert repr(kernel(x, make(value))) == repr(function(x, make(value)))
-    assert len(made) == 6
+    assert len(made) == (5 if kind == "Named" else 6)  # a float in a tuple becomes an argument
 
 
 @pytest.mark.parametrize("kind", ["Frozen", "Equal", "Bag"])
@@ -374,7 +374,7 @@ def test_a_varying_value_may_change_its_type(decorator):
 
 
 def test_a_varying_value_that_has_to_be_a_constant_warns_once(decorator):
-    function, x = program("N = 0; G = 0.5", "x[N] * G"), np.arange(12.0)
+    function, x = program("N = 0; G = 0.5; T = tuple(range(12))", "x[T[N]] * G"), np.arange(12.0)
     kernel = decorator(function)
     with pytest.warns(RuntimeWarning, match="each time that N changes") as caught:
         for n in range(12):

@@ -14,7 +14,6 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
 import autotune
-from autotune.runtime import kernel as kernel_module
 from autotune.runtime import variant as variant_module
 from autotune.runtime.jit import Loaded, load_object
 from autotune.runtime.linker import assemble
@@ -326,10 +325,9 @@ def test_old_variants_are_unloaded_with_one_warning_and_all_go_with_the_kernel(m
         return result
 
     monkeypatch.setattr(variant_module, "load_object", load_and_note)
-    monkeypatch.setattr(kernel_module, "MOST_VARIANTS", 2)
-    monkeypatch.setattr("autotune.runtime.entry.MOST_FORMS", 2)
-    copy = autotune.define("Y[i] = X[i]", {"X": VECTOR}, {"Y": VECTOR})
-    with pytest.warns(RuntimeWarning, match="over 2 different shapes") as given:
+    monkeypatch.setattr("autotune.runtime.variants.MOST_VARIANTS", 2)
+    copy = autotune.define("Y[i] = X[i]", {"X": VECTOR}, {"Y": VECTOR}, dynamic=False)
+    with pytest.warns(RuntimeWarning, match="over 2 variants") as given:
         for size in (1, 2, 3, 4, 1):
             assert_array_equal(copy(whole(size)), whole(size))
     assert (len(loaded), len(given)) == (2, 1)
@@ -349,3 +347,14 @@ def test_a_bad_option_is_refused_when_the_kernel_is_made(option):
 
 def test_a_kernel_can_be_pickled(double):
     assert_array_equal(pickle.loads(pickle.dumps(double))(whole(3)), 2 * whole(3))
+
+
+def test_views_that_interleave_skip_python_until_they_overlap(double, python_runs):
+    matrix, records = whole(6, 4), np.zeros(6, [("x", "f4"), ("y", "f4")])
+    records["x"] = whole(6)
+    for _ in TWICE:
+        assert_array_equal(double(matrix[:, 0], out=matrix[:, 3]), 2 * whole(6, 4)[:, 0])
+        assert_array_equal(double(records["x"], out=records["y"]), 2 * whole(6))
+    assert len(python_runs) == 2
+    longer = whole(7, 4)
+    assert_array_equal(double(longer[:6, 0], out=longer[1:, 0]), 2 * whole(7, 4)[:6, 0])

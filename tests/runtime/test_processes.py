@@ -102,7 +102,7 @@ def test_a_kernel_outlives_a_reload_of_the_modules_that_made_it(double):
 import gc, importlib, pickle, sys, numpy as np
 double, x = pickle.load(sys.stdin.buffer), np.ones(40, "f4")
 double(x)
-for name in ("runtime.pool", "runtime.entry", "runtime.kernel", "library"):
+for name in ("runtime.pool", "runtime.entry.table", "runtime.kernel", "library"):
     importlib.reload(sys.modules[f"autotune.{name}"])
 gc.collect()
 assert (double(x) == 2).all() and (double(x[:9]) == 2).all()

@@ -2,7 +2,6 @@
 
 import struct
 from dataclasses import replace
-from importlib.resources import files
 
 import llvmlite.binding as llvm
 import pytest
@@ -14,6 +13,7 @@ from autotune.explain.subject import Subject
 from autotune.export.object_file import object_file
 from autotune.measure import repeat
 from autotune.runtime import linker
+from autotune.runtime.entry.table import ENTRY, NUMPY_API, OBJECTS, entry_code
 from autotune.runtime.jit import KERNEL
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.runtime.linker import assemble
@@ -34,7 +34,6 @@ M1 = Cpu(
 )
 # Without SSE4.1, even rounding is a call.
 WINDOWS = replace(target_cpu("x86-64"), triple="x86_64-pc-windows-msvc-elf")
-ENTRY = files("autotune.runtime").joinpath("entry.ll").read_text()
 
 C_MATH = {name + f for name in [*MATH, "fmod", "floor", "ceil", "trunc", "rint"] for f in ("", "f")}
 C_LIBRARY = C_MATH | {"malloc", "free", "memcpy", "memmove", "memset", "timespec_get"}
@@ -44,10 +43,7 @@ MACOS = C_LIBRARY | {
     *("pthread_create", "pthread_mutex_init", "pthread_mutex_lock", "pthread_mutex_unlock"),
     *("pthread_cond_init", "pthread_cond_wait", "pthread_cond_signal"),
 }
-GIVEN_TO_ENTRY = {
-    *("none", "out_keyword", "tuple_type", "array_type", "error_type", "out_of_memory"),
-    *("PyArray_NewFromDescr", "PyArray_Return"),
-}
+GIVEN_TO_ENTRY = {*OBJECTS, *NUMPY_API}
 R_X86_64_64, R_X86_64_PC64 = 1, 24
 
 
@@ -69,8 +65,10 @@ def code_of(workload, cpu):
 
 
 def runtime_code(cpu):
-    sources = {PARALLEL_FOR: pool_source(cpu), "autotune_entry": ENTRY, "repeat": repeat.SOURCE}
-    return {name: assemble(source, cpu) for name, source in sources.items()}
+    sources = {PARALLEL_FOR: pool_source(cpu), "repeat": repeat.SOURCE}
+    return {name: assemble(source, cpu) for name, source in sources.items()} | {
+        ENTRY: entry_code(cpu)
+    }
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)

@@ -5,6 +5,7 @@ import keyword
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 
 from space.errors import InputError, suggest
@@ -37,13 +38,13 @@ class Parameter:
 
     @property
     def size_names(self) -> list[str]:
-        return [name for text in self.dimensions for name in _names(_parsed(text))]
+        return [name for text in self.dimensions for name in names_in(text)]
 
     def tensor(self, sizes: Mapping[str, int]) -> Tensor:
         given = ", ".join(f"{name} = {sizes[name]}" for name in dict.fromkeys(self.size_names))
         place = f"{self.name} is {self}" + (f", and {given}" if given else "")
         try:
-            shape = tuple(_extent(_parsed(text), sizes) for text in self.dimensions)
+            shape = tuple(evaluate(text, sizes) for text in self.dimensions)
         except ZeroDivisionError:
             raise SizeError(f"{place}.\nThat divides by zero. Use a size of 1 or more.") from None
         if any(extent < 0 for extent in shape):
@@ -107,7 +108,16 @@ def _declare(role: str, name: str, text: str) -> Parameter:
     return Parameter(python_name(name), type, tuple(map(ast.unparse, dimensions)))
 
 
-def _parsed(dimension: str) -> ast.expr:
+def evaluate(dimension: str, sizes: Mapping[str, int]) -> int:
+    return _extent(parsed(dimension), sizes)
+
+
+def names_in(dimension: str) -> list[str]:
+    return _names(parsed(dimension))
+
+
+@lru_cache(4096)
+def parsed(dimension: str) -> ast.expr:
     return ast.parse(dimension, mode="eval").body
 
 

@@ -16,7 +16,7 @@ from space.frontend.loops.recorder import Recorder
 from space.frontend.loops.scalars import COMPOSED, OPERATIONS, apply, attempt, extreme
 from space.frontend.loops.sequences import SEQUENCES
 from space.frontend.loops.views import ArrayRef, allocate
-from space.frontend.terms.nodes import Number, Op, Term, Test, index_of, position
+from space.frontend.terms.nodes import Number, Op, Position, Term, Test, index_of, position
 from space.frontend.terms.promotion import WIDEN, number, type_name
 from space.ir.index import constant
 from space.ir.types import TYPES
@@ -94,8 +94,9 @@ def _settled(recorder: Recorder, term: Term) -> Term:
     """A comparison of sizes alone is known now."""
     match term:
         case Test(index, exact) if recorder.sizes.is_size(index):
-            value = recorder.sizes.concrete(index).const
-            return replace(number(value == 0 if exact else value >= 0), weak=term.weak)
+            sizes, value = recorder.sizes, Position(index)
+            holds = sizes.sign(value) == 0 if exact else sizes.decide(value)
+            return replace(number(holds), weak=term.weak)
         case Op("not", (inner,)):
             return replace(negate(_settled(recorder, inner)), weak=term.weak)
     return term

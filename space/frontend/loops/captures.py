@@ -3,7 +3,8 @@
 import builtins
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
@@ -23,6 +24,13 @@ Get = Callable[[Any, Any], Any]
 def hidden_name(name: str, owner: object, key: Hashable) -> str:
     """An argument of this name is read in place of the captured value."""
     return f"{name if name.isidentifier() else 'captured'}#{id(owner)}.{key!r}"
+
+
+@dataclass(frozen=True)
+class Item:
+    """In a tuple that is an argument: a number that comes as the argument of this name."""
+
+    name: str
 
 
 class Captured(ABC):
@@ -111,9 +119,15 @@ class Captures(Captured):
         self.arrays: dict[int, tuple[Tensor, Any]] = {}  # the other inputs, by the array's id
         self.fixed: set[str] = set()  # the parameters whose values the formula depends on
 
-    def argument(self, name: str, value: Any) -> Any:
-        self._given[name] = self._argument(name, value)
-        return self._given[name]
+    def bind(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters' values."""
+        self._given = {name: self._argument(name, value) for name, value in arguments.items()}
+        return {name: self._filled(value) for name, value in self._given.items()}
+
+    def _filled(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return like(value, map(self._filled, value))
+        return self._given[value.name] if isinstance(value, Item) else value
 
     def _argument(self, name: str, value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -128,10 +142,10 @@ class Captures(Captured):
             self.fixed.add(name)
             return given
         if name in self.recorder.learnt.counts and is_integer(given.type):
-            self.fixed.add(name)
             if given.value < 0 or given.type not in ("int32", "int64"):
+                self.fixed.add(name)
                 return given
-            index = affine(self.recorder.sizes.declare(name, int(value)))
+            index = affine(self.recorder.sizes.declare_count(name, int(value), name))
             if given.weak:
                 return position(index)
             return Position(index, given.type, weak=False) if index.terms else given
@@ -149,8 +163,9 @@ class Captures(Captured):
         return ArrayRef.of(self.arrays[id(value)][0])
 
     def _tensor(self, name: str, array: Any) -> Tensor:
+        declare = self.recorder.sizes.declare
         shape = [
-            self.recorder.sizes.declare(f"{stem(name)}{axis}#{name}", extent)
+            declare(f"{stem(name)}{axis}#{name}", extent, f"{stem(name)}.shape[{axis}]")
             for axis, extent in enumerate(array.shape)
         ]
         try:

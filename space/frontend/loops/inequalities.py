@@ -5,7 +5,7 @@ of one.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import gcd
 
@@ -30,24 +30,25 @@ def essential(conditions: Sequence[Index], facts: Sequence[Index]) -> list[Index
 
 @lru_cache(4096)
 def can_hold(conditions: tuple[Index, ...]) -> bool:
-    rows = _tightest([*conditions, *_facts_of_pieces(conditions)])
+    rows = tightest([*conditions, *facts_of_pieces(conditions)])
     while 0 < len(rows) <= MOST_CONDITIONS:
         if any(not row.terms for row in rows):
             return False
-        atom = _cheapest(rows)
-        sloped = [(row, row.coefficient(atom)) for row in rows]
-        combined = [
-            low * -down + high * up
-            for low, up in sloped
-            if up > 0
-            for high, down in sloped
-            if down < 0
-        ]
-        rows = _tightest([row for row, slope in sloped if not slope] + combined)
+        rows = tightest(eliminate(rows, {atom for row in rows for atom, _ in row.terms}))
     return True
 
 
-def _facts_of_pieces(conditions: Iterable[Index]) -> Iterator[Index]:
+def eliminate(rows: Sequence[Index], atoms: Collection[Atom]) -> list[Index]:
+    """What follows from the rows without one of these atoms."""
+    atom = _cheapest(rows, atoms)
+    sloped = [(row, row.coefficient(atom)) for row in rows]
+    combined = [
+        low * -down + high * up for low, up in sloped if up > 0 for high, down in sloped if down < 0
+    ]
+    return [row for row, slope in sloped if not slope] + combined
+
+
+def facts_of_pieces(conditions: Iterable[Index]) -> Iterator[Index]:
     """A term that is not affine counts as a variable, of which this much is known."""
     for piece in dict.fromkeys(piece for row in conditions for piece in row.pieces()):
         own, left, right = Index(((piece, 1),)), piece.left, piece.right
@@ -61,7 +62,7 @@ def _facts_of_pieces(conditions: Iterable[Index]) -> Iterator[Index]:
             yield from (own - remainder, remainder - own)
 
 
-def _tightest(rows: Iterable[Index]) -> list[Index]:
+def tightest(rows: Iterable[Index]) -> list[Index]:
     """One row for each direction, rounded to the integers, and none that is plainly true."""
     least: dict[Terms, int] = {}
     for row in rows:
@@ -72,11 +73,11 @@ def _tightest(rows: Iterable[Index]) -> list[Index]:
     return [Index(terms, const) for terms, const in least.items()]
 
 
-def _cheapest(rows: Sequence[Index]) -> Atom:
+def _cheapest(rows: Sequence[Index], atoms: Collection[Atom]) -> Atom:
     """Elimination loses nothing where the coefficients are 1, so those atoms go first."""
     signs = Counter((atom, c > 0) for row in rows for atom, c in row.terms)
     scaled = {atom for row in rows for atom, c in row.terms if abs(c) > 1}
     return min(
-        (atom for atom, _ in signs),
+        (atom for atom, _ in signs if atom in atoms),
         key=lambda atom: (atom in scaled, signs[atom, True] * signs[atom, False]),
     )

@@ -7,7 +7,8 @@ import numpy as np
 from space.frontend.loops.accumulation import accumulation
 from space.frontend.loops.domain import Domain
 from space.frontend.loops.inequalities import can_hold
-from space.frontend.loops.logic import all_of, any_of, cases, tests
+from space.frontend.loops.logic import Case, all_of, any_of, cases, tests
+from space.frontend.loops.projection import record_answer
 from space.frontend.loops.scalars import apply, cast, choose
 from space.frontend.loops.solution import solve
 from space.frontend.loops.stores import Store, context_of
@@ -39,13 +40,19 @@ def equation_of(store: Store, sizes: Sizes) -> Equation:
     old = Read.at(tensor, axes)
     if not domain.ranges:
         value = choose(domain.outer, solution.term(store.value), old)
-    elif not any(can_hold(tuple(map(sizes.concrete, case))) for case in context.cases):
+    elif not any(_can_run(case, sizes) for case in context.cases):
         value = old
     elif found := accumulation(store):
         value = _accumulated(found.reduction, solution.term(found.term), old, domain)
     else:
         value = _overwritten(solution.term(store.value), old, domain, store.place)
     return Equation(tensor, axes, value, store.place, _needed(tensor, sizes))
+
+
+def _can_run(case: Case, sizes: Sizes) -> bool:
+    answer = can_hold(tuple(map(sizes.concrete, case)))
+    record_answer(sizes, case, answer)
+    return answer
 
 
 def _axis_name(subscript: Index, store: Store, dimension: int) -> str:

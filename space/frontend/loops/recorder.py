@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, product
 from typing import NoReturn
 
 from space.analysis.ranges import Ranges
 from space.errors import InputError
 from space.frontend.loops.inequalities import implies
+from space.frontend.loops.projection import record_answer
 from space.frontend.loops.scalars import cast
 from space.frontend.loops.stores import Context, ForLoop, Local, Store, greatest
 from space.frontend.terms.equations import Place
@@ -54,6 +55,7 @@ class Learnt:
 class Recorder:
     def __init__(self, learnt: Learnt, place: Place) -> None:
         self.learnt, self.sizes, self.place = learnt, learnt.sizes, place
+        self.sizes.place = lambda: self.place
         self.context = Context()
         self.stores: list[Store] = []
         self.integers: set[Tensor] = set()  # the arguments that could be sizes
@@ -123,11 +125,17 @@ class Recorder:
         return replace(target, weak=value.weak)
 
     def proves(self, *conditions: Index) -> bool:
-        """Whether they hold wherever this statement runs, at the sizes of these arguments."""
-        concrete = self.sizes.concrete
-        doubtful = [each for each in map(concrete, conditions) if not self._intervals.decide(each)]
-        known = (tuple(map(concrete, case)) for case in self.context.cases if doubtful)
-        return all(implies(case, each) for case in known for each in doubtful)
+        """Whether they hold wherever this statement runs, at every size that is then admitted."""
+        concrete, proofs = self.sizes.concrete, []
+        for condition, case in product(conditions, self.context.cases):
+            known = concrete(condition)
+            if not (self._intervals.decide(known) or implies(map(concrete, case), known)):
+                record_answer(self.sizes, (*case, -condition - 1), can_hold=True)
+                return False
+            proofs.append((*case, -condition - 1))
+        for failure in proofs:
+            record_answer(self.sizes, failure, can_hold=False)
+        return True
 
     def index(self, term: Term) -> Index:
         if (index := index_of(term)) is not None:
@@ -180,9 +188,7 @@ class Recorder:
                 continue  # a parameter that is a size stays one
             reach = affine(sizes.resolve(Position(greatest(subscript, loops) + 1)))
             for other in (reach, *map(variable, sorted(reach.variables()))):
-                if name not in other.variables() and sizes.concrete(other) == sizes.concrete(
-                    extent
-                ):
+                if name not in other.variables() and not sizes.sign(Position(other - extent)):
                     sizes.solve(name, Position(other))
                     break
         return len(sizes.solved) > before

@@ -66,6 +66,7 @@ def translate(
             with widening(widen):
                 captures, returned = _read(function, arguments, find, learnt)
             if not captures.recorder.tie_sizes():
+                learnt.sizes.place = None
                 with widening(False):  # every conversion is spelled out by now
                     _check_order(captures.recorder.stores, learnt)
                     return _translated(captures, returned, warns=not widen)
@@ -78,7 +79,7 @@ def _read(
     recorder = Recorder(learnt, source.place(source.node.lineno))
     captures = Captures(recorder)
     try:
-        values = {name: captures.argument(name, value) for name, value in arguments.items()}
+        values = captures.bind(arguments)
         returned = _stored(recorder, Statements(function, captures, find).run(values))
     except InputError as error:
         raise recorder.place.error(error) from None
@@ -143,6 +144,7 @@ def _translated(captures: Captures, returned: Any, warns: bool) -> Translated:
         formula = checked(clamps=False)
     except InputError:  # every read is proved to be in bounds, but the formula's check sees less
         formula = checked(clamps=True)
+    captures.fixed |= recorder.sizes.pinned_counts()
     wrap = first_wrap(recorder.stores, outputs) if warns else None
     return Translated(formula, captures, result, _WRAPS.format(*wrap) if wrap else None)
 

@@ -3,15 +3,17 @@
 Unlike an `Index`, these may multiply and divide variables by sizes, as a reshape does.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from space.frontend.formula.folding import fold_indices
-from space.frontend.terms.nodes import Number, Op, Term, index_of
-from space.frontend.terms.operations import operation
+from space.frontend.terms.nodes import Number, Op, Position, Term, index_of
+from space.frontend.terms.operations import OPERATORS, operation
 from space.frontend.terms.promotion import number
-from space.ir.index import Index
+from space.ir.index import Index, constant
 
 Sum = dict[Term | None, int]  # each term's coefficient, with the constant under None
 
@@ -30,6 +32,27 @@ def coefficients(term: Term) -> Sum:
         case Op("add" | "sub" | "mul" | "floordiv" | "mod" as name, (left, right)):
             return _combine(name, coefficients(left), coefficients(right))
     return {term: 1}
+
+
+def split_constant(term: Term) -> tuple[Term, int]:
+    """A term and a number whose sum is this term."""
+    if isinstance(term, Position):
+        return Position(Index(term.index.terms)), term.index.const
+    total = coefficients(term)
+    const = total.pop(None, 0)
+    return _spelled(total), const
+
+
+def evaluate(term: Term, sizes: Mapping[str, int]) -> Any:
+    """The Python number that a term of sizes and constants is."""
+    match term:
+        case Number(value):
+            return value
+        case Position(index):
+            return index.substitute({name: constant(n) for name, n in sizes.items()}).const
+    assert isinstance(term, Op)
+    function: Any = math.sqrt if term.name == "sqrt" else OPERATORS[term.name].function
+    return function(*[evaluate(arg, sizes) for arg in term.args])
 
 
 def as_index(term: Term, sizes: Mapping[str, Index]) -> Index | None:

@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
+from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.definition import Definition
 from space.frontend.formula.expressions import CONSTANTS
+from space.frontend.terms.arithmetic import split_constant
 from space.frontend.terms.equations import Block, Equation, Place
 from space.frontend.terms.nodes import (
     TRUE,
@@ -21,6 +23,7 @@ from space.frontend.terms.nodes import (
     conjuncts,
     index_of,
     stem,
+    variables,
 )
 from space.frontend.terms.operations import OPERATORS
 from space.frontend.terms.sizes import Sizes
@@ -34,6 +37,7 @@ class Formula:
     definition: Definition
     sizes: dict[str, int]
     places: tuple[Place, ...]  # of each line
+    assumptions: Assumptions
 
     @property
     def lines(self) -> tuple[int, ...]:
@@ -63,7 +67,7 @@ class Printer:
         values = {self.names.get(name): value for name, value in self.sizes.values.items()}
         definition = Definition.parse(text, *declared, between)
         sizes = {name: values[name] for name in definition.size_names}
-        return Formula(definition, sizes, tuple(self.places))
+        return Formula(definition, sizes, tuple(self.places), self._assumptions())
 
     def name(self, thing: Tensor | str) -> str:
         """Of a tensor or a size. Those that are named first keep the source's names."""
@@ -81,6 +85,25 @@ class Printer:
     def expression(self, term: Term, scope: Scope) -> str:
         """With only the brackets that it needs."""
         return ast.unparse(ast.parse(self._term(term, scope)))
+
+    def _assumptions(self) -> Assumptions:
+        sizes, pinned = self.sizes, self.sizes.pinned_counts()
+        counts = {size: name for size, name in sizes.counts.items() if name not in pinned}
+        least: dict[str, int] = {}  # of the conditions that differ only in their constants
+        for condition in map(sizes.resolve, sizes.conditions):
+            rest, const = split_constant(condition)
+            if variables(rest):
+                text = self._term(rest, {})
+                least[text] = min(const, least.get(text, const))
+        texts = [f"{text} {const:+}" if const else text for text, const in least.items()]
+        for size in filter(sizes.solved.__contains__, counts):
+            own, other = self.name(size), self._term(sizes.solved[size], {})
+            texts += [f"{own} - {other}", f"{other} - {own}"]
+        return Assumptions(
+            tuple(sorted(ast.unparse(ast.parse(text)) for text in texts)),
+            tuple((name, self.name(size)) for size, name in counts.items()),
+            tuple(sizes.reasons.values()),
+        )
 
     def _declare(self, tensors: Iterable[Tensor]) -> dict[str, str]:
         declared = {}

@@ -55,7 +55,7 @@ def _converting(function: Callable[..., Any], a: Any, dtype: Any = None, **optio
 def _arange(*args: Any, dtype: Any = None) -> Any:
     if len(args) != 1 or type(args[0]) is not Scalar or type(peek(args[0])) is not int:
         return np.arange(*map(look, args), dtype=dtype)
-    if peek(args[0]) < 0:
+    if not active().is_ordered(0, as_size(args[0])):
         return np.arange(look(args[0]), dtype=dtype)
     positions = active().define(
         "arange", "int64", (as_size(args[0]),), operation("int64", *axes(1))

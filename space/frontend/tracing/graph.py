@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
@@ -77,6 +78,8 @@ class View:
 class Graph:
     def __init__(self, code: CodeType, parameters: int) -> None:
         self.sizes = Sizes()
+        self.sizes.place = self.place
+        self.size_slots: dict[str, tuple[int, int | None]] = {}  # a size's array and axis, or count
         self.tape = Tape(parameters)
         self.inputs: dict[tuple[int, str], View] = {}  # by the slot of the tape, and the type
         self.constants: dict[Hashable, int] = {}  # the slots of arrays, by their contents
@@ -89,11 +92,19 @@ class Graph:
 
     def input(self, name: str, type: str, shape: tuple[int, ...], slot: int) -> View:
         if (slot, type) not in self.inputs:
-            known = self.sizes
-            sizes = tuple(Size(n, known.declare(f"#size{len(known.values)}", n)) for n in shape)
+            sizes = tuple(self._size(name, n, slot, axis) for axis, n in enumerate(shape))
             tensor = Tensor(name, type, terms(sizes), is_input=True)
             self.inputs[slot, type] = View(Read(tensor, axes(len(shape))), sizes)
         return self.inputs[slot, type]
+
+    def _size(self, array: str, value: int, slot: int, axis: int) -> Size:
+        self.size_slots[name := f"#size{len(self.sizes.values)}"] = slot, axis
+        return Size(value, self.sizes.declare(name, value, f"{array}.shape[{axis}]"))
+
+    def count(self, argument: str, value: int, slot: int) -> Term:
+        """An integer argument as a size."""
+        self.size_slots[name := f"#size{len(self.sizes.values)}"] = slot, None
+        return self.sizes.declare_count(name, value, argument)
 
     def define(
         self,
@@ -127,10 +138,12 @@ class Graph:
         """Whether a subscript has more `//` and `%` than a formula takes."""
         for subscript in read.subscripts:
             names = [node.name if isinstance(node, Op) else "" for node in walk(subscript)]
-            if sum(map(names.count, ("floordiv", "mod", "min", "max"))) > MAX_PIECES and (
-                len(names) > LARGEST_SUBSCRIPT or not as_index(subscript, self.sizes.constants)
-            ):
-                return True
+            if sum(map(names.count, ("floordiv", "mod", "min", "max"))) > MAX_PIECES:
+                if len(names) > LARGEST_SUBSCRIPT:
+                    return True
+                self.sizes.hold(subscript)
+                if not as_index(subscript, self.sizes.constants):
+                    return True
         return False
 
     def pin(self, *sizes: Size) -> None:
@@ -139,6 +152,17 @@ class Graph:
     def equate(self, one: Size, other: Size) -> None:
         self.sizes.equate(one.term, other.term)
 
+    def compare(self, one: Size, other: Size | int) -> int:
+        """-1, 0 or 1, in every call that the trace serves."""
+        return self.sizes.sign((one - other).term)
+
+    def is_ordered(self, *sizes: Size | int) -> bool:
+        """Whether each is at most the next, in every call that the trace serves."""
+        return all(self.sizes.decide((Size.of(b) - a).term) for a, b in pairwise(sizes))
+
+    def is_empty(self, shape: Shape) -> bool:
+        return not all(self.is_ordered(1, size) for size in shape)
+
     def is_one(self, size: Size) -> bool:
         """At every size, and not only in this call."""
         return size.value == 1 and simplify(self.sizes.resolve(size.term)) == ONE.term
@@ -146,7 +170,7 @@ class Graph:
     def broadcast_size(self, one: Size, other: Size) -> Size | None:
         """The size of two axes together, or None if they do not broadcast."""
         for short, long in ((one, other), (other, one)):
-            if self.is_one(short) or (short.value == 1 and long.value != 1):
+            if self.is_one(short) or (short.value == 1 and self.compare(long, 1)):
                 self.pin(short)
                 return long
         if one.value != other.value:
@@ -173,7 +197,9 @@ class Graph:
         for axis, size in enumerate(have, spare):
             if spare < 0 or size.value not in (1, shape[axis].value):
                 raise Refusal(f"The shape {extents(have)} cannot stretch to {extents(shape)}.")
-            stretches = size.value != shape[axis].value or self.is_one(size)
+            stretches = self.is_one(size) or (
+                size.value != shape[axis].value and self.compare(shape[axis], 1)
+            )
             self.equate(size, ONE if stretches else shape[axis])
             subscripts.append(ZERO.term if stretches else axes(len(shape))[axis])
         return subscripts

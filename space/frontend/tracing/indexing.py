@@ -15,7 +15,7 @@ from space.frontend.terms.operations import build, operation
 from space.frontend.terms.promotion import WIDEN
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import implements
-from space.frontend.tracing.extents import ONE, ZERO, Size, extents, product
+from space.frontend.tracing.extents import ONE, ZERO, Size, product
 from space.frontend.tracing.graph import Refusal, View, active, axes, axis_names
 from space.frontend.tracing.operands import as_array, as_view, cast, chosen, combine, is_traced
 from space.frontend.tracing.scalar import as_size, look
@@ -87,7 +87,7 @@ def assign(target: Array, value: View) -> None:
     graph, memory = active(), target.memory
     value = graph.broadcast_to(value, target.sizes)
     old = Array(memory, axes(len(memory.shape)), memory.shape).value
-    if 0 in extents(target.sizes):
+    if graph.is_empty(target.sizes):
         graph.pin(product(target.sizes))
         return
     own, tests = _locate(target)
@@ -106,23 +106,27 @@ def slice_range(item: slice, size: Size) -> tuple[Size, int, Size]:
         raise Refusal("The step of a slice cannot be 0.")
     ends = [None if end is None else as_size(end) for end in (item.start, item.stop)]
     defaults = (ZERO, size) if step > 0 else (size - 1, Size.of(-1))
+    graph = active()
     start, stop = (
-        default if end is None else size + end if end.value < 0 else end
+        default if end is None else end if graph.is_ordered(0, end) else size + end
         for end, default in zip(ends, defaults, strict=True)
     )
     length = ((stop - start if step > 0 else start - stop) + (abs(step) - 1)) // abs(step)
+    least, greatest = defaults if step > 0 else defaults[::-1]
+    ends_fit = all(graph.is_ordered(least, end, greatest) for end in (start, stop))
+    if ends_fit and graph.is_ordered(0, length):
+        return start, step, length
     first, last = (None if end is None else end.value for end in ends)
     taken = range(size.value)[first:last:step]
-    if (taken.start, taken.stop, len(taken)) == (start.value, stop.value, length.value):
-        return start, step, length
-    active().pin(size, start, stop)  # NumPy has moved an end inside the axis
+    graph.pin(size, start, stop)  # NumPy has moved an end inside the axis
     return Size.of(taken.start), step, Size.of(len(taken))
 
 
 def _position(index: Size, size: Size) -> Size:
-    if not -size.value <= index.value < size.value:
+    position = index if active().is_ordered(0, index) else size + index
+    if not active().is_ordered(0, position, size - 1):
         raise Refusal(f"The index {index.value} is outside an axis of length {size.value}.")
-    return size + index if index.value < 0 else index
+    return position
 
 
 def _one_for_each_axis(items: tuple[Any, ...], array: Array) -> list[Any]:

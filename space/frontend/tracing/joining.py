@@ -104,7 +104,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     indices = list(axes(array.ndim))
     for places, each in np.broadcast(shift, axis):
         along = normalize_axis_index(each, array.ndim)
-        if array.sizes[along].value:
+        if active().is_ordered(1, array.sizes[along]):
             indices[along] = build(
                 "(i - a) % n", i=indices[along], a=int(places), n=array.sizes[along].term
             )
@@ -123,6 +123,8 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     for axis, size, (before, after) in zip(axes(source.ndim), source.sizes, widths, strict=True):
         if min(before, after) < 0:
             raise Refusal("np.pad takes no negative width. Cut with a slice.")
+        if mode != "constant" and (before or after) and active().is_empty((size,)):
+            raise Refusal(f"An empty axis cannot be padded in the mode {mode!r}. Use a constant.")
         named = {"i": build("i - a", i=axis, a=before), "n": size.term}
         indices.append(build(_BORDERS[mode], **named) if before or after else axis)
         shape.append(size + before + after)

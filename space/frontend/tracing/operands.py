@@ -46,7 +46,7 @@ def as_view(value: Any, dtype: Any) -> View:
     own = np.asarray(value.value).dtype.name
     if (type == "bool" and own != "bool") or (is_float(own) and not is_float(type)):
         return cast(as_view(value, own), type)
-    if value.term:
+    if value.slot is None:
         return literal(value.term, type)
     return active().input(value.name, type, (), slot_of(value))
 

@@ -1,8 +1,9 @@
 """Matrix products and einsum, as a series of sums over products of two tensors."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import implements
-from space.frontend.tracing.extents import ONE, ZERO, Size, extents
+from space.frontend.tracing.extents import ONE, ZERO, Size, extents, product, terms
 from space.frontend.tracing.graph import Refusal, View, active, axes, type_name
 from space.frontend.tracing.operands import as_array, cast, combine
 from space.frontend.tracing.reductions import reduce_view
@@ -18,7 +19,9 @@ from space.frontend.tracing.scalar import is_number
 from space.frontend.tracing.subscripts import Labels, read_subscripts
 
 MOST_FOR_BEST_ORDER = 6  # operands; finding the best order takes factorial time
+MOST_FOR_VARYING_ORDER = 4  # and each call compares the costs of all the orders
 
+Path = Sequence[tuple[int, ...]]
 Factor = tuple[View, Labels]
 
 
@@ -153,7 +156,40 @@ def _order(factors: Sequence[Factor], output: Labels, sizes: Mapping[Hashable, S
         arguments += [np.broadcast_to(0, shape), [numbers[label] for label in own]]
     method = "optimal" if len(factors) <= MOST_FOR_BEST_ORDER else "greedy"
     path, _ = np.einsum_path(*arguments, [numbers[x] for x in output], optimize=(method, 1 << 62))
+    _guard_order(path[1:], [frozenset(own) for _, own in factors], output, sizes)
     return path[1:]
+
+
+def _guard_order(
+    path: Path, factors: list[frozenset[Hashable]], output: Labels, sizes: Mapping[Hashable, Size]
+) -> None:
+    """Admit only the sizes at which this is still the first of the cheapest orders."""
+    graph = active()
+    if len(path) == 1:  # nothing is summed
+        return
+    if len(factors) > MOST_FOR_VARYING_ORDER or graph.is_empty(tuple(sizes.values())):
+        graph.sizes.hold(*terms(list(sizes.values())))
+        return
+    costs = dict(_costs(factors, frozenset(output), sizes))
+    least, is_earlier = costs[tuple(path)], True
+    for other, cost in costs.items():
+        is_earlier &= other != tuple(path)
+        graph.is_ordered(least + int(is_earlier), cost)
+
+
+def _costs(
+    factors: list[frozenset[Hashable]], output: frozenset[Hashable], sizes: Mapping[Hashable, Size]
+) -> Iterator[tuple[Path, Size]]:
+    """Every order, with its operations as `np.einsum_path` counts them."""
+    if len(factors) == 1:
+        yield (), ZERO
+    for pair in combinations(range(len(factors)), 2):
+        rest = [own for n, own in enumerate(factors) if n not in pair]
+        both = factors[pair[0]] | factors[pair[1]]
+        kept = both & output.union(*rest)
+        cost = product([sizes[label] for label in sizes if label in both]) * (1 + (kept != both))
+        for later, later_cost in _costs([*rest, kept], output, sizes):
+            yield (pair, *later), cost + later_cost
 
 
 def _multiply(sizes: Mapping[Hashable, Size], factors: Sequence[Factor], kept: Labels) -> Factor:

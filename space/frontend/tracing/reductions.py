@@ -1,5 +1,6 @@
 """Sums, extremes and the statistics that are built from them."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,10 +16,10 @@ from space.frontend.terms.nodes import (
 from space.frontend.terms.operations import operation
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS, implements
-from space.frontend.tracing.extents import ONE, ZERO, Shape, extents, product
+from space.frontend.tracing.extents import ONE, ZERO, Shape, product
 from space.frontend.tracing.graph import Refusal, View, active, axes, type_name
 from space.frontend.tracing.operands import as_array, as_view, cast, literal
-from space.frontend.tracing.scalar import Scalar, look, peek
+from space.frontend.tracing.scalar import Scalar, as_size, look
 from space.ir.types import accumulator_type
 
 _WIDENING = ("sum", "prod")
@@ -38,10 +39,10 @@ def reduce_view(function: str, view: View, over: Sequence[int]) -> View:
     type = "int64" if function.startswith("arg") else view.type
     if not over:
         return literal(0, type) if function.startswith("arg") else view
-    if 0 in extents(reduced) and function not in _WIDENING:
+    if function not in _WIDENING and graph.is_empty(reduced):
         raise Refusal(f"An axis of length 0 has no {function}.")
     if type == "bool" and function in _WIDENING:
-        if 0 in extents(reduced):
+        if graph.is_empty(reduced):
             graph.pin(product(reduced))
             return literal(function == "prod", type).at((), shape)
         function = "max" if function == "sum" else "min"
@@ -138,8 +139,9 @@ def var(
     array = as_array(a)
     deviations = array - mean(array, axis, dtype, keepdims=True)
     total = _reduce("sum", np.square(deviations), axis, dtype, keepdims=keepdims)
-    freedom = _count(array, axis) - look(ddof)
-    return (total / (freedom if peek(freedom) > 0 else 0 * look(freedom))).astype(total.dtype)
+    count, lost = _count(array, axis), look(ddof)
+    freedom, is_positive = count - lost, active().is_ordered(math.floor(lost) + 1, as_size(count))
+    return (total / (freedom if is_positive else 0 * look(freedom))).astype(total.dtype)
 
 
 @implements("std")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from space.frontend.terms.arithmetic import simplify
+from space.frontend.terms.arithmetic import evaluate, simplify
 from space.frontend.terms.nodes import (
     Op,
     Term,
@@ -27,16 +28,23 @@ BINARY_OPERATORS = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"),
     *("and", "or", "xor", "lshift", "rshift"),
 )
+COUNT_TYPES = (int, np.int64)
 _CONVERSIONS = (bool, int, float, complex, round, divmod, hash, str, format)
 # What a formula can work out from sizes by itself, by the function's name.
 _FROM_SIZES = {
     **{name: name for name in ("add", "sub", "mul", "floordiv", "mod", "neg", "pow", "sqrt")},
     **{"truediv": "div", "divide": "div"},
 }
+# Python raises an error for some signs of these operands, and a formula would go on.
+_SIGNED = {"floordiv": 1, "mod": 1, "div": 1, "sqrt": 0, "pow": 0}
+_ORDERS = {"lt": (1, 1), "le": (1, 0), "gt": (-1, 1), "ge": (-1, 0)}  # a direction, and a gap
 
 
 class Scalar(Proxy):
-    """One made of sizes and constants has a `term`. Any other is in a slot of the tape."""
+    """One made of sizes and constants has a `term`, and any other is in a slot of the tape.
+
+    An integer argument that calls vary has both: it is a size, and an input where it is data.
+    """
 
     def __init__(
         self,
@@ -72,13 +80,17 @@ class Scalar(Proxy):
         return getattr(self.look(), name)
 
     def __repr__(self) -> str:
-        is_free = self.term or not ACTIVE.get(None)  # each shape is traced anyway
-        return repr(self.value if is_free else self.look())
+        if (graph := ACTIVE.get(None)) and self.term:
+            graph.sizes.hold(self.term)
+        return repr(self.look() if graph and not self.term else self.value)
 
     def __eq__(self, other: object) -> Any:
         if _is_size(self) and _is_size(other) and self.value == peek(other):
             active().equate(as_size(self), as_size(other))
-            return True
+            return self.value == peek(other)
+        if _compares_count(self, other):
+            active().compare(as_size(self), as_size(other))
+            return self.value == peek(other)
         return compute(operator.eq, self, other) if is_number(other) else NotImplemented
 
     def __ne__(self, other: object) -> Any:
@@ -117,12 +129,15 @@ def look(value: Any) -> Any:
 
 def as_size(value: Any) -> Size:
     if type(value) is Scalar and value.term and _is_size(value):
-        return Size(value.value, value.term)
+        return Size(int(value.value), value.term)
     return Size.of(operator.index(value))
 
 
 def as_shape(shape: Any) -> Shape:
-    return tuple(map(as_size, [shape] if is_number(shape) else shape))
+    sizes = tuple(map(as_size, [shape] if is_number(shape) else shape))
+    for size in sizes:
+        active().is_ordered(0, size)  # a negative one is an error, or the rest of a reshape
+    return sizes
 
 
 def compute(function: Callable[..., Any], *args: Any) -> Any:
@@ -132,13 +147,20 @@ def compute(function: Callable[..., Any], *args: Any) -> Any:
     if function is operator.pow and all(isinstance(arg, int) for arg in args):
         args = (args[0], look(args[1]))  # its sign decides between int and float
     value = function(*map(peek, args))
+    if function.__name__ in _ORDERS and _compares_count(*args):
+        direction, gap = _ORDERS[function.__name__]
+        low, high = map(as_size, args[::direction])
+        active().is_ordered(low + gap, high)
+        return value
     causes = frozenset(cause for arg in args if type(arg) is Scalar for cause in arg.causes)
     terms = [term for term in map(_term, args) if term]
     if function.__name__ in _FROM_SIZES and len(terms) == len(args):
         name = _FROM_SIZES[function.__name__]
+        if name in _SIGNED and type(operand := args[_SIGNED[name]]) is Scalar:
+            _keep_sign(operand)
         if isinstance(value, float):
             return Scalar(value, causes, Op(name, tuple(terms), "float64", weak=True))
-        if type(value) is int and function is not operator.pow:
+        if type(value) in COUNT_TYPES and function is not operator.pow:
             return Scalar(value, causes, simplify(operation(name, *terms)))
     return Scalar(value, causes, slot=active().tape.step(function, list(map(slot_of, args))))
 
@@ -146,11 +168,47 @@ def compute(function: Callable[..., Any], *args: Any) -> Any:
 def slot_of(value: Any) -> int:
     if type(value) is Scalar and value.slot is not None:
         return value.slot
-    return active().tape.constant(peek(value))
+    graph, tape = active(), active().tape
+    term = graph.sizes.resolve(value.term) if type(value) is Scalar and value.term else None
+    if term is None or not (names := tuple(sorted(variables(term)))):
+        return tape.constant(peek(value))
+    slots, axes = zip(*[graph.size_slots[name] for name in names], strict=True)
+    return tape.step(_FromSizes(term, names, axes, type(value.value)), list(slots))
+
+
+@dataclass(frozen=True)
+class _FromSizes:
+    """A step of the tape that works a number out from each call's arrays and counts."""
+
+    term: Term
+    names: tuple[str, ...]
+    axes: tuple[int | None, ...]
+    kind: type
+
+    def __call__(self, *sources: Any) -> Any:
+        found = zip(self.names, sources, self.axes, strict=True)
+        sizes = {name: int(x) if axis is None else x.shape[axis] for name, x, axis in found}
+        return self.kind(evaluate(self.term, sizes))
+
+
+def _keep_sign(value: Scalar) -> None:
+    """A float's sign is taken to follow from those of the integers in it."""
+    pending = [value.term]
+    for term in pending:
+        if isinstance(term, Op) and term.type != "int64":
+            pending += term.args
+        elif term and term.type == "int64":
+            active().sizes.sign(term)
+
+
+def _compares_count(*values: object) -> bool:
+    """Whether they are sizes, of which some depend on an integer argument that calls vary."""
+    causes = [cause for value in values if type(value) is Scalar for cause in value.causes]
+    return all(map(_is_size, values)) and any(cause in active().sizes.counts for cause in causes)
 
 
 def _is_size(value: object) -> bool:
-    return type(peek(value)) is int and bool(_term(value))
+    return type(peek(value)) in COUNT_TYPES and bool(_term(value))
 
 
 def _term(value: Any) -> Term | None:

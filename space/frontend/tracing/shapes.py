@@ -105,7 +105,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     )
     indices, shape = list(axes(array.ndim)), list(array.sizes)
     for n, size in zip(along, window, strict=True):
-        if not 0 <= size.value <= shape[n].value:
+        if not active().is_ordered(0, size, shape[n]):
             raise Refusal(f"A window of {size.value} does not fit an axis of {shape[n].value}.")
         indices[n] = operation("add", indices[n], axes(len(shape) + 1)[-1])
         shape[n] -= size - 1
@@ -139,11 +139,12 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Array:
         raise Refusal(f'The order {order!r} depends on the strides. Use "C" or "F".')
     array, graph, asked = as_array(a), active(), as_shape(shape)
     sizes = _completed(asked, array.sizes)
-    if 0 in extents(array.sizes):
+    if graph.is_empty(array.sizes):
         graph.pin(*array.sizes, *asked)
         return Array.of(literal(0, array.dtype.name).at((), tuple(sizes)))
     indices = [ZERO.term] * array.ndim
-    for old, new in list(_groups(array.sizes, sizes)):
+    rest = product(array.sizes) // product([size for size in asked if size.value >= 0])
+    for old, new in list(_groups(array.sizes, [rest if n.value < 0 else n for n in asked])):
         whole = array.sizes[old.start : old.stop]
         for n in [n for n in new if asked[n].value < 0]:
             sizes[n] = product(whole) // product([sizes[k] for k in new if k != n])
@@ -171,17 +172,18 @@ def _completed(shape: Shape, old: Shape) -> list[Size]:
 
 def _groups(old: Shape, new: list[Size]) -> Iterator[tuple[range, range]]:
     """The shortest runs of old and new axes that hold equally many elements."""
-    i = j = 0
+    compare, i, j = active().compare, 0, 0
     while i < len(old) or j < len(new):
         first = i, j
-        a, b = (shape[n].value if n < len(shape) else 0 for shape, n in ((old, i), (new, j)))
-        if (a == 1) != (b == 1):  # an axis of length 1 comes or goes
-            i, j = i + (a == 1), j + (b == 1)
+        a, b = (shape[n] if n < len(shape) else ZERO for shape, n in ((old, i), (new, j)))
+        goes, comes = not compare(a, 1), not compare(b, 1)  # an axis of length 1
+        if goes != comes:
+            i, j = i + goes, j + comes
         else:
             i, j = i + 1, j + 1
-            while a != b:
-                if a < b:
-                    a, i = a * old[i].value, i + 1
+            while order := compare(a, b):
+                if order < 0:
+                    a, i = a * old[i], i + 1
                 else:
-                    b, j = b * new[j].value, j + 1
+                    b, j = b * new[j], j + 1
         yield range(first[0], i), range(first[1], j)

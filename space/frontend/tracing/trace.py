@@ -1,6 +1,6 @@
 """Runs a function once on traced arguments, and works out how to call the formula in its place."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from operator import itemgetter
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from space.frontend.terms.nodes import variables
 from space.frontend.terms.printer import Formula
 from space.frontend.terms.promotion import widening
 from space.frontend.tracing.array import TRACED, Array, Memory, NdArray
@@ -22,7 +23,7 @@ from space.frontend.tracing.graph import (
     type_name,
 )
 from space.frontend.tracing.operands import as_array
-from space.frontend.tracing.scalar import Scalar
+from space.frontend.tracing.scalar import COUNT_TYPES, Scalar
 from space.frontend.tracing.tape import Tape
 from space.frontend.tracing.writer import write_formula
 
@@ -39,6 +40,7 @@ class Trace:
     slots: tuple[int, ...]  # of the tape, which hold the formula's inputs
     fixed: frozenset[str]  # the scalar parameters whose values it depends on
     build: Builder
+    counts: tuple[int, ...]  # the positions of the arguments that are sizes
 
     def agrees_with(self, other: "Trace") -> bool:
         pairs = zip(self.tape.constants, other.tape.constants, strict=False)
@@ -52,12 +54,18 @@ def trace(
     code: CodeType,
     arguments: Mapping[str, Any],
     widen: bool = False,
+    varying: Collection[str] = (),
 ) -> Trace:
-    """`run` calls the function, whose code is `code`, with the arguments that it is given."""
+    """`run` calls the function, whose code is `code`, with the arguments that it is given.
+
+    The integers that are named in `varying` are sizes. Any other is a constant where one is needed.
+    """
     graph = Graph(code, len(arguments))
     token = ACTIVE.set(graph)
     try:
         traced = {name: _argument(name, arguments[name], n) for n, name in enumerate(arguments)}
+        for name in varying:
+            _make_count(traced[name])
         arrays = [(array, array.value) for array in traced.values() if isinstance(array, Array)]
         with widening(widen):
             returned = run(traced)
@@ -75,8 +83,9 @@ def trace(
         formula,
         graph.tape,
         tuple(slot for slot, _ in graph.inputs),
-        frozenset(graph.fixed),
+        frozenset(graph.fixed | graph.sizes.pinned_counts()),
         build,
+        tuple(list(arguments).index(name) for name, _ in formula.assumptions.counts),
     )
 
 
@@ -96,6 +105,13 @@ def _argument(name: str, value: Any, slot: int) -> Any:
     elif isinstance(value, int | float | np.number):
         return Scalar(value, frozenset([name]), slot=slot, name=name)
     return value
+
+
+def _make_count(value: Any) -> None:
+    if type(value) is Scalar and type(value.value) in COUNT_TYPES and value.value >= 0:
+        assert value.slot is not None
+        value.term = active().count(value.name, int(value.value), value.slot)
+        value.causes = frozenset(variables(value.term))
 
 
 class _Outputs:

@@ -99,6 +99,8 @@ class _Printer(Printer):
         self._taken = {*CONSTANTS, *keyword.kwlist}
         for tensor in self.inputs:
             self._give(tensor, [tensor.name], tensor.name, 2)
+        for size, argument in graph.sizes.counts.items():
+            self._give(size, [argument], argument, 2)
         self._taken |= graph.fixed  # so that `--size N` cannot be taken for a parameter N
         for tensor in outputs:
             self._give(tensor, ["result"], "result", 2)

@@ -1,0 +1,141 @@
+"""How a call of a decorated function finds its translation.
+
+A dispatch table compares the arguments' types and sizes. Its case for a translation checks the
+guards and calls the kernel, whose own table picks the variant.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from autotune.library import Kernel
+from autotune.python.guards import Arguments, Place
+from autotune.python.signature import is_constant
+from autotune.python.translation import Translation
+from autotune.runtime.arguments import share_memory
+from autotune.runtime.entry.pattern import Pattern
+from autotune.runtime.entry.table import Table
+from space.errors import InputError
+from space.frontend.formula.declarations import names_in
+from space.frontend.formula.syntax import SizeError, parse_lines
+
+
+class TranslatedKernel(Kernel):
+    """After its inputs it takes the integers that are sizes, and it refuses the sizes for which
+    the translation does not hold."""
+
+    enforces_assumptions = True
+
+    def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
+        self._sizes(inputs)  # another translation may be the one for this call
+        self._refuse_overlap(inputs)
+        return super()._call_in_python(*inputs, out=out, **others)
+
+    def _refuse_overlap(self, inputs: Sequence[object]) -> None:
+        """A formula reads the old values of an overlapping argument, and Python would see new."""
+        definition = self.source.definition
+        pairs = zip(definition.inputs, inputs, strict=False)
+        arrays = [(each, value) for each, value in pairs if isinstance(value, np.ndarray)]
+        for (written, one), (read, other) in permutations(arrays, 2):
+            if written in definition.outputs and share_memory(one, other):
+                raise InputError(
+                    f"{self._place_of(written.name)}\n{written.name} is written and overlaps "
+                    f"{read.name}, so the order of writes would matter. Pass {read.name}.copy()."
+                )
+
+    def _place_of(self, written: str) -> str:
+        if (python := self.source.python) is None:
+            return f"{self.name}:"
+        lines = parse_lines(self.source.definition.compute)
+        number = python.lines[next(line.number for line in lines if line.target == written) - 1]
+        text = python.text.splitlines()[number - python.first_line]
+        return f"{python.file}, line {number}: {text.strip()}"
+
+
+@dataclass(eq=False)
+class Entry:
+    """A translation, with what tells whether it serves a call that has its constants."""
+
+    translation: Translation
+    kernel: TranslatedKernel
+    check: Callable[[Arguments], Arguments | None]  # the compiled guards
+    types: Hashable  # of the arguments
+    fixed: dict[int, Any]  # the numbers that it depends on, by their positions
+    kept: Arguments  # the objects whose ids are among the constants
+    changes: Counter[Place | str] = field(default_factory=Counter)  # that made others stale
+    pinned: set[Place] = field(default_factory=set)  # they vary, but have to be constants
+
+    def differences(self, arguments: Arguments) -> set[int]:
+        """The positions of the numbers that are not those that it depends on."""
+        return {n for n, value in self.fixed.items() if repr(value) != repr(arguments[n])}
+
+    def admits(self, values: Arguments) -> bool:
+        """Whether it holds at the sizes of these arguments."""
+        try:
+            self.kernel.check_sizes(self.translation.operands(values))
+        except (SizeError, ArithmeticError, ValueError):  # Python's arithmetic on them failed
+            return False
+        return True
+
+    def learn(
+        self, table: Table, values: Arguments, count: int, out: object, miss: Callable[..., Any]
+    ) -> None:
+        """Give the table a case for calls like this one, whose first `count` values are given."""
+        translation, check, kernel = self.translation, self.check, self.kernel.__call__
+        operands = translation.operands if translation.counts else translation.inputs
+        result = translation.result
+
+        def call(*args: Any, out: object = None) -> Any:
+            if (values := check(args)) is not None:
+                try:
+                    if out is None:
+                        return result(kernel(*operands(values)), values)
+                    return result(kernel(*operands(values), out=out), values)
+                except SizeError:  # of a hidden argument, which the table does not see
+                    pass
+            table.remove(self)
+            return miss(*args, out=out)
+
+        table.add(self._pattern(values, count, out), self, call)
+
+    def _pattern(self, values: Arguments, count: int, out: object) -> Pattern:
+        translation, pattern = self.translation, Pattern(count, out)
+        source = translation.source
+        inputs = list(zip(translation.inputs(values), source.definition.inputs, strict=True))
+        names = [name for _, name in source.assumptions.counts]
+        counts = {n: name for n, name in zip(translation.counts, names, strict=True) if n < count}
+        shapes = {}
+        for position, value in enumerate(values[:count]):
+            if isinstance(value, np.ndarray):
+                place = next(n for n, (given, _) in enumerate(inputs) if given is value)
+                shapes[position] = inputs.pop(place)[1].dimensions
+        seen = {*counts.values(), *[size for shape in shapes.values() for size in shape]}
+
+        def is_seen(size: str) -> bool:
+            return seen.issuperset(names_in(size))
+
+        for position, value in enumerate(values[:count]):
+            if position in shapes:
+                pattern.array(value, [n if is_seen(n) else None for n in shapes[position]])
+            elif position in counts:
+                pattern.size(value, counts[position])
+            elif position in self.fixed and not is_constant(value):
+                pattern.constant(value)
+            else:
+                pattern.other(value)
+        for condition in filter(is_seen, source.assumptions.conditions):
+            pattern.require(condition)
+        pattern.finish()
+        return pattern
+
+
+class Group:
+    """The translations for calls whose constants are the same."""
+
+    def __init__(self, miss: Callable[..., Any]) -> None:
+        self.table = Table(miss)
+        self.entries: list[Entry] = []

@@ -1,0 +1,195 @@
+"""Builds a signature from the calls that it stands for: their operands, and equations of sizes."""
+
+import ast
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from ctypes import POINTER, cast
+from typing import Any
+
+import numpy as np
+
+from autotune.runtime.entry.structs import (
+    MOST_OPERANDS,
+    MOST_PARAMETERS,
+    MOST_STEPS,
+    Dtype,
+    Kind,
+    Op,
+    Operand,
+    Signature,
+    Step,
+)
+from space.frontend.formula.declarations import evaluate, names_in, parsed
+from space.ir.types import is_float, limits
+
+NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in "bhilqBHILQfd")}
+LARGEST = 1 << 61  # of a step's value, so that no sum of two overflows
+_OPS = {
+    **{ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL},
+    **{ast.FloorDiv: Op.FLOORDIV, ast.Mod: Op.MOD},
+}
+
+Size = str | int  # as a declared dimension is written
+
+
+class Pattern:
+    """A set of calls. A name that stands alone as an extent, a stride or an integer is bound to it.
+
+    Pattern(2, out=None) with array(a, ("N",)) and array(b, ("N - 1",)) takes any two vectors of
+    their types, of which the second is shorter by one.
+    """
+
+    def __init__(self, arguments: int, out: object, exact: Mapping[str, int] | None = None) -> None:
+        """`exact` has the names that stand for numbers."""
+        self._exact = exact or {}
+        style = -1 if out is None else len(out) if isinstance(out, tuple) else 0
+        self.signature = Signature(arguments=arguments, out_style=style)
+        self.kept: list[object] = []  # the objects that it points to
+        self.is_simple = True  # enough for the entry point
+        self._operands: list[Operand] = []
+        self._steps: list[Step] = []
+        self._known: dict[tuple[Op, int, int], int] = {}  # each step's number, for common values
+        self._names: dict[str, int] = {}
+        self._equations: list[tuple[int, str]] = []  # a step, and what it must equal
+        self._bounds: list[tuple[str, int, int]] = []
+        self._allocated: list[tuple[Operand, Sequence[Size]]] = []
+
+    def array(
+        self,
+        given: Any,
+        shape: Sequence[Size | None],
+        strides: Sequence[Size | None] = (),
+        written: bool = False,
+    ) -> None:
+        """One of the type of `given`. Strides are in elements, and None stands for any value."""
+        place, item = len(self._operands), given.itemsize
+        self._operand(Kind.ARRAY, given, given.dtype, rank=given.ndim, written=written)
+        self.signature.writes_given |= written
+        for axis, extent in enumerate(shape):
+            if extent is not None:
+                self._equate(self._step(Op.EXTENT, place, axis), extent)
+        for axis, stride in enumerate(strides):
+            if stride is not None:
+                step = self._step(Op.STRIDE, place, axis)
+                if self._is_unbound(stride := self._folded(stride)):
+                    self._equate(self._step(Op.FLOORDIV, step, self._value(item)), stride)
+                in_bytes = item * stride if isinstance(stride, int) else f"{item} * ({stride})"
+                self._equate(step, in_bytes)
+
+    def allocated(self, type: str, shape: Sequence[Size]) -> None:
+        operand = self._operand(Kind.ALLOCATED, None, np.dtype(type), rank=len(shape))
+        self._allocated.append((operand, shape))
+
+    def number(self, given: object, type: str) -> None:
+        """One of the class of `given`, which the kernel takes as this type."""
+        self._number(given, Kind[type.upper()] if is_float(type) else Kind.INTEGER)
+        if not is_float(type):
+            low, high = limits(type)
+            step = self._steps[self._step(Op.NUMBER, len(self._operands) - 1)]
+            step.low, step.high = int(low), min(int(high), 2**63 - 1)
+
+    def size(self, given: object, size: Size) -> None:
+        """An integer that is a size."""
+        self._number(given, Kind.INTEGER)
+        self._equate(self._step(Op.NUMBER, len(self._operands) - 1), size)
+
+    def constant(self, given: Any) -> None:
+        """This very number."""
+        is_real = isinstance(given, float | np.floating)
+        self._number(given, Kind.FLOAT64 if is_real else Kind.INTEGER)
+        word = struct.unpack("q", struct.pack("d", given))[0] if is_real else int(given)
+        self.is_simple &= word.bit_length() < 64
+        step = self._steps[self._step(Op.NUMBER, len(self._operands) - 1)]
+        step.low = step.high = word
+
+    def other(self, given: object) -> None:
+        """Any object of its class."""
+        self._operand(Kind.OTHER, given)
+
+    def require(self, size: str, low: int = 0, high: int = LARGEST) -> None:
+        if not (isinstance(known := self._folded(size), int) and low <= known <= high):
+            self._bounds.append((size, low, high))
+
+    def finish(self, parameters: Sequence[str] = ()) -> None:
+        """Work the steps out, now that every name is bound. The kernel gets the `parameters`."""
+        for step, size in self._equations:
+            self._narrow(self._step(Op.SUB, step, self._value(size)), 0, 0)
+        for size, low, high in self._bounds:
+            self._narrow(self._value(size), low, high)
+        for operand, shape in self._allocated:
+            operand.shape = self._in_a_row(shape)
+        self._in_a_row(parameters)
+        signature, operands, steps = self.signature, self._operands, self._steps
+        signature.operands = (Operand * len(operands))(*operands)
+        signature.steps = (Step * len(steps))(*steps)
+        signature.operand_count, signature.step_count = len(operands), len(steps)
+        signature.parameter_count = len(parameters)
+        self.is_simple &= len(operands) <= MOST_OPERANDS and len(steps) <= MOST_STEPS
+        self.is_simple &= len(parameters) <= MOST_PARAMETERS
+
+    @property
+    def text(self) -> bytes:
+        """Equal for equal sets of calls."""
+        counts = b"%d %d" % (self.signature.arguments, self.signature.out_style)
+        return b"".join([counts, *map(bytes, self._operands), *map(bytes, self._steps)])
+
+    def _operand(self, kind: Kind, given: object, dtype: Any = None, **fields: int) -> Operand:
+        self._operands.append(operand := Operand(kind=kind, type=id(type(given)), **fields))
+        if dtype is not None:
+            dtype = np.dtype(dtype.char)  # the one object, which an unpickled array's is not
+            operand.dtype, operand.itemsize = cast(id(dtype), POINTER(Dtype)), dtype.itemsize
+        self.kept += [type(given), dtype]
+        return operand
+
+    def _number(self, given: object, kind: Kind) -> None:
+        self.is_simple &= type(given) in NUMBER_TYPES  # another's conversion might run Python
+        self._operand(kind, given)
+
+    def _equate(self, step: int, size: Size) -> None:
+        if isinstance(size := self._folded(size), int):
+            self._narrow(step, size, size)
+        elif self._is_unbound(size):
+            self._names[size] = step
+        else:
+            self._equations.append((step, size))
+
+    def _narrow(self, step: int, low: int, high: int) -> None:
+        known = self._steps[step]
+        known.low, known.high = max(known.low, min(low, LARGEST)), min(known.high, high, LARGEST)
+
+    def _value(self, size: Size | ast.expr) -> int:
+        """The number of the step that computes it."""
+        match size:
+            case int(value) | ast.Constant(int(value)):
+                self.is_simple &= abs(value) <= LARGEST
+                return self._step(Op.CONSTANT, value)
+            case str(text):
+                return self._value(parsed(text))
+            case ast.UnaryOp(_, operand):
+                return self._step(Op.SUB, self._value(0), self._value(operand))
+            case ast.BinOp(left, op, right):
+                return self._step(_OPS[type(op)], self._value(left), self._value(right))
+            case ast.Call(ast.Name(name), [left, right]):
+                return self._step(Op[name.upper()], self._value(left), self._value(right))
+        name = ast.unparse(size)
+        return self._value(self._exact[name]) if name in self._exact else self._names[name]
+
+    def _folded(self, size: Size) -> Size:
+        if isinstance(size, str) and all(name in self._exact for name in names_in(size)):
+            return evaluate(size, self._exact)
+        return size
+
+    def _is_unbound(self, size: Size) -> bool:
+        return isinstance(size, str) and size.isidentifier() and size not in self._names
+
+    def _step(self, op: Op, a: int, b: int = 0) -> int:
+        if (op, a, b) not in self._known:
+            self._known[op, a, b] = len(self._steps)
+            self._steps.append(Step(op, a, b, -LARGEST, LARGEST))
+        return self._known[op, a, b]
+
+    def _in_a_row(self, sizes: Iterable[Size]) -> int:
+        """Add one step after another with these values. Returns the number of the first."""
+        sources = list(map(self._value, sizes))
+        self._steps += [Step(Op.MAX, each, each, -LARGEST, LARGEST) for each in sources]
+        return len(self._steps) - len(sources)

@@ -1,0 +1,345 @@
+"""The function behind `kernel(...)`. Python never runs this file: `emitter.py` compiles it.
+
+It runs a call that fits a signature in its table, and hands any other to Python, which checks it,
+reports errors and adds its signature. No Python code runs while the table is searched, and a case
+is referenced while it runs, so other threads may change the table freely.
+"""
+
+from typing import Any
+
+from autotune.runtime.entry.structs import (
+    BUCKETS,
+    HASH_FACTOR,
+    MOST_OPERANDS,
+    Array,
+    Case,
+    Frame,
+    Header,
+    Kind,
+    Object,
+    Op,
+    Operand,
+    Signature,
+    Slot,
+    Span,
+    Step,
+)
+
+api: Any = None  # C functions, and those that are built into the emitter
+symbol: Any = None  # Python objects
+
+BIG_ENDIAN = ord(">")
+WRITEABLE = 0x400  # among an array's flags
+
+
+def autotune_entry(table: int, args: int, count: int, keywords: int) -> Any:
+    """METH_FASTCALL | METH_KEYWORDS"""
+    frame = Frame()
+    frame.args = args
+    frame.count = count
+    case = 0
+    if _read_out(frame, keywords):
+        case = _find(table, frame)
+    if not case:
+        fallback = api.PyList_GetItem(table, Slot.FALLBACK)
+        return api.PyObject_Vectorcall(fallback, args, count, keywords)
+    api.Py_IncRef(case)
+    function = api.PyTuple_GetItem(case, Case.FUNCTION)
+    if function == symbol.none:
+        result = _run(_signature_of(case), frame)
+    else:
+        result = api.PyObject_Vectorcall(function, args, count, keywords)
+    api.Py_DecRef(case)
+    return result
+
+
+def _read_out(frame: Frame, keywords: int) -> Any:
+    """Whether the call has no other keyword."""
+    out: Object = symbol.none
+    if keywords:
+        if api.PyTuple_Size(keywords) != 1 or api.PyTuple_GetItem(keywords, 0) != symbol.out:
+            return False
+        out = frame.args[frame.count]
+    frame.out = out
+    frame.out_style = 0
+    if out == symbol.none:
+        frame.out_style = -1
+    elif out.type == symbol.tuple_type:
+        frame.out_style = api.PyTuple_Size(out)  # () passes for an array, and fails as one
+    return True
+
+
+def _find(table: int, frame: Frame) -> Any:
+    """The case for this call, or 0. Shapes that have exact code never go to a general case."""
+    header: Header = api.PyLong_AsVoidPtr(api.PyList_GetItem(table, Slot.HEADER))
+    _hash(frame, header)
+    cases = api.PyList_GetItem(table, Slot.EXACT + (frame.key >> 32 & BUCKETS - 1))
+    is_reserved = False
+    for n in range(api.PyTuple_Size(cases)):
+        case = api.PyTuple_GetItem(cases, n)
+        signature: Signature = _signature_of(case)
+        if signature.key == frame.key:
+            is_reserved = True
+            if _fits(signature, frame):
+                return case
+    if is_reserved:
+        return 0
+    cases = api.PyList_GetItem(table, Slot.GENERAL)
+    count = api.PyTuple_Size(cases)
+    hint = frame.magnitudes >> 32 & BUCKETS - 1
+    first = header.hints[hint]
+    for n in range(count):
+        place = first + n
+        if place >= count:
+            place = place % count
+        case = api.PyTuple_GetItem(cases, place)
+        general: Signature = _signature_of(case)
+        if _fits(general, frame):
+            header.hints[hint] = place * general.is_disjoint
+            return case
+    return 0
+
+
+def _signature_of(case: int) -> Any:
+    return api.PyLong_AsVoidPtr(api.PyTuple_GetItem(case, Case.SIGNATURE))
+
+
+def _hash(frame: Frame, header: Header) -> None:
+    frame.key = 0
+    frame.magnitudes = 0
+    for n in range(frame.count):
+        array: Array = frame.args[n]
+        kind = array.head.type
+        if n < MOST_OPERANDS and header.sizes >> n & 1:
+            _mix(frame, api.PyLong_AsLongLong(array))
+            api.PyErr_Clear()
+        elif kind == symbol.array_type or api.PyType_IsSubtype(kind, symbol.array_type):
+            for axis in range(array.rank):
+                _mix(frame, array.shape[axis])
+
+
+def _mix(frame: Frame, size: int) -> None:
+    frame.key = (frame.key + size + 1) * HASH_FACTOR
+    frame.magnitudes = (frame.magnitudes + (api.bit_length(size - 1) + 1) // 3) * HASH_FACTOR
+
+
+def _fits(signature: Signature, frame: Frame) -> Any:
+    """If so, every operand but the allocated ones is bound, and every step has its value."""
+    if signature.arguments != frame.count or signature.out_style != frame.out_style:
+        return False
+    for n in range(signature.operand_count):
+        if n < frame.count:
+            frame.objects[n] = frame.args[n]
+        elif frame.out_style > 0:
+            frame.objects[n] = api.PyTuple_GetItem(frame.out, n - frame.count)
+        else:
+            frame.objects[n] = frame.out
+        if not _bind(signature.operands[n], frame, n):
+            return False
+    for n in range(signature.step_count):
+        step = signature.steps[n]
+        value = _evaluate(step, frame)
+        if value < step.low or value > step.high:
+            return False
+        frame.values[n] = value
+    return not signature.writes_given or not _may_overlap(signature, frame)
+
+
+def _bind(operand: Operand, frame: Frame, n: int) -> Any:
+    array: Array = frame.objects[n]
+    if array.head.type != operand.type:
+        return False
+    if operand.kind == Kind.ARRAY:
+        # Dtypes are compared by content, since an unpickled array has a dtype object of its own.
+        if array.dtype.number != operand.dtype.number or array.dtype.byte_order == BIG_ENDIAN:
+            return False
+        if array.rank != operand.rank or array.data & operand.itemsize - 1:
+            return False
+        return array.flags & WRITEABLE or not operand.written
+    if operand.kind == Kind.ALLOCATED or operand.kind == Kind.OTHER:
+        return True
+    if operand.kind == Kind.INTEGER:
+        frame.numbers[n] = api.PyLong_AsLongLong(array)  # it reads as any narrower type too
+    elif operand.kind == Kind.FLOAT64:
+        frame.numbers[n] = api.PyFloat_AsDouble(array)
+    else:
+        frame.numbers[n] = api.narrowed(api.PyFloat_AsDouble(array))
+    if api.PyErr_Occurred():  # an integer that is too large
+        api.PyErr_Clear()
+        return False
+    return True
+
+
+def _evaluate(step: Step, frame: Frame) -> Any:
+    if step.op <= Op.STRIDE:
+        array: Array = frame.objects[step.a]
+        if step.op == Op.EXTENT:
+            return array.shape[step.b]
+        return array.strides[step.b]
+    if step.op == Op.NUMBER:
+        return frame.numbers[step.a]
+    if step.op == Op.CONSTANT:
+        return step.a
+    a = frame.values[step.a]
+    b = frame.values[step.b]
+    if step.op == Op.ADD:
+        return a + b
+    if step.op == Op.SUB:
+        return a - b
+    if step.op == Op.MUL:
+        return api.saturated_product(a, b)
+    if step.op == Op.MIN:
+        return min(a, b)
+    if step.op == Op.MAX:
+        return max(a, b)
+    if not b:
+        return step.high + 1
+    if step.op == Op.MOD:
+        return _modulo(a, b)
+    return (a - _modulo(a, b)) // b
+
+
+def _modulo(a: int, b: int) -> int:
+    """With the divisor's sign, as in Python. The instruction gives the dividend's."""
+    remainder = a % b
+    if remainder and remainder ^ b < 0:
+        return remainder + b
+    return remainder
+
+
+def _may_overlap(signature: Signature, frame: Frame) -> Any:
+    """Whether a written array may share a byte with another. Python decides the hard cases."""
+    for n in range(signature.operand_count):
+        frame.spans[n].start = 0
+        frame.spans[n].stop = 0
+        if signature.operands[n].kind == Kind.ARRAY:
+            _measure(frame.spans[n], frame.objects[n], signature.operands[n], 0)
+    for n in range(signature.operand_count):
+        if signature.operands[n].written:
+            for m in range(signature.operand_count):
+                if m != n and not _are_apart(signature, frame, n, m):
+                    return True
+    return False
+
+
+def _are_apart(signature: Signature, frame: Frame, n: int, m: int) -> Any:
+    if frame.spans[n].start >= frame.spans[m].stop or frame.spans[m].start >= frame.spans[n].stop:
+        return True
+    return _interleave(signature, frame, n, m) or _interleave(signature, frame, m, n)
+
+
+def _interleave(signature: Signature, frame: Frame, n: int, m: int) -> Any:
+    """Whether the addresses of two arrays' bytes never agree modulo some stride of the first.
+
+    That holds for two columns of a matrix, or blocks of columns, and for the fields of records.
+    """
+    array: Array = frame.objects[n]
+    one = Span()
+    other = Span()
+    for axis in range(array.rank):
+        period = abs(array.strides[axis])
+        if period:
+            _measure(one, array, signature.operands[n], period)
+            _measure(other, frame.objects[m], signature.operands[m], period)
+            gap = _modulo(other.start - one.start, period)
+            if one.stop - one.start <= gap and gap + other.stop - other.start <= period:
+                return True
+    return False
+
+
+def _measure(span: Span, array: Array, operand: Operand, period: int) -> Any:
+    """The bytes that an array spans, leaving out the axes that step by whole periods."""
+    span.start = array.data
+    span.stop = array.data + operand.itemsize
+    for axis in range(array.rank):
+        reach = (array.shape[axis] - 1) * array.strides[axis]
+        if not array.shape[axis]:
+            span.start = 0
+            span.stop = 0
+            return 0
+        if not period or array.strides[axis] % period:
+            span.start += min(reach, 0)
+            span.stop += max(reach, 0)
+    return 0
+
+
+def _run(signature: Signature, frame: Frame) -> Any:
+    """The results, or 0 with an error set."""
+    if _own_results(signature, frame):
+        _point(signature, frame)
+        thread = 0
+        if signature.releases_gil:
+            thread = api.PyEval_SaveThread()
+        status = api.call(signature.kernel, frame.pointers)
+        if thread:
+            api.PyEval_RestoreThread(thread)
+        if not status:
+            return _collect(signature, frame)
+    _drop_results(signature, frame)
+    api.PyErr_SetObject(symbol.error_type, symbol.out_of_memory)
+    return 0
+
+
+def _own_results(signature: Signature, frame: Frame) -> Any:
+    """Take a reference to each result, making the allocated ones. One that fails is 0."""
+    all_made = True
+    for result in range(signature.result_count):
+        n = signature.results[result]
+        operand = signature.operands[n]
+        if operand.kind == Kind.ARRAY:
+            api.Py_IncRef(frame.objects[n])
+        else:
+            api.Py_IncRef(operand.dtype)  # the new array takes this reference
+            shape = api.address_of(frame.values[operand.shape])
+            frame.objects[n] = api.PyArray_NewFromDescr(
+                symbol.array_type, operand.dtype, operand.rank, shape, 0, 0, 0, 0
+            )
+            if not frame.objects[n]:
+                api.PyErr_Clear()
+                all_made = False
+    return all_made
+
+
+def _point(signature: Signature, frame: Frame) -> None:
+    """Lay out the kernel's arguments: its inputs, its other outputs, and its parameters."""
+    place = 0
+    for n in range(signature.operand_count):
+        if n < signature.inputs or n >= frame.count:
+            array: Array = frame.objects[n]
+            if signature.operands[n].kind <= Kind.ALLOCATED:
+                frame.pointers[place] = array.data
+            else:
+                frame.pointers[place] = api.address_of(frame.numbers[n])
+            place += 1
+    first = signature.step_count - signature.parameter_count
+    for n in range(signature.parameter_count):
+        frame.pointers[place + n] = frame.values[first + n]
+
+
+def _drop_results(signature: Signature, frame: Frame) -> None:
+    for result in range(signature.result_count):
+        api.Py_DecRef(frame.objects[signature.results[result]])  # which accepts 0
+
+
+def _collect(signature: Signature, frame: Frame) -> Any:
+    """Hand the references over, as one result or a tuple."""
+    if signature.result_count == 1:
+        return _result(signature, frame, 0)
+    results = api.PyTuple_New(signature.result_count)
+    if not results:
+        _drop_results(signature, frame)
+        return 0
+    for result in range(signature.result_count):
+        api.PyTuple_SetItem(results, result, _result(signature, frame, result))
+    if api.PyErr_Occurred():
+        api.Py_DecRef(results)
+        return 0
+    return results
+
+
+def _result(signature: Signature, frame: Frame, result: int) -> Any:
+    """An array that was given comes back as it is. A new one of rank 0 becomes a NumPy scalar."""
+    n = signature.results[result]
+    if signature.operands[n].kind == Kind.ARRAY:
+        return frame.objects[n]
+    return api.PyArray_Return(frame.objects[n])

@@ -1,0 +1,157 @@
+"""The one description of all that the entry point reads. Python fills it in through ctypes, and the
+emitter takes its offsets from the same classes."""
+
+from ctypes import POINTER, Structure, c_char, c_int32, c_int64
+from enum import IntEnum
+
+Word = c_int64
+MOST_OPERANDS, MOST_PARAMETERS, MOST_STEPS = 32, 64, 512
+BUCKETS = 128
+HASH_FACTOR = 0x1E37_79B9_7F4A_7C15
+
+
+class Object(Structure):
+    """The head of any Python object."""
+
+    _fields_ = (("references", Word), ("type", Word))
+
+
+class Dtype(Structure):
+    """The head of NumPy 2's PyArray_Descr."""
+
+    _fields_ = (
+        ("head", Object),
+        ("scalar_type", Word),
+        ("kind", c_char),
+        ("code", c_char),
+        ("byte_order", c_char),
+        ("unused", c_char),
+        ("number", c_int32),
+    )
+
+
+class Array(Structure):
+    """The head of NumPy 2's PyArrayObject."""
+
+    _fields_ = (
+        ("head", Object),
+        ("data", Word),
+        ("rank", c_int32),
+        ("shape", POINTER(Word)),
+        ("strides", POINTER(Word)),
+        ("base", Word),
+        ("dtype", POINTER(Dtype)),
+        ("flags", c_int32),
+    )
+
+
+class Kind(IntEnum):
+    ARRAY = 0
+    ALLOCATED = 1  # an output for the entry point to make. The caller passes None for it
+    FLOAT32 = 2
+    FLOAT64 = 3
+    INTEGER = 4
+    OTHER = 5  # only its type matters
+
+
+class Operand(Structure):
+    _fields_ = (
+        ("kind", Word),
+        ("type", Word),
+        ("dtype", POINTER(Dtype)),
+        ("itemsize", Word),
+        ("rank", Word),
+        ("written", Word),
+        ("shape", Word),  # the step that gives an allocated array's first extent; the rest follow
+    )
+
+
+class Op(IntEnum):
+    """What a step computes from its `a` and `b`."""
+
+    EXTENT = 0  # of operand a, along axis b
+    STRIDE = 1  # the same, in bytes
+    NUMBER = 2  # operand a, as an integer or as a float's bits
+    CONSTANT = 3  # a itself
+    ADD = 4  # this and the rest take the values of steps a and b
+    SUB = 5
+    MUL = 6
+    FLOORDIV = 7
+    MOD = 8
+    MIN = 9
+    MAX = 10
+
+
+class Step(Structure):
+    """One value of a call. The call fits the signature only if it is from `low` to `high`."""
+
+    _fields_ = (("op", Word), ("a", Word), ("b", Word), ("low", Word), ("high", Word))
+
+
+class Signature(Structure):
+    """A set of calls, and what to do with them."""
+
+    _fields_ = (
+        ("key", Word),  # the hash of the shapes, if it is for exact ones
+        ("is_disjoint", Word),  # no call fits both it and another, so it may be tried first
+        ("arguments", Word),  # how many come by position
+        ("out_style", Word),  # -1 for no `out`, 0 for one array, or the length of a tuple
+        ("operand_count", Word),
+        ("operands", POINTER(Operand)),  # the arguments, and then what comes in `out`
+        ("step_count", Word),
+        ("steps", POINTER(Step)),
+        ("kernel", Word),  # its address
+        ("inputs", Word),  # the arguments that the kernel takes. Any after them are sizes
+        ("parameter_count", Word),  # the run-time sizes and strides, which the last steps give
+        ("writes_given", Word),  # whether any of the caller's arrays is written
+        ("releases_gil", Word),
+        ("result_count", Word),
+        ("results", Word * MOST_OPERANDS),  # the operand that each is
+    )
+
+
+class Header(Structure):
+    """What a table holds besides its signatures."""
+
+    _fields_ = (
+        ("sizes", Word),  # a bit for each argument that is an integer, and a size
+        ("hints", Word * BUCKETS),  # by the shapes' orders of magnitude, what last fitted them
+    )
+
+
+class Slot(IntEnum):
+    """The items of a table, which is a list. Each from GENERAL on is a tuple of cases."""
+
+    FALLBACK = 0
+    HEADER = 1  # its address
+    GENERAL = 2
+    EXACT = 3  # the first of the buckets
+
+
+class Case(IntEnum):
+    """The items of a case, which is a tuple. Further items keep alive what it points to."""
+
+    SIGNATURE = 0  # its address
+    FUNCTION = 1  # takes the call in the kernel's place, unless it is None
+
+
+class Span(Structure):
+    _fields_ = (("start", Word), ("stop", Word))
+
+
+class Frame(Structure):
+    """What is known of one call."""
+
+    _fields_ = (
+        ("args", POINTER(Word)),
+        ("count", Word),
+        ("out", Word),
+        ("out_style", Word),
+        ("key", Word),
+        ("magnitudes", Word),
+        ("objects", Word * MOST_OPERANDS),
+        ("numbers", Word * MOST_OPERANDS),
+        ("spans", Span * MOST_OPERANDS),
+        ("pointers", Word * (MOST_OPERANDS + MOST_PARAMETERS)),  # the kernel's arguments
+        ("values", Word * MOST_STEPS),
+    )
