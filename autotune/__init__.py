@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from autotune.system.boundary import boundary as _boundary
-from space.errors import Error, InputError, ScheduleError
+from space.errors import BoundsError, Error, InputError, ScheduleError
 
 if TYPE_CHECKING:
     from autotune.library import Kernel, Plan
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BoundsError",
     "Error",
     "InputError",
     "Kernel",

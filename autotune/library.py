@@ -8,7 +8,7 @@ from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.settings import thread_limit
 from autotune.runtime.variant import Plan, compiling
 from autotune.system.boundary import boundary
-from space.ir.program import Workload
+from space.ir.program import Program, Workload
 
 if TYPE_CHECKING:
     from autotune.explain.explanation import Explanation
@@ -35,9 +35,9 @@ class Kernel(CallableKernel):
     ) -> "Result":
         """Search for these arrays' shapes and strides. Later calls run the best that was found.
 
-        The search runs on data of its own, so the arrays are neither read nor written. With the
-        address of a Dask `cluster`, each kind of machine in it is tuned, and the result is for
-        this machine's kind if it is among them.
+        The search runs on data of its own, and on copies of the arrays that indices come from.
+        With the address of a Dask `cluster`, each kind of machine in it is tuned, and the result
+        is for this machine's kind if it is among them.
         """
         workload = self.workload(*inputs, out=out)
         if threads is not None:
@@ -50,7 +50,22 @@ class Kernel(CallableKernel):
             workers=workers,
             seed=seed,
             strategy=strategy,
+            indices=self._index_inputs(workload.program, inputs, out),
         )
+
+    @boundary
+    def _index_inputs(
+        self, program: Program, inputs: tuple[object, ...], out: object
+    ) -> dict[str, Any]:
+        from autotune.measure.cases import OPENING_STEPS
+        from autotune.measure.index_inputs import failed_line, index_inputs
+
+        if not (names := index_inputs(program)):
+            return {}
+        arrays = self._bind(inputs, out)[1].arrays
+        if line := failed_line(program.first_steps(OPENING_STEPS), arrays):
+            raise self.source.out_of_bounds(line)
+        return {name: arrays[name].copy() for name in names}
 
     @boundary
     def tune_workload(

@@ -21,6 +21,14 @@ class ScheduleError(InputError):
     """A schedule or a space cannot be read, or one of its steps is illegal."""
 
 
+class BoundsError(Error, IndexError):
+    """An index that was read from data lies outside its array."""
+
+    def __init__(self, message: str = "", line: int = 1) -> None:
+        super().__init__(message or "An index from data is out of bounds.")
+        self.line = line  # of the formula, from 1
+
+
 @contextmanager
 def prefixed(place: str, kind: type[InputError] = InputError) -> Iterator[None]:
     """Put a place before the message of any such error that is raised inside."""

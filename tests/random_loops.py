@@ -271,6 +271,8 @@ class Writer:
         names = self.rng.sample(indices, len(indices)) * 2
         odd = ["{} + 1", "{} - 1", "n - 1 - {}", "0", "-1", "2 * {}", "{} // 2", "{} + i"]
         odd += ["2 * i + {}", "min({} + 1, n - 1)", "({} + 1) % len(x)"]
+        if arrays[:2] == "AA":  # a read, whose index may come from data
+            odd += ["int(x[{}] > 0)", "np.int8(A[i, {}] < 1) * -2", "int(x[{}] > 1) + i"] * 2
         keys = [self.pick(["{}"] * 50 + odd).format(name) for name in names[: RANKS[array]]]
         if len(keys) == 1:
             return f"{array}[{keys[0]}]"

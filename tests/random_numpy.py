@@ -49,7 +49,8 @@ np.broadcast_to({a}, (2, *{a}.shape)); {a}.diagonal({small}); np.trace({a}); np.
 np.einsum('{einsum}', {a}, {b}, {c}); np.einsum('...i,...i', {a}, {b}); np.subtract.outer({a}, {b})
 np.concatenate([{a}, {b}, {a}], {axis}); np.stack([{a}, -{a}], {axis}); np.hstack([{a}, {a}])
 np.repeat({a}, 2, {axis}); np.tile({a}, (2, 1)); np.diag({a}); np.column_stack([{a}, {a}])
-np.nansum({a}, {axis}); np.polyval([2, 0, -1], {a})
+np.nansum({a}, {axis}); np.polyval([2, 0, -1], {a}); np.take({a}, ({b} > 0) * -1, {axis})
+{a}[({b} > 1).astype('uint8')]; {a}[..., {b}.argmax() % 2]; {a}[({b} > 0) - 1, ..., ({b} < 2) * 1]
 np.roll({a}, {small}, {axis}); np.pad({a}, (1, 2), '{mode}'); np.diff({a}, axis={axis})
 np.split({a}, 2, {axis})[1]; sliding_window_view({a}, 2, {axis}); np.zeros_like({a})
 np.full({a}.shape, {number}); {a} * {a}.shape[{axis}]; {a} - len({a}); {a}[: {a}.shape[0] // 2]

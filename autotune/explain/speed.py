@@ -7,6 +7,8 @@ import numpy as np
 from autotune.compiler.compile import compile_object
 from autotune.explain.limits import Limits, moved_bytes, workload_limits
 from autotune.explain.subject import Subject
+from autotune.measure.cases import make_cases
+from autotune.measure.index_inputs import index_inputs
 from autotune.measure.operands import Operands
 from autotune.measure.repeat import Repeater
 from autotune.measure.timer import Run, Timer
@@ -34,10 +36,12 @@ class Speed:
 
 
 def measure_speed(subject: Subject, parallel: bool) -> Speed:
-    """On arrays of ones, back to back. Code with no parallel loop is held against one core."""
+    """On arrays of ones, or drawn indices. Code with no parallel loop is held against one core."""
     workload, program = subject.workload, subject.workload.program
     operands = Operands(workload)
     inputs = {name: np.ones((), program.tensors[name].type) for name in program.inputs}
+    if index_inputs(program):
+        inputs = make_cases(workload)[-1].inputs
     timer = Timer(operands, inputs, program.updated)
     [time_s] = timer.race([_run(subject, operands)], SECONDS, pause=False)
     threads = min(workload.threads, usable_cores()) if parallel else 1

@@ -29,8 +29,9 @@ Several threads may call it at once. It returns one of:
     AUTOTUNE_NO_MEMORY        malloc refused its scratch space
     AUTOTUNE_UNSUPPORTED_CPU  this processor lacks a feature that is listed above
     AUTOTUNE_OVERLAP          an array that is written shares bytes with another argument
+    AUTOTUNE_BAD_INDEX        an index that was read from an array is out of bounds
 
-After a failure, nothing has been written. Its schedule:
+After a failure, nothing has been written{unless}. Its schedule:
 
 {schedule}"""
 
@@ -68,6 +69,7 @@ def header(name: str, subject: Subject) -> str:
     architecture = cpu.triple.partition("-")[0]
     manual = MANUAL.format(
         link=abi_of(cpu.triple).link_command.format(name=name),
+        unless="" if workload.program.checks_first else ",\nunless it is a bad index",
         label=one_line(source.name),
         formula=indent(dedent(source.definition.compute).strip(), "    "),
         cpu=fill(f"{cpu.name} ({architecture}), with {features}.", 85, subsequent_indent=" " * 10),

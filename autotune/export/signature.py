@@ -10,6 +10,7 @@ class Status(IntEnum):
     NO_MEMORY = 1  # the kernel's own result
     UNSUPPORTED_CPU = 2
     OVERLAP = 3
+    BAD_INDEX = 4  # for any negative result of the kernel's
 
 
 def by_value(program: Program, argument: str) -> bool:

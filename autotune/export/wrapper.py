@@ -33,7 +33,9 @@ prepare:
 check_pointers:
   {check_pointers}
   %status = call i32 @{kernel}(ptr %arguments)
-  ret i32 %status
+  %outside = icmp slt i32 %status, 0
+  %result = select i1 %outside, i32 {bad_index}, i32 %status
+  ret i32 %result
 unsupported:
   ret i32 {unsupported}
 overlap:
@@ -57,6 +59,7 @@ def wrapper_source(name: str, program: Program, forks_pool: bool) -> str:
         prepare=AFTER_FORK if forks_pool else "",
         check_pointers="\n".join(_check_pointers(program)),
         unsupported=Status.UNSUPPORTED_CPU.value,
+        bad_index=Status.BAD_INDEX.value,
         overlap=Status.OVERLAP.value,
     )
 

@@ -1,20 +1,24 @@
 """The inputs that every candidate is checked on, and the outputs that it must give."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 import numpy as np
 
+from autotune.measure.index_inputs import failed_line, index_inputs, index_limits
 from autotune.measure.memory import affordable_workers
 from autotune.measure.operands import Array, Operand
+from space.errors import InputError
 from space.ir.program import Workload
-from space.ir.types import is_float, limits
+from space.ir.types import is_float, is_integer, limits
 from space.reference.reference import POISON_BYTE, Reference, no_reference, reference
 from space.reference.sampling import is_affordable
 
 Draw = Callable[[np.random.Generator, tuple[int, ...], str], Array]
 
+NOTHING_GIVEN: Mapping[str, Array] = MappingProxyType({})
 # Over many steps of a time loop a reference is slow, and its bounds grow until anything passes.
 OPENING_STEPS = 3
 # Without zeros every term of a sum matters. They come last, for the longest sums.
@@ -34,22 +38,29 @@ class Case:
         return all(output.informative for output in self.expected.values())
 
 
-def make_cases(workload: Workload) -> list[Case]:
+def make_cases(workload: Workload, given: Mapping[str, Array] = NOTHING_GIVEN) -> list[Case]:
     """Whole numbers, whose sums are exact in any order, and then random values.
 
     Each takes the first of its ranges on which the formula is mostly finite, and the whole numbers
     shrink until their sums are exact. The two poisons differ because an integer output could
     rightly equal either. As a float the second is NaN.
+
+    `given` are the caller's own arrays, for the inputs from which indices are computed.
     """
     affordable_workers(workload)
     if opening := opening_of(workload):
-        return [_whole_loop(workload, make_cases(opening))]
+        return [_whole_loop(workload, make_cases(opening, given))]
     whole = [_whole_numbers(*values) for values in WHOLE_NUMBERS]
     random = [_uniform(-2, 2), _uniform(0.5, 1.5), _uniform(0.01, 0.1), _uniform(0.999, 1.001)]
-    cases = [
-        _first_informative(workload, "whole numbers", whole, poison=POISON_BYTE, exact=True),
-        _first_informative(workload, "random values", random, poison=0xFF, exact=False),
+    found = [
+        _first_informative(workload, given, "whole numbers", whole, poison=POISON_BYTE, exact=True),
+        _first_informative(workload, given, "random values", random, poison=0xFF, exact=False),
     ]
+    if not (cases := [case for case in found if case]):
+        raise InputError(
+            "An index from data is out of bounds on every range of inputs that was tried. "
+            "Tune it from Python, with arrays of your own: kernel.tune(*inputs)."
+        )
     if not any(case.informative for case in cases):
         warnings.warn(
             "The formula gives mostly NaN or infinity on every range of inputs that was tried, "
@@ -74,12 +85,17 @@ def _whole_loop(workload: Workload, opening: list[Case]) -> Case:
 
 
 def _first_informative(
-    workload: Workload, name: str, draws: list[Draw], poison: int, exact: bool
-) -> Case:
-    program, fallback = workload.program, None
+    workload: Workload,
+    given: Mapping[str, Array],
+    name: str,
+    draws: list[Draw],
+    poison: int,
+    exact: bool,
+) -> Case | None:
+    program, fallback, case = workload.program, None, None
     for draw in draws:
-        rng = np.random.default_rng(0)
-        inputs = {argument: _input(workload, argument, draw, rng) for argument in program.inputs}
+        if (inputs := _inputs(workload, given, draw)) is None:
+            continue
         expected = reference(program, inputs, exact=exact)
         # A sampled reference keeps a copy of the inputs, and one copy is enough for every worker.
         copies = [dict(output.problem.inputs) for output in expected.values() if output.problem]
@@ -89,6 +105,24 @@ def _first_informative(
                 return case
             fallback = fallback or case
     return fallback or case
+
+
+def _inputs(workload: Workload, given: Mapping[str, Array], draw: Draw) -> dict[str, Array] | None:
+    """Drawn inputs on which no index is out of bounds, if any are found."""
+    program, rng = workload.program, np.random.default_rng(0)
+    inputs = {name: _input(workload, name, draw, rng) for name in program.inputs}
+    if given:
+        return inputs | dict(given)
+    integers = [name for name in index_inputs(program) if is_integer(program.tensors[name].type)]
+    for limit in index_limits(program) if integers else [1]:
+        inputs |= {name: _input(workload, name, _below(limit), rng) for name in integers}
+        if not failed_line(program, inputs):
+            return inputs
+    return None
+
+
+def _below(limit: int) -> Draw:
+    return lambda rng, shape, type: rng.integers(min(limit, int(limits(type)[1]) + 1), size=shape)
 
 
 def _input(workload: Workload, name: str, draw: Draw, rng: np.random.Generator) -> Array:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from queue import SimpleQueue
@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from joblib import Parallel, delayed
 
-from autotune.measure.cases import make_cases
+from autotune.measure.cases import NOTHING_GIVEN, make_cases
 from autotune.measure.memory import affordable_workers, process_bytes
+from autotune.measure.operands import Array
 from autotune.measure.outcome import Failure
 from autotune.measure.process import Process
 from autotune.measure.worker import Lost, Starved, Worker
@@ -43,6 +44,7 @@ class Crew:
         cpu: Cpu,
         workers: int | None = None,
         cluster: "Cluster | None" = None,
+        given: Mapping[str, Array] = NOTHING_GIVEN,
     ) -> None:
         self.workload, self.cpu = workload, cpu
         self._results: Generator[Any, None, None] | None = None  # of the latest tasks
@@ -55,7 +57,7 @@ class Crew:
             for _ in range(0 if cluster else min(workers or usual, affordable)):
                 self._workers.append(Process())
                 stack.callback(self._workers[-1].close)
-            setup = (workload, cpu, make_cases(workload))  # while the children start
+            setup = (workload, cpu, make_cases(workload, given))  # while the children start
             for worker in self._workers:
                 worker.set_up(setup)
             self._dismissal = stack.pop_all()

@@ -5,9 +5,8 @@ import time
 from functools import cache
 
 from autotune.measure.operands import Operands
-from autotune.runtime.jit import OUT_OF_MEMORY, load_object
+from autotune.runtime.jit import failure, load_object
 from autotune.runtime.linker import Library, assemble
-from space.errors import Error
 
 SOURCE = """
 define i32 @repeat(ptr %kernel, ptr %args, i64 %count) {
@@ -41,7 +40,7 @@ class Repeater:
         status = self._repeat(kernel, pointers, count)
         seconds = time.perf_counter() - start
         if status:
-            raise Error(OUT_OF_MEMORY)
+            raise failure(status)
         return seconds
 
 

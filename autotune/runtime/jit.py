@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from autotune.runtime.linker import Library
 from autotune.runtime.pool import PARALLEL_FOR, parallel_for_address
-from space.errors import Error
+from space.errors import BoundsError, Error
 
 KERNEL = "autotune_kernel"
 OUT_OF_MEMORY = "There is no memory for the kernel's results or its scratch space."
@@ -27,9 +27,13 @@ class Loaded:
         """Call it, unchecked, on one array for each argument. Returns the seconds."""
         pointers = (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
         start = perf_counter()
-        if self._function(pointers):
-            raise Error(OUT_OF_MEMORY)
+        if status := self._function(pointers):
+            raise failure(status)
         return perf_counter() - start
+
+
+def failure(status: int) -> Error:
+    return BoundsError(line=-status) if status < 0 else Error(OUT_OF_MEMORY)
 
 
 def load_object(code: bytes) -> Loaded:

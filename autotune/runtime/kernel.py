@@ -29,7 +29,7 @@ from autotune.runtime.settings import (
 from autotune.runtime.variant import Plan, Variant, compiling
 from autotune.runtime.variants import MOST_VARIANTS, Sizes, Variants
 from autotune.system.boundary import boundary
-from space.errors import InputError, ScheduleError, suggest
+from space.errors import BoundsError, InputError, ScheduleError, suggest
 from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.syntax import SizeError
 from space.ir.program import Program, Workload
@@ -145,7 +145,10 @@ class CallableKernel:
             sizes, call = self._bind(inputs, out)
             variant = self._variant(sizes, call, is_call=True)
             code = variant.code
-        observers.called(self, variant, code.run(list(call.arrays.values())))
+        try:
+            observers.called(self, variant, code.run(list(call.arrays.values())))
+        except BoundsError as error:
+            raise self.source.out_of_bounds(error.line) from None
         if call.direct and not (call.program.updated and out is not None):
             self._learn(inputs, out, call, variant)
         return call.results()
@@ -155,7 +158,8 @@ class CallableKernel:
             if variant in self._variants.all():
                 report = partial(observers.called, self, variant) if observers.active else None
                 counts = inputs[len(call.program.inputs) :]
-                add_case(self._table, variant, call, counts, out, self._assumptions, report)
+                fail = self.source.out_of_bounds
+                add_case(self._table, variant, call, counts, out, self._assumptions, report, fail)
 
     def _bind(self, values: Sequence[object], out: object) -> tuple[Sizes, Call]:
         definition = self.source.definition

@@ -10,10 +10,11 @@ import msgspec
 
 from autotune.runtime.settings import PathLike
 from autotune.runtime.toml_source import Kind, TomlSource
-from space.errors import InputError, prefixed, suggest
+from space.errors import BoundsError, InputError, prefixed, suggest
 from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.declarations import python_name
 from space.frontend.formula.definition import Definition
+from space.frontend.formula.syntax import parse_lines
 from space.ir.program import Workload, row_major
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
@@ -88,6 +89,24 @@ class KernelFile:
         """The sizes on which all workloads agree. A call uses those that no input shows."""
         first, *rest = self.sizes or [{}]
         return {name: n for name, n in first.items() if all(one.get(name) == n for one in rest)}
+
+    def out_of_bounds(self, line: int) -> BoundsError:
+        """The error for a bad index on a line of the formula, at the line that the user wrote."""
+        text = next(
+            each.text for each in parse_lines(self.definition.compute) if each.number == line
+        )
+        place = f"formula line {line}"
+        if self.python:
+            number = self.python.lines[line - 1]
+            rows = dict(enumerate(self.python.text.splitlines(), self.python.first_line))
+            place, text = f"{self.python.file}, line {number}", rows.get(number, text).strip()
+        elif self.lines:
+            place = f"{self.path}, line {self.lines[line - 1]}"
+        return BoundsError(
+            f"{self.name}, {place}: {text}\nAn index that comes from data is out of bounds here. "
+            "Compare the least and the greatest index with the length of the axis.",
+            line,
+        )
 
     def sizes_with(self, overrides: Mapping[str, int]) -> list[dict[str, int]]:
         """Each workload's sizes after `overrides`, with no repeats. There is at least one."""

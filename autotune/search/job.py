@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from math import inf
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autotune.compiler.target import host_cpu, machine_key
 from autotune.log.rows import WorkloadKey
@@ -42,6 +42,7 @@ class Job:
     started: float = field(default_factory=time.monotonic)  # when the budget of seconds began
     cluster: "Cluster | None" = None  # where the workers run, if not here
     crosscheck: Callable[[], None] | None = None  # of the formula itself, before any trial
+    indices: Mapping[str, Any] = field(default_factory=dict)  # the inputs that indices come from
 
     def __post_init__(self) -> None:
         for name in ("trials", "workers", "seed"):

@@ -68,7 +68,7 @@ def _tune(job: Job, watch: Watch) -> Result:
     workers = job.workers or (None if job.cluster else int(min(usable_cores(), job.budget[0])))
     with (
         Writer(job.db, COMPILER_VERSION) as log,
-        Crew(job.workload, job.cpu, workers, job.cluster) as crew,
+        Crew(job.workload, job.cpu, workers, job.cluster, job.indices) as crew,
     ):
         pool = Pool(spaces, crew.analyse, not job.spaces, rng)
         run = _Run(job, pool, History(job, log, pool), crew, watch)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import gcd
 
-from space.ir.index import Atom, Index, Piece, Terms, constant, linear, piece, variable
+from space.ir.index import Atom, Index, Indirect, Piece, Terms, constant, linear, piece, variable
 
 Interval = tuple[int, int]  # both ends included
 UNBOUNDED = (-(1 << 200), 1 << 200)
@@ -89,6 +89,8 @@ class Ranges:
         known = self.atoms.get(atom, UNBOUNDED)
         if isinstance(atom, str):
             return known
+        if isinstance(atom, Indirect):
+            return 0, self.bounds(atom.last)[1]
         (low, high), (least, most) = self.bounds(atom.left), self.bounds(atom.right)
         match atom.op:
             case "min":
@@ -109,9 +111,9 @@ class Ranges:
         for term in index.terms:
             atom, c = term
             low, high = self._atom_bounds(atom)
-            if low == high:
+            if low == high and not isinstance(atom, Indirect):
                 const += c * low
-            elif isinstance(atom, str):
+            elif not isinstance(atom, Piece):
                 kept.append(term)
             else:
                 changed.append(self._simplify_piece(atom) * c)

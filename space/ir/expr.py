@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from space.ir.index import Index
+from space.ir.index import Index, Indirect
 from space.ir.types import is_float, limits
 
 # The functions that are within 4 ulp, each with roughly how many instructions it takes.
@@ -40,6 +40,11 @@ class Load:
     type: str
     border: Const | Literal["edge"] | None = None
 
+    @property
+    def indirect(self) -> list[Indirect]:
+        """Its indices that come from data."""
+        return [atom for i in self.indices for atom, _ in i.terms if isinstance(atom, Indirect)]
+
 
 @dataclass(frozen=True, slots=True)
 class Op:
@@ -53,6 +58,7 @@ class Op:
     select                                         a bool and two values, both evaluated
     cast                                           any type to any other
     round                                          its operand, which fuses with no add
+    gather                                         a load, then the value of each `Indirect` in it
 
     Passes add `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
     and `ordered_min` and `ordered_max`, whose operands are never NaN. On a GPU, `shuffle` is its
@@ -100,6 +106,13 @@ def children(expr: Expr) -> tuple[Expr, ...]:
     if isinstance(expr, Where):
         return expr.then, expr.otherwise
     return expr.args if isinstance(expr, Op) else ()
+
+
+def gathered(gather: Op) -> tuple[Load, dict[int, Expr]]:
+    """A gather's load, and the index for each dimension that takes one from data."""
+    load, *indices = gather.args
+    assert isinstance(load, Load), "no step replaces it"
+    return load, {atom.dim: index for atom, index in zip(load.indirect, indices, strict=True)}
 
 
 def walk(expr: Expr) -> Iterator[Expr]:

@@ -22,7 +22,23 @@ class Piece:
         return f"{self.left.name or f'({self.left})'} {self.op} {self.right}"
 
 
-Atom = str | Piece
+@dataclass(frozen=True, slots=True)
+class Indirect:
+    """Stands for an index from data, which is from 0 to `last`. The `gather` around it has it."""
+
+    dim: int
+    along: frozenset[str]  # the variables with which it changes
+    last: Index
+
+    def __str__(self) -> str:
+        return f"?{self.dim}"
+
+    def substitute(self, values: Mapping[str, Index]) -> Index:
+        along = [values[name].variables() if name in values else {name} for name in self.along]
+        return Index(((Indirect(self.dim, frozenset().union(*along), self.last), 1),))
+
+
+Atom = str | Piece | Indirect
 Terms = tuple[tuple[Atom, int], ...]
 
 
@@ -94,6 +110,8 @@ class Index:
         for atom, c in self.terms:
             if isinstance(atom, Piece):
                 value = piece(atom.op, atom.left.substitute(values), atom.right.substitute(values))
+            elif isinstance(atom, Indirect):
+                value = atom.substitute(values)
             elif atom in values:
                 value = values[atom]
             else:
@@ -134,6 +152,8 @@ def linear(terms: Iterable[tuple[Atom, int]], const: int = 0) -> Index:
 
 
 def atom_variables(atom: Atom) -> set[str]:
+    if isinstance(atom, Indirect):
+        return set(atom.along)
     return {atom} if isinstance(atom, str) else atom.left.variables() | atom.right.variables()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from space.ir.expr import MATH, Expr, Op, walk
+from space.ir.expr import MATH, Expr, Load, Op, walk
 from space.ir.index import Index, constant, flattened
 from space.ir.program import byte_span
 from space.ir.types import size_of
@@ -88,11 +88,19 @@ class Prefetch:
 
 
 @dataclass(frozen=True, slots=True)
+class Check:
+    """Ends the call if a scalar is not 0. It stands in no loop but the time loop."""
+
+    failures: Load
+    line: int  # of the formula
+
+
+@dataclass(frozen=True, slots=True)
 class Barrier:
     """The threads of a GPU's block wait here for each other."""
 
 
-Stmt = For | If | Alloc | Let | Store | Prefetch | Barrier
+Stmt = For | If | Alloc | Let | Store | Prefetch | Check | Barrier
 Body = tuple[Stmt, ...]
 
 
@@ -144,6 +152,7 @@ def has_loop(body: Body, kind: Kind) -> bool:
 def instructions(expr: Expr) -> int:
     """Roughly how many instructions an expression takes, not counting its loads."""
     weights = MATH | {"round": 0, "div": 4, "div_fma": 7, "sqrt": 4, "floordiv": 8, "mod": 8}
+    weights["gather"] = 4
     return sum([weights.get(node.name, 1) for node in walk(expr) if isinstance(node, Op)])
 
 

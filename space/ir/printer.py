@@ -6,9 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
-from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where
+from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, gathered
 from space.ir.index import Index
-from space.ir.loops import Alloc, Barrier, Body, For, Function, If, Let, Prefetch, Store
+from space.ir.loops import Alloc, Barrier, Body, Check, For, Function, If, Let, Prefetch, Store
 from space.ir.program import Program, Stage
 
 # Each infix operator with its precedence.
@@ -73,6 +73,10 @@ def format_expr(expr: Expr, outer: int = 0) -> str:
         case Where(conditions, then, otherwise):
             level = 0
             text = f"{format_expr(then, 1)} if {_test(conditions)} else {format_expr(otherwise)}"
+        case Op("gather"):
+            load, data = gathered(expr)
+            given = [format_expr(data[n]) if n in data else i for n, i in enumerate(load.indices)]
+            return _element(load.tensor, given)
         case Op(name, (left, right)) if name in INFIX:
             symbol, level = INFIX[name]
             text = f"{format_expr(left, max(level, 2))} {symbol} {format_expr(right, level + 1)}"
@@ -108,6 +112,8 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
                 yield f"{indent}{_element(tensor, indices)} = {format_expr(value)}{note}"
             case Prefetch(tensor, indices):
                 yield f"{indent}prefetch({_element(tensor, indices)})"
+            case Check(failures, line):
+                yield f"{indent}if {format_expr(failures)}: raise IndexError  # line {line}"
             case Barrier():
                 yield f"{indent}barrier()"
 

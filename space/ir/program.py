@@ -17,6 +17,7 @@ Role = Literal[
     "line",  # a line of the formula
     "lifted",  # a reduction that was nested in a line: Y.sum
     "snapshot",  # the old values that an update in place needs: X.old
+    "check",  # it counts indices from data that are out of bounds, and any ends the call: Y.check
     "copy",  # made by cache_read
     "partial",  # rfactor's partial results
     "total",  # rfactor's reduction over those
@@ -93,7 +94,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Program:
-    """Stages in an order in which they can run. Every one contributes to an output."""
+    """Stages in an order in which they can run. Every one is needed by an output or a check."""
 
     tensors: Mapping[str, Tensor]
     inputs: tuple[str, ...]
@@ -122,9 +123,24 @@ class Program:
         return frozenset([name for name, count in values.items() if count > 1])
 
     @cached_property
+    def checks(self) -> Mapping[str, int]:
+        """The line of each check, by its tensor."""
+        return {stage.tensor: stage.line for stage in self.stages if stage.role == "check"}
+
+    @property
+    def checks_first(self) -> bool:
+        """Whether a call that fails a check has written nothing."""
+        writes = [n for n, stage in enumerate(self.stages) if stage.tensor in self.outputs]
+        writes += [n for n, stage in enumerate(self.stages) if stage.version_of in self.outputs]
+        return not any(
+            stage.role == "check" and (n > min(writes) or stage.time)
+            for n, stage in enumerate(self.stages)
+        )
+
+    @cached_property
     def whole(self) -> frozenset[str]:
         """The tensors of which every element is stored, whatever the schedule."""
-        return self.overwritten.union(self.outputs)
+        return self.overwritten.union(self.outputs, self.checks)
 
     def unrolled(self) -> Iterator[Stage]:
         """The stages as they run: those of the time loop once for each step."""

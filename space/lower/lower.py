@@ -9,7 +9,7 @@ from math import prod
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Expr, Load, Op, identity, map_loads
 from space.ir.index import Index, constant, variable
-from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Function, If, Store, counted
+from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Check, Function, If, Store, counted
 from space.ir.program import Workload, row_major
 from space.ir.types import size_of
 from space.lower.apply import place_schedule
@@ -71,14 +71,19 @@ class Lowering:
         for time, neighbours in groupby(roots, lambda stage: stage.plan.stage.time):
             if time is None:
                 for stage in neighbours:
-                    rest = self.allocated(stage, self.stage(stage) + rest)
+                    rest = self.allocated(stage, self.root(stage) + rest)
                 continue
             stages = list(neighbours)
-            step = tuple([stmt for stage in reversed(stages) for stmt in self.stage(stage)])
+            step = tuple([stmt for stage in reversed(stages) for stmt in self.root(stage)])
             rest = (counted(time.name, time.extent, "serial", step), *rest)
             for stage in stages:
                 rest = self.allocated(stage, rest)
         return rest
+
+    def root(self, stage: Placed) -> Body:
+        """A stage that runs in no other's loop, and the verdict if it is a check."""
+        line = self.nest.workload.program.checks.get(stage.plan.stage.tensor)
+        return self.stage(stage) + ((Check(self.target(stage), line),) if line else ())
 
     def computed_at(self, loop: str, rest: Body) -> Body:
         """The stages that run in a loop, and then the rest of its body."""

@@ -10,7 +10,7 @@ from math import prod
 from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
 from space.ir.borders import expand_borders
-from space.ir.expr import MATH, Expr, Op, Where, identity, loads, map_indices, walk
+from space.ir.expr import MATH, Expr, Op, Where, children, identity, loads, map_indices, walk
 from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.types import size_of
 from space.lower.copy_loops import copy_loops, source_strides
@@ -75,7 +75,13 @@ def place(
 
 
 def lanes_of(body: Expr, vector_bytes: int) -> int:
-    return vector_bytes // max([size_of(node.type) for node in walk(body)])
+    return vector_bytes // _widest(body)
+
+
+def _widest(expr: Expr) -> int:
+    """Bytes. A gather's indices do not count, since often all lanes share them."""
+    is_gather = isinstance(expr, Op) and expr.name == "gather"
+    return max([size_of(expr.type), *map(_widest, () if is_gather else children(expr))])
 
 
 def _span_of(plan: StagePlan, vector_bytes: int) -> int:

@@ -20,7 +20,8 @@ def prefetches(nest: Nest, stages: list[Placed], request: PrefetchRequest) -> Bo
     body: Body = ()
     for stage in stages:
         if any(loop.name == request.at for loop in stage.path):
-            used = [load.indices for load in loads(stage.body) if load.tensor == tensor.name]
+            known = [load for load in loads(stage.body) if not load.indirect]
+            used = [load.indices for load in known if load.tensor == tensor.name]
             used += [stage.target] * (stage.plan.stage.tensor == tensor.name)
             # Of reads that follow one another, as a stencil's do, only the first meets new lines.
             used.sort(key=lambda indices: flattened(indices, strides).const)

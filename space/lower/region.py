@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from space.analysis.ranges import Ranges
-from space.ir.index import Index, Piece, atom_variables, constant, piece
+from space.ir.index import Index, Indirect, Piece, atom_variables, constant, piece
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ def _span(index: Index, outer: Collection[str], ranges: Ranges) -> tuple[Index, 
     start, width = constant(index.const), 0
     for atom, c in index.terms:
         inner = [name not in outer for name in atom_variables(atom)]
-        if not any(inner):
+        if not (any(inner) or isinstance(atom, Indirect)):
             fixed.append((atom, c))
         elif isinstance(atom, Piece) and not all(inner) and atom.op != "%" and not atom.right.terms:
             # These pieces rise with their left side, and never faster.

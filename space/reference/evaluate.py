@@ -6,10 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from space.errors import BoundsError
 from space.ir.expr import MATH, Const, Expr, IndexValue, Load, Op, Where, identity
 from space.ir.program import Program, Stage
 from space.ir.types import is_float
-from space.reference.grid import Array, Grid, blocks, gather, holds, index_values, shape_of
+from space.reference.grid import (
+    Array,
+    Grid,
+    blocks,
+    gather,
+    holds,
+    index_values,
+    shape_of,
+    with_data,
+)
 
 SCALAR_ONLY = ("erf", "erfc")  # NumPy lacks them, so each element is a Python call
 REDUCERS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -37,6 +47,8 @@ def evaluate(program: Program, inputs: Mapping[str, Array]) -> dict[str, Array]:
     with np.errstate(all="ignore"):
         for stage in program.unrolled():
             tensors[stage.tensor] = _run(stage, tensors)
+            if stage.role == "check" and tensors[stage.tensor]:
+                raise BoundsError(line=stage.line)
     return {name: tensors[name] for name in program.outputs}
 
 
@@ -81,5 +93,8 @@ def _value(expr: Expr, grid: Grid, tensors: Mapping[str, Array]) -> Array:
         case Where(conditions, then, otherwise):
             branches = _value(then, grid, tensors), _value(otherwise, grid, tensors)
             return np.where(holds(conditions, grid), *branches)
+        case Op("gather", (Load() as load, *data)):
+            indices = [_value(index, grid, tensors) for index in data]
+            return _value(load, with_data(grid, load, indices), tensors)
         case Op(name, args, type):
             return operate(name, type, [_value(arg, grid, tensors) for arg in args])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from space.ir.expr import Load
-from space.ir.index import Index
+from space.ir.index import Index, Piece
 
 Array = NDArray[Any]
 Grid = Mapping[str, Array]  # each variable's values, along a dimension of its own
@@ -49,8 +49,8 @@ def shape_of(grid: Grid) -> tuple[int, ...]:
 def index_values(index: Index, grid: Grid) -> Array:
     total = np.asarray(index.const, np.int64)
     for atom, coefficient in index.terms:
-        if isinstance(atom, str):
-            term = grid[atom]
+        if not isinstance(atom, Piece):
+            term = grid[str(atom)]
         else:
             term = _PIECES[atom.op](index_values(atom.left, grid), index_values(atom.right, grid))
         total = total + coefficient * term
@@ -87,6 +87,12 @@ def gather(
     for each, extent in zip(wanted, shape, strict=True):
         inside = inside & (each >= 0) & (each < extent)
     return np.where(inside, values, np.asarray(load.border.value, load.type))
+
+
+def with_data(grid: Grid, load: Load, indices: Sequence[Array]) -> Grid:
+    """A grid that also has the values of a load's indices from data."""
+    pairs = zip(load.indirect, indices, strict=True)
+    return {**grid, **{str(atom): index.astype(np.int64) for atom, index in pairs}}
 
 
 def _array(values: Array | range) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -9,7 +10,16 @@ from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, variables
 from space.ir.program import Program, Stage
 from space.ir.types import is_float, limits
 from space.reference.enclosure import Enclosure, enclose, is_whole, pick, point, whole_limit, widen
-from space.reference.grid import Array, Grid, blocks, gather, holds, index_values, shape_of
+from space.reference.grid import (
+    Array,
+    Grid,
+    blocks,
+    gather,
+    holds,
+    index_values,
+    shape_of,
+    with_data,
+)
 from space.reference.reductions import Reduction
 from space.reference.sampling import Sample, choose_sample, factors, points, sampled_stages
 
@@ -160,6 +170,10 @@ class _Evaluator:
             case Where(conditions, then, otherwise):
                 branches = [self._value(branch, grid, is_added) for branch in (then, otherwise)]
                 return pick(holds(conditions, grid), *branches)
+            case Op("gather", (Load() as load, *data)):
+                indices = [self._value(index, grid) for index in data]
+                read = self._value(load, with_data(grid, load, [each.low for each in indices]))
+                return reduce(Enclosure.forget, [each.loose for each in indices], read)
             case Op(name, operands, type):
                 adds = name in ("add", "sub") or (is_added and name in ("neg", "select"))
                 args = [self._value(operand, grid, adds) for operand in operands]

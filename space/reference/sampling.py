@@ -79,8 +79,11 @@ def factors(stage: Stage) -> tuple[Expr, Expr] | None:
 
 
 def _read(load: Load, values: Mapping[str, Array | range], shape: tuple[int, ...]) -> Sample:
-    sample = []
-    for index, extent in zip(load.indices, shape, strict=True):
+    sample, anywhere = [], [atom.dim for atom in load.indirect]
+    for dim, (index, extent) in enumerate(zip(load.indices, shape, strict=True)):
+        if dim in anywhere:
+            sample.append(np.arange(extent))
+            continue
         is_read = np.zeros(extent, bool)
         for _, grid in blocks({name: values[name] for name in index.variables()}) if extent else ():
             is_read[np.clip(index_values(index, grid), 0, extent - 1)] = True

@@ -5,12 +5,12 @@ them.
 """
 
 from dataclasses import dataclass
-from math import log, log2, prod
+from math import inf, log, log2, prod
 
 from space.analysis.ranges import Ranges
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Load, loads, variables
-from space.ir.index import Index, flattened
+from space.ir.index import Index, Indirect, flattened
 from space.ir.loops import TILE_KINDS, instructions
 from space.ir.program import Workload
 from space.ir.types import size_of
@@ -193,6 +193,8 @@ def _steps(index: Index) -> dict[str, float]:
     for atom, c in index.terms:
         if isinstance(atom, str):
             steps[atom] = abs(c)
+        elif isinstance(atom, Indirect):  # anywhere
+            steps |= dict.fromkeys(atom.along, inf)
         else:
             scale = abs(c) / (atom.right.const if atom.op == "//" else 1)
             steps |= {name: step * scale for name, step in _steps(atom.left).items()}

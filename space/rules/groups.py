@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from space.analysis.ranges import Ranges
 from space.ir.borders import expand_borders
 from space.ir.expr import Load, loads
-from space.ir.index import Index, variable
+from space.ir.index import Index, Indirect, variable
 from space.lower.region import Access, region
 from space.schedule.nest import Nest, StagePlan
 
@@ -251,6 +251,8 @@ def _stride(index: Index, axis: str, reader: StagePlan) -> int:
         for name in index.variables() - {axis}
     ]
     step = index.stride(axis)
+    if any(isinstance(atom, Indirect) for atom, _ in index.terms):
+        return 0
     if reader.parts in index.variables():  # one axis, which rfactor has cut in two
         return int(bool(step))
     return (1 if step is None else step) if sum(others) <= WIDEST_WINDOW else 0

@@ -13,6 +13,8 @@ MOST_REUSE = 4  # a stage that reads each element more often is not waiting for 
 
 def streamed_tensors(nest: Nest, plans: Sequence[StagePlan], least: int) -> list[str]:
     """The tensors that are read about once, largest first. Inputs under `least` bytes are not."""
+    if any(plan.stage.role == "check" for plan in plans):  # it shares its pass with no writer
+        return []
     tensors = [
         tensor
         for tensor in nest.tensors.values()

@@ -126,6 +126,8 @@ class Site:
         later = nest.plans[nest.position(self.inner.plan) :]
         if any(plan.stage.tensor == operand.tensor for plan in later):
             return
+        if any(load.indirect for plan in later for load in plan.reads(operand.tensor)):
+            return  # the copy would be of the whole table
         options = {"at": at, **options}
         if len(nest.readers(operand.tensor)) > 1:
             options["stage"] = self.inner.name
@@ -143,7 +145,8 @@ class Site:
     def prefetch(self, operands: Sequence[AccessPattern], at: str) -> None:
         """Offer software prefetches, since the hardware's prefetchers stop at each page."""
         space, turns = self.space, not self.inner.reduced and len(self.fused) > 1
-        for name in dict.fromkeys(each.tensor for each in operands if each.argument):
+        known = [each for each in operands if not each.load.indirect]
+        for name in dict.fromkeys(each.tensor for each in known if each.argument):
             size = space.nest.tensors[name].bytes
             # A group's stages take turns, and each turn has to start the prefetchers again.
             likely = turns and size > space.cpu.l3 // 2

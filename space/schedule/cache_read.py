@@ -46,6 +46,8 @@ def cache_read(
     spare = (f"{tensor}.copy{n if n > 1 else ''}" for n in count(1))
     name = names[0] if names else next(name for name in spare if name not in nest.tensors)
 
+    if type != source.type and any(load.indirect for _, load in reads):
+        raise ScheduleError(f"{tensor} is read at indices from data, so its copy keeps its type.")
     border = next((load.border for _, load in reads if load.border), None)
     reads = [(plan, load) for plan, load in reads if load.border in (None, border)]
     axes: list[Axis] = []

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 
 from space.analysis.dependence import dependents
 from space.errors import ScheduleError
@@ -29,6 +30,8 @@ def compute_with(
     plan, host = nest.plan(stage), nest.owner(at)
     if host is plan or plan.copy:
         raise ScheduleError("Name a loop of another stage, or for a copy use cache_read's at=.")
+    if plan.stage.tensor in nest.workload.program.checks:
+        raise ScheduleError(f"{stage} is a check, so it runs whole, before what follows it.")
     beside = paired_indices(nest, plan, host, tensor) if tensor else ()
     if tensor and not any(beside):
         raise ScheduleError(f"{stage} and {host.stage.name} do not step through {tensor} alike.")
@@ -64,7 +67,7 @@ def uses(nest: Nest, plan: StagePlan) -> Iterator[Load]:
         yield load
         # Each producer can double the pieces in an index.
         short = all(len(list(index.pieces())) <= MOST_PIECES for index in load.indices)
-        if short and (producer := earlier.pop(load.tensor, None)):
+        if short and not load.indirect and (producer := earlier.pop(load.tensor, None)):
             pending += loads(producer.stage.body_at(load.indices))
 
 
@@ -73,21 +76,25 @@ def run_before(nest: Nest, plan: StagePlan, host: StagePlan) -> Nest:
     low, high = sorted(map(nest.position, (plan, host)))
     nest.refuse_crossing(nest.plans[low], nest.plans[high])
     span = list(nest.plans[low : high + 1])
-    waiting = dependents(span, _conflict)
+    conflict = partial(_conflict, nest.workload.program.checks)
+    waiting = dependents(span, conflict)
     if span[0] is host:
         if plan in waiting:
             raise ScheduleError(f"{plan.stage.name} cannot start until {host.stage.name} is done.")
         later = waiting
     else:
-        needed = dependents(span[::-1], _conflict)
+        needed = dependents(span[::-1], conflict)
         later = [each for each in waiting[1:] if each not in needed]
     span = [each for each in span if each not in later] + later
     return replace(nest, plans=(*nest.plans[:low], *span, *nest.plans[high + 1 :]))
 
 
-def _conflict(first: StagePlan, second: StagePlan) -> bool:
-    """Whether two stages cannot change places: one uses the other's tensor, or runs in its loop."""
+def _conflict(checks: Collection[str], first: StagePlan, second: StagePlan) -> bool:
+    """Whether two stages cannot change places: one uses the other's tensor, or runs in its loop.
+
+    Nothing passes a check.
+    """
     return any(
-        a.reads(b.stage.tensor) or a.stage.tensor == b.stage.tensor or b.at in a.order
+        a.reads(b.stage.tensor) or a.stage.tensor in (b.stage.tensor, *checks) or b.at in a.order
         for a, b in ((first, second), (second, first))
     )

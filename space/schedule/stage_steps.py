@@ -41,6 +41,8 @@ def inline(nest: Nest, stage: StageName) -> Nest:
 
     for reader in nest.readers(source.tensor):
         nest.refuse_crossing(plan, reader)
+        if any(load.indirect for load in reader.reads(source.tensor)):
+            raise ScheduleError(f"{stage} is read at indices from data, so it has to be stored.")
         for between in nest.plans[nest.position(plan) + 1 : nest.position(reader)]:
             if between.stage.tensor in source.reads:
                 raise ScheduleError(
@@ -217,6 +219,8 @@ def _intermediate(nest: Nest, stage: str) -> StagePlan:
     plan = nest.plan(stage)
     if plan.stage.tensor in nest.workload.program.outputs:
         raise ScheduleError(f"{stage} is an output, so all of it is computed and stored, once.")
+    if plan.stage.tensor in nest.workload.program.checks:
+        raise ScheduleError(f"{stage} is a check, so it runs whole, before what follows it.")
     if plan.stage.tensor in nest.workload.program.overwritten:
         raise ScheduleError(f"The time loop carries {plan.stage.tensor}, so all of it is stored.")
     return plan

@@ -197,6 +197,24 @@ def test_a_hostile_label_stays_a_comment_and_overlap_is_refused(export, build, t
     assert printed(program) == "1 1 0 2"
 
 
+def test_a_bad_index_has_a_status_of_its_own(export, build):
+    inputs = 'inputs = { X = "float32[40]", Ids = "int32[40]" }'
+    [name] = export(DOUBLING.replace("X[i]", "X[Ids[i]]").replace(DOUBLING.splitlines()[2], inputs))
+    program = build(f"""
+        #include <stdio.h>
+        #include "{name}.h"
+        int main(void) {{
+            float x[40] = {{1, 3}}, y[40] = {{0}};
+            int32_t ids[40] = {{1, 40}};
+            printf("%d ", {name}(x, ids, y) == AUTOTUNE_BAD_INDEX && y[0] == 0);
+            ids[1] = 39;
+            printf("%d ", {name}(x, ids, y));
+            printf("%g", y[0]);
+        }}
+    """)
+    assert printed(program) == "1 0 6"
+
+
 CPUS = {"amd": "znver5", "intel": "graniterapids", "work": "x86-64-v3", "nest": "x86-64"}
 
 

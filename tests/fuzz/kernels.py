@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, field, replace
 
-from tests.fuzz.oracle import FLOATS, TYPES
+from tests.fuzz.oracle import FLOATS, INTEGERS, TYPES
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 5, 7, 8, 9, 11, 13, 16, 17, 19, 24, 31, 32, 33, 37, 67]
 MAX_POINTS = 1200  # of one loop nest
@@ -309,12 +309,28 @@ class Writer:
         indices = [self.index(size, place, unused) for size in dimensions]
         if None in indices and not is_declared:
             return f"{type}(1)"
+        if dimensions and is_declared and None not in indices and self.chance(0.12):
+            return f"{type}({self.gather(name, indices, place)})"
         if dimensions and is_declared and (None in indices or self.chance(0.15)):
             indices = [self.affine(place) if not i or self.chance(0.6) else i for i in indices]
             outside = self.rng.choice(["0", "1"] + ["-inf", "2.5"] * (found in FLOATS))
             name = f"pad({name}, {outside})" if is_empty or self.chance(0.6) else f"edge({name})"
         text = subscript(name, indices)
         return text if found == type else f"{type}({text})"
+
+    def gather(self, name, indices, place):
+        """A read at indices from data, most of which would be out of bounds."""
+        type, dimensions = self.tensors[name]
+        kind, tests = self.rng.choice(["test", "test", "wrap", "pad", "edge"]), []
+        kind = kind if all(self.sizes[size] for size in dimensions) else "test"
+        for dim in self.rng.choices(range(len(indices)), k=self.rng.choice([1, 1, 2])):
+            index = self.read(self.rng.choice(INTEGERS), place)
+            tests.append(f"0 <= {index} < {dimensions[dim]}")
+            indices[dim] = f"{index} % {dimensions[dim]}" if kind == "wrap" else index
+        read = subscript(
+            {"pad": f"pad({name}, 1)", "edge": f"edge({name})"}.get(kind, name), indices
+        )
+        return f"{read} if {' and '.join(tests)} else {type}(0)" if kind == "test" else read
 
     def index(self, size, place, unused):
         """An index below `size`, if there is one."""

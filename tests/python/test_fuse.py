@@ -265,9 +265,8 @@ def adds_to_a_real_array(x):
     ("function", "words"),
     [
         (lambda x: x if x.sum() > 0 else -x, "branches on an array's value"),
-        (lambda x: x[[0, 2]], "fancy indexing"),
-        (lambda x: x[x > 0], "fancy indexing"),
-        (lambda x: x[x[:, 0].argmax()], "fancy indexing"),
+        (lambda x: x.copy().__setitem__([0, 2], 1), "through an array of indices"),
+        (lambda x: x[x > 0], "in place of a mask"),
         (lambda x: np.sort(x), "np.sort cannot be traced"),
         (lambda x: np.linalg.inv(x), "np.linalg.inv cannot be traced"),
         (lambda x: np.add.accumulate(x), "np.add.accumulate cannot be traced"),

@@ -16,7 +16,7 @@ REFUSED = [
     ("for j in range(n):\n  t[j] = A[i, j]; A[i, j] = t[j] + t[0]", "allocate it inside the loop"),
     ("y[i + 1] = x[i]", "may fall outside y, whose shape is (6)"),
     ("if x[i] > 9:\n  y[i] = x[i + 1]", "a test of data does not"),
-    ("y[int(x[i])] += 1", "depends on data"),
+    ("y[int(x[i])] += 1", "at an index from data"),
     ("y[i] = x[i / 2]", "is an integer, not float64"),
     ("y[i] = A[i, i * i]", "not affine"),
     ("y[i // 2] = x[i]", "index of this write"),

@@ -197,6 +197,13 @@ class Builder:
         sources = ", ".join([f"[{value.text}, %{block}]" for value, block in made])
         return self.effect(made[0][0].type, f"phi {made[0][0].type} {sources}")
 
+    def return_if(self, condition: Value, result: Value) -> None:
+        leave, stay = self._fresh("leave"), self._fresh("stay")
+        self.do(f"br {condition}, label %{leave}, label %{stay}")
+        self._start(leave)
+        self.do(f"ret {result}")
+        self._start(stay)
+
     @contextmanager
     def loop(self, start: Value, stop: Value, maybe_empty: bool = True) -> Iterator[Value]:
         """Count from `start` up to `stop`."""

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from autotune.compiler.llvm.builder import I32, POINTER, Type, Value, const
 from autotune.compiler.llvm.notes import note
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.shuffles import concatenate, transposed_column
 from space.cpu import CACHE_LINE, Cpu
-from space.ir.index import Index
+from space.ir.expr import Load
+from space.ir.index import Index, variable
 from space.ir.loops import INTERLEAVED, Buffer
 from space.ir.types import TYPES, size_of
 
@@ -36,6 +38,20 @@ class Memory:
         value = self._load(at, self.buffer.address(indices), TYPES[dtype].stored)
         return at.b.compare("ne", value, 0) if dtype == "bool" else value
 
+    def gather(self, at: Scope, load: Load, data: Mapping[int, Value]) -> Value:
+        """A load with indices from data. Those that all lanes share are like loop variables."""
+        subscripts, atoms, values = list(load.indices), dict(at.ranges.atoms), dict(at.variables)
+        for atom in load.indirect:
+            name = data[atom.dim].text
+            subscripts[atom.dim] += variable(name) - Index(((atom, 1),))
+            atoms[name], values[name] = (0, at.ranges.bounds(atom.last)[1]), data[atom.dim]
+        indices = tuple(subscripts)
+        at = replace(at, variables=values, ranges=replace(at.ranges, atoms=atoms))
+        if all(value.type.lanes == 1 for value in data.values()):
+            return self.load(at, indices, load.type)
+        value = self._gathered(at, self.buffer.address(indices), TYPES[load.type].stored)
+        return at.b.compare("ne", value, 0) if load.type == "bool" else value
+
     def _load(self, at: Scope, address: Index, element: str) -> Value:
         size = Type(element).bits // 8
         if not at.varies(address):
@@ -49,6 +65,9 @@ class Memory:
                 return self._consecutive(at, base + (offsets[first] - first * size), element)
             if value := self._rearranged(at, base, offsets, element):
                 return value
+        return self._gathered(at, address, element)
+
+    def _gathered(self, at: Scope, address: Index, element: str) -> Value:
         self._loading(at, "gathered")
         name = f"llvm.masked.gather.{at.vector(element).suffix}.{at.vector('ptr').suffix}"
         return self._masked_read(at, name, self._pointers(at, address), element)

@@ -1,13 +1,15 @@
 """Emits a loop nest as an LLVM module: its loops, its buffers and its parallel tasks.
 
-The module exports `i32 autotune_kernel(ptr arguments)`, which returns 1 if memory ran out.
+The module exports `i32 autotune_kernel(ptr arguments)`, which returns 1 if memory ran out, and
+minus the formula's line if an index from data is out of bounds there.
+
 Small buffers are on the stack. The others lie in one block from `malloc`: first those that all
 threads share, and then a set for each thread.
 """
 
 from dataclasses import dataclass, field, replace
 
-from autotune.compiler.llvm.builder import I64, POINTER, Builder, Value, const
+from autotune.compiler.llvm.builder import I32, I64, POINTER, Builder, Value, const
 from autotune.compiler.llvm.memory import SLACK, Memory
 from autotune.compiler.llvm.notes import note
 from autotune.compiler.llvm.scope import Scope
@@ -17,6 +19,7 @@ from space.ir.loops import (
     Alloc,
     Body,
     Buffer,
+    Check,
     For,
     Function,
     If,
@@ -44,7 +47,8 @@ def emit_module(function: Function, cpu: Cpu) -> str:
     body = _Body(module, memories, Value(POINTER, "%arena"))
     body.emit(Scope(b), function.body)
     body.finish(Scope(b), function.body)
-    module.define("internal void @nest", [*pointers, Value(POINTER, "%arena")], b)
+    b.do("ret i32 0")
+    module.define("internal i32 @nest", [*pointers, Value(POINTER, "%arena")], b)
     module.entry(len(pointers))
     head = [f'target triple = "{cpu.triple}"']
     return "\n\n".join([*head, *module.functions[::-1], "\n".join(module.declarations.values())])
@@ -102,10 +106,10 @@ class _Module:
             start = b.convert("ptrtoint", block, "i64")
             skip = b.binary("and", b.binary("sub", const(I64, 0), start), CACHE_LINE - 1)
             arena = b.pure(POINTER, f"getelementptr i8, {block}, {skip}")
-        b.do(f"call void @nest({', '.join(map(str, [*pointers, arena]))})")
+        status = b.effect(I32, f"call i32 @nest({', '.join(map(str, [*pointers, arena]))})")
         if size:
             b.do(b.declare("free", "void", [block]))
-        b.do("ret i32 0")
+        b.do(f"ret {status}")
         self.define("i32 @autotune_kernel", [arguments], b, distinct=False)
 
 
@@ -122,10 +126,9 @@ class _Body:
         return Values(self.module.cpu, self.memories)
 
     def finish(self, at: Scope, body: Body) -> None:
-        """Return, once any streamed stores in `body` can be seen by other threads."""
+        """Let other threads see any streamed stores in `body`."""
         if self.module.cpu.x86 and any(isinstance(s, Store) and s.stream for s in statements(body)):
             at.b.do(at.b.declare("llvm.x86.sse.sfence", "void", ()))
-        at.b.do("ret void")
 
     def emit(self, at: Scope, body: Body) -> None:
         for stmt in body:
@@ -134,6 +137,9 @@ class _Body:
                     self.values.store(at, stmt)
                 case Prefetch(tensor, indices):
                     self.memories[tensor].prefetch(at, indices)
+                case Check(failures, line):
+                    failed = at.b.compare("ne", self.values.value(at, failures), 0)
+                    at.b.return_if(failed, const(I32, -line))
                 case Alloc():
                     self.alloc(at, stmt)
                 case Let(name, value, inside):
@@ -198,6 +204,7 @@ class _Body:
         body = _Body(module, memories, given[0])
         body.serial(scope, loop, first, last, maybe_empty=False)
         body.finish(scope, loop.body)
+        inner.do("ret void")
         name = f"@loop{len(module.functions)}"
         module.define(f"internal void {name}", [*given, first, last], inner)
 

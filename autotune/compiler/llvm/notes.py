@@ -36,7 +36,8 @@ def note(at: Scope, event: Event, buffer: Buffer | None = None, manner: str = ""
     if (notes := _notes.get()) is not None:
         lanes = (at.lane, at.width, len(at.active), at.mask is not None)
         tensor, is_tile = (buffer.name, bool(buffer.accumulates)) if buffer else ("", False)
-        notes.append(Note(event, tensor, is_tile, manner, tuple(at.variables), *lanes))
+        loops = tuple([name for name, value in at.variables.items() if name != value.text])
+        notes.append(Note(event, tensor, is_tile, manner, loops, *lanes))
         at.b.do(f"{COMMENT}{len(notes)}")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from autotune.compiler.llvm.builder import I64, Builder, Type, Value, const, const_vector
 from space.analysis.ranges import Ranges
-from space.ir.index import Atom, Index, constant
+from space.ir.index import Atom, Index, Indirect, constant
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +99,7 @@ class Scope:
             return const_vector("i64", range(self.width))
         if isinstance(atom, str):
             return self.variables[atom]
+        assert not isinstance(atom, Indirect), "`Memory.gather` has named it"
         left = self.index(atom.left)
         if atom.op in ("min", "max"):
             return self.b.intrinsic("s" + atom.op, *self._alike(left, self.index(atom.right)))

@@ -12,7 +12,7 @@ from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.shuffles import fold
 from autotune.compiler.math.division import avoids_divider, divide_by_scalar
 from space.cpu import Cpu
-from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, identity
+from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, cast, gathered, identity
 from space.ir.index import Index
 from space.ir.loops import Alloc, Body, For, If, Store, statements
 from space.ir.types import TYPES
@@ -56,14 +56,18 @@ class Values:
         match expr:
             case Const(number, type):
                 return const(Type(TYPES[type].llvm), number)
-            case Load(tensor, indices, type):
-                return self.memories[tensor].load(at, indices, type)
+            case Load(tensor, subscripts, type):
+                return self.memories[tensor].load(at, subscripts, type)
             case IndexValue(index, type):
                 conversion = Op("cast", (IndexValue(index),), type)
                 value = at.index(index)
                 return value if type == "int64" else operate(at.b, self.cpu, conversion, [value])
             case Where():
                 return self._where(at, expr)
+            case Op("gather"):
+                load, data = gathered(expr)
+                indices = {dim: self.value(at, cast(index, "int64")) for dim, index in data.items()}
+                return self.memories[load.tensor].gather(at, load, indices)
             case Op(name, args):
                 values = [self.value(at, arg) for arg in args]
                 if name == "div_fma" and avoids_divider(self.cpu, values[0], args[1], values[1]):
@@ -168,7 +172,7 @@ def _unconditional(body: Body, lanes: For | None = None) -> Iterator[tuple[For |
 
 def _certain_loads(expr: Expr) -> Iterator[Load]:
     if isinstance(expr, Load):
-        yield expr
+        yield from () if expr.indirect else (expr,)
     elif isinstance(expr, Op):
         for arg in expr.args:
             yield from _certain_loads(arg)

@@ -11,6 +11,7 @@ from space.ir.loops import (
     Alloc,
     Barrier,
     Body,
+    Check,
     For,
     Function,
     If,
@@ -42,7 +43,7 @@ def _statement(stmt: Stmt, ranges: Ranges, unrolling: bool) -> Body:
             return (Store(tensor, indices, _expression(value, ranges), stream),)
         case Prefetch(tensor, indices):
             return (Prefetch(tensor, tuple(map(ranges.simplify, indices))),)
-        case Barrier():
+        case Barrier() | Check():
             return (stmt,)
         case Alloc(buffer, body):
             body = simplified(body, ranges, unrolling)

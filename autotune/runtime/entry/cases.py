@@ -29,8 +29,9 @@ def add_case(
     out: object,
     assumptions: Assumptions,
     report: Report | None,
+    out_of_bounds: Callable[[int], Exception],
 ) -> None:
-    """`counts` are the integers that came after the inputs."""
+    """`counts` are the integers that came after the inputs. `out_of_bounds` takes a line."""
     program, code, sizes = call.program, variant.code, variant.workload.sizes
     is_number = {name for name, given in call.given.items() if not isinstance(given, np.ndarray)}
     if is_number & program.updated or len(call.arrays) + len(counts) > MOST_OPERANDS:
@@ -49,6 +50,8 @@ def add_case(
     signature = pattern.signature
     operands = [*program.inputs, *[None] * len(counts), *program.arguments[len(program.inputs) :]]
     signature.kernel = code.address if isinstance(code, Loaded) else 0
+    signature.out_of_bounds = id(out_of_bounds)
+    pattern.kept.append(out_of_bounds)
     signature.inputs, signature.result_count = len(program.inputs), len(program.outputs)
     signature.results = tuple(map(operands.index, program.outputs))
     signature.releases_gil = variant.workload.program.operations >= LONG_OPERATIONS

@@ -265,6 +265,7 @@ def _measure(span: Span, array: Array, operand: Operand, period: int) -> Any:
 
 def _run(signature: Signature, frame: Frame) -> Any:
     """The results, or 0 with an error set."""
+    status = 0
     if _own_results(signature, frame):
         _point(signature, frame)
         thread = 0
@@ -276,7 +277,20 @@ def _run(signature: Signature, frame: Frame) -> Any:
         if not status:
             return _collect(signature, frame)
     _drop_results(signature, frame)
+    if status < 0:
+        return _raise_out_of_bounds(signature, 0 - status)
     api.PyErr_SetObject(symbol.error_type, symbol.out_of_memory)
+    return 0
+
+
+def _raise_out_of_bounds(signature: Signature, line: int) -> Any:
+    number = api.PyLong_FromLongLong(line)
+    if number:
+        error: Object = api.PyObject_CallOneArg(signature.out_of_bounds, number)
+        api.Py_DecRef(number)
+        if error:
+            api.PyErr_SetObject(error.type, error)
+            api.Py_DecRef(error)
     return 0
 
 

@@ -101,6 +101,7 @@ class Signature(Structure):
         ("step_count", Word),
         ("steps", POINTER(Step)),
         ("kernel", Word),  # its address
+        ("out_of_bounds", Word),  # a Python function from a formula's line to the error
         ("inputs", Word),  # the arguments that the kernel takes. Any after them are sizes
         ("parameter_count", Word),  # the run-time sizes and strides, which the last steps give
         ("writes_given", Word),  # whether any of the caller's arrays is written

@@ -19,6 +19,8 @@ def round_products(program: Program) -> Program:
         match expr:
             case Op("neg" | "cast" | "round" | "abs" | "min" | "max" | "select", args):
                 return any(map(is_product, args))
+            case Op("gather", (load, *_)):
+                return is_product(load)
             case Where(_, then, otherwise):
                 return is_product(then) or is_product(otherwise)
             case Load(tensor):

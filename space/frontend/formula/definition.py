@@ -11,6 +11,7 @@ from numbers import Integral
 from types import MappingProxyType
 
 from space.errors import InputError, suggest
+from space.frontend.formula.checks import add_checks
 from space.frontend.formula.contraction import round_products
 from space.frontend.formula.declarations import MAX_ELEMENTS, Parameter, declare, python_name
 from space.frontend.formula.in_place import copy_old_values
@@ -118,7 +119,7 @@ class Definition:
         arguments = {name: declared[name] for name in inputs + outputs}
         stages, tensors = infer_shapes(unsized, arguments, outputs)
         refuse_over(MAX_STAGES, len(stages), "stages")
-        program = copy_old_values(Program(tensors, inputs, outputs, tuple(stages)))
+        program = copy_old_values(add_checks(Program(tensors, inputs, outputs, tuple(stages))))
         check_steps(program, lines)
         declared_types = {stage.tensor for stage in unsized if stage.shape is not None}
         return round_products(narrow_accumulators(program, declared_types))

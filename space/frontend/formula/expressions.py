@@ -11,6 +11,7 @@ from math import inf, nan, pi
 from space.errors import InputError, suggest
 from space.frontend.formula.declarations import MAX_ELEMENTS, unknown_type
 from space.frontend.formula.functions import UNARY
+from space.frontend.formula.gathers import Subscript, gather
 from space.frontend.formula.generators import Range, unit_range
 from space.frontend.formula.lifting import REDUCTIONS, SEARCHES, Lifter, index_tests
 from space.frontend.formula.node_count import NodeCount
@@ -67,7 +68,8 @@ class Scope:
     nodes: NodeCount
     indices: Mapping[str, Index]
     enclosing: tuple[str, ...]
-    guards: tuple[Expr, ...] = ()
+    guards: tuple[Expr, ...] = ()  # what `tests` says of indices alone
+    tests: tuple[Expr, ...] = ()
 
     def value(self, node: ast.expr) -> Value:
         value = self._value(node)
@@ -75,7 +77,7 @@ class Scope:
         return value
 
     def read_range(self, name: str, args: Sequence[ast.expr]) -> Range:
-        ends = [self._index(arg) for arg in args]
+        ends = [self._index(arg, self.value(arg)) for arg in args]
         start, stop = ends[:2] if len(ends) > 1 else (constant(0), ends[0])
         step = ends[2] if len(ends) == 3 else constant(1)
         if step.terms or not step.const:
@@ -162,28 +164,47 @@ class Scope:
                     "Write X[i, j], pad(X, 0)[i, j] or edge(X)[i, j]."
                 )
         source = self._source(name, len(subscripts(node)))
-        load = Load(source.tensor, tuple(map(self._index, subscripts(node))), source.type)
-        if border is None:
+        given = list(map(self._subscript, subscripts(node)))
+        load = Load(source.tensor, tuple(i for i in given if isinstance(i, Index)), source.type)
+        is_gather = len(load.indices) < len(given)
+        if border is None and not is_gather:
             return Value(load, source.weak)
         if source.shape is None:
+            shape = ", ".join(["N"] * source.rank)
             raise InputError(
-                f"{border} needs to know where {name} ends. Declare it under intermediates, "
-                f'as in {name} = "{source.type}[{", ".join(["N"] * source.rank)}]".'
+                f"{border or 'An index from data'} needs to know where {name} ends. Declare it "
+                f'under intermediates, as in {name} = "{source.type}[{shape}]".'
             )
-        if border == "edge":
-            return Value(replace(load, border="edge"))
-        return Value(_padded(load, source.shape, self.value(outside)))
+        beyond = _padding(self.value(outside), source.type) if border == "pad" else border
+        if is_gather:
+            return Value(
+                gather(source.tensor, source.type, source.shape, given, beyond, self.tests)
+            )
+        if isinstance(beyond, Expr):
+            return Value(_padded(load, source.shape, beyond))
+        return Value(replace(load, border="edge"))
 
-    def _index(self, node: ast.expr) -> Index:
-        value, text = self.value(node), ast.unparse(node)[:80]
+    def _subscript(self, node: ast.expr) -> Subscript:
+        value = self.value(node)
+        if not loads(value.expr) and (value.weak or not is_integer(value.type)):
+            return self._index(node, value)
+        if not is_integer(value.type):
+            raise InputError(
+                f"`{ast.unparse(node)[:80]}` is {value.type}, and an index is an integer. "
+                "Cast it with int32(x)."
+            )
+        return convert(value, value.type)
+
+    def _index(self, node: ast.expr, value: Value) -> Index:
+        text = ast.unparse(node)[:80]
         if value.index is not None:
             if abs(value.index.const) > MAX_ELEMENTS:
                 raise SizeError(f"`{text}` is beyond any tensor. Use a smaller index.")
             return value.index
         if loads(value.expr):
             raise InputError(
-                f"`{text}` depends on data, and indices that depend on data are not supported. "
-                "Gather with NumPy before the call, or pass a whole number as a size."
+                f"`{text}` depends on data, which the ends of a range cannot. Loop over the "
+                "longest range with an `if` clause, or pass a whole number as a size."
             )
         # A divisor may be 0, or a factor huge, at these sizes only.
         is_sized = any(getattr(part, "id", "") in self.numbers for part in ast.walk(node))
@@ -193,7 +214,9 @@ class Scope:
         )
 
     def _where(self, condition: Expr, outcome: bool = True) -> Scope:
-        return replace(self, guards=(*self.guards, index_tests(condition, outcome)))
+        test = condition if outcome else choose(condition, FALSE, TRUE)
+        guards = (*self.guards, index_tests(condition, outcome))
+        return replace(self, guards=guards, tests=(*self.tests, test))
 
     def _select(self, node: ast.IfExp) -> Value:
         # Reductions are named in source order, in which the test comes second.
@@ -215,11 +238,12 @@ class Scope:
         return connect(word, first, rest)
 
     def _compare(self, ops: list[ast.cmpop], operands: list[ast.expr]) -> Value:
-        values = [self.value(operand) for operand in operands]
-        tests = [
-            compare(_COMPARISONS[type(op)], *((b, a) if type(op) in (ast.Gt, ast.GtE) else (a, b)))
-            for op, a, b in zip(ops, values, values[1:], strict=False)
-        ]
+        scope, tests, left = self, [], self.value(operands[0])
+        for op, operand in zip(ops, operands[1:], strict=True):
+            right = scope.value(operand)
+            sides = (right, left) if type(op) in (ast.Gt, ast.GtE) else (left, right)
+            tests.append(compare(_COMPARISONS[type(op)], *sides))
+            scope, left = replace(scope, tests=(*scope.tests, tests[-1].expr)), right
         return reduce(lambda rest, test: connect("and", test, rest), reversed(tests))
 
     def _call(self, name: str, args: list[ast.expr]) -> Value:
@@ -282,11 +306,14 @@ def _few(operands: list[ast.expr]) -> list[ast.expr]:
     return operands
 
 
-def _padded(load: Load, shape: tuple[int, ...], outside: Value) -> Expr:
+def _padding(outside: Value, type: str) -> Expr:
     number = outside.number
-    if isinstance(number, float) and is_integer(load.type) and not number.is_integer():
-        raise InputError(f"{load.type} cannot hold the border {number}. Pad with an integer.")
-    border = convert(outside, load.type)
+    if isinstance(number, float) and is_integer(type) and not number.is_integer():
+        raise InputError(f"{type} cannot hold the border {number}. Pad with an integer.")
+    return convert(outside, type)
+
+
+def _padded(load: Load, shape: tuple[int, ...], border: Expr) -> Expr:
     if isinstance(border, Const):
         return replace(load, border=border)
     below = [constant(extent - 1) - i for i, extent in zip(load.indices, shape, strict=True)]

@@ -10,7 +10,19 @@ from space.frontend.formula.generators import Range
 from space.frontend.formula.syntax import Line
 from space.frontend.formula.unsized import UnsizedStage
 from space.frontend.formula.values import FALSE, TRUE, Value, choose, convert
-from space.ir.expr import Expr, IndexValue, Load, Op, Where, cast, identity, redirect, variables
+from space.ir.expr import (
+    Const,
+    Expr,
+    IndexValue,
+    Load,
+    Op,
+    Where,
+    cast,
+    identity,
+    map_loads,
+    redirect,
+    variables,
+)
 from space.ir.index import constant, variable
 from space.ir.types import accumulator_type, is_float, is_integer
 
@@ -85,6 +97,12 @@ class Lifter:
                 self.stages[load.tensor] = replace(stage, type=type)
                 return replace(load, type=type)
         return convert(value, type)
+
+    def without_zero_sums(self, body: Expr) -> Expr:
+        """An `assert` that counts bytes above 255 needs no pass over them."""
+        zero = Const(0, "int64")
+        idle = [n for n, s in self.stages.items() if s.reduction == "add" and s.body == zero]
+        return map_loads(body, lambda load: cast(zero, load.type) if load.tensor in idle else load)
 
     def finish(self, own: UnsizedStage) -> list[UnsizedStage]:
         """The line's stages under their lasting names, with the line's own stage last."""

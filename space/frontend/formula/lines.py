@@ -49,6 +49,8 @@ def translate_lines(
                 name, tensor, type, line.indices, lifter.cast(value, type), line, shape
             )
             own = own if tensor == target else replace(own, version_of=target)
+            if line.is_check:
+                own = replace(own, role="check", body=lifter.without_zero_sums(own.body))
             nodes.add([own, *lifter.stages.values()])
             stages += lifter.finish(replace(own, time=time.loop) if line.loop and time else own)
         sources[target] = Binding(tensor, type, len(line.indices), shape, value.weak and not known)

@@ -58,7 +58,7 @@ def _fits_int32(stage: Stage) -> bool:
     match stage.reduction, stage.body:
         case "add", body:
             count = prod(axis.extent for axis in stage.reduced)
-            return all(fits(end * max(1, count), "int32") for end in _interval(body, ranges))
+            return all(fits(end * max(1, count), "int32") for end in value_range(body, ranges))
         case "min", Op("select", (_, IndexValue(position), loser)) if loser == _NO_WINNER:
             is_search = stage.is_search and stage.role == "lifted"
             return is_search and all(fits(end, "int32") for end in ranges.bounds(position))
@@ -80,7 +80,7 @@ def _narrow(expr: Expr) -> Expr:
     return cast(expr, "int32")
 
 
-def _interval(expr: Expr, ranges: Ranges) -> Interval:
+def value_range(expr: Expr, ranges: Ranges) -> Interval:
     """The least and the greatest value of an integer or a bool."""
     least, greatest = map(int, limits(expr.type))
     ends = [least, greatest]
@@ -90,13 +90,22 @@ def _interval(expr: Expr, ranges: Ranges) -> Interval:
         case IndexValue(index):
             ends = list(ranges.bounds(index))
         case Where(_, left, right) | Op("select", (_, left, right)):
-            ends = [*_interval(left, ranges), *_interval(right, ranges)]
+            ends = [*value_range(left, ranges), *value_range(right, ranges)]
         case Op("cast", (inner,)) if not is_float(inner.type):
-            ends = list(_interval(inner, ranges))
+            ends = list(value_range(inner, ranges))
+        case Op("min" | "max" as name, (left, right)):
+            sides = value_range(left, ranges), value_range(right, ranges)
+            ends = list(map(min if name == "min" else max, *sides))
+        case Op("mod", (_, Const(int(divisor)))) if divisor > 0:
+            ends = [0, divisor - 1]
+        case Op("and", (_, Const(int(mask))) | (Const(int(mask)), _)) if mask >= 0:
+            ends = [0, mask]
+        case Op("shr", (inner, Const(int(bits)))) if 0 <= bits < 64:
+            ends = [end >> bits for end in value_range(inner, ranges)]
         case Op("abs", (inner,)):
-            ends = [0, *map(abs, _interval(inner, ranges))]
+            ends = [0, *map(abs, value_range(inner, ranges))]
         case Op("add" | "sub" | "mul" as name, (left, right)):
-            pairs = product(_interval(left, ranges), _interval(right, ranges))
+            pairs = product(value_range(left, ranges), value_range(right, ranges))
             ends = [getattr(operator, name)(*pair) for pair in pairs]
     wraps = min(ends) < least or max(ends) > greatest
     return (least, greatest) if wraps else (min(ends), max(ends))

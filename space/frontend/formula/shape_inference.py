@@ -30,7 +30,8 @@ def infer_shapes(
     shapes = {name: tensor.shape for name, tensor in arguments.items()}
     shapes |= {unsized.tensor: unsized.shape for unsized in formula if unsized.shape is not None}
     spelled = {unsized.tensor: unsized.version_of for unsized in formula if unsized.version_of}
-    live = set(outputs) | _fed_back(formula, outputs)
+    results = [*outputs, *[unsized.tensor for unsized in formula if unsized.role == "check"]]
+    live = set(results) | _fed_back(formula, results)
     needs: dict[str, Box] = {}
     sized: list[tuple[UnsizedStage, dict[str, Interval], Expr]] = []
     for unsized in reversed(formula):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import dropwhile, takewhile
+from itertools import count, dropwhile, takewhile
 from math import inf
 from textwrap import shorten
 
@@ -17,6 +17,7 @@ MAX_CHARACTERS = 100_000
 MAX_LINES = 500
 
 _ASSIGNMENT = re.compile(r"[^\s\[\]()=<>!+*/-]+ ?(\[[^=]*\])? ?(//|\*\*|<<|>>|[-+*/%&|^])?=(?!=)")
+_ASSERTION = re.compile(r"assert\b")
 _HEADER = re.compile(r"\s*for\s[^:]*:")
 
 
@@ -47,6 +48,7 @@ class Line:
     indices: tuple[str, ...]
     value: ast.expr
     loop: TimeLoop | None = None
+    is_check: bool = False  # an `assert`, whose value is 1 if it fails
 
     def __str__(self) -> str:
         text = f"{self.target}[{', '.join(self.indices)}] = {ast.unparse(self.value)}"
@@ -84,18 +86,18 @@ def parse_lines(compute: str) -> list[Line]:
     refuse_over(MAX_LINES, len(statements), "lines")
     before = list(takewhile(lambda statement: not statement.opens_loop, statements))
     if len(before) == len(statements):
-        return _lines(before)
+        return _numbered(_lines(before))
     header, *rest = statements[len(before) :]
     block = list(takewhile(lambda statement: statement.indent > header.indent, rest))
     with located(header.number, header.text):
         loop = _time_loop(header, block)
-    return _lines(before) + _lines(block, loop) + _lines(rest[len(block) :])
+    return _numbered(_lines(before) + _lines(block, loop) + _lines(rest[len(block) :]))
 
 
-def refuse_over(limit: int, count: int, things: str) -> None:
-    if count > limit:
+def refuse_over(limit: int, found: int, things: str) -> None:
+    if found > limit:
         raise InputError(
-            f"The formula has {count:,} {things}, and the limit is {limit:,}. "
+            f"The formula has {found:,} {things}, and the limit is {limit:,}. "
             "Cut it into several kernels."
         )
 
@@ -117,7 +119,7 @@ def _statements(compute: str) -> list[_Statement]:
         for part in code.split(";"):
             text = " ".join(part.split())
             is_open = bool(statements) and not statements[-1].opens_loop
-            if text and is_open and not _ASSIGNMENT.match(text):
+            if text and is_open and not (_ASSIGNMENT.match(text) or _ASSERTION.match(text)):
                 statements[-1] = replace(statements[-1], text=f"{statements[-1].text} {text}")
             elif text:
                 statements.append(_Statement(number, indent, text))
@@ -153,12 +155,21 @@ def _lines(statements: list[_Statement], loop: TimeLoop | None = None) -> list[L
     return lines
 
 
+def _numbered(lines: list[Line]) -> list[Line]:
+    """Give each `assert` a target that no other line can name."""
+    names = (f"index.assert{n}" for n in count(1))
+    return [replace(line, target=next(names)) if line.is_check else line for line in lines]
+
+
 def _line(number: int, text: str) -> Line:
     match parse_statements(text, MAX_DEPTH):
         case [ast.Assign([left], value)]:
             pass
         case [ast.AugAssign(left, op, right)]:
             value = ast.BinOp(left, op, right)
+        case [ast.Assert(test, None)]:
+            failed = ast.Call(ast.Name("int64"), [ast.UnaryOp(ast.Not(), test)], [])
+            return Line(number, text, "", (), failed, is_check=True)
         case _:
             raise InputError("A line defines one tensor, as in Y[i] = 2 * X[i].")
     match left:

@@ -28,7 +28,7 @@ def scalar(value: Any) -> Term:
     if isinstance(value, ArrayRef) and value.axes:
         raise InputError(f"{value.name} is an array, and a number is needed. {ON_WHOLE_ARRAYS}")
     if isinstance(value, ArrayRef):
-        return value.element
+        return value.read
     if not isinstance(value, Term):
         raise InputError(f"A number is needed here, not {type(value).__name__}.")
     return value

@@ -105,7 +105,7 @@ def _carrier(source: Access, sink: Access) -> ForLoop | None:
     """The outermost loop across whose iterations the two may meet, the source coming first."""
     early, late = source.store.context, sink.store.context
     primed = {loop.name: variable(loop.name + "'") for loop in late.loops}
-    pairs = zip(source.element.indices, sink.element.indices, strict=True)
+    pairs = zip(source.element.indices, sink.element.indices, strict=False)  # a gather has none
     equal = [one - other.substitute(primed) for one, other in pairs]
     shared = takewhile(lambda pair: pair[0] is pair[1], zip(early.loops, late.loops, strict=False))
     for loop, _ in shared:

@@ -87,7 +87,7 @@ class Expressions(ABC):
             case ast.BoolOp(op, operands):
                 return self._connect(op, operands, self.value)
             case ast.Compare(first, ops, rest):
-                values = [self.value(operand) for operand in (first, *rest)]
+                values = [self.value(first), self.value(rest[0]), *map(self._skippable, rest[1:])]
                 return all_of(map(self._compare, ops, values, values[1:]))
             case ast.IfExp(test, then, otherwise):
                 branches = partial(self.value, then), partial(self.value, otherwise)
@@ -142,8 +142,19 @@ class Expressions(ABC):
     def view(self, owner: ArrayRef, node: ast.Subscript) -> ArrayRef:
         return self._subscript(owner, self._keys(owner, node)[0])
 
+    def _skippable(self, node: ast.expr) -> Any:
+        """An operand at the end of a chain of comparisons, which Python may never reach."""
+        checks, value = len(self.recorder.assertions), self.value(node)
+        if len(self.recorder.assertions) > checks:
+            raise InputError("This chain has an index from data. Join its comparisons with `and`.")
+        return value
+
     def _subscript(self, owner: ArrayRef, keys: Sequence[Any]) -> ArrayRef:
-        return subscript(self.recorder, owner, list(map(self._key, keys)))
+        def prepared(key: Any) -> Any:
+            is_data = not isinstance(key, slice) and self.recorder.is_data(scalar(key))
+            return scalar(key) if is_data else self._key(key)
+
+        return subscript(self.recorder, owner, list(map(prepared, keys)))
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, ArrayRef):

@@ -13,6 +13,7 @@ from space.frontend.loops.projection import record_answer
 from space.frontend.loops.scalars import cast
 from space.frontend.loops.stores import Context, ForLoop, Local, Store, greatest
 from space.frontend.terms.equations import Place
+from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.nodes import (
     Op,
     Position,
@@ -25,6 +26,8 @@ from space.frontend.terms.nodes import (
     size,
     walk,
 )
+from space.frontend.terms.operations import operation
+from space.frontend.terms.promotion import number
 from space.frontend.terms.sizes import Sizes
 from space.ir.index import Index, variable
 from space.ir.types import is_integer
@@ -61,6 +64,7 @@ class Recorder:
         self.integers: set[Tensor] = set()  # the arguments that could be sizes
         self.subscripts: list[tuple[Index, Index, Sequence[ForLoop]]] = []  # with their extents
         self.products: set[Term] = set()  # of integer arguments, which have to fit 64 bits
+        self.assertions: list[Tensor] = []
         self.steps = 0
         self._loops, self._tensors = count(), count()
         self._intervals = Ranges()  # of the open loops, which settle most questions quickly
@@ -124,6 +128,23 @@ class Recorder:
         self.store(target, value)
         return replace(target, weak=value.weak)
 
+    def require_zero(self, failures: Term) -> None:
+        """Add up a count wherever this statement runs, and assert that the total is 0."""
+        here, time_loop = self.context, self.context.time_loop
+        self.context = outermost = Context((time_loop,) if time_loop else ())
+        total = self.local("outside", "int64")
+        self.store(total, number(0))
+        self.context = here
+        self.store(total, operation("add", total, failures))
+        self.context = outermost
+        self.assertions.append(Assertion())
+        self.store(Read(self.assertions[-1], ()), operation("eq", total, number(0)))
+        self.context = here
+
+    def is_data(self, term: Term) -> bool:
+        """Whether it is an integer that depends on more than loops and integer arguments."""
+        return is_integer(term.type) and any(r.tensor not in self.integers for r in reads(term))
+
     def proves(self, *conditions: Index) -> bool:
         """Whether they hold wherever this statement runs, at every size that is then admitted."""
         concrete, proofs = self.sizes.concrete, []
@@ -145,7 +166,7 @@ class Recorder:
         self.make_sizes(term)
         if reads(term):
             raise InputError(
-                "An index or a loop's end depends on data here, and that is not supported. "
+                "A size or the end of a loop or a slice depends on data here. "
                 "Build it from loop variables, shapes and integer arguments."
             )
         for node in walk(term):

@@ -9,7 +9,7 @@ from space.errors import InputError
 from space.frontend.loops.recorder import Recorder
 from space.frontend.loops.stores import ForLoop
 from space.frontend.loops.views import ArrayRef, subscript
-from space.frontend.terms.nodes import Read, Term, position
+from space.frontend.terms.nodes import Term, position, reads
 from space.ir.index import Index, constant, minimum
 
 T = TypeVar("T")
@@ -138,7 +138,9 @@ def _static(recorder: Recorder, items: Any) -> Any:
 
 
 def _has_element(value: Any) -> bool:
-    return any(map(_has_element, value)) if isinstance(value, tuple) else isinstance(value, Read)
+    if isinstance(value, tuple):
+        return any(map(_has_element, value))
+    return isinstance(value, Term) and bool(reads(value))
 
 
 SEQUENCES: dict[Any, Callable[..., Any]] = {

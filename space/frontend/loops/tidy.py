@@ -14,6 +14,7 @@ from space.frontend.loops.logic import negate
 from space.frontend.loops.scalars import cast, choose
 from space.frontend.loops.stores import Store, context_of
 from space.frontend.terms.equations import Block, Equation, without_dead
+from space.frontend.terms.gathers import gathers_from
 from space.frontend.terms.nodes import (
     Number,
     Op,
@@ -54,7 +55,7 @@ def tidy_blocks(stores: Sequence[Store], sizes: Sizes, outputs: Iterable[Tensor]
 
 def _guarded(line: Equation) -> Equation:
     """0 where the element is not needed, unless computing it reads no array."""
-    if not any(read.subscripts for read in reads(line.value)):
+    if not any(read.subscripts or read.tensor.shape for read in reads(line.value)):
         return line
     return replace(line, value=choose(line.needed, line.value, cast(number(0), line.value.type)))
 
@@ -77,6 +78,7 @@ def _merge(lines: list[Equation], live: Collection[Tensor]) -> list[Equation]:
         users = [m for m in sees_it if line.tensor in lines[m].sources]
         stays = end is None and line.tensor in live
         moves = isinstance(line.value, Number) or (not stays and _can_move(lines, n, users))
+        moves = moves and not any(gathers_from(lines[m].value, line.tensor) for m in users)
         merged = {m: _inlined(line, lines[m]) for m in users if moves}
         moves = moves and all(_is_worthwhile(line, lines[m], new) for m, new in merged.items())
         for m, new in merged.items() if moves else ():

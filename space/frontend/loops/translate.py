@@ -126,7 +126,7 @@ def _translated(captures: Captures, returned: Any, warns: bool) -> Translated:
     result = _result(returned, captures, outputs)
     if not outputs:
         raise recorder.place.error("The function writes no array and returns nothing new.")
-    blocks = tidy_blocks(recorder.stores, recorder.sizes, outputs)
+    blocks = tidy_blocks(recorder.stores, recorder.sizes, outputs + recorder.assertions)
 
     def checked(clamps: bool) -> Formula:
         printer = Printer(recorder.sizes, clamps)

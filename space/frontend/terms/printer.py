@@ -10,6 +10,7 @@ from space.frontend.formula.definition import Definition
 from space.frontend.formula.expressions import CONSTANTS
 from space.frontend.terms.arithmetic import split_constant
 from space.frontend.terms.equations import Block, Equation, Place
+from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.nodes import (
     TRUE,
     Number,
@@ -128,6 +129,8 @@ class Printer:
         return {**scope, name: printed}
 
     def _line(self, equation: Equation, scope: Scope) -> str:
+        if isinstance(equation.tensor, Assertion):
+            return f"assert {self.expression(equation.value, scope)}"
         name, axes = self.name(equation.tensor), equation.axes
         for axis in axes:
             scope = self._enter(axis, scope)
@@ -161,6 +164,8 @@ class Printer:
                 name = self.name(tensor)
                 array = f"edge({name})" if self.clamps and tensor.is_declared else name
                 return f"{array}[{indices}]" if indices else name
+            case Op("gather", (Read(tensor), *rest)):
+                return f"edge({self.name(tensor)})[{', '.join(self._term(i, scope) for i in rest)}]"
             case Op("and"):
                 return f"({' and '.join(self._term(part, scope) for part in conjuncts(term))})"
             case Op(name, args):

@@ -23,7 +23,7 @@ TRACED = "<traced array"
 _METHODS = (
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var"),
     *("astype", "clip", "copy", "diagonal", "dot", "ravel", "round", "squeeze", "swapaxes"),
-    "repeat",
+    *("repeat", "take"),
 )
 
 

@@ -16,6 +16,7 @@ from space.frontend.formula.folding import MAX_PIECES
 from space.frontend.terms import promotion
 from space.frontend.terms.arithmetic import as_index, simplify
 from space.frontend.terms.equations import Equation, Place
+from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.nodes import (
     Op,
     Read,
@@ -133,6 +134,23 @@ class Graph:
         if own_line:
             self.own_lines.add(self._known[key])
         return View(Read(self._known[key], tuple(axes(len(shape))[n] for n in kept)), shape)
+
+    def stored(self, view: View) -> View:
+        """A copy that has a declared shape, and so can be read at indices from data."""
+        rank = len(view.shape)
+        if view not in self._known:
+            self._known[view] = tensor = Tensor("table", view.type, terms(view.shape))
+            equation = Equation(tensor, axis_names(rank), view.element, self.place())
+            self.nodes[tensor] = Node(equation, (view.tensor,))
+            self.own_lines.add(tensor)
+        return View(Read(self._known[view], axes(rank)), view.shape)
+
+    def require(self, test: Term, operands: Sequence[View]) -> None:
+        """Assert that indices are in bounds, whether or not anything uses what they read."""
+        if ("assert", test) not in self._known:
+            self._known["assert", test] = tensor = Assertion()
+            equation = Equation(tensor, (), test, self.place())
+            self.nodes[tensor] = Node(equation, tuple(view.tensor for view in operands))
 
     def is_too_complex(self, read: Read) -> bool:
         """Whether a subscript has more `//` and `%` than a formula takes."""

@@ -13,17 +13,20 @@ from space.frontend.terms.nodes import (
 )
 from space.frontend.terms.operations import build, operation
 from space.frontend.terms.promotion import WIDEN
-from space.frontend.tracing.array import Array
+from space.frontend.tracing.array import Array, ArrayScalar
 from space.frontend.tracing.dispatch import implements
 from space.frontend.tracing.extents import ONE, ZERO, Size, product
+from space.frontend.tracing.gathering import gathered
 from space.frontend.tracing.graph import Refusal, View, active, axes, axis_names
-from space.frontend.tracing.operands import as_array, as_view, cast, chosen, combine, is_traced
+from space.frontend.tracing.operands import as_array, as_view, cast, chosen, combine
 from space.frontend.tracing.scalar import as_size, look
 
 
 @implements("[]")
 def read(array: Array, key: Any) -> Array:
     items = key if isinstance(key, tuple) else (key,)
+    if any(map(_is_array, items)):
+        return _read_at_arrays(array, items)
     indices: list[Term] = []
     shape: list[Size] = []
     for item in _one_for_each_axis(items, array):
@@ -39,6 +42,34 @@ def read(array: Array, key: Any) -> Array:
     return result if shape or any(item is Ellipsis for item in items) else Array.of(result.value)
 
 
+def _read_at_arrays(array: Array, items: tuple[Any, ...]) -> Array:
+    """The arrays' axes stand where they do if they and the integers are adjacent, else first."""
+    keys, basic, axis, place = {}, [], 0, None
+    for item in _one_for_each_axis(items, array):
+        if place is None and not _is_range(item):
+            place = axis
+        if _is_array(item):
+            keys[axis], item = item, slice(None)
+        basic.append(item)
+        axis += _is_range(item)
+    picks = [n for n, item in enumerate(items) if not _is_range(item)]
+    is_adjacent = picks[-1] - picks[0] < len(picks)
+    result = gathered(read(array, tuple(basic)), keys, place if place and is_adjacent else 0)
+    if all(isinstance(key, ArrayScalar) for key in keys.values()) and (
+        result.ndim or any(item is Ellipsis for item in items)
+    ):
+        return array.twin(result.value)  # an integer scalar gives a view
+    return result
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Array | np.ndarray | list)
+
+
+def _is_range(item: Any) -> bool:
+    return item is None or item is Ellipsis or isinstance(item, slice)
+
+
 @implements("[]=")
 def write(array: Array, key: Any, value: Any) -> None:
     dtype = array.dtype
@@ -49,6 +80,11 @@ def write(array: Array, key: Any, value: Any) -> None:
         assign(array, combine("where", dtype.name, "a if c else b", views))
         return
     items = key if isinstance(key, tuple) else (key,)
+    if any(map(_is_array, items)):
+        raise Refusal(
+            "Assigning through an array of indices cannot be traced. Choose values with np.where, "
+            "or write a loop under @autotune.kernel."
+        )
     target = read(array, items if any(item is Ellipsis for item in items) else (*items, ...))
     # `x[1:] += y` ends by assigning a view to itself.
     if isinstance(value, Array) and value.memory is target.memory and value.value == target.value:
@@ -133,12 +169,10 @@ def _one_for_each_axis(items: tuple[Any, ...], array: Array) -> list[Any]:
     """The items with the ellipsis written out. Each None stays."""
     for item in items:
         is_integer = isinstance(item, int | np.integer) and not isinstance(item, bool)
-        is_basic = is_integer or item is None or item is Ellipsis or isinstance(item, slice)
-        if not is_basic or isinstance(item, Array):
-            kind = "an array" if is_traced(item) else f"a {item.__class__.__name__}"
+        if not (is_integer or _is_range(item) or _is_array(item)):
             raise Refusal(
-                f"Indexing with {kind} (fancy indexing) cannot be traced. Index with integers, "
-                "slices, None and ..., and choose values with np.where."
+                f"Indexing with a {item.__class__.__name__} cannot be traced. Index with integers, "
+                "arrays of them, slices, None and ..., and choose values with np.where."
             )
     dots = [n for n, item in enumerate(items) if item is Ellipsis]
     spare = array.ndim - sum(item is not None and item is not Ellipsis for item in items)

@@ -10,6 +10,7 @@ from itertools import chain, count, islice
 from space.frontend.formula.expressions import CONSTANTS
 from space.frontend.terms.arithmetic import simplify
 from space.frontend.terms.equations import Block, Equation, Place, without_dead
+from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.nodes import Read, Tensor, Term, map_reads, reads, variables
 from space.frontend.terms.printer import Formula, Printer, Scope
 from space.frontend.tracing.extents import terms
@@ -35,9 +36,11 @@ def write_formula(graph: Graph, results: Sequence[View], updates: Mapping[Tensor
         for tensor, view in outputs.items()
         if tensor not in graph.nodes
     ]
-    roots = [view.tensor for view in outputs.values()]
+    assertions = [tensor for tensor in graph.nodes if isinstance(tensor, Assertion)]
+    roots = [*[view.tensor for view in outputs.values()], *assertions]
     live = without_dead([node.equation for node in graph.nodes.values()], roots)
-    equations = _inlined(graph, [*live, *copies], {*_shared(graph, live, roots), *outputs})
+    kept = {*_shared(graph, live, roots), *outputs, *assertions}
+    equations = _inlined(graph, [*live, *copies], kept)
     printer = _Printer(graph, list(outputs), [equation.tensor for equation in equations])
     resolved = [
         replace(each, value=simplified(graph.sizes.resolve(each.value))) for each in equations

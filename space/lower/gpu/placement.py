@@ -3,8 +3,10 @@
 from itertools import groupby
 from math import prod
 
+from space.errors import InputError
 from space.gpu import VECTOR_BYTES, WARP
-from space.ir.program import Workload
+from space.ir.expr import loads
+from space.ir.program import Program, Workload
 from space.lower.apply import place_schedule
 from space.lower.gpu.copies import cooperative, shared_layout
 from space.lower.gpu.teams import check_bindings, leaders
@@ -18,7 +20,18 @@ COPY_THREADS = 256  # in each block of a copy that is a launch of its own
 
 
 def place_on_gpu(workload: Workload, text: str) -> tuple[Nest, list[Placed]]:
+    refuse_gathers(workload.program)
     return place_schedule(workload, text, VECTOR_BYTES, _place)
+
+
+def refuse_gathers(program: Program) -> None:
+    for stage in program.stages:
+        if stage.role == "check" or any(load.indirect for load in loads(stage.body)):
+            raise InputError(
+                f"formula line {stage.line} has an index from data, which the GPU target does not "
+                "support. Run this kernel on the CPU.",
+                stage.line,
+            )
 
 
 def _place(nest: Nest, vector_bytes: int) -> list[Placed]:

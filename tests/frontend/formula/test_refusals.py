@@ -23,7 +23,7 @@ def parse(compute, inputs=INPUTS, output="float32[N]"):
         ("X(i)", "square brackets"),
         ("X[i, i]", "1 dimension(s), and is read with 2"),
         ("X", "read with 0"),
-        ("X[B[i]]", "depends on data"),
+        ("X[X[i]]", "an index is an integer"),
         ("X[i * i]", "not an index"),
         ("X[i / 2]", "not an index"),
         ("X[1:]", "not part of the formula language"),
