@@ -22,10 +22,11 @@ from tests.fuzz.test_random_kernels import check_compiled, check_stages
 from tests.fuzz.test_readers import check_file, check_formula, check_schedule
 from tests.random_calls import reason
 from tests.random_loops import check_loops, check_widened
-from tests.random_numpy import check_numpy, check_other_sizes
+from tests.random_numpy import check_numpy
+from tests.random_sizes import check_loops_sizes, check_numpy_sizes
 
 # A check raises where the product is wrong. These return why an example was refused, if it was.
-MAY_REFUSE = (check_loops, check_widened, check_numpy, check_other_sizes)
+MAY_REFUSE = (check_loops, check_widened, check_numpy, check_loops_sizes, check_numpy_sizes)
 CHECKS = {
     check.__name__.removeprefix("check_"): check
     for check in (

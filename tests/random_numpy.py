@@ -7,7 +7,6 @@ import numpy as np
 
 import autotune
 from autotune.python.fuse import Fused
-from space.errors import InputError
 from space.reference.evaluate import evaluate
 from tests.random_calls import (
     CAPTURED_ARRAYS,
@@ -67,6 +66,7 @@ ROUNDED = """
 np.exp({a} / 64); np.sqrt(abs({a})); {a} / (abs({b}) + 0.5)
 np.tanh({a}); {a} / np.sqrt({a}.size); {a} ** 0.5
 {a} * {a}.shape[0] ** -0.5; {a} * math.sqrt(s); {a} * 0.1
+{a} * math.log(1 + {a}.size); {a} * (1 / len({a})); {a} if n > 1 else -{a}
 """
 WRITES = """
 {a} += {b}; {a} *= {number}; {a}[{key}] = {number}; {a}[{key}] += 1; {a}[{key}] = {b}[{key}]
@@ -78,37 +78,6 @@ ALIASES = ["y = x", "y = x[::-1]", "z = x.T", "z = y[0]", "x = np.broadcast_to(x
 
 def check_numpy(seed):
     return check(random_numpy(seed), autotune.fuse)
-
-
-def check_other_sizes(seed):
-    """A formula must hold at all the sizes that it accepts, since `--size` and the log rely on it.
-
-    It is evaluated, not compiled. Returns None if it was compared, and otherwise why not.
-    """
-    example, rng = random_numpy(seed), random.Random(seed)
-    names = run(example.calls[0], run(example.source))
-    fused, arguments = Fused(names["f"]), names["arguments"]
-    with quietly():
-        try:
-            bound, _ = fused.bind(arguments, {})
-            translation = fused.translate(dict(zip(fused.parameters, bound, strict=True)))
-            source = translation.source
-            sizes = {name: size + rng.choice([1, 2]) for name, size in source.sizes[0].items()}
-            source.definition.program(sizes)
-        except InputError as refusal:
-            return refusal
-        inputs = {each.name: each.tensor(sizes) for each in source.definition.inputs}
-        if not example.is_on_grid or inputs.keys() - set(fused.parameters):
-            return "It has inputs that depend on the sizes, or any floats."
-        resized = [
-            f"{name} = {random_array(rng, inputs[name].shape, inputs[name].type)}" for name in "xyz"
-        ]
-        call = "\n".join([example.calls[0], *resized, "arguments = x, y, z, *arguments[3:]"])
-        if not fitted(example := replace(example, calls=(call,))):
-            return "Its floats are not exact at those sizes."
-    evaluated = _evaluated(translation)
-    example = replace(example, is_scheduled=True)
-    return check(example, lambda *_, **__: lambda *given: evaluated(*fused.bind(given, {})[0]))
 
 
 def random_numpy(seed):
@@ -232,11 +201,11 @@ def _fill(rng, form, values, numbers):
     rank = len(shape)
     labels = ["".join(rng.choices("ijkl", k=np.ndim(values[name]))) for name in (a, b, c)]
     kept = "".join(rng.sample("ijkl", rng.randint(0, 2)))
-    ends = ["", "", "", "0", "1", "2", "-1", "-2", "5"]
+    ends = ["", "", "", "0", "1", "2", "-1", "-2", "5", "n", "-n", "n + 1"]
     items = [
         f"{rng.choice(ends)}:{rng.choice(ends)}:{rng.choice([1, 1, -1, 2, -2])}" for _ in "123"
     ]
-    items += [":", "0", "-1", "None", "..."]
+    items += [":", "0", "-1", "None", "...", "n"]
     return form.format(
         **{"a": a, "b": b, "c": c, "op": rng.choice(OPERATORS), "number": rng.choice(numbers)},
         axis=rng.randrange(-rank, rank) if rank else 0,

@@ -32,10 +32,10 @@ class TranslatedKernel(Kernel):
 
     def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
         self._sizes(inputs)  # another translation may be the one for this call
-        self._refuse_overlap(inputs)
+        self.refuse_overlap(inputs)
         return super()._call_in_python(*inputs, out=out, **others)
 
-    def _refuse_overlap(self, inputs: Sequence[object]) -> None:
+    def refuse_overlap(self, inputs: Sequence[object]) -> None:
         """A formula reads the old values of an overlapping argument, and Python would see new."""
         definition = self.source.definition
         pairs = zip(definition.inputs, inputs, strict=False)
