@@ -116,7 +116,8 @@ def test_two_threaded_exports_share_one_pool_and_work_after_a_fork(export, build
             if (fork()) wait(NULL); else check();
         }
     """)
-    assert printed(program).splitlines() == ["0 faults, 3 threads"] * 2
+    threads = 4 if EMULATOR else 3  # qemu has one of its own
+    assert printed(program).splitlines() == [f"0 faults, {threads} threads"] * 2
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
