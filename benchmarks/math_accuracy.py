@@ -44,7 +44,8 @@ def true_values(name, inputs):
     if name in in_long and not single and np.finfo(np.longdouble).nmant == 52:
         # On Windows and Apple Silicon a long double is a double, too narrow for those sums.
         with mpmath.workdps(25):
-            return np.array([float(getattr(mpmath, name)(x)) for x in inputs[0].clip(-40, 40)])
+            true = np.array([float(getattr(mpmath, name)(x)) for x in inputs[0].clip(-40, 40)])
+        return np.copysign(true, inputs[0]) if name == "erf" else true  # mpmath has no -0
     if name in in_long:
         function = getattr(scipy.special, name) if single else in_long[name]
     else:
