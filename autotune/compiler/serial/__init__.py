@@ -1,0 +1,1 @@
+"""Emits serial code, which LLVM optimizes as it would C."""

@@ -1,0 +1,68 @@
+"""A builder with variables, jumps and metadata."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from autotune.compiler.llvm.builder import I64, POINTER, Builder, Type, Value
+
+RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
+
+
+class SerialBuilder(Builder):
+    """Each variable has a slot on the stack, which LLVM turns into registers."""
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self.metadata: list[str] = []
+        self._slots: dict[str, Value] = {}
+
+    def get(self, name: str, type: Type = I64) -> Value:
+        return self.effect(type, f"load {type}, {self._slot(name, type)}")
+
+    def set(self, name: str, value: Value) -> None:
+        self.do(f"store {value}, {self._slot(name, value.type)}")
+
+    def _slot(self, name: str, type: Type) -> Value:
+        if name not in self._slots:
+            self._slots[name] = Value(POINTER, "%" + self._fresh("slot"))
+            self._allocas.append(f"  {self._slots[name].text} = alloca {type}")
+        return self._slots[name]
+
+    def word(self, record: Value, number: int | Value) -> Value:
+        index = number if isinstance(number, Value) else f"i64 {number}"
+        return self.pure(POINTER, f"getelementptr inbounds i64, {record}, {index}")
+
+    def node(self, *operands: str, is_loop: bool = False) -> str:
+        """A node of metadata that equals no other."""
+        name = f"!{len(self.metadata)}"
+        self.metadata.append(f"{name} = distinct !{{{', '.join([name] * is_loop + [*operands])}}}")
+        return name
+
+    def label(self, word: str) -> str:
+        return self._fresh(word)
+
+    def jump(self, label: str) -> None:
+        self.do(f"br label %{label}")
+        self._start(self._fresh("unreached"))
+
+    def jump_if(self, condition: Value, label: str, rarely: bool = False) -> None:
+        following = self._fresh("on")
+        self.do(f"br {condition}, label %{label}, label %{following}{RARELY * rarely}")
+        self._start(following)
+
+    @contextmanager
+    def block(self) -> Iterator[tuple[str, str]]:
+        """Gives the labels of its start and its end."""
+        start, end = self._fresh("block"), self._fresh("end")
+        self.do(f"br label %{start}")
+        with self._scope(start):
+            yield start, end
+            self.do(f"br label %{end}")
+        self._start(end)
+
+    @contextmanager
+    def hinted_loop(self, start: Value, stop: Value, *hints: str) -> Iterator[Value]:
+        with self.loop(start, stop) as counter:
+            yield counter
+        if hints:
+            self._lines[-2] += f", !llvm.loop {self.node(*hints, is_loop=True)}"

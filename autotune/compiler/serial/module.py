@@ -1,0 +1,337 @@
+"""Emits a program as `i32 autotune_program(ptr inputs, ptr results, ptr host)`.
+
+Inputs and results lie in 8-byte words. A number takes two, and an array has its address, its
+owner, its shape and its strides in bytes. The status is the number of the `Exit` that was taken.
+Any `host` links it to `autotune_poll` and `autotune_region`, which return a status or 0.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from importlib.resources import files
+
+from autotune.compiler.llvm.builder import I32, I64, POINTER, Type, Value, const
+from autotune.compiler.llvm.module import ATTRIBUTES
+from autotune.compiler.serial.arrays import NO_OWNER, SLOTS, Arrays
+from autotune.compiler.serial.classes import Classes
+from autotune.compiler.serial.sums import reductions
+from autotune.compiler.serial.terms import llvm_type
+from space.cpu import Cpu
+from space.frontend.programs import code
+from space.frontend.programs.code import Body, Exit, For, Memory, Region, Statement, View
+from space.frontend.programs.inputs import Input
+from space.frontend.programs.numbers import parts
+from space.frontend.programs.translate import UNFIT, Program
+from space.frontend.terms.nodes import Op, Read, size, variables
+from space.ir.types import TYPES, size_of
+
+PROGRAM = "autotune_program"
+NUMBER_WORDS = 2
+# Operations before the first poll, at which a call gives up the GIL, and then between polls.
+FIRST_POLL, NEXT_POLL = 1 << 20, 1 << 27
+SHORT_LOOP = 64  # iterations, for which the loop around it pays
+STRIP = 1 << 20  # iterations between the polls of a loop that no array's length bounds
+
+_INPUTS, _RESULTS, _HOST = (Value(POINTER, f"%{name}") for name in ("inputs", "results", "host"))
+_UNSEEN = "memory(argmem: readwrite, inaccessiblemem: readwrite)"
+_ROLLED = ('!{!"llvm.loop.vectorize.enable", i1 false}', '!{!"llvm.loop.unroll.disable"}')
+
+
+class Status(IntEnum):
+    DECLINED = 1  # by `autotune_region`: run the statements inline
+    UNFIT = 0
+    RAISED = -1  # Python has an exception
+    NO_MEMORY = -2
+
+
+@dataclass(frozen=True)
+class Module:
+    text: str
+    exits: Sequence[Exit]
+    regions: Sequence[Region]
+
+
+def words_of(value: object) -> int:
+    return 2 + 2 * len(value.shape) if isinstance(value, View) else NUMBER_WORDS
+
+
+def heap_source(cpu: Cpu) -> str:
+    text = files("autotune.compiler.serial").joinpath("heap.ll").read_text("utf-8")
+    return text if "linux" in cpu.triple else text.replace("%advised = call", ";")
+
+
+def emit_program(program: Program, cpu: Cpu) -> Module:
+    memories = [each.value.memory for each in program.inputs if isinstance(each.value, View)]
+    emitter = _Emitter(cpu, Classes(program.body, memories))
+    emitter.program(program)
+    b, slots = emitter.b, f"[{2 * emitter.slot_count} x i64]"
+    entry = f"entry:\n  %slots = alloca {slots}\n  store {slots} zeroinitializer, {SLOTS}"
+    head = f"define i32 @{PROGRAM}({_INPUTS}, {_RESULTS}, {_HOST}) {ATTRIBUTES} {{"
+    sections = [
+        f'target triple = "{cpu.triple}"',
+        f"{head}\n{b.body().replace('entry:', entry, 1)}\n}}",
+        heap_source(cpu),
+        f"declare i32 @autotune_poll(ptr) cold {_UNSEEN}",
+        *b.declarations.values(),
+        *b.metadata,
+    ]
+    return Module("\n".join(sections), emitter.exits, emitter.regions)
+
+
+class _Emitter(Arrays):
+    def __init__(self, cpu: Cpu, classes: Classes) -> None:
+        super().__init__(cpu, classes)
+        self.exits: list[Exit] = [UNFIT]
+        self.regions: list[Region] = []
+        self.labels: dict[str, str] = {}
+        self.folds: set[int] = set()
+
+    def program(self, program: Program) -> None:
+        b = self.b
+        b.set("budget", const(I64, FIRST_POLL))
+        for each in code.statements(program.body):
+            for memory in getattr(each, "carried", ()):
+                b.set(f"{memory.name} owner", NO_OWNER)
+        with b.block() as (_, self.labels["leave"]):
+            with b.block() as (_, self.labels["no memory"]):
+                word = 0
+                for input in program.inputs:
+                    self._unpack(input, b.word(_INPUTS, word))
+                    word += words_of(input.value)
+                self._outermost(program.body)
+                b.do("unreachable")
+            b.set("status", const(I32, Status.NO_MEMORY))
+        self.release(range(self.slot_count))
+        b.do(f"ret {b.get('status', I32)}")
+
+    def _unpack(self, input: Input, record: Value) -> None:
+        b, view = self.b, input.value
+        if not isinstance(view, View):
+            for n, part in enumerate(parts(view)):
+                assert isinstance(part, Read)
+                type = llvm_type(part.type)
+                address = b.pure(POINTER, f"getelementptr {type}, {record}, i64 {n}")
+                b.set(part.tensor.name, b.effect(type, f"load {type}, {address}"))
+            return
+        memory, rank = view.memory, len(view.shape)
+        data, owner = (b.effect(POINTER, f"load ptr, {b.word(record, n)}") for n in range(2))
+        numbers = [b.effect(I64, f"load i64, {b.word(record, 2 + n)}") for n in range(2 * rank)]
+        for n, extent in enumerate(numbers[:rank][:: -1 if input.is_transposed else 1]):
+            b.set(f"{memory.name}.{n}", b.intrinsic("smax", extent, 0))
+        strides = [b.binary("sdiv", each, size_of(memory.type)) for each in numbers[rank:]]
+        if memory.layout != "dense" and not view.is_complex:
+            is_unfit = b.compare("ne" if memory.layout == "rows" else "eq", strides[-1], 1)
+            b.branch(is_unfit, lambda: self._exit(UNFIT), lambda: None, rarely=True)
+        self.point(memory, data, owner, strides)
+
+    def _outermost(self, body: Body) -> None:
+        """Outside all loops, a block is freed after the last use of its class."""
+        last = {
+            self.classes.of(read.tensor): n
+            for n, each in enumerate(body)
+            for read in code.accesses([each])
+            if isinstance(read.tensor, Memory)
+        }
+        for n, each in enumerate(body):
+            self._statement(each)
+            for memory, slots in self.slots.items():
+                if last[self.classes.of(memory)] == n:
+                    self.release(slots)
+
+    def _body(self, body: Body) -> None:
+        for each in body:
+            self._statement(each)
+
+    def _statement(self, statement: Statement) -> None:
+        b = self.b
+        match statement:
+            case code.Assign(name, value):
+                b.set(name, self.term(value))
+            case code.Store(target, value):
+                self.store(target, self.term(value))
+            case code.Locate():
+                self._locate(statement)
+            case code.Allocate():
+                self.allocate(statement, self.labels["no memory"])
+            case code.Bind():
+                self.bind(statement)
+            case code.Overlap(name, pairs):
+                b.set(name, self.overlap(pairs))
+            case Exit():
+                self._exit(statement)
+            case code.If(test, then, otherwise):
+                fails = any(isinstance(each, Exit) and each.fails for each in then)
+                b.branch(
+                    self.term(test), lambda: self._body(then), lambda: self._body(otherwise), fails
+                )
+            case For():
+                self._for(statement)
+            case code.Repeat(body):
+                with b.block() as (start, _):
+                    self._charge(const(I64, _cost(body)))
+                    self._body(body)
+                    b.jump(start)
+            case code.Block(label, body):
+                with b.block() as (_, self.labels[label]):
+                    self._body(body)
+            case code.Jump(label):
+                b.jump(self.labels[label])
+            case Region():
+                self._region(statement)
+
+    def operation(self, op: Op, args: Sequence[Value]) -> Value:
+        if id(op) not in self.folds:
+            return super().operation(op, args)
+        b, operands = self.b, []
+        for arg, value in zip(op.args, args, strict=True):
+            if isinstance(arg, Op) and arg.name == "mul" and op.name in ("add", "sub"):
+                value = b.binary("fmul contract", *[self.typed(x, op.type) for x in arg.args])
+            operands.append(value if arg.type == op.type else self.typed(arg, op.type))
+        if op.name in ("min", "max"):
+            return b.intrinsic(f"{op.name}imum", *operands)
+        return b.binary(f"f{op.name} reassoc contract", *operands)
+
+    def _locate(self, statement: code.Locate) -> None:
+        b, value, extent = self.b, self.term(statement.value), self.index(statement.extent)
+        if (failure := statement.failure) is None:
+            return b.set(statement.name, b.select(b.compare("ult", value, extent), value, 0))
+
+        def from_the_end() -> Value:
+            index = b.binary("add", value, extent)
+            b.branch(
+                b.compare("uge", index, extent), lambda: self._exit(failure), lambda: None, True
+            )
+            return index
+
+        found = b.branch(b.compare("uge", value, extent), from_the_end, lambda: value, rarely=True)
+        assert found is not None
+        return b.set(statement.name, found)
+
+    def _exit(self, exit: Exit) -> None:
+        b, word = self.b, 0
+        for value in exit.values:
+            if isinstance(value, View):
+                owner, item = self.owner(value.memory), size_of(value.memory.type)
+                b.do(f"call void @heap.retain({owner})")
+                strides = [b.binary("mul", each, item) for each in self.strides(value)]
+                fields = [self.origin(value.reals), owner, *map(self.index, value.shape), *strides]
+            else:
+                fields = [b.convert("zext", self.term(value), TYPES[value.type].stored)]
+            for n, field in enumerate(fields):
+                b.do(f"store {field}, {b.word(_RESULTS, word + n)}")
+            word += words_of(value)
+        if exit is not UNFIT:
+            self.exits.append(exit)
+        b.set("status", const(I32, 0 if exit is UNFIT else len(self.exits) - 1))
+        b.jump(self.labels["leave"])
+
+    def _for(self, loop: For) -> None:
+        b, start, stop = self.b, self.index(loop.start), self.index(loop.stop)
+        cost = _cost(loop.body)
+        if _is_short(loop):
+            return self._strip(loop, start, stop)
+        if not all(map(_is_short, _loops(loop.body))):
+            return self._strip(loop, start, stop, cost)
+        if loop.name in variables(*code.accesses(loop.body)):
+            self._charge(
+                b.binary("mul", b.intrinsic("smax", b.binary("sub", stop, start), 0), cost)
+            )
+            return self._strip(loop, start, stop)
+        b.set(f"{loop.name} from", start)
+        with b.block() as (again, _):
+            first = b.get(f"{loop.name} from")
+            last = b.intrinsic("smin", stop, b.intrinsic("sadd.sat", first, STRIP))
+            self._charge(
+                b.binary("mul", b.intrinsic("smax", b.binary("sub", last, first), 0), cost)
+            )
+            self._strip(loop, first, last)
+            b.set(f"{loop.name} from", last)
+            b.jump_if(b.compare("slt", last, stop), again, rarely=True)
+        return None
+
+    def _strip(self, loop: For, start: Value, stop: Value, cost: int = 0) -> None:
+        b, outer = self.b, (self.group, self.folds)
+        hints: Sequence[str] = _ROLLED if loop.kind == "rare" else ()
+        self.folds = reductions(loop) if code.is_innermost(loop) else set()
+        if loop.kind == "free" and code.is_innermost(loop):
+            self.group = b.node()
+            hints = (f'!{{!"llvm.loop.parallel_accesses", {self.group}}}',)
+        with b.hinted_loop(start, stop, *hints) as counter:
+            b.set(loop.name, counter)
+            if cost:
+                self._charge(const(I64, cost))
+            self._body(loop.body)
+        self.group, self.folds = outer
+
+    def _charge(self, operations: Value) -> None:
+        """Now and then the host is asked whether to go on."""
+        b = self.b
+        left = b.binary("sub", b.get("budget"), operations)
+        b.set("budget", left)
+
+        def poll() -> None:
+            b.set("budget", const(I64, NEXT_POLL))
+            self._unless_failed(b.effect(I32, f"call i32 @autotune_poll({_HOST})"))
+
+        b.branch(b.compare("slt", left, 0), poll, lambda: None, rarely=True)
+
+    def _unless_failed(self, status: Value) -> None:
+        self.b.set("status", status)
+        self.b.jump_if(self.b.compare("slt", status, 0), self.labels["leave"], rarely=True)
+
+    def _region(self, region: Region) -> None:
+        """The key has each array's shape and strides, and then the sizes."""
+        b = self.b
+        self.regions.append(region)
+        site, changed = const(I64, len(self.regions) - 1), code.assigned(region.nests)
+        with b.block() as (_, done):
+            with b.block() as (_, inline):
+                b.jump_if(b.binary("xor", self.term(region.test), 1), inline)
+                b.jump_if(self.overlap(region.pairs), inline)
+                self._charge(b.binary("mul", self.term(region.work), 8))
+                views = region.arrays.values()
+                key = [x for v in views for x in (*map(self.index, v.shape), *self.strides(v))]
+                key += map(b.get, region.sizes)
+                boxes = {name: b.alloca(8, 8) for name in region.scalars}
+                for name, type in region.scalars.items():
+                    value = b.pure(llvm_type(type), f"freeze {b.get(name, llvm_type(type))}")
+                    b.do(f"store {b.convert('zext', value, TYPES[type].stored)}, {boxes[name]}")
+                operands = [*map(self.origin, views), *boxes.values()]
+                arguments = [_HOST, site, self._record(key), self._record(operands)]
+                status = b.effect(I32, b.declare("autotune_region", I32, arguments))
+                self._unless_failed(status)
+                b.jump_if(b.compare("eq", status, Status.DECLINED), inline)
+                for name in [name for name in boxes if name in changed]:
+                    stored = Type(TYPES[region.scalars[name]].stored)
+                    value = b.effect(stored, f"load {stored}, {boxes[name]}")
+                    b.set(name, b.convert("trunc", value, TYPES[region.scalars[name]].llvm))
+                b.jump(done)
+            self._body(region.body)
+
+    def _record(self, values: Sequence[Value]) -> Value:
+        record = self.b.alloca(8 * len(values), 8)
+        for n, value in enumerate(values):
+            self.b.do(f"store {value}, {self.b.word(record, n)}")
+        return record
+
+
+def _loops(body: Body) -> list[For | code.Repeat]:
+    return [each for each in code.statements(body) if isinstance(each, For | code.Repeat)]
+
+
+def _is_short(loop: For | code.Repeat) -> bool:
+    if not isinstance(loop, For) or (count := loop.stop - loop.start).terms:
+        return False
+    return count.const <= SHORT_LOOP
+
+
+def _cost(body: Body) -> int:
+    """About the operations of one iteration, but for the loops that pay for themselves."""
+    total = 1
+    for each in body:
+        if isinstance(each, For) and _is_short(each):
+            total += max((each.stop - each.start).const, 0) * _cost(each.body)
+        elif not isinstance(each, For | code.Repeat):
+            inner = [*getattr(each, "body", ()), *getattr(each, "otherwise", ())]
+            total += sum(map(size, code.operands(each))) + (_cost(inner) if inner else 0)
+    return total

@@ -1,0 +1,285 @@
+"""A function that is compiled whole: serial code, which calls the kernels of its regions."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import contains, getitem
+from types import FunctionType
+from typing import Any, Literal
+
+import numpy as np
+
+from autotune.compiler.llvm.backend import assembly, optimize
+from autotune.compiler.serial.module import Module, emit_program
+from autotune.compiler.target import host_cpu
+from autotune.library import Kernel
+from autotune.python.guards import Arguments, Guards, Place, can_be_hidden, same
+from autotune.python.regions import Region, Regions, copies
+from autotune.python.signature import constant_signature
+from autotune.runtime.kernel_file import KernelFile, PythonSource
+from autotune.runtime.program import LoadedProgram
+from autotune.runtime.settings import PathLike
+from autotune.runtime.variant import compiling
+from autotune.system.boundary import boundary
+from space.errors import Error, InputError, suggest
+from space.frontend.loops.captures import hidden_name
+from space.frontend.loops.statements import FindSource, Source
+from space.frontend.programs import code
+from space.frontend.programs.inputs import LONGEST_LIST, is_passed, layout_of
+from space.frontend.programs.liveness import parameters_of
+from space.frontend.programs.printer import listing
+from space.frontend.programs.translate import Program, Refused, translate
+from space.frontend.programs.writer import BadValue
+
+__all__ = ["Compiled", "Placement", "Refused", "Region", "Version"]
+
+MOST_ASSUMING = 6  # versions for one signature. The next assumes nothing about sizes
+MOST_VERSIONS = 64
+CHANGES_TO_HIDE = 2
+STAGES = ("serial", "llvm", "llvm_optimized", "asm")
+
+
+@dataclass(frozen=True)
+class Placement:
+    line: int
+    place: Literal["region", "serial"]
+    reason: str
+
+
+class Version:
+    """The code for arguments of one signature, whose sizes relate as it assumes."""
+
+    def __init__(
+        self, owner: "Compiled", program: Program, guards: Guards, signature: Hashable
+    ) -> None:
+        self.program, self.guards, self.signature, self._owner = program, guards, signature, owner
+        self.check = guards.compile()
+        inputs = program.inputs
+        is_plain = [each.path for each in inputs] == [(n,) for n in range(program.parameters)]
+        self.inputs: Callable[[Arguments], Arguments] = tuple if is_plain else self._gathered
+
+    def _gathered(self, values: Arguments) -> Arguments:
+        return [
+            each.example if each.path is None else reduce(getitem, each.path, values)
+            for each in self.program.inputs
+        ]
+
+    @cached_property
+    def module(self) -> Module:
+        return emit_program(self.program, host_cpu())
+
+    @cached_property
+    def regions(self) -> Regions:
+        owner = self._owner
+        return Regions(self.module.regions, owner.origin, owner.name, owner.kernel)
+
+    @cached_property
+    def loaded(self) -> LoadedProgram:
+        return LoadedProgram(self.program, self.module, self.regions.resolve)
+
+    def refresh(self) -> None:
+        self.regions.forget()
+        self.loaded.forget()
+
+    def listing(self, stage: str = "serial") -> str:
+        if stage not in STAGES:
+            raise InputError(f"Serial code has no stage {stage}. {suggest(stage, STAGES)}")
+        if stage in STAGES[:2]:
+            return listing(self.program.body) if stage == "serial" else self.module.text
+        module = optimize(self.module.text, host_cpu(), scalar_loops=True)
+        return assembly(module, host_cpu()) if stage == "asm" else str(module)
+
+    def places(self) -> list[Placement]:
+        """As far as its calls so far have shown."""
+        found = {n: Placement(n, "serial", "It runs in order.") for n in self.program.lines}
+        outcomes = {site: made for (site, _), made in self.regions.made.items()}
+        ranked = sorted(enumerate(self.regions.sites), key=lambda x: x[0] in outcomes)
+        for site, region in ranked:
+            made = outcomes.get(site, "It has had too little work to be worth a kernel.")
+            for line in _lines(region, self._owner.source) & found.keys():
+                if isinstance(made, Region):
+                    found[line] = Placement(line, "region", f"It is part of {made.kernel.name}.")
+                elif found[line].place != "region":
+                    found[line] = Placement(line, "serial", made)
+        return list(found.values())
+
+
+class Compiled:
+    """Called with a value for each parameter, in order. It raises `Refused` before it runs."""
+
+    def __init__(
+        self,
+        function: FunctionType,
+        find: FindSource,
+        source: Source | None = None,
+        widen: bool = False,
+        db: PathLike | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.function, self.find, self._source = function, find, source
+        self.widen, self.db, self.threads = widen, db, threads
+        self.versions: list[Version] = []  # that are loaded, the latest first
+        self._kernels: dict[Hashable, Kernel] = {}
+        self._refusals: dict[Hashable, tuple[Callable[[Arguments], object], Refused]] = {}
+        self._changes = Counter[Place]()
+
+    @property
+    def source(self) -> Source:
+        return self._source or self.find(self.function)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.source.node, "name", "lambda")
+
+    @property
+    def origin(self) -> PythonSource:
+        source = self.source
+        text = "".join(source.lines[source.node.lineno - 1 : source.node.end_lineno])
+        return PythonSource(source.file, source.node.lineno, text, ())
+
+    def __call__(self, *arguments: Any) -> Any:
+        for version in self.versions:
+            if (values := version.check(arguments)) is not None:
+                loaded = version.loaded
+                if outcome := loaded.enter(*version.inputs(values)):
+                    return loaded.finishers[outcome[0]](*outcome[1:])
+        version = self._load(self.translate(arguments))
+        outcome = version.loaded.enter(*version.inputs(version.check(arguments) or ()))
+        if not outcome:
+            self.versions = [each for each in self.versions if each is not version]
+            raise Error(f"Something that {self.name} reads has changed while it was compiled.")
+        if outcome[0] > 0 and version.module.exits[outcome[0]].fails:
+            self.versions = self.versions[1:]  # sizes that do not fit may have shaped its code
+        return version.loaded.finishers[outcome[0]](*outcome[1:])
+
+    def prepare(self, arguments: Arguments) -> Version:
+        """The version for these arguments, compiled. Nothing runs."""
+        return self._load(self.translate(arguments))
+
+    def translate(self, arguments: Arguments) -> Version:
+        """The same without LLVM."""
+        with boundary, compiling:
+            signature = _signature(arguments)
+            check, refusal = self._refusals.get(signature, (None, None))
+            if check and refusal and check(arguments) is not None:
+                raise Refused(refusal.causes)
+            hidden = self._drop_stale(signature, arguments)
+            alike = sum(each.signature == signature for each in self.versions)
+            named = dict(zip(parameters_of(self.source.node), arguments, strict=True))
+            named |= {hidden_name(at.name, at.owner, at.key): x for at, x in hidden.items()}
+            try:
+                program = translate(
+                    self.function, self.source, named, self.find, self.widen, alike < MOST_ASSUMING
+                )
+            except Refused as error:
+                if hidden:  # one of them has to be a constant
+                    self._changes.subtract(dict.fromkeys(hidden, 1 << 30))
+                    return self.translate(arguments)
+                if len(self._refusals) < MOST_VERSIONS:
+                    self._refusals[signature] = self._guards(error.captured, {}).compile(), error
+                raise
+            for each in program.written:
+                if not each.example.flags.writeable:
+                    raise BadValue(f"{self.name} writes {each.name}, which is read-only.")
+            return Version(self, program, self._guards(program.captured, hidden), signature)
+
+    def _load(self, version: Version) -> Version:
+        with boundary, compiling:
+            for known in self.versions:
+                is_same = (
+                    known.signature == version.signature
+                    and known.module.text == version.module.text
+                )
+                if is_same and known.guards.places == version.guards.places:
+                    return known
+            _ = version.loaded
+            self.versions = [version, *self.versions[: MOST_VERSIONS - 1]]
+            return version
+
+    def _drop_stale(self, signature: Hashable, arguments: Arguments) -> dict[Place, Any]:
+        """The captured values that have varied, which are passed in from now on."""
+        for version in [each for each in self.versions if each.signature == signature]:
+            if version.check(arguments) is None:
+                broken = version.guards.broken(arguments)
+                self._changes.update({each for each in broken if isinstance(each, Place)})
+                self.versions = [each for each in self.versions if each is not version]
+        hidden = {}
+        for place, count in self._changes.items():
+            with suppress(Exception):  # the translation will say what is missing
+                if count >= CHANGES_TO_HIDE and can_be_hidden(value := place.read()):
+                    hidden[place] = value
+        return hidden
+
+    def _guards(self, captured: Any, hidden: dict[Place, Any]) -> Guards:
+        guards = Guards(hidden)
+        guards.require("its code", "{}.__code__ is {}", self.function, self.function.__code__)
+        for path, value in captured.containers.items():
+            at = "args" + "".join(f"[{n}]" for n in path)
+            guards.require(at, f"type({at}) is {{}} and len({at}) == {len(value)}", type(value))
+        for path, value in captured.constants.items():
+            at = "args" + "".join(f"[{n}]" for n in path)
+            guards.require(at, f"{at} is {{0}} or {{1}}({at}, {{0}})", value, same)
+        for name, get, owner, key, value in captured.reads.values():
+            place = Place(name, get, owner, key)
+            if place in hidden:
+                guards.places.add(place)
+            elif get is contains:
+                guards.require(name, "{} not in {}", key, owner)
+            else:
+                guards.binding(place, value)
+        return guards
+
+    def kernel(self, source: KernelFile) -> Kernel:
+        """Equal regions share one."""
+        key = source.name, source.definition.identity
+        if key not in self._kernels:
+            self._kernels[key] = Kernel(source, self.db, self.threads, dynamic=False)
+        return self._kernels[key]
+
+    def regions(self, arguments: Arguments | None = None) -> list[Region]:
+        """Those that a run on copies of these arguments meets, or else all that calls have met."""
+        versions = self.versions if arguments is None else [self._rehearse(arguments)]
+        made = [each for version in versions for each in version.regions.made.values()]
+        return [each for each in made if isinstance(each, Region)]
+
+    def places(self, arguments: Arguments | None = None) -> list[Placement]:
+        if arguments is None:
+            return self.versions[0].places() if self.versions else []
+        return self._rehearse(arguments).places()
+
+    def refresh(self) -> None:
+        """Look in the log again for each region's schedule."""
+        for kernel in self._kernels.values():
+            kernel.refresh()
+        for version in self.versions:
+            version.refresh()
+
+    def _rehearse(self, arguments: Arguments) -> Version:
+        version = self.prepare(arguments)
+        inputs = list(version.inputs(version.check(arguments) or ()))
+        version.refresh()
+        version.regions.copies_inputs = True
+        try:
+            outcome = version.loaded.enter(*copies(inputs))
+        finally:
+            version.regions.copies_inputs = False
+        version.loaded.finishers[outcome[0]](*outcome[1:])
+        return version
+
+
+def _signature(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return type(value), value.dtype, value.ndim, layout_of(value), value.flags.aligned
+    if isinstance(value, tuple | list):
+        return type(value), *map(_signature, value[: LONGEST_LIST + 1])
+    return type(value) if is_passed(value) else constant_signature(value)
+
+
+def _lines(region: code.Region, source: Source) -> set[int]:
+    """Of its loops, and of the statements in those that are the function's own."""
+    starts = {x.place.kernel_line for x in code.statements(region.nests) if isinstance(x, code.For)}
+    loops = [x for x in ast.walk(source.node) if isinstance(x, ast.For) and x.lineno in starts]
+    return starts.union(*[range(x.lineno, (x.end_lineno or 0) + 1) for x in loops])

@@ -1,0 +1,150 @@
+"""Makes a kernel of a region, when a running program first reaches it with some operands."""
+
+import ast
+import ctypes
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from autotune.library import Kernel
+from autotune.python.growth import grows_faster
+from autotune.runtime.jit import Loaded, load_object
+from autotune.runtime.kernel_file import KernelFile, PythonSource
+from autotune.runtime.program import Callee, Word
+from autotune.runtime.variant import compiling
+from autotune.system.boundary import boundary
+from space.errors import InputError
+from space.frontend.loops.statements import Source
+from space.frontend.loops.translate import translate
+from space.frontend.programs import code
+from space.frontend.programs.printer import region_function
+
+MOST_KEYS = 8  # of one region. With any other operands it runs inline
+
+
+@dataclass
+class Region:
+    """A kernel that runs some of a function's statements."""
+
+    kernel: Kernel
+    inputs: Sequence[Any]  # for `kernel.tune` and the like: empty, or else copies of real ones
+    lines: tuple[int, ...]  # of the function
+    text: str  # its loops, as Python
+    code: Loaded = field(repr=False)
+
+
+class Regions:
+    """Those of one compiled version of a function."""
+
+    def __init__(
+        self,
+        sites: Sequence[code.Region],
+        origin: PythonSource,
+        name: str,
+        load: Callable[[KernelFile], Kernel],
+    ) -> None:
+        self.sites, self._origin, self._name, self._load = sites, origin, name, load
+        self.made: dict[tuple[int, bytes], Region | str] = {}  # or else why not
+        self.copies_inputs = False
+        self._retired: list[object] = []  # another thread may still run their code
+
+    def forget(self) -> None:
+        self._retired += [each.code for each in self.made.values() if isinstance(each, Region)]
+        self.made = {}
+
+    def resolve(self, site: int, key_at: int, operands_at: int) -> tuple[bytes, Callee | None]:
+        region = self.sites[site]
+        count = 2 * sum(len(view.shape) for view in region.arrays.values()) + len(region.sizes)
+        key = (Word * count).from_address(key_at)
+        addresses = (Word * (len(region.arrays) + len(region.scalars))).from_address(operands_at)
+        with boundary, compiling:
+            if sum(each == site for each, _ in self.made) >= MOST_KEYS:
+                return b"", None
+            try:
+                made, callee = self._make(region, _operands(region, list(key), list(addresses)))
+            except InputError as error:
+                self.made[site, bytes(key)] = _reason(error)
+                return bytes(key), None
+            self.made[site, bytes(key)] = made
+        return bytes(key), callee
+
+    def _make(self, region: code.Region, operands: Sequence[Any]) -> tuple[Region, Callee]:
+        texts, lines = zip(*region_function(region), strict=True)
+        text, namespace = "\n".join(texts), dict[str, Any](np=np, math=math)
+        tree = ast.parse(text)
+        exec(compile(tree, "<region>", "exec"), namespace)
+        node = tree.body[0]
+        assert isinstance(node, ast.FunctionDef)
+        names, source = [each.arg for each in node.args.args], Source("<region>", texts, node)
+        given = dict(zip(names, operands, strict=True))
+        translated = translate(namespace["region"], given, lambda _: source)
+        formula, captures = translated.formula, translated.captures
+        program = formula.definition.program(formula.sizes)
+        if not captures.fixed <= {*names[len(names) - len(region.sizes) :]}:
+            raise InputError("Its loops' ends or its indices change from one time to the next.")
+        if program.time or not program.checks_first:
+            raise InputError("Its iterations depend on one another.")
+        if reason := grows_faster(translated):
+            raise InputError(reason)
+        origin = self._origin
+        own = tuple(lines[line - 1] for line in formula.lines)
+        python = PythonSource(origin.file, origin.first_line, origin.text, own)
+        name = f"{self._name}_line{min(own)}"
+        kernel = self._load(KernelFile(name, formula.definition, [formula.sizes], python=python))
+        places = [names.index(name) for name in captures.arguments.values()]
+        inputs = [operands[n] for n in places]
+        loaded = load_object(kernel.variant(*inputs).object_file)
+        inputs = copies(inputs, self.copies_inputs)
+        made = Region(kernel, inputs, tuple(sorted({*lines})), text, loaded)
+        return made, (loaded.address, [(n, 0) for n in places])
+
+
+def _operands(region: code.Region, key: list[int], addresses: list[int]) -> list[Any]:
+    """As the region's function takes them."""
+    found: list[Any] = []
+    for view in region.arrays.values():
+        rank, dtype = len(view.shape), np.dtype(view.type)
+        shape, strides, key = key[:rank], key[rank : 2 * rank], key[2 * rank :]
+        found.append(_array(addresses.pop(0), dtype, shape, [s * dtype.itemsize for s in strides]))
+    changed = code.assigned(region.nests)
+    for name, type in region.scalars.items():
+        box = _array(addresses.pop(0), np.dtype(type), [1], [np.dtype(type).itemsize])
+        found.append(box if name in changed else box[0])
+    return [*found, *key]
+
+
+def _array(address: int, dtype: Any, shape: Sequence[int], strides: Sequence[int]) -> Any:
+    reaches = [max(extent - 1, 0) * stride for extent, stride in zip(shape, strides, strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    memory = ctypes.c_char * (sum(map(abs, reaches)) + dtype.itemsize)
+    return np.ndarray(shape, dtype, memory.from_address(address - before), before, strides)
+
+
+def copies(values: Sequence[Any], are_filled: bool = True) -> list[Any]:
+    """Arrays get the same strides and the same overlaps, in memory of their own."""
+    arrays = {n: x for n, x in enumerate(values) if isinstance(x, np.ndarray) and x.size}
+    spans = {n: np.lib.array_utils.byte_bounds(array) for n, array in arrays.items()}
+    found, end = list(values), 0
+    for n in sorted(spans, key=spans.__getitem__):
+        if spans[n][0] >= end:
+            start, end = spans[n][0] - spans[n][0] % 64, spans[n][1]
+            for low, high in sorted(spans.values()):
+                end = max(end, high) if low < end else end
+            memory = np.zeros(end - start, np.uint8)  # whose pages cost nothing until they are used
+        array = arrays[n]
+        found[n] = np.ndarray(
+            array.shape, array.dtype, memory, array.ctypes.data - start, array.strides
+        )
+        if are_filled:
+            found[n][...] = array
+    return found
+
+
+def _reason(error: InputError) -> str:
+    """The cause, without its place in the region's own text, or the advice for a kernel."""
+    lines = [line for line in str(error).splitlines() if not line.startswith("<region>")]
+    return re.sub(r" that line \d+ ", " that it ", lines[0]).partition(". ")[0].rstrip(".") + "."

@@ -1,0 +1,156 @@
+"""Loads a program of serial code, and describes its arguments and results to program.ll."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from importlib.resources import files
+from struct import pack
+from typing import Any, NoReturn
+
+import numpy as np
+
+from autotune.compiler.llvm.backend import object_code, optimize
+from autotune.compiler.serial.module import PROGRAM, Module, heap_source, words_of
+from autotune.compiler.target import host_cpu
+from autotune.runtime import code_cache
+from autotune.runtime.linker import Library, assemble
+from space.errors import Error
+from space.frontend.programs.code import Exit, View
+from space.frontend.programs.inputs import Input
+from space.frontend.programs.translate import Program
+
+NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+C_ORDER, F_ORDER, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400  # among an array's flags
+METH_FASTCALL = 0x80
+_HOSTED = ("autotune_poll", "autotune_region")
+
+Word = ctypes.c_int64
+# The address of a kernel's code, and for each of its arguments an operand's number or else a value.
+Callee = tuple[int, Sequence[tuple[int, int]]]
+# Takes a region's number, and the addresses of its key and of its operands' addresses. It gives
+# the key's bytes, which if empty stand for every other key too.
+Resolve = Callable[[int, int, int], tuple[bytes, Callee | None]]
+
+
+class NoMemory(Error, MemoryError):
+    pass
+
+
+class LoadedProgram:
+    """`enter` takes the inputs. It gives None if they need other code, and else a tuple for
+    `finishers[status]`, whose first item is that status."""
+
+    def __init__(self, program: Program, module: Module, resolve: Resolve) -> None:
+        self._library = Library(compiled(module.text), [PROGRAM], _host()[0])
+        self._resolve, self._raised = resolve, threading.local()
+        self._kept: list[object] = []  # whatever the tables point to
+        self._sites = (Word * len(module.regions))()
+        self._tails: dict[int, Any] = {}
+        self.finishers = [*[each.finish for each in module.exits], _no_memory, self._reraise]
+        callback = ctypes.CFUNCTYPE(Word, Word, Word, Word)(self._ask)
+        self._kept.append(callback)
+        arguments = [each.value for each in program.inputs]
+        exits = [pack("q", 0)] * 2 + [_exit(each, arguments) for each in module.exits]
+        results = max(sum(map(words_of, each.values)) for each in module.exits)
+        plan = _words(
+            self._library.addresses[PROGRAM],
+            ctypes.addressof(self._sites),
+            ctypes.cast(callback, ctypes.c_void_p).value or 0,
+            len(program.inputs),
+            self._table(
+                b"".join(_input(x, any(x is y for y in program.written)) for x in program.inputs)
+            ),
+            sum(map(words_of, arguments)) + results,
+            self._table(_words(*map(self._table, exits))) + 16,  # two statuses are negative
+        )
+        signature = (ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+        new = ctypes.PYFUNCTYPE(*signature)(("PyCFunction_NewEx", ctypes.pythonapi))
+        self.enter: Callable[..., Any] = new(_host()[1], self._table(plan), None)
+
+    def forget(self) -> None:
+        """Ask about each region again."""
+        self._sites[:], self._tails = [0] * len(self._sites), {}
+
+    def _table(self, content: bytes) -> int:
+        self._kept.append(table := ctypes.create_string_buffer(content, len(content) + 16))
+        return ctypes.addressof(table)
+
+    def _ask(self, site: int, key: int, operands: int) -> int:
+        try:
+            own, callee = self._resolve(site, key, operands)
+            code, arguments = callee or (0, ())
+            table = self._table(b"".join(_words(*each) for each in arguments))
+            kernel = self._table(_words(0, code, len(own), self._table(own), len(arguments), table))
+            tail = self._tails.get(site, ctypes.addressof(self._sites) + 8 * site)
+            Word.from_address(tail).value = self._tails[site] = kernel
+            return kernel
+        except BaseException as error:  # ctypes would print it, and go on
+            self._raised.error = error
+            return 0
+
+    def _reraise(self) -> NoReturn:
+        raise vars(self._raised).pop("error")
+
+
+def compiled(text: str) -> bytes:
+    cpu = host_cpu()
+    key = repr(
+        (code_cache.compiler_fingerprint(), cpu.triple, cpu.name, sorted(cpu.features), text)
+    )
+    if (code := code_cache.read(key)) is None:
+        code = object_code(optimize(text, cpu, scalar_loops=True), cpu)
+        code_cache.write(key, code)
+    return code
+
+
+def _no_memory() -> NoReturn:
+    raise NoMemory("There is no memory for an array that the function makes.")
+
+
+def _words(*values: int) -> bytes:
+    return pack(f"{len(values)}q", *values)
+
+
+def _input(input: Input, is_written: bool) -> bytes:
+    example, view = input.example, input.value
+    if not isinstance(view, View):
+        size = 0 if type(example) is int else np.dtype(view.type).itemsize
+        return _words(id(type(example)), -1 - size, 0, 0)
+    wanted = F_ORDER if input.is_transposed else C_ORDER * (view.memory.layout == "dense")
+    always = ALIGNED | WRITEABLE * is_written
+    mask = C_ORDER if wanted == C_ORDER else C_ORDER | F_ORDER
+    fields = _words(id(type(example)), example.ndim, id(example.dtype.type))
+    return fields + pack("2i", mask | always, wanted | always)
+
+
+def _exit(exit: Exit, arguments: Sequence[object]) -> bytes:
+    rows = [
+        (id(np.dtype(x.type)), len(x.shape), x in arguments)
+        if isinstance(x, View)
+        else (id(np.dtype(x.type)), -1, 0)
+        for x in exit.values
+    ]
+    return _words(len(rows), *[field for row in rows for field in row])
+
+
+@cache
+def _host() -> tuple[dict[str, int], int]:
+    """The functions that a program calls, and the address of the entry point's `PyMethodDef`."""
+    signature = (ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    open_capsule = ctypes.PYFUNCTYPE(*signature)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    table = open_capsule(import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
+    imports = {name: table[place] for name, place in NUMPY_API.items()}
+    imports |= {"none": id(None), "array_type": id(np.ndarray)}
+    header = object.__basicsize__
+    text = files("autotune.runtime").joinpath("program.ll").read_text("utf-8")
+    text = text.replace("HEADER", str(header)).replace("CLASS", str(header - 8))
+    library = Library(
+        assemble(text + heap_source(host_cpu())), ["autotune_enter", *_HOSTED], imports
+    )
+    name = ctypes.create_string_buffer(b"program")
+    method = (Word * 4)(ctypes.addressof(name), library.addresses["autotune_enter"], METH_FASTCALL)
+    # Functions and returned arrays point to these without a reference, and may outlive this module.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, name, method)))
+    return {name: library.addresses[name] for name in _HOSTED}, ctypes.addressof(method)

@@ -1,0 +1,1 @@
+"""Any numerical function, to serial code and the regions in it."""

@@ -1,0 +1,231 @@
+"""Calls of functions that are written in Python. Each is read in the place of its call."""
+
+import ast
+import inspect
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from functools import lru_cache
+from types import FunctionType, MethodType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from space.errors import InputError
+from space.frontend.loops.captures import Captured
+from space.frontend.loops.expressions import Unusable, undecorated
+from space.frontend.loops.numba_helpers import under_its_rules
+from space.frontend.loops.sequences import static
+from space.frontend.loops.statements import FindSource, Source
+from space.frontend.programs import calls, exits, ufuncs
+from space.frontend.programs.builtin import unrolled
+from space.frontend.programs.code import Body
+from space.frontend.programs.expressions import usable
+from space.frontend.programs.inputs import Inputs
+from space.frontend.programs.joins import REFUSED, Join
+from space.frontend.programs.library import LIBRARY
+from space.frontend.programs.lists import new_list
+from space.frontend.programs.liveness import liveness, stored
+from space.frontend.programs.loops import Loops
+from space.frontend.programs.values import Closure, settled
+from space.frontend.programs.writer import Ended, Writer
+from space.frontend.terms.equations import Place
+
+DEEPEST_CALL = 32
+_GONE = Unusable("the function that it belongs to has returned")
+_FOREIGN = {"numpy", "scipy", *sys.stdlib_module_names} - {"__main__"}
+Parameter = inspect.Parameter
+
+
+class Frame(Loops):
+    def __init__(
+        self,
+        w: Writer,
+        captured: Captured,
+        function: FunctionType,
+        source: Source,
+        find: FindSource,
+        caller: "Frame | None" = None,
+    ) -> None:
+        super().__init__(w, captured, function)
+        self.source, self.find, self.caller = source, find, caller
+        self.live = liveness(source.node)
+        self.locals, self.jumps, self.returns = self.live.locals, [], Join(w)
+        self.is_library = _is_library(function)
+        self.called_at, self._top = w.place, Body()
+
+    def place(self, node: ast.stmt) -> Place:
+        if self.is_library:
+            return self.called_at
+        return self.source.place(node.lineno, self.called_at.kernel_line if self.caller else None)
+
+    def run(self, arguments: Mapping[str, Any]) -> Any:
+        """What a helper returns. The outermost function leaves the program."""
+        w, call = self.w, getattr(self.w, "call", self.call)
+        self.variables = {k: settled(w, x, k, self.is_library) for k, x in arguments.items()}
+        w.call = self.call
+        try:
+            with suppress(Ended), w.inside(self._top):
+                self.block(self.live.body)
+                self.leave(None)
+        finally:
+            w.call, w.place = call, self.called_at
+            self.variables = dict.fromkeys(self.locals, _GONE)
+        return usable("The result", self.returns.close(self._top)["result"])
+
+    def leave(self, value: Any) -> NoReturn:
+        if self.caller is None and value is not REFUSED:
+            exits.leave(self.w, value)
+        is_lazy = self.is_library and self.w.body is self._top and not self.returns.paths
+        self.returns.arrive({"result": settled(self.w, value, "result", is_lazy)})
+        raise Ended
+
+    def require_known(self, function: Any) -> None:
+        is_own = isinstance(function, Closure | calls.Method)
+        if not (is_own or calls.is_known(function) or _helper(function) or _is_record(function)):
+            raise calls.unknown(function)
+
+    def call(self, function: Any, /, *args: Any, **named: Any) -> Any:
+        w = self.w
+        self.require_known(function)
+        if isinstance(function, Closure):
+            outer = function.frame
+            source = Source(outer.source.file, outer.source.lines, function.node)
+            frame = self._frame(outer.function, source, outer.captured)
+            frame.outer = outer
+            return frame.run(_bound(function.node, function.defaults, args, named))
+        if _is_record(function):
+            return calls.checked(function.__name__, function, args, named)
+        if isinstance(function, calls.Method):
+            return calls.checked("This method", function, args, named)
+        if not calls.is_known(function):
+            return self._inline(function, args, named)
+        args = tuple(calls.present(w, arg) for arg in args)
+        named = {name: calls.present(w, value) for name, value in named.items()}
+        if isinstance(function, np.ufunc) and len(args) == function.nin + 1:
+            args, named["out"] = args[:-1], args[-1]
+        if (out := named.pop("out", None)) is not None:
+            return ufuncs.write_out(w, out, self.call(function, *args, **named))
+        if function in LIBRARY:
+            return self._inline(LIBRARY[function], args, named, function.__name__)
+        return calls.call(w, function, args, named)
+
+    def _inline(
+        self, decorated: Any, args: Sequence[Any], named: Mapping[str, Any], name: str = ""
+    ) -> Any:
+        if isinstance(decorated, MethodType):
+            owner = self.captured.lift("self", decorated.__self__)
+            decorated, args = decorated.__func__, (owner, *args)
+        helper = _helper(decorated)
+        assert helper is not None
+        # Nothing that the library reads needs a guard.
+        captured = Inputs(self.w, may_overlap=False) if _is_library(helper) else self.captured
+        captured.lift(helper.__name__, helper)  # which records its code and its defaults
+        source = self.find(helper)
+        signature = inspect.signature(helper, follow_wrapped=False).parameters.values()
+        defaults = {
+            each.name: captured.lift(each.name, each.default)
+            for each in signature
+            if each.default is not each.empty
+        }
+        given = _bound(source.node, defaults, args, named, name or helper.__name__)
+        return under_its_rules(decorated, self._frame(helper, source, captured).run, given)
+
+    def _frame(self, function: FunctionType, source: Source, captured: Captured) -> "Frame":
+        frame = Frame(self.w, captured, function, source, self.find, self)
+        callers = self._stack()
+        is_open = not frame.is_library and any(each.source.node is source.node for each in callers)
+        if is_open or len(callers) > DEEPEST_CALL:
+            name = getattr(source.node, "name", "This function")
+            raise InputError(f"{name} calls itself, which cannot be compiled. Use a loop.")
+        return frame
+
+    def _stack(self) -> list["Frame"]:
+        return [self, *(self.caller._stack() if self.caller else [])]
+
+    def comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
+        """Over a tuple, it is unrolled. Otherwise it is a loop that appends to a list."""
+        first, *others = node.generators
+        over = self.operand(first.iter)
+        items = None if others or first.ifs else unrolled(over)
+        if items is None:
+            found = self.call(Closure(_as_loop(node), self, {}), over)
+        else:
+            inner = copy(self)
+            inner.outer, inner.locals, inner.variables = self, {*stored(first.target)}, {}
+            values = []
+            for item in settled(self.w, items, "item", self.is_library):
+                inner.assign(first.target, item)
+                values.append(settled(self.w, inner.value(node.elt), "item", self.is_library))
+            found = new_list(self.w, node, values)
+        return found
+
+
+def _helper(function: Any) -> FunctionType | None:
+    """The plain function, if this is one whose code is read. A library's are not."""
+    function = function.__func__ if isinstance(function, MethodType) else function
+    function = function.function if getattr(function, "is_inlined", None) is True else function
+    plain = undecorated(function)
+    if not isinstance(plain, FunctionType) or plain is static:
+        return None
+    is_plain = not plain.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE)
+    return plain if is_plain and str(plain.__module__).partition(".")[0] not in _FOREIGN else None
+
+
+def _is_library(function: FunctionType) -> bool:
+    return str(function.__module__).startswith(f"{__package__}.")
+
+
+def _is_record(function: Any) -> bool:
+    """Whether it makes a named tuple, and does nothing else."""
+    is_tuple = isinstance(function, type) and function.__bases__ == (tuple,)
+    return is_tuple and hasattr(function, "_fields") and not function._field_defaults
+
+
+def _bound(
+    node: ast.FunctionDef | ast.Lambda,
+    defaults: Mapping[str, Any],
+    args: Sequence[Any],
+    named: Mapping[str, Any],
+    name: str = "This function",
+) -> dict[str, Any]:
+    own = node.args
+    if own.kwarg:
+        raise InputError(f"{name} takes **{own.kwarg.arg}. Name each parameter.")
+    groups = {
+        Parameter.POSITIONAL_ONLY: own.posonlyargs,
+        Parameter.POSITIONAL_OR_KEYWORD: own.args,
+        Parameter.VAR_POSITIONAL: [own.vararg] if own.vararg else [],
+        Parameter.KEYWORD_ONLY: own.kwonlyargs,
+    }
+    parameters = [
+        Parameter(each.arg, kind, default=defaults.get(each.arg, Parameter.empty))
+        for kind, group in groups.items()
+        for each in group
+    ]
+    try:
+        bound = inspect.Signature(parameters).bind(*args, **named)
+    except TypeError as error:
+        raise InputError(f"{name} cannot be compiled with these arguments: {error}.") from None
+    bound.apply_defaults()
+    return dict(bound.arguments)
+
+
+@lru_cache(256)
+def _as_loop(node: ast.ListComp | ast.GeneratorExp) -> ast.FunctionDef:
+    """A function of the first iterable."""
+    function: Any = ast.parse(
+        "def f(_iterable_):\n _items_ = []\n _items_.append(0)\n return _items_"
+    ).body[0]
+    for each in ast.walk(function):
+        ast.copy_location(each, node)
+    body = function.body[1]
+    body.value.args = [node.elt]
+    for clause in reversed(node.generators):
+        for test in reversed(clause.ifs):
+            body = ast.copy_location(ast.If(test, [body], []), node)
+        over = ast.Name("_iterable_", ast.Load()) if clause is node.generators[0] else clause.iter
+        body = ast.copy_location(ast.For(clause.target, over, [body], []), node)
+    function.body[1] = body
+    return function  # type: ignore[no-any-return]

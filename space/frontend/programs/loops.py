@@ -1,0 +1,171 @@
+"""`for` and `while`. A loop is read again until its variables can hold all that it gives them."""
+
+import ast
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from space.errors import InputError
+from space.frontend.loops.logic import negate
+from space.frontend.loops.sequences import List
+from space.frontend.programs.builtin import MOST_UNROLLED
+from space.frontend.programs.code import Block, Body, For, If, Jump, Repeat, View
+from space.frontend.programs.complexes import Scalar
+from space.frontend.programs.joins import (
+    REFUSED,
+    UNBOUND,
+    Join,
+    Misfit,
+    holder,
+    is_same,
+    memories,
+    move,
+    snapshot,
+)
+from space.frontend.programs.lists import Growing
+from space.frontend.programs.liveness import stored
+from space.frontend.programs.statements import Statements
+from space.frontend.programs.values import Items, items_of, settled
+from space.frontend.programs.writer import Ended, facts_of
+from space.frontend.terms.nodes import Number
+from space.ir.index import variable
+
+MOST_READINGS = 8
+
+Loop = ast.For | ast.While
+Iteration = Callable[[], None]
+
+
+class Loops(Statements):
+    returns: Join
+
+    def loop(self, node: Loop) -> None:
+        w, breaks, iterated = self.w, Join(self.w), list(self.w.iterated)
+        over = (
+            settled(w, self.operand(node.iter), "items", self.is_library)
+            if isinstance(node, ast.For)
+            else None
+        )
+        is_long = isinstance(over, tuple) and len(over) > MOST_UNROLLED
+        if isinstance(node, ast.For) and (
+            not isinstance(over, tuple) or (is_long and _are_numbers(over))
+        ):
+            over = items_of(w, over)
+        with suppress(Ended), w.inside(body := Body()):
+            if not isinstance(over, tuple):
+                self._settle(node, over, breaks)
+            elif isinstance(node, ast.For):
+                self._unroll(node, over, breaks)
+            w.iterated = iterated
+            self.block(node.orelse)
+            breaks.arrive(self.variables)
+        w.iterated, w.place = iterated, self.place(node)
+        self.variables = breaks.close(body, self.live.after[node])
+
+    def _unroll(self, node: ast.For, items: Sequence[Any], breaks: Join) -> None:
+        for item in items:
+            with self.w.inside(body := Body()):
+                again = self._iteration(node, breaks, lambda: self.assign(node.target, item))  # noqa: B023
+            self.variables = again.close(body, self.live.head[node])
+
+    def _iteration(self, node: Loop, breaks: Join, begin: Iteration) -> Join:
+        """The paths on which it goes on to the next one."""
+        again = Join(self.w)
+        self.jumps.append({ast.Break: breaks, ast.Continue: again})
+        try:
+            with suppress(Ended):
+                self.w.place = self.place(node)
+                begin()
+                self.block(node.body)
+                again.arrive(self.variables)
+        finally:
+            self.jumps.pop()
+        return again
+
+    def _settle(self, node: Loop, items: Items | None, breaks: Join) -> None:
+        w, before, number = self.w, self.variables, self.w.number()
+        arrays = {name for name, x in before.items() if isinstance(x, View | List | Growing)}
+        changed = {*stored(node)} - arrays | {*stored(node, updates=False)}
+        seen = {
+            name: [before.get(name, UNBOUND)] for name in sorted(changed & self.live.head[node])
+        }
+        unchanged = {name: value for name, value in before.items() if name not in changed}
+        marks = len(w.causes), len(self.returns.paths), len(w.body)
+        for _ in range(MOST_READINGS):
+            del w.causes[marks[0] :], self.returns.paths[marks[1] :], w.body[marks[2] :]
+            breaks.paths.clear()
+            w.place = self.place(node)
+            head = {name: holder(w, name, values, number) for name, values in seen.items()}
+            for name, value in head.items():
+                move(w, value, seen[name][0])
+            self.variables = unchanged | head
+            again, can_end = self._repeat(node, items, breaks, head)
+            if not self._go_round(again, head, seen, number):
+                lost = {
+                    name for _, path in again.paths for name in head if path.get(name) is REFUSED
+                }
+                self.variables = unchanged | head | dict.fromkeys(lost, REFUSED)
+                if not can_end:
+                    raise Ended
+                return
+        raise InputError("The types of this loop's variables do not settle.")
+
+    def _repeat(
+        self, node: Loop, items: Items | None, breaks: Join, head: dict[str, Any]
+    ) -> tuple[Join, bool]:
+        """Write the loop, but for its way round. Also whether it can end by itself."""
+        w, body, ended = self.w, Body(), self.w.fresh("ended")
+        names = [w.fresh(next(stored(node), "i")) for _ in items.ends] if items else []
+        tests = []
+
+        def begin() -> None:
+            if isinstance(node, ast.For) and items:
+                self.assign(node.target, items.at(*map(variable, names)))
+            elif isinstance(node, ast.While):
+                tests.append(test := self.test(node.test))
+                w.emit(If(negate(test), [Jump(ended)], []))
+                w.bounds.learn(*facts_of(test))
+                if isinstance(test, Number) and not test.value:
+                    raise Ended
+
+        for name, (start, stop) in zip(names, items.ends if items else (), strict=True):
+            w.bounds.declare(name, start, stop - 1)
+        outer = w.carried, w.in_counted_loop
+        w.carried += tuple(memories(tuple(head.values())))
+        w.in_counted_loop |= bool(items)
+        try:
+            with w.inside(body):
+                again = self._iteration(node, breaks, begin)
+        finally:
+            w.carried, w.in_counted_loop = outer
+        loop: Body = [Block(again.label, body)]
+        for name, ends in reversed(list(zip(names, items.ends if items else (), strict=True))):
+            loop = [For(name, *ends, loop, self.place(node))]
+        w.emit(*loop if items else [Block(ended, [Repeat(loop)])])
+        return again, not any(isinstance(test, Number) and test.value for test in tests)
+
+    def _go_round(
+        self, again: Join, head: dict[str, Any], seen: dict[str, list[Any]], number: int
+    ) -> bool:
+        """Assign the head's variables on each path. True if one of them needs another type."""
+        w, misfits = self.w, False
+        for body, values in again.paths:
+            new = {name: values.get(name, UNBOUND) for name in head}
+            new = {k: x for k, x in new.items() if x is not REFUSED and not is_same(x, head[k])}
+            with w.inside(body):
+                copies = {
+                    name: snapshot(w, x) if len(new) > 1 or isinstance(x, tuple | View) else x
+                    for name, x in new.items()
+                }
+                for name, value in copies.items():
+                    try:
+                        move(w, head[name], value, number)
+                    except Misfit:
+                        seen[name].append(new[name])
+                        misfits = True
+                w.emit(Jump(again.label))
+        return misfits
+
+
+def _are_numbers(items: tuple[Any, ...]) -> bool:
+    return all(isinstance(item, Scalar) for item in items)

@@ -1,0 +1,222 @@
+"""Marks the loop nests, and the runs of them, that may become kernels.
+
+Whether one does is found out when the program reaches it, since a kernel is made for the extents
+and strides that it has then. If it does not, the regions inside it get their turn.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import combinations, groupby
+
+from space.frontend.loops.logic import all_of
+from space.frontend.programs.code import (
+    Allocate,
+    Assign,
+    Body,
+    For,
+    If,
+    Locate,
+    Memory,
+    Region,
+    Repeat,
+    Statement,
+    Store,
+    accesses,
+    assigned,
+    map_bodies,
+    map_terms,
+    names_in,
+    operands,
+    statements,
+)
+from space.frontend.programs.windows import Loops, extreme, windows
+from space.frontend.terms.nodes import (
+    Number,
+    Position,
+    Read,
+    Term,
+    Test,
+    map_reads,
+    position,
+    reads,
+)
+from space.frontend.terms.operations import build
+from space.frontend.terms.promotion import number
+from space.ir.index import Index
+
+# Iterations of one nest. Below it, a kernel gains too little to be worth its compile.
+LEAST_WORK = 1 << 16
+
+Mentions = Counter[str | Memory]
+
+
+def with_regions(body: Body) -> Body:
+    return _Finder(body).block(body, set())
+
+
+class _Finder:
+    def __init__(self, program: Body) -> None:
+        self.mentions = _mentions(program)
+        self.types = {
+            each.name: each.value.type for each in statements(program) if isinstance(each, Assign)
+        }
+
+    def block(self, body: Body, moving: set[str]) -> Body:
+        """`moving` are the variables that the loops around it change."""
+        result: Body = []
+        for is_plain, group in groupby(body, _is_plain):
+            run = list(group)
+            nests = [n for n, each in enumerate(run) if isinstance(each, For)]
+            if not is_plain or len(nests) < 2:
+                result += [self._one(each, moving, is_plain) for each in run]
+                continue
+            first = next(n for n, each in enumerate(run) if isinstance(each, For | Allocate))
+            whole = self._run(run[first : nests[-1] + 1], moving)
+            result += [*run[:first], *whole, *run[nests[-1] + 1 :]]
+        return result
+
+    def _one(self, statement: Statement, moving: set[str], is_plain: bool = True) -> Statement:
+        inner = moving | assigned([statement]) if isinstance(statement, For | Repeat) else moving
+        is_simple = is_plain and getattr(statement, "kind", "") == "free"  # its rows add nothing
+        inline = statement if is_simple else map_bodies(statement, lambda x: self.block(x, inner))
+        if is_plain and isinstance(statement, For):
+            return self._region([statement], [inline], moving) or inline
+        return inline
+
+    def _run(self, run: Body, moving: set[str]) -> Body:
+        """The arrays that outlive it are allocated first."""
+        inside, changed = _mentions(run), assigned(run)
+        early: Body = [
+            each
+            for each in run
+            if isinstance(each, Allocate) and self.mentions[each.memory] > inside[each.memory]
+        ]
+        if any(names_in(*operands(each)) & changed for each in early):
+            return [self._one(each, moving) for each in run]
+        rest = [each for each in run if not any(each is other for other in early)]
+        inline = [self._one(each, moving) for each in rest]
+        region = self._region(rest, inline, moving)
+        return [*early, *([region] if region else inline)]
+
+    def _region(self, nests: Body, inline: Body, moving: set[str]) -> Region | None:
+        changed, inside = assigned(nests), _mentions(nests)
+        moving = moving - changed
+        work = _work(nests, [], changed | moving)
+        if work is None or (isinstance(work, Number) and work.value < LEAST_WORK):
+            return None
+        own = {each.memory for each in statements(nests) if isinstance(each, Allocate)}
+        placed = [(read, loops) for read, loops in _placed(nests, []) if read.tensor not in own]
+        found = windows(placed, moving, changed)
+        if found is None or not _locates_whole_axes(nests):
+            return None
+
+        def moved(read: Read) -> Term:
+            return found[read].read(read) if read in found else read
+
+        nests = [map_terms(each, lambda term: map_reads(term, moved)) for each in nests]
+        arrays = {window.memory: window.view for window in found.values()}
+        terms = [term for each in statements(nests) for term in operands(each)]
+        indexing = [term for each in statements(nests) for term in _indexing(each)]
+        sizes = names_in(*indexing) - changed - moving
+        shared = {name for name in changed if self.mentions[name] > inside[name]}
+        types = self.types | {x.tensor.name: x.type for term in terms for x in reads(term)}
+        scalars = sorted((names_in(*terms) - changed - sizes) | shared)
+        written = {each.target.tensor for each in statements(nests) if isinstance(each, Store)}
+        pairs = [
+            (arrays[one], arrays[other])
+            for one, other in combinations(arrays, 2)
+            if {one, other} & written and one.roots & other.roots
+        ]
+        within = dict.fromkeys(Test(x) for window in found.values() for x in window.conditions)
+        return Region(
+            inline,
+            nests,
+            arrays,
+            tuple(sorted(sizes)),
+            {name: types.get(name, "int64") for name in scalars},
+            all_of([build("least <= work", least=LEAST_WORK, work=work), *within]),
+            tuple(pairs),
+            work,
+        )
+
+
+def _is_plain(statement: Statement) -> bool:
+    return all(
+        isinstance(each, Assign | Store | For | If)
+        or (isinstance(each, Allocate) and not each.keeps)
+        or (isinstance(each, Locate) and each.failure is not None)
+        for each in statements([statement])
+    )
+
+
+def _mentions(body: Body) -> Mentions:
+    found = Mentions()
+    for each in statements(body):
+        terms = operands(each)
+        found.update(names_in(*terms))
+        found.update(
+            x.tensor for term in terms for x in reads(term) if isinstance(x.tensor, Memory)
+        )
+        if isinstance(each, Assign):
+            found[each.name] += 1
+    return found
+
+
+def _indexing(statement: Statement) -> list[Term]:
+    if isinstance(statement, For | Allocate):
+        return operands(statement)
+    if isinstance(statement, Locate):
+        return [statement.value]
+    return [read for term in operands(statement) for read in reads(term) if read.subscripts]
+
+
+def _placed(body: Body, loops: Loops) -> Iterator[tuple[Read, Loops]]:
+    """Each access, with the loops around it."""
+    for each in body:
+        if isinstance(each, For):
+            yield from _placed(each.body, [*loops, each])
+        elif isinstance(each, If):
+            yield from _placed([Assign("", each.test), *each.body, *each.otherwise], loops)
+        else:
+            yield from ((read, loops) for read in accesses([each]))
+
+
+def _locates_whole_axes(nests: Body) -> bool:
+    """A kernel counts from the end and checks as `Locate` does, but only along a whole axis."""
+    extents = {each.name: each.extent for each in statements(nests) if isinstance(each, Locate)}
+    return all(
+        extents.get(index.name or "") == extent
+        for read in accesses(nests)
+        for index, extent in zip(read.indices, read.tensor.extents, strict=True)
+        if index.variables() & extents.keys()
+    )
+
+
+def _work(body: Sequence[Statement], loops: Loops, unknown: set[str]) -> Term | None:
+    """The iterations of its longest nest, or None unless each call has the same."""
+    most: list[Term] = []
+    for each in body:
+        if isinstance(each, For):
+            count = extreme(each.stop - each.start, loops, is_upper=True)
+            inner = _work(each.body, [*loops, each], unknown)
+            if inner is None or count.variables() & unknown:
+                return None
+            most.append(_times(count, inner))
+        elif isinstance(each, If):
+            if (inner := _work([*each.body, *each.otherwise], loops, unknown)) is None:
+                return None
+            most += [] if inner == number(1) else [inner]
+    return reduce(_larger, dict.fromkeys(most)) if most else number(1)
+
+
+def _times(count: Index, inner: Term) -> Term:
+    if isinstance(inner, Number):
+        return position(count * int(inner.value))
+    return build("a * b", a=Position(count), b=inner)
+
+
+def _larger(one: Term, other: Term) -> Term:
+    if isinstance(one, Number) and isinstance(other, Number):
+        return number(max(one.value, other.value))
+    return build("max(a, b)", a=one, b=other)
