@@ -307,6 +307,8 @@ class Function(ABC):
             changes, pinned = (last.changes, last.pinned) if last else (Counter(), set())
             if stale:
                 changes = self._count_changes(stale, arguments)
+                if not stale.translation.guards.can_hide:
+                    pinned |= {at for at in stale.translation.guards.places if changes[at] > 1}
             translation, hidden = self._translate(arguments, changes, pinned, varied)
             values = (*arguments, *hidden.values())
             fixed = [self.parameters.index(name) for name in translation.fixed]

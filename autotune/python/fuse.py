@@ -98,6 +98,8 @@ class Fused(Function):
                 f"It {cause}computes different things in two runs on the same arguments. Draw "
                 "random numbers and read counters outside it, and pass them in."
             )
+        # A function that fills a cache would put a hidden argument's proxy into it.
+        second.reach.guards.can_hide = first.recording.lines() == second.recording.lines()
         return second
 
     def _trace_first(
@@ -173,7 +175,7 @@ class Fused(Function):
                         f"{self.name}: {names[n]} is written and overlaps {name}, so the order of "
                         "writes would matter. Pass a copy, or only the numbers that it needs."
                     )
-                guards.require(name, f"not {{}}(args[{n}], {{}})", np.may_share_memory, array)
+                guards.require(name, f"not {{}}(args[{n}], {{}})", share_memory, array)
         if run.reach.compares_arrays:  # each argument has a proxy of its own
             arrays = [n for n, value in enumerate(values) if isinstance(value, np.ndarray)]
             captured = {id(each): each for each in (*inputs, *run.reach.seen.values())}

@@ -69,6 +69,7 @@ class Guards:
     def __init__(self, hidden: Hidden) -> None:
         self.unseen: str | None = None  # names an object whose state no guard can cover
         self.places: set[Place] = set()  # all that the translation depends on
+        self.can_hide = True  # whether the next translation may make arguments of those that vary
         self._conditions: dict[str, Place | str] = {}
         self._names: dict[str, Any] = {"same": same, "same_items": same_items}
         self._names["can_be_hidden"] = can_be_hidden

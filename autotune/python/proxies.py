@@ -50,6 +50,13 @@ class CallableProxy(Proxy):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _parts(self)[1](*args, **kwargs)
 
+    # These three are for `type`.
+    def __getitem__(self, key: object) -> Any:
+        return _parts(self)[0][key]
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(kind, _parts(self)[0])
+
     def __instancecheck__(self, instance: object) -> bool:
         return isinstance(instance, _parts(self)[0])
 

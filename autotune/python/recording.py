@@ -107,6 +107,9 @@ class Recording:
             self._muted = None
         return self._unmute
 
+    def lines(self) -> set[tuple[CodeType, int | None]]:
+        return {(code, n) for (code, _), (_, lines) in self.runs.items() for n in lines}
+
     def instructions(self) -> Iterator[tuple[CodeType, dict[str, Any], list[dis.Instruction]]]:
         """Each code that ran, with its globals and the instructions of the lines that ran."""
         for (code, _), (names, lines) in self.runs.items():

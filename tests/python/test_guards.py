@@ -47,6 +47,11 @@ BOTH = {
     "sign of zero": ("G = 0.0", "math.copysign(1.0, G)", "G = -0.0"),
     "dict subclass": ("class C(dict): pass\nc = C(); c.lr = 1.0", "c.lr", "c.lr = 3.0"),
     "its item": ("class C(dict): pass\nc = C(a=1.0)", "c['a']", "c['a'] = 3.0"),
+    "dict with attributes": (
+        "class C(dict): __getattr__ = dict.__getitem__\nc = C(a=1.0)",
+        "c.a",
+        "c['a'] = 3.0",
+    ),
     "list subclass": ("class C(list): pass\nc = C([1.0])", "c[0]", "c[0] = 3.0"),
     "function attribute": ("def h(): return h.a\nh.a = 1.0", "h()", "h.a = 3.0"),
     "class attribute": ("Box.a = 1.0; b = Box()", "b.a", "Box.a = 3.0"),
@@ -159,6 +164,7 @@ TRACED = {
     ),
     "format": ("b = Bag(a=1)", "int('{0.a}'.format(b))", "b.a = 2"),
     "name of a function": ("def h(): pass", "len(h.__name__)", "h.__name__ = 'hh'"),
+    "flags": ("a = np.ones(1)", "(1 + a.flags.writeable)", "a.flags.writeable = False"),
     "base of a view": ("a = np.ones(3)[:1]", "a.base[2]", "a.base[2] = 4"),
     "state of a generator": (
         "import copy; r = np.random.default_rng(0)",
@@ -383,6 +389,15 @@ def test_a_varying_value_that_has_to_be_a_constant_warns_once(decorator):
     assert len(caught) == 1
 
 
+def test_a_varying_value_leaves_no_proxy_in_a_cache():
+    function, x = program("G = 0.5; h = functools.cache(lambda v: 2 * v)", "x * h(G)"), np.ones(1)
+    kernel, names = autotune.fuse(function), function.__globals__
+    for _ in range(5):
+        names["G"] += 1
+        assert kernel(x) == 2 * names["G"]
+        assert type(names["h"](names["G"])) is float
+
+
 def test_a_varying_value_is_right_by_a_second_route():
     setup = "b = Box(); b.dt = 0.5; Box.other = b; known = {b: 2.0}"
     function, x = program(setup, "x * b.dt + Box.other.dt * known.get(b, 0)"), np.ones(1)
@@ -470,7 +485,7 @@ TELLING = [
     "type(s) is float",
     "type(x.sum()) in (np.float64,)",
     "isinstance(Box, type)",
-    "type(Box) is type",
+    "type(Box) is type and issubclass(enum.EnumType, type) and type[int] is not None",
     "isinstance(np, types.ModuleType)",
     "type(h) is types.FunctionType",
     "isinstance(fused, types.FunctionType)",

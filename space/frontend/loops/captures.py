@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ class Captured(ABC):
         return self._capture(name, operator.getitem, namespace, name)
 
     def attribute(self, owner: Any, name: str) -> Any:
-        package = getattr(owner, "__name__", None)
+        package = owner.__name__ if isinstance(owner, ModuleType) else None
         is_settled = package in ("numpy", "math") or isinstance(
             owner, np.dtype | np.finfo | np.iinfo
         )
@@ -78,7 +78,8 @@ class Captured(ABC):
             raise InputError(f"{name} has its own way of indexing. Use tuple({name}).")
         if isinstance(value, list):
             self._read(name, _items, value, tuple)
-        if isinstance(function := getattr(value, "py_func", value), FunctionType):
+        function = getattr(value, "py_func", value) if callable(value) else None
+        if isinstance(function, FunctionType):
             for part in ("__code__", "__defaults__", "__kwdefaults__"):
                 self._read(f"{name}.{part}", getattr, function, part)
             if function.__kwdefaults__:
