@@ -20,6 +20,7 @@ from benchmarks.scratch import scratch_folder
 from tests.fuzz.test_large_kernels import check_large
 from tests.fuzz.test_random_kernels import check_compiled, check_stages
 from tests.fuzz.test_readers import check_file, check_formula, check_schedule
+from tests.fuzz.test_run_time_sizes import check_ranged
 from tests.random_calls import reason
 from tests.random_loops import check_loops, check_widened
 from tests.random_numpy import check_numpy
@@ -33,6 +34,7 @@ CHECKS = {
         check_stages,
         check_compiled,
         check_large,
+        check_ranged,
         check_formula,
         check_file,
         check_schedule,

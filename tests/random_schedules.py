@@ -33,8 +33,8 @@ def random_schedule(workload, rng):
 
 def _is_affordable(stage, workload):
     copies = prod(loop.extent for loop in stage.path if loop.kind in ("unrolled", "dot"))
-    turns = prod(loop.extent for loop in stage.path)
-    return copies <= MOST_COPIES and turns <= 50 * workload.program.operations + 10**6
+    turns = prod(loop.stop.typical for loop in stage.path)
+    return copies <= MOST_COPIES and turns <= 50 * workload.typical.program.operations + 10**6
 
 
 def _proposal(nest, rng, n):

@@ -17,6 +17,7 @@ from autotune.explain.vectors import (
 )
 from autotune.phrases import counted
 from space.ir.loops import For, Function, If, has_loop, statements
+from space.ir.program import Axis
 from space.ir.types import is_float
 from space.lower.placed import Loop, Placed
 from space.lower.placement import lanes_of
@@ -70,7 +71,11 @@ class StageLoops:
         stage = self.stage.plan.stage
         box = {axis.name: n for axis, n in zip(stage.axes, self.stage.region.shape, strict=True)}
         axes = stage.extents | box
-        return axes[name] if name in axes else unfold(self.stage.plan, axes).extents[name]
+        return (
+            axes[name]
+            if name in axes
+            else unfold(self.stage.plan, [Axis(*each) for each in axes.items()]).extents[name]
+        )
 
     def _vectors(self, loop: Loop) -> Vectors:
         if 0 in self.stage.plan.stage.extents.values():

@@ -13,6 +13,7 @@ from space.errors import BoundsError, Error
 
 KERNEL = "autotune_kernel"
 OUT_OF_MEMORY = "There is no memory for the kernel's results or its scratch space."
+OUT_OF_RANGE = "The kernel's code was made for other sizes."
 
 
 class Loaded:
@@ -23,17 +24,25 @@ class Loaded:
         self.address = library.addresses[KERNEL]
         self._function = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(self.address)
 
-    def run(self, arrays: Sequence[NDArray[Any]]) -> float:
-        """Call it, unchecked, on one array for each argument. Returns the seconds."""
-        pointers = (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+    def run(self, arrays: Sequence[NDArray[Any]], values: Sequence[int] = ()) -> float:
+        """Call it, unchecked, on one array for each argument. Returns the seconds.
+
+        `values` are those of `Workload.parameters`.
+        """
+        words = [*[array.ctypes.data for array in arrays], *values]
+        arguments = (ctypes.c_int64 * len(words))(*words)
         start = perf_counter()
-        if status := self._function(pointers):
+        if status := self._function(arguments):
             raise failure(status)
         return perf_counter() - start
 
 
 def failure(status: int) -> Error:
-    return BoundsError(line=-status) if status < 0 else Error(OUT_OF_MEMORY)
+    return (
+        BoundsError(line=-status)
+        if status < 0
+        else Error([OUT_OF_MEMORY, OUT_OF_RANGE][status - 1])
+    )
 
 
 def load_object(code: bytes) -> Loaded:

@@ -6,7 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import gcd
 
-from space.ir.index import Atom, Index, Indirect, Piece, Terms, constant, linear, piece, variable
+from space.ir.index import (
+    Atom,
+    Index,
+    Indirect,
+    Piece,
+    Size,
+    Terms,
+    constant,
+    linear,
+    piece,
+    variable,
+)
 
 Interval = tuple[int, int]  # both ends included
 UNBOUNDED = (-(1 << 200), 1 << 200)
@@ -61,6 +72,13 @@ class Ranges:
     def fixed(self, name: str, value: int) -> Ranges:
         return Ranges({**self.atoms, name: (value, value)}, self.sums)
 
+    def pins(self, name: str) -> bool:
+        """Whether the other variables leave this one a single value."""
+        return any(
+            high - low < abs(Index(terms).stride(name) or 0)
+            for terms, (low, high) in self.sums.items()
+        )
+
     def decide(self, condition: Index) -> bool | None:
         """Whether `condition >= 0` always or never holds. None if it may go either way."""
         low, high = self.bounds(condition)
@@ -86,6 +104,8 @@ class Ranges:
         return low, high
 
     def _atom_bounds(self, atom: Atom) -> Interval:
+        if isinstance(atom, Size):
+            return self.atoms.get(atom) or (atom.low, atom.high)
         known = self.atoms.get(atom, UNBOUNDED)
         if isinstance(atom, str):
             return known
@@ -97,6 +117,14 @@ class Ranges:
                 low, high = min(low, least), min(high, most)
             case "max":
                 low, high = max(low, least), max(high, most)
+            case "*":
+                corners = (low * least, low * most, high * least, high * most)
+                low, high = min(corners), max(corners)
+            case "//" if atom.right.terms:
+                ends = [end // max(1, divisor) for end in (low, high) for divisor in (least, most)]
+                low, high = min(ends), max(ends)
+            case "%" if atom.right.terms:
+                low, high = 0, max(1, min(most, high + 1) if low >= 0 else most) - 1
             case "//":
                 low, high = low // most, high // most
             case "%" if low // most == high // most:
@@ -126,7 +154,15 @@ class Ranges:
             if low >= 0 or high <= 0:
                 return left if (low >= 0) == (atom.op == "min") else right
             return piece(atom.op, left, right)
-        divisor = right.const
+        if atom.op == "*":
+            return left * right
+        if right.terms:
+            for quotient in (0, 1, -1):
+                rest = left - right * quotient
+                if self.decide(rest) and self.decide(right - 1 - rest):
+                    return constant(quotient) if atom.op == "//" else rest
+            return piece(atom.op, left, right)
+        divisor = max(1, right.const)
         low, high = self.bounds(left)
         if low // divisor == high // divisor:
             quotient = low // divisor
@@ -146,6 +182,8 @@ def _in_digits(index: Index) -> Index | None:
     """With `x` as `d * (x // d) + x % d`, if it stands beside one of those and partly cancels."""
     for atom, c in index.terms:
         match atom:
+            case Piece(_, _, d) if d.terms:
+                continue
             case Piece("//" | "%", x, d) if (times := index.coefficient(x.name or "")) * c < 0:
                 return index + (x // d.const * d.const + x % d.const - x) * times
     return None
@@ -166,10 +204,21 @@ def operands_of(op: str, index: Index) -> list[Index]:
 
 
 def _without_division(condition: Index) -> list[Index]:
-    """The condition, and the same with `x // d` multiplied out if it has one such term."""
-    divisions = [(a, c) for a, c in condition.terms if isinstance(a, Piece) and a.op == "//"]
-    if len(divisions) != 1 or abs(divisions[0][1]) != 1:
-        return [condition]
-    (atom, sign), divisor = divisions[0], divisions[0][0].right.const
-    rest = (condition - Index(((atom, sign),))) * divisor
-    return [condition, rest + atom.left if sign > 0 else rest - atom.left + (divisor - 1)]
+    """The condition, and the same with `x // d` multiplied out if it has one such term.
+
+    Of several, that which divides run-time sizes alone is taken: it counts a loop's tiles.
+    """
+    divisions = [
+        (a, c)
+        for a, c in condition.terms
+        if isinstance(a, Piece) and a.op == "//" and not a.right.terms
+    ]
+    if len(divisions) > 1:
+        divisions = [(a, c) for a, c in divisions if not a.variables]
+    found = [condition]
+    for atom, sign in divisions:
+        if abs(sign) == 1:
+            divisor = atom.right.const
+            rest = (condition - Index(((atom, sign),))) * divisor
+            found.append(rest + atom.left if sign > 0 else rest - atom.left + (divisor - 1))
+    return found

@@ -8,23 +8,23 @@ from space.ir.program import Tensor
 
 
 def bordered(
-    load: Load, shape: tuple[int, ...], element: Callable[[tuple[Index, ...]], Expr]
+    load: Load, dims: tuple[Index, ...], element: Callable[[tuple[Index, ...]], Expr]
 ) -> Expr:
     """The value of `load`, given the `element` at any indices inside the shape."""
-    pairs = list(zip(load.indices, shape, strict=True))
+    pairs = list(zip(load.indices, dims, strict=True))
     match load.border:
         case Const() as value:
             inside = [side for index, size in pairs for side in (index, -index + (size - 1))]
             return Where(tuple(inside), element(load.indices), value)
         case "edge":
-            nearest = [minimum(maximum(i, constant(0)), constant(size - 1)) for i, size in pairs]
+            nearest = [minimum(maximum(i, constant(0)), size - 1) for i, size in pairs]
             return element(tuple(nearest))
     return element(load.indices)
 
 
 def expand_borders(body: Expr, tensors: Mapping[str, Tensor]) -> Expr:
     def expanded(load: Load) -> Expr:
-        shape = tensors[load.tensor].shape
-        return bordered(load, shape, lambda indices: Load(load.tensor, indices, load.type))
+        dims = tensors[load.tensor].dims
+        return bordered(load, dims, lambda indices: Load(load.tensor, indices, load.type))
 
     return map_loads(body, lambda load: expanded(load) if load.border else load)

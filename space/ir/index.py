@@ -2,24 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Literal
+from math import gcd
+from typing import Literal, NamedTuple, cast
+
+Operator = Literal["//", "%", "*", "min", "max"]
 
 
-@dataclass(frozen=True, slots=True)
-class Piece:
-    """A term that is not affine. The right side of `//` and `%` is a positive constant."""
+class Size(NamedTuple):
+    """A number that each call passes: a run-time size or stride. It is no loop's variable."""
 
-    op: Literal["//", "%", "min", "max"]
-    left: Index
-    right: Index
+    name: str
+    low: int
+    high: int  # its capacity
+    typical: int  # what schedules are chosen for
 
     def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Piece:
+    """A term that is not affine.
+
+    The right side of `*`, `//` and `%` has no variables. A divisor below 1 counts as 1.
+    """
+
+    op: Operator
+    left: Index
+    right: Index
+    # Every question about ranges sorts, hashes and searches pieces, so these are made once.
+    text: str = field(init=False, repr=False)
+    variables: frozenset[str] = field(init=False, repr=False)
+    sizes: frozenset[Size] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        sides = self.left, self.right
         if self.op in ("min", "max"):
-            return f"{self.op}({self.left}, {self.right})"
-        return f"{self.left.name or f'({self.left})'} {self.op} {self.right}"
+            text = f"{self.op}({self.left}, {self.right})"
+        else:
+            text = f" {self.op} ".join([str(s) if _is_word(s) else f"({s})" for s in sides])
+        object.__setattr__(self, "text", text)
+        object.__setattr__(
+            self, "variables", frozenset(sides[0].variables() | sides[1].variables())
+        )
+        object.__setattr__(self, "sizes", frozenset(sides[0].sizes() | sides[1].sizes()))
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Piece) or self.text != other.text:
+            return False
+        return (self.left, self.right) == (other.left, other.right)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +73,14 @@ class Indirect:
     def __str__(self) -> str:
         return f"?{self.dim}"
 
-    def substitute(self, values: Mapping[str, Index]) -> Index:
+    def replaced(self, values: Mapping[Atom, Index]) -> Index:
         along = [values[name].variables() if name in values else {name} for name in self.along]
-        return Index(((Indirect(self.dim, frozenset().union(*along), self.last), 1),))
+        return Index(
+            ((Indirect(self.dim, frozenset().union(*along), self.last.replaced(values)), 1),)
+        )
 
 
-Atom = str | Piece | Indirect
+Atom = str | Size | Piece | Indirect
 Terms = tuple[tuple[Atom, int], ...]
 
 
@@ -56,7 +98,9 @@ class Index:
             return Index(self.terms or other.terms, self.const + other.const)
         return linear(self.terms + other.terms, self.const + other.const)
 
-    def __mul__(self, factor: int) -> Index:
+    def __mul__(self, factor: Index | int) -> Index:
+        if isinstance(factor, Index):
+            return piece("*", self, factor)
         if factor == 0:
             return Index()
         return Index(tuple([(atom, c * factor) for atom, c in self.terms]), self.const * factor)
@@ -67,11 +111,11 @@ class Index:
     def __sub__(self, other: Index | int) -> Index:
         return self + -other
 
-    def __floordiv__(self, divisor: int) -> Index:
-        return piece("//", self, constant(divisor))
+    def __floordiv__(self, divisor: Index | int) -> Index:
+        return piece("//", self, as_index(divisor))
 
-    def __mod__(self, divisor: int) -> Index:
-        return piece("%", self, constant(divisor))
+    def __mod__(self, divisor: Index | int) -> Index:
+        return piece("%", self, as_index(divisor))
 
     @property
     def name(self) -> str | None:
@@ -97,6 +141,29 @@ class Index:
     def variables(self) -> set[str]:
         return {name for atom, _ in self.terms for name in atom_variables(atom)}
 
+    def sizes(self) -> set[Size]:
+        return {size for atom, _ in self.terms for size in atom_sizes(atom)}
+
+    @property
+    def invariant(self) -> Index:
+        """The part that no variable moves."""
+        return Index(tuple([t for t in self.terms if not atom_variables(t[0])]), self.const)
+
+    def at(self, sizes: Mapping[str, int]) -> Index:
+        """With numbers for its run-time sizes."""
+        found = self.sizes()
+        return (
+            self.replaced({size: constant(sizes[size.name]) for size in found}) if found else self
+        )
+
+    def value(self, sizes: Mapping[str, int]) -> int:
+        """Of an index that has no variables."""
+        return self.at(sizes).const
+
+    @property
+    def typical(self) -> int:
+        return self.value({size.name: size.typical for size in self.sizes()})
+
     def pieces(self) -> Iterator[Piece]:
         for atom, _ in self.terms:
             if isinstance(atom, Piece):
@@ -105,15 +172,18 @@ class Index:
                 yield from atom.right.pieces()
 
     def substitute(self, values: Mapping[str, Index]) -> Index:
+        return self.replaced(cast(Mapping[Atom, Index], values))
+
+    def replaced(self, values: Mapping[Atom, Index]) -> Index:
         terms: list[tuple[Atom, int]] = []
         const = self.const
         for atom, c in self.terms:
-            if isinstance(atom, Piece):
-                value = piece(atom.op, atom.left.substitute(values), atom.right.substitute(values))
-            elif isinstance(atom, Indirect):
-                value = atom.substitute(values)
+            if isinstance(atom, Indirect):
+                value = atom.replaced(values)
             elif atom in values:
                 value = values[atom]
+            elif isinstance(atom, Piece):
+                value = piece(atom.op, atom.left.replaced(values), atom.right.replaced(values))
             else:
                 terms.append((atom, c))
                 continue
@@ -143,6 +213,21 @@ def variable(name: str) -> Index:
     return Index(((name, 1),))
 
 
+def of_atom(atom: Atom) -> Index:
+    return Index(((atom, 1),))
+
+
+def as_index(value: Index | int) -> Index:
+    return value if isinstance(value, Index) else Index((), value)
+
+
+def _is_word(index: Index) -> bool:
+    match index.terms, index.const:
+        case ((str() | Size(), 1),), 0:
+            return True
+    return not index.terms
+
+
 def linear(terms: Iterable[tuple[Atom, int]], const: int = 0) -> Index:
     """Sum terms that come in any order and may repeat."""
     sums: dict[Atom, int] = {}
@@ -151,10 +236,79 @@ def linear(terms: Iterable[tuple[Atom, int]], const: int = 0) -> Index:
     return Index(tuple([(atom, sums[atom]) for atom in sorted(sums, key=str) if sums[atom]]), const)
 
 
-def atom_variables(atom: Atom) -> set[str]:
+def atom_variables(atom: Atom) -> frozenset[str]:
     if isinstance(atom, Indirect):
-        return set(atom.along)
-    return {atom} if isinstance(atom, str) else atom.left.variables() | atom.right.variables()
+        return atom.along
+    if isinstance(atom, Piece):
+        return atom.variables
+    return frozenset([atom] if isinstance(atom, str) else [])
+
+
+def atom_sizes(atom: Atom) -> Collection[Size]:
+    if isinstance(atom, Indirect):
+        return atom.last.sizes()
+    return (atom,) if isinstance(atom, Size) else atom.sizes if isinstance(atom, Piece) else ()
+
+
+def flattened_at_run_time(indices: tuple[Index, ...], strides: tuple[Index, ...]) -> Index:
+    """An element's offset, where some strides are known only to the call."""
+    scales: dict[Atom, Index] = {}
+    for index, stride in zip(indices, strides, strict=True):
+        for atom, c in index.terms:
+            scales[atom] = scales.get(atom, Index()) + stride * c
+    while found := next(filter(None, [_fused(atom, scales) for atom in scales]), None):
+        scale = scales.pop(found)
+        del scales[Piece("//", found.left, found.right)]
+        for atom, c in found.left.terms:
+            scales[atom] = scales.get(atom, Index()) + scale * c
+        scales[_ONE] = scales.get(_ONE, Index()) + scale * found.left.const
+    parts = [stride * index.const for index, stride in zip(indices, strides, strict=True)]
+    parts.append(scales.pop(_ONE, Index()))
+    return sum([of_atom(atom) * scale for atom, scale in scales.items()] + parts, Index())
+
+
+_ONE = ""  # stands for the number 1 among atoms
+
+
+def _fused(atom: Atom, scales: Mapping[Atom, Index]) -> Piece | None:
+    """The atom, if it is an `x % d` that makes `x` with the `x // d` beside it."""
+    if isinstance(atom, Piece) and atom.op == "%":
+        above = scales.get(Piece("//", atom.left, atom.right))
+        if above is not None and expanded(above - scales[atom] * atom.right) == Index():
+            return atom
+    return None
+
+
+def expanded(index: Index) -> Index:
+    """With products multiplied out and their factors in order, so that equal ones compare equal."""
+    total = constant(index.const)
+    for atom, c in index.terms:
+        for factors, times in _monomials(atom):
+            term = constant(c * times)
+            for factor in sorted(factors, key=lambda each: (not atom_variables(each), str(each))):
+                own = of_atom(factor)
+                term = (
+                    of_atom(Piece("*", _unit(term), own)) * c * times
+                    if term.terms
+                    else own * c * times
+                )
+            total += term
+    return total
+
+
+def _unit(term: Index) -> Index:
+    return of_atom(term.terms[0][0])
+
+
+def _monomials(atom: Atom) -> list[tuple[tuple[Atom, ...], int]]:
+    if not (isinstance(atom, Piece) and atom.op == "*"):
+        return [((atom,), 1)]
+    left, right = (
+        [(factors, c * k) for inner, c in side.terms for factors, k in _monomials(inner)]
+        + [((), side.const)] * bool(side.const)
+        for side in (atom.left, atom.right)
+    )
+    return [(a + b, c * k) for a, c in left for b, k in right]
 
 
 def flattened(indices: tuple[Index, ...], strides: tuple[int, ...]) -> Index:
@@ -173,7 +327,7 @@ def _flattened_terms(sums: tuple[Terms, ...], strides: tuple[int, ...]) -> Index
 def _recombined(index: Index) -> Index:
     """Undo `fuse` where an address allows: `d * (x // d) + x % d` is `x`."""
     for atom, c in index.terms:
-        if isinstance(atom, Piece) and atom.op == "%":
+        if isinstance(atom, Piece) and atom.op == "%" and not atom.right.terms:
             quotient = Piece("//", atom.left, atom.right)
             if index.coefficient(quotient) == c * atom.right.const:
                 rest = linear([t for t in index.terms if t[0] not in (atom, quotient)], index.const)
@@ -189,13 +343,17 @@ def maximum(left: Index, right: Index) -> Index:
     return piece("max", left, right)
 
 
-def piece(op: Literal["//", "%", "min", "max"], left: Index, right: Index) -> Index:
+def piece(op: Operator, left: Index, right: Index) -> Index:
     """Apply `op`, leaving as little as possible inside the piece."""
     if op in ("min", "max"):
         if left.terms == right.terms:
             return left if (left.const <= right.const) == (op == "min") else right
         return Index(((Piece(op, left, right), 1),))
-    divisor = right.const
+    if op == "*":
+        return _product(left, right)
+    if right.terms:
+        return left if left == Index() else of_atom(Piece(op, left, right))
+    divisor = max(1, right.const)
     quotient, remainder = divmod(left.const, divisor)
     whole = Index(tuple([(a, c // divisor) for a, c in left.terms if c % divisor == 0]), quotient)
     rest = Index(tuple([(a, c) for a, c in left.terms if c % divisor]), remainder)
@@ -203,3 +361,25 @@ def piece(op: Literal["//", "%", "min", "max"], left: Index, right: Index) -> In
         return whole if op == "//" else rest
     inside = Index(((Piece(op, rest, right), 1),))
     return whole + inside if op == "//" else inside
+
+
+def _product(left: Index, right: Index) -> Index:
+    """Each variable gets terms of its own, and a product of sizes stays one piece."""
+    if not (left.terms and right.terms):
+        return left * right.const if left.terms else right * left.const
+    if right.variables():
+        left, right = right, left
+    fixed = left.invariant
+    moving = (left - fixed).terms
+    terms: list[tuple[Atom, int]] = [(atom, c * right.const) for atom, c in moving]
+    terms += [
+        (Piece("*", of_atom(a), of_atom(b)), c * k) for a, c in moving for b, k in right.terms
+    ]
+    if not fixed.terms:
+        return linear(terms) + right * fixed.const
+    scale, sides = 1, []
+    for side in (fixed, right):
+        common = gcd(side.const, *[c for _, c in side.terms]) * (1 if side.terms[0][1] > 0 else -1)
+        sides.append(Index(tuple([(a, c // common) for a, c in side.terms]), side.const // common))
+        scale *= common
+    return linear([*terms, (Piece("*", *sorted(sides, key=str)), scale)])

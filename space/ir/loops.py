@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 from space.ir.expr import MATH, Expr, Load, Op, walk
-from space.ir.index import Index, constant, flattened
+from space.ir.index import Index, Size, as_index, constant, flattened, flattened_at_run_time
 from space.ir.program import byte_span
 from space.ir.types import size_of
 
@@ -19,6 +19,13 @@ TILE_KINDS = ("unrolled", "vector", "dot")
 BOUND_KINDS = ("block", "thread")  # of a GPU; see `launches.py`
 
 
+class Actual(NamedTuple):
+    """A buffer's shape and strides, where some are known only at run time."""
+
+    dims: tuple[Index, ...]
+    strides: tuple[Index, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Buffer:
     name: str
@@ -28,9 +35,12 @@ class Buffer:
     padded: bool = False  # the lanes beyond a short vector loop hold nothing, and may be written
     shared: bool = False  # by the threads of a GPU's block
     accumulates: str | None = None  # the stage whose tile of accumulators it is
+    actual: Actual | None = field(default=None, kw_only=True)  # if so, those above are typical
 
     def address(self, indices: tuple[Index, ...]) -> Index:
         """An element's distance from element 0, in bytes."""
+        if self.actual:
+            return flattened_at_run_time(indices, self.actual.strides) * size_of(self.type)
         return flattened(indices, tuple([stride * size_of(self.type) for stride in self.strides]))
 
     @property
@@ -44,7 +54,7 @@ class Buffer:
 class For:
     name: str
     start: Index
-    stop: Index  # both constant unless the loop is serial
+    stop: Index  # both constant unless the loop is serial or parallel
     kind: Kind
     body: Body
 
@@ -109,7 +119,9 @@ class Function:
     arguments: tuple[Buffer, ...]
     body: Body
     threads: int
-    terms: int  # of its longest reduction by min or max
+    terms: int  # of its longest reduction by min or max, in a typical call
+    parameters: tuple[Size, ...] = field(default=(), kw_only=True)  # passed after the arguments
+    requires: tuple[Index, ...] = field(default=(), kw_only=True)  # of those: each is >= 0
 
     @property
     def buffers(self) -> dict[str, Buffer]:
@@ -117,8 +129,8 @@ class Function:
         return {buffer.name: buffer for buffer in (*self.arguments, *local)}
 
 
-def counted(name: str, extent: int, kind: Kind, body: Body) -> For:
-    return For(name, constant(0), constant(extent), kind, body)
+def counted(name: str, extent: Index | int, kind: Kind, body: Body) -> For:
+    return For(name, constant(0), as_index(extent), kind, body)
 
 
 def statements(body: Body) -> Iterator[Stmt]:

@@ -8,7 +8,19 @@ import numpy as np
 
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, gathered
 from space.ir.index import Index
-from space.ir.loops import Alloc, Barrier, Body, Check, For, Function, If, Let, Prefetch, Store
+from space.ir.loops import (
+    Alloc,
+    Barrier,
+    Body,
+    Buffer,
+    Check,
+    For,
+    Function,
+    If,
+    Let,
+    Prefetch,
+    Store,
+)
 from space.ir.program import Program, Stage
 
 # Each infix operator with its precedence.
@@ -29,17 +41,17 @@ def format_program(program: Program) -> str:
             if tensor.name in names
         ]
         role = " and ".join(roles) or "intermediate"
-        lines.append(f"{tensor.name}: {_element(tensor.type, tensor.shape)}  # {role}")
+        lines.append(f"{tensor.name}: {_element(tensor.type, tensor.dims)}  # {role}")
     for time, stages in groupby(program.stages, lambda stage: stage.time):
         block = "\n\n".join(f"{_heading(stage)}\n{format_stage(stage)}" for stage in stages)
         if time:
-            block = f"for {time.name} in range({time.extent}):\n{textwrap.indent(block, '    ')}"
+            block = f"for {time.name} in range({time.stop}):\n{textwrap.indent(block, '    ')}"
         lines += ["", block]
     return "\n".join(lines)
 
 
 def _heading(stage: Stage) -> str:
-    loops = ", ".join(f"{axis.name} < {axis.extent}" for axis in stage.axes)
+    loops = ", ".join(f"{axis.name} < {axis.stop}" for axis in stage.axes)
     return f"# stage {stage.name}" + (loops and f", for {loops}")
 
 
@@ -47,14 +59,20 @@ def format_stage(stage: Stage) -> str:
     value = format_expr(stage.body)
     if stage.reduction:
         name = {"add": "sum", "mul": "prod"}.get(stage.reduction, stage.reduction)
-        loops = "".join(f" for {axis.name} in range({axis.extent})" for axis in stage.reduced)
+        loops = "".join(f" for {axis.name} in range({axis.stop})" for axis in stage.reduced)
         value = f"{name}({value}{loops})"
     return f"{_element(stage.tensor, [axis.name for axis in stage.axes])} = {value}"
 
 
 def format_function(function: Function) -> str:
-    arguments = ", ".join(f"{a.name}: {_element(a.type, a.shape)}" for a in function.arguments)
+    sizes = [f"{size}: int64" for size in function.parameters]
+    arguments = ", ".join([*map(_declaration, function.arguments), *sizes])
     return "\n".join([f"def kernel({arguments}):", *_lines(function.body, "    ")])
+
+
+def _declaration(buffer: Buffer) -> str:
+    shape = buffer.actual.dims if buffer.actual else buffer.shape
+    return f"{buffer.name}: {_element(buffer.type, shape)}"
 
 
 def format_expr(expr: Expr, outer: int = 0) -> str:
@@ -102,7 +120,7 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
                     yield from _lines(otherwise, indent + "    ")
             case Alloc(buffer, inside):
                 note = "  # shared" if buffer.shared else ""
-                yield f"{indent}{buffer.name}: {_element(buffer.type, buffer.shape)}{note}"
+                yield f"{indent}{_declaration(buffer)}{note}"
                 yield from _lines(inside, indent)
             case Let(name, value, inside):
                 yield f"{indent}{name} = {format_expr(value)}"

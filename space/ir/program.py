@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from math import prod
 from typing import Literal
 
-from space.ir.expr import Expr, Load, Op, loads, substitute, walk
-from space.ir.index import Index, constant, variable
+from space.ir.expr import Expr, Load, Op, loads, map_indices, substitute, walk
+from space.ir.index import Index, Size, constant, variable
+from space.ir.strides import dense_strides
 from space.ir.types import size_of
 
 # Why a stage exists. Its name shows this too, but only for people to read.
@@ -28,7 +29,17 @@ Role = Literal[
 class Tensor:
     name: str
     type: str
-    shape: tuple[int, ...]  # () for a scalar
+    shape: tuple[int, ...]  # () for a scalar; a capacity where a size is read at run time
+    actual: tuple[Index, ...] | None = field(default=None, kw_only=True)  # in that case, its dims
+
+    @property
+    def dims(self) -> tuple[Index, ...]:
+        return self.actual or tuple(map(constant, self.shape))
+
+    def over(self, axes: Sequence["Axis"]) -> "Tensor":
+        """With the shape of these axes."""
+        actual = tuple([a.stop for a in axes]) if any(a.actual for a in axes) else None
+        return replace(self, shape=tuple([axis.extent for axis in axes]), actual=actual)
 
     @property
     def bytes(self) -> int:
@@ -37,10 +48,18 @@ class Tensor:
 
 @dataclass(frozen=True, slots=True)
 class Axis:
-    """An index that runs over `range(extent)`. Its name is unique in its stage."""
+    """An index that runs over `range(stop)`. Its name is unique in its stage."""
 
     name: str
-    extent: int
+    extent: int  # the most that `stop` can be
+    actual: Index | None = None  # `stop`, if it depends on run-time sizes; never negative
+
+    @property
+    def stop(self) -> Index:
+        return self.actual or constant(self.extent)
+
+    def at(self, sizes: Mapping[str, int]) -> "Axis":
+        return Axis(self.name, self.stop.value(sizes))
 
 
 @dataclass(frozen=True)
@@ -78,6 +97,12 @@ class Stage:
     def extents(self) -> dict[str, int]:
         return {axis.name: axis.extent for axis in self.axes + self.reduced}
 
+    @property
+    def stops(self) -> dict[str, Index]:
+        """Where every variable that the body may use ends, the time loop's included."""
+        time = (self.time,) if self.time else ()
+        return {axis.name: axis.stop for axis in time + self.axes + self.reduced}
+
     @cached_property
     def reads(self) -> Mapping[str, list[Load]]:
         """The loads of each tensor. Steps and rules ask this of every stage, over and over."""
@@ -100,6 +125,35 @@ class Program:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     stages: tuple[Stage, ...]
+    sizes: tuple[Size, ...] = field(default=(), kw_only=True)  # those that are read at run time
+    requires: tuple[Index, ...] = field(default=(), kw_only=True)  # of those: each is >= 0
+    # Scalars such as `sqrt(N)`, which are numbers in exact code, and are here computed first.
+    derived: Mapping[str, Expr] = field(default_factory=dict, kw_only=True)
+
+    def at(self, sizes: Mapping[str, int]) -> "Program":
+        """The same stages, with numbers for the run-time sizes."""
+
+        def exact(expr: Expr) -> Expr:
+            return map_indices(expr, lambda index: index.at(sizes))
+
+        stages = [
+            replace(
+                stage,
+                axes=tuple([axis.at(sizes) for axis in stage.axes]),
+                reduced=tuple([axis.at(sizes) for axis in stage.reduced]),
+                time=stage.time and stage.time.at(sizes),
+                body=exact(stage.body),
+            )
+            for stage in self.stages
+        ]
+        tensors = {
+            name: replace(each, shape=tuple([dim.value(sizes) for dim in each.dims]), actual=None)
+            for name, each in self.tensors.items()
+        }
+        derived = {name: exact(expr) for name, expr in self.derived.items()}
+        return replace(
+            self, tensors=tensors, stages=tuple(stages), sizes=(), requires=(), derived=derived
+        )
 
     @property
     def arguments(self) -> tuple[str, ...]:
@@ -172,15 +226,99 @@ class Program:
 
 @dataclass(frozen=True)
 class Workload:
-    """All that a schedule and its code are made for."""
+    """All that a schedule and its code are made for.
+
+    If the program has run-time sizes, `sizes` and `strides` are those of a typical call.
+    """
 
     program: Program
     sizes: Mapping[str, int]
     strides: Mapping[str, tuple[int, ...]]  # of each argument, in elements
     threads: int
+    run_time_strides: Mapping[str, tuple[Index, ...]] = field(default_factory=dict, kw_only=True)
+    kept_exact: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # sizes, and why
 
     def strides_of(self, tensor: Tensor) -> tuple[int, ...]:
-        return self.strides.get(tensor.name) or row_major(tensor.shape)
+        shape = tuple([dim.typical for dim in tensor.actual]) if tensor.actual else tensor.shape
+        return self.strides.get(tensor.name) or row_major(shape)
+
+    def actual_strides_of(self, tensor: Tensor) -> tuple[Index, ...]:
+        if tensor.name in self.run_time_strides:
+            return self.run_time_strides[tensor.name]
+        return (
+            dense_strides(tensor.actual)
+            if tensor.actual
+            else tuple(map(constant, self.strides_of(tensor)))
+        )
+
+    @property
+    def dynamic(self) -> tuple[str, ...]:
+        """The names of the sizes that are read at run time."""
+        return tuple(self.ranges)
+
+    @property
+    def ranges(self) -> dict[str, tuple[int, int]]:
+        return {size.name: (size.low, size.high) for size in self.program.sizes}
+
+    @cached_property
+    def parameters(self) -> tuple[Size, ...]:
+        """What the machine code takes after its pointers: the sizes, and then free strides."""
+        strides = [stride for each in self.run_time_strides.values() for stride in each]
+        free = [size for stride in strides for size in sorted(stride.sizes())]
+        return tuple(dict.fromkeys([*self.program.sizes, *free]))
+
+    @property
+    def signature(self) -> tuple[object, ...]:
+        """With the definition, it decides the code."""
+        exact = (sorted(self.sizes.items()), self.strides, self.threads)
+        ranged = (self.program.sizes, self.program.requires, self.run_time_strides)
+        return (*exact, *ranged) if self.program.sizes else exact
+
+    def admits(self, sizes: Mapping[str, int]) -> bool:
+        ranges = {name: (size, size) for name, size in self.sizes.items()} | self.ranges
+        inside = all(low <= sizes[name] <= high for name, (low, high) in ranges.items())
+        return inside and all(each.value(sizes) >= 0 for each in self.program.requires)
+
+    def values(
+        self, sizes: Mapping[str, int], strides: Mapping[str, Sequence[int]]
+    ) -> tuple[int, ...] | None:
+        """The `parameters` of a call, or None if this workload's code does not serve it."""
+        if not self.admits(sizes):
+            return None
+        known = {size.name: size.typical for size in self.parameters} | dict(sizes)
+        stepped = []
+        for name in self.program.arguments:
+            tensor = self.program.tensors[name]
+            shape = [dim.value(sizes) for dim in tensor.dims]
+            for extent, wanted, given in zip(
+                shape, self.actual_strides_of(tensor), strides[name], strict=True
+            ):
+                if str(wanted) in known.keys() - sizes.keys():
+                    known[str(wanted)] = given
+                stepped += [(wanted, given)] * (extent > 1 and 0 not in shape)
+        if any(wanted.value(known) != given for wanted, given in stepped):
+            return None
+        return tuple([known[size.name] for size in self.parameters])
+
+    def at(self, sizes: Mapping[str, int]) -> "Workload":
+        """The exact workload at sizes in the range. Free strides leave a gap after each row."""
+        if not self.program.sizes:
+            return self
+        sizes = {**self.sizes, **sizes}
+        program, known = self.program.at(sizes), dict(sizes)
+        strides = {}
+        for name, each in self.run_time_strides.items():
+            shape, span = program.tensors[name].shape, 1
+            for axis in sorted(range(len(each)), key=lambda axis: abs(self.strides[name][axis])):
+                for size in each[axis].sizes():
+                    known.setdefault(size.name, 2 * span + 8)
+                span = max(span, abs(each[axis].value(known)) * shape[axis])
+            strides[name] = tuple([stride.value(known) for stride in each])
+        return Workload(program, sizes, strides, self.threads)
+
+    @cached_property
+    def typical(self) -> "Workload":
+        return self.at(self.sizes)
 
 
 def row_major(shape: tuple[int, ...]) -> tuple[int, ...]:

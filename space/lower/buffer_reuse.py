@@ -32,7 +32,9 @@ def _is_dense(nest: Nest, name: str) -> bool:
     """Whether all of it is stored, in the order that the rules assume of an intermediate."""
     tensor = nest.tensors[name]
     is_whole = name in nest.workload.program.whole
-    return is_whole and nest.workload.strides_of(tensor) == row_major(tensor.shape)
+    return is_whole and nest.workload.strides_of(tensor) == row_major(
+        tuple([dim.typical for dim in tensor.dims])
+    )
 
 
 def _is_dead(nest: Nest, tensor: str, writer: StagePlan, until: StagePlan) -> bool:

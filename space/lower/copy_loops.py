@@ -7,6 +7,7 @@ from space.ir.expr import loads
 from space.ir.program import row_major
 from space.ir.types import size_of
 from space.lower.layout import Layout
+from space.lower.region import Region
 from space.schedule.nest import Fuse, Nest, Split, StagePlan
 
 # A smaller copy is over before another thread could help with it.
@@ -15,7 +16,7 @@ LEAST_PARALLEL_ELEMENTS = 1 << 14
 
 def source_strides(nest: Nest, copy: StagePlan) -> tuple[int, ...]:
     """Once the source has been inlined, the copy may read tensors of any rank, or none."""
-    shape = nest.tensors[copy.stage.tensor].shape
+    shape = tuple([dim.typical for dim in nest.tensors[copy.stage.tensor].dims])
     for load in loads(copy.stage.body):
         if len(load.indices) == len(shape):
             return nest.workload.strides_of(nest.tensors[load.tensor])
@@ -23,7 +24,7 @@ def source_strides(nest: Nest, copy: StagePlan) -> tuple[int, ...]:
 
 
 def copy_loops(
-    plan: StagePlan, layout: Layout, strides: tuple[int, ...], threads: int
+    plan: StagePlan, box: Region, layout: Layout, strides: tuple[int, ...], threads: int
 ) -> StagePlan:
     """Walk the source, whose `strides` are given, in its own order, and store whole vectors."""
     if not layout:
@@ -58,8 +59,9 @@ def copy_loops(
         plan = plan.mark(f"{along}:i", "unrolled")
     plan = plan.mark(lanes, "vector")
 
-    if threads > 1 and prod(digit.size for digit in layout) >= LEAST_PARALLEL_ELEMENTS:
+    sizes = {digit: digit.count(box).typical for digit in layout}
+    if threads > 1 and prod(sizes.values()) >= LEAST_PARALLEL_ELEMENTS:
         for digit in walked:
-            if digit.size >= threads and loops[digit] in plan.order:
+            if sizes[digit] >= threads and loops[digit] in plan.order:
                 return plan.mark(loops[digit], "parallel")
     return plan

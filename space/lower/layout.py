@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from space.analysis.ranges import Ranges
-from space.ir.index import Index, linear
+from space.ir.index import Index, constant, linear
 from space.lower.region import Access, Region
 
 
@@ -19,6 +19,15 @@ class Digit:
     unit: int
     size: int
     leading: bool = True  # the most significant digit of its index
+
+    def count(self, region: Region) -> Index:
+        """How many values it takes: `size`, or fewer as the run-time sizes decide."""
+        dim = region.dims[self.dim]
+        return (
+            (dim + (self.unit - 1)) // self.unit
+            if self.leading and dim.terms
+            else constant(self.size)
+        )
 
 
 Layout = tuple[Digit, ...]

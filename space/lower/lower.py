@@ -6,11 +6,24 @@ from functools import reduce
 from itertools import groupby
 from math import prod
 
+from space.analysis.ranges import Ranges
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Expr, Load, Op, identity, map_loads
 from space.ir.index import Index, constant, variable
-from space.ir.loops import TILE_KINDS, Alloc, Body, Buffer, Check, Function, If, Store, counted
-from space.ir.program import Workload, row_major
+from space.ir.loops import (
+    TILE_KINDS,
+    Actual,
+    Alloc,
+    Body,
+    Buffer,
+    Check,
+    Function,
+    If,
+    Store,
+    counted,
+)
+from space.ir.program import Workload
+from space.ir.strides import dense_strides
 from space.ir.types import size_of
 from space.lower.apply import place_schedule
 from space.lower.buffer_reuse import reused_buffers
@@ -18,6 +31,8 @@ from space.lower.layout import locate
 from space.lower.placed import Loop, Placed
 from space.lower.prefetches import prefetches
 from space.schedule.nest import Nest
+
+LARGEST_AT_CAPACITY = 64 << 10  # bytes; a buffer this small may as well have constant strides
 
 Wrap = Callable[[Loop, Body], Body]
 
@@ -57,12 +72,24 @@ class Lowering:
         nest, workload = self.nest, self.nest.workload
         program = workload.program
         extremes = [stage for stage in program.stages if stage.reduction in ("min", "max")]
-        terms = max([prod(stage.extents.values()) for stage in extremes], default=0)
+        terms = max(
+            [prod([a.stop.typical for a in stage.axes + stage.reduced]) for stage in extremes],
+            default=0,
+        )
         body = self.top_level()
         for name in sorted(nest.whole.difference(program.arguments)):
             body = (Alloc(_whole_buffer(nest, name), body),)
+        for name, value in program.derived.items():
+            body = (Alloc(_whole_buffer(nest, name), (Store(name, (), value), *body)),)
         arguments = tuple([_whole_buffer(nest, name) for name in program.arguments])
-        return Function(arguments, body, workload.threads, terms)
+        return Function(
+            arguments,
+            body,
+            workload.threads,
+            terms,
+            parameters=workload.parameters,
+            requires=program.requires,
+        )
 
     def top_level(self) -> Body:
         """The stages that run in no other's loop. The time loop's buffers outlast it."""
@@ -75,7 +102,7 @@ class Lowering:
                 continue
             stages = list(neighbours)
             step = tuple([stmt for stage in reversed(stages) for stmt in self.root(stage)])
-            rest = (counted(time.name, time.extent, "serial", step), *rest)
+            rest = (counted(time.name, time.stop, "serial", step), *rest)
             for stage in stages:
                 rest = self.allocated(stage, rest)
         return rest
@@ -95,7 +122,7 @@ class Lowering:
     def allocated(self, stage: Placed, body: Body) -> Body:
         if not self.is_local(stage):
             return body
-        shape = tuple([digit.size for digit in stage.layout])
+        shape = tuple([digit.count(stage.region) for digit in stage.layout])
         buffer = _buffer(stage.plan.stage.tensor, shape, self.target(stage).indices, stage)
         return (Alloc(buffer, body),)
 
@@ -156,7 +183,7 @@ class Lowering:
         dims = [loop for loop in inside if not loop.reduced] + lanes
         name = stage.plan.stage.name
         tile = Load(f"{name}.acc", tuple([variable(a.name) for a in dims]), type)
-        buffer = _buffer(tile.tensor, tuple([loop.extent for loop in dims]), tile.indices, stage)
+        buffer = _buffer(tile.tensor, tuple([loop.stop for loop in dims]), tile.indices, stage)
         buffer = replace(buffer, accumulates=name)
         earlier = [loop for loop in stage.loops[:depth] if loop.reduced and loop.extent > 1]
         first = tuple([-variable(loop.name) for loop in earlier])
@@ -207,7 +234,7 @@ def nested(
         if here := _guards_on([loop], guards):
             body = (If(tuple(here), body),)
             guards = [guard for guard in guards if guard not in here]
-        body = (counted(loop.name, loop.extent, loop.kind, body),)
+        body = (counted(loop.name, loop.stop, loop.kind, body),)
     return (If(tuple(guards), body),) if guards else body
 
 
@@ -236,16 +263,27 @@ def _combined(op: str, tile: Load, lanes: list[Loop]) -> Expr:
 
 def _whole_buffer(nest: Nest, name: str) -> Buffer:
     tensor = nest.tensors[name]
-    return Buffer(name, tensor.type, tensor.shape, nest.workload.strides_of(tensor))
+    strides = nest.workload.actual_strides_of(tensor)
+    return _with_shape(Buffer(name, tensor.type, (), ()), tensor.dims, strides)
 
 
-def _buffer(name: str, shape: tuple[int, ...], written: tuple[Index, ...], stage: Placed) -> Buffer:
+def _with_shape(buffer: Buffer, dims: tuple[Index, ...], strides: tuple[Index, ...]) -> Buffer:
+    actual = Actual(dims, strides) if any(each.terms for each in dims + strides) else None
+    usual = [tuple([index.typical for index in each]) for each in (dims, strides)]
+    return replace(buffer, shape=usual[0], strides=usual[1], actual=actual)
+
+
+def _buffer(
+    name: str, shape: tuple[Index, ...], written: tuple[Index, ...], stage: Placed
+) -> Buffer:
     """A buffer whose rows are whole vectors, if `stage` writes it a row's vector at a time."""
-    type, pitch, padded = stage.body.type, list(shape), False
+    type, padded, width = stage.body.type, False, 1
+    capacity = tuple([constant(Ranges().bounds(dim)[1]) for dim in shape])
+    if prod([dim.const for dim in capacity]) * size_of(type) <= LARGEST_AT_CAPACITY:
+        shape = capacity
     vector = next((loop for loop in stage.loops if loop.kind == "vector"), None)
     if vector and shape and written[-1].stride(vector.name) == 1:
         width = 1 << (vector.extent - 1).bit_length()
-        pitch[-1] = -(-shape[-1] // width) * width
         base = written[-1] - variable(vector.name)
         padded = (
             base % width == Index()
@@ -253,6 +291,15 @@ def _buffer(name: str, shape: tuple[int, ...], written: tuple[Index, ...], stage
             and not vector.reduced
             and not _guards_on([vector], stage.term_guards)
         )
-    if len(shape) > 1 and pitch[-1] * size_of(type) % 1024 == 0:
-        pitch[-1] += CACHE_LINE // size_of(type)  # or a column would fall into few cache sets
-    return Buffer(name, type, (*shape[:-1], *pitch[-1:]), row_major(tuple(pitch)), padded)
+    pitch = (*shape[:-1], *[_pitch(row, width, type, len(shape)) for row in shape[-1:]])
+    return _with_shape(Buffer(name, type, (), (), padded), pitch, dense_strides(pitch))
+
+
+def _pitch(row: Index, width: int, type: str, rank: int) -> Index:
+    """Whole vectors, and no multiple of 1 KiB, or a column would fall into few cache sets."""
+    line = CACHE_LINE // size_of(type)
+    if row.terms and rank > 1:
+        unit = max(line, width)
+        return (row + (unit - 1)) // (2 * unit) * (2 * unit) + unit  # an odd number of them
+    pitch = (row + (width - 1)) // width * width
+    return pitch + line if rank > 1 and pitch.const * size_of(type) % 1024 == 0 else pitch

@@ -9,7 +9,9 @@ import numpy as np
 from space.analysis.dependence import can_overwrite
 from space.errors import ScheduleError
 from space.ir.expr import loads
-from space.ir.index import Index, constant
+from space.ir.index import Index
+from space.ir.program import Tensor
+from space.lower.digits import digits_partition
 from space.lower.placed import Loop, Placed, Reads
 from space.lower.region import Region, region
 from space.reference.grid import holds, index_values
@@ -32,18 +34,19 @@ def partition_box(
             accesses.append(reader.access(load.indices))
         elif nest.position(nest.root(reader.plan)) <= nest.position(host.plan):
             raise ScheduleError(f"{reader.plan.stage.name} reads {name} before all of it is there.")
-    for corner in ([0] * len(tensor.shape), [n - 1 for n in tensor.shape]) if plan.beside else ():
+    corners = [Index() for _ in tensor.dims], [dim - 1 for dim in tensor.dims]
+    for corner in corners if plan.beside else ():
         pairs = zip(plan.beside or (), corner, strict=True)
-        element = [index.substitute(host.values) if index else constant(n) for index, n in pairs]
+        element = [index.substitute(host.values) if index else n for index, n in pairs]
         accesses.append(host.access(tuple(element)))
     if not accesses:
         raise ScheduleError(f"Nothing in {at} reads {name}. Name a tensor that both stages use.")
     outer = {loop.name for loop in around}
-    box = region(accesses, outer, tensor.shape)
-    if prod([loop.extent for loop in around if not nest.is_time(loop.name)]) > MOST_BOXES:
+    box = region(accesses, outer, tensor.dims)
+    if prod([loop.stop.typical for loop in around if not nest.is_time(loop.name)]) > MOST_BOXES:
         raise ScheduleError(f"{at} would cut {name} into over {MOST_BOXES:,} boxes. Split it.")
     guards = [guard for guard in host.guards + host.term_guards if guard.variables() <= outer]
-    if not _is_partition(nest, box, tensor.shape, around, guards):
+    if not _is_partition(nest, box, tensor, around, guards):
         raise ScheduleError(
             f"The iterations of {at} do not cut {name} into separate boxes that cover it. "
             "Choose a loop further out, or reorder the loops."
@@ -87,15 +90,19 @@ def _reads_just_ahead(nest: Nest, reader: Placed, writer: Placed) -> bool:
     reads = [
         reader.access(each.indices) for each in loads(reader.body) if each.tensor == tensor.name
     ]
-    box = region([writer.access(writer.target), *reads], [a.name for a in shared], tensor.shape)
-    return _is_partition(nest, box, tensor.shape, shared, ())
+    box = region([writer.access(writer.target), *reads], [a.name for a in shared], tensor.dims)
+    return _is_partition(nest, box, tensor, shared, ())
 
 
 def _is_partition(
-    nest: Nest, box: Region, shape: tuple[int, ...], around: Sequence[Loop], guards: Sequence[Index]
+    nest: Nest, box: Region, tensor: Tensor, around: Sequence[Loop], guards: Sequence[Index]
 ) -> bool:
     """Whether each element lies in the box of just one iteration, which no guard skips."""
-    loops = {loop.name: loop.extent for loop in around if not nest.is_time(loop.name)}
+    around, shape = [loop for loop in around if not nest.is_time(loop.name)], tensor.shape
+    ends = (*box.starts, *box.dims, *tensor.dims, *guards, *[loop.stop for loop in around])
+    if any(end.sizes() for end in ends):
+        return digits_partition(box, tensor.dims, around, guards)
+    loops = {loop.name: loop.extent for loop in around}
     moving = {name: extent for name, extent in loops.items() if extent > 1}
     if prod(moving.values()) > MOST_BOXES or not prod(shape) or len(moving) > 16:
         return False

@@ -1,11 +1,11 @@
 """What bounds inference gives: stages whose loops, regions and layouts are known."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from space.analysis.ranges import Ranges
 from space.ir.expr import Expr, Load
-from space.ir.index import Index
+from space.ir.index import Index, constant
 from space.ir.loops import Kind
 from space.lower.layout import Layout
 from space.lower.region import Access, Region
@@ -19,6 +19,13 @@ class Loop:
     kind: Kind
     reduced: bool
     cut_from: str | None = None  # a vectorized loop, if this runs over its vectors or their lanes
+    actual: Index | None = field(default=None, repr=False)  # where it ends, if sizes decide that
+    # The value and the count of each loop that was fused into it, or else its own.
+    digits: tuple[tuple[Index, Index], ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def stop(self) -> Index:
+        return self.actual or constant(self.extent)
 
     @property
     def over_vectors(self) -> bool:
@@ -51,7 +58,10 @@ class Placed:
         return Ranges.of({loop.name: loop.extent for loop in self.path})
 
     def access(self, indices: tuple[Index, ...]) -> Access:
-        return Access(indices, self.ranges, tuple([loop.name for loop in self.path]))
+        names = tuple([loop.name for loop in self.path])
+        if not (actual := {loop.name: loop.actual for loop in self.path if loop.actual}):
+            return Access(indices, self.ranges, names)
+        return Access(indices, self.ranges, names, actual, self.guards + self.term_guards)
 
 
 Reads = list[tuple[Placed, Load]]  # of one tensor

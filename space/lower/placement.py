@@ -7,21 +7,25 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from math import prod
 
+from space.analysis.domain import greatest
 from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
 from space.ir.borders import expand_borders
 from space.ir.expr import MATH, Expr, Op, Where, children, identity, loads, map_indices, walk
+from space.ir.index import Index, atom_variables, constant, variable
 from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
+from space.ir.program import Axis
 from space.ir.types import size_of
 from space.lower.copy_loops import copy_loops, source_strides
 from space.lower.layout import Layout, packed_layout, plain_layout
 from space.lower.partition import check_updates, partition_box
 from space.lower.placed import Loop, Placed, Reads
 from space.lower.region import Region, region
-from space.schedule.extents import unfold
-from space.schedule.nest import Nest, Split, StagePlan
+from space.schedule.extents import Unfolded, unfold
+from space.schedule.nest import Fuse, Nest, Split, StagePlan
 
 MOST_UNROLLED_VECTORS = 16  # a longer vectorized loop stays a loop, of one vector a turn
+MOST_GUARDED = 16  # turns of a loop with a run-time end that are unrolled; more stay a loop
 MOST_INSTRUCTIONS = 20_000  # in one stage once unrolled: seconds of compiling
 
 
@@ -37,7 +41,7 @@ def _fit(
     if plan.copy and is_unscheduled(nest, plan):
         shared = not _parallel(around) and any(_parallel(reader.path) for reader, _ in reads)
         threads = nest.workload.threads if shared else 1
-        plan = copy_loops(plan, layout, source_strides(nest, plan), threads)
+        plan = copy_loops(plan, box, layout, source_strides(nest, plan), threads)
     return plan, layout
 
 
@@ -56,7 +60,7 @@ def place(
         around = _around(nest, plan, placed, reads[tensor.name])
         accesses = [reader.access(load.indices) for reader, load in reads[tensor.name]]
         outer = {a.name for a in around if a.kind != "thread" or plan.stage.name not in for_all}
-        box = region(accesses, () if tensor.name in whole else outer, tensor.shape)
+        box = region(accesses, () if tensor.name in whole else outer, tensor.dims)
         if plan.at and plan.beside is not None:
             host = next(stage for stage in placed if around[-1] in stage.loops)
             box = partition_box(nest, plan, host, around, reads[tensor.name])
@@ -121,7 +125,11 @@ def _host_loops(nest: Nest, at: str, placed: list[Placed]) -> tuple[Loop, ...]:
 def _around(nest: Nest, plan: StagePlan, placed: list[Placed], reads: Reads) -> tuple[Loop, ...]:
     if plan.at is None:
         time = plan.stage.time
-        return (Loop(time.name, max(1, time.extent), "serial", False),) if time else ()
+        return (
+            (Loop(time.name, max(1, time.extent), "serial", False, actual=time.actual),)
+            if time
+            else ()
+        )
     around = _host_loops(nest, plan.at, placed)
     nest.refuse_crossing(plan, nest.owner(plan.at))
     for reader, _ in reads if plan.beside is None else ():
@@ -145,39 +153,47 @@ def _place(
     vector_bytes: int,
 ) -> Placed:
     stage = plan.stage
-    axes = stage.extents | {a.name: size for a, size in zip(stage.axes, box.shape, strict=True)}
+    sides = zip(stage.axes, box.shape, box.dims, strict=True)
+    axes = [Axis(a.name, size, dim if dim.terms else None) for a, size, dim in sides] + [
+        *stage.reduced
+    ]
     unfolded = unfold(plan, axes)
+    for name, kind in plan.kinds.items():
+        if (
+            kind in ("unrolled", "dot")
+            and name in unfolded.actual
+            and unfolded.extents[name] > MOST_GUARDED
+        ):
+            plan = plan.mark(name, "serial")
     cut_from: dict[str, str] = {}
     if vector := plan.loop_of("vector"):
         plan = _cut(plan, vector, unfolded.extents[vector], _span_of(plan, vector_bytes))
         cut_from = {name: vector for name in plan.order if name not in unfolded.extents}
         unfolded = unfold(plan, axes)
-    kinds = {name: plan.kinds.get(name, "serial") for name in plan.order}
-    loops = tuple(
-        Loop(name, unfolded.extents[name], kind, name in plan.reduced, cut_from.get(name))
-        for name, kind in kinds.items()
-    )
+    loops = tuple([_loop(plan, name, unfolded, cut_from.get(name)) for name in plan.order])
     ranges = Ranges.of({loop.name: loop.extent for loop in around + loops})
-    values = {name: ranges.simplify(unfolded.values[name]) for name in axes}
-    guards = list(unfolded.guards)
-    for axis, start, size in zip(stage.axes, box.starts, box.shape, strict=True):
+    for loop in around + loops:
+        ranges = ranges.within(loop.name, Index(), loop.actual) if loop.actual else ranges
+    values = {axis.name: ranges.simplify(unfolded.values[axis.name]) for axis in axes}
+    overshot = [loop for loop in loops if loop.stop != unfolded.stop(loop.name)]
+    ends = [(loop.reduced, unfolded.stop(loop.name) - 1 - variable(loop.name)) for loop in overshot]
+    guards = unfolded.guards + [end for reduced, end in ends if not reduced]
+    for axis, start, size in zip(stage.axes, box.starts, box.dims, strict=True):
         values[axis.name] += start
-        low, high = ranges.bounds(start)
-        if low < 0:
+        if not ranges.decide(start):
             guards.append(values[axis.name])
-        if high + size > axis.extent:
-            guards.append(-values[axis.name] + (axis.extent - 1))
-    guards = [ranges.simplify(guard) for guard in guards]
+        if not ranges.decide(axis.stop - start - size):
+            guards.append(axis.stop - 1 - values[axis.name])
+    guards = _with_implied([ranges.simplify(guard) for guard in guards], loops, ranges)
     body, skips = expand_borders(stage.body, nest.tensors), plan.guards
     while stage.reduction and isinstance(body, Where):
         if body.otherwise != identity(stage.reduction, body.type):
             break
         skips += body.conditions  # a term that changes nothing is skipped
         body = body.then
-    term_guards = [
-        ranges.simplify(guard)
-        for guard in unfolded.term_guards + [guard.substitute(values) for guard in skips]
-    ]
+    term_guards = unfolded.term_guards + [end for reduced, end in ends if reduced]
+    term_guards += [guard.substitute(values) for guard in skips]
+    term_guards = _with_implied(list(map(ranges.simplify, term_guards)), loops, ranges)
     body = map_indices(body, lambda index: ranges.simplify(index.substitute(values)))
     target = tuple([values[axis.name] for axis in stage.axes])
     inside = ranges.assume(guards + term_guards)
@@ -194,6 +210,43 @@ def _place(
         tuple(term_guards),
         inside,
     )
+
+
+def _loop(plan: StagePlan, name: str, unfolded: Unfolded, cut_from: str | None) -> Loop:
+    """A tile's loop runs to its capacity, and a reduction's at least once, under a guard."""
+    kind, actual = plan.kinds.get(name, "serial"), unfolded.actual.get(name)
+    if kind in TILE_KINDS:
+        actual = None
+    elif actual and name in plan.reduced:
+        actual = greatest([actual, constant(1)])  # its first turn starts the result
+    digits, pending = [], [name]
+    fused = {r.loop: (r.outer, r.inner) for r in plan.relations if isinstance(r, Fuse)}
+    for each in pending:
+        pending += fused.get(each, ())
+        if each not in fused and unfolded.extents[each] > 1:
+            digits.append((unfolded.values[each], unfolded.stop(each)))
+    return Loop(
+        name, unfolded.extents[name], kind, name in plan.reduced, cut_from, actual, tuple(digits)
+    )
+
+
+def _with_implied(guards: list[Index], loops: Sequence[Loop], ranges: Ranges) -> list[Index]:
+    """Each loop also tests a run-time guard at its best, so that it ends where its work does.
+
+    for io in range(4):                      for io in range(4):
+        for ii in range(8):            ->        if 8 * io < N:
+            if 8 * io + ii < N: ...                  for ii in range(8): ...
+    """
+    found = []
+    for guard in guards:
+        found.append(guard)
+        for loop in reversed(loops) if guard.sizes() else ():
+            moving = Index(tuple([t for t in guard.terms if loop.name in atom_variables(t[0])]))
+            if moving.terms:
+                guard = guard - moving + ranges.bounds(moving)[1]
+                if guard.variables() & {each.name for each in loops} and not ranges.decide(guard):
+                    found.append(guard)
+    return found if found == guards else list(dict.fromkeys(found))
 
 
 def _cut(plan: StagePlan, vector: str, extent: int, lanes: int) -> StagePlan:

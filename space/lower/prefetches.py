@@ -26,14 +26,14 @@ def prefetches(nest: Nest, stages: list[Placed], request: PrefetchRequest) -> Bo
             # Of reads that follow one another, as a stencil's do, only the first meets new lines.
             used.sort(key=lambda indices: flattened(indices, strides).const)
             for indices in {flattened(each, strides).terms: each for each in used}.values():
-                body += _lines(stage, indices, tensor.shape, strides, request)
+                body += _lines(stage, indices, tensor.dims, strides, request)
     return body
 
 
 def _lines(
     stage: Placed,
     indices: tuple[Index, ...],
-    shape: tuple[int, ...],
+    dims: tuple[Index, ...],
     strides: tuple[int, ...],
     request: PrefetchRequest,
 ) -> Body:
@@ -44,18 +44,20 @@ def _lines(
     run, jumps = CACHE_LINE, {}
     for loop in sorted(steps, key=steps.__getitem__):
         if steps[loop] <= run:
-            run = max(run, steps[loop] * loop.extent)
+            run = max(run, steps[loop] * loop.stop.typical)
         else:
-            jumps[loop.name] = loop.extent
+            jumps[loop.name] = loop.stop.typical
     still = [loop.name for loop in stage.path[:depth]] + list(jumps)
-    box = region([stage.access(indices)], still, shape)
+    box = region([stage.access(indices)], still, dims)
 
     names = {name: f"{request.tensor}:run{n}" for n, name in enumerate(jumps)}
     moved = {old: variable(new) for old, new in names.items()}
     moved[request.of] = variable(request.of) + request.ahead
     loops = {names[name]: extent for name, extent in jumps.items()}
     places = []
-    for dim, (start, size) in enumerate(zip(box.starts, box.shape, strict=True)):
+    for dim, (start, size) in enumerate(
+        zip(box.starts, [dim.typical for dim in box.dims], strict=True)
+    ):
         name, step = f"{request.tensor}:line{dim}", max(1, CACHE_LINE // abs(strides[dim] or 1))
         loops[name] = min(-(-size // step), run // CACHE_LINE + 1) if strides[dim] else 1
         # A run's first line is usually the last of the run before, so aim at the lines' ends.

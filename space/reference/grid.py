@@ -15,7 +15,13 @@ Array = NDArray[Any]
 Grid = Mapping[str, Array]  # each variable's values, along a dimension of its own
 
 BLOCK_POINTS = 1 << 16  # a block's arrays stay in cache, and NumPy's cost per call stays small
-_PIECES = {"//": np.floor_divide, "%": np.mod, "min": np.minimum, "max": np.maximum}
+_PIECES = {
+    "//": np.floor_divide,
+    "%": np.mod,
+    "min": np.minimum,
+    "max": np.maximum,
+    "*": np.multiply,
+}
 
 
 def blocks(
@@ -49,10 +55,11 @@ def shape_of(grid: Grid) -> tuple[int, ...]:
 def index_values(index: Index, grid: Grid) -> Array:
     total = np.asarray(index.const, np.int64)
     for atom, coefficient in index.terms:
-        if not isinstance(atom, Piece):
-            term = grid[str(atom)]
+        if isinstance(atom, Piece):
+            left, right = index_values(atom.left, grid), index_values(atom.right, grid)
+            term = _PIECES[atom.op](left, np.maximum(right, 1) if atom.op in ("//", "%") else right)
         else:
-            term = _PIECES[atom.op](index_values(atom.left, grid), index_values(atom.right, grid))
+            term = grid[str(atom)]
         total = total + coefficient * term
     return total
 

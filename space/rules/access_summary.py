@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 
 from space.cpu import Cpu
@@ -52,6 +52,7 @@ class AccessSummary:
     operands: tuple[AccessPattern, ...]
     result: AccessPattern
     lanes: int
+    capacities: Mapping[str, int] = field(default_factory=dict)  # of axes that vary between calls
 
     @staticmethod
     def of(nest: Nest, plan: StagePlan, cpu: Cpu) -> AccessSummary:
@@ -72,6 +73,14 @@ class AccessSummary:
         return replace(
             self, extents={a: min(e, extents.get(a, e)) for a, e in self.extents.items()}
         )
+
+    def most(self, axis: str) -> int:
+        """The greatest extent that an axis has in any call."""
+        return self.capacities.get(axis, self.extents[axis])
+
+    @property
+    def most_terms(self) -> int:
+        return prod(map(self.most, self.reduced))
 
     @property
     def name(self) -> str:

@@ -1,7 +1,7 @@
 """Builds the text of a space, one step or hole at a time, as the rules ask for them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from keyword import iskeyword
 
 from space.cpu import Cpu
@@ -21,6 +21,12 @@ class SpaceBuilder:
     lines: list[str] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)  # the steps that it has
+    ranged: Nest | None = None  # with run-time sizes, if there are any; `nest` has typical ones
+
+    @staticmethod
+    def of(cpu: Cpu, workload: Workload) -> "SpaceBuilder":
+        ranged = Nest.plain(workload) if workload.dynamic else None
+        return SpaceBuilder(cpu, Nest.plain(workload.typical), ranged=ranged)
 
     @property
     def text(self) -> str:
@@ -29,6 +35,7 @@ class SpaceBuilder:
     def restructure(self, line: str) -> None:
         """Write a step with no hole in it, whose effect later rules need to see."""
         self.nest = apply_line(self.nest, parse(line)[0])
+        self.ranged = self.ranged and apply_line(self.ranged, parse(line)[0])
         self.lines.append(line)
 
     def step(self, name: str, *args: object, **keywords: object) -> None:
@@ -87,12 +94,17 @@ class SpaceBuilder:
         return name
 
     def summary(self, plan: StagePlan) -> AccessSummary:
-        return AccessSummary.of(self.nest, plan, self.cpu)
+        summary = AccessSummary.of(self.nest, plan, self.cpu)
+        if self.ranged is None:
+            return summary
+        stage = self.ranged.plan(plan.stage.name).stage
+        capacities = {a.name: a.extent for a in stage.axes + stage.reduced if a.actual}
+        return replace(summary, capacities=capacities)
 
     def guess_is_legal(self, apply: Callable[[Workload, str], object]) -> bool:
         """Whether `apply` takes the schedule with every hole's first option."""
         try:
-            apply(self.nest.workload, Space.parse(self.text).guess)
+            apply((self.ranged or self.nest).workload, Space.parse(self.text).guess)
         except ScheduleError:
             return False
         return True

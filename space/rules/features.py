@@ -10,7 +10,7 @@ from math import inf, log, log2, prod
 from space.analysis.ranges import Ranges
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Load, loads, variables
-from space.ir.index import Index, Indirect, flattened
+from space.ir.index import Index, Indirect, Piece, flattened
 from space.ir.loops import TILE_KINDS, instructions
 from space.ir.program import Workload
 from space.ir.types import size_of
@@ -47,6 +47,9 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
         from space.rules.gpu.features import analyse_launches
 
         return analyse_launches(workload, schedule, cpu)
+    if workload.dynamic:
+        place_schedule(workload, schedule, cpu.vector_bytes)  # it has to be legal at every size
+        workload = workload.typical
     nest, stages = place_schedule(workload, schedule, cpu.vector_bytes)
     works = [_work(nest, stage, cpu) for stage in stages]
     if not works:
@@ -195,7 +198,7 @@ def _steps(index: Index) -> dict[str, float]:
             steps[atom] = abs(c)
         elif isinstance(atom, Indirect):  # anywhere
             steps |= dict.fromkeys(atom.along, inf)
-        else:
+        elif isinstance(atom, Piece):
             scale = abs(c) / (atom.right.const if atom.op == "//" else 1)
             steps |= {name: step * scale for name, step in _steps(atom.left).items()}
     return steps

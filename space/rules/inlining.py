@@ -36,14 +36,15 @@ def inline_stages(space: SpaceBuilder, eagerly: bool) -> None:
 
 def try_inline(space: SpaceBuilder, name: str) -> None:
     """Inlining is refused where it would move a read past an update in place or a time loop."""
-    before, program = space.nest, space.nest.workload.program
+    before, program = (space.nest, space.ranged), space.nest.workload.program
     try:
         space.restructure(f"inline({name})")
     except ScheduleError:
+        space.nest, space.ranged = before
         return
     try:
         if program.overwritten:
-            place(space.nest, space.cpu.vector_bytes)
+            place(space.ranged or space.nest, space.cpu.vector_bytes)
     except ScheduleError:
-        space.nest = before
+        space.nest, space.ranged = before
         space.lines.pop()

@@ -17,7 +17,7 @@ from space.rules.partial_reductions import factor_reductions
 from space.rules.site import Level, Site
 from space.rules.tiled import Tile, tiled
 from space.schedule.holes import Space
-from space.schedule.nest import Nest, StagePlan
+from space.schedule.nest import StagePlan
 
 
 def default_schedule(workload: Workload, cpu: Cpu) -> str:
@@ -50,7 +50,7 @@ def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
 
 def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBuilder:
     """An `aggressive` space also fuses stages that are legal in only some orders of the loops."""
-    space = SpaceBuilder(cpu, Nest.plain(workload))
+    space = SpaceBuilder.of(cpu, workload)
     inline_stages(space, eagerly=name == "inlined")
     column_sums = factor_reductions(space, aggressive)
     in_registers = partial(_stays_in_registers, space, name == "staged")

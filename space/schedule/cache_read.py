@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
-from itertools import count
 
-from space.analysis.ranges import Ranges
+from space.analysis.domain import Domain, axis_to, count, greatest, least
 from space.errors import ScheduleError
 from space.ir.expr import Expr, Load, Op, cast, loads, map_loads
-from space.ir.index import variable
+from space.ir.index import Index, variable
 from space.ir.program import Axis, Stage
 from space.ir.types import holds_all, is_float
 from space.schedule.nest import Nest, StagePlan
@@ -43,7 +43,7 @@ def cache_read(
     if type != source.type and (is_float(type) or not holds_all(type, source.type)):
         raise ScheduleError(f"{type} is not an integer type that holds every {source.type}.")
     reads = _chosen(nest, tensor, at, read, stage)
-    spare = (f"{tensor}.copy{n if n > 1 else ''}" for n in count(1))
+    spare = (f"{tensor}.copy{n if n > 1 else ''}" for n in itertools.count(1))
     name = names[0] if names else next(name for name in spare if name not in nest.tensors)
 
     if type != source.type and any(load.indirect for _, load in reads):
@@ -52,11 +52,11 @@ def cache_read(
     reads = [(plan, load) for plan, load in reads if load.border in (None, border)]
     axes: list[Axis] = []
     starts = []
-    for dim, size in enumerate(source.shape):
-        spans = [Ranges.of(plan.stage.domain).bounds(load.indices[dim]) for plan, load in reads]
-        start, end = min(span[0] for span in spans), max(span[1] for span in spans)
-        if not border or (border == "edge" and not size):  # an empty tensor has no edge
-            start, end = max(start, 0), min(end, size - 1)
+    for dim, size in enumerate(source.dims):
+        spans = [Domain.below(plan.stage.stops).span(load.indices[dim]) for plan, load in reads]
+        start, end = least(span[0] for span in spans), greatest(span[1] for span in spans)
+        if not border or (border == "edge" and size == Index()):  # an empty tensor has no edge
+            start, end = greatest([start, Index()]), least([end, size - 1])
         moving = sorted(reads[0][1].indices[dim].variables())
         longest = max(moving, key=reads[0][0].stage.domain.__getitem__, default="")
         index = longest.rpartition(".")[2]
@@ -64,7 +64,7 @@ def cache_read(
             index = f"i{dim}"
         while any(axis.name == index for axis in axes):
             index += "_"
-        axes.append(Axis(index, max(0, end - start + 1)))
+        axes.append(axis_to(index, count((start, end))))
         starts.append(start)
 
     indices = tuple([variable(a.name) + start for a, start in zip(axes, starts, strict=True)])

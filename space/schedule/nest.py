@@ -132,7 +132,7 @@ class Nest:
     def preceded(self, later: StagePlan, plan: StagePlan) -> Nest:
         """Insert a new stage, and its tensor, just before `later`."""
         stage, at = plan.stage, self.position(later)
-        tensor = Tensor(stage.tensor, stage.body.type, tuple(axis.extent for axis in stage.axes))
+        tensor = Tensor(stage.tensor, stage.body.type, ()).over(stage.axes)
         plans = (*self.plans[:at], plan, *self.plans[at:])
         return replace(self, tensors={**self.tensors, tensor.name: tensor}, plans=plans)
 
@@ -261,7 +261,7 @@ def renamed(stage: Stage, names: Mapping[str, str]) -> Stage:
     """The stage with other names for its axes."""
 
     def rename(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
-        return tuple([Axis(names[axis.name], axis.extent) for axis in axes])
+        return tuple([replace(axis, name=names[axis.name]) for axis in axes])
 
     body = substitute(stage.body, {old: variable(new) for old, new in names.items()})
     return replace(stage, axes=rename(stage.axes), reduced=rename(stage.reduced), body=body)

@@ -9,7 +9,7 @@ from space.errors import ScheduleError
 from space.ir.borders import bordered
 from space.ir.expr import Expr, Load, Op, children, map_loads, rewrite, substitute, walk
 from space.ir.index import Index, variable
-from space.ir.program import Axis, Stage
+from space.ir.program import Stage
 from space.schedule.extents import unfold
 from space.schedule.nest import Accumulator, Nest, PrefetchRequest, Split, StagePlan
 from space.schedule.step import LoopName, Names, StageName, TensorName, step
@@ -36,8 +36,8 @@ def inline(nest: Nest, stage: StageName) -> Nest:
         return Op("round", (value,), value.type) if isinstance(value, Op) else value
 
     def inlined(load: Load) -> Expr:
-        shape = nest.tensors[source.tensor].shape
-        return bordered(load, shape, element) if load.tensor == source.tensor else load
+        dims = nest.tensors[source.tensor].dims
+        return bordered(load, dims, element) if load.tensor == source.tensor else load
 
     for reader in nest.readers(source.tensor):
         nest.refuse_crossing(plan, reader)
@@ -120,7 +120,7 @@ def rfactor(nest: Nest, names: Names, loop: LoopName) -> Nest:
         raise ScheduleError("An earlier step is placed at a loop. Move this line above that one.")
     name = names[0] if names else f"{stage.name}.partial"
     partial = _partial(plan, loop, name)
-    axes = tuple([Axis(_index(axis.name), axis.extent) for axis in partial.stage.axes])
+    axes = tuple([replace(axis, name=_index(axis.name)) for axis in partial.stage.axes])
     place = -1 if plan.order[-1] == loop else 0
     if place:  # lanes take the innermost loop, so its results lie side by side
         axes = axes[1:] + axes[:1]
@@ -143,17 +143,17 @@ def _partial(plan: StagePlan, loop: str, name: str) -> StagePlan:
     def new(old: str) -> str:
         return names.get(old, old)
 
-    loops = unfold(plan, stage.extents)
+    loops = unfold(plan, stage.axes + stage.reduced)
     values = {axis.name: loops.values[axis.name] for axis in stage.reduced}
     fresh = {old: variable(new) for old, new in names.items()}
     reduced = [each for each in plan.order if each in plan.reduced and each != loop]
     partial = Stage(
         name,
         name,
-        (Axis(new(loop), loops.extents[loop]), *[Axis(new(a.name), a.extent) for a in stage.axes]),
+        (loops.axis(loop, new(loop)), *[replace(a, name=new(a.name)) for a in stage.axes]),
         substitute(substitute(stage.body, values), fresh),
         stage.reduction,
-        tuple([Axis(new(each), loops.extents[each]) for each in reduced]),
+        tuple([loops.axis(each, new(each)) for each in reduced]),
         stage.line,
         stage.time,
         "partial",

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from autotune.compiler.llvm.builder import I32, POINTER, Type, Value, const
 from autotune.compiler.llvm.notes import note
+from autotune.compiler.llvm.prefixes import load_prefix, store_prefix
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.shuffles import concatenate, transposed_column
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Load
-from space.ir.index import Index, variable
-from space.ir.loops import INTERLEAVED, Buffer
+from space.ir.index import Index, constant, minimum, variable
+from space.ir.loops import INTERLEAVED, Actual, Buffer
 from space.ir.types import TYPES, size_of
 
 SLACK = (
@@ -31,11 +32,14 @@ class Memory:
     pointer: Value
     local: bool = False
     private: bool = False  # no other thread can be writing it
-    loaded: dict[tuple[Index, Type], Value] = field(default_factory=dict)  # valid until a store
+    loaded: dict[tuple[object, ...], Value] = field(default_factory=dict)  # valid until a store
+    origin: Index = field(default_factory=Index)  # of the one row that `buffer` stands for, if so
 
     def load(self, at: Scope, indices: tuple[Index, ...], dtype: str) -> Value:
         """A scalar if all lanes read one element. A wider `dtype` reads several as one."""
-        value = self._load(at, self.buffer.address(indices), TYPES[dtype].stored)
+        element = TYPES[dtype].stored
+        value = self._load_in_rows(at, indices, element) if self.buffer.actual else None
+        value = value or self._load(at, self.buffer.address(indices), element)
         return at.b.compare("ne", value, 0) if dtype == "bool" else value
 
     def gather(self, at: Scope, load: Load, data: Mapping[int, Value]) -> Value:
@@ -52,10 +56,50 @@ class Memory:
         value = self._gathered(at, self.buffer.address(indices), TYPES[load.type].stored)
         return at.b.compare("ne", value, 0) if load.type == "bool" else value
 
+    def _load_in_rows(self, at: Scope, indices: tuple[Index, ...], element: str) -> Value | None:
+        """With run-time strides, only the row that a lane in use reads is known to exist."""
+        assert self.buffer.actual
+        dims, strides = self.buffer.actual
+        if not any(stride.terms for stride in strides) or not (at.mask is None or at.count):
+            return None
+        outer = tuple([i if s.terms else Index() for i, s in zip(indices, strides, strict=True)])
+        inner = tuple([i - j for i, j in zip(indices, outer, strict=True)])
+        shape = tuple([constant(1) if s.terms else d for d, s in zip(dims, strides, strict=True)])
+        steps = tuple([Index() if stride.terms else stride for stride in strides])
+        row = replace(self.buffer, actual=Actual(shape, steps))
+        start, size = self.buffer.address(outer), Type(element).bits // 8
+        if not at.varies(start):
+            return replace(self, buffer=row, origin=start)._load(at, row.address(inner), element)
+        within, first = row.address(inner), min(at.active)
+        if at.varies(within) or any(
+            at.varies(index) and not index.stride(at.lane) for index in outer
+        ):
+            return None
+        # One element from each of several rows. An idle lane takes the last row in use.
+        last = at.count - 1 if at.count else constant(max(at.active))
+        lanes = [
+            at.ranges.simplify(minimum(constant(n if n in at.active else first), last))
+            for n in range(at.width)
+        ]
+        rows = [start.substitute({at.lane: lane}) + within for lane in lanes]
+        count = BLOCK // size
+        column = within.const // size % count
+        if at.width % count == 0 and replace(self, buffer=row)._holds(
+            at, within - column * size, BLOCK
+        ):
+            self._loading(at, "transposed")
+            blocks = [self._read(at, each - column * size, Type(element, count)) for each in rows]
+            return transposed_column(at.b, blocks, column)
+        self._loading(at, "lane by lane")
+        value = const(at.vector(element), 0)
+        for lane in at.active:
+            value = at.b.insert(value, self._read(at, rows[lane], Type(element)), lane)
+        return value
+
     def _load(self, at: Scope, address: Index, element: str) -> Value:
         size = Type(element).bits // 8
         if not at.varies(address):
-            if at.mask is None or self._holds(at, address, size):
+            if at.mask is None or at.count or self._holds(at, address, size):
                 self._loading(at, "broadcast")
                 return self._read(at, address, Type(element))
         elif pattern := at.pattern(address):
@@ -74,7 +118,7 @@ class Memory:
 
     def _consecutive(self, at: Scope, base: Index, element: str) -> Value:
         type, size = at.vector(element), Type(element).bits // 8
-        leading = at.mask is None and at.active[0] == 0
+        leading = (at.mask is None or at.count) and at.active[0] == 0
         if at.full or (leading and self.local) or self._holds(at, base, size * at.width):
             self._loading(at, "contiguous")
             return self._read(at, base, type)
@@ -82,9 +126,27 @@ class Memory:
             self._loading(at, "short")
             part = self._read(at, base, Type(element, len(at.active)))
             return at.b.shuffle(part, None, [min(n, len(at.active)) for n in range(at.width)])
+        if at.count and not self._has_masks(size, storing=False):
+            self._loading(at, "short")
+            return self._shared(
+                base,
+                type,
+                at,
+                lambda: load_prefix(at.b, self.pointer_to(at, base), type, *_count(at)),
+            )
         self._loading(at, "masked")
         name = f"llvm.masked.load.{type.suffix}.p0"
-        return self._masked_read(at, name, self.pointer_to(at, base), element)
+        return self._shared(
+            base, type, at, lambda: self._masked_read(at, name, self.pointer_to(at, base), element)
+        )
+
+    def _shared(self, base: Index, type: Type, at: Scope, read: Callable[[], Value]) -> Value:
+        """The rows of a tile at a run-time edge read the same first lanes."""
+        if not at.count:
+            return read()
+        if (key := (self.origin + base, type, at.count)) not in self.loaded:
+            self.loaded[key] = read()
+        return self.loaded[key]
 
     def _rearranged(self, at: Scope, base: Index, offsets: list[int], element: str) -> Value | None:
         """Lanes at constant distances, from whole loads and shuffles, if those stay in bounds."""
@@ -155,6 +217,12 @@ class Memory:
             self._storing(at, "lane by lane")
             for lane in at.active:
                 self._write(at, pattern[0] + pattern[1][lane], b.extract(value, lane))
+        elif self.buffer.actual and at.mask is None:
+            self._storing(at, "lane by lane")
+            for lane in at.active:
+                self._write(
+                    at, address.substitute({at.lane: constant(lane)}), b.extract(value, lane)
+                )
         else:
             self._storing(at, "scattered")
             name = f"llvm.masked.scatter.{value.type.suffix}.{at.vector('ptr').suffix}"
@@ -164,19 +232,24 @@ class Memory:
     def _store_run(self, at: Scope, base: Index, value: Value, stream: bool) -> None:
         b, size = at.b, value.type.bits // 8
         spare = self.buffer.padded and self._is_prefix(at) and len(at.active) == at.extent
+        spare = spare or (self.buffer.padded and at.count is not None)
         if stream and at.full and size * at.width >= BLOCK:
             self._storing(at, "streamed")
             self._stream(at, base, value)
         elif at.full or spare:
             self._storing(at, "contiguous")
             self._write(at, base, value)
-        elif self.private and at.mask is None and at.active[0] == 0:
+        elif self.private and (at.mask is None or at.count) and at.active[0] == 0:
             self._storing(at, "blended")
             old = self._read(at, base, value.type)
             self._write(at, base, b.select(at.flags(), value, old))
         elif self._is_prefix(at) and not self._has_masks(size, storing=True):
             self._storing(at, "short")
             self._write(at, base, b.shuffle(value, None, at.active))
+        elif at.count and not self._has_masks(size, storing=True):
+            self._storing(at, "short")
+            count, may_fill = _count(at)
+            store_prefix(b, self.pointer_to(at, base), value, count, may_fill)
         else:
             self._storing(at, "masked")
             name = f"llvm.masked.store.{value.type.suffix}.p0"
@@ -199,9 +272,10 @@ class Memory:
 
     def pointer_to(self, at: Scope, address: Index) -> Value:
         """The constant is added last, so that an unrolled tile shares one pointer."""
-        pointer = self.pointer
-        if address.terms:
-            offset = at.index(Index(address.terms))
+        pointer, address = self.pointer, self.origin + address
+        fixed = address.invariant if at.known else Index()
+        for terms in filter(None, [(address - fixed).terms, fixed.terms]):
+            offset = at.index(Index(terms))
             pointer = at.b.pure(POINTER, f"getelementptr i8, ptr {pointer.text}, i64 {offset.text}")
         if address.const:
             pointer = at.b.pure(
@@ -210,14 +284,14 @@ class Memory:
         return pointer
 
     def _pointers(self, at: Scope, address: Index) -> Value:
-        offsets = at.b.splat(at.index(address), at.width)
+        offsets = at.b.splat(at.index(self.origin + address), at.width)
         return at.b.pure(at.vector("ptr"), f"getelementptr i8, {self.pointer}, {offsets}")
 
     def _read(self, at: Scope, address: Index, type: Type) -> Value:
-        if (address, type) not in self.loaded:
+        if (key := (self.origin + address, type)) not in self.loaded:
             load = f"load {type}, {self.pointer_to(at, address)}, align 1"
-            self.loaded[address, type] = at.b.effect(type, load)
-        return self.loaded[address, type]
+            self.loaded[key] = at.b.effect(type, load)
+        return self.loaded[key]
 
     def _masked_read(self, at: Scope, name: str, pointer: Value, element: str) -> Value:
         type = at.vector(element)
@@ -234,6 +308,21 @@ class Memory:
 
     def _holds(self, at: Scope, address: Index, size: int) -> bool:
         """Whether these bytes always lie within the buffer, so that reading them is harmless."""
+        if self.buffer.actual:
+            dims, strides = self.buffer.actual
+            if any(stride.terms for stride in strides):
+                return False
+            item, ends = (
+                size_of(self.buffer.type),
+                [(d - 1) * s for d, s in zip(dims, strides, strict=True)],
+            )
+            below = (
+                sum([end for end, s in zip(ends, strides, strict=True) if s.const < 0], Index())
+                * item
+            )
+            above = sum(ends, Index()) * item - below + item + (SLACK if self.local else 0)
+            sides = [address - below, above - size - address, *[dim - 1 for dim in dims]]
+            return all(map(at.ranges.decide, sides))
         (low, high), (start, end) = at.ranges.bounds(address), self.buffer.span
         return start <= low and high + size <= end + (SLACK if self.local else 0)
 
@@ -248,3 +337,9 @@ class Memory:
 
 def _contiguous(at: Scope, offsets: list[int], size: int) -> bool:
     return len({offsets[lane] - lane * size for lane in at.active}) == 1
+
+
+def _count(at: Scope) -> tuple[Value, bool]:
+    """How many lanes are in use at a run-time edge, and whether that can be all."""
+    assert at.count
+    return at.index(at.count), not at.ranges.decide(-at.count + (at.width - 1))

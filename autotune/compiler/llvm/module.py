@@ -1,13 +1,15 @@
 """Emits a loop nest as an LLVM module: its loops, its buffers and its parallel tasks.
 
 The module exports `i32 autotune_kernel(ptr arguments)`, which returns 1 if memory ran out, and
-minus the formula's line if an index from data is out of bounds there.
+minus the formula's line if an index from data is out of bounds there. The arrays' pointers are
+followed by the run-time sizes, and it returns 2 if those are out of range.
 
 Small buffers are on the stack. The others lie in one block from `malloc`: first those that all
 threads share, and then a set for each thread.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from autotune.compiler.llvm.builder import I32, I64, POINTER, Builder, Value, const
 from autotune.compiler.llvm.memory import SLACK, Memory
@@ -15,6 +17,8 @@ from autotune.compiler.llvm.notes import note
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.values import Values
 from space.cpu import CACHE_LINE, Cpu
+from space.ir.expr import loads
+from space.ir.index import Atom, Index, Size, constant, maximum, minimum, of_atom
 from space.ir.loops import (
     Alloc,
     Body,
@@ -29,9 +33,11 @@ from space.ir.loops import (
     has_loop,
     statements,
 )
+from space.ir.types import size_of
 
 LARGEST_ON_STACK = 4096  # bytes; a register tile has to be here for LLVM to keep it in registers
 MOST_ON_STACK = 64 << 10  # at once; a thread has 512 KiB of stack on macOS, and 128 KiB with musl
+MOST_SCRATCH = 1 << 56  # bytes
 TASKS_PER_THREAD = 8  # more even out a slow thread, and each costs an atomic operation
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
@@ -45,20 +51,21 @@ def emit_module(function: Function, cpu: Cpu) -> str:
         for buffer, pointer in zip(function.arguments, pointers, strict=True)
     }
     body = _Body(module, memories, Value(POINTER, "%arena"))
-    body.emit(Scope(b), function.body)
+    sizes = {size: Value(I64, f"%s{n}") for n, size in enumerate(function.parameters)}
+    body.emit(_knowing(Scope(b, known=dict(sizes.items())), function.body), function.body)
     body.finish(Scope(b), function.body)
     b.do("ret i32 0")
-    module.define("internal i32 @nest", [*pointers, Value(POINTER, "%arena")], b)
-    module.entry(len(pointers))
+    module.define("internal i32 @nest", [*pointers, Value(POINTER, "%arena"), *sizes.values()], b)
+    module.entry(function)
     head = [f'target triple = "{cpu.triple}"']
     return "\n\n".join([*head, *module.functions[::-1], "\n".join(module.declarations.values())])
 
 
 @dataclass(frozen=True)
 class _Arena:
-    offsets: dict[str, int]
-    shared: int  # bytes
-    each: int  # bytes for each thread
+    offsets: dict[str, Index]
+    shared: Index  # bytes
+    each: Index  # bytes for each thread
 
     @staticmethod
     def of(function: Function) -> "_Arena":
@@ -69,7 +76,7 @@ class _Arena:
             for stmt in statements(loop.body)
             if isinstance(stmt, Alloc)
         }
-        offsets, ends, off_stack = {}, [0, 0], _off_stack(function.body)
+        offsets, ends, off_stack = {}, [Index(), Index()], _off_stack(function.body)
         for buffer in function.buffers.values():
             if buffer.name in off_stack:
                 offsets[buffer.name] = ends[buffer.name in in_tasks]
@@ -94,20 +101,28 @@ class _Module:
             f"define {head}({', '.join(listed)}){inlining} {ATTRIBUTES} {{\n{b.body()}\n}}"
         )
 
-    def entry(self, count: int) -> None:
+    def entry(self, function: Function) -> None:
         b, arguments = Builder(self.declarations), Value(POINTER, "%arguments")
+        count = len(function.arguments)
         pointers = [b.effect(POINTER, f"load ptr, {_field(b, arguments, n)}") for n in range(count)]
-        size = self.arena.shared + self.threads * self.arena.each
+        sizes = [
+            b.effect(I64, f"load i64, {_field(b, arguments, count + n)}")
+            for n in range(len(function.parameters))
+        ]
+        at = Scope(b, known=dict(zip(function.parameters, sizes, strict=True)))
+        size = self.arena.shared + self.arena.each * self.threads
+        if sizes:
+            _check_sizes(at, function, size)
         block = arena = Value(POINTER, "null")
-        if size:
-            block = b.effect(POINTER, b.declare("malloc", POINTER, [const(I64, size + CACHE_LINE)]))
+        if size != Index():
+            block = b.effect(POINTER, b.declare("malloc", POINTER, [at.index(size + CACHE_LINE)]))
             b.do(f"br {b.compare('eq', block, Value(POINTER, 'null'))}, label %failed, label %run")
             b.do("failed:\n  ret i32 1\nrun:")
             start = b.convert("ptrtoint", block, "i64")
             skip = b.binary("and", b.binary("sub", const(I64, 0), start), CACHE_LINE - 1)
             arena = b.pure(POINTER, f"getelementptr i8, {block}, {skip}")
-        status = b.effect(I32, f"call i32 @nest({', '.join(map(str, [*pointers, arena]))})")
-        if size:
+        status = b.effect(I32, f"call i32 @nest({', '.join(map(str, [*pointers, arena, *sizes]))})")
+        if size != Index():
             b.do(b.declare("free", "void", [block]))
         b.do(f"ret {status}")
         self.define("i32 @autotune_kernel", [arguments], b, distinct=False)
@@ -151,6 +166,8 @@ class _Body:
                     self.emit(at.in_lanes(name, stop.const), inside)
                 case For(kind="parallel") if self.module.threads > 1:
                     self.parallel(at, stmt)
+                case For(_, start, stop) if at.known:
+                    self.at_run_time(at, stmt)
                 case For(_, start, stop):
                     runs = at.ranges.decide(stop - start - 1)
                     self.serial(at, stmt, at.index(start), at.index(stop), maybe_empty=not runs)
@@ -160,18 +177,38 @@ class _Body:
             if not maybe_empty:
                 self.values.hoist_loads(at, loop)
             with at.b.loop(start, stop, maybe_empty) as counter:
-                inside = at.in_loop(loop.name, loop.start, loop.stop, counter)
-                note(inside, "loop")
-                self.emit(inside, loop.body)
+                self.turn(at, loop, counter)
+
+    def turn(self, at: Scope, loop: For, counter: Value) -> None:
+        inside = at.in_loop(loop.name, loop.start, loop.stop, counter)
+        note(inside, "loop")
+        self.emit(_knowing(inside, loop.body), loop.body)
+
+    def at_run_time(self, at: Scope, loop: For) -> None:
+        """Test once whether the loop runs. An edge runs at most once, and needs no counter."""
+        start, stop = at.index(loop.start), at.index(loop.stop)
+        inside = at.ranges.within(loop.name, loop.start, loop.stop)
+
+        def run() -> None:
+            with self.values.region(loop.body):
+                if inside.pins(loop.name):
+                    self.turn(at, loop, start)
+                else:
+                    self.serial(at, loop, start, stop, maybe_empty=False)
+
+        if at.ranges.decide(loop.stop - loop.start - 1):
+            run()
+        else:
+            at.b.branch(at.b.compare("slt", start, stop), run, lambda: None)
 
     def alloc(self, at: Scope, stmt: Alloc) -> None:
         buffer, offset = stmt.buffer, self.module.arena.offsets.get(stmt.buffer.name)
         if offset is None:
             # With its lifetime marked, a tile's slot is shared by all the copies that edges need.
-            pointer = at.b.alloca(_bytes(buffer), CACHE_LINE)
+            pointer = at.b.alloca(_bytes(buffer).const, CACHE_LINE)
             at.b.do(at.b.declare("llvm.lifetime.start.p0", "void", [pointer]))
         else:
-            pointer = at.b.pure(POINTER, f"getelementptr i8, {self.arena}, i64 {offset}")
+            pointer = at.b.pure(POINTER, f"getelementptr i8, {self.arena}, {at.index(offset)}")
         private = not has_loop(stmt.body, "parallel")
         self.memories[buffer.name] = Memory(self.module.cpu, buffer, pointer, True, private)
         self.emit(at, stmt.body)
@@ -187,10 +224,13 @@ class _Body:
             *[m.pointer for m in self.memories.values()],
             *at.variables.values(),
         ]
+        sizes = {size: value for size, value in at.known.items() if isinstance(size, Size)}
+        captured += sizes.values()
         context = b.alloca(8 * len(captured), 8)
         for number, value in enumerate(captured):
             b.do(f"store {value}, {_field(b, context, number)}")
-        tasks = min(loop.stop.const - loop.start.const, module.threads * TASKS_PER_THREAD)
+        count = maximum(loop.stop - loop.start, Index())
+        tasks = minimum(count, constant(module.threads * TASKS_PER_THREAD))
 
         inner = Builder(module.declarations)
         given = [Value(value.type, f"%c{n}") for n, value in enumerate(captured)]
@@ -199,8 +239,7 @@ class _Body:
             name: replace(memory, pointer=pointer, loaded={})
             for (name, memory), pointer in zip(self.memories.items(), given[1:], strict=False)
         }
-        variables = dict(zip(at.variables, given[1 + len(memories) :], strict=True))
-        scope = Scope(inner, variables, at.ranges)
+        scope = _knowing(_unpacked(at, inner, given), loop.body)
         body = _Body(module, memories, given[0])
         body.serial(scope, loop, first, last, maybe_empty=False)
         body.finish(scope, loop.body)
@@ -208,12 +247,12 @@ class _Body:
         name = f"@loop{len(module.functions)}"
         module.define(f"internal void {name}", [*given, first, last], inner)
 
-        task = Value(POINTER, self.task(name, captured, loop, tasks))
-        arguments = [task, context, const(I64, tasks), const(I64, module.threads)]
+        task = Value(POINTER, self.task(at, name, captured, loop, tasks))
+        arguments = [task, context, at.index(tasks), const(I64, module.threads)]
         with self.values.region(loop.body):
             b.do(b.declare("autotune_parallel_for", "void", arguments))
 
-    def task(self, name: str, captured: list[Value], loop: For, tasks: int) -> str:
+    def task(self, at: Scope, name: str, captured: list[Value], loop: For, tasks: Index) -> str:
         """The function that the pool calls: it unpacks the context and picks the iterations."""
         b = Builder(self.module.declarations)
         context, number, slot = Value(POINTER, "%context"), Value(I64, "%task"), Value(I64, "%slot")
@@ -221,12 +260,13 @@ class _Body:
             b.effect(value.type, f"load {value.type}, {_field(b, context, n)}")
             for n, value in enumerate(captured)
         ]
-        own = b.binary("mul", slot, self.module.arena.each)
+        at = _unpacked(at, b, values)
+        own = b.binary("mul", slot, at.index(self.module.arena.each))
         values[0] = b.pure(POINTER, f"getelementptr i8, {values[0]}, {own}")
-        count = loop.stop.const - loop.start.const
+        count = at.index(loop.stop - loop.start)
         for edge in (number, b.binary("add", number, 1)):
-            share = b.binary("udiv", b.binary("mul", edge, count), tasks)
-            values.append(b.binary("add", share, loop.start.const))
+            share = b.binary("udiv", b.binary("mul", edge, count), at.index(tasks))
+            values.append(b.binary("add", share, at.index(loop.start)))
         b.do(f"call void {name}({', '.join(map(str, values))})")
         b.do("ret void")
         self.module.define(f"internal void {name}.task", [context, number, slot], b, distinct=False)
@@ -241,10 +281,11 @@ def _off_stack(body: Body) -> set[str]:
         inside = (*getattr(stmt, "body", ()), *getattr(stmt, "otherwise", ()))
         need = max([needs[id(each)] for each in inside], default=0)
         if isinstance(stmt, Alloc):
-            if _bytes(stmt.buffer) > min(LARGEST_ON_STACK, MOST_ON_STACK - need):
+            size = _bytes(stmt.buffer)
+            if size.terms or size.const > min(LARGEST_ON_STACK, MOST_ON_STACK - need):
                 names.add(stmt.buffer.name)
             else:
-                need += _bytes(stmt.buffer)
+                need += size.const
         needs[id(stmt)] = need
     return names
 
@@ -253,5 +294,63 @@ def _field(b: Builder, record: Value, number: int) -> Value:
     return b.pure(POINTER, f"getelementptr i8, {record}, i64 {8 * number}")
 
 
-def _bytes(buffer: Buffer) -> int:
-    return -(-buffer.span[1] // CACHE_LINE) * CACHE_LINE + SLACK
+def _bytes(buffer: Buffer) -> Index:
+    if buffer.actual:
+        size = buffer.actual.dims[0] * buffer.actual.strides[0] * size_of(buffer.type)
+    else:
+        size = constant(buffer.span[1])
+    return (size + (CACHE_LINE - 1)) // CACHE_LINE * CACHE_LINE + SLACK
+
+
+def _check_sizes(at: Scope, function: Function, scratch: Index) -> None:
+    """Return before anything is touched, if the code was not made for these sizes."""
+    b, tests = at.b, []
+    for size in function.parameters:
+        tests.append(
+            b.compare("ule", b.binary("sub", at.known[size], size.low), size.high - size.low)
+        )
+    tests += [at.test((condition,)) for condition in function.requires]
+    # Products saturate, so small ones show that the sum of them has not wrapped.
+    limit = MOST_SCRATCH // max(
+        [
+            1,
+            *[
+                abs(c)
+                for side in (scratch, *[p.left for p in scratch.pieces()])
+                for _, c in side.terms
+            ],
+        ]
+    )
+    products = [
+        at.test((-of_atom(p) + limit,)) for p in dict.fromkeys(scratch.pieces()) if p.op == "*"
+    ]
+    for status, each in ((2, tests), (1, products)):
+        if each:
+            passed = reduce(lambda first, second: b.binary("and", first, second), each)
+            b.do(f"br {passed}, label %passed{status}, label %refused{status}")
+            b.do(f"refused{status}:\n  ret i32 {status}\npassed{status}:")
+
+
+def _unpacked(at: Scope, b: Builder, captured: list[Value]) -> Scope:
+    """The same place in a parallel loop's function. Variables and sizes are captured last."""
+    sizes: list[Atom] = [size for size in at.known if isinstance(size, Size)]
+    values = iter(captured[len(captured) - len(at.variables) - len(sizes) :])
+    variables = {name: next(values) for name in at.variables}
+    return Scope(b, variables, at.ranges, known={size: next(values) for size in sizes})
+
+
+def _knowing(at: Scope, body: Body) -> Scope:
+    """Loop-invariant code motion for what LLVM will not move: divisions by run-time sizes."""
+    if not at.known or not has_loop(body, "serial"):
+        return at
+    indices: list[Index] = []
+    for stmt in statements(body):
+        match stmt:
+            case For(_, start, stop):
+                indices += (start, stop)
+            case If(conditions):
+                indices += conditions
+            case Store(_, target, value):
+                indices += target
+                indices += [index for load in loads(value) for index in load.indices]
+    return at.knowing([piece for index in indices for piece in index.pieces()])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
-from autotune.compiler.llvm.builder import I64, Builder, Type, Value, const, const_vector
+from autotune.compiler.llvm.builder import I32, I64, Builder, Type, Value, const, const_vector
 from space.analysis.ranges import Ranges
-from space.ir.index import Atom, Index, Indirect, constant
+from space.ir.index import Atom, Index, Indirect, Piece, Size, constant, minimum, of_atom
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,8 @@ class Scope:
     extent: int = 1  # of that loop
     active: tuple[int, ...] = (0,)  # the lanes that may be in use
     mask: Value | None = None  # which of them are, where only the run can tell
+    count: Index | None = None  # if those are the first so many, and at least one
+    known: Mapping[Atom, Value] = field(default_factory=dict)  # run-time sizes, and pieces
 
     def in_loop(self, name: str, start: Index, stop: Index, value: Value) -> Scope:
         ranges = self.ranges.within(name, start, stop)
@@ -28,7 +31,20 @@ class Scope:
     def in_lanes(self, name: str, extent: int) -> Scope:
         ranges = self.ranges.within(name, constant(0), constant(extent))
         width = 1 << (extent - 1).bit_length()
-        return Scope(self.b, self.variables, ranges, name, width, extent, tuple(range(extent)))
+        lanes = (name, width, extent, tuple(range(extent)))
+        return Scope(self.b, self.variables, ranges, *lanes, known=self.known)
+
+    def scalar(self) -> Scope:
+        return Scope(self.b, self.variables, self.ranges, known=self.known)
+
+    def knowing(self, pieces: Iterable[Piece]) -> Scope:
+        """Compute the pieces that can be computed here, once for all the loops inside."""
+        known = dict(self.known)
+        scope = replace(self, known=known)
+        for piece in pieces:
+            if piece not in known and piece.variables <= self.variables.keys():
+                known[piece] = scope._atom(piece)
+        return scope
 
     def varies(self, index: Index) -> bool:
         return bool(self.lane) and index.stride(self.lane) != 0
@@ -50,20 +66,50 @@ class Scope:
     def lanes_where(self, conditions: tuple[Index, ...]) -> tuple[Scope, Scope]:
         """The lanes in which all the conditions hold, and the others."""
         holding, test = set(self.active), None
+        counts = [self.count] if self.mask else []  # None for a test that picks other lanes
         for condition in conditions:
             if pattern := self.pattern(condition):
                 low, high = self.ranges.bounds(pattern[0])
                 holding -= {n for n in holding if high + pattern[1][n] < 0}
                 if all(low + pattern[1][n] >= 0 for n in holding):
                     continue
-            holds = self.b.splat(self.b.compare("sge", self.index(condition), 0), self.width)
+            is_prefix = (
+                self.known
+                and condition.stride(self.lane) == -1
+                and pattern
+                and self.ranges.decide(pattern[0])
+            )
+            counts.append(pattern[0] + 1 if is_prefix and pattern else None)
+            holds = self._holds(condition, pattern)
             test = self.b.binary("and", test, holds) if test else holds
         active = tuple(sorted(holding))
         if test is None:
             others = tuple([n for n in self.active if n not in holding])
-            return replace(self, active=active), replace(self, active=others)
-        then = replace(self, active=active, mask=self._and(test))
-        return then, replace(self, mask=self._and(self.b.binary("xor", then.flags(), 1)))
+            return self._only(active, self.mask, counts), self._only(others, self.mask, counts)
+        then = self._only(active, self._and(test), counts)
+        return then, replace(
+            self, mask=self._and(self.b.binary("xor", then.flags(), 1)), count=None
+        )
+
+    def _only(
+        self, active: tuple[int, ...], mask: Value | None, counts: list[Index | None]
+    ) -> Scope:
+        limits = [count for count in counts if count]
+        count = None
+        if limits and limits == counts and active and active == tuple(range(len(active))):
+            count = self.ranges.simplify(reduce(minimum, [*limits, constant(len(active))]))
+        return replace(self, active=active, mask=mask, count=count)
+
+    def _holds(self, condition: Index, pattern: tuple[Index, list[int]] | None) -> Value:
+        b = self.b
+        if not (self.known and pattern and max(map(abs, pattern[1])) < 1 << 30):
+            return b.splat(b.compare("sge", self.index(condition), 0), self.width)
+        # Run-time edges are tested in every row, and 32-bit lanes take half the instructions.
+        first, (low, high) = self.index(pattern[0]), self.ranges.bounds(pattern[0])
+        first = b.intrinsic("smin", first, 1 << 30) if high > 1 << 30 else first
+        first = b.intrinsic("smax", first, -1 << 30) if low < -1 << 30 else first
+        spread = b.splat(b.convert("trunc", first, "i32"), self.width)
+        return b.compare("sge", spread, const_vector("i32", [-offset for offset in pattern[1]]))
 
     def _and(self, mask: Value) -> Value:
         return self.b.binary("and", self.mask, mask) if self.mask else mask
@@ -99,13 +145,22 @@ class Scope:
             return const_vector("i64", range(self.width))
         if isinstance(atom, str):
             return self.variables[atom]
+        if isinstance(atom, Size) or (self.known and atom in self.known):
+            return self.known[atom]
         assert not isinstance(atom, Indirect), "`Memory.gather` has named it"
         left = self.index(atom.left)
+        if atom.op == "*":
+            if not atom.variables and max(map(abs, Ranges().bounds(of_atom(atom)))) >> 63:
+                # It saturates, so that a test of it still refuses sizes that are too large.
+                return self.b.intrinsic("smul.fix.sat", left, self.index(atom.right), const(I32, 0))
+            return self.b.binary("mul", *self._alike(left, self.index(atom.right)))
         if atom.op in ("min", "max"):
             return self.b.intrinsic("s" + atom.op, *self._alike(left, self.index(atom.right)))
+        low, high = self.ranges.bounds(atom.left)
+        if atom.right.terms or (self.known and low < 0):
+            return self._floored(atom, left, low)
         # Whole periods lift the dividend to 0 or above, where unsigned division rounds down.
         divisor = atom.right.const
-        low, high = self.ranges.bounds(atom.left)
         periods = max(0, -(low // divisor))
         if periods:
             left = self.b.binary("add", left, periods * divisor)
@@ -114,6 +169,27 @@ class Scope:
         value = self.b.binary("urem" if atom.op == "%" else "udiv", left, divisor)
         value = self.b.convert("zext", value, "i64")
         return value if atom.op == "%" else self.b.binary("sub", value, periods)
+
+    def _floored(self, atom: Piece, left: Value, low: int) -> Value:
+        """Division of any dividend, by any divisor: `x // d` is `~(~x // d)` below 0."""
+        b, divisor = self.b, self.index(atom.right)
+        if atom.right.terms:
+            divisor = b.intrinsic("smax", divisor, 1)
+        elif atom.right.const.bit_count() == 1:
+            bits = atom.right.const.bit_length() - 1
+            return (
+                b.binary("ashr", left, bits)
+                if atom.op == "//"
+                else b.binary("and", left, (1 << bits) - 1)
+            )
+        divisor = b.splat(divisor, left.type.lanes)
+        sign = b.binary("ashr", left, 63) if low < 0 else const(left.type, 0)
+        quotient = b.binary("xor", b.binary("udiv", b.binary("xor", left, sign), divisor), sign)
+        return (
+            quotient
+            if atom.op == "//"
+            else b.binary("sub", left, b.binary("mul", quotient, divisor))
+        )
 
     def _alike(self, left: Value, right: Value) -> tuple[Value, Value]:
         lanes = max(left.type.lanes, right.type.lanes)

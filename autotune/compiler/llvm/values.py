@@ -32,7 +32,7 @@ class Values:
                 at.lane and op in ("add", "mul", "min", "max") and self._across(at, store)
             ):
                 value = self._reduced(at, op, term)
-                at = Scope(at.b, at.variables, at.ranges)
+                at = at.scalar()
                 pair = Op(op, (total, total), total.type)
                 value = operate(at.b, self.cpu, pair, (self.value(at, total), value))
             case _:

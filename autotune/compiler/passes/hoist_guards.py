@@ -121,6 +121,8 @@ class _Hoister:
 
 
 def _is_plain(loop: For) -> bool:
+    if loop.start.sizes() or loop.stop.sizes():  # a loop that runs to its capacity might never end
+        return True
     return len([*loop.start.pieces(), *loop.stop.pieces()]) <= MOST_PIECES
 
 
@@ -177,7 +179,7 @@ def _kinks(indices: Iterable[Index], ranges: Ranges) -> Iterator[Index]:
         for piece in index.pieces():
             if piece.op in ("min", "max"):
                 yield piece.right - piece.left
-            elif piece.op == "%":
+            elif piece.op == "%" and not piece.right.terms:
                 period = piece.right.const
                 low, high = (end // period for end in ranges.bounds(piece.left))
                 if high - low <= 2:

@@ -10,9 +10,10 @@ from math import prod
 
 from autotune.compiler.passes.hoist_guards import hoist_guards
 from autotune.compiler.passes.simplify import simplify, unroll
+from space.analysis.domain import axis_to
 from space.cpu import Cpu
 from space.ir.expr import Const, Expr, Load, Op, cast, loads, rewrite
-from space.ir.index import variable
+from space.ir.index import Size, constant, variable
 from space.ir.loops import (
     Alloc,
     Body,
@@ -27,7 +28,7 @@ from space.ir.loops import (
     rewrite_statements,
     statements,
 )
-from space.ir.program import Axis, Program, Stage, Tensor, Workload
+from space.ir.program import Program, Stage, Tensor, Workload
 from space.ir.types import is_float
 from space.lower.lower import lower_schedule
 from space.rules.spaces import default_schedule
@@ -71,7 +72,12 @@ def hoist_nan_tests(function: Function, cpu: Cpu) -> Function:
     total = Buffer("inputs.sum", "float64", (), ())
     value = Load(total.name, (), total.type)
     tested = Let(FLAG, cast(Op("eq", (value, value), "bool"), "int64"), body)
-    summed = _sum({arguments[name]: weights[name] for name in sorted(weights)}, total, cpu)
+    summed = _sum(
+        {arguments[name]: weights[name] for name in sorted(weights)},
+        total,
+        function.parameters,
+        cpu,
+    )
     return replace(function, body=(Alloc(total, (*summed, tested)),))
 
 
@@ -110,14 +116,17 @@ def _unchecked(expr: Expr) -> Expr:
     return expr
 
 
-def _sum(weights: dict[Buffer, float], total: Buffer, cpu: Cpu) -> Body:
+def _sum(
+    weights: dict[Buffer, float], total: Buffer, parameters: tuple[Size, ...], cpu: Cpu
+) -> Body:
     """Loops that add up the weighted inputs, scheduled by the rules like any kernel."""
-    tensors = {each.name: Tensor(each.name, each.type, each.shape) for each in weights}
-    stages = []
+    tensors, stages = {}, []
     result: Expr = Const(0.0, total.type)
     for number, (source, weight) in enumerate(weights.items()):
         name = f"inputs.sum{number}"
-        axes = tuple([Axis(f"i{dim}", size) for dim, size in enumerate(source.shape or (1,))])
+        dims = source.actual.dims if source.actual else tuple(map(constant, source.shape))
+        axes = tuple([axis_to(f"i{dim}", size) for dim, size in enumerate(dims or [constant(1)])])
+        tensors[source.name] = Tensor(source.name, source.type, ()).over(axes[: len(dims)])
         indices = tuple([variable(axis.name) for axis in axes[: len(source.shape)]])
         element = Load(source.name, indices, source.type)
         term = Op("mul", (element, Const(float(weight), source.type)), source.type)
@@ -127,6 +136,16 @@ def _sum(weights: dict[Buffer, float], total: Buffer, cpu: Cpu) -> Body:
     stages.append(Stage(total.name, total.name, (), result))
     tensors[total.name] = Tensor(total.name, total.type, ())
     program = Program(tensors, tuple([e.name for e in weights]), (total.name,), tuple(stages))
-    workload = Workload(program, {}, {each.name: each.strides for each in weights}, threads=1)
+    program = replace(program, sizes=parameters)
+    workload = Workload(
+        program,
+        {size.name: size.typical for size in parameters},
+        {each.name: each.strides for each in weights},
+        threads=1,
+        run_time_strides={
+            e.name: e.actual.strides if e.actual else tuple(map(constant, e.strides))
+            for e in weights
+        },
+    )
     function = lower_schedule(workload, default_schedule(workload, cpu), cpu)
     return unroll(hoist_guards(simplify(function, cpu), cpu), cpu).body

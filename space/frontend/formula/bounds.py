@@ -3,27 +3,28 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from space.analysis.ranges import Interval, Ranges
+from space.analysis.domain import Domain, Span, greatest, least
+from space.frontend.formula.requirements import Requirements
 from space.frontend.formula.syntax import SizeError
 from space.frontend.formula.unsized import spelling
 from space.ir.expr import Expr, Load, Op, Where
 from space.ir.index import Index, variable
 
-Box = tuple[Interval, ...]
+Box = tuple[Span, ...]
 MAX_CASES = 64  # of the ways in which nested tests can fail; beyond it, less is assumed
 
 
-def reads(expr: Expr, ranges: Ranges) -> Iterator[tuple[Load, Box]]:
-    """Each read that can happen, and a box around the elements that it takes."""
-    pending = [(expr, [ranges])]
+def reads(expr: Expr, domain: Domain) -> Iterator[tuple[Load, Box, Domain]]:
+    """Each read that can happen, a box around the elements that it takes, and where it happens."""
+    pending = [(expr, [domain])]
     while pending:
         node, cases = pending.pop()
         match node:
             case Load(_, indices):
                 for case in cases:
-                    box = tuple(map(case.bounds, indices))
+                    box = tuple(map(case.span, indices))
                     if not is_empty(box):
-                        yield node, box
+                        yield node, box, case
             case Op(_, args):
                 pending += [(arg, cases) for arg in reversed(args)]
             case Where(conditions, then, otherwise):
@@ -32,33 +33,38 @@ def reads(expr: Expr, ranges: Ranges) -> Iterator[tuple[Load, Box]]:
                 pending.append((then, _assume(cases, conditions)))
 
 
-def prune(expr: Expr, ranges: Ranges) -> Expr:
+def prune(expr: Expr, domain: Domain) -> Expr:
     """Drop the tests whose outcome is known, and with them the branches that are never taken."""
     match expr:
         case Op(name, args, type):
-            return Op(name, tuple([prune(arg, ranges) for arg in args]), type)
+            return Op(name, tuple([prune(arg, domain) for arg in args]), type)
         case Where(conditions, then, otherwise):
-            if not (inside := _assume([ranges], conditions)):
-                return prune(otherwise, ranges)
-            open_ = tuple(c for c in dict.fromkeys(conditions) if not ranges.decide(c))
+            if not (inside := _assume([domain], conditions)):
+                return prune(otherwise, domain)
+            open_ = tuple(c for c in dict.fromkeys(conditions) if not domain.proves(c))
             if not open_:
-                return prune(then, ranges)
-            outside = ranges.assume([-open_[0] - 1]) if len(open_) == 1 else ranges
+                return prune(then, domain)
+            outside = domain.assume([-open_[0] - 1]) if len(open_) == 1 else domain
             return Where(open_, prune(then, inside[0]), prune(otherwise, outside))
     return expr
 
 
-def drop_idle_border(load: Load, shape: tuple[int, ...], ranges: Ranges) -> Load:
-    inside = _is_inside(tuple(map(ranges.bounds, load.indices)), shape)
-    return replace(load, border=None) if inside else load
+def drop_idle_border(load: Load, dims: tuple[Index, ...], domain: Domain) -> Load:
+    return replace(load, border=None) if all(map(domain.proves, _inside(load, dims))) else load
 
 
-def check_read(name: str, load: Load, box: Box, shape: tuple[int, ...]) -> None:
+def check_read(
+    name: str, load: Load, dims: tuple[Index, ...], where: Domain, required: Requirements
+) -> None:
     """`name` is what the formula calls the tensor."""
-    if load.border == "edge" and 0 in shape:
+    if load.border == "edge" and not all(required.hold(dim - 1) for dim in dims):
         raise SizeError(f"{name} is empty, so it has no edge. Use pad({name}, 0), or larger sizes.")
-    if load.border or _is_inside(box, shape):
+    if load.border or all(required.hold(side, where) for side in _inside(load, dims)):
         return
+    spans = list(map(where.span, load.indices))
+    if any(index.terms for index in (*dims, *[end for span in spans for end in span])):
+        raise SizeError(f"A read of {name} cannot be shown to stay inside it at other sizes.")
+    box, shape = [(low.const, high.const) for low, high in spans], tuple(dim.const for dim in dims)
     spelled = {v: variable(spelling(v)) for index in load.indices for v in index.variables()}
     indices = ", ".join(str(index.substitute(spelled)) for index in load.indices)
     needed = ", ".join(f"{low}..{high}" for low, high in box)
@@ -72,21 +78,23 @@ def check_read(name: str, load: Load, box: Box, shape: tuple[int, ...]) -> None:
 
 
 def is_empty(box: Box) -> bool:
-    return any(low > high for low, high in box)
+    """Whether it is so at every size."""
+    return any(Domain().proves(low - high - 1) for low, high in box)
 
 
 def hull(first: Box | None, second: Box) -> Box:
     if first is None:
         return second
-    return tuple((min(a[0], b[0]), max(a[1], b[1])) for a, b in zip(first, second, strict=True))
+    pairs = zip(first, second, strict=True)
+    return tuple((least([a[0], b[0]]), greatest([a[1], b[1]])) for a, b in pairs)
 
 
-def _is_inside(box: Box, shape: tuple[int, ...]) -> bool:
-    return all(low >= 0 and high < extent for (low, high), extent in zip(box, shape, strict=True))
+def _inside(load: Load, dims: tuple[Index, ...]) -> list[Index]:
+    return [side for i, dim in zip(load.indices, dims, strict=True) for side in (i, dim - 1 - i)]
 
 
-def _assume(cases: list[Ranges], conditions: Sequence[Index]) -> list[Ranges]:
+def _assume(cases: list[Domain], conditions: Sequence[Index]) -> list[Domain]:
     """The cases in which the conditions can hold, each narrowed by them."""
     for condition in conditions:
-        cases = [case.assume([condition]) for case in cases if case.decide(condition) is not False]
+        cases = [case.assume([condition]) for case in cases if not case.proves(-condition - 1)]
     return cases

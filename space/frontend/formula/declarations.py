@@ -9,7 +9,9 @@ from functools import lru_cache
 from math import prod
 
 from space.errors import InputError, suggest
+from space.frontend.formula.folding import fold_indices
 from space.frontend.formula.syntax import MAX_DEPTH, SizeError
+from space.ir.index import Index, constant
 from space.ir.program import Tensor
 from space.ir.types import TYPES
 from space.parsing import ARITHMETIC, parse_statements
@@ -106,6 +108,28 @@ def _declare(role: str, name: str, text: str) -> Parameter:
     for dimension in dimensions:
         _names(dimension)
     return Parameter(python_name(name), type, tuple(map(ast.unparse, dimensions)))
+
+
+def dimension_index(text: str, sizes: Mapping[str, Index]) -> Index:
+    """A dimension in terms of run-time sizes."""
+
+    def index(node: ast.expr) -> Index:
+        if not any(sizes[name].terms for name in _names(node)):
+            return constant(_extent(node, {name: size.const for name, size in sizes.items()}))
+        match node:
+            case ast.Name(name):
+                return sizes[name]
+            case ast.UnaryOp(_, inner):
+                return -index(inner)
+            case ast.BinOp(left, op, right):
+                name = ARITHMETIC[type(op)].__name__
+            case ast.Call(ast.Name(name), [left, right]):
+                pass
+        if (result := fold_indices(name, [index(left), index(right)])) is None:
+            raise SizeError(f"The dimension {text} is too involved to work out at run time.")
+        return result
+
+    return index(parsed(text))
 
 
 def evaluate(dimension: str, sizes: Mapping[str, int]) -> int:

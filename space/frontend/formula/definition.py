@@ -10,18 +10,27 @@ from hashlib import sha256
 from numbers import Integral
 from types import MappingProxyType
 
+from space.analysis.domain import axis_to
 from space.errors import InputError, suggest
 from space.frontend.formula.checks import add_checks
 from space.frontend.formula.contraction import round_products
-from space.frontend.formula.declarations import MAX_ELEMENTS, Parameter, declare, python_name
+from space.frontend.formula.declarations import (
+    MAX_ELEMENTS,
+    Parameter,
+    declare,
+    dimension_index,
+    python_name,
+)
 from space.frontend.formula.in_place import copy_old_values
 from space.frontend.formula.lines import translate_lines
 from space.frontend.formula.names import check_names, size_uses
 from space.frontend.formula.narrowing import narrow_accumulators
 from space.frontend.formula.node_count import MAX_STAGES
+from space.frontend.formula.requirements import Requirements, with_derived_scalars
 from space.frontend.formula.shape_inference import infer_shapes
 from space.frontend.formula.syntax import MAX_LINES, SizeError, located, parse_lines, refuse_over
 from space.frontend.formula.time_loop import check_steps, check_time_loop
+from space.ir.index import Index, constant
 from space.ir.program import Program, Tensor
 
 __all__ = ["Definition", "Parameter"]
@@ -61,7 +70,7 @@ class Definition:
         shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
         with suppress(SizeError):
             translate_lines(
-                lines, shapeless, [p.name for p in ins], dict.fromkeys(names, _TRIAL_SIZE)
+                lines, shapeless, [p.name for p in ins], dict.fromkeys(names, constant(_TRIAL_SIZE))
             )
         return definition
 
@@ -110,17 +119,26 @@ class Definition:
 
     def program(self, sizes: Mapping[str, int]) -> Program:
         sizes = self._checked(sizes)
-        declared = {
-            p.name: p.tensor(sizes) for p in self.inputs + self.outputs + self.intermediates
-        }
+        return self.program_over(
+            {n: constant(size) for n, size in sizes.items()}, Requirements(sizes)
+        )
+
+    def program_over(self, sizes: Mapping[str, Index], required: Requirements) -> Program:
+        """Some of these sizes may be read at run time, and `required` gets their conditions."""
+        parameters = self.inputs + self.outputs + self.intermediates
+        declared = {p.name: _tensor(p, sizes, required) for p in parameters}
         inputs, outputs = tuple(p.name for p in self.inputs), tuple(p.name for p in self.outputs)
         lines = parse_lines(self.compute)
         unsized = translate_lines(lines, declared, inputs, sizes)
         arguments = {name: declared[name] for name in inputs + outputs}
-        stages, tensors = infer_shapes(unsized, arguments, outputs)
+        is_ranged = any(size.terms for size in sizes.values())
+        for stage in unsized if is_ranged else ():
+            required.of_numbers(stage)
+        stages, tensors = infer_shapes(unsized, arguments, outputs, required)
         refuse_over(MAX_STAGES, len(stages), "stages")
         program = copy_old_values(add_checks(Program(tensors, inputs, outputs, tuple(stages))))
-        check_steps(program, lines)
+        check_steps(program, lines, required)
+        program = with_derived_scalars(program) if is_ranged else program
         declared_types = {stage.tensor for stage in unsized if stage.shape is not None}
         return round_products(narrow_accumulators(program, declared_types))
 
@@ -150,6 +168,17 @@ class Definition:
                 f"If it is an index, put it on the left side or loop over it: sum(... for {name} "
                 f"in range(N)). If it is a size: {fix}"
             )
+
+
+def _tensor(parameter: Parameter, sizes: Mapping[str, Index], required: Requirements) -> Tensor:
+    tensor = parameter.tensor(required.call)
+    if not any(sizes[name].terms for name in parameter.size_names):
+        return tensor
+    dims = [dimension_index(text, sizes) for text in parameter.dimensions]
+    for dim in dims:
+        required.of_index(dim)
+        required.hold(dim)
+    return tensor.over([axis_to("", dim) for dim in dims])
 
 
 def _declare_all(role: str, entries: Mapping[str, str]) -> tuple[Parameter, ...]:

@@ -25,6 +25,7 @@ from space.frontend.formula.values import (
     convert,
     from_index,
     from_number,
+    is_derived,
     truth,
 )
 from space.ir.expr import Const, Expr, Load, Where, loads
@@ -53,7 +54,7 @@ class Binding:
     tensor: str
     type: str
     rank: int
-    shape: tuple[int, ...] | None  # if declared
+    shape: tuple[Index, ...] | None  # if declared
     weak: bool = False  # an undeclared tensor of Python numbers
 
 
@@ -80,6 +81,8 @@ class Scope:
         ends = [self._index(arg, self.value(arg)) for arg in args]
         start, stop = ends[:2] if len(ends) > 1 else (constant(0), ends[0])
         step = ends[2] if len(ends) == 3 else constant(1)
+        if step.sizes():
+            raise SizeError("It is the step of a range.")
         if step.terms or not step.const:
             raise SizeError("The step of a range is a size or an integer other than 0.")
         return unit_range(name, start, stop, step.const)
@@ -206,6 +209,8 @@ class Scope:
                 f"`{text}` depends on data, which the ends of a range cannot. Loop over the "
                 "longest range with an `if` clause, or pass a whole number as a size."
             )
+        if is_derived(value.expr):
+            raise SizeError(f"`{text}` is an index only once the size is known.")
         # A divisor may be 0, or a factor huge, at these sizes only.
         is_sized = any(getattr(part, "id", "") in self.numbers for part in ast.walk(node))
         raise (SizeError if is_sized else InputError)(
@@ -313,8 +318,8 @@ def _padding(outside: Value, type: str) -> Expr:
     return convert(outside, type)
 
 
-def _padded(load: Load, shape: tuple[int, ...], border: Expr) -> Expr:
+def _padded(load: Load, shape: tuple[Index, ...], border: Expr) -> Expr:
     if isinstance(border, Const):
         return replace(load, border=border)
-    below = [constant(extent - 1) - i for i, extent in zip(load.indices, shape, strict=True)]
+    below = [extent - 1 - i for i, extent in zip(load.indices, shape, strict=True)]
     return Where((*load.indices, *below), load, border)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -71,8 +72,12 @@ def _combine(name: str, left: Index, right: Index) -> Index | None:
             return maximum(maximum(left, -left), constant(0))  # intervals cannot see the 0 alone
         case "mul", int(factor):
             return left * factor
-        case "mul", None if not left.terms:
-            return right * left.const
+        case "mul", None if not (left.variables() and right.variables()):
+            return left * right
+        case "pow", 1 | 2 | 3 | 4 if not left.variables():
+            return reduce(operator.mul, [left] * right.const)
+        case "floordiv" | "mod", None if not right.variables():
+            return left // right if name == "floordiv" else left % right
         case "floordiv", int(divisor) if divisor:
             return left // divisor if divisor > 0 else -left // -divisor
         case "mod", int(divisor) if divisor:

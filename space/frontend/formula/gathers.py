@@ -11,7 +11,7 @@ from functools import reduce
 
 from space.analysis.ranges import Ranges
 from space.frontend.formula.narrowing import value_range
-from space.frontend.formula.values import FALSE, TRUE, choose, convert, from_number
+from space.frontend.formula.values import FALSE, TRUE, choose, convert, from_index, from_number
 from space.ir.expr import Const, Expr, Load, Op, Where, cast, rewrite, variables
 from space.ir.index import Index, Indirect, constant, maximum, minimum
 from space.ir.types import size_of
@@ -22,7 +22,7 @@ Subscript = Index | Expr
 def gather(
     tensor: str,
     type: str,
-    shape: tuple[int, ...],
+    shape: tuple[Index, ...],
     subscripts: Sequence[Subscript],
     border: Expr | str | None,
     tests: Sequence[Expr],
@@ -31,7 +31,7 @@ def gather(
     indices, data, inside = [], [], []
     outside: Expr = FALSE
     for dim, (index, extent) in enumerate(zip(subscripts, shape, strict=True)):
-        last = constant(extent - 1)
+        last = extent - 1
         if isinstance(index, Index):
             indices.append(
                 minimum(maximum(index, constant(0)), last) if border == "edge" else index
@@ -43,7 +43,7 @@ def gather(
         data.append(position)
         outside = choose(outside, TRUE, is_outside)
     value: Expr = Op("gather", (Load(tensor, tuple(indices), type), *data), type)
-    if 0 in shape:  # there is nothing to clamp to
+    if Index() in shape:  # there is nothing to clamp to
         value = convert(from_number(0), type)
     if isinstance(border, Expr):
         return choose(Where(tuple(inside), TRUE, FALSE), choose(outside, border, value), border)
@@ -58,15 +58,18 @@ def unchecked(expr: Expr) -> Expr:
     return rewrite(expr, lambda e: e.args[0] if isinstance(e, Op) and e.name == "checked" else e)
 
 
-def _clamped(index: Expr, extent: int, to_nearest: bool) -> tuple[Expr, Expr]:
+def _clamped(index: Expr, extent: Index, to_nearest: bool) -> tuple[Expr, Expr]:
     """An index inside the extent, and whether the given one is outside."""
     low, high = value_range(index, Ranges())
-    if low >= 0 and high < extent:
+    least, most = Ranges().bounds(extent)
+    if low >= 0 and high < least:
         return index, FALSE
     # As an unsigned number, a negative index is too large, so one comparison tests both ends.
-    type = "uint32" if size_of(index.type) <= 4 and extent < 1 << 31 else "uint64"
-    unsigned, end = cast(index, type), Const(extent, type)
+    type = "uint32" if size_of(index.type) <= 4 and most < 1 << 31 else "uint64"
+    unsigned, end = cast(index, type), convert(from_index(extent), type)
     if to_nearest and low < 0:
         index = Op("max", (index, Const(0, index.type)), index.type)
-    position = Op("min", (cast(index, type), Const(max(0, extent - 1), type)), type)
+    position = Op(
+        "min", (cast(index, type), convert(from_index(extent - int(most > 0)), type)), type
+    )
     return position, Op("le", (end, unsigned), "bool")

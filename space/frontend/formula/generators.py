@@ -18,8 +18,8 @@ class Range:
     def conditions(self) -> tuple[Index, ...]:
         """What a box around the loop does not ensure."""
         own, loop = variable(self.loop.name), self.loop
-        above = [own - start for start in loop.starts if start.terms]
-        return (*above, *[stop - own - 1 for stop in loop.stops if stop.terms])
+        above = [own - start for start in loop.starts if start.variables()]
+        return (*above, *[stop - own - 1 for stop in loop.stops if stop.variables()])
 
 
 def unit_range(name: str, start: Index, stop: Index, step: int) -> Range:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
+from space.analysis.ranges import Ranges
 from space.errors import InputError
 from space.frontend.formula.generators import Range
 from space.frontend.formula.syntax import Line
@@ -23,7 +24,7 @@ from space.ir.expr import (
     redirect,
     variables,
 )
-from space.ir.index import constant, variable
+from space.ir.index import variable
 from space.ir.types import accumulator_type, is_float, is_integer
 
 REDUCTIONS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
@@ -80,8 +81,8 @@ class Lifter:
             wins = Op("or", (wins, Op("ne", (body, body), "bool")), "bool")
         # Positions that fit 32 bits leave room for twice the lanes.
         fits = (
-            all(not each.count.terms for each in ranges)
-            and prod(r.count.const for r in ranges) < 2**31
+            all(not each.count.variables() for each in ranges)
+            and prod(Ranges().bounds(r.count)[1] for r in ranges) < 2**31
         )
         type = "int32" if fits else "int64"
         candidate = choose(wins, replace(position, type=type), identity("min", type))
@@ -138,12 +139,12 @@ def index_tests(condition: Expr, outcome: bool) -> Expr:
 
 
 def _flat_position(function: str, ranges: Sequence[Range], keep: Expr) -> IndexValue:
-    if keep != TRUE or any(each.count.terms for each in ranges[1:]):
+    if keep != TRUE or any(each.count.variables() for each in ranges[1:]):
         raise InputError(
             f"{function} counts positions in a box, so it takes no `if`, and only its first range "
             "may vary in length. Give the other elements a value that loses: `x if c else inf`."
         )
-    position = constant(0)
-    for each in ranges:
-        position = position * each.count.const + each.position
+    position = ranges[0].position
+    for each in ranges[1:]:
+        position = position * each.count + each.position
     return IndexValue(position)

@@ -11,8 +11,8 @@ from space.frontend.formula.node_count import NodeCount
 from space.frontend.formula.syntax import Line, located
 from space.frontend.formula.time_loop import carried, phases
 from space.frontend.formula.unsized import UnsizedStage
-from space.frontend.formula.values import from_number
-from space.ir.index import variable
+from space.frontend.formula.values import from_index, is_derived
+from space.ir.index import Index, variable
 from space.ir.program import Tensor
 
 
@@ -20,14 +20,14 @@ def translate_lines(
     lines: Sequence[Line],
     declared: Mapping[str, Tensor],
     inputs: Sequence[str],
-    sizes: Mapping[str, int],
+    sizes: Mapping[str, Index],
 ) -> list[UnsizedStage]:
     sources = {
-        name: Binding(name, tensor.type, len(tensor.shape), tensor.shape)
+        name: Binding(name, tensor.type, len(tensor.shape), tensor.dims)
         for name, tensor in declared.items()
         if name in inputs
     }
-    numbers = {name: from_number(size) for name, size in sizes.items()}
+    numbers = {name: from_index(size) for name, size in sizes.items()}
     targets, nodes, time = frozenset(line.target for line in lines), NodeCount(), None
     stages: list[UnsizedStage] = []
     for line, name, tensor in _named(lines, inputs):
@@ -41,10 +41,14 @@ def translate_lines(
         with located(line.number, line.text):
             _check_left_side(line, known)
             value = replace(scope, indices=indices).value(line.value)
-            if not known and not line.indices and value.number is not None:
+            if (
+                not known
+                and not line.indices
+                and (value.number is not None or (value.weak and is_derived(value.expr)))
+            ):
                 numbers[target] = value
                 continue
-            type, shape = (known.type, known.shape) if known else (value.type, None)
+            type, shape = (known.type, known.dims) if known else (value.type, None)
             own = UnsizedStage(
                 name, tensor, type, line.indices, lifter.cast(value, type), line, shape
             )

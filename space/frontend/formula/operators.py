@@ -17,6 +17,7 @@ from space.frontend.formula.values import (
     convert,
     from_index,
     from_number,
+    is_derived,
     truth,
 )
 from space.ir.expr import MATH, Const, Expr, Op, Where, cast
@@ -38,6 +39,7 @@ def apply(name: str, *args: Value) -> Value:
     type = _result_type(name, args, weak)
     if weak and (folded := _fold(name, args, type)):
         return folded
+    _refuse_run_time_sizes(name, args, type)
     if type == "bool" and name == "abs":
         return args[0]
     if type == "bool" and name in ("and", "or") and isinstance(args[0].expr, Where):
@@ -110,6 +112,17 @@ def _result_type(name: str, args: tuple[Value, ...], weak: bool) -> str:
     return "bool" if name in ("add", "mul", "abs", "not") else "int8"
 
 
+def _refuse_run_time_sizes(name: str, args: tuple[Value, ...], type: str) -> None:
+    """Refuse what only folding computes as Python does, or gives the right type."""
+    if name == "pow" and args[1].weak:
+        index = args[1].index
+        if is_derived(args[1].expr) or (index and index.sizes() and not is_float(args[0].type)):
+            raise SizeError("It is part of an exponent, whose value chooses the code.")
+    gives_integer = is_integer(type) or name in _ROUNDINGS
+    if gives_integer and all(a.weak and (a.number is not None or is_derived(a.expr)) for a in args):
+        raise SizeError("An integer is computed from it with more than + - * // % min max.")
+
+
 def _may_be_negative(exponent: Value) -> bool:
     index = exponent.index
     return index is not None and (index.const < 0 or any(c < 0 for _, c in index.terms))
@@ -117,7 +130,10 @@ def _may_be_negative(exponent: Value) -> bool:
 
 def _may_not_fit(args: tuple[Value, ...], type: str) -> bool:
     """Whether an index meets a narrow integer. Wrapping it first would change the result."""
-    varies = any(arg.weak and arg.number is None and arg.type == "int64" for arg in args)
+    varies = any(
+        arg.weak and arg.number is None and arg.type == "int64" and not is_derived(arg.expr)
+        for arg in args
+    )
     return varies and is_integer(type) and type != "uint64"
 
 

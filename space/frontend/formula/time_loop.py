@@ -3,9 +3,11 @@
 import ast
 from collections.abc import Collection, Sequence
 
+from space.analysis.ranges import Ranges
 from space.errors import InputError
 from space.frontend.formula.declarations import Parameter
 from space.frontend.formula.names import size_uses
+from space.frontend.formula.requirements import Requirements
 from space.frontend.formula.syntax import Line, SizeError, TimeLoop, located
 from space.ir.program import Program
 
@@ -38,16 +40,17 @@ def phases(lines: Sequence[Line]) -> tuple[Sequence[Line], Sequence[Line], Seque
     return lines[: inside[0]], lines[inside[0] : inside[-1] + 1], lines[inside[-1] + 1 :]
 
 
-def check_steps(program: Program, lines: Sequence[Line]) -> None:
+def check_steps(program: Program, lines: Sequence[Line], required: Requirements) -> None:
     """Refuse a loop of no steps, if only its steps would define something that is needed."""
-    if program.time is None or program.time.extent:
+    if program.time is None or Ranges().decide(program.time.stop - 1):
         return
     once = [stage for stage in program.stages if not stage.time]
     known, missing = set(program.inputs), list[str]()
     for stage in once:
         missing += [name for name in stage.reads if name not in known]
         known.add(stage.tensor)
-    if missing := missing + [name for name in program.outputs if name not in known]:
+    missing += [name for name in program.outputs if name not in known]
+    if missing and not required.hold(program.time.stop - 1):
         name = {s.tensor: s.version_of for s in program.stages}.get(missing[0]) or missing[0]
         loop = next(line.loop for line in lines if line.loop)
         with located(loop.number, loop.text):

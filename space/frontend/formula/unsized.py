@@ -28,7 +28,7 @@ class UnsizedStage:
     axes: tuple[str, ...]
     body: Expr  # not yet cast to `type`
     line: Line
-    shape: tuple[int, ...] | None = None  # if declared
+    shape: tuple[Index, ...] | None = None  # if declared
     reduction: str | None = None
     loops: tuple[LoopBounds, ...] = ()
     keep: Expr = TRUE

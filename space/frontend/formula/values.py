@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from space.frontend.formula.syntax import SizeError
-from space.ir.expr import Const, Expr, IndexValue, Op, Where, cast
+from space.ir.expr import Const, Expr, IndexValue, Op, Where, cast, loads, variables, walk
 from space.ir.index import Index, constant
 from space.ir.types import fits, is_float, is_integer, limits, promote
 
@@ -51,6 +51,14 @@ def from_index(index: Index) -> Value:
     return Value(IndexValue(index), weak=True) if index.terms else from_number(index.const)
 
 
+def is_derived(expr: Expr) -> bool:
+    """Whether it depends on run-time sizes and on nothing else. In exact code it is a number."""
+    nodes = list(walk(expr))
+    tested = [index for node in nodes if isinstance(node, Where) for index in node.conditions]
+    used = [node.index for node in nodes if isinstance(node, IndexValue)]
+    return any(index.sizes() for index in tested + used) and not (loads(expr) or variables(expr))
+
+
 def common_type(*values: Value) -> str:
     return promote(*[(value.type, value.weak) for value in values])
 
@@ -68,6 +76,14 @@ def convert(value: Value, type: str) -> Expr:
         case Op("select", (condition, then, otherwise)) if value.weak:
             branches = [convert(Value(branch, True), type) for branch in (then, otherwise)]
             return Op("select", (condition, *branches), type)
+    if (
+        value.weak
+        and is_integer(type)
+        and value.type != type
+        and value.type != "bool"
+        and is_derived(value.expr)
+    ):
+        raise SizeError(f"A number that is computed from it has to fit {type}.")
     return cast(value.expr, type)
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product, starmap, takewhile
 
+from space.analysis.inequalities import can_hold
 from space.errors import InputError
 from space.frontend.loops.accumulation import accumulation
-from space.frontend.loops.inequalities import can_hold
 from space.frontend.loops.logic import Case
 from space.frontend.loops.stores import Context, ForLoop, Store, context_of
 from space.frontend.terms.nodes import Read, reads, stem, variables

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from space.frontend.loops.inequalities import essential
+from space.analysis.inequalities import essential
 from space.frontend.loops.logic import all_of, cases, tests
 from space.frontend.loops.scalars import cast
 from space.frontend.loops.solution import Solution

@@ -4,9 +4,9 @@ import operator
 
 import numpy as np
 
+from space.analysis.inequalities import can_hold
 from space.frontend.loops.accumulation import accumulation
 from space.frontend.loops.domain import Domain
-from space.frontend.loops.inequalities import can_hold
 from space.frontend.loops.logic import Case, all_of, any_of, cases, tests
 from space.frontend.loops.projection import record_answer
 from space.frontend.loops.scalars import apply, cast, choose

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from space.frontend.loops.inequalities import can_hold
+from space.analysis.inequalities import can_hold
 from space.frontend.terms.nodes import FALSE, TRUE, Number, Op, Term, Test
 from space.ir.index import Index
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import gcd
 
-from space.frontend.loops.inequalities import MOST_CONDITIONS, eliminate, facts_of_pieces, tightest
+from space.analysis.inequalities import MOST_CONDITIONS, eliminate, facts_of_pieces, tightest
 from space.frontend.terms.nodes import Position
 from space.frontend.terms.sizes import Sizes
 from space.ir.index import Index, atom_variables

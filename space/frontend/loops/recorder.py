@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from itertools import count, product
 from typing import NoReturn
 
+from space.analysis.inequalities import implies
 from space.analysis.ranges import Ranges
 from space.errors import InputError
-from space.frontend.loops.inequalities import implies
 from space.frontend.loops.projection import record_answer
 from space.frontend.loops.scalars import cast
 from space.frontend.loops.stores import Context, ForLoop, Local, Store, greatest

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from space.frontend.loops.inequalities import implies
+from space.analysis.inequalities import implies
 from space.frontend.loops.stores import Store
 from space.frontend.terms.nodes import Term, map_positions
 from space.ir.index import Index, Piece, variable

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from space.analysis.inequalities import can_hold, implies
 from space.analysis.ranges import operands_of
-from space.frontend.loops.inequalities import can_hold, implies
 from space.frontend.loops.logic import Case, all_of, cases
 from space.frontend.terms.equations import Place
 from space.frontend.terms.nodes import Read, Tensor, Term

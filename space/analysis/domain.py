@@ -1,0 +1,105 @@
+"""Symbolic bounds: how low and how high an index can go, in terms of run-time sizes.
+
+Where no such size is involved, intervals give the answer, and it is a number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+from space.analysis.inequalities import proves, upper_bounds
+from space.analysis.ranges import Ranges
+from space.ir.index import Index, Indirect, constant, maximum, minimum, variable
+from space.ir.program import Axis
+
+Span = tuple[Index, Index]  # both ends included; they have sizes and no variables
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The points at which something happens."""
+
+    ranges: Ranges = field(default_factory=Ranges)
+    facts: tuple[Index, ...] = ()  # each is >= 0
+
+    @staticmethod
+    def of(spans: Mapping[str, Span], facts: Iterable[Index] = ()) -> Domain:
+        ranges, known = Ranges(), list(facts)
+        for name, (low, high) in spans.items():
+            ranges = ranges.within(name, low, high + 1)
+            known += [variable(name) - low, high - variable(name)]
+        return Domain(ranges, tuple(known))
+
+    @staticmethod
+    def below(stops: Mapping[str, Index], facts: Iterable[Index] = ()) -> Domain:
+        return Domain.of({name: (Index(), stop - 1) for name, stop in stops.items()}, facts)
+
+    def assume(self, conditions: Sequence[Index]) -> Domain:
+        return Domain(self.ranges.assume(conditions), (*self.facts, *conditions))
+
+    def proves(self, condition: Index) -> bool:
+        if (known := self.ranges.decide(condition)) is not None:
+            return known
+        facts = self._facts_about(condition)
+        return _has_sizes([condition, *facts]) and proves(facts, condition)
+
+    def decide(self, condition: Index) -> bool | None:
+        return True if self.proves(condition) else False if self.proves(-condition - 1) else None
+
+    def span(self, index: Index) -> Span:
+        if not (index.variables() or any(isinstance(a, Indirect) for a, _ in index.terms)):
+            return index, index
+        low, high = self.ranges.bounds(index)
+        facts = self._facts_about(index, through_sizes=False)
+        if not _has_sizes([index, *facts]):
+            return constant(low), constant(high)
+        return -_highest(-index, facts, -low), _highest(index, facts, high)
+
+    def _facts_about(self, index: Index, through_sizes: bool = True) -> tuple[Index, ...]:
+        """Those that share a variable with it, directly or through one another."""
+
+        def names(each: Index) -> set[object]:
+            return {*each.variables(), *(each.sizes() if through_sizes else ())}
+
+        linked, found = names(index), dict[Index, None]()
+        while more := [f for f in self.facts if f not in found and names(f) & linked]:
+            found |= dict.fromkeys(more)
+            linked = linked.union(*map(names, more))
+        return tuple(found)
+
+
+def axis_to(name: str, stop: Index) -> Axis:
+    """The axis that runs over `range(stop)`, with the capacity that follows."""
+    stop = Ranges().simplify(stop)
+    return Axis(name, max(0, Ranges().bounds(stop)[1]), stop if stop.terms else None)
+
+
+def count(span: Span) -> Index:
+    return greatest([span[1] - span[0] + 1, Index()])
+
+
+def least(values: Iterable[Index]) -> Index:
+    return reduce(
+        lambda a, b: a if _at_most(a, b) else b if _at_most(b, a) else minimum(a, b), values
+    )
+
+
+def greatest(values: Iterable[Index]) -> Index:
+    return reduce(
+        lambda a, b: b if _at_most(a, b) else a if _at_most(b, a) else maximum(a, b), values
+    )
+
+
+def _at_most(first: Index, second: Index) -> bool:
+    return Domain().proves(second - first)
+
+
+def _highest(index: Index, facts: tuple[Index, ...], limit: int) -> Index:
+    cases = upper_bounds(facts, index)
+    return greatest([least(bounds or [constant(limit)]) for bounds in cases] or [constant(limit)])
+
+
+def _has_sizes(indices: Iterable[Index]) -> bool:
+    return any(index.sizes() for index in indices)
