@@ -23,6 +23,8 @@ from space.errors import InputError
 from space.frontend.formula.declarations import names_in
 from space.frontend.formula.syntax import SizeError, parse_lines
 
+Check = Callable[[Arguments], Arguments | None]
+
 
 class TranslatedKernel(Kernel):
     """After its inputs it takes the integers that are sizes, and it refuses the sizes for which
@@ -62,7 +64,7 @@ class Entry:
 
     translation: Translation
     kernel: TranslatedKernel
-    check: Callable[[Arguments], Arguments | None]  # the compiled guards
+    check: Check  # the compiled guards
     types: Hashable  # of the arguments
     fixed: dict[int, Any]  # the numbers that it depends on, by their positions
     kept: Arguments  # the objects whose ids are among the constants
@@ -81,24 +83,23 @@ class Entry:
             return False
         return True
 
-    def learn(
-        self, table: Table, values: Arguments, count: int, out: object, miss: Callable[..., Any]
-    ) -> None:
+    def learn(self, table: Table, check: Check, values: Arguments, count: int, out: object) -> None:
         """Give the table a case for calls like this one, whose first `count` values are given."""
-        translation, check, kernel = self.translation, self.check, self.kernel.__call__
+        translation, kernel = self.translation, self.kernel.__call__
         operands = translation.operands if translation.counts else translation.inputs
         result = translation.result
 
         def call(*args: Any, out: object = None) -> Any:
             if (values := check(args)) is not None:
                 try:
-                    if out is None:
-                        return result(kernel(*operands(values)), values)
-                    return result(kernel(*operands(values), out=out), values)
+                    given = values if operands is tuple else operands(values)
+                    return result(
+                        kernel(*given) if out is None else kernel(*given, out=out), values
+                    )
                 except SizeError:  # of a hidden argument, which the table does not see
                     pass
             table.remove(self)
-            return miss(*args, out=out)
+            return table.fallback(*args) if out is None else table.fallback(*args, out=out)
 
         table.add(self._pattern(values, count, out), self, call)
 
@@ -120,7 +121,7 @@ class Entry:
 
         for position, value in enumerate(values[:count]):
             if position in shapes:
-                pattern.array(value, [n if is_seen(n) else None for n in shapes[position]])
+                pattern.shaped(value, [n if is_seen(n) else None for n in shapes[position]])
             elif position in counts:
                 pattern.size(value, counts[position])
             elif position in self.fixed and not is_constant(value):

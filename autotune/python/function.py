@@ -120,7 +120,7 @@ class Function(ABC):
             self._positional = function.__code__.co_argcount
             self._groups: dict[Hashable, Group] = {}
             self._kernels: dict[Hashable, TranslatedKernel] = {}
-            self._direct: Table | None = None  # for calls with no keyword, default or constant
+            self._direct: Table | None = None  # for calls with no keyword and no constant
             self.__call__ = self._route
             self._tuples: dict[Hashable, tuple[Any, set[Path]]] = {}  # the first, and what varied
             self._varying_items: list[tuple[Path, ...]] = [()]  # as the groups have them
@@ -158,21 +158,23 @@ class Function(ABC):
         """
 
     def _route(self, /, *args: Any, **kwargs: Any) -> Any:
-        """A call that has keywords, defaults or constants, or is the first of its kind."""
+        """A call that has keywords or constants, or is the first of its kind."""
         if not kwargs and self._positional == len(self.parameters):
             given, missing = args, self._positional - len(args)
             if 0 < missing <= len(defaults := self.function.__defaults__ or ()):
                 given += defaults[-missing:]
+                if not any(map(is_constant, args)):
+                    return self._miss(*given, omitted=missing)
             if len(given) == self._positional and (groups := self._groups_of(given, most=1)):
                 return groups[0].table.function(*given)
         arguments, out = self.bind(args, kwargs)
         groups = self._groups_of(arguments, most=1)
         return (groups[0].table.function if groups else self._miss)(*arguments, out=out)
 
-    def _miss(self, /, *given: Any, out: object = None) -> Any:
-        """A call with a value for each parameter, which no case of a table has taken."""
+    def _miss(self, /, *given: Any, out: object = None, omitted: int = 0) -> Any:
+        """A call that no case of a table has taken, with defaults for the `omitted` arguments."""
         if self._has_reloaded() and len(given) != len(self.parameters):
-            return self._route(*given)
+            return self._route(*given[: len(given) - omitted])
         arguments = tuple(map(self._plain, self.parameters, given))
         try:
             entry, values = self._current(arguments)
@@ -182,15 +184,27 @@ class Function(ABC):
             warn_once(f"{error} Until then, such a call runs in Python.")
             bound = self.bound(arguments)
             return self.function(*bound.args, **bound.kwargs)
-        tables = [group.table for group in self._groups_of(arguments, most=1)]
-        if self._positional == len(arguments) and not constants_of(arguments):
-            with compiling:
-                self._direct = self._direct or Table(self._route)
-            self.__call__, tables = self._direct.function, [*tables, self._direct]
-        for table in tables if not entry.translation.guards.unseen else ():
-            entry.learn(table, values, len(arguments), out, self._miss)
+        if not entry.translation.guards.unseen:
+            self._learn(entry, values, out, omitted)
         operands = entry.translation.operands(values)
         return entry.translation.result(entry.kernel(*operands, out=out), values)
+
+    def _learn(self, entry: Entry, values: Arguments, out: object, omitted: int) -> None:
+        arguments, check = values[: len(self.parameters)], entry.check
+        for group in self._groups_of(arguments, most=1):
+            entry.learn(group.table, check, values, len(arguments), out)
+        count, function, defaults = len(arguments) - omitted, self.function, self._defaults[0]
+        if self._positional < len(arguments) or any(map(is_constant, arguments[:count])):
+            return
+        rest = tuple(arguments[count:])
+
+        def with_defaults(args: Arguments) -> Arguments | None:
+            return check((*args, *rest)) if function.__defaults__ is defaults else None
+
+        with compiling:
+            self._direct = self._direct or Table(self._route)
+        entry.learn(self._direct, with_defaults if omitted else check, values, count, out)
+        self.__call__ = self._direct.function
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

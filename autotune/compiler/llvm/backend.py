@@ -89,6 +89,7 @@ def optimize(text: str, cpu: Cpu, scalar_loops: bool) -> llvm.ModuleRef:
         manager = builder.getModulePassManager()
     else:
         manager = llvm.create_new_module_pass_manager()
+        manager.add_always_inliner_pass()
         manager.add_sroa_pass()
         manager.add_instruction_combine_pass()
         manager.add_simplify_cfg_pass()

@@ -63,7 +63,8 @@ class _Function:
         self._block(node.body)
         parameters = ", ".join(f"i64 %{each.arg}.given" for each in node.args.args)
         head = f"define {'internal ' * node.name.startswith('_')}i64 @{node.name}({parameters})"
-        return "\n".join([f"{head} nounwind {{", *self._stack, *self._lines, "ret i64 0", "}"])
+        attributes = "nounwind" + " alwaysinline" * node.name.startswith("_")
+        return "\n".join([f"{head} {attributes} {{", *self._stack, *self._lines, "ret i64 0", "}"])
 
     def _block(self, nodes: Sequence[ast.stmt]) -> None:
         for node in nodes:

@@ -20,6 +20,7 @@ from autotune.runtime.entry.structs import (
     Step,
 )
 from space.frontend.formula.declarations import evaluate, names_in, parsed
+from space.ir.program import byte_span
 from space.ir.types import is_float, limits
 
 NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in "bhilqBHILQfd")}
@@ -61,9 +62,13 @@ class Pattern:
         strides: Sequence[Size | None] = (),
         written: bool = False,
     ) -> None:
-        """One of the type of `given`. Strides are in elements, and None stands for any value."""
+        """One of the type of `given`. Strides are in elements. None stands for any extent, or for
+        the stride of an axis that is never stepped along."""
         place, item = len(self._operands), given.itemsize
-        self._operand(Kind.ARRAY, given, given.dtype, rank=given.ndim, written=written)
+        operand = self._operand(Kind.ARRAY, given, given.dtype, rank=given.ndim, written=written)
+        layout = [self._folded(each) for each in (*shape, *strides) if each is not None]
+        if strides and all(isinstance(each, int) for each in layout) and None not in shape:
+            operand.span = byte_span(given.shape, given.strides, item)
         self.signature.writes_given |= written
         for axis, extent in enumerate(shape):
             if extent is not None:
@@ -75,6 +80,12 @@ class Pattern:
                     self._equate(self._step(Op.FLOORDIV, step, self._value(item)), stride)
                 in_bytes = item * stride if isinstance(stride, int) else f"{item} * ({stride})"
                 self._equate(step, in_bytes)
+
+    def shaped(self, given: Any, shape: Sequence[Size | None]) -> None:
+        """An array that may have any address and strides."""
+        self.array(given, shape)
+        self._operands[-1].itemsize = 1
+        self.is_simple &= given.dtype.isnative
 
     def allocated(self, type: str, shape: Sequence[Size]) -> None:
         operand = self._operand(Kind.ALLOCATED, None, np.dtype(type), rank=len(shape))
@@ -130,7 +141,8 @@ class Pattern:
     @property
     def text(self) -> bytes:
         """Equal for equal sets of calls."""
-        counts = b"%d %d" % (self.signature.arguments, self.signature.out_style)
+        signature = self.signature
+        counts = b"%d %d %d" % (signature.key, signature.arguments, signature.out_style)
         return b"".join([counts, *map(bytes, self._operands), *map(bytes, self._steps)])
 
     def _operand(self, kind: Kind, given: object, dtype: Any = None, **fields: int) -> Operand:
@@ -190,6 +202,9 @@ class Pattern:
 
     def _in_a_row(self, sizes: Iterable[Size]) -> int:
         """Add one step after another with these values. Returns the number of the first."""
-        sources = list(map(self._value, sizes))
-        self._steps += [Step(Op.MAX, each, each, -LARGEST, LARGEST) for each in sources]
-        return len(self._steps) - len(sources)
+        copies = [
+            (Op.CONSTANT, size) if isinstance(size, int) else (Op.MAX, self._value(size))
+            for size in map(self._folded, sizes)
+        ]
+        self._steps += [Step(op, a, a, -LARGEST, LARGEST) for op, a in copies]
+        return len(self._steps) - len(copies)

@@ -13,9 +13,11 @@ from autotune.runtime.entry.structs import (
     MOST_OPERANDS,
     Array,
     Case,
+    Data,
     Frame,
     Header,
     Kind,
+    List,
     Object,
     Op,
     Operand,
@@ -32,21 +34,18 @@ BIG_ENDIAN = ord(">")
 WRITEABLE = 0x400  # among an array's flags
 
 
-def autotune_entry(table: int, args: int, count: int, keywords: int) -> Any:
+def autotune_entry(table: List, args: int, count: int, keywords: int) -> Any:
     """METH_FASTCALL | METH_KEYWORDS"""
     frame = Frame()
     frame.args = args
     frame.count = count
-    case = 0
-    if _read_out(frame, keywords):
-        case = _find(table, frame)
+    case: List = _find(table, frame, keywords)
     if not case:
-        fallback = api.PyList_GetItem(table, Slot.FALLBACK)
-        return api.PyObject_Vectorcall(fallback, args, count, keywords)
+        return api.PyObject_Vectorcall(table.items[Slot.FALLBACK], args, count, keywords)
     api.Py_IncRef(case)
-    function = api.PyTuple_GetItem(case, Case.FUNCTION)
+    function = case.items[Case.FUNCTION]
     if function == symbol.none:
-        result = _run(_signature_of(case), frame)
+        result = _run(_contents(case, Case.SIGNATURE), frame)
     else:
         result = api.PyObject_Vectorcall(function, args, count, keywords)
     api.Py_DecRef(case)
@@ -69,39 +68,38 @@ def _read_out(frame: Frame, keywords: int) -> Any:
     return True
 
 
-def _find(table: int, frame: Frame) -> Any:
+def _find(table: List, frame: Frame, keywords: int) -> Any:
     """The case for this call, or 0. Shapes that have exact code never go to a general case."""
-    header: Header = api.PyLong_AsVoidPtr(api.PyList_GetItem(table, Slot.HEADER))
-    _hash(frame, header)
-    cases = api.PyList_GetItem(table, Slot.EXACT + (frame.key >> 32 & BUCKETS - 1))
-    is_reserved = False
-    for n in range(api.PyTuple_Size(cases)):
-        case = api.PyTuple_GetItem(cases, n)
-        signature: Signature = _signature_of(case)
-        if signature.key == frame.key:
-            is_reserved = True
-            if _fits(signature, frame):
-                return case
-    if is_reserved:
+    if not _read_out(frame, keywords):
         return 0
-    cases = api.PyList_GetItem(table, Slot.GENERAL)
-    count = api.PyTuple_Size(cases)
+    header: Header = _contents(table, Slot.HEADER)
+    _hash(frame, header)
+    cases: List = table.items[Slot.EXACT + (frame.key >> 32 & BUCKETS - 1)]
+    is_reserved = 0
+    for n in range(cases.length):
+        signature: Signature = _contents(cases.items[n], Case.SIGNATURE)
+        is_reserved += signature.key == frame.key
+    first = 0
     hint = frame.magnitudes >> 32 & BUCKETS - 1
-    first = header.hints[hint]
-    for n in range(count):
+    if not is_reserved:
+        cases = table.items[Slot.GENERAL]
+        first = header.hints[hint]
+    for n in range(cases.length):
         place = first + n
-        if place >= count:
-            place = place % count
-        case = api.PyTuple_GetItem(cases, place)
-        general: Signature = _signature_of(case)
-        if _fits(general, frame):
-            header.hints[hint] = place * general.is_disjoint
-            return case
+        if place >= cases.length:
+            place = place % cases.length
+        signature = _contents(cases.items[place], Case.SIGNATURE)
+        if _fits(signature, frame):
+            if signature.is_disjoint and not is_reserved:
+                header.hints[hint] = place
+            return cases.items[place]
     return 0
 
 
-def _signature_of(case: int) -> Any:
-    return api.PyLong_AsVoidPtr(api.PyTuple_GetItem(case, Case.SIGNATURE))
+def _contents(owner: List, item: int) -> Any:
+    """The structure that an item of a list holds."""
+    data: Data = owner.items[item]
+    return data.address
 
 
 def _hash(frame: Frame, header: Header) -> None:
@@ -210,10 +208,15 @@ def _modulo(a: int, b: int) -> int:
 def _may_overlap(signature: Signature, frame: Frame) -> Any:
     """Whether a written array may share a byte with another. Python decides the hard cases."""
     for n in range(signature.operand_count):
+        operand = signature.operands[n]
+        array: Array = frame.objects[n]
         frame.spans[n].start = 0
         frame.spans[n].stop = 0
-        if signature.operands[n].kind == Kind.ARRAY:
-            _measure(frame.spans[n], frame.objects[n], signature.operands[n], 0)
+        if operand.span.stop:
+            frame.spans[n].start = array.data + operand.span.start
+            frame.spans[n].stop = array.data + operand.span.stop
+        elif operand.kind == Kind.ARRAY:
+            _measure(frame.spans[n], array, operand, 0)
     for n in range(signature.operand_count):
         if signature.operands[n].written:
             for m in range(signature.operand_count):

@@ -16,6 +16,18 @@ class Object(Structure):
     _fields_ = (("references", Word), ("type", Word))
 
 
+class List(Structure):
+    """The head of a Python list."""
+
+    _fields_ = (("head", Object), ("length", Word), ("items", POINTER(Word)))
+
+
+class Data(Structure):
+    """The head of a ctypes object."""
+
+    _fields_ = (("head", Object), ("address", Word))
+
+
 class Dtype(Structure):
     """The head of NumPy 2's PyArray_Descr."""
 
@@ -54,6 +66,10 @@ class Kind(IntEnum):
     OTHER = 5  # only its type matters
 
 
+class Span(Structure):
+    _fields_ = (("start", Word), ("stop", Word))
+
+
 class Operand(Structure):
     _fields_ = (
         ("kind", Word),
@@ -62,6 +78,7 @@ class Operand(Structure):
         ("itemsize", Word),
         ("rank", Word),
         ("written", Word),
+        ("span", Span),  # an array's bytes, from its first element; empty unless they are constant
         ("shape", Word),  # the step that gives an allocated array's first extent; the rest follow
     )
 
@@ -121,23 +138,21 @@ class Header(Structure):
 
 
 class Slot(IntEnum):
-    """The items of a table, which is a list. Each from GENERAL on is a tuple of cases."""
+    """The items of a table, which is a list. Each from GENERAL on is a list of cases."""
 
     FALLBACK = 0
-    HEADER = 1  # its address
+    HEADER = 1
     GENERAL = 2
     EXACT = 3  # the first of the buckets
 
 
 class Case(IntEnum):
-    """The items of a case, which is a tuple. Further items keep alive what it points to."""
+    """The items of a case, which is a list."""
 
-    SIGNATURE = 0  # its address
+    SIGNATURE = 0
     FUNCTION = 1  # takes the call in the kernel's place, unless it is None
-
-
-class Span(Structure):
-    _fields_ = (("start", Word), ("stop", Word))
+    OWNER = 2  # it keeps the code loaded
+    PATTERN = 3  # it keeps alive what the signature points to
 
 
 class Frame(Structure):

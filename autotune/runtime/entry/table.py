@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from autotune.compiler.llvm.backend import object_code, optimize
 from autotune.compiler.target import host_cpu
 from autotune.runtime import code_cache
 from autotune.runtime.entry.pattern import Pattern
-from autotune.runtime.entry.structs import BUCKETS, HASH_FACTOR, Header, Signature, Slot
+from autotune.runtime.entry.structs import BUCKETS, HASH_FACTOR, Case, Header, Slot
 from autotune.runtime.jit import OUT_OF_MEMORY
 from autotune.runtime.linker import Library
 from autotune.runtime.variant import compiling
@@ -34,15 +34,6 @@ OBJECTS = {
 SOURCES = ("point", "structs", "emitter")
 
 Function = Callable[..., Any]
-
-
-class _Case(NamedTuple):
-    address: int  # of the signature
-    function: Function | None
-    signature: Signature
-    owner: object = None  # it keeps the code loaded
-    text: object = None  # equal for cases that take the same calls
-    kept: object = None
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -65,7 +56,8 @@ class Table:
     def __init__(self, fallback: Function, sizes: Sequence[int] = ()) -> None:
         self.fallback, self.sizes = fallback, sizes
         header = Header(sum(1 << position for position in sizes))
-        self._slots: list[Any] = [fallback, ctypes.addressof(header), *[()] * (1 + BUCKETS), header]
+        # Each list of cases is replaced, and never changed.
+        self._slots: list[Any] = [fallback, header, *[[]] * (1 + BUCKETS)]
         self.function = _function(self._slots) if KNOWN_LAYOUT else fallback
 
     def add(
@@ -79,37 +71,30 @@ class Table:
 
         If they all have the same extents and sizes, `exact` has those in the arguments' order.
         """
-        if pattern.is_simple:
-            signature = pattern.signature
-            address = ctypes.addressof(signature)
-            self._insert(
-                _Case(address, function, signature, owner, pattern.text, pattern.kept), exact
-            )
+        signature, slot = pattern.signature, int(Slot.GENERAL)
+        if exact is not None:
+            signature.key = 0
+            for size in exact:  # as in point.py: the field wraps around
+                signature.key = (signature.key + size + 1) * HASH_FACTOR
+            slot = Slot.EXACT + (signature.key >> 32) % BUCKETS
+        with compiling:
+            cases = self._slots[slot]
+            known = [case[Case.PATTERN].text for case in cases if case[Case.OWNER] is owner]
+            if pattern.is_simple and pattern.text not in known:
+                self._slots[slot] = [*cases, [signature, function, owner, pattern]]
 
     def reserve(self, exact: Sequence[int]) -> None:
         """Keep calls with these extents and sizes from the general cases."""
-        signature = Signature(arguments=-1)
-        self._insert(_Case(ctypes.addressof(signature), None, signature, text=tuple(exact)), exact)
+        self.add(Pattern(-1, None), None, exact=exact)
 
     def remove(self, owner: object) -> None:
         with compiling:
-            for slot in range(Slot.GENERAL, Slot.EXACT + BUCKETS):
-                self._slots[slot] = tuple(c for c in self._slots[slot] if c.owner is not owner)
+            for slot in range(Slot.GENERAL, len(self._slots)):
+                self._slots[slot] = [c for c in self._slots[slot] if c[Case.OWNER] is not owner]
 
     def clear(self) -> None:
         with compiling:
-            self._slots[Slot.GENERAL : Slot.EXACT + BUCKETS] = [()] * (1 + BUCKETS)
-
-    def _insert(self, case: _Case, exact: Sequence[int] | None) -> None:
-        slot: int = Slot.GENERAL
-        if exact is not None:
-            case.signature.key = 0
-            for size in exact:  # as in point.py: the field wraps around
-                case.signature.key = (case.signature.key + size + 1) * HASH_FACTOR
-            slot = Slot.EXACT + (case.signature.key >> 32) % BUCKETS
-        with compiling:
-            if not any(c.owner is case.owner and c.text == case.text for c in self._slots[slot]):
-                self._slots[slot] += (case,)
+            self._slots[Slot.GENERAL :] = [[]] * (1 + BUCKETS)
 
 
 def entry_code(cpu: Cpu) -> bytes:
