@@ -232,7 +232,7 @@ def fitted(example):
 
 
 def check(example, decorator, peer=lambda function: function, **options):
-    """Returns None if every call was right, or the error with which one was refused."""
+    """Returns None if every call was compiled and right, or else why one was not compiled."""
     try:
         with quietly():
             return _check(example, decorator, peer, options)
@@ -285,6 +285,7 @@ def _check(example, decorator, peer, options):
     kernel, function = decorator(ours["f"], threads=1, **options), peer(theirs["f"])
     if not example.is_scheduled:
         kernel = kernel.with_schedule("")
+    in_python = None
     for call in example.calls:
         run(call, ours)
         run(call, theirs)
@@ -299,6 +300,17 @@ def _check(example, decorator, peer, options):
             found, expected = found[:-1], expected[:-1]
         assert_alike(found, expected)
         assert_alike(_arrays(ours), _arrays(theirs))
+        in_python = in_python or _why_in_python(kernel, ours["arguments"])
+    return in_python
+
+
+def _why_in_python(kernel, arguments):
+    """A call that ran the function itself is right, but must not count as accepted."""
+    try:
+        if hasattr(kernel, "formula"):
+            kernel.formula(*arguments)
+    except autotune.InputError as refusal:
+        return refusal
     return None
 
 

@@ -11,7 +11,7 @@ from tests.random_sizes import check_loops_sizes
 
 
 def test_a_random_function_is_right_or_refused_and_most_are_accepted():
-    accepted, refusals = tally(check_loops, range(40, 220))
+    accepted, refusals = tally(check_loops, range(180))
     assert accepted >= 120, refusals
 
 

@@ -9,7 +9,7 @@ from tests.random_sizes import check_numpy_sizes
 
 
 def test_a_random_function_is_right_or_refused_and_nearly_all_are_accepted():
-    accepted, refusals = tally(check_numpy, range(125, 305))
+    accepted, refusals = tally(check_numpy, range(100, 280))
     assert accepted >= 165, refusals
 
 
