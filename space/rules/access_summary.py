@@ -70,8 +70,14 @@ class AccessSummary:
         return AccessSummary(plan, extents, tuple(free), reduced, operands, result, lanes)
 
     def within(self, extents: Mapping[str, int]) -> AccessSummary:
+        fitted = {axis: min(e, extents.get(axis, e)) for axis, e in self.extents.items()}
+        varying = {
+            a: most for a, most in self.capacities.items() if extents.get(a, most) > fitted[a]
+        }
         return replace(
-            self, extents={a: min(e, extents.get(a, e)) for a, e in self.extents.items()}
+            self,
+            extents=fitted,
+            capacities={a: min(n, extents.get(a, n)) for a, n in varying.items()},
         )
 
     def most(self, axis: str) -> int:

@@ -94,12 +94,16 @@ class SpaceBuilder:
         return name
 
     def summary(self, plan: StagePlan) -> AccessSummary:
-        summary = AccessSummary.of(self.nest, plan, self.cpu)
+        return replace(
+            AccessSummary.of(self.nest, plan, self.cpu), capacities=self.capacities(plan)
+        )
+
+    def capacities(self, plan: StagePlan) -> dict[str, int]:
+        """Of those of a stage's axes whose extents are read at run time."""
         if self.ranged is None:
-            return summary
+            return {}
         stage = self.ranged.plan(plan.stage.name).stage
-        capacities = {a.name: a.extent for a in stage.axes + stage.reduced if a.actual}
-        return replace(summary, capacities=capacities)
+        return {axis.name: axis.extent for axis in stage.axes + stage.reduced if axis.actual}
 
     def guess_is_legal(self, apply: Callable[[Workload, str], object]) -> bool:
         """Whether `apply` takes the schedule with every hole's first option."""

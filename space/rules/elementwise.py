@@ -53,7 +53,8 @@ def elementwise(site: Site, variant: int) -> None:
     site.spare_divider()
     if site.group:
         # Lines that are only partly streamed are slower than lines that are not.
-        site.stream(in_order=across is None and extent * stage.item % 16 == 0)
+        even = extent * stage.item % 16 == 0 and axis not in stage.capacities
+        site.stream(in_order=across is None and (even or (bool(stage.capacities) and not rest)))
     site.prefetch((*stage.operands, stage.result), along)
 
 
@@ -73,7 +74,7 @@ def _widths(
     vectors = [2, 4, 1] if across in _overlapping_axes(stage) else [4, 2, 1]
     if transposed:
         vectors = [max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4]
-    if len(lanes_along) > 1 and length < stage.lanes:
+    if len(lanes_along) > 1 and length < stage.lanes and lanes_along[-1] not in stage.capacities:
         # A whole number of short rows, so that each vector meets the same columns every time.
         unit, vectors = lcm(stage.lanes, max(1, length)), [1, 2]
     extent = max(1, prod([stage.extents[each] for each in lanes_along]))
@@ -122,9 +123,11 @@ def vector_axes(stage: AccessSummary, flatten: bool) -> list[tuple[str, ...]]:
         ):
             break
         flat.insert(0, axis)
-    if flatten and len(flat) == 1 and len(stage.free) > 1 and 1 < stage.extents[last] < stage.lanes:
+    varies = last in stage.capacities  # then lanes that wrap around rows would need divisions
+    narrow = 1 < stage.extents[last] < stage.lanes and not varies
+    if flatten and len(flat) == 1 and len(stage.free) > 1 and narrow:
         flat.insert(0, stage.free[-2])
-    short = stage.extents[last] < 2 * stage.lanes
+    short = stage.extents[last] < 2 * stage.lanes or varies
     if len(flat) > 1:
         return [tuple(flat), (last,)] if short else [(last,), tuple(flat)]
     longest = max(reversed(stage.free), key=lambda axis: stage.extents[axis])

@@ -6,6 +6,7 @@ from space.rules.site import Level, Site
 from space.rules.tiled import LONGEST_CHAIN
 
 WHOLE_TILES = 512  # elements; a run of a multiple of them has no edge, whatever the tile
+RUN = 1 << 14  # elements of one stream, where the length is read at run time
 
 
 def lane_sums(site: Site, along: str) -> None:
@@ -26,14 +27,17 @@ def lane_sums(site: Site, along: str) -> None:
 
     loop, dot = along, []
     streams: list[str] = []
+    blocks: list[str] = []
     if across is None and stage.extents[along] * stage.item > 2 * space.cpu.l2:
-        *streams, loop = _in_streams(site, along)
+        *blocks, stream, loop = _in_streams(site, along)
+        streams = [stream]
     if (terms := _dot_width(site)) > 1:
         loop, within = space.split(loop, along, "qw", terms)
         dot = [within]
     steps, lanes = space.split(loop, along, "oi", width)
-    loops = [(axis, axis, stage.extents[axis]) for axis in stage.reduced if axis != along]
-    loops.append((steps, along, -(-stage.extents[along] // stage.lanes)))
+    loops = [(axis, axis, stage.most(axis)) for axis in stage.reduced if axis != along]
+    loops += [(block, along, stage.most(along)) for block in blocks]
+    loops.append((steps, along, -(-(RUN if blocks else stage.most(along)) // stage.lanes)))
     outside, inside = _in_blocks(site, loops)
     fetch_at, inside = inside[-1], inside + streams
 
@@ -60,12 +64,17 @@ def lane_sums(site: Site, along: str) -> None:
         site.prefetch(stage.operands, fetch_at)
 
 
-def _in_streams(site: Site, along: str) -> tuple[str, str]:
+def _in_streams(site: Site, along: str) -> tuple[str, ...]:
     """Split a long reduction into streams, since one alone keeps too few loads in flight."""
     stage, cpu = site.inner, site.space.cpu
     counts = [4, 2, 1] if len(stage.operands) == 1 else [2, 1, 4]
     waits = sum(map(stage.touched, stage.operands)) > cpu.l3 and arithmetic(stage, cpu) < 8
     counts = counts if waits else [1, 2]
+    if along in stage.capacities:  # streams of a fixed length, in as many blocks as it takes
+        block, rest = site.space.split(
+            along, along, "gh", site.space.choice([n * RUN for n in counts])
+        )
+        return block, *site.space.split(rest, along, "sr", RUN)
     lengths = [-(-stage.extents[along] // (count * WHOLE_TILES)) * WHOLE_TILES for count in counts]
     return site.space.split(along, along, "sr", site.space.choice(lengths))
 

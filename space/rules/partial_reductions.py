@@ -1,5 +1,6 @@
 """Which reductions to split with `rfactor`: for threads, or to share each part's data."""
 
+from dataclasses import replace
 from math import prod
 
 from space.ir.index import variable
@@ -21,7 +22,7 @@ def factor_reductions(space: SpaceBuilder, aggressive: bool) -> set[str]:
     large = [name for name, tensor in nest.tensors.items() if aggressive and tensor.bytes >= cpu.l2]
     streamed = {plan.stage.name: streamed_tensors(nest, [plan], 0) for plan in reductions if large}
     for plan in reductions:
-        stage = AccessSummary.of(nest, plan, cpu)
+        stage = replace(AccessSummary.of(nest, plan, cpu), capacities=space.capacities(plan))
         data = [name for name in streamed.get(stage.name, ()) if name in large]
         others = [
             (other, name)
@@ -81,6 +82,8 @@ def _cut(space: SpaceBuilder, stage: AccessSummary, parts: str) -> str:
     factor = f"({-(-stage.extents[axis] // 64)} + {parts} - 1) // {parts} * 64"
     if stage.extents[axis] < 1024 or (axis != stage.reduced[-1] and parts != "threads"):
         factor = f"parts={parts}"
+    elif axis in stage.capacities and parts == "threads":
+        factor = "parts=threads"
     return factor_out(space, axis, factor)
 
 

@@ -1,5 +1,7 @@
 """Shapes for a tile of accumulators: so many rows of so many vectors."""
 
+from collections import Counter
+
 from space.cpu import Cpu
 from space.ir.loops import instructions
 from space.rules.access_summary import AccessSummary
@@ -15,6 +17,13 @@ def tile_shapes(
     """Rows and lanes of the tiles that fit the registers, quickest first by a rough count."""
     height = max(1, stage.extents[across]) if across else 1
     length = max(1, -(-stage.extents[along] // stage.lanes))
+    # Where an extent varies, a tile has to suit the extents around the typical one.
+    heights = (
+        _around(height, stage.most(across)) if across and across in stage.capacities else [height]
+    )
+    most = -(-stage.most(along) // stage.lanes)
+    lengths = _around(length, most) if along in stage.capacities else [length]
+    height, length = max(heights), max(lengths)
     work = arithmetic(stage, cpu)
     moving = [(each.moves(across), each.moves(along)) for each in stage.operands]
 
@@ -25,8 +34,8 @@ def tile_shapes(
     def total(shape: tuple[int, int]) -> float:
         return sum(
             down * right * cycles(rows, vectors)
-            for rows, down in _cover(height, shape[0])
-            for vectors, right in _cover(length, shape[1])
+            for rows, down in _cover(heights, shape[0])
+            for vectors, right in _cover(lengths, shape[1])
         )
 
     spare = cpu.registers - 1 - min(work - 1, 3)
@@ -36,7 +45,7 @@ def tile_shapes(
         for vectors in range(1, min(length, 8) + 1)
         if rows * vectors + vectors * (rows > 1) <= spare and rows * vectors * work <= 200 + work
     ]
-    if stage.terms <= LARGEST_WINDOW:  # the window's own values want registers too
+    if stage.most_terms <= LARGEST_WINDOW:  # the window's own values want registers too
         shapes = [shape for shape in shapes if shape[0] * shape[1] <= cpu.registers // 2]
     shapes.sort(key=lambda shape: (total(shape), -shape[1]))
     # The count cannot tell neighbouring heights apart, and a choice of widths matters more.
@@ -56,6 +65,16 @@ def arithmetic(stage: AccessSummary, cpu: Cpu) -> int:
     return instructions(stage.plan.stage.body) + 1
 
 
-def _cover(extent: int, tile: int) -> list[tuple[int, int]]:
-    """The sizes of the tiles that cover an extent, and how many there are of each."""
-    return [(tile, extent // tile), (extent % tile, int(extent % tile > 0))]
+def _around(typical: int, most: int) -> list[int]:
+    middle = min(typical, 64)  # beyond it, edges matter little
+    return [
+        n + typical - middle
+        for n in range(-(-middle // 2), 2 * middle + 1)
+        if n + typical - middle <= most
+    ]
+
+
+def _cover(extents: list[int], tile: int) -> list[tuple[int, int]]:
+    """The sizes of the tiles that cover the extents, and how many there are of each."""
+    edges = Counter([extent % tile for extent in extents if extent % tile])
+    return [(tile, sum([extent // tile for extent in extents])), *edges.items()]

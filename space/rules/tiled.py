@@ -63,7 +63,7 @@ def tiled(site: Site, along: str) -> None:
     whole_rows = site.would_recompute(own[along], own.get(tile.across or ""))
     depth = max(stage.reduced, key=lambda axis: stage.extents[axis])
     swept = bool(site.followers(depth))  # members work on each block of whole rows
-    blocked = site.op.reduction is None and (swept or (stage.terms > 32 and not whole_rows))
+    blocked = site.op.reduction is None and (swept or (stage.most_terms > 32 and not whole_rows))
     depths = _depths(stage, depth, tile, space.cpu) if blocked else []
     shared, lane_side, row_side = (
         [Level(own[axis], own[axis]) for axis in side] for side in _sides(stage, tile)
@@ -72,7 +72,7 @@ def tiled(site: Site, along: str) -> None:
 
     right, lanes = space.split(own[along], own[along], "oi", width)
     count = -(-stage.extents[along] // tile.shapes[0][1])
-    if count > 1 and not (whole_rows or swept):
+    if stage.most(along) > tile.shapes[0][1] and not (whole_rows or swept):
         terms = stage.terms * depths[0] // stage.extents[depth] if depths else stage.terms
         factors = _lane_blocks(site, tile, count, terms)
         block, right = space.split(right, own[along], "bt", space.choice(factors))
@@ -90,7 +90,8 @@ def tiled(site: Site, along: str) -> None:
     if tile.across:
         axis, count = own[tile.across], -(-stage.extents[tile.across] // tile.shapes[0][0])
         guess = 4 if site.followers(axis) else count if tile.streams else 1
-        factors = even_factors(count, [guess, 1, 2, 4, 8, 16, count])
+        factors = [guess, 1, 2, 4, 8, 16, count]
+        factors = factors if tile.across in stage.capacities else even_factors(count, factors)
         block, down = space.split(row_side[-1].loop, axis, "bt", space.choice(factors))
         row_side[-1] = Level(block, axis)
         site.blocks[axis] = factors[0] * tile.shapes[0][0]
@@ -145,13 +146,15 @@ def _lane_blocks(site: Site, tile: Tile, count: int, terms: int) -> list[int]:
     share, fitting = count // site.threads, max(1, cpu.l2 // 2 // panel)
     targets = [share if tile.streams else fitting, fitting // 2, 2 * fitting, 4 * fitting]
     whole = count * tile.shapes[0][1] // stage.lanes  # one block, however narrow the tile
+    if tile.along in stage.capacities:
+        return [max(1, n) for n in (*targets, 1, 2, 4, 8, share, whole)]
     return [*even_factors(count, [*targets, 1, 2, 4, 8, share, count]), whole]
 
 
 def _threads_part(site: Site, row_side: list[Level], supply: int) -> Level:
     """Cut the rows' side into parts too, by default if the `supply` of other tasks is uneven."""
     options = ["1", "threads", "2 * threads", "4 * threads"]
-    if supply % site.threads and supply < 8 * site.threads:
+    if (supply % site.threads or site.inner.capacities) and supply < 8 * site.threads:
         options.insert(0, "threads")
     long = (n for n, level in enumerate(row_side) if site.outer.extents[level.axis or ""] > 3)
     at = next(long, -1)
@@ -172,6 +175,8 @@ def _depths(stage: AccessSummary, depth: str, tile: Tile, cpu: Cpu) -> list[int]
         targets.insert(0, 4 * usual)
     least = stage.terms // max(LONGEST_CHAIN, _chain(stage))  # or the blocks' own sum is long
     per_block = [-(-max(target, least) // beside) for target in targets]
+    if depth in stage.capacities:  # no block size cuts every extent evenly
+        return [size + -size % 4 if size > 16 else size for size in per_block]
     unit = 4 if min(stage.extents[depth], max(per_block)) > 16 else 1  # whole words and unrollings
     return even_factors(stage.extents[depth], per_block, unit)
 
@@ -184,7 +189,7 @@ def _chain(stage: AccessSummary) -> int:
 def _other_sums(stage: AccessSummary, depth: str) -> tuple[list[str], list[str]]:
     """The reduced axes besides `depth`: those outside the accumulators, and those inside."""
     others, cut = [axis for axis in stage.reduced if axis != depth], 0
-    while prod([stage.extents[axis] for axis in others[cut:]]) > _chain(stage):
+    while prod(map(stage.most, others[cut:])) > _chain(stage):
         cut += 1
     return others[:cut], others[cut:]
 
@@ -196,7 +201,7 @@ def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list
     """
     space, stage = site.space, site.inner
     outside, others = _other_sums(stage, depth)
-    if loop == depth and stage.terms > LONGEST_CHAIN and is_float(stage.plan.stage.body.type):
+    if loop == depth and stage.most_terms > LONGEST_CHAIN and is_float(stage.plan.stage.body.type):
         beside = prod([stage.extents[axis] for axis in others])
         block, loop = space.split(depth, depth, "bt", max(1, _chain(stage) // beside))
         outside.append(block)
@@ -204,7 +209,7 @@ def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list
     if (width := stage.dot_width(space.cpu)) > 1:
         loop, within = space.split(loop, depth, "qw", width)
         dot = [within]
-    if stage.terms <= LARGEST_WINDOW:
+    if stage.most_terms <= LARGEST_WINDOW:
         inner = [loop if axis == depth else axis for axis in stage.reduced if axis not in outside]
         for each in inner:
             space.maybe(stage.terms <= 9 or each == inner[-1], "unroll", each)
@@ -217,7 +222,7 @@ def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list
 
 
 def _accumulate(site: Site, at: str | None, inside: list[str], dot: list[str]) -> None:
-    resume = {"resume": False} if site.inner.terms > 32 else {}
+    resume = {"resume": False} if site.inner.most_terms > 32 else {}
     site.space.step("cache_write", site.inner.name, at=at, **resume)
     _in_registers(site.space, inside, dot)
 

@@ -7,14 +7,14 @@
 A test that is not hoisted stays where it is, which is slower and just as right.
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from autotune.compiler.passes.cuts import divides, part, tests_in
+from autotune.compiler.passes.run_time_edges import hoist_at_run_time
 from autotune.compiler.passes.simplify import simplified
 from space.analysis.ranges import Ranges
 from space.cpu import Cpu
-from space.ir.expr import IndexValue, Load, Where, walk
-from space.ir.index import Index, maximum, minimum, variable
+from space.ir.index import Index
 from space.ir.loops import (
     TILE_KINDS,
     Alloc,
@@ -23,7 +23,6 @@ from space.ir.loops import (
     Function,
     If,
     Stmt,
-    Store,
     code_size,
     statements,
 )
@@ -37,6 +36,8 @@ SMALL_BODY = 100  # a plain body this small is copied just to give a loop in it 
 
 def hoist_guards(function: Function, cpu: Cpu) -> Function:
     """Give full tiles a path with no test in it, and edges a path of their own."""
+    if function.parameters:
+        return hoist_at_run_time(function)
     return replace(function, body=_Hoister(MOST_GROWTH).body(function.body, Ranges()))
 
 
@@ -74,14 +75,14 @@ class _Hoister:
         match loop.body:
             case (If(tests, then, ()),):
                 for test in tests:
-                    if test.stride(loop.name) and _is_plain(_part(loop, test)):
+                    if test.stride(loop.name) and _is_plain(part(loop, test)):
                         rest = tuple([other for other in tests if other != test])
                         body = (If(rest, then),) if rest else then
-                        return (_part(replace(loop, body=body), test),)
+                        return (part(replace(loop, body=body), test),)
         cut = self.next_cut(loop.name, loop.body, ranges.within(loop.name, loop.start, loop.stop))
         if cut is None or not (step := cut.stride(loop.name)):
             return None
-        parts = (_part(loop, cut), _part(loop, -cut - 1))
+        parts = (part(loop, cut), part(loop, -cut - 1))
         if not all(map(_is_plain, parts)):
             return None
         if any(ranges.within(p.name, p.start, p.stop).decide(cut) is None for p in parts):
@@ -105,7 +106,7 @@ class _Hoister:
         if size > self.room:
             return None
         small = size <= SMALL_BODY and not any(isinstance(s, Alloc) for s in statements(body))
-        for test, is_guard, inner, known in _tests(body, {}, ranges):
+        for test, is_guard, inner, known in tests_in(body, {}, ranges):
             names = test.variables()
             serial = [each for each in names if inner.get(each, "unrolled") not in TILE_KINDS]
             if name not in names or len(serial) > (is_guard and small):
@@ -115,72 +116,14 @@ class _Hoister:
                 continue
             for extreme in known.bounds(moving):
                 cut = test - moving + extreme
-                if _divides(cut, ranges):
+                if divides(cut, ranges):
                     return cut
         return None
 
 
 def _is_plain(loop: For) -> bool:
-    if loop.start.sizes() or loop.stop.sizes():  # a loop that runs to its capacity might never end
-        return True
     return len([*loop.start.pieces(), *loop.stop.pieces()]) <= MOST_PIECES
 
 
 def _iterations(stmt: Stmt, ranges: Ranges) -> int:
     return ranges.bounds(stmt.stop - stmt.start)[1] if isinstance(stmt, For) else 1
-
-
-def _divides(cut: Index, ranges: Ranges) -> bool:
-    """Whether the test goes both ways, and each side will remember which."""
-    return (
-        ranges.decide(cut) is None
-        and ranges.assume([cut]).decide(cut) is True
-        and ranges.deny((cut,)).decide(cut) is False
-    )
-
-
-def _part(loop: For, test: Index) -> For:
-    """The iterations in which a test holds. It is linear in the loop's variable."""
-    step = test.coefficient(loop.name)
-    rest = test - variable(loop.name) * step
-    if step < 0:
-        return replace(loop, stop=minimum(loop.stop, rest // -step + 1))
-    return replace(loop, start=maximum(loop.start, (-rest + (step - 1)) // step))
-
-
-def _tests(
-    body: Body, inner: dict[str, str], ranges: Ranges
-) -> Iterator[tuple[Index, bool, dict[str, str], Ranges]]:
-    """Each test, whether it is a guard, and the kinds and ranges of the loops down to it."""
-    for stmt in body:
-        match stmt:
-            case For(name, start, stop, kind, inside):
-                yield from _tests(inside, {**inner, name: kind}, ranges.within(name, start, stop))
-            case Alloc(_, inside):
-                yield from _tests(inside, inner, ranges)
-            case If(conditions, then, otherwise):
-                if not otherwise:
-                    yield from ((test, True, inner, ranges) for test in conditions)
-                yield from _tests(then + otherwise, inner, ranges)
-            case Store(value=value):
-                for node in walk(value):
-                    match node:
-                        case Where(conditions):
-                            yield from ((test, False, inner, ranges) for test in conditions)
-                        case Load(_, indices):
-                            yield from ((t, False, inner, ranges) for t in _kinks(indices, ranges))
-                        case IndexValue(index):
-                            yield from ((t, False, inner, ranges) for t in _kinks([index], ranges))
-
-
-def _kinks(indices: Iterable[Index], ranges: Ranges) -> Iterator[Index]:
-    """The breakpoints of indices: where a clamp meets its limit, or a modulus wraps."""
-    for index in indices:
-        for piece in index.pieces():
-            if piece.op in ("min", "max"):
-                yield piece.right - piece.left
-            elif piece.op == "%" and not piece.right.terms:
-                period = piece.right.const
-                low, high = (end // period for end in ranges.bounds(piece.left))
-                if high - low <= 2:
-                    yield piece.left - (low + 1) * period

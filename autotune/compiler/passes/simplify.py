@@ -77,9 +77,26 @@ def _loop(loop: For, ranges: Ranges, unrolling: bool) -> Body:
         body = loop.body
         if start.terms or stop.terms:
             body = (If((variable(loop.name) - start, stop - variable(loop.name) - 1), body),)
+        match body:
+            case (If(tests, then, ()),) if all(_ends_at_run_time(t, loop.name) for t in tests):
+                return _nested(tests, then, turns, unrolling)
         return tuple([stmt for turn in turns for stmt in simplified(body, turn, unrolling)])
     body = simplified(loop.body, ranges.within(loop.name, start, stop), unrolling)
     return (For(loop.name, start, stop, loop.kind, body),) if body else ()
+
+
+def _ends_at_run_time(test: Index, name: str) -> bool:
+    return bool(test.sizes()) and (test.stride(name) or 0) < 0
+
+
+def _nested(guards: tuple[Index, ...], body: Body, turns: list[Ranges], unrolling: bool) -> Body:
+    """Each turn inside the guard of the one before, so that one branch leaves all the rest out."""
+    rest: Body = ()
+    for turn in reversed(turns):
+        if (tests := _open_tests(guards, turn)) is not None:
+            rest = simplified(body, turn.assume(tests), unrolling) + rest
+            rest = (If(tests, rest),) if tests and rest else rest
+    return rest
 
 
 def _live(

@@ -1,0 +1,73 @@
+"""Static profile: how much of a call's work is done at each place, over a range of sizes.
+
+It follows a few hundred imagined calls, each at sizes of its own, through one turn of every loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from space.ir.index import Index
+from space.ir.loops import TILE_KINDS, Alloc, Body, For, Function, If, code_size
+from space.reference.grid import Array, holds, index_values
+
+CALLS = 256
+SPREAD = 3  # their sizes lie within this factor of the typical ones
+
+
+@dataclass(frozen=True)
+class Profile:
+    values: Mapping[str, Array]  # of each size and loop variable, in each call
+    weights: Array  # how often a call comes here, over all the instructions that it runs
+    depth: int = 0
+
+    @staticmethod
+    def of(function: Function) -> Profile:
+        values = {}
+        for number, size in enumerate(function.parameters):
+            low = max(size.low, size.typical / SPREAD, 0.5)
+            high = min(size.high, size.typical * SPREAD) + 1
+            values[size.name] = (low * (high / low) ** _fractions(-1 - number)).astype(np.int64)
+        once = Profile(values, np.ones(CALLS))
+        work = once._work(function.body)
+        return replace(once, weights=np.where(work > 0, 1 / np.maximum(work, 1), 0))
+
+    def share(self, body: Body) -> float:
+        """The part of a call's work that these statements do here, on average."""
+        return float(np.minimum(self._work(body), 1).mean())
+
+    def inside(self, loop: For) -> Profile:
+        start, stop = (index_values(end, self.values) for end in (loop.start, loop.stop))
+        turns = np.maximum(stop - start, 0)
+        turn = start + (turns * _fractions(self.depth)).astype(np.int64)
+        return Profile({**self.values, loop.name: turn}, self.weights * turns, self.depth + 1)
+
+    def where(self, conditions: Sequence[Index], outcome: bool = True) -> Profile:
+        return replace(self, weights=self.weights * (holds(conditions, self.values) == outcome))
+
+    def _work(self, body: Body) -> Array:
+        total = np.zeros(CALLS)
+        for stmt in body:
+            match stmt:
+                case For(kind=kind, body=inside) if kind not in TILE_KINDS:
+                    total += self.inside(stmt)._work(inside)
+                case Alloc(_, inside):
+                    total += self._work(inside)
+                case If(tests, then, otherwise):
+                    total += self.where(tests)._work(then) + self.where(tests, False)._work(
+                        otherwise
+                    )
+                case _:
+                    total += self.weights * code_size((stmt,))
+        return total
+
+
+def _fractions(stream: int) -> Array:
+    """Evenly spread in 0..1 and the same in every process, so that the code is too."""
+    return (np.arange(CALLS) * np.sqrt(_PRIMES[stream % len(_PRIMES)]) + 0.5) % 1
+
+
+_PRIMES = [n for n in range(2, 140) if all(n % d for d in range(2, n))]
