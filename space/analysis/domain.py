@@ -81,19 +81,25 @@ def count(span: Span) -> Index:
 
 
 def least(values: Iterable[Index]) -> Index:
-    return reduce(
-        lambda a, b: a if _at_most(a, b) else b if _at_most(b, a) else minimum(a, b), values
-    )
+    return reduce(minimum, _undominated(values, 1))
 
 
 def greatest(values: Iterable[Index]) -> Index:
-    return reduce(
-        lambda a, b: b if _at_most(a, b) else a if _at_most(b, a) else maximum(a, b), values
-    )
+    return reduce(maximum, _undominated(values, -1))
 
 
-def _at_most(first: Index, second: Index) -> bool:
-    return Domain().proves(second - first)
+def _undominated(values: Iterable[Index], sign: int) -> list[Index]:
+    kept: list[Index] = []
+    for value in values:
+        if not any(_is_surely_positive((value - other) * sign) for other in kept):
+            kept = [other for other in kept if not _is_surely_positive((other - value) * sign)]
+            kept.append(value)
+    return kept
+
+
+def _is_surely_positive(index: Index) -> bool:
+    """Or zero."""
+    return not index.variables() and Domain().proves(index)
 
 
 def _highest(index: Index, facts: tuple[Index, ...], limit: int) -> Index:

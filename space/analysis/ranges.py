@@ -98,7 +98,9 @@ class Ranges:
             for terms, (least, most) in self.sums.items():
                 times = coefficients.get(terms[0][0], 0) // terms[0][1]
                 if times and all(coefficients.get(atom) == c * times for atom, c in terms):
-                    rest = self.bounds(index - Index(terms) * times)
+                    taken = dict(terms)
+                    others = tuple([term for term in index.terms if term[0] not in taken])
+                    rest = self.bounds(Index(others, index.const))
                     low = max(low, rest[0] + min(least * times, most * times))
                     high = min(high, rest[1] + max(least * times, most * times))
         return low, high

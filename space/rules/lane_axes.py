@@ -29,4 +29,5 @@ def _lane_cost(stage: AccessSummary, axis: str) -> float:
         cost += 4 * lanes / max(1, stage.terms)
     elif stage.result.gathered(axis):
         cost += lanes / max(1, stage.terms)
-    return cost * (extent + -extent % lanes) / extent
+    idle = lanes // 2 if axis in stage.capacities else -extent % lanes
+    return cost * (extent + idle) / extent

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 from autotune.compiler.llvm.builder import I32, POINTER, Type, Value, const
 from autotune.compiler.llvm.notes import note
 from autotune.compiler.llvm.prefixes import load_prefix, store_prefix
+from autotune.compiler.llvm.rows import RowAddress, row_address, row_in_lane
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.shuffles import concatenate, transposed_column
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Load
 from space.ir.index import Index, constant, minimum, variable
-from space.ir.loops import INTERLEAVED, Actual, Buffer
+from space.ir.loops import INTERLEAVED, Buffer
 from space.ir.types import TYPES, size_of
 
 SLACK = (
@@ -37,9 +38,13 @@ class Memory:
 
     def load(self, at: Scope, indices: tuple[Index, ...], dtype: str) -> Value:
         """A scalar if all lanes read one element. A wider `dtype` reads several as one."""
-        element = TYPES[dtype].stored
-        value = self._load_in_rows(at, indices, element) if self.buffer.actual else None
-        value = value or self._load(at, self.buffer.address(indices), element)
+        element, place = TYPES[dtype].stored, self._row_address(at, indices)
+        if place and not at.varies(place.start):
+            value = self._row(place)._load(at, place.within, element)
+        elif place and not at.varies(place.within):
+            value = self._down_rows(at, place, element)
+        else:
+            value = self._load(at, self.buffer.address(indices), element)
         return at.b.compare("ne", value, 0) if dtype == "bool" else value
 
     def gather(self, at: Scope, load: Load, data: Mapping[int, Value]) -> Value:
@@ -56,44 +61,44 @@ class Memory:
         value = self._gathered(at, self.buffer.address(indices), TYPES[load.type].stored)
         return at.b.compare("ne", value, 0) if load.type == "bool" else value
 
-    def _load_in_rows(self, at: Scope, indices: tuple[Index, ...], element: str) -> Value | None:
-        """With run-time strides, only the row that a lane in use reads is known to exist."""
-        assert self.buffer.actual
-        dims, strides = self.buffer.actual
-        if not any(stride.terms for stride in strides) or not (at.mask is None or at.count):
-            return None
-        outer = tuple([i if s.terms else Index() for i, s in zip(indices, strides, strict=True)])
-        inner = tuple([i - j for i, j in zip(indices, outer, strict=True)])
-        shape = tuple([constant(1) if s.terms else d for d, s in zip(dims, strides, strict=True)])
-        steps = tuple([Index() if stride.terms else stride for stride in strides])
-        row = replace(self.buffer, actual=Actual(shape, steps))
-        start, size = self.buffer.address(outer), Type(element).bits // 8
-        if not at.varies(start):
-            return replace(self, buffer=row, origin=start)._load(at, row.address(inner), element)
-        within, first = row.address(inner), min(at.active)
-        if at.varies(within) or any(
-            at.varies(index) and not index.stride(at.lane) for index in outer
-        ):
-            return None
-        # One element from each of several rows. An idle lane takes the last row in use.
-        last = at.count - 1 if at.count else constant(max(at.active))
-        lanes = [
-            at.ranges.simplify(minimum(constant(n if n in at.active else first), last))
-            for n in range(at.width)
+    def _row_address(self, at: Scope, indices: tuple[Index, ...]) -> RowAddress | None:
+        """With run-time strides, only a row that some lane surely uses is known to exist."""
+        return (
+            row_address(self.buffer, indices)
+            if self.buffer.actual and (at.count or not at.mask)
+            else None
+        )
+
+    def _row(self, place: RowAddress) -> Memory:
+        return Memory(
+            self.cpu, place.row, self.pointer, self.local, self.private, self.loaded, place.start
+        )
+
+    def _down_rows(self, at: Scope, place: RowAddress, element: str) -> Value:
+        """One element from each of several rows. An idle lane takes a row that is in use."""
+        size, lanes = (
+            Type(element).bits // 8,
+            [n if n in at.active else at.active[0] for n in range(at.width)],
+        )
+        picks = [
+            minimum(constant(n), at.count - 1) if at.count and n else constant(n) for n in lanes
         ]
-        rows = [start.substitute({at.lane: lane}) + within for lane in lanes]
+        rows = [
+            self._row(place._replace(start=row_in_lane(place.start, at.lane, pick)))
+            for pick in picks
+        ]
         count = BLOCK // size
-        column = within.const // size % count
-        if at.width % count == 0 and replace(self, buffer=row)._holds(
-            at, within - column * size, BLOCK
-        ):
+        column = place.within.const // size % count
+        block = place.within - column * size
+        if at.width % count == 0 and rows[0]._holds(at, block, BLOCK):
             self._loading(at, "transposed")
-            blocks = [self._read(at, each - column * size, Type(element, count)) for each in rows]
-            return transposed_column(at.b, blocks, column)
+            return transposed_column(
+                at.b, [row._read(at, block, Type(element, count)) for row in rows], column
+            )
         self._loading(at, "lane by lane")
         value = const(at.vector(element), 0)
         for lane in at.active:
-            value = at.b.insert(value, self._read(at, rows[lane], Type(element)), lane)
+            value = at.b.insert(value, rows[lane]._read(at, place.within, Type(element)), lane)
         return value
 
     def _load(self, at: Scope, address: Index, element: str) -> Value:
@@ -144,7 +149,7 @@ class Memory:
         """The rows of a tile at a run-time edge read the same first lanes."""
         if not at.count:
             return read()
-        if (key := (self.origin + base, type, at.count)) not in self.loaded:
+        if (key := (self.origin, base, type, at.count)) not in self.loaded:
             self.loaded[key] = read()
         return self.loaded[key]
 
@@ -205,7 +210,14 @@ class Memory:
         return offset // size % count
 
     def store(self, at: Scope, indices: tuple[Index, ...], value: Value, stream: bool) -> None:
-        b, address = at.b, self.buffer.address(indices)
+        place = self._row_address(at, indices)
+        if place and not at.varies(place.start):
+            self._row(place)._store(at, place.within, value, stream)
+        else:
+            self._store(at, self.buffer.address(indices), value, stream)
+
+    def _store(self, at: Scope, address: Index, value: Value, stream: bool) -> None:
+        b = at.b
         if value.type.element == "i1":
             value = b.convert("zext", value, "i8")
         value, size = b.splat(value, at.width), value.type.bits // 8
@@ -266,21 +278,21 @@ class Memory:
         )
 
     def prefetch(self, at: Scope, indices: tuple[Index, ...]) -> None:
-        pointer = self.pointer_to(at, self.buffer.address(indices))
+        if place := row_address(self.buffer, indices):
+            pointer = self._row(place).pointer_to(at, place.within)
+        else:
+            pointer = self.pointer_to(at, self.buffer.address(indices))
         hints = [const(I32, n) for n in (0, 3, 1)]  # for reading, into every level, of data
         at.b.do(at.b.declare("llvm.prefetch.p0", "void", (pointer, *hints)))
 
     def pointer_to(self, at: Scope, address: Index) -> Value:
         """The constant is added last, so that an unrolled tile shares one pointer."""
-        pointer, address = self.pointer, self.origin + address
-        fixed = address.invariant if at.known else Index()
-        for terms in filter(None, [(address - fixed).terms, fixed.terms]):
+        pointer = self.pointer
+        for terms in filter(None, [self.origin.terms, address.terms]):
             offset = at.index(Index(terms))
             pointer = at.b.pure(POINTER, f"getelementptr i8, ptr {pointer.text}, i64 {offset.text}")
-        if address.const:
-            pointer = at.b.pure(
-                POINTER, f"getelementptr i8, ptr {pointer.text}, i64 {address.const}"
-            )
+        if last := self.origin.const + address.const:
+            pointer = at.b.pure(POINTER, f"getelementptr i8, ptr {pointer.text}, i64 {last}")
         return pointer
 
     def _pointers(self, at: Scope, address: Index) -> Value:
@@ -288,7 +300,7 @@ class Memory:
         return at.b.pure(at.vector("ptr"), f"getelementptr i8, {self.pointer}, {offsets}")
 
     def _read(self, at: Scope, address: Index, type: Type) -> Value:
-        if (key := (self.origin + address, type)) not in self.loaded:
+        if (key := (self.origin, address, type)) not in self.loaded:
             load = f"load {type}, {self.pointer_to(at, address)}, align 1"
             self.loaded[key] = at.b.effect(type, load)
         return self.loaded[key]

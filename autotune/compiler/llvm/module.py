@@ -8,17 +8,19 @@ Small buffers are on the stack. The others lie in one block from `malloc`: first
 threads share, and then a set for each thread.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from autotune.compiler.llvm.builder import I32, I64, POINTER, Builder, Value, const
 from autotune.compiler.llvm.memory import SLACK, Memory
 from autotune.compiler.llvm.notes import note
+from autotune.compiler.llvm.rows import row_address
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.values import Values
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import loads
-from space.ir.index import Atom, Index, Size, constant, maximum, minimum, of_atom
+from space.ir.index import Index, Size, constant, maximum, minimum, of_atom
 from space.ir.loops import (
     Alloc,
     Body,
@@ -52,7 +54,7 @@ def emit_module(function: Function, cpu: Cpu) -> str:
     }
     body = _Body(module, memories, Value(POINTER, "%arena"))
     sizes = {size: Value(I64, f"%s{n}") for n, size in enumerate(function.parameters)}
-    body.emit(_knowing(Scope(b, known=dict(sizes.items())), function.body), function.body)
+    body.emit(_knowing(Scope(b, known=dict(sizes.items())), function.body, memories), function.body)
     body.finish(Scope(b), function.body)
     b.do("ret i32 0")
     module.define("internal i32 @nest", [*pointers, Value(POINTER, "%arena"), *sizes.values()], b)
@@ -182,7 +184,7 @@ class _Body:
     def turn(self, at: Scope, loop: For, counter: Value) -> None:
         inside = at.in_loop(loop.name, loop.start, loop.stop, counter)
         note(inside, "loop")
-        self.emit(_knowing(inside, loop.body), loop.body)
+        self.emit(_knowing(inside, loop.body, self.memories), loop.body)
 
     def at_run_time(self, at: Scope, loop: For) -> None:
         """Test once whether the loop runs. An edge runs at most once, and needs no counter."""
@@ -239,7 +241,7 @@ class _Body:
             name: replace(memory, pointer=pointer, loaded={})
             for (name, memory), pointer in zip(self.memories.items(), given[1:], strict=False)
         }
-        scope = _knowing(_unpacked(at, inner, given), loop.body)
+        scope = _knowing(_unpacked(at, inner, given), loop.body, memories)
         body = _Body(module, memories, given[0])
         body.serial(scope, loop, first, last, maybe_empty=False)
         body.finish(scope, loop.body)
@@ -333,24 +335,28 @@ def _check_sizes(at: Scope, function: Function, scratch: Index) -> None:
 
 def _unpacked(at: Scope, b: Builder, captured: list[Value]) -> Scope:
     """The same place in a parallel loop's function. Variables and sizes are captured last."""
-    sizes: list[Atom] = [size for size in at.known if isinstance(size, Size)]
+    sizes = [size for size in at.known if isinstance(size, Size)]
     values = iter(captured[len(captured) - len(at.variables) - len(sizes) :])
     variables = {name: next(values) for name in at.variables}
     return Scope(b, variables, at.ranges, known={size: next(values) for size in sizes})
 
 
-def _knowing(at: Scope, body: Body) -> Scope:
-    """Loop-invariant code motion for what LLVM will not move: divisions by run-time sizes."""
+def _knowing(at: Scope, body: Body, memories: Mapping[str, Memory]) -> Scope:
+    """Loop-invariant code motion, of divisions by run-time sizes and of the starts of rows."""
     if not at.known or not has_loop(body, "serial"):
         return at
-    indices: list[Index] = []
+    indices: dict[Index, None] = {}
+    starts: dict[Index, None] = {}
     for stmt in statements(body):
         match stmt:
             case For(_, start, stop):
-                indices += (start, stop)
+                indices |= {start: None, stop: None}
             case If(conditions):
-                indices += conditions
-            case Store(_, target, value):
-                indices += target
-                indices += [index for load in loads(value) for index in load.indices]
-    return at.knowing([piece for index in indices for piece in index.pieces()])
+                indices |= dict.fromkeys(conditions)
+            case Store(value=value):
+                for each in (stmt, *loads(value)):
+                    indices |= dict.fromkeys(each.indices)
+                    memory = memories.get(each.tensor)
+                    if place := memory and row_address(memory.buffer, each.indices):
+                        starts[place.start] = None
+    return at.knowing([piece for index in indices for piece in index.pieces()], starts)

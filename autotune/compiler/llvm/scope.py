@@ -8,7 +8,7 @@ from functools import reduce
 
 from autotune.compiler.llvm.builder import I32, I64, Builder, Type, Value, const, const_vector
 from space.analysis.ranges import Ranges
-from space.ir.index import Atom, Index, Indirect, Piece, Size, constant, minimum, of_atom
+from space.ir.index import Atom, Index, Indirect, Piece, Size, Terms, constant, minimum, of_atom
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class Scope:
     active: tuple[int, ...] = (0,)  # the lanes that may be in use
     mask: Value | None = None  # which of them are, where only the run can tell
     count: Index | None = None  # if those are the first so many, and at least one
-    known: Mapping[Atom, Value] = field(default_factory=dict)  # run-time sizes, and pieces
+    known: Mapping[Atom | Terms, Value] = field(default_factory=dict)  # sizes, and what is hoisted
 
     def in_loop(self, name: str, start: Index, stop: Index, value: Value) -> Scope:
         ranges = self.ranges.within(name, start, stop)
@@ -37,14 +37,24 @@ class Scope:
     def scalar(self) -> Scope:
         return Scope(self.b, self.variables, self.ranges, known=self.known)
 
-    def knowing(self, pieces: Iterable[Piece]) -> Scope:
-        """Compute the pieces that can be computed here, once for all the loops inside."""
+    def knowing(self, pieces: Iterable[Piece], sums: Iterable[Index]) -> Scope:
+        """Compute those of them that can be computed here, once for all the loops inside."""
         known = dict(self.known)
         scope = replace(self, known=known)
         for piece in pieces:
             if piece not in known and piece.variables <= self.variables.keys():
                 known[piece] = scope._atom(piece)
+        for terms in [each.terms for each in sums if self._can_compute(each)]:
+            known[terms] = scope.index(Index(terms))
         return scope
+
+    def _can_compute(self, index: Index) -> bool:
+        is_data = any(
+            isinstance(atom, Indirect)
+            for piece in (index, *[p.left for p in index.pieces()])
+            for atom, _ in piece.terms
+        )
+        return index.variables() <= self.variables.keys() and not is_data
 
     def varies(self, index: Index) -> bool:
         return bool(self.lane) and index.stride(self.lane) != 0
@@ -131,8 +141,8 @@ class Scope:
 
     def index(self, index: Index) -> Value:
         """An i64, or one for each lane if they differ."""
-        total = None
-        for atom, c in index.terms:
+        total = self.known.get(index.terms) if self.known else None
+        for atom, c in () if total else index.terms:
             value = self._atom(atom)
             value = value if c == 1 else self.b.binary("mul", value, c)
             total = self.b.binary("add", *self._alike(total, value)) if total else value

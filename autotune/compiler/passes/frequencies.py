@@ -35,9 +35,13 @@ class Profile:
         work = once._work(function.body)
         return replace(once, weights=np.where(work > 0, 1 / np.maximum(work, 1), 0))
 
-    def share(self, body: Body) -> float:
-        """The part of a call's work that these statements do here, on average."""
-        return float(np.minimum(self._work(body), 1).mean())
+    def shares(self, body: Body) -> Array:
+        """The part of each call's work that these statements do here."""
+        return np.minimum(self._work(body), 1)
+
+    def mean(self, shares: Array, test: Index, outcome: bool) -> float:
+        """Of the work that is done where a test has this outcome."""
+        return float((shares * (holds([test], self.values) == outcome)).mean())
 
     def inside(self, loop: For) -> Profile:
         start, stop = (index_values(end, self.values) for end in (loop.start, loop.stop))

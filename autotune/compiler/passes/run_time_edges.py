@@ -9,13 +9,21 @@ A version for every shape of edge would take many times as long to compile. So a
 where enough of a call's work gains from it, and the other tests stay, as branches and masks.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
+from math import prod
 
 from autotune.compiler.passes.cuts import divides, part, tests_in
 from autotune.compiler.passes.frequencies import Profile
+from autotune.compiler.passes.partial_tiles import (
+    can_roll,
+    finish_from_memory,
+    has_short_vectors,
+    start_whole,
+)
 from autotune.compiler.passes.simplify import simplified
-from space.analysis.ranges import Ranges
-from space.ir.expr import Load, loads
+from space.analysis.domain import greatest, least
+from space.analysis.ranges import Ranges, operands_of
 from space.ir.index import Index, Terms, atom_variables
 from space.ir.loops import (
     TILE_KINDS,
@@ -25,22 +33,22 @@ from space.ir.loops import (
     Function,
     If,
     Stmt,
-    Store,
     code_size,
     has_loop,
     rewrite_statements,
-    statements,
 )
 
 MOST_GROWTH = 3000  # instructions that all the cuts together may add
-LEAST_SAVING = 0.005  # of a call's time, for which a cut is worth its time in the compiler
-# About what a test costs where it stays, as a share of the time of the code around it.
-COSTS = {"dot": 8.0, "vector": 0.5, "unrolled": 0.15}
+PRICE = 1e-4  # the share of a call's time that each instruction of a new version has to save
+LOOP_SIZE = 10  # charged for each cut besides its body
+# What a test costs where it stays, in instructions: a mask, or dot products done the long way.
+BRANCH, MASK, LOST_DOT = 2, 4, 100
 
 
 def hoist_at_run_time(function: Function) -> Function:
-    body = simplified(rewrite_statements(function.body, _bounded), Ranges())
-    tiles = frozenset([name for name, buffer in function.buffers.items() if buffer.accumulates])
+    tiles = {name for name, buffer in function.buffers.items() if buffer.accumulates}
+    body = rewrite_statements(function.body, lambda stmt: _bounded(start_whole(stmt, tiles)))
+    body = simplified(body, Ranges())
     top = _Place(Ranges(), Profile.of(replace(function, body=body)))
     return replace(function, body=_Cutter(tiles).body(body, top))
 
@@ -68,7 +76,7 @@ class _Cut:
 
 @dataclass
 class _Cutter:
-    tiles: frozenset[str]  # of accumulators
+    tiles: set[str]  # of accumulators
     room: int = MOST_GROWTH
 
     def body(self, body: Body, at: _Place) -> Body:
@@ -77,12 +85,14 @@ class _Cutter:
     def statement(self, stmt: Stmt, at: _Place) -> Body:
         match stmt:
             case Alloc(buffer, body):
-                return (Alloc(buffer, self.body(body, at)),)
+                return (Alloc(buffer, self.body(finish_from_memory(buffer, body), at)),)
             case If(tests, then, otherwise):
                 then = self.body(then, at.where(tests))
                 return (If(tests, then, self.body(otherwise, at.where(tests, False))),)
             case For(kind=kind) if kind not in TILE_KINDS:
                 return self.loop(stmt, at)
+            case For(kind="unrolled") if has_short_vectors((stmt,)) and can_roll(stmt, self.tiles):
+                return self.loop(replace(stmt, kind="serial"), at)
             case For(body=body) if has_loop(body, "serial") or has_loop(body, "parallel"):
                 return (replace(stmt, body=self.body(body, at.inside(stmt))),)
         return (stmt,)
@@ -94,7 +104,7 @@ class _Cutter:
         if cut and loop.name not in cut.test.variables():
             return self.versions(cut, (loop,), at)
         if cut and loop.kind == "serial" and (step := cut.test.stride(loop.name)):
-            main, rest = part(loop, cut.test), part(loop, -cut.test - 1)
+            main, rest = _part(loop, cut.test), _part(loop, -cut.test - 1)
             if all(at.inside(each).ranges.decide(cut.test) is not None for each in (main, rest)):
                 first = self.body(simplified((main,), at.ranges), at)
                 second = self.other_side(cut, (rest,), at)
@@ -134,65 +144,57 @@ class _Cutter:
 
         def rolled(stmt: Stmt) -> Stmt:
             match stmt:
-                case For(name, _, _, "unrolled", (If(tests, _, ()),)) if name not in self.held(
-                    stmt
-                ):
+                case For(_, _, _, "unrolled", (If(tests, _, ()),)) if can_roll(stmt, self.tiles):
                     if any(set(cut.test.terms) <= set(test.terms) for test in tests):
                         return _bounded(replace(stmt, kind="serial"))
             return stmt
 
-        body = simplified(rewrite_statements(body, rolled), at.ranges)
+        if (shorter := rewrite_statements(body, rolled)) != body:
+            body = simplified(shorter, at.ranges)
         return body, replace(at, edges=at.edges | {cut.test.terms})
-
-    def held(self, loop: For) -> set[str]:
-        """The variables that pick accumulators."""
-        stores = [stmt for stmt in statements(loop.body) if isinstance(stmt, Store)]
-        used: list[Store | Load] = [
-            *stores,
-            *[load for each in stores for load in loads(each.value)],
-        ]
-        indices = [index for each in used if each.tensor in self.tiles for index in each.indices]
-        return {name for index in indices for name in index.variables()}
 
     def next_cut(self, loop: For, at: _Place) -> _Cut | None:
         """The cut that saves most, if it saves enough. `at` is inside the loop."""
-        size = code_size(loop.body)
-        if size > self.room:
+        size = code_size(loop.body) + LOOP_SIZE
+        best, most = None, PRICE * size
+        if size > self.room or not (costs := self.candidates(loop, at)):
             return None
-        best, most = None, LEAST_SAVING
-        for (cut, settles), cost in self.candidates(loop, at).items():
-            saving = cost * at.profile.where((cut.test,), settles).share(loop.body)
+        shares = at.profile.shares(loop.body)
+        for (cut, settles), cost in costs.items():
+            saving = min(cost / size, LOST_DOT if cost >= LOST_DOT * size else 1)
+            saving *= at.profile.mean(shares, cut.test, settles)
             if saving > most and divides(cut.test, at.ranges):
                 best, most = cut, saving
         self.room -= size if best else 0
         return best
 
-    def candidates(self, loop: For, at: _Place) -> dict[tuple[_Cut, bool], float]:
-        """Each cut, with the side on which it settles tests, and what those cost.
+    def candidates(self, loop: For, at: _Place) -> Counter[tuple[_Cut, bool]]:
+        """Each cut, with the side on which it settles tests, and what those cost in one turn.
 
         A loop is cut into full tiles and an edge. Only the innermost loops of that edge get
         versions for its shapes, so that what comes before and after them is compiled once.
         """
         is_innermost = not has_loop(loop.body, "serial")
-        costs: dict[tuple[_Cut, bool], float] = {}
+        costs: Counter[tuple[_Cut, bool]] = Counter()
         for test, is_guard, inner, known in tests_in(loop.body, {}, at.ranges):
-            kinds = [inner[name] for name in test.variables() if name in inner]
+            kinds = {inner[name] for name in test.variables() if name in inner}
             moving = Index(tuple([t for t in test.terms if atom_variables(t[0]) & inner.keys()]))
-            if not (set(kinds) <= set(TILE_KINDS) and moving.variables() <= inner.keys()):
+            if not (kinds <= set(TILE_KINDS) and moving.variables() <= inner.keys()):
                 continue
-            low, high = known.bounds(moving)
             fixed = test - moving
-            is_own = loop.name in fixed.variables()
-            in_edge = is_guard and fixed.terms in at.edges
-            if is_innermost if not is_own else not in_edge or (is_innermost and "dot" in kinds):
-                cost = max([COSTS[kind] for kind in kinds], default=COSTS["vector"])
-                for extreme, settles in ((low, True), (high, False)):
-                    key = _Cut(fixed + extreme, is_guard and settles), settles
-                    costs[key] = costs.get(key, 0) + cost
-        return {
-            key: min(cost, COSTS["dot"] if cost >= COSTS["dot"] else 1)
-            for key, cost in costs.items()
-        }
+            if loop.name not in fixed.variables():
+                if not is_innermost:
+                    continue
+            elif is_guard and fixed.terms in at.edges and "dot" not in kinds:
+                continue
+            copies = [
+                known.atoms[name][1] + 1 for name, kind in inner.items() if kind == "unrolled"
+            ]
+            cost = prod(copies) * (MASK if "vector" in kinds else BRANCH)
+            cost = LOST_DOT * (code_size(loop.body) + LOOP_SIZE) if "dot" in kinds else cost
+            for extreme, settles in zip(known.bounds(moving), (True, False), strict=True):
+                costs[_Cut(fixed + extreme, is_guard and settles), settles] += cost
+        return costs
 
 
 def _bounded(stmt: Stmt) -> Stmt:
@@ -207,6 +209,16 @@ def _bounded_loop(loop: For) -> For:
                 if test.stride(loop.name):
                     rest = tuple([other for other in tests if other != test])
                     return _bounded_loop(
-                        part(replace(loop, body=(If(rest, then),) if rest else then), test)
+                        _part(replace(loop, body=(If(rest, then),) if rest else then), test)
                     )
     return loop
+
+
+def _part(loop: For, test: Index) -> For:
+    """Without the bounds that others make needless, as `N // 8` does `(N + 7) // 8`."""
+    loop = part(loop, test)
+    return replace(
+        loop,
+        start=greatest(operands_of("max", loop.start)),
+        stop=least(operands_of("min", loop.stop)),
+    )

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from math import isqrt
 
 from space.analysis.ranges import Ranges
 from space.cpu import Cpu
@@ -16,7 +15,7 @@ from space.ir.program import Program, Workload
 from space.ir.strides import stride_pattern, strides_for
 
 MOST = 2**31 - 1  # the capacity of a range with no top; positions below it fit an int32
-WIDEST_CLASS = 16  # in a range that spans more, the typical size is nearer the low end
+USUAL = 512  # the typical size in a range that is wide open
 MOST_WASTE = 4  # by which factor a loop may be longer than any of exact code
 ON_A_GPU = "Code for a GPU is made for exact sizes."
 
@@ -123,9 +122,8 @@ def _check_waste(program: Program, exact: Program) -> None:
 
 
 def _typical(size: Size, given: int | None) -> int:
-    low = max(size.low, 2)
-    middle = isqrt(low * min(size.high, WIDEST_CLASS * max(low, 64)))
-    return min(max(middle if given is None else given, low), size.high)
+    middle = min((size.low + size.high) // 2, max(4 * size.low, USUAL))
+    return min(max(middle if given is None else given, size.low, 2), size.high)
 
 
 def _narrowed(size: Size, conditions: Iterable[Index]) -> Size:

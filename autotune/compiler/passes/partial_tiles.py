@@ -1,0 +1,84 @@
+"""Rewrites that keep the code small where a register tile may be partial at run time."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from math import prod
+
+from space.ir.expr import Const, Load, loads, redirect
+from space.ir.index import variable
+from space.ir.launches import written
+from space.ir.loops import (
+    TILE_KINDS,
+    Alloc,
+    Body,
+    Buffer,
+    For,
+    If,
+    Stmt,
+    Store,
+    counted,
+    rewrite_statements,
+    statements,
+)
+
+MOST_ELEMENTS = 512  # a larger tile is not in registers anyway
+
+
+def start_whole(stmt: Stmt, tiles: Collection[str]) -> Stmt:
+    """Clear all of a tile of accumulators, which is quicker than testing which are in use."""
+    match stmt:
+        case For(kind=kind, body=(If(_, body, ()),)) if kind in TILE_KINDS:
+            inside = [each for each in statements(body) if not isinstance(each, For)]
+            if all(
+                isinstance(s, Store) and s.tensor in tiles and isinstance(s.value, Const)
+                for s in inside
+            ):
+                return replace(stmt, body=body)
+    return stmt
+
+
+def has_short_vectors(body: Body) -> bool:
+    """Whether run-time sizes decide how many lanes of some vector are in use."""
+    return any(
+        test.sizes() and loop.name in test.variables()
+        for loop in statements(body)
+        if isinstance(loop, For) and loop.kind == "vector"
+        for guard in loop.body
+        if isinstance(guard, If)
+        for test in guard.conditions
+    )
+
+
+def can_roll(loop: For, tiles: Collection[str]) -> bool:
+    """Whether an unrolled loop may be a loop again: its variable picks no accumulator."""
+    stores = [stmt for stmt in statements(loop.body) if isinstance(stmt, Store)]
+    used: list[Store | Load] = [*stores, *[load for each in stores for load in loads(each.value)]]
+    indices = [index for each in used if each.tensor in tiles for index in each.indices]
+    return not any(loop.name in index.variables() for index in indices)
+
+
+def finish_from_memory(tile: Buffer, body: Body) -> Body:
+    """Put a partial tile on the stack, so that one loop can write it out, and not a test for each.
+
+    for i in unrolled(6):                        for i in unrolled(6): edge[i, :] = tile[i, :]
+        for j in vector(8):                 ->   for i in range(6):
+            if j < n: C[i, j] = tile[i, j]           for j in vector(8): if j < n: ... edge[i, j]
+    """
+    if not (tile.accumulates and tile.padded) or tile.actual or prod(tile.shape) > MOST_ELEMENTS:
+        return body
+    end = max([n + 1 for n, stmt in enumerate(body) if tile.name in written((stmt,))], default=0)
+    if tile.shape[-1].bit_count() > 1 or not has_short_vectors(body[end:]):
+        return body
+    edge = replace(tile, name=f"{tile.name}.edge", accumulates=None)
+    loops = [f"{edge.name}:{dim}" for dim in range(len(tile.shape))]
+    element = tuple(map(variable, loops))
+    copy: Body = (Store(edge.name, element, Load(tile.name, element, tile.type)),)
+    for name, extent in reversed(list(zip(loops, tile.shape, strict=True))):
+        copy = (counted(name, extent, "vector" if name == loops[-1] else "unrolled", copy),)
+
+    def from_edge(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, Store):
+            return replace(stmt, value=redirect(stmt.value, {tile.name: edge.name}))
+        return stmt
+
+    return (*body[:end], Alloc(edge, copy + rewrite_statements(body[end:], from_edge)))
