@@ -19,7 +19,7 @@ from autotune.compiler.llvm.rows import row_address
 from autotune.compiler.llvm.scope import Scope
 from autotune.compiler.llvm.values import Values
 from space.cpu import CACHE_LINE, Cpu
-from space.ir.expr import loads
+from space.ir.expr import Load, loads
 from space.ir.index import Index, Size, constant, maximum, minimum, of_atom
 from space.ir.loops import (
     Alloc,
@@ -353,8 +353,8 @@ def _knowing(at: Scope, body: Body, memories: Mapping[str, Memory]) -> Scope:
                 indices |= {start: None, stop: None}
             case If(conditions):
                 indices |= dict.fromkeys(conditions)
-            case Store(value=value):
-                for each in (stmt, *loads(value)):
+            case Store(tensor, target, value):
+                for each in (Load(tensor, target, value.type), *loads(value)):
                     indices |= dict.fromkeys(each.indices)
                     memory = memories.get(each.tensor)
                     if place := memory and row_address(memory.buffer, each.indices):

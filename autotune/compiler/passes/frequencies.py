@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import sqrt
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Profile:
 
 def _fractions(stream: int) -> Array:
     """Evenly spread in 0..1 and the same in every process, so that the code is too."""
-    return (np.arange(CALLS) * np.sqrt(_PRIMES[stream % len(_PRIMES)]) + 0.5) % 1
+    return np.remainder(np.arange(CALLS) * sqrt(_PRIMES[stream % len(_PRIMES)]) + 0.5, 1)
 
 
 _PRIMES = [n for n in range(2, 140) if all(n % d for d in range(2, n))]

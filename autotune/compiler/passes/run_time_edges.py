@@ -11,6 +11,7 @@ where enough of a call's work gains from it, and the other tests stay, as branch
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import product
 from math import prod
 
 from autotune.compiler.passes.cuts import divides, part, tests_in
@@ -161,8 +162,7 @@ class _Cutter:
             return None
         shares = at.profile.shares(loop.body)
         for (cut, settles), cost in costs.items():
-            saving = min(cost / size, LOST_DOT if cost >= LOST_DOT * size else 1)
-            saving *= at.profile.mean(shares, cut.test, settles)
+            saving = cost / size * at.profile.mean(shares, cut.test, settles)
             if saving > most and divides(cut.test, at.ranges):
                 best, most = cut, saving
         self.room -= size if best else 0
@@ -194,7 +194,17 @@ class _Cutter:
             cost = LOST_DOT * (code_size(loop.body) + LOOP_SIZE) if "dot" in kinds else cost
             for extreme, settles in zip(known.bounds(moving), (True, False), strict=True):
                 costs[_Cut(fixed + extreme, is_guard and settles), settles] += cost
-        return costs
+        return costs + _implied(costs)
+
+
+def _implied(costs: Counter[tuple[_Cut, bool]]) -> Counter[tuple[_Cut, bool]]:
+    """Where a test holds, so do the weaker tests of the same sum, and their costs are saved too."""
+    holding = [(cut, cost) for (cut, settles), cost in costs.items() if settles]
+    more: Counter[tuple[_Cut, bool]] = Counter()
+    for (cut, _), (other, cost) in product(holding, holding):
+        if cut.test.terms == other.test.terms and cut.test.const < other.test.const:
+            more[cut, True] += cost
+    return more
 
 
 def _bounded(stmt: Stmt) -> Stmt:
