@@ -58,7 +58,7 @@ class GpuKernel(Kernel):
         if (module := _modules.get(variant)) is None:
             module = _modules[variant] = Module(variant.object_file)
         if observers.active:
-            observers.called(self, variant, module.time(pointers, call.loans.stream))
+            observers.called(self, variant, module.time(pointers, call.loans.stream), sizes)
         else:
             module.run(pointers, call.loans.stream)
         return call.finish(arrays)

@@ -55,7 +55,9 @@ def time_lookups(folder: Path) -> None:
 
 
 def call_with_many_shapes(cache: Path) -> None:
-    double = autotune.define("Y[i] = 2 * X[i]", {"X": "float32[N]"}, {"Y": "float32[N]"})
+    double = autotune.define(
+        "Y[i] = 2 * X[i]", {"X": "float32[N]"}, {"Y": "float32[N]"}, dynamic=False
+    )
     print("\n" + head("shapes", "process, MiB", "cache, files", "cache, MiB"))
     for size in range(1, SHAPES + 1):
         assert (double(np.ones(size, np.float32)) == 2).all()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from autotune.cli.selection import Selection
 from autotune.explain.subject import Subject
-from autotune.runtime.planner import make_variant
+from autotune.runtime.planner import Planner
 from autotune.runtime.settings import library_allowed
 
 
@@ -19,5 +19,5 @@ def subjects_of(
             origin = schedule if schedule in ("tuned", "default") else "manual"
             yield Subject(file, workload, text, origin, cpu, schedule)
         else:
-            variant = make_variant(file.definition, workload, cpu, db, library=library_allowed())
-            yield Subject.of(file, variant)
+            planner = Planner(file.definition, cpu, db, workload.threads, None, library_allowed())
+            yield Subject.of(file, planner.variant(workload))

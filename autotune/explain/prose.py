@@ -16,7 +16,7 @@ VECTORIZERS = {"schedule": "by the schedule", "llvm": "by LLVM", None: "no"}
 
 def section_of(findings: Findings) -> str:
     parts = [
-        findings.subject.heading,
+        [*findings.subject.heading, *findings.subject.size_notes],
         *[_stage(findings.subject, stage) for stage in findings.stages],
         [*_code(findings), *_speed(findings.speed)],
     ]

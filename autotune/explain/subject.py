@@ -78,6 +78,17 @@ class Subject:
         ]
 
     @property
+    def size_notes(self) -> list[str]:
+        """Which sizes are read at run time, and why others are not."""
+        workload = self.workload
+        ranges = [f"{name} from {low} to {high}" for name, (low, high) in workload.ranges.items()]
+        kept = [f"{n} is {workload.sizes[n]}: {why}" for n, why in workload.kept_exact.items()]
+        notes = [f"  at run time: {', '.join(ranges)}"] if ranges else []
+        return notes + [
+            f"  exact: {one_line(why)}" for why in (*self.source.assumptions.exact, *kept)
+        ]
+
+    @property
     def folder_name(self) -> str:
         """Letters, digits, `_` and `-` only, whatever the label holds."""
         sizes = "_".join(f"{name}{size}" for name, size in self.workload.sizes.items())

@@ -2,13 +2,14 @@
 
 import json
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from autotune.log.connection import COMMAND_PATIENCE_S, reading, reading_in_time
 from autotune.log.format import RANK
-from autotune.log.rows import LoggedTrial, Neighbour, Record, Trial, WorkloadKey
+from autotune.log.rows import LoggedTrial, Neighbour, Record, Trial, WorkloadKey, box_of
 from space.errors import InputError
 
 CALL_PATIENCE_S = 1.0  # outlasts any commit; after it, a call does without the log
@@ -75,6 +76,19 @@ def nearest(
                 factor = max(key.ratios(other), default=1)
                 found.append(Neighbour(other, key.distance(other), factor, records, speedup))
         return found
+
+
+def tuned_sizes(
+    path: Path, kernel: str, machine: str, patience_s: float
+) -> list[Mapping[str, tuple[int, int]]]:
+    """Those of a kernel's workloads on one machine that have a record."""
+    with reading_in_time(path, patience_s) as log:
+        rows = log.execute(
+            """SELECT DISTINCT sizes FROM workloads WHERE kernel = ? AND machine = ?
+            AND EXISTS (SELECT 1 FROM passed WHERE workload = workloads.id)""",
+            [kernel, machine],
+        )
+        return [box_of(sizes) for (sizes,) in rows]
 
 
 def workloads(path: Path) -> list[tuple[str, WorkloadKey, int]]:

@@ -26,15 +26,20 @@ class WorkloadKey:
     @staticmethod
     def of(identity: str, workload: Workload, machine: str) -> "WorkloadKey":
         tensors = [workload.program.tensors[name] for name in workload.program.arguments]
-        sizes = {name: int(size) for name, size in workload.sizes.items()}
+        sizes: dict[str, int | str] = {name: int(size) for name, size in workload.sizes.items()}
+        sizes |= {name: f"{low}..{high}" for name, (low, high) in workload.ranges.items()}
         strides = {t.name: _stride_classes(t, workload.strides_of(t)) for t in tensors}
         return WorkloadKey(identity, _json(sizes), _json(strides), int(workload.threads), machine)
 
+    @property
+    def box(self) -> dict[str, tuple[int, int]]:
+        return box_of(self.sizes)
+
     def ratios(self, other: "WorkloadKey") -> list[float]:
-        """For each size, the larger value over the smaller."""
-        theirs = json.loads(other.sizes)
-        pairs = [sorted((size, theirs[name])) for name, size in json.loads(self.sizes).items()]
-        return [max(1, larger) / max(1, smaller) for smaller, larger in pairs]
+        """For each size, the larger value over the smaller. Ranges that meet count as equal."""
+        theirs = other.box
+        ends = [(*own, *theirs[name]) for name, own in self.box.items()]
+        return [max(1, max(a, c) / max(1, min(b, d))) for a, b, c, d in ends]
 
     def distance(self, other: "WorkloadKey") -> float:
         """How unlike their best schedules are likely to be. Doubling one size counts 0.7."""
@@ -94,6 +99,12 @@ class Neighbour:
     factor: float  # the largest ratio between their sizes
     records: list[Record]  # at least one, the best first
     speedup: float | None  # of the best over the default, if they were timed together
+
+
+def box_of(sizes: str) -> dict[str, tuple[int, int]]:
+    """The least and the greatest value of each logged size. A range is spelled "17..128"."""
+    ends = {name: str(size).split("..") for name, size in dict(json.loads(sizes)).items()}
+    return {name: (int(both[0]), int(both[-1])) for name, both in ends.items()}
 
 
 def unusual_strides(classes: Mapping[str, list[str]]) -> str:

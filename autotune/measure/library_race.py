@@ -61,8 +61,8 @@ def warm_blas() -> None:
 
 
 class _LibraryPlanner(Planner):
-    def variant(self, workload: Workload) -> Variant:
-        return replace(super().variant(workload), origin="library")
+    def variant(self, exact: Workload, *_: object, **__: object) -> Variant:
+        return replace(super().variant(exact), origin="library")
 
 
 class _LibraryKernel(CallableKernel):

@@ -20,6 +20,7 @@ from autotune.profiler.table import profile_table
 from autotune.runtime import observers
 from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.settings import cache_folder
+from autotune.runtime.size_classes import Sizes
 from autotune.runtime.variant import Variant, compiling
 from autotune.runtime.warn import warn_once
 from autotune.system.boundary import boundary
@@ -75,7 +76,7 @@ class Profile:
 
     def __init__(self) -> None:
         self._tallies: dict[tuple[str, Path], _Tally] = {}
-        self._by_variant: WeakKeyDictionary[Variant, _Tally] = WeakKeyDictionary()
+        self._by_variant: WeakKeyDictionary[Variant, dict[object, _Tally]] = WeakKeyDictionary()
         self._lock = RLock()
         _profiles.add(self)
 
@@ -130,25 +131,30 @@ class Profile:
                 kernel.refresh()
         return results
 
-    def called(self, kernel: CallableKernel, variant: Variant, seconds: float) -> None:
+    def called(
+        self, kernel: CallableKernel, variant: Variant, seconds: float, sizes: Sizes
+    ) -> None:
         with self._lock:
-            tally = self._tally(kernel, variant)
+            tally = self._tally(kernel, variant, sizes)
             tally.count += 1
             tally.total_s += seconds
             tally.min_s, tally.max_s = min(tally.min_s, seconds), max(tally.max_s, seconds)
 
-    def compiled(self, kernel: CallableKernel, variant: Variant, seconds: float) -> None:
+    def compiled(
+        self, kernel: CallableKernel, variant: Variant, seconds: float, sizes: Sizes
+    ) -> None:
         with self._lock:
-            self._tally(kernel, variant).compile_s += seconds
+            self._tally(kernel, variant, sizes).compile_s += seconds
 
-    def _tally(self, kernel: CallableKernel, variant: Variant) -> _Tally:
-        """A variant that is made again, by this kernel object or another, keeps its row."""
-        if (tally := self._by_variant.get(variant)) is None:
-            subject = Subject.of(kernel.source, variant)
+    def _tally(self, kernel: CallableKernel, variant: Variant, sizes: Sizes) -> _Tally:
+        """A variant that is made again, by this kernel object or another, keeps its rows."""
+        by_sizes = self._by_variant.setdefault(variant, {})
+        if (tally := by_sizes.get(shape := tuple(sizes.values()))) is None:
+            exact = replace(variant, workload=variant.workload.at(sizes))
+            subject = Subject.of(kernel.source, exact)
             key = (subject.folder_name, kernel.db)
-            tally = self._tallies.setdefault(key, _Tally(subject, kernel.db))
+            tally = by_sizes[shape] = self._tallies.setdefault(key, _Tally(subject, kernel.db))
             tally.kernels.add(kernel)
-            self._by_variant[variant] = tally
         return tally
 
     def _called(self) -> list[_Tally]:

@@ -86,7 +86,7 @@ class BlasProduct:
         self.run((*arrays, result))
         return result[()] if out is None and not result.ndim else result
 
-    def run(self, arrays: Sequence[Array]) -> float:
+    def run(self, arrays: Sequence[Array], values: Sequence[int] = ()) -> float:
         """Call it on one array for each of the program's arguments. Returns the seconds."""
         start = perf_counter()
         views = self._left.of(arrays), self._right.of(arrays), self._result.of(arrays)

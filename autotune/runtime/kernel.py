@@ -14,7 +14,7 @@ from autotune.compiler.target import host_cpu, target_cpu
 from autotune.runtime import observers
 from autotune.runtime.arguments import Call, checked_inputs, prepare
 from autotune.runtime.dlpack import call_on_arrays, flattened, is_tensor, viewed_arguments
-from autotune.runtime.entry.cases import add_case
+from autotune.runtime.entry.cases import add_case, pattern_of
 from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.planner import Planner
@@ -67,7 +67,7 @@ class CallableKernel:
         self._declared = lru_cache(MOST_VARIANTS)(self._declare)
         counts = enumerate(self._assumptions.counts, len(source.definition.inputs))
         self._table = Table(self._call_in_python, [n for n, (_, size) in counts if size in names])
-        self._variants = Variants(source, self.dynamic, self._table)
+        self._variants = Variants(source, self._assumptions, self.dynamic, self._table)
         with compiling:
             observers.tables.add(self._table)
         self.__call__ = self._table.function
@@ -121,7 +121,7 @@ class CallableKernel:
         """For exactly these sizes."""
         with self._naming_errors():
             sizes, call = self._bind(inputs, out)
-            return self._variants.workload(sizes, call.strides, self.threads)
+            return self._variants.workload(sizes, call, self.threads)
 
     def check_sizes(self, inputs: Sequence[object]) -> None:
         """Raise a `SizeError` if the formula cannot be had for these inputs' shapes."""
@@ -145,21 +145,30 @@ class CallableKernel:
             sizes, call = self._bind(inputs, out)
             variant = self._variant(sizes, call, is_call=True)
             code = variant.code
+        parameters = variant.parameters(sizes, call)
+        assert parameters is not None, "a variant serves the call that it was chosen for"
         try:
-            observers.called(self, variant, code.run(list(call.arrays.values())))
+            seconds = code.run(list(call.arrays.values()), parameters)
         except BoundsError as error:
             raise self.source.out_of_bounds(error.line) from None
+        observers.called(self, variant, seconds, sizes)
         if call.direct and not (call.program.updated and out is not None):
             self._learn(inputs, out, call, variant)
         return call.results()
 
     def _learn(self, inputs: Sequence[object], out: object, call: Call, variant: Variant) -> None:
+        workload, counts = variant.workload, inputs[len(call.program.inputs) :]
+        pattern = pattern_of(self.source.definition, self._assumptions, workload, call, counts, out)
         with compiling:  # under which tables are cleared, and variants dropped
-            if variant in self._variants.all():
-                report = partial(observers.called, self, variant) if observers.active else None
-                counts = inputs[len(call.program.inputs) :]
-                fail = self.source.out_of_bounds
-                add_case(self._table, variant, call, counts, out, self._assumptions, report, fail)
+            if pattern.is_simple and variant in self._variants.all():
+                if workload.dynamic:
+                    self._variants.reserve(variant, self._planner())
+                key = None if workload.dynamic else self._variants.key(workload.sizes)
+                report = partial(self._report, variant) if observers.active else None
+                add_case(self._table, pattern, variant, key, report, self.source.out_of_bounds)
+
+    def _report(self, variant: Variant, inputs: Sequence[object], seconds: float) -> None:
+        observers.called(self, variant, seconds, self._sizes(inputs)[0])
 
     def _bind(self, values: Sequence[object], out: object) -> tuple[Sizes, Call]:
         definition = self.source.definition
@@ -194,9 +203,9 @@ class CallableKernel:
 
     def _variant(self, sizes: Sizes, call: Call, is_call: bool = False) -> Variant:
         start = perf_counter()
-        variant, is_new = self._variants.get(sizes, call.strides, self._planner(), is_call)
+        variant, is_new = self._variants.get(sizes, call, self._planner(), is_call)
         if is_new:
-            observers.compiled(self, variant, perf_counter() - start)
+            observers.compiled(self, variant, perf_counter() - start, sizes)
         return variant
 
     def _planner(self) -> Planner:

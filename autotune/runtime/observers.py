@@ -8,16 +8,18 @@ from typing import Any, Protocol
 from weakref import WeakSet
 
 from autotune.runtime.entry.table import Table
+from autotune.runtime.size_classes import Sizes
 from autotune.runtime.variant import Variant, compiling
 
 
 class Observer(Protocol):
-    """Its methods run in the caller's thread. `kernel` is the `CallableKernel` that was called."""
+    """Its methods run in the caller's thread. `kernel` is the `CallableKernel` that was called,
+    and `sizes` are the call's."""
 
-    def called(self, kernel: Any, variant: Variant, seconds: float) -> None:
+    def called(self, kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
         """A call has ended. Checking and copying its arguments are no part of its `seconds`."""
 
-    def compiled(self, kernel: Any, variant: Variant, seconds: float) -> None:
+    def compiled(self, kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
         """A variant has been planned, and compiled or read from the code cache."""
 
 
@@ -35,14 +37,14 @@ def unwatch(observer: Observer) -> None:
     _clear_tables()
 
 
-def called(kernel: Any, variant: Variant, seconds: float) -> None:
+def called(kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
     for observer in active.copy():
-        observer.called(kernel, variant, seconds)
+        observer.called(kernel, variant, seconds, sizes)
 
 
-def compiled(kernel: Any, variant: Variant, seconds: float) -> None:
+def compiled(kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
     for observer in active.copy():
-        observer.compiled(kernel, variant, seconds)
+        observer.compiled(kernel, variant, seconds, sizes)
 
 
 def _clear_tables() -> None:

@@ -1,6 +1,7 @@
 """Chooses the schedule for a workload, and gets its machine code from the cache or the compiler."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -10,18 +11,20 @@ from autotune.log import reader
 from autotune.log.rows import Neighbour, Record, WorkloadKey
 from autotune.runtime import code_cache
 from autotune.runtime.blas import blas_views
+from autotune.runtime.size_classes import Box, around, contains, narrowed, point
 from autotune.runtime.variant import Origin, Variant, compiling
 from autotune.runtime.warn import warn_once
 from autotune.system.forks import fork_guard
 from space.cpu import Cpu
 from space.errors import Error
 from space.frontend.formula.definition import Definition
+from space.frontend.formula.ranged import ranged
 from space.ir.program import Workload, row_major
 
 RECORDS_TRIED = 3  # of each workload, should its best ones be illegal in this version
 # A smaller lead is within the noise of one race, and generated code costs less for each call.
 LIBRARY_LEAD = 1.02
-FARTHEST = 4.0  # a workload that differs by more than this factor in a size says little of another
+FARTHEST = 4  # a workload that differs by more than this factor in a size says little of another
 RETRY_PATIENCE_S = 0.01  # for a log that has failed a call: each new shape looks, and none waits
 
 _unreadable: set[Path] = set()  # the logs whose latest lookup failed
@@ -38,50 +41,75 @@ class Planner:
     manual: str | None
     library: bool
 
-    def variant(self, workload: Workload) -> Variant:
-        return make_variant(self.definition, workload, self.cpu, self.db, self.manual, self.library)
+    @fork_guard
+    def variant(
+        self, exact: Workload, box: Box | None = None, facts: Sequence[str] = ()
+    ) -> Variant:
+        """The manual schedule, else the log's best, else its nearest, else the default.
 
+        The code serves the sizes in `box`, or as many of them as have the same choice. With no box
+        it is exact. With `library`, BLAS takes over from a record that it has beaten.
+        """
+        sizes, may_vary, box = exact.sizes, box is not None, box or point(exact.sizes)
 
-@fork_guard
-def make_variant(
-    definition: Definition,
-    workload: Workload,
-    cpu: Cpu,
-    db: Path,
-    manual: str | None = None,
-    library: bool = False,
-) -> Variant:
-    """The manual schedule, else the log's best, else its nearest, else the default.
+        def maker(box: Box) -> _Maker:
+            ranges = {name: (low, high) for name, (low, high) in box.items() if low < high}
+            workload = (
+                ranged(self.definition, exact, ranges, self.cpu, facts=facts) if ranges else exact
+            )
+            return _Maker(self.definition, workload, self.cpu)
 
-    With `library`, BLAS takes over from a record that it has beaten. The log is never an error.
-    """
-    maker = _Maker(definition, workload, cpu)
-    if manual is not None:
-        return maker.written(manual, "manual")
-    key = WorkloadKey.of(definition.identity, workload, machine_key(cpu))
-    work = workload.program.operations
-    patience_s = RETRY_PATIENCE_S if db in _unreadable else reader.CALL_PATIENCE_S
-    try:
-        records = reader.lookup(db, key, RECORDS_TRIED, patience_s)
-        neighbours = [] if records else reader.nearest(db, key, work, patience_s=patience_s)
-        _unreadable.discard(db)
-    except Error as error:
-        _unreadable.add(db)
-        warn_once(f"{error} Until then, calls use default schedules.")
-        return maker.default()
-    for record in records:
+        if self.manual is not None:
+            return maker(box).written(self.manual, "manual")
+        key = WorkloadKey.of(self.definition.identity, exact, machine_key(self.cpu))
+        records, neighbours = list[Record](), list[Neighbour]()
+        with self._reading() as patience_s:
+            records = reader.lookup(self.db, key, RECORDS_TRIED, patience_s)
+            if not records:
+                work = exact.program.operations
+                neighbours = reader.nearest(self.db, key, work, patience_s=patience_s)
+        for record in records:
+            with self._passing_over(record):
+                return maker(point(sizes)).tuned(record, self.library)
+        neighbours = [each for each in neighbours if each.key.strides == key.strides]
+        for neighbour in neighbours if may_vary else ():
+            is_own = neighbour.key.machine == key.machine and neighbour.key.threads <= key.threads
+            if is_own and contains(neighbour.key.box, sizes):
+                with self._passing_over(neighbour.records[0]):
+                    return maker(neighbour.key.box).tuned(neighbour.records[0], library=False)
+        for neighbour in neighbours:
+            reach = around(neighbour.key.box, FARTHEST)
+            box = narrowed(box, reach, sizes)
+            if contains(reach, sizes):
+                with self._passing_over(neighbour.records[0]):
+                    return maker(box).nearest(neighbour, here=neighbour.key.machine == key.machine)
+        return maker(box).default()
+
+    def tuned_sizes(self) -> list[Box]:
+        """The shapes and the ranges that this machine has records for."""
+        boxes = list[Box]()
+        if self.manual is None:
+            with self._reading() as patience_s:
+                identity, machine = self.definition.identity, machine_key(self.cpu)
+                boxes = reader.tuned_sizes(self.db, identity, machine, patience_s)
+        return [box for box in boxes if box.keys() == {*self.definition.size_names}]
+
+    @contextmanager
+    def _reading(self) -> Iterator[float]:
+        """Gives the time to wait for a lock. The log is never an error."""
         try:
-            return maker.tuned(record, library)
+            yield RETRY_PATIENCE_S if self.db in _unreadable else reader.CALL_PATIENCE_S
+            _unreadable.discard(self.db)
         except Error as error:
-            warn_once(f"{db} has a schedule for {record.kernel} that is passed over: {error}")
-    for neighbour in neighbours:
-        if neighbour.key.strides == key.strides and neighbour.factor <= FARTHEST:
-            try:
-                return maker.nearest(neighbour, here=neighbour.key.machine == key.machine)
-            except Error as error:
-                name = neighbour.records[0].kernel
-                warn_once(f"{db} has a schedule for {name} that is passed over: {error}")
-    return maker.default()
+            _unreadable.add(self.db)
+            warn_once(f"{error} Until then, calls use default schedules.")
+
+    @contextmanager
+    def _passing_over(self, record: Record) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            warn_once(f"{self.db} has a schedule for {record.kernel} that is passed over: {error}")
 
 
 class _Maker:
@@ -108,7 +136,7 @@ class _Maker:
             from space.rules.adapt import Winner, adapt
             from space.rules.spaces import default_schedule
 
-            winner = Winner(self._workload_of(record), record.schedule, neighbour.speedup, here)
+            winner = Winner(self._workload_of(neighbour), record.schedule, neighbour.speedup, here)
             if (schedule := adapt(winner, self.workload, self.cpu)) is None:
                 return default_schedule(self.workload, self.cpu), "default"
             return schedule, "nearest"
@@ -124,16 +152,17 @@ class _Maker:
 
         return self._cached(None, choose)
 
-    def _workload_of(self, record: Record) -> Workload:
+    def _workload_of(self, neighbour: Neighbour) -> Workload:
         """The log keeps only the classes of strides, so unusual ones are taken from this call."""
-        tensors = self.workload.program.tensors
+        call = self.workload.typical
+        tensors, box = call.program.tensors, neighbour.key.box
+        sizes = {name: min(max(call.sizes[name], low), high) for name, (low, high) in box.items()}
         strides = {
             name: strides
-            for name, strides in self.workload.strides.items()
+            for name, strides in call.strides.items()
             if strides != row_major(tensors[name].shape)
         }
-        program = self.definition.program(record.sizes)
-        return Workload(program, record.sizes, strides, record.threads)
+        return Workload(self.definition.program(sizes), sizes, strides, neighbour.key.threads)
 
     def _cached(self, recipe: object, choose: Callable[[], tuple[str, Origin]]) -> Variant:
         """`recipe` is all that decides the choice, which is cached with its code."""
@@ -143,7 +172,7 @@ class _Maker:
                 code_cache.compiler_fingerprint(),
                 (cpu.triple, cpu.name, sorted(cpu.features), cpu.l1, cpu.l2, cpu.l3),
                 self.definition.identity,
-                (sorted(workload.sizes.items()), workload.strides, workload.threads),
+                workload.signature,
                 recipe,
             )
         )

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Literal
 
 from autotune.compiler.target import require_runnable
+from autotune.runtime.arguments import Call
 from autotune.runtime.blas import BlasProduct
 from autotune.runtime.jit import Loaded, load_object
+from autotune.runtime.size_classes import Box, Sizes, point
 from autotune.system.forks import GuardedLock
 from space.cpu import Cpu
 from space.ir.program import Workload
@@ -38,7 +40,19 @@ class Variant:
 
     @property
     def plan(self) -> Plan:
-        return Plan(self.schedule, self.origin, self.workload.threads, dict(self.workload.sizes))
+        workload, sizes = self.workload, dict(self.workload.sizes)
+        return Plan(self.schedule, self.origin, workload.threads, sizes, workload.dynamic)
+
+    @property
+    def box(self) -> Box:
+        """The sizes that it is made for."""
+        return {**point(self.workload.sizes), **self.workload.ranges}
+
+    def parameters(self, sizes: Sizes, call: Call) -> tuple[int, ...] | None:
+        """The run-time sizes and strides of a call, or None if its code does not serve that."""
+        if not self.workload.dynamic:
+            return ()
+        return self.workload.values(sizes, dict(zip(call.arrays, call.strides, strict=True)))
 
     @cached_property
     def code(self) -> Loaded | BlasProduct:

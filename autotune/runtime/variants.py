@@ -1,69 +1,158 @@
-"""The variants that a kernel holds, and the choice of one for a call's sizes."""
+"""The variants that a kernel holds, and the choice of one for a call's sizes.
 
-from collections.abc import Hashable, Mapping
+The first call's sizes are compiled exactly. A size that later calls change is read at run time
+from then on, by one variant for each size class and pattern of strides.
+"""
+
+from collections.abc import Hashable
 from functools import lru_cache
 
-from autotune.runtime.arguments import Strides
+from autotune.runtime.arguments import Call
 from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.planner import Planner
-from autotune.runtime.settings import Dynamic
+from autotune.runtime.settings import Dynamic, is_dynamic
+from autotune.runtime.size_classes import Box, Sizes, class_of, contains, narrowed, point
 from autotune.runtime.variant import Variant, compiling
 from autotune.runtime.warn import warn_once
+from space.frontend.formula.assumptions import Assumptions
 from space.ir.program import Program, Workload
+from space.ir.strides import stride_pattern
 
-Sizes = Mapping[str, int]
+__all__ = ["MOST_VARIANTS", "Sizes", "Variants"]
 
 MOST_VARIANTS = 256  # kept loaded for each kernel; the others come back from the code cache
 
 
 class Variants:
-    def __init__(self, source: KernelFile, dynamic: Dynamic, table: Table) -> None:
-        self._source, self._dynamic, self._table = source, dynamic, table
-        self._made: dict[Hashable, Variant] = {}
+    def __init__(
+        self, source: KernelFile, assumptions: Assumptions, dynamic: Dynamic, table: Table
+    ) -> None:
+        self._source, self._assumptions, self._dynamic = source, assumptions, dynamic
+        self._table, names = table, source.definition.size_names
+        shown = {size for each in source.definition.inputs for size in each.dimensions}
+        self._extents = [name for name in names if name in shown]
+        self._counts = [size for _, size in assumptions.counts if size in {*names} - shown]
         self._program = lru_cache(16)(self._make_program)
+        self._first: Sizes | None = None
+        self._varied: set[str] = set()
+        self._made: dict[Variant, Hashable] = {}  # with its sizes and strides, or their patterns
+        self._exact: dict[Hashable, Variant] = {}
+        self._tuned: list[Box] | None = None  # what the log has records for, once that matters
 
     def all(self) -> list[Variant]:
         with compiling:
-            return list(self._made.values())
+            return list(self._made)
 
     def clear(self) -> None:
         with compiling:
-            self._made.clear()
+            self._made, self._exact, self._tuned = {}, {}, None
             self._table.clear()
 
     def check(self, sizes: Sizes) -> None:
         """Raise the error that the formula has at these sizes, if any."""
-        self._program(*sizes.values())
+        if not any(variant.workload.admits(sizes) for variant in self.all()):
+            self._program(*sizes.values())
 
-    def workload(self, sizes: Sizes, strides: tuple[Strides, ...], threads: int) -> Workload:
+    def workload(self, sizes: Sizes, call: Call, threads: int) -> Workload:
         program = self._program(*sizes.values())
-        return Workload(program, sizes, dict(zip(program.arguments, strides, strict=True)), threads)
+        strides = dict(zip(program.arguments, call.strides, strict=True))
+        return Workload(program, sizes, strides, threads)
 
     def get(
-        self, sizes: Sizes, strides: tuple[Strides, ...], planner: Planner, is_call: bool
+        self, sizes: Sizes, call: Call, planner: Planner, is_call: bool
     ) -> tuple[Variant, bool]:
         """The variant for these arguments, and whether it is new."""
-        key = *sizes.values(), strides
-        if variant := self._made.get(key):
+        if is_call and self._first is None:
+            self._first = sizes
+        if variant := self._exact.get(key := (*sizes.values(), call.strides)):
             return variant, False
         with compiling:
-            if variant := self._made.get(key):
+            if variant := self._exact.get(key):
                 return variant, False
-            variant = planner.variant(self.workload(sizes, strides, planner.threads))
-            self._keep(key, variant)
+            tensors = [call.program.tensors[name] for name in call.program.arguments]
+            patterns = tuple(map(stride_pattern, [t.shape for t in tensors], call.strides))
+            box = self._box(sizes, planner) if all(t.bytes for t in tensors) else None
+            for variant in [each for each, own in self._made.items() if own == patterns]:
+                if box is None or (self._is_first(sizes) and variant.origin != "tuned"):
+                    continue
+                if variant.parameters(sizes, call) is not None:
+                    return variant, False
+                if not contains(variant.box, sizes):
+                    box = narrowed(box, variant.box, sizes)
+            exact = self.workload(sizes, call, planner.threads)
+            variant = planner.variant(exact, box, self._assumptions.conditions)
+            self._keep(variant, patterns if variant.workload.dynamic else key)
             return variant, True
+
+    def reserve(self, variant: Variant, planner: Planner) -> None:
+        """Keep the calls that get exact code from this variant's cases in the table."""
+        if self._tuned is None:
+            self._tuned = planner.tuned_sizes()
+        boxes = [*[each.box for each in self._exact.values()], *self._tuned]
+        if self._first and self._is_first(self._first) and variant.origin != "tuned":
+            boxes.append(point(self._first))
+        for box in boxes:
+            sizes = {name: low for name, (low, _) in box.items()}
+            if box == point(sizes) and variant.workload.admits(sizes):
+                self._table.reserve(self.key(sizes))
+
+    def key(self, sizes: Sizes) -> list[int]:
+        """What the table hashes of a call."""
+        key = [n for each in self._source.definition.inputs for n in each.tensor(sizes).shape]
+        return key + [sizes[size] for _, size in self._assumptions.counts if size in sizes]
+
+    def _is_first(self, sizes: Sizes) -> bool:
+        """Whether they are the first call's, and get exact code for that reason."""
+        return self._dynamic is None and sizes == (self._first or sizes)
+
+    def _box(self, sizes: Sizes, planner: Planner) -> Box | None:
+        """The sizes that should share this call's code, unless a range is tuned for them.
+
+        None if the code has to be exact.
+        """
+        first = self._first or sizes
+        varied = {name for name, size in sizes.items() if size != first[name]}
+        if self._dynamic is None and not varied <= self._varied:
+            self._varied |= varied
+            for variant in list(self._made):
+                if variant.workload.dynamic and variant.origin != "tuned":
+                    self._drop(variant)  # it would cut the new classes in pieces
+        extents, counts = (
+            [name for name in names if is_dynamic(self._dynamic, name, name in self._varied)]
+            for names in (self._extents, self._counts)
+        )
+        is_known = any(each.workload.sizes == sizes for each in self._exact.values())
+        if self._dynamic in (False, ()) or is_known:  # the table has one choice for each shape
+            return None
+        if self._is_first(sizes) and not any(each.workload.dynamic for each in self._made):
+            return point(sizes)
+        if self._tuned is None:
+            self._tuned = planner.tuned_sizes()
+        box = point(sizes) if self._is_first(sizes) else class_of(sizes, extents, counts)
+        for tuned in self._tuned:
+            if any(low < high for low, high in tuned.values()):
+                box = narrowed(box, tuned, sizes)
+            elif contains(tuned, sizes):
+                return None
+        return box
 
     def _make_program(self, *sizes: int) -> Program:
         definition = self._source.definition
         return definition.program(dict(zip(definition.size_names, sizes, strict=True)))
 
-    def _keep(self, key: Hashable, variant: Variant) -> None:
-        self._made[key] = variant
+    def _keep(self, variant: Variant, key: Hashable) -> None:
+        self._made[variant] = key
+        if not variant.workload.dynamic:
+            self._exact[key] = variant
         if len(self._made) > MOST_VARIANTS:
-            self._table.remove(self._made.pop(next(iter(self._made))))
+            self._drop(next(iter(self._made)))
             warn_once(
                 f"{self._source.name} has needed over {MOST_VARIANTS} variants, for different "
                 "shapes or strides, and each new one costs a compile. Its explain() says which "
                 "sizes stay exact. Pad the arrays to a few values of those."
             )
+
+    def _drop(self, variant: Variant) -> None:
+        self._exact.pop(self._made.pop(variant), None)
+        self._table.remove(variant)

@@ -55,7 +55,7 @@ def adapt(winner: Winner, workload: Workload, cpu: Cpu) -> str | None:
         return default  # what the record shows is that the rules guess well hereabouts
     if _is_withdrawn(winner, workload, cpu):
         return None
-    strict = limit = _cost(workload, default, cpu) + TOLERANCE
+    limit = _cost(workload, default, cpu) + TOLERANCE
     if winner.here:
         # What the model got wrong about the winner at its own size, it gets wrong at this one too.
         error = old_cost - analyse(winner.workload, old_default, cpu).cost
@@ -66,9 +66,7 @@ def adapt(winner: Winner, workload: Workload, cpu: Cpu) -> str | None:
     if winner.workload.threads == workload.threads:
         whole.insert(0, winner.schedule)
     cost, _, schedule = min((_cost(workload, s, cpu), n, s) for n, s in enumerate(whole))
-    if cost <= limit < inf:
-        return schedule
-    return _harmless_part(space, point, workload, cpu, strict)
+    return schedule if cost <= limit < inf else None
 
 
 def refit(winner: Winner, workload: Workload, cpu: Cpu) -> tuple[Space, Point]:
@@ -125,19 +123,6 @@ def _is_withdrawn(winner: Winner, workload: Workload, cpu: Cpu) -> bool:
 
 def _called(lines: Sequence[Directive]) -> list[str]:
     return [callee(call) for line in lines for call in calls_in(line.value)]
-
-
-def _harmless_part(
-    space: Space, point: Point, workload: Workload, cpu: Cpu, limit: float
-) -> str | None:
-    """The schedule with as many of the point's choices as keep the modelled cost in the limit."""
-    kept: Point = (0,) * len(point)
-    schedule = None
-    for hole, option in enumerate(point):
-        trial = _with(kept, hole, option)
-        if option and _cost(workload, space.fill(trial), cpu) <= limit < inf:
-            kept, schedule = trial, space.fill(trial)
-    return schedule
 
 
 def _cost(workload: Workload, schedule: str, cpu: Cpu) -> float:

@@ -107,7 +107,7 @@ def test_tune_tunes_just_what_is_hot_and_was_never_tuned(tmp_path):
     manual = twice.with_schedule("")
     with autotune.profile() as profile:
         for kernel, array, seconds in ((twice, x, 1), (twice, x[:8], 0.01), (manual, x[:9], 1)):
-            profile.called(kernel, kernel.variant(array), seconds)
+            profile.called(kernel, kernel.variant(array), seconds, kernel.plan(array).sizes)
     with pytest.raises(autotune.InputError, match="Did you mean trials"):
         profile.tune(trails=1)
     assert len(profile.tune(trials=1, workers=1)) == 1

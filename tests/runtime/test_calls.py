@@ -66,9 +66,9 @@ def python_runs(monkeypatch):
     """The data pointers of each call that went through Python."""
     runs, run = [], Loaded.run
 
-    def spy(self, arrays):
+    def spy(self, arrays, values):
         runs.append([array.ctypes.data for array in arrays])
-        run(self, arrays)
+        run(self, arrays, values)
 
     monkeypatch.setattr(Loaded, "run", spy)
     return runs

@@ -6,11 +6,11 @@ from autotune.runtime import observers
 
 
 class Notes(list):
-    def called(self, kernel, variant, seconds):
-        self.append(("called", kernel, variant.plan.sizes["N"], seconds > 0))
+    def called(self, kernel, variant, seconds, sizes):
+        self.append(("called", kernel, sizes["N"], seconds > 0))
 
-    def compiled(self, kernel, variant, seconds):
-        self.append(("compiled", kernel, variant.plan.sizes["N"], seconds > 0))
+    def compiled(self, kernel, variant, seconds, sizes):
+        self.append(("compiled", kernel, sizes["N"], seconds > 0))
 
 
 def test_an_observer_sees_each_call_and_compile_only_while_it_watches():

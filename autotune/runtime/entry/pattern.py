@@ -187,12 +187,13 @@ class Pattern:
         return self._value(self._exact[name]) if name in self._exact else self._names[name]
 
     def _folded(self, size: Size) -> Size:
-        if isinstance(size, str) and all(name in self._exact for name in names_in(size)):
+        if isinstance(size, str) and "." not in size and self._exact.keys() >= {*names_in(size)}:
             return evaluate(size, self._exact)
         return size
 
     def _is_unbound(self, size: Size) -> bool:
-        return isinstance(size, str) and size.isidentifier() and size not in self._names
+        """A free stride's name has a dot in it."""
+        return str(size).replace(".", "_").isidentifier() and size not in self._names
 
     def _step(self, op: Op, a: int, b: int = 0) -> int:
         if (op, a, b) not in self._known:
