@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 from autotune.compiler.cuda.driver import current, require_gpu
 from autotune.library import Kernel
 from autotune.runtime import observers
+from autotune.runtime.cuda.borrowed import BorrowedBuffers
 from autotune.runtime.cuda.call import DeviceCall
-from autotune.runtime.cuda.loans import Loans
 from autotune.runtime.cuda.module import Module
 from autotune.runtime.variant import Variant
 from autotune.runtime.variants import Sizes
@@ -58,14 +58,14 @@ class GpuKernel(Kernel):
         if (module := _modules.get(variant)) is None:
             module = _modules[variant] = Module(variant.object_file)
         if observers.active:
-            observers.called(self, variant, module.time(pointers, call.loans.stream), sizes)
+            observers.called(self, variant, module.time(pointers, call.borrowed.stream), sizes)
         else:
-            module.run(pointers, call.loans.stream)
+            module.run(pointers, call.borrowed.stream)
         return call.finish(arrays)
 
     def _bind(
         self, values: Sequence[object], out: object, stream: object = None
     ) -> tuple[Sizes, DeviceCall]:
-        loans = Loans(self.source.definition, values, out, stream)
-        sizes, call = super()._bind(loans.inputs, loans.out)
-        return sizes, DeviceCall(call.program, call.given, call.arrays, False, loans)
+        borrowed = BorrowedBuffers(self.source.definition, values, out, stream)
+        sizes, call = super()._bind(borrowed.inputs, borrowed.out)
+        return sizes, DeviceCall(call.program, call.given, call.arrays, False, borrowed)

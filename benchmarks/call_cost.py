@@ -13,7 +13,7 @@ import numpy as np
 
 import autotune
 from benchmarks.cases import CONFIGS, ROOT
-from benchmarks.race import speedup
+from benchmarks.paired import speedup
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import head, row
 

@@ -14,8 +14,8 @@ from autotune.system.resources import usable_cores
 from benchmarks import limits, report
 from benchmarks.cases import CONFIGS, Case, read_cases, select
 from benchmarks.options import CACHE, absolute, positive
+from benchmarks.paired import OURS, ROUNDS, Contender, machine_is_busy, speedup, time_paired
 from benchmarks.peers import Setup
-from benchmarks.race import OURS, ROUNDS, Contender, machine_is_busy, race, speedup
 from benchmarks.report import Results, Row
 from benchmarks.tables import figure
 from benchmarks.tuning import tune
@@ -69,7 +69,7 @@ def prepare(cases: Sequence[Case], peers: Sequence[str], setup: Setup) -> None:
     with started(peers, setup) as contenders:
         for case in cases:
             start = time.perf_counter()
-            entries = race(case, contenders, rounds=0)
+            entries = time_paired(case, contenders, rounds=0)
             right = f"{sum(not entry.error for entry in entries)} of {len(entries)} versions right"
             took = time.perf_counter() - start
             print(f"{case.id}, threads={setup.threads}: {right}, {took:.1f} s", flush=True)
@@ -82,7 +82,7 @@ def self_race(cases: Sequence[Case], setup: Setup, rounds: int) -> None:
     ratios = []
     with started(["numpy", "numpy"], setup) as contenders:
         for case in cases:
-            entries = race(case, contenders, rounds)
+            entries = time_paired(case, contenders, rounds)
             halves = entries[: len(entries) // 2], entries[len(entries) // 2 :]
             first, second = (min(half, key=report.seconds) for half in halves)
             ratios.append(speedup(first.times, second.times))
@@ -96,7 +96,7 @@ def measure(cases: Sequence[Case], setup: Setup, options: argparse.Namespace) ->
         for case in cases:
             tuning = None if options.no_tune else tune(case, setup, options.seconds, options.trials)
             disturbed = machine_is_busy()
-            entries = race(case, contenders, options.rounds)
+            entries = time_paired(case, contenders, options.rounds)
             disturbed |= machine_is_busy()
             limit = limits.measure_limit(case, setup.threads)
             yield Row(case.id, setup.threads, entries, limit, tuning, disturbed)
@@ -132,7 +132,7 @@ def compare(cases: Sequence[Case], setups: Sequence[Setup], options: argparse.Na
 def _progress(row: Row) -> str:
     details = [
         f"{entry.column} {report.seconds(entry) * 1e6:.1f} µs"
-        for entry in (row.ours, row.rival)
+        for entry in (row.ours, row.best_peer)
         if entry
     ]
     details += [f"ours FAILED: {e.error}" for e in row.entries if e.error and e.column == OURS]

@@ -83,7 +83,7 @@ def host_seconds(call: Call) -> float:
     return (time.perf_counter() - start) / CALLS
 
 
-def race(calls: dict[str, Call]) -> dict[str, float]:
+def time_paired(calls: dict[str, Call]) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(ROUNDS):
         for name in random.sample(list(calls), len(calls)):
@@ -113,7 +113,7 @@ def measure(case: Case, options: argparse.Namespace) -> list[str]:
     source, copy = torch.rand(COPIED, device="cuda"), torch.empty(COPIED, device="cuda")
     calls["tuned"] = checked(kernel, inputs, expected)
     calls |= {"PyTorch": partial(case.peer, *inputs), "copy": partial(copy.copy_, source)}
-    times = race(calls)
+    times = time_paired(calls)
 
     moved = sum(program.tensors[name].bytes for name in program.arguments)
     ratios = {

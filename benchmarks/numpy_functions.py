@@ -19,8 +19,8 @@ import numpy as np
 from scipy.special import ndtr
 
 import autotune
+from benchmarks.paired import ROUNDS, environment, speedup
 from benchmarks.peers import Setup
-from benchmarks.race import ROUNDS, environment, speedup
 from benchmarks.tables import figure, table
 from benchmarks.worker import Worker
 
@@ -94,7 +94,7 @@ def cases() -> list[tuple[Callable, Callable, tuple]]:
     ]
 
 
-def race(calls: dict[str, Callable], setup: Setup) -> dict[str, list[float]]:
+def time_paired(calls: dict[str, Callable], setup: Setup) -> dict[str, list[float]]:
     expected = calls["NumPy"]()
     for call in calls.values():
         np.testing.assert_allclose(call(), expected, rtol=1e-4, atol=1e-5 * abs(expected).max())
@@ -116,7 +116,9 @@ def compare(setup: Setup, seconds: float | None) -> None:
         untuned = autotune.fuse(db=setup.db.with_suffix(".empty"), threads=setup.threads)(function)
         trials = fused.tune(*arguments, seconds=seconds, seed=0).trials if seconds != 0 else 0
         versions = {"tuned": fused, "untuned": untuned, "NumPy": function, "numexpr": with_numexpr}
-        times = race({name: partial(each, *arguments) for name, each in versions.items()}, setup)
+        times = time_paired(
+            {name: partial(each, *arguments) for name, each in versions.items()}, setup
+        )
         for peer in ("NumPy", "numexpr"):
             ratios[peer].append(speedup(times["tuned"], times[peer]))
         ratios["untuned"].append(speedup(times["untuned"], times["NumPy"]))

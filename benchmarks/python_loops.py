@@ -18,9 +18,9 @@ from autotune.system.resources import usable_cores
 from benchmarks import classic_loops, report
 from benchmarks.cases import Operand
 from benchmarks.options import CACHE, absolute, positive
+from benchmarks.paired import OURS, ROUNDS, Contender, speedup, time_checked
 from benchmarks.peers import Setup
 from benchmarks.peers.with_numba import compiled
-from benchmarks.race import OURS, ROUNDS, Contender, race_to, speedup
 from benchmarks.tables import table
 from benchmarks.worker import Entry, Worker
 
@@ -74,18 +74,18 @@ def answer(name: str) -> list:
 def measure(name: str, setup: Setup, contenders: list[Contender], seconds: float | None) -> dict:
     kernel = autotune.kernel(KERNELS[name].function, db=setup.db, threads=setup.threads)
     trials = kernel.tune(*KERNELS[name].example(), seconds=seconds).trials if seconds != 0 else 0
-    tuned, default, *peers = race_to(answer(name), name, contenders, ROUNDS)
-    rival = min(peers, key=report.seconds)
+    tuned, default, *peers = time_checked(answer(name), name, contenders, ROUNDS)
+    best_peer = min(peers, key=report.seconds)
     return {
         "kernel": name,
         "threads": setup.threads,
         "seconds": seconds,
         "trials": trials,
         "time_s": report.seconds(tuned),
-        "numba_s": report.seconds(rival),
-        "numba": rival.name,
-        "tuned": speedup(tuned.times, rival.times),
-        "default": speedup(default.times, rival.times),
+        "numba_s": report.seconds(best_peer),
+        "numba": best_peer.name,
+        "tuned": speedup(tuned.times, best_peer.times),
+        "default": speedup(default.times, best_peer.times),
     }
 
 

@@ -17,7 +17,7 @@ from autotune.compiler.target import host_cpu
 from autotune.phrases import counted
 from autotune.system.resources import usable_cores
 from benchmarks.limits import Limit
-from benchmarks.race import OURS, speedup
+from benchmarks.paired import OURS, speedup
 from benchmarks.tables import figure, table
 from benchmarks.tuning import Tuning
 from benchmarks.worker import Entry
@@ -44,13 +44,15 @@ class Row:
         return self.fastest([OURS])
 
     @property
-    def rival(self) -> Entry | None:
+    def best_peer(self) -> Entry | None:
         return self.fastest(entry.column for entry in self.entries if entry.column != OURS)
 
     @property
     def ratio(self) -> float | None:
         """Our speed over the fastest peer's."""
-        return speedup(self.ours.times, self.rival.times) if self.ours and self.rival else None
+        return (
+            speedup(self.ours.times, self.best_peer.times) if self.ours and self.best_peer else None
+        )
 
     def share(self, entry: Entry | None) -> float | None:
         return self.limit.seconds / seconds(entry) if self.limit and entry else None
@@ -166,7 +168,7 @@ def summary(rows: Sequence[Row]) -> str:
     )
     if disturbed := [row.workload for row in rows if row.disturbed]:
         text += f" **Unreliable, as the machine was busy: {', '.join(disturbed)}.**"
-    shares = [(row.share(row.ours), row.share(row.rival)) for row in rows]
+    shares = [(row.share(row.ours), row.share(row.best_peer)) for row in rows]
     if pairs := [(ours, theirs) for ours, theirs in shares if ours and theirs]:
         ours, theirs = map(statistics.geometric_mean, zip(*pairs, strict=True))
         text += f" Share of the limit: {ours:.0%}, and {theirs:.0%} for the fastest peers."
@@ -192,7 +194,7 @@ def _time_cell(row: Row, column: str, notes: list[str]) -> str:
     marks = ",".join(str(notes.index(note) + 1) for note in entry.notes)
     micros = seconds(entry) * 1e6
     text = f"{micros:.1f}" if micros < 100 else f"{micros:.0f}"
-    return (f"**{text}**" if entry is row.rival else text) + (marks and f"<sup>{marks}</sup>")
+    return (f"**{text}**" if entry is row.best_peer else text) + (marks and f"<sup>{marks}</sup>")
 
 
 def plot(results: Results, stem: Path) -> None:
@@ -208,10 +210,10 @@ def plot(results: Results, stem: Path) -> None:
     all_axes = page.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (threads, rows) in zip(all_axes, panels.items(), strict=True):
         for row in rows:
-            if row.ratio and row.rival:
+            if row.ratio and row.best_peer:
                 place = workloads.index(row.workload)
                 axes.barh(place, row.ratio - 1, left=1, color="C0" if row.ratio >= 1 else "C1")
-                label = f" {row.ratio:.2f}x {row.rival.column}"
+                label = f" {row.ratio:.2f}x {row.best_peer.column}"
                 axes.text(max(row.ratio, 1), place, label, va="center", fontsize=8)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_title(counted(threads, "thread"), fontsize=10)

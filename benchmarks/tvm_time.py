@@ -18,8 +18,8 @@ import msgspec
 from benchmarks import report
 from benchmarks.cases import CONFIGS, ROOT, Case, read_cases, select
 from benchmarks.options import CACHE, absolute, positive
+from benchmarks.paired import OURS, Contender, time_paired
 from benchmarks.peers import Setup
-from benchmarks.race import OURS, Contender, race
 from benchmarks.report import Results, Row
 from benchmarks.tables import table
 from benchmarks.tuning import tune
@@ -56,12 +56,14 @@ def search_with_tvm(case: Case, options: argparse.Namespace, folder: Path) -> Se
     return Search(**json.loads(record.read_text()))
 
 
-def race_winners(case: Case, search: Search, options: argparse.Namespace, folder: Path) -> Row:
+def compare_winners(case: Case, search: Search, options: argparse.Namespace, folder: Path) -> Row:
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(options.threads, folder, Path(scratch, "log.db"), offset=0)
         tuning = tune(case, setup, OUR_SHARE_OF_THE_TIME * search.wall_s - START_S, trials=None)
         with Contender(OURS, setup) as ours, Contender("tvm", setup, options.python) as theirs:
-            row = Row(case.id, options.threads, race(case, [ours, theirs], ROUNDS), tuning=tuning)
+            row = Row(
+                case.id, options.threads, time_paired(case, [ours, theirs], ROUNDS), tuning=tuning
+            )
     errors = [f"{entry.column}: {entry.error}" for entry in row.entries if entry.error]
     if errors or not tuning:
         raise SystemExit(f"{case.id}: {'; '.join(errors) or 'our tuning failed'}")
@@ -73,10 +75,10 @@ def markdown(results: Results, searches: list[Search], trials: int) -> str:
     header += ["our wall time", "TVM, µs", "ours, µs", "ratio"]
     lines = []
     for row, search in zip(results.rows, searches, strict=True):
-        assert row.tuning and row.ours and row.rival
+        assert row.tuning and row.ours and row.best_peer
         cells = [row.workload, str(row.threads), str(trials), f"{search.wall_s:.0f} s"]
         cells += [str(row.tuning.trials), f"{row.tuning.wall_s:.1f} s"]
-        cells += [f"{report.seconds(entry) * 1e6:.1f}" for entry in (row.rival, row.ours)]
+        cells += [f"{report.seconds(entry) * 1e6:.1f}" for entry in (row.best_peer, row.ours)]
         lines.append([*cells, f"{row.ratio:.2f}"])
     title = "# Tuning time beside TVM MetaSchedule"
     return "\n\n".join([title, report.heading(results), LEGEND, table(header, lines)]) + "\n"
@@ -103,7 +105,7 @@ def main() -> None:
         if options.prepare:
             continue
         results.versions["TVM"] = search.version
-        results.put(race_winners(case, search, options, folder))
+        results.put(compare_winners(case, search, options, folder))
         if options.out:
             options.out.parent.mkdir(parents=True, exist_ok=True)
             figures = msgspec.json.encode({"results": results, "tvm": searches})

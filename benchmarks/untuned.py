@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 import autotune
 from autotune.cli.numpy_product import numpy_product
-from autotune.measure.contest import Contest
-from autotune.measure.library_race import warm_blas
+from autotune.measure.library_benchmark import warm_blas
+from autotune.measure.paired_benchmark import PairedBenchmark
 from autotune.runtime.kernel_file import row_major_workload
 from benchmarks.cases import CONFIGS
 from benchmarks.tables import head, row
@@ -78,15 +78,19 @@ def tuned_log(family: Family, sizes: Sizes, folder: Path, trials: int) -> Path:
     return log
 
 
-def race(family: Family, sizes: Sizes, logs: dict[str, Path], threads: int) -> dict[str, float]:
+def time_paired(
+    family: Family, sizes: Sizes, logs: dict[str, Path], threads: int
+) -> dict[str, float]:
     """Prints a row. Returns the speed with the first log over that with each of the others."""
     kernels = {name: family.load(log, threads) for name, log in logs.items()}
     first = next(iter(kernels.values()))
     workload = family.workload(first, sizes)
-    contest = Contest(workload)
-    times = contest.times({name: contest.calling(k) for name, k in kernels.items()}, SECONDS_EACH)
+    benchmark = PairedBenchmark(workload)
+    times = benchmark.times(
+        {name: benchmark.calling(k) for name, k in kernels.items()}, SECONDS_EACH
+    )
     ratios = {name: time_s / times["untuned"] for name, time_s in times.items()}
-    plans = {name: contest.calling(kernel.plan)() for name, kernel in kernels.items()}
+    plans = {name: benchmark.calling(kernel.plan)() for name, kernel in kernels.items()}
     same = [name for name, plan in plans.items() if plan.schedule == plans["untuned"].schedule]
     shown = {name: f"{ratio:.2f}{' (same)' * (name in same)}" for name, ratio in ratios.items()}
     cells = [family.label(family.tuned), "x".join(map(str, sizes)), str(threads)]
@@ -95,19 +99,19 @@ def race(family: Family, sizes: Sizes, logs: dict[str, Path], threads: int) -> d
     return ratios
 
 
-def race_nearest(folder: Path, trials: int) -> None:
+def compare_nearest(folder: Path, trials: int) -> None:
     print(
         head("tuned", "called at", "threads", "origin", "over the default", "over its own tuning")
     )
     rows = []
     for family in FAMILIES:
-        lent = tuned_log(family, family.tuned, folder, trials)
-        logs = {"untuned": lent, "default": folder / "empty.db"}
+        log = tuned_log(family, family.tuned, folder, trials)
+        logs = {"untuned": log, "default": folder / "empty.db"}
         for sizes in family.near:
             own = {"own": tuned_log(family, sizes, folder, trials)}
-            rows.append(race(family, sizes, logs | own, threads=1))
-        rows += [race(family, sizes, logs, threads=1) for sizes in family.far]
-        rows.append(race(family, family.near[-1], logs, threads=2))
+            rows.append(time_paired(family, sizes, logs | own, threads=1))
+        rows += [time_paired(family, sizes, logs, threads=1) for sizes in family.far]
+        rows.append(time_paired(family, family.near[-1], logs, threads=2))
     for name in ("default", "own"):
         ratios = [each[name] for each in rows if name in each]
         print(
@@ -115,17 +119,19 @@ def race_nearest(folder: Path, trials: int) -> None:
         )
 
 
-def race_blas(folder: Path) -> None:
+def compare_blas(folder: Path) -> None:
     print("\n" + head("M x N x K", "default over BLAS, 1 thread", "2 threads"))
     warm_blas()
     for sizes in GEMMS:
         cells = ["x".join(map(str, sizes))]
         for threads in (1, 2):
             kernel = FAMILIES[0].load(folder / "empty.db", threads)
-            contest = Contest(workload := FAMILIES[0].workload(kernel, sizes))
-            blas = numpy_product(workload.program, contest.arrays)
+            benchmark = PairedBenchmark(workload := FAMILIES[0].workload(kernel, sizes))
+            blas = numpy_product(workload.program, benchmark.arrays)
             with threadpool_limits(threads):
-                times = contest.times({"ours": contest.calling(kernel), "BLAS": blas}, SECONDS_EACH)
+                times = benchmark.times(
+                    {"ours": benchmark.calling(kernel), "BLAS": blas}, SECONDS_EACH
+                )
             cells.append(f"{times['BLAS'] / times['ours']:.2f}")
         print(row(*cells), flush=True)
 
@@ -137,5 +143,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     os.environ["AUTOTUNE_LIBRARY"] = "0"
     arguments.logs.mkdir(parents=True, exist_ok=True)
-    race_nearest(arguments.logs, arguments.trials)
-    race_blas(arguments.logs)
+    compare_nearest(arguments.logs, arguments.trials)
+    compare_blas(arguments.logs)

@@ -7,8 +7,8 @@ from threadpoolctl import threadpool_limits
 from autotune.cli import output
 from autotune.cli.numpy_product import numpy_product
 from autotune.cli.selection import Selection
-from autotune.measure.contest import Contest, WrongResult
-from autotune.measure.library_race import warm_blas
+from autotune.measure.library_benchmark import warm_blas
+from autotune.measure.paired_benchmark import PairedBenchmark, WrongResult
 from autotune.runtime.kernel import CallableKernel
 from space.errors import Error
 from space.ir.program import Workload
@@ -35,21 +35,21 @@ def bench_all(selection: Selection, threads: int | None, wanted: list[str], json
 
 def _times(selection: Selection, workload: Workload, schedules: dict[str, str]) -> dict[str, float]:
     if selection.cpu.gpu:
-        from autotune.measure.gpu_station import race_schedules
+        from autotune.measure.gpu_runner import time_schedules
 
-        return race_schedules(workload, selection.cpu, schedules, SECONDS_EACH)
-    contest, contenders = Contest(workload), {}
+        return time_schedules(workload, selection.cpu, schedules, SECONDS_EACH)
+    benchmark, contenders = PairedBenchmark(workload), {}
     source = replace(selection.file, sizes=[dict(workload.sizes)])
     for name, schedule in schedules.items():
         record = selection.record(workload) if name == "tuned" else None
         threads = record.threads if record else workload.threads
         kernel = CallableKernel(source, selection.db, threads, selection.cpu.name, schedule)
-        contenders[name] = contest.calling(kernel)
-    if product := numpy_product(workload.program, contest.arrays):
+        contenders[name] = benchmark.calling(kernel)
+    if product := numpy_product(workload.program, benchmark.arrays):
         warm_blas()
         contenders["numpy"] = product
     try:
-        return contest.times(contenders, SECONDS_EACH)
+        return benchmark.times(contenders, SECONDS_EACH)
     except WrongResult as error:
         raise Error(f"{selection.title(workload)}: {error}") from None
 

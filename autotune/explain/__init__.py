@@ -1,1 +1,1 @@
-"""Shows what the compiler made of a variant: its listings, each loop's fate, and its speed."""
+"""Shows what the compiler made of a variant: its listings, remarks on its loops, and its speed."""

@@ -10,13 +10,13 @@ from autotune.compiler.llvm.notes import Note, taking_notes
 from autotune.compiler.pipeline import left_to_llvm
 from autotune.explain.assembly import Instruction, read_assembly
 from autotune.explain.debug_lines import instructions_by_line, with_lines
-from autotune.explain.remarks import remarks_by_line
+from autotune.explain.llvm_remarks import remarks_by_line
 from space.cpu import Cpu
 from space.ir.loops import Function
 
 
 @dataclass(frozen=True)
-class Site:
+class CodeSite:
     """A loop, a load or a store, and what became of the code from there to the next."""
 
     note: Note
@@ -28,13 +28,13 @@ class Site:
 @dataclass(frozen=True)
 class Evidence:
     function: Function  # after the last pass
-    sites: list[Site]
+    sites: list[CodeSite]
     spills: dict[str, list[Instruction]]  # by loop; under "" those of a loop that is not known
 
-    def in_lanes_of(self, loop: str) -> list[Site]:
+    def in_lanes_of(self, loop: str) -> list[CodeSite]:
         return [site for site in self.sites if site.note.lane == loop]
 
-    def directly_in(self, loop: str | None) -> list[Site]:
+    def directly_in(self, loop: str | None) -> list[CodeSite]:
         """A serial loop's own sites, and those in it with no other loop between.
 
         A loop is emitted again for edges, and to clear or store results. Only the copies that
@@ -59,21 +59,21 @@ def gather_evidence(function: Function, cpu: Cpu) -> Evidence:
     for instruction in instructions:
         by_line[instruction.line].append(instruction)
     sites = [
-        Site(note, remarks.get(line, []), optimized.get(line, []), by_line[line])
+        CodeSite(note, remarks.get(line, []), optimized.get(line, []), by_line[line])
         for line, note in enumerate(notes, 1)
     ]
     return Evidence(function, sites, _spills(instructions, notes))
 
 
-def remarks_of(sites: Iterable[Site]) -> str:
+def remarks_of(sites: Iterable[CodeSite]) -> str:
     return "\n".join(remark for site in sites for remark in site.remarks)
 
 
-def optimized_of(sites: Iterable[Site]) -> str:
+def optimized_of(sites: Iterable[CodeSite]) -> str:
     return "\n".join(instruction for site in sites for instruction in site.optimized)
 
 
-def instructions_of(sites: Iterable[Site]) -> list[Instruction]:
+def instructions_of(sites: Iterable[CodeSite]) -> list[Instruction]:
     return [instruction for site in sites for instruction in site.instructions]
 
 

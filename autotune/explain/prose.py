@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from autotune.explain.findings import Findings
-from autotune.explain.loop_fates import LoopFate
+from autotune.explain.loop_remarks import LoopRemark
 from autotune.explain.speed import Speed
-from autotune.explain.stage_fates import StageFate
+from autotune.explain.stage_remarks import StageRemark
 from autotune.explain.subject import Subject
 from autotune.phrases import byte_size, counted, duration, one_line
 from space.ir.types import is_float
@@ -23,7 +23,7 @@ def section_of(findings: Findings) -> str:
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 
-def _stage(subject: Subject, stage: StageFate) -> Iterator[str]:
+def _stage(subject: Subject, stage: StageRemark) -> Iterator[str]:
     kind = "time loop" if stage.placement == "time" else "stage"
     place = f"{one_line(subject.file or 'formula')}:{subject.line(stage.line)}"
     yield f"{kind} {stage.name}, {place}: {stage.description}"
@@ -36,7 +36,7 @@ def _stage(subject: Subject, stage: StageFate) -> Iterator[str]:
         yield from (f"    {detail}" for detail in loop.details)
 
 
-def _cells(loop: LoopFate) -> tuple[str, ...]:
+def _cells(loop: LoopRemark) -> tuple[str, ...]:
     return (
         loop.name,
         str(loop.extent),

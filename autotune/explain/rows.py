@@ -3,7 +3,7 @@
 from typing import Any
 
 from autotune.explain.findings import Findings
-from autotune.explain.loop_fates import LoopFate
+from autotune.explain.loop_remarks import LoopRemark
 from autotune.explain.speed import Speed
 from autotune.explain.vectors import Vectors
 
@@ -13,7 +13,7 @@ Row = dict[str, Any]
 def rows_of(findings: Findings) -> list[Row]:
     rows = []
     for stage in findings.stages:
-        absent = LoopFate("", 0, Vectors(stage.description), "", False, "it has no loop")
+        absent = LoopRemark("", 0, Vectors(stage.description), "", False, "it has no loop")
         own = {
             "stage": stage.name,
             "line": findings.subject.line(stage.line),
@@ -41,7 +41,7 @@ def _variant(findings: Findings) -> Row:
     }
 
 
-def _loop(loop: LoopFate) -> Row:
+def _loop(loop: LoopRemark) -> Row:
     vectors = loop.vectors
     return {
         "loop": loop.name or None,

@@ -43,7 +43,7 @@ def measure_speed(subject: Subject, parallel: bool) -> Speed:
     if index_inputs(program):
         inputs = make_cases(workload)[-1].inputs
     timer = Timer(operands, inputs, program.updated)
-    [time_s] = timer.race([_run(subject, operands)], SECONDS, pause=False)
+    [time_s] = timer.benchmark([_run(subject, operands)], SECONDS, pause=False)
     threads = min(workload.threads, usable_cores()) if parallel else 1
     used = replace(workload, threads=threads)
     rates = program.operations / time_s, sum(moved_bytes(workload)) / time_s

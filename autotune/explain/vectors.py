@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from autotune.explain.evidence import Site, instructions_of, optimized_of, remarks_of
+from autotune.explain.evidence import CodeSite, instructions_of, optimized_of, remarks_of
 from autotune.phrases import counted
 
 # LLVM replaces these with scalar code where the CPU has no such instruction, or a slow one.
@@ -25,7 +25,7 @@ class Vectors:
     details: tuple[str, ...] = ()
 
 
-def by_schedule(sites: list[Site], machine_lanes: int) -> Vectors:
+def by_schedule(sites: list[CodeSite], machine_lanes: int) -> Vectors:
     """`sites` are those in the lanes of one vector loop, wherever it was emitted."""
     text = _text(sites)
     missing = {manner for manner, name in _INSTRUCTIONS.items() if not re.search(name, text)}
@@ -51,7 +51,7 @@ def by_schedule(sites: list[Site], machine_lanes: int) -> Vectors:
     )
 
 
-def by_dot_product(sites: list[Site], lanes: int) -> Vectors | None:
+def by_dot_product(sites: list[CodeSite], lanes: int) -> Vectors | None:
     """The short reduction loop inside the lanes in which `sites` are."""
     # The IR decides, since LLVM also uses pmaddwd as a plain multiplication.
     if not re.search(r"@llvm\.\S*(vpdp|pmadd|[su]dot)", optimized_of(sites)):
@@ -61,7 +61,7 @@ def by_dot_product(sites: list[Site], lanes: int) -> Vectors | None:
     return Vectors(f"summed inside each lane by {name}", "schedule", lanes)
 
 
-def by_llvm(sites: list[Site]) -> Vectors | None:
+def by_llvm(sites: list[CodeSite]) -> Vectors | None:
     """`sites` are a serial loop's."""
     remark = r"vectorization width: (?:vscale x )?(\d+), interleaved count: (\d+)"
     plans = [(int(width), int(count)) for width, count in re.findall(remark, remarks_of(sites))]
@@ -71,7 +71,7 @@ def by_llvm(sites: list[Site]) -> Vectors | None:
     return Vectors(counted(lanes, "lane"), "llvm", lanes, interleaved)
 
 
-def packed_by_llvm(sites: list[Site]) -> Vectors | None:
+def packed_by_llvm(sites: list[CodeSite]) -> Vectors | None:
     """Whether LLVM made vectors of the scalar copies of an unrolled body."""
     widths = re.findall(r"<(\d+) x ", optimized_of(sites))
     if not (widths and re.search("SLP vectorized|Vectorized horizontal", remarks_of(sites))):
@@ -80,7 +80,7 @@ def packed_by_llvm(sites: list[Site]) -> Vectors | None:
     return Vectors(f"{counted(lanes, 'lane')}, packed from its unrolled copies", "llvm", lanes)
 
 
-def declined_by_llvm(sites: list[Site], float_reduction: bool) -> str | None:
+def declined_by_llvm(sites: list[CodeSite], float_reduction: bool) -> str | None:
     """Why LLVM did not vectorize a serial loop, if it looked at it."""
     remarks = remarks_of(sites)
     if call := re.search(r"@llvm\.(memset|memcpy|memmove)", optimized_of(sites)):
@@ -92,11 +92,11 @@ def declined_by_llvm(sites: list[Site], float_reduction: bool) -> str | None:
     return "LLVM may not reorder a float reduction" if float_reduction else "LLVM gives no reason"
 
 
-def _text(sites: list[Site]) -> str:
+def _text(sites: list[CodeSite]) -> str:
     return "\n".join(instruction.text for instruction in instructions_of(sites))
 
 
-def _manners(sites: list[Site], event: str, missing: set[str]) -> dict[str, str]:
+def _manners(sites: list[CodeSite], event: str, missing: set[str]) -> dict[str, str]:
     """Accumulators are left out: their stage says whether they are in memory at all."""
     found: dict[str, dict[str, None]] = {}
     for note in (site.note for site in sites):
@@ -107,7 +107,7 @@ def _manners(sites: list[Site], event: str, missing: set[str]) -> dict[str, str]
     return {tensor: " and ".join(manners) for tensor, manners in found.items()}
 
 
-def _edge(sites: list[Site], missing: set[str]) -> str:
+def _edge(sites: list[CodeSite], missing: set[str]) -> str:
     notes = [site.note for site in sites]
     sizes = sorted({note.active for note in notes if not note.tested})
     lanes = f"{' or '.join(map(str, sizes))} elements" if sizes else "lanes picked at run time"

@@ -26,7 +26,7 @@ def prune(log: Writer, keep: int) -> int:
 
 
 def _best(db: Database, workload: int, keep: int) -> set[int]:
-    """The default stays because the winner's lead over it decides how far the winner is lent."""
+    """The default stays because the winner's lead over it decides how far the winner is reused."""
     ranked = db.execute(
         f"SELECT id, schedule, origin FROM passed WHERE workload = ? ORDER BY {RANK}", [workload]
     ).fetchall()

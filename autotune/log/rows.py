@@ -87,7 +87,7 @@ class Record:
     compiler: int
     rank: int  # in its workload, from 1
     trial: int
-    library_speedup: float | None = None  # of NumPy's BLAS over it, if they have been raced
+    library_speedup: float | None = None  # of NumPy's BLAS over it, if both have been timed
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from space.ir.types import is_float, is_integer, limits
 from space.reference.reference import POISON_BYTE, Reference, no_reference, reference
 from space.reference.sampling import is_affordable
 
-Draw = Callable[[np.random.Generator, tuple[int, ...], str], Array]
+InputGenerator = Callable[[np.random.Generator, tuple[int, ...], str], Array]
 
 NOTHING_GIVEN: Mapping[str, Array] = MappingProxyType({})
 # Over many steps of a time loop a reference is slow, and its bounds grow until anything passes.
@@ -88,7 +88,7 @@ def _first_informative(
     workload: Workload,
     given: Mapping[str, Array],
     name: str,
-    draws: list[Draw],
+    draws: list[InputGenerator],
     poison: int,
     exact: bool,
 ) -> Case | None:
@@ -107,7 +107,9 @@ def _first_informative(
     return fallback or case
 
 
-def _inputs(workload: Workload, given: Mapping[str, Array], draw: Draw) -> dict[str, Array] | None:
+def _inputs(
+    workload: Workload, given: Mapping[str, Array], draw: InputGenerator
+) -> dict[str, Array] | None:
     """Drawn inputs on which no index is out of bounds, if any are found."""
     program, rng = workload.program, np.random.default_rng(0)
     inputs = {name: _input(workload, name, draw, rng) for name in program.inputs}
@@ -121,18 +123,18 @@ def _inputs(workload: Workload, given: Mapping[str, Array], draw: Draw) -> dict[
     return None
 
 
-def _below(limit: int) -> Draw:
+def _below(limit: int) -> InputGenerator:
     return lambda rng, shape, type: rng.integers(min(limit, int(limits(type)[1]) + 1), size=shape)
 
 
-def _input(workload: Workload, name: str, draw: Draw, rng: np.random.Generator) -> Array:
+def _input(workload: Workload, name: str, draw: InputGenerator, rng: np.random.Generator) -> Array:
     """Elements that share memory, as in a broadcast or a sliding window, share a value."""
     array = Operand(workload, name).array
     array[...] = draw(rng, array.shape, array.dtype.name)
     return array.copy()
 
 
-def _whole_numbers(*values: int) -> Draw:
+def _whole_numbers(*values: int) -> InputGenerator:
     def draw(rng: np.random.Generator, shape: tuple[int, ...], type: str) -> Array:
         least, _ = limits(type)
         options = [0, 1] if type == "bool" else [value for value in values if value >= least]
@@ -141,7 +143,7 @@ def _whole_numbers(*values: int) -> Draw:
     return draw
 
 
-def _uniform(low: float, high: float) -> Draw:
+def _uniform(low: float, high: float) -> InputGenerator:
     """Floats lie between the bounds. Integers take their type's whole range."""
 
     def draw(rng: np.random.Generator, shape: tuple[int, ...], type: str) -> Array:

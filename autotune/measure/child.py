@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 from autotune.measure.cases import Case
 from autotune.measure.outcome import attempt
 from autotune.measure.repeat import repeat_loop
-from autotune.measure.station import Station
+from autotune.measure.runner import Runner
 from autotune.runtime.pool import parallel_for_address
 from autotune.system.host import HOST
 from space.cpu import Cpu
@@ -15,26 +15,26 @@ from space.ir.program import Workload
 
 
 def serve(pipe: Connection) -> None:
-    station = _make_station(*pipe.recv())
+    runner = _make_runner(*pipe.recv())
     # A compile makes many objects and few cycles, so frequent collections only slow it.
     gc.freeze()
     gc.set_threshold(20_000)
     pipe.send(True)
     while True:
         method, arguments = pipe.recv()
-        pipe.send(attempt(getattr(station, method), *arguments))
+        pipe.send(attempt(getattr(runner, method), *arguments))
 
 
-def _make_station(workload: Workload, cpu: Cpu, cases: list[Case]) -> Station:
+def _make_runner(workload: Workload, cpu: Cpu, cases: list[Case]) -> Runner:
     if cpu.gpu:
-        from autotune.measure.gpu_station import GpuStation
+        from autotune.measure.gpu_runner import GpuRunner
 
-        return GpuStation(workload, cpu, cases)
+        return GpuRunner(workload, cpu, cases)
     # The first candidate's time limit should not pay for these, nor take the blame if they fail.
     repeat_loop()
     if workload.threads > 1:
         parallel_for_address()
-    return Station(workload, cpu, cases)
+    return Runner(workload, cpu, cases)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ POLL_S = 0.5  # a task that is bound to a dead worker waits for ever, so we look
 
 
 @dataclass(frozen=True)
-class Seat:
+class Slot:
     """One thread of a Dask worker."""
 
     address: str
@@ -47,38 +47,38 @@ class Cluster:
     """The part of a cluster whose machines are of one kind, so that their times compare."""
 
     address: str
-    seats: tuple[Seat, ...]
+    slots: tuple[Slot, ...]
 
     @property
     def machine(self) -> str:
-        return self.seats[0].machine
+        return self.slots[0].machine
 
     @property
     def cpu(self) -> Cpu:
-        return self.seats[0].cpu
+        return self.slots[0].cpu
 
     @property
     def cores(self) -> int:
-        return min(seat.cores for seat in self.seats)
+        return min(slot.cores for slot in self.slots)
 
-    def affordable_seats(self, each_bytes: int) -> list[Seat]:
+    def affordable_slots(self, each_bytes: int) -> list[Slot]:
         """Those of one host share its memory."""
-        seats: list[Seat] = []
-        for seat in self.seats:
-            if sum(other.host == seat.host for other in seats) < seat.free_bytes // each_bytes:
-                seats.append(seat)
-        if not seats:
+        slots: list[Slot] = []
+        for slot in self.slots:
+            if sum(other.host == slot.host for other in slots) < slot.free_bytes // each_bytes:
+                slots.append(slot)
+        if not slots:
             raise InputError(
                 f"A worker needs about {each_bytes / GIB:,.1f} GiB of memory, and no machine of "
                 f"the kind {self.machine} at {self.address} has that much free. Tune smaller sizes."
             )
-        return seats
+        return slots
 
     @contextmanager
-    def hire(self, most: int | None, each_bytes: int) -> Iterator[list[Worker]]:
-        seats = self.affordable_seats(each_bytes)[:most]
+    def start_workers(self, most: int | None, each_bytes: int) -> Iterator[list[Worker]]:
+        slots = self.affordable_slots(each_bytes)[:most]
         with _connect(self.address) as client:
-            workers: list[Worker] = [Remote(client, seat) for seat in seats]
+            workers: list[Worker] = [Remote(client, slot) for slot in slots]
             try:
                 yield workers
             finally:
@@ -93,28 +93,28 @@ def survey(address: str, cpu_name: str | None) -> list[Cluster]:
             client.wait_for_workers(1, timeout=CONNECT_S)
         except TimeoutError:
             raise Error(f"The cluster has no workers. Start one: dask worker {address}") from None
-        seats = client.run(_describe, cpu_name, on_error="return")
+        slots = client.run(_describe, cpu_name, on_error="return")
         threads = client.nthreads()
-    kinds: dict[tuple[str, str], list[Seat]] = {}
-    for worker, seat in sorted(seats.items()):
-        if isinstance(seat, OSError):
+    kinds: dict[tuple[str, str], list[Slot]] = {}
+    for worker, slot in sorted(slots.items()):
+        if isinstance(slot, OSError):
             continue  # it has died, and the scheduler does not know yet
-        if isinstance(seat, Exception):
-            raise Error(f"The Dask worker {worker} cannot tune: {type(seat).__name__}: {seat}")
-        if seat.compiler != compiler_fingerprint():
+        if isinstance(slot, Exception):
+            raise Error(f"The Dask worker {worker} cannot tune: {type(slot).__name__}: {slot}")
+        if slot.compiler != compiler_fingerprint():
             raise Error(f"The Dask worker {worker} has another autotune. Install this version.")
-        kind = (seat.machine, seat.cpu.triple)  # those of a kind exchange machine code
-        kinds.setdefault(kind, []).extend([seat] * min(threads.get(worker, 1), seat.cores))
+        kind = (slot.machine, slot.cpu.triple)  # those of a kind exchange machine code
+        kinds.setdefault(kind, []).extend([slot] * min(threads.get(worker, 1), slot.cores))
     if not kinds:
         raise Error(f"No worker of the cluster {address} answers.")
     return [Cluster(address, tuple(like)) for like in kinds.values()]
 
 
 class Remote(Worker):
-    def __init__(self, client: Client, seat: Seat) -> None:
-        self.host, self.cores = seat.host, seat.cores
+    def __init__(self, client: Client, slot: Slot) -> None:
+        self.host, self.cores = slot.host, slot.cores
         self._client = client
-        self._address = seat.address
+        self._address = slot.address
         self._setup: Setup = ()
         self._process: Any = None  # the future of a `_Held`
         self._lost: Lost | None = None
@@ -181,8 +181,8 @@ def _connect(address: str) -> Client:
         ) from None
 
 
-def _describe(cpu_name: str | None, dask_worker: Any) -> Seat:
+def _describe(cpu_name: str | None, dask_worker: Any) -> Slot:
     cpu = target_cpu(cpu_name)
     require_runnable(cpu)
     host = socket.gethostname(), usable_cores(), free_memory()
-    return Seat(dask_worker.address, *host, machine_key(cpu), cpu, compiler_fingerprint())
+    return Slot(dask_worker.address, *host, machine_key(cpu), cpu, compiler_fingerprint())

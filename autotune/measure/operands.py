@@ -14,7 +14,7 @@ Array = NDArray[Any]
 
 GUARD_BYTES = 4096
 # NumPy aligns to 16 bytes, and its large arrays start this far into a cache line. Left to luck,
-# an aligned array would crown a schedule that loses a third of its speed on the user's arrays.
+# an aligned array would favour a schedule that loses a third of its speed on the user's arrays.
 OFFSET = 16
 # From this size malloc maps fresh pages, so such arrays share their offset in a page too. That
 # decides which of their elements compete for a cache set, and which loads wait for a store.

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 from space.errors import InputError
 
-Rounds = list[list[float]]  # of a race: in each, the seconds of every rival's call
+Rounds = list[list[float]]  # of a benchmark: in each, the seconds of every candidate's call
 Value = TypeVar("Value")
 
 

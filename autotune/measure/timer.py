@@ -1,4 +1,4 @@
-"""Timing on a machine whose speed drifts: rivals take turns, and their ratio is what counts."""
+"""Paired timing: candidates take turns, so that their ratio cancels the machine's drift."""
 
 import random
 import time
@@ -19,7 +19,7 @@ SAMPLE_S = 0.0005  # long beside the clock and ctypes, short beside the machine'
 COLD_S = 0.005  # a call this long warms the caches for itself
 PAUSE_S = 0.003  # long enough for idle threads to stop spinning and sleep
 MOST_REPEATS = 1 << 16
-LEAST_ROUNDS = 3  # of a race
+LEAST_ROUNDS = 3  # of a benchmark
 # After this many rounds, a candidate this many times slower than the incumbent is dropped.
 GIVE_UP = {1: 1.6, 2: 1.25, 3: 1.12, 5: 1.04, 9: 1.0, 15: 0.0}
 HURRY_S = 0.015  # for each candidate; after that, only a likely winner goes on, and not for long
@@ -45,23 +45,25 @@ class Timer:
         while running:
             order = random.sample([*range(1, len(known)), *running], len(known) - 1 + len(running))
             order.insert(len(order) // 2, 0)  # in the middle, it is never far from any
-            times = {rival: samplers[rival]() for rival in order}
-            for rival, seconds in times.items():
-                ratios[rival].append(seconds / times[0])
+            times = {candidate: samplers[candidate]() for candidate in order}
+            for candidate, seconds in times.items():
+                ratios[candidate].append(seconds / times[0])
             bar = _bar(len(ratios[0]), times[0], late=time.perf_counter() > hurry)
-            running = [rival for rival in running if _estimate(ratios[rival]) <= bar]
+            running = [candidate for candidate in running if _estimate(ratios[candidate]) <= bar]
         return [_estimate(own) for own in ratios]
 
-    def race(self, rivals: Sequence[Run], seconds: float, pause: bool) -> list[float]:
-        """Each rival's time for a call: back to back, or after a pause."""
-        return steady_times(self.rounds(rivals, seconds, pause))
+    def benchmark(self, candidates: Sequence[Run], seconds: float, pause: bool) -> list[float]:
+        """Each candidate's time for a call: back to back, or after a pause."""
+        return steady_times(self.rounds(candidates, seconds, pause))
 
-    def rounds(self, rivals: Sequence[Run], seconds: float, pause: bool) -> Rounds:
-        samplers = [self._paused(run) if pause else self._sampler(run) for run in rivals]
+    def rounds(self, candidates: Sequence[Run], seconds: float, pause: bool) -> Rounds:
+        samplers = [self._paused(run) if pause else self._sampler(run) for run in candidates]
         return self._shuffled_rounds(samplers, seconds)
 
-    def race_in_blocks(self, rivals: Sequence[Run], seconds: float, settle_s: float) -> list[float]:
-        """Each turn starts unclocked, until the threads of the rival before have gone to sleep."""
+    def benchmark_in_blocks(
+        self, candidates: Sequence[Run], seconds: float, settle_s: float
+    ) -> list[float]:
+        """Each turn starts unclocked, until the threads of the one before have gone to sleep."""
 
         def block(sample: Sampler) -> float:
             settled = time.perf_counter() + settle_s
@@ -69,7 +71,7 @@ class Timer:
                 pass
             return warm_up if warm_up > 10 * settle_s else median(sample() for _ in range(3))
 
-        samplers = [partial(block, self._sampler(run)) for run in rivals]
+        samplers = [partial(block, self._sampler(run)) for run in candidates]
         return steady_times(self._shuffled_rounds(samplers, seconds))
 
     def _shuffled_rounds(self, samplers: Sequence[Sampler], seconds: float) -> Rounds:
@@ -83,8 +85,8 @@ class Timer:
             or (time.perf_counter() - start) * (1 + 1 / len(rounds)) < seconds
         ):
             random.shuffle(order)
-            times = {rival: samplers[rival]() for rival in order}
-            rounds.append([times[rival] for rival in sorted(times)])
+            times = {candidate: samplers[candidate]() for candidate in order}
+            rounds.append([times[candidate] for candidate in sorted(times)])
         return rounds
 
     def _sampler(self, run: Run) -> Sampler:
@@ -139,14 +141,14 @@ class Timer:
 
 
 def _bar(rounds: int, incumbent_s: float, late: bool) -> float:
-    """An interruption can make a short call look many times slower, so one round is too few."""
+    """The ratio above which a candidate is dropped. One round of a short call decides nothing."""
     if rounds == 1 and incumbent_s < COLD_S:
         return inf
     return GIVE_UP_IN_A_HURRY.get(rounds, 0.0) if late else GIVE_UP.get(rounds, inf)
 
 
 def _estimate(ratios: Sequence[float]) -> float:
-    """Of two rounds the kinder counts, since an interruption may have spoilt the other."""
+    """The median ratio. Of two it is the lower, since an interruption may have spoilt one."""
     return median(ratios) if len(ratios) > 2 else min(ratios)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from autotune.measure.outcome import Built, Failure, Rounds, Starvation
 from space.rules.analysis import Analysis
 
-Setup = tuple[Any, ...]  # the arguments of a `Station`
+Setup = tuple[Any, ...]  # the arguments of a `Runner`
 
 
 class Lost(Exception):
@@ -19,7 +19,7 @@ class Starved(Lost):
 
 
 class Worker(ABC):
-    """Stands for a child process that holds a `Station`, whose methods these are."""
+    """Stands for a child process that holds a `Runner`, whose methods these are."""
 
     host: str  # those of one host share its cores
     cores: int
@@ -53,10 +53,10 @@ class Worker(ABC):
         ratios: list[float] | Failure = self._run(timeout, "compare", known, codes)
         return ratios
 
-    def race(
+    def benchmark(
         self, codes: list[bytes], seconds: float, pause: bool, timeout: float
     ) -> Rounds | Failure:
-        rounds: Rounds | Failure = self._run(timeout, "race", codes, seconds, pause)
+        rounds: Rounds | Failure = self._run(timeout, "benchmark", codes, seconds, pause)
         return rounds
 
     def _run(self, timeout: float, method: str, *arguments: object) -> Any:

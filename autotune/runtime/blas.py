@@ -22,7 +22,7 @@ _limiting = Lock()  # BLAS has one thread count for the process, so one call at 
 
 
 @dataclass(frozen=True)
-class View:
+class MatrixStack:
     """An argument as a stack of matrices."""
 
     place: int  # among the program's arguments
@@ -33,7 +33,7 @@ class View:
         return np.asarray(arrays[self.place]).transpose(self.order).reshape(self.shape)
 
 
-def matmul_views(program: Program, product: Product) -> list[View] | None:
+def matmul_views(program: Program, product: Product) -> list[MatrixStack] | None:
     """The two operands and the result as `matmul` takes them, if it can take this product."""
     result, summed = product.result.letters, product.summed
     if len(product.factors) != 2 or len(summed) != 1:
@@ -54,7 +54,7 @@ def matmul_views(program: Program, product: Product) -> list[View] | None:
     ]
 
 
-def blas_views(workload: Workload) -> list[View] | None:
+def blas_views(workload: Workload) -> list[MatrixStack] | None:
     """The same, only where `matmul` would use BLAS: on one float type, with no reversed axis."""
     program = workload.program
     if not (product := find_product(program)):
@@ -113,11 +113,11 @@ def _matmul(left: Array, right: Array, result: Array) -> None:
     np.matmul(left, right, result)
 
 
-def _view(program: Program, term: LabelledTensor, wanted: str) -> View:
+def _view(program: Program, term: LabelledTensor, wanted: str) -> MatrixStack:
     shape = program.tensors[term.tensor].shape
     axes = dict(zip(term.letters, [a for a, n in enumerate(shape) if n != 1], strict=True))
     order = [axes[letter] for letter in wanted if letter in axes]
-    return View(
+    return MatrixStack(
         program.arguments.index(term.tensor),
         (*order, *[axis for axis in range(len(shape)) if axis not in order]),
         tuple(shape[axes[letter]] if letter in axes else 1 for letter in wanted),

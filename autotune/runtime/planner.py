@@ -22,7 +22,7 @@ from space.frontend.formula.ranged import ranged
 from space.ir.program import Workload, row_major
 
 RECORDS_TRIED = 3  # of each workload, should its best ones be illegal in this version
-# A smaller lead is within the noise of one race, and generated code costs less for each call.
+# A smaller lead is within the noise of one benchmark, and generated code costs less for each call.
 LIBRARY_LEAD = 1.02
 FARTHEST = 4  # a workload that differs by more than this factor in a size says little of another
 RETRY_PATIENCE_S = 0.01  # for a log that has failed a call: each new shape looks, and none waits

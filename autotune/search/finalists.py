@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from autotune.measure.final import SHORT_CALL_S
+from autotune.measure.remeasure import SHORT_CALL_S
 from autotune.measure.timer import COLD_S, SAMPLE_S
-from autotune.search.budget import FEWEST_ROUNDS, FINAL_SHARE
+from autotune.search.budget import FEWEST_ROUNDS, REMEASURE_SHARE
 from autotune.search.history import History
 from autotune.search.pool import Candidate
 
@@ -15,7 +15,7 @@ GAP = 1.2  # a candidate this much slower than the leader cannot win on a second
 def choose_finalists(
     history: History, codes: Mapping[str, bytes], default: str, run_s: float
 ) -> dict[Candidate, float]:
-    """The leaders, the log's best, the default, and a serial rival for threaded ones."""
+    """The leaders, the log's best, the default, and a serial one beside threaded ones."""
     times = history.times
     ranked = [each for each in history.ranked() if each.schedule in codes]
     if not ranked:
@@ -23,8 +23,8 @@ def choose_finalists(
     best_s = times[ranked[0]]
     distinct = {codes[each.schedule]: each for each in reversed(ranked)}
     leaders = [c for c in ranked if distinct[codes[c.schedule]] is c and times[c] <= GAP * best_s]
-    affordable = int(min(LEADERS, FINAL_SHARE * run_s / (FEWEST_ROUNDS * best_s)))
-    known = [each for each in ranked if each is history.champion or each.schedule == default]
+    affordable = int(min(LEADERS, REMEASURE_SHARE * run_s / (FEWEST_ROUNDS * best_s)))
+    known = [each for each in ranked if each is history.logged_best or each.schedule == default]
     serial = [each for each in ranked if not each.analysis.parallel and best_s < SHORT_CALL_S]
     return {each: times[each] for each in leaders[: max(1, affordable)] + known + serial[:1]}
 

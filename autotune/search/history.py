@@ -10,7 +10,7 @@ from autotune.compiler.compile import COMPILER_VERSION
 from autotune.log import reader
 from autotune.log.rows import Trial
 from autotune.log.writer import Writer
-from autotune.measure.judge import Outcome
+from autotune.measure.measurer import Outcome
 from autotune.measure.outcome import Failure
 from autotune.search.job import Job
 from autotune.search.pool import Candidate, Draw, Pool
@@ -26,7 +26,7 @@ class History:
 
     def __init__(self, job: Job, log: Writer, pool: Pool) -> None:
         self.times: dict[Candidate, float] = {}  # infinite for a failure
-        self.champion: Candidate | None = None  # the log's best before this run
+        self.logged_best: Candidate | None = None  # the log's best before this run
         self.added: Counter[tuple[str, str]] = Counter()  # in this run, by origin and status
         self.first_errors: dict[str, str] = {}  # by origin
         self._log = log
@@ -109,7 +109,7 @@ class History:
             if candidate.schedule in trials:
                 self._remember(candidate, trials[candidate.schedule].time_s or inf)
             if candidate.schedule in best:
-                self.champion = candidate
+                self.logged_best = candidate
 
     def _remember(self, candidate: Candidate, time_s: float) -> None:
         self.times[self._candidates.setdefault(candidate.schedule, candidate)] = time_s

@@ -98,8 +98,8 @@ def _initial_design(pool: Pool, times: Times, count: int) -> list[Candidate]:
 def _leaders(times: Times) -> list[Candidate]:
     """The fastest few, and the fastest of each family, best first."""
     ranked = _passed(times)
-    champions = {_family(candidate): candidate for candidate in reversed(ranked)}
-    return [c for place, c in enumerate(ranked) if place < LEADERS or champions[_family(c)] is c]
+    family_bests = {_family(candidate): candidate for candidate in reversed(ranked)}
+    return [c for place, c in enumerate(ranked) if place < LEADERS or family_bests[_family(c)] is c]
 
 
 def _passed(times: Times) -> list[Candidate]:

@@ -1,4 +1,4 @@
-"""The tuning loop: the known schedules, then batch after batch of candidates, then a final."""
+"""The tuning loop: the known schedules, then batches of candidates, then re-measurement."""
 
 import random
 import time
@@ -12,17 +12,17 @@ from threadpoolctl import threadpool_limits
 from autotune.compiler.compile import COMPILER_VERSION
 from autotune.compiler.target import require_runnable
 from autotune.log.writer import Writer
-from autotune.measure.crew import Crew
-from autotune.measure.final import Final
-from autotune.measure.judge import Judge
-from autotune.measure.library_race import race_library, races_library
+from autotune.measure.library_benchmark import library_can_compete, time_against_library
+from autotune.measure.measurer import Measurer
+from autotune.measure.remeasure import Remeasurement
+from autotune.measure.worker_pool import WorkerPool
 from autotune.search.budget import Budget
 from autotune.search.finalists import choose_finalists, round_seconds
 from autotune.search.history import History
 from autotune.search.job import Job, Result
 from autotune.search.pool import Candidate, Pool
 from autotune.search.strategies import STRATEGIES
-from autotune.search.transfer import Loan, borrow
+from autotune.search.transfer import WarmStart, find_warm_start
 from autotune.search.written import for_target, parsed_spaces, written_schedules
 from autotune.system.boundary import boundary
 from autotune.system.resources import usable_cores, visible_cores
@@ -32,10 +32,10 @@ from space.schedule.text import canonical
 
 __all__ = ["Interrupted", "Job", "Result", "SearchFailed", "tune"]
 
-Watch = Callable[[Result], None]
+OnTrial = Callable[[Result], None]
 
 WARM_UP_S = 4.0  # with less time left, importing the model would cost more than it could gain
-LIBRARY_RACE_S = (0.6, 1.5)  # on one thread and on several, besides this many calls
+LIBRARY_BENCHMARK_S = (0.6, 1.5)  # on one thread and on several, besides this many calls
 LIBRARY_CALLS = 25
 
 
@@ -49,14 +49,14 @@ class Interrupted(KeyboardInterrupt):
 
 
 @boundary
-def tune(job: Job, watch: Watch = lambda result: None) -> Result:
-    """Search, log each trial and time the finalists again. `watch` is told of each trial."""
+def tune(job: Job, on_trial: OnTrial = lambda result: None) -> Result:
+    """Search, log each trial and time the finalists again. `on_trial` is told of each trial."""
     # Under a CPU quota, the threads of the BLAS that computes the references would use it all up.
     with threadpool_limits(usable_cores()) if usable_cores() < visible_cores() else nullcontext():
-        return _tune(job, watch)
+        return _tune(job, on_trial)
 
 
-def _tune(job: Job, watch: Watch) -> Result:
+def _tune(job: Job, on_trial: OnTrial) -> Result:
     if not job.cluster:
         require_runnable(job.cpu)
     if job.crosscheck:
@@ -68,49 +68,51 @@ def _tune(job: Job, watch: Watch) -> Result:
     workers = job.workers or (None if job.cluster else int(min(usable_cores(), job.budget[0])))
     with (
         Writer(job.db, COMPILER_VERSION) as log,
-        Crew(job.workload, job.cpu, workers, job.cluster, job.indices) as crew,
+        WorkerPool(job.workload, job.cpu, workers, job.cluster, job.indices) as worker_pool,
     ):
-        pool = Pool(spaces, crew.analyse, not job.spaces, rng)
-        run = _Run(job, pool, History(job, log, pool), crew, watch)
+        pool = Pool(spaces, worker_pool.analyse, not job.spaces, rng)
+        run = _Run(job, pool, History(job, log, pool), worker_pool, on_trial)
         try:
             run.search(named)
             result = run.finish()
         except KeyboardInterrupt:
             raise Interrupted(run.standing()) from None
-    return _raced_with_library(job, result) if run.library_race_s() else result
+    return _with_library_speedup(job, result) if run.library_benchmark_s() else result
 
 
-def _raced_with_library(job: Job, result: Result) -> Result:
+def _with_library_speedup(job: Job, result: Result) -> Result:
     try:
-        speedup = race_library(job.definition, job.workload, job.cpu, job.db)
+        speedup = time_against_library(job.definition, job.workload, job.cpu, job.db)
     except KeyboardInterrupt:
         raise Interrupted(result) from None
     return replace(result, library_speedup=speedup, wall_s=time.monotonic() - job.started)
 
 
 class _Run:
-    def __init__(self, job: Job, pool: Pool, history: History, crew: Crew, watch: Watch) -> None:
+    def __init__(
+        self, job: Job, pool: Pool, history: History, worker_pool: WorkerPool, on_trial: OnTrial
+    ) -> None:
         self.job = job
         self.pool = pool
         self.history = history
-        self.crew = crew
-        self.watch = watch
+        self.worker_pool = worker_pool
+        self.on_trial = on_trial
         self.budget = Budget(job)
-        self.judge = Judge(crew, job.timeout, self.budget.spare_s)
+        self.measurer = Measurer(worker_pool, job.timeout, self.budget.spare_s)
         self.strategy = STRATEGIES[job.strategy](pool)
         self.default = canonical(default_schedule(job.workload, job.cpu))
-        self.loan = Loan()
-        self.meets_library = not (job.cluster or job.cpu.gpu) and races_library(job.workload)
+        self.warm_start = WarmStart()
+        self.meets_library = not (job.cluster or job.cpu.gpu) and library_can_compete(job.workload)
 
     def search(self, named: Mapping[str, str]) -> None:
         firsts = self.pool.add(self.pool.first_draws())
         if self.job.spaces and self.has_only_illegal_points():
             self.log_failed(int(min(len(self.pool.failed), self.budget.trials)))
             return
-        self.try_rivals()
-        # A run that was stopped had no final, so its leaders are still in the race.
+        self.try_baselines()
+        # A run that was stopped had no re-measurement, so its leaders may still win.
         leaders = self.history.ranked()[:3]
-        self.try_in_batches([c for c in leaders if c.schedule not in self.judge.codes], "search")
+        self.try_in_batches([c for c in leaders if c.schedule not in self.measurer.codes], "search")
         self.try_in_batches(self.claim_new(list(named.values())), "named")
         self.try_in_batches(self.seeds() + self.still_waiting(firsts), "search")
         while (count := self.next_batch_size()) and not self.pool.exhausted:
@@ -120,28 +122,28 @@ class _Run:
         self.pool.top_up(1)
         return not self.pool.has_legal_points
 
-    def try_rivals(self) -> None:
-        """These two have no deadline. A final without them could crown something slower."""
+    def try_baselines(self) -> None:
+        """Time the default and the log's best with no deadline, so that nothing slower can win."""
         known = self.history.find(self.default)
         default = [known] if known else self.pool.claim({self.default: None})
         if not default:
             raise Error(f"The rules wrote an illegal schedule, which is a bug:\n{self.default}")
-        self.judge.logged_anchor_s = self.history.time_of(self.default)
-        self.measure(default, "default", meanwhile=self.borrow)
-        if self.history.champion and self.history.champion.schedule != self.default:
-            self.measure([self.history.champion], "search")
+        self.measurer.logged_anchor_s = self.history.time_of(self.default)
+        self.measure(default, "default", meanwhile=self.find_warm_start)
+        if self.history.logged_best and self.history.logged_best.schedule != self.default:
+            self.measure([self.history.logged_best], "search")
 
-    def borrow(self) -> None:
+    def find_warm_start(self) -> None:
         if self.job.strategy != "random":
-            self.loan = borrow(self.job, self.pool)
+            self.warm_start = find_warm_start(self.job, self.pool)
 
     def seeds(self) -> list[Candidate]:
         """The winners of similar workloads. Their other trials go to the model."""
         if not self.next_batch_size():
             return []
-        self.strategy.hints = self.loan.hints(self.crew.analyse)
-        refitted = self.pool.add(self.loan.draws)
-        written = [each for each in self.claim_new(self.loan.schedules) if each.analysis.sensible]
+        self.strategy.hints = self.warm_start.hints(self.worker_pool.analyse)
+        refitted = self.pool.add(self.warm_start.draws)
+        written = [c for c in self.claim_new(self.warm_start.schedules) if c.analysis.sensible]
         return written[:1] + self.still_waiting(refitted) + written[1:]
 
     def still_waiting(self, candidates: list[Candidate]) -> list[Candidate]:
@@ -162,12 +164,12 @@ class _Run:
         batch = self.strategy.propose(self.history.times, count, self.budget.draws)
         choosing_s = time.monotonic() - start
         goes_on = self.history.added.total() + count < self.budget.trials
-        roomy = goes_on and self.judge.deadline - start > WARM_UP_S
+        roomy = goes_on and self.measurer.deadline - start > WARM_UP_S
         self.measure(batch, "search", self.strategy.warm_up if roomy else lambda: None, choosing_s)
         # Points that failed in analysis must not use up the trials while good ones wait.
         self.log_failed(min(self.next_batch_size(), 1 if batch else count))
         for forgotten in self.history.trim(self.finalists()):
-            self.judge.codes.pop(forgotten.schedule, None)
+            self.measurer.codes.pop(forgotten.schedule, None)
 
     def measure(
         self,
@@ -177,45 +179,45 @@ class _Run:
         choosing_s: float = 0,
     ) -> None:
         start, candidates = time.monotonic(), {each.schedule: each for each in batch}
-        for schedule, outcome in self.judge.measure(list(candidates), meanwhile):
+        for schedule, outcome in self.measurer.measure(list(candidates), meanwhile):
             self.history.record(candidates[schedule], outcome, origin)
-            self.watch(self.standing())
+            self.on_trial(self.standing())
         self.budget.learn(len(batch), choosing_s, time.monotonic() - start)
 
     def log_failed(self, count: int) -> None:
         for schedule in list(self.pool.failed)[:count]:
             self.history.log(schedule, self.pool.failed.pop(schedule), "search")
-            self.watch(self.standing())
+            self.on_trial(self.standing())
 
     def next_batch_size(self) -> int:
-        """0 once a budget is spent. Also sets the deadline, leaving time for the final."""
-        self.budget.epilogue_s = self.library_race_s()
-        self.judge.deadline = self.budget.deadline(round_seconds(self.finalists()))
-        self.pool.deadline = self.judge.deadline
+        """0 once a budget is spent. Also sets the deadline, leaving time to re-measure."""
+        self.budget.epilogue_s = self.library_benchmark_s()
+        self.measurer.deadline = self.budget.deadline(round_seconds(self.finalists()))
+        self.pool.deadline = self.measurer.deadline
         done = self.history.added.total()
-        return self.budget.next_batch(done, self.crew.size, self.judge.deadline)
+        return self.budget.next_batch(done, self.worker_pool.size, self.measurer.deadline)
 
     def finalists(self) -> dict[Candidate, float]:
-        return choose_finalists(self.history, self.judge.codes, self.default, self.budget.seconds)
+        codes = self.measurer.codes
+        return choose_finalists(self.history, codes, self.default, self.budget.seconds)
 
-    def library_race_s(self) -> float:
-        """About how long the winner's race against BLAS takes, or 0 if there is to be none."""
+    def library_benchmark_s(self) -> float:
+        """About how long timing the winner against BLAS takes, or 0 if that is not to be done."""
         if not self.meets_library:
             return 0
         call_s = min(self.history.times.values(), default=inf)
-        seconds = LIBRARY_RACE_S[self.job.workload.threads > 1] + LIBRARY_CALLS * call_s
+        seconds = LIBRARY_BENCHMARK_S[self.job.workload.threads > 1] + LIBRARY_CALLS * call_s
         return seconds if seconds < self.budget.seconds / 3 else 0
 
     def finish(self) -> Result:
         self.require_a_pass()
         finalists = self.finalists()
-        codes = {each.schedule: self.judge.codes[each.schedule] for each in finalists}
+        codes = {each.schedule: self.measurer.codes[each.schedule] for each in finalists}
         threaded = {each.schedule for each in finalists if each.analysis.parallel}
-        seconds = self.budget.final_s(round_seconds(finalists))
-        verdict = Final(self.crew, codes, self.judge.patience_s, self.default).run(
-            threaded, seconds
-        )
-        if not (times := verdict.times):
+        seconds = self.budget.remeasure_s(round_seconds(finalists))
+        timing = Remeasurement(self.worker_pool, codes, self.measurer.timeout_s, self.default)
+        ranking = timing.run(threaded, seconds)
+        if not (times := ranking.times):
             return self.standing()
         self.history.confirm(times)
         winner = min(times, key=times.__getitem__)
@@ -224,7 +226,7 @@ class _Run:
             schedule=winner,
             time_s=times[winner],
             default_time_s=times.get(self.default),
-            doubt=verdict.doubt,
+            doubt=ranking.doubt,
         )
 
     def standing(self) -> Result:

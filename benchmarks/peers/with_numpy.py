@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autotune.measure.library_race import warm_blas
+from autotune.measure.library_benchmark import warm_blas
 from benchmarks.cases import Array
 from benchmarks.peers import Job, Version, functions
 

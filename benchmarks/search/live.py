@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from autotune.measure.crew import Crew
-from autotune.measure.judge import Judge
+from autotune.measure.measurer import Measurer
 from autotune.measure.timer import steady_times
+from autotune.measure.worker_pool import WorkerPool
 from autotune.search.tune import Job, Result, tune
 from benchmarks.scratch import scratch_folder
 from benchmarks.search.jobs import config_job
@@ -20,18 +20,20 @@ WORKLOADS = {
     "jacobi": ({"D": 48}, 1, {"H": 100, "W": 160}),
     "layernorm": ({}, 2, {"M": 400, "N": 1000}),
 }
-RACE_S = 1.0
+BENCHMARK_S = 1.0
 FEW_TRIALS = 12
 
 
 def fresh_times(job: Job, results: list[Result]) -> list[float]:
     """The default's, and then each winner's."""
     schedules = [default_schedule(job.workload, job.cpu), *(each.schedule for each in results)]
-    with Crew(job.workload, job.cpu, workers=1) as crew:
-        judge = Judge(crew)
-        list(judge.measure(schedules))
-        codes = [judge.codes[schedule] for schedule in schedules]
-        return steady_times(crew.workers_for("alone")[0].race(codes, RACE_S, False, 60))
+    with WorkerPool(job.workload, job.cpu, workers=1) as worker_pool:
+        measurer = Measurer(worker_pool)
+        list(measurer.measure(schedules))
+        codes = [measurer.codes[schedule] for schedule in schedules]
+        return steady_times(
+            worker_pool.workers_for("alone")[0].benchmark(codes, BENCHMARK_S, False, 60)
+        )
 
 
 def compare(name: str, folder: Path) -> list[str]:

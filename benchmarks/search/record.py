@@ -7,10 +7,10 @@ from pathlib import Path
 from statistics import median
 
 from autotune.compiler.target import host_cpu, machine_key
-from autotune.measure.crew import Crew
-from autotune.measure.judge import Judge
+from autotune.measure.measurer import Measurer
 from autotune.measure.outcome import Failure
 from autotune.measure.timer import steady_times
+from autotune.measure.worker_pool import WorkerPool
 from autotune.search.pool import Candidate, Pool
 from autotune.search.written import parsed_spaces
 from benchmarks.search.jobs import config_job
@@ -27,48 +27,52 @@ WORKLOADS = {
 }
 BATCH = 32
 LEADERS = 160
-RACE_SHARE = 0.06
+REMEASURE_SHARE = 0.06
 
 
 def record(name: str, seconds: float, most: int) -> Recording:
-    end = time.monotonic() + (1 - RACE_SHARE) * seconds
+    end = time.monotonic() + (1 - REMEASURE_SHARE) * seconds
     path, cpu, sizes = FOLDER / f"{name}.json.gz", host_cpu(), WORKLOADS[name]
     workload = config_job(name, sizes, 1, db=Path()).workload
-    with Crew(workload, cpu) as crew:
-        fresh = Recording(sizes, machine_key(cpu), crew.size, generate_spaces(workload, cpu))
+    with WorkerPool(workload, cpu) as worker_pool:
+        fresh = Recording(sizes, machine_key(cpu), worker_pool.size, generate_spaces(workload, cpu))
         recording = Recording.read(path) if path.exists() else fresh
-        pool = Pool(parsed_spaces(recording.spaces), crew.analyse, True, random.Random())
+        pool = Pool(parsed_spaces(recording.spaces), worker_pool.analyse, True, random.Random())
         default, *_ = pool.add(pool.first_draws())
         pool.claim(dict.fromkeys(timed.schedule for timed in recording.schedules))
-        judge = Judge(crew)
-        [(_, unit_s)] = judge.measure([default.schedule])
+        measurer = Measurer(worker_pool)
+        [(_, unit_s)] = measurer.measure([default.schedule])
         added: list[Timed] = []
         while time.monotonic() < end and len(recording.schedules + added) < most:
-            added += _batch(pool, judge, recording, unit_s)
-        _race_leaders(added, default.schedule, judge, crew, RACE_SHARE * seconds)
+            added += _batch(pool, measurer, recording, unit_s)
+        _remeasure_leaders(
+            added, default.schedule, measurer, worker_pool, REMEASURE_SHARE * seconds
+        )
     recording.schedules += added
     recording.save(path)
     return recording
 
 
-def _batch(pool: Pool, judge: Judge, recording: Recording, unit_s: float) -> list[Timed]:
+def _batch(pool: Pool, measurer: Measurer, recording: Recording, unit_s: float) -> list[Timed]:
     start = time.monotonic()
     pool.top_up(BATCH)
     batch, drawn = pool.take(pool.waiting), time.monotonic()
-    outcomes = dict(judge.measure([each.schedule for each in batch]))
+    outcomes = dict(measurer.measure([each.schedule for each in batch]))
     recording.drawing_s += drawn - start
     recording.measuring_s += time.monotonic() - drawn
     ratios = {text: s / unit_s for text, s in outcomes.items() if not isinstance(s, Failure)}
     return [_timed(each, ratios.get(each.schedule)) for each in batch]
 
 
-def _race_leaders(
-    added: list[Timed], default: str, judge: Judge, crew: Crew, seconds: float
+def _remeasure_leaders(
+    added: list[Timed], default: str, measurer: Measurer, worker_pool: WorkerPool, seconds: float
 ) -> None:
     """The best of thousands of quick times is mostly luck."""
     passed = sorted([timed for timed in added if timed.seen], key=lambda timed: timed.seen)
-    codes = [judge.codes[default]] + [judge.codes[timed.schedule] for timed in passed[:LEADERS]]
-    rounds = crew.workers_for("alone")[0].race(codes, seconds, False, seconds + 60)
+    codes = [measurer.codes[default]] + [
+        measurer.codes[timed.schedule] for timed in passed[:LEADERS]
+    ]
+    rounds = worker_pool.workers_for("alone")[0].benchmark(codes, seconds, False, seconds + 60)
     default_s, *times = steady_times(rounds)
     for timed, time_s in zip(passed, times, strict=False):
         timed.time = round(time_s / default_s, 4)

@@ -10,10 +10,10 @@ import pytest
 import autotune as library
 from autotune.log import reader
 from autotune.measure.cases import make_cases
-from autotune.measure.crew import Crew
-from autotune.measure.gpu_station import GpuStation
+from autotune.measure.gpu_runner import GpuRunner
 from autotune.measure.outcome import Starvation, attempt
 from autotune.measure.worker import Worker
+from autotune.measure.worker_pool import WorkerPool
 from tests.cuda.trials import SM_80
 from tests.kernels import config
 
@@ -99,25 +99,28 @@ def test_workers_that_starve_each_other_leave_the_work_to_one(monkeypatch):
             running[:] = [each for each in running if each is not self]
 
     running = []
-    monkeypatch.setattr("autotune.measure.crew.Process", Hungry)
-    with Crew(config("total", N=8), SM_80, 3) as crew, pytest.warns(match="goes on without it"):
-        done = dict(crew.map(lambda worker, code: worker.check(code, 1), range(6)))
-        assert (done, crew.size) == ({n: n for n in range(6)}, 1)
+    monkeypatch.setattr("autotune.measure.worker_pool.Process", Hungry)
+    with (
+        WorkerPool(config("total", N=8), SM_80, 3) as worker_pool,
+        pytest.warns(match="goes on without it"),
+    ):
+        done = dict(worker_pool.map(lambda worker, code: worker.check(code, 1), range(6)))
+        assert (done, worker_pool.size) == ({n: n for n in range(6)}, 1)
 
 
 def test_a_schedule_that_would_not_fit_an_empty_gpu_is_invalid(mock, centred, monkeypatch):
     variant = centred.variant(np.ones(5000, np.float32))
-    station = GpuStation(variant.workload, variant.cpu, make_cases(variant.workload))
+    runner = GpuRunner(variant.workload, variant.cpu, make_cases(variant.workload))
     monkeypatch.setattr(mock, "MEMORY_BYTES", 40_000)
-    failure = attempt(station.check, variant.object_file)
+    failure = attempt(runner.check, variant.object_file)
     assert failure.status == "invalid" and "would not fit an empty GPU" in failure.error
 
 
 def test_a_host_with_many_cores_does_not_fill_its_gpu_with_contexts(monkeypatch):
-    monkeypatch.setattr("autotune.measure.crew.usable_cores", lambda: 224)
-    monkeypatch.setattr("autotune.measure.crew.Process", Mock)
+    monkeypatch.setattr("autotune.measure.worker_pool.usable_cores", lambda: 224)
+    monkeypatch.setattr("autotune.measure.worker_pool.Process", Mock)
     workload = config("total", N=8)
-    assert (Crew(workload, SM_80).size, Crew(workload, SM_80, 20).size) == (8, 20)
+    assert (WorkerPool(workload, SM_80).size, WorkerPool(workload, SM_80, 20).size) == (8, 20)
 
 
 def test_the_listings_are_those_of_the_gpus_passes(gpu, kernel, autotune):

@@ -13,7 +13,7 @@ import pytest
 from autotune.compiler.cuda.pipeline import lower_schedule
 from autotune.compiler.listings import Listings
 from autotune.measure.cases import make_cases
-from autotune.measure.gpu_station import GpuStation
+from autotune.measure.gpu_runner import GpuRunner
 from autotune.measure.outcome import Failure
 from space.errors import ScheduleError
 from space.gpu import Gpu
@@ -62,7 +62,7 @@ class Trial:
 
     def launch(self):
         """Under a search's check, which also sees a stray write."""
-        outcome = GpuStation(self.workload, self.gpu, [self.case]).check(self.ptx.encode())
+        outcome = GpuRunner(self.workload, self.gpu, [self.case]).check(self.ptx.encode())
         assert not isinstance(outcome, Failure), f"{outcome}\n{self.schedule}"
 
 

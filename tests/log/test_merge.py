@@ -99,7 +99,7 @@ def test_a_poorer_winner_from_a_quicker_host_does_not_displace_the_winner(ours, 
         assert ranking(path)[0] == "good"
 
 
-def test_a_race_with_blas_is_merged_whichever_log_holds_it(ours, theirs):
+def test_a_comparison_with_blas_is_merged_whichever_log_holds_it(ours, theirs):
     run(ours, {"a": 1.0})
     shutil.copy(ours, theirs)
     with Writer(theirs, 1) as log:

@@ -11,11 +11,11 @@ from space.errors import Error
 HUNG_CHILD = """
 import sys, threading, time
 from autotune.compiler.target import host_cpu
-from autotune.measure.crew import Crew
+from autotune.measure.worker_pool import WorkerPool
 from autotune.runtime.linker import assemble
 from tests.kernels import config
 
-[worker] = Crew(config("total", N=9), host_cpu(), workers=1).workers_for("work")
+[worker] = WorkerPool(config("total", N=9), host_cpu(), workers=1).workers_for("work")
 worker.compile("", 100)
 code = assemble("define i32 @autotune_kernel(ptr %a) { br label %b\\nb:\\nbr label %b }")
 threading.Thread(target=worker.check, args=[code, 1000]).start()

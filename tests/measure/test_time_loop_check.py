@@ -4,7 +4,7 @@ import pytest
 
 from autotune.compiler.compile import compile_object
 from autotune.compiler.target import target_cpu
-from autotune.measure import station
+from autotune.measure import runner
 from autotune.measure.cases import make_cases
 from autotune.measure.outcome import Built
 from space.rules.spaces import default_schedule
@@ -19,10 +19,10 @@ for t in range(T):
 """
 
 
-def judged(workload):
-    desk = station.Station(workload, target_cpu(), make_cases(workload))
-    code = desk.compile(default_schedule(workload, target_cpu()))
-    return desk.check(code) if isinstance(code, bytes) else code
+def checked(workload):
+    checker = runner.Runner(workload, target_cpu(), make_cases(workload))
+    code = checker.compile(default_schedule(workload, target_cpu()))
+    return checker.check(code) if isinstance(code, bytes) else code
 
 
 def miscompile(monkeypatch, compute, **sizes):
@@ -33,18 +33,18 @@ def miscompile(monkeypatch, compute, **sizes):
         program = program.first_steps(workload.program.time.extent)
         return compile_object(replace(workload, program=program), schedule, cpu)
 
-    monkeypatch.setattr(station, "compile_object", wrong)
+    monkeypatch.setattr(runner, "compile_object", wrong)
 
 
 @pytest.mark.parametrize("steps", [2, 20, 100_000])
 def test_a_slight_error_shows_however_many_steps_there_are(steps, monkeypatch):
     workload = formula(HEAT, BOTH, BOTH, N=50, T=steps)
-    assert isinstance(judged(workload), Built)
+    assert isinstance(checked(workload), Built)
     miscompile(monkeypatch, HEAT.replace("0.25", "0.2501"), N=50, T=steps)
-    assert judged(workload).status == "wrong"
+    assert checked(workload).status == "wrong"
 
 
 def test_an_error_in_a_late_step_shows_if_the_whole_loop_can_be_followed(monkeypatch):
     compute = "for t in range(20):\n  B[i] += A[i] if i != t else 0\n  A[i] += 1"
     miscompile(monkeypatch, compute.replace("i != t", "i != t or t == 19"), N=50)
-    assert judged(formula(compute, BOTH, BOTH, N=50)).status == "wrong"
+    assert checked(formula(compute, BOTH, BOTH, N=50)).status == "wrong"

@@ -24,7 +24,7 @@ def test_drift_that_slows_a_whole_round_does_not_change_the_ranking():
     assert steady_times(rounds) == pytest.approx([1.0, 1.1])
 
 
-def test_a_slow_loser_costs_one_long_call_and_a_close_rival_more(timer):
+def test_a_slow_loser_costs_one_long_call_and_a_close_one_more(timer):
     calls = Counter()
 
     def taking(seconds):
@@ -50,4 +50,4 @@ def test_updates_in_place_are_not_timed_on_subnormals(timer, operands):
             np.divide(x, 2, x)
         return count * (1e-8 if x[0] >= np.finfo(x.dtype).tiny else 1e-6)
 
-    assert timer.race([halve], 0, pause=False) == pytest.approx([1e-8])
+    assert timer.benchmark([halve], 0, pause=False) == pytest.approx([1e-8])

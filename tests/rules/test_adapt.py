@@ -27,16 +27,16 @@ def test_a_serial_winner_is_made_parallel_where_threads_pay():
     small, large = gemm(48, threads=2), gemm(190, threads=2)
     lines = default_schedule(small, AVX2).replace("split(ki, 2)", "split(ki, 4)").splitlines()
     serial = "\n".join(line for line in lines if not line.startswith("parallel"))
-    lent = adapt(Winner(small, serial, None, True), large, AVX2)
-    assert "parallel(" in lent and "split(ki, 4)" in lent
+    adapted = adapt(Winner(small, serial, None, True), large, AVX2)
+    assert "parallel(" in adapted and "split(ki, 4)" in adapted
 
 
 def test_another_machines_tile_is_not_taken_if_it_would_spill_here():
     wide = replace(AVX2, features=AVX2.features | {"avx512bw"})
     schedule = default_schedule(gemm(256), wide)
-    lent = adapt(Winner(gemm(256), schedule, 1.5, False), gemm(256), AVX2)
+    adapted = adapt(Winner(gemm(256), schedule, 1.5, False), gemm(256), AVX2)
     assert not analyse(gemm(256), schedule, AVX2).sensible
-    assert analyse(gemm(256), lent, AVX2).sensible
+    assert analyse(gemm(256), adapted, AVX2).sensible
 
 
 def test_a_lead_within_the_noise_is_not_carried_far():
@@ -46,7 +46,7 @@ def test_a_lead_within_the_noise_is_not_carried_far():
     assert far == default_schedule(gemm(300), AVX2)
 
 
-def test_a_winner_that_streams_is_not_lent_to_arrays_that_fit_the_cache():
+def test_a_winner_that_streams_is_not_adapted_to_arrays_that_fit_the_cache():
     large, small = (config("transpose", M=size, N=size) for size in (1000, 256))
     schedule = default_schedule(large, AVX2) + "\nstream(Y)"
     assert adapt(Winner(large, schedule, 1.5, True), small, AVX2) is None

@@ -5,7 +5,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import autotune
 from autotune.log import reader
-from autotune.measure.library_race import race_library
+from autotune.measure.library_benchmark import time_against_library
 from autotune.runtime import blas
 from autotune.runtime.blas import BlasProduct
 from tests.kernels import formula, whole_numbers
@@ -106,10 +106,10 @@ def test_blas_is_held_to_the_kernels_threads_for_the_call_alone(gemm, monkeypatc
         assert (seen, counts()) == ([{1} if before else set()], before)
 
 
-def test_a_race_logs_its_outcome_with_the_winner_and_adds_no_trial(gemm, monkeypatch):
+def test_a_comparison_logs_its_outcome_with_the_winner_and_adds_no_trial(gemm, monkeypatch):
     record(gemm, "", (A, B))
-    race = (gemm.source.definition, gemm.workload(A, B), gemm.cpu, gemm.db)
-    assert race_library(*race) == reader.best(gemm.db)[0].library_speedup > 0
+    arguments = (gemm.source.definition, gemm.workload(A, B), gemm.cpu, gemm.db)
+    assert time_against_library(*arguments) == reader.best(gemm.db)[0].library_speedup > 0
     assert reader.query(gemm.db, "SELECT count(*) AS n FROM trials") == [{"n": 1}]
     monkeypatch.setenv("AUTOTUNE_LIBRARY", "0")
-    assert race_library(*race) is None
+    assert time_against_library(*arguments) is None

@@ -26,7 +26,7 @@ def winner(gemm):
     return space.fill([2 * ("ks, ku" in str(hole.line)) for hole in space.holes])
 
 
-def is_lent(plan):
+def is_adapted(plan):
     return plan.origin == "nearest" and ", 4)\nunroll(ku)" in plan.schedule
 
 
@@ -34,7 +34,7 @@ def test_a_size_near_a_tuned_one_takes_its_choices_and_a_far_one_the_default(gem
     record(gemm, winner, operands(128))
     before = gemm.db.read_bytes()
     near, far = operands(127), operands(1)
-    assert is_lent(gemm.plan(*near))
+    assert is_adapted(gemm.plan(*near))
     assert gemm.plan(*far).origin == "default"
     assert gemm.plan(*far).schedule == default_schedule(gemm.workload(*far), gemm.cpu)
     for a, b in (near, far):
@@ -44,23 +44,23 @@ def test_a_size_near_a_tuned_one_takes_its_choices_and_a_far_one_the_default(gem
 
 def test_another_machines_faster_record_only_stands_in(gemm, winner):
     record(gemm, winner, operands(128), time_s=0.1, machine="another")
-    assert is_lent(gemm.plan(*operands(128)))
+    assert is_adapted(gemm.plan(*operands(128)))
     record(gemm, "unroll(k)", operands(128))
     plan = gemm.plan(*operands(128))
     assert (plan.origin, plan.schedule) == ("tuned", "unroll(k)")
 
 
-def test_a_record_of_fewer_threads_lends_its_choices_to_parallel_code(gemm, winner, configs):
+def test_a_record_of_fewer_threads_passes_its_choices_to_parallel_code(gemm, winner, configs):
     record(gemm, winner, operands(128))
     threaded = autotune.load(configs / "gemm.toml", threads=2)
     assert threaded.plan(*operands(128)).threads == 1
     a, b = operands(256, 256, 256)
     plan = threaded.plan(a, b)
-    assert is_lent(plan) and plan.threads == 2 and "parallel(" in plan.schedule
+    assert is_adapted(plan) and plan.threads == 2 and "parallel(" in plan.schedule
     assert_array_equal(threaded(a, b), a @ b)
 
 
-def test_a_record_of_other_strides_is_not_lent(gemm, winner):
+def test_a_record_of_other_strides_is_not_adapted(gemm, winner):
     record(gemm, winner, operands(128))
     a, b = operands(120)
     assert gemm.plan(a, np.asfortranarray(b)).origin == "default"

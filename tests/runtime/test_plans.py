@@ -271,7 +271,7 @@ def test_tuning_serves_the_next_call_and_leaves_the_arrays_alone():
     assert_array_equal(add(x, y), 2)
 
 
-def test_the_manuals_example_runs_and_races_blas(configs, capsys, monkeypatch):
+def test_the_manuals_example_runs_and_is_timed_against_blas(configs, capsys, monkeypatch):
     monkeypatch.delenv("AUTOTUNE_LIBRARY", raising=False)
     page = (configs.parent / "docs" / "library.md").read_text()
     example = page.split("```python")[1].split("```")[0]

@@ -11,13 +11,13 @@ def budget_of(trials, seconds, elapsed_s=0):
 
 
 @pytest.mark.parametrize("round_s", [0.005, 0.2, 1.5])
-def test_the_trials_end_in_time_for_the_final_and_what_follows_it(round_s):
+def test_the_trials_end_in_time_for_the_remeasurement_and_what_follows_it(round_s):
     budget = budget_of(10**6, 60)
     budget.epilogue_s = 2
     trials_s = budget.deadline(round_s) - time.monotonic()
     late = budget_of(10**6, 60, elapsed_s=trials_s)
     late.epilogue_s = 2
-    assert 45 < trials_s < trials_s + late.final_s(round_s) < 58
+    assert 45 < trials_s < trials_s + late.remeasure_s(round_s) < 58
 
 
 def test_the_last_batches_shrink_to_the_trials_and_the_seconds_that_are_left():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.measure import crew
+from autotune.measure import worker_pool
 from autotune.runtime.blas import BlasProduct
 from autotune.system import cgroups, resources
 from autotune.system.resources import free_memory, usable_cores
@@ -117,11 +117,11 @@ def test_free_memory_is_what_the_limits_leave_and_the_cached_files(node, version
 def test_a_small_pod_on_a_large_node_gets_few_threads_and_workers(node, configs, monkeypatch):
     node(2, "/", {"cpu.max": "300000 100000"})
     monkeypatch.setattr("autotune.runtime.blas.visible_cores", lambda: 64)
-    monkeypatch.setattr(crew, "Process", lambda: SimpleNamespace(set_up=id, close=list))
+    monkeypatch.setattr(worker_pool, "Process", lambda: SimpleNamespace(set_up=id, close=list))
     gemm, square = autotune.load(configs / "gemm.toml"), np.ones((4, 4), np.float32)
     workload = gemm.workload(square, square)
-    assert workload.threads == crew.Crew(workload, gemm.cpu).size == 3
+    assert workload.threads == worker_pool.WorkerPool(workload, gemm.cpu).size == 3
     assert BlasProduct(workload)._threads == 3
 
     node(2, "/", v2_memory(".", GIB // 2, GIB // 16))
-    assert crew.Crew(workload, gemm.cpu).size == 2
+    assert worker_pool.WorkerPool(workload, gemm.cpu).size == 2

@@ -69,10 +69,10 @@ def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, second: Value) ->
     if not cpu.x86:
         return b.intrinsic(name + "imum", first, second)
 
-    def unless_beaten(kept: Value, rival: Value) -> Value:
+    def unless_beaten(kept: Value, other: Value) -> Value:
         """One x86 instruction, which passes on a NaN in `kept` alone."""
-        beats = b.compare("olt" if name == "min" else "ogt", rival, kept)
-        return b.select(beats, rival, kept)
+        beats = b.compare("olt" if name == "min" else "ogt", other, kept)
+        return b.select(beats, other, kept)
 
     if name != op.name:
         return unless_beaten(first, second)

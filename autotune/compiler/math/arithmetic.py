@@ -7,7 +7,7 @@ from math import floor, frexp
 from autotune.compiler.llvm.builder import Builder, Type, Value, const
 from space.cpu import Cpu
 
-Operand = Value | float
+ValueOrNumber = Value | float
 
 
 class Arithmetic:
@@ -24,25 +24,25 @@ class Arithmetic:
     def widened(self) -> "Arithmetic":
         return Arithmetic(self.b, self.cpu, self.type.of("double"))
 
-    def value(self, x: Operand) -> Value:
+    def value(self, x: ValueOrNumber) -> Value:
         return x if isinstance(x, Value) else const(self.type, x)
 
-    def add(self, x: Operand, y: Operand) -> Value:
+    def add(self, x: ValueOrNumber, y: ValueOrNumber) -> Value:
         return self.b.binary("fadd", self.value(x), y)
 
-    def sub(self, x: Operand, y: Operand) -> Value:
+    def sub(self, x: ValueOrNumber, y: ValueOrNumber) -> Value:
         return self.b.binary("fsub", self.value(x), y)
 
-    def mul(self, x: Operand, y: Operand) -> Value:
+    def mul(self, x: ValueOrNumber, y: ValueOrNumber) -> Value:
         return self.b.binary("fmul", self.value(x), y)
 
-    def div(self, x: Operand, y: Operand) -> Value:
+    def div(self, x: ValueOrNumber, y: ValueOrNumber) -> Value:
         return self.b.binary("fdiv", self.value(x), y)
 
     def neg(self, x: Value) -> Value:
         return self.b.pure(self.type, f"fneg {x}")
 
-    def fma(self, x: Operand, y: Operand, z: Operand) -> Value:
+    def fma(self, x: ValueOrNumber, y: ValueOrNumber, z: ValueOrNumber) -> Value:
         """x * y + z. It rounds twice on a CPU that cannot fuse them."""
         if self.cpu.fma:
             return self.b.intrinsic("fma", self.value(x), y, z)
@@ -55,18 +55,18 @@ class Arithmetic:
             total = self.fma(total, x, coefficient)
         return total
 
-    def at_least(self, x: Value, bound: Operand) -> Value:
+    def at_least(self, x: Value, bound: ValueOrNumber) -> Value:
         """One instruction, which keeps a NaN in `x` but on x86 ignores one in `bound`."""
         if self.cpu.x86:
             return self.b.select(self.b.compare("olt", x, bound), self.value(bound), x)
         return self.b.intrinsic("maximum", x, bound)
 
-    def at_most(self, x: Value, bound: Operand) -> Value:
+    def at_most(self, x: Value, bound: ValueOrNumber) -> Value:
         if self.cpu.x86:
             return self.b.select(self.b.compare("ogt", x, bound), self.value(bound), x)
         return self.b.intrinsic("minimum", x, bound)
 
-    def bits(self, x: Operand) -> Value:
+    def bits(self, x: ValueOrNumber) -> Value:
         return self.b.convert("bitcast", self.value(x), f"i{self.type.bits}")
 
     def from_bits(self, bits: Value) -> Value:

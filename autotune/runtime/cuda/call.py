@@ -9,7 +9,7 @@ import numpy as np
 
 from autotune.runtime.arguments import Call, Strides, element_strides, overlaps_itself, share_memory
 from autotune.runtime.cuda.array import DeviceArray
-from autotune.runtime.cuda.loans import Loans, is_read_only
+from autotune.runtime.cuda.borrowed import BorrowedBuffers, is_read_only
 from autotune.runtime.cuda.memory import upload
 from space.errors import InputError
 from space.ir.program import row_major
@@ -17,13 +17,13 @@ from space.ir.program import row_major
 
 @dataclass(frozen=True)
 class DeviceCall(Call):
-    loans: Loans
+    borrowed: BorrowedBuffers
 
     def __post_init__(self) -> None:
         """Refuse what only the arrays themselves show, and not their stand-ins."""
-        outputs = {n: each for n, each in self.loans.arrays.items() if n in self.program.outputs}
+        outputs = {n: each for n, each in self.borrowed.arrays.items() if n in self.program.outputs}
         for name, array in outputs.items():
-            if is_read_only(self.loans.given[name]):
+            if is_read_only(self.borrowed.given[name]):
                 raise InputError(f"the output {name} is read-only. Pass one that can be written.")
             if overlaps_itself(array.unreadable()):
                 raise InputError(f"elements of the output {name} share memory. Pass a dense array.")
@@ -36,18 +36,18 @@ class DeviceCall(Call):
         return tuple(map(self._strides, self.arrays))
 
     def _strides(self, name: str) -> Strides:
-        if array := self.loans.arrays.get(name):
+        if array := self.borrowed.arrays.get(name):
             return element_strides(array.shape, array.strides, array.dtype.itemsize)
         return row_major(self.arrays[name].shape)
 
     def on_gpu(self) -> dict[str, DeviceArray]:
         """What the code runs on. An input that an output would overwrite is read from a copy."""
-        arrays, lent, stream = {}, self.loans.arrays, self.loans.stream
-        outputs = [lent[name] for name in self.program.outputs if name in lent]
+        arrays, theirs, stream = {}, self.borrowed.arrays, self.borrowed.stream
+        outputs = [theirs[name] for name in self.program.outputs if name in theirs]
         for name, array in self.arrays.items():
-            if name in lent:
-                under = any(out is not lent[name] and _meet(lent[name], out) for out in outputs)
-                arrays[name] = lent[name].copy() if under else lent[name]
+            if name in theirs:
+                under = any(out is not theirs[name] and _meet(theirs[name], out) for out in outputs)
+                arrays[name] = theirs[name].copy() if under else theirs[name]
             else:
                 arrays[name] = DeviceArray.empty(array.shape, array.dtype, stream)
                 if name in self.program.inputs:
@@ -60,12 +60,12 @@ class DeviceCall(Call):
         for name in self.program.outputs:
             given = self.given[name]
             if not isinstance(given, np.ndarray):
-                results.append(arrays[name] if self.loans.arrays else arrays[name].numpy()[()])
+                results.append(arrays[name] if self.borrowed.arrays else arrays[name].numpy()[()])
                 continue
-            if name not in self.loans.arrays:
+            if name not in self.borrowed.arrays:
                 np.copyto(given, arrays[name].numpy())
-            results.append(self.loans.given[name])
-        self.loans.hand_back()
+            results.append(self.borrowed.given[name])
+        self.borrowed.hand_back()
         return tuple(results) if len(results) > 1 else results[0]
 
 

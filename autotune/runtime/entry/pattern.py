@@ -12,10 +12,10 @@ from autotune.runtime.entry.structs import (
     MOST_OPERANDS,
     MOST_PARAMETERS,
     MOST_STEPS,
+    ArgumentSpec,
     Dtype,
     Kind,
     Op,
-    Operand,
     Signature,
     Step,
 )
@@ -47,13 +47,13 @@ class Pattern:
         self.signature = Signature(arguments=arguments, out_style=style)
         self.kept: list[object] = []  # the objects that it points to
         self.is_simple = True  # enough for the entry point
-        self._operands: list[Operand] = []
+        self._operands: list[ArgumentSpec] = []
         self._steps: list[Step] = []
         self._known: dict[tuple[Op, int, int], int] = {}  # each step's number, for common values
         self._names: dict[str, int] = {}
         self._equations: list[tuple[int, str]] = []  # a step, and what it must equal
         self._bounds: list[tuple[str, int, int]] = []
-        self._allocated: list[tuple[Operand, Sequence[Size]]] = []
+        self._allocated: list[tuple[ArgumentSpec, Sequence[Size]]] = []
 
     def array(
         self,
@@ -131,7 +131,7 @@ class Pattern:
             operand.shape = self._in_a_row(shape)
         self._in_a_row(parameters)
         signature, operands, steps = self.signature, self._operands, self._steps
-        signature.operands = (Operand * len(operands))(*operands)
+        signature.operands = (ArgumentSpec * len(operands))(*operands)
         signature.steps = (Step * len(steps))(*steps)
         signature.operand_count, signature.step_count = len(operands), len(steps)
         signature.parameter_count = len(parameters)
@@ -145,8 +145,8 @@ class Pattern:
         counts = b"%d %d %d" % (signature.key, signature.arguments, signature.out_style)
         return b"".join([counts, *map(bytes, self._operands), *map(bytes, self._steps)])
 
-    def _operand(self, kind: Kind, given: object, dtype: Any = None, **fields: int) -> Operand:
-        self._operands.append(operand := Operand(kind=kind, type=id(type(given)), **fields))
+    def _operand(self, kind: Kind, given: object, dtype: Any = None, **fields: int) -> ArgumentSpec:
+        self._operands.append(operand := ArgumentSpec(kind=kind, type=id(type(given)), **fields))
         if dtype is not None:
             dtype = np.dtype(dtype.char)  # the one object, which an unpickled array's is not
             operand.dtype, operand.itemsize = cast(id(dtype), POINTER(Dtype)), dtype.itemsize

@@ -11,6 +11,7 @@ from autotune.runtime.entry.structs import (
     BUCKETS,
     HASH_FACTOR,
     MOST_OPERANDS,
+    ArgumentSpec,
     Array,
     Case,
     Data,
@@ -20,7 +21,6 @@ from autotune.runtime.entry.structs import (
     List,
     Object,
     Op,
-    Operand,
     Signature,
     Slot,
     Span,
@@ -143,7 +143,7 @@ def _fits(signature: Signature, frame: Frame) -> Any:
     return not signature.writes_given or not _may_overlap(signature, frame)
 
 
-def _bind(operand: Operand, frame: Frame, n: int) -> Any:
+def _bind(operand: ArgumentSpec, frame: Frame, n: int) -> Any:
     array: Array = frame.objects[n]
     if array.head.type != operand.type:
         return False
@@ -250,7 +250,7 @@ def _interleave(signature: Signature, frame: Frame, n: int, m: int) -> Any:
     return False
 
 
-def _measure(span: Span, array: Array, operand: Operand, period: int) -> Any:
+def _measure(span: Span, array: Array, operand: ArgumentSpec, period: int) -> Any:
     """The bytes that an array spans, leaving out the axes that step by whole periods."""
     span.start = array.data
     span.stop = array.data + operand.itemsize

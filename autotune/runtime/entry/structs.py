@@ -70,7 +70,7 @@ class Span(Structure):
     _fields_ = (("start", Word), ("stop", Word))
 
 
-class Operand(Structure):
+class ArgumentSpec(Structure):
     _fields_ = (
         ("kind", Word),
         ("type", Word),
@@ -114,7 +114,7 @@ class Signature(Structure):
         ("arguments", Word),  # how many come by position
         ("out_style", Word),  # -1 for no `out`, 0 for one array, or the length of a tuple
         ("operand_count", Word),
-        ("operands", POINTER(Operand)),  # the arguments, and then what comes in `out`
+        ("operands", POINTER(ArgumentSpec)),  # the arguments, and then what comes in `out`
         ("step_count", Word),
         ("steps", POINTER(Step)),
         ("kernel", Word),  # its address

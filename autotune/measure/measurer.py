@@ -1,4 +1,4 @@
-"""Gives each schedule a time or a failure, a batch at a time."""
+"""The measurer: gives each schedule a time or a failure, a batch at a time."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf
 
-from autotune.measure.crew import Crew, Use
 from autotune.measure.outcome import Built, Failure
 from autotune.measure.timer import steady_times
 from autotune.measure.worker import Worker
+from autotune.measure.worker_pool import Use, WorkerPool
 
 Outcome = float | Failure  # seconds for a call
 
@@ -37,18 +37,20 @@ class Timed:
     time_s: float
 
 
-class Judge:
+class Measurer:
     """A batch is first compiled and checked on every core, and only then timed.
 
     So nothing but other timings runs beside a timing, and each of those has its own cores.
     """
 
-    def __init__(self, crew: Crew, timeout: float | None = None, spare_s: float = inf) -> None:
+    def __init__(
+        self, worker_pool: WorkerPool, timeout: float | None = None, spare_s: float = inf
+    ) -> None:
         """`spare_s` is the most that the run can afford to lose to one very slow candidate."""
         self.deadline = inf  # on the monotonic clock; what is unfinished then has no outcome
         self.codes: dict[str, bytes] = {}  # of the schedules that passed, until they are deleted
         self.logged_anchor_s = inf  # the first code's time in the log, so that runs compare
-        self._crew = crew
+        self._worker_pool = worker_pool
         self._timeout = timeout
         self._spare_s = spare_s
         self._first_check_s = 0.0
@@ -56,7 +58,7 @@ class Judge:
         self._outcomes: dict[int, Outcome] = {}  # by the code's hash: identical code is timed once
 
     @property
-    def patience_s(self) -> float:
+    def timeout_s(self) -> float:
         if self._timeout or not self._known:
             return self._timeout or FIRST_CALLS_S
         usual_s = min(CALLS_S + CALLS * self._known[0].time_s, self._spare_s)
@@ -67,7 +69,7 @@ class Judge:
     ) -> Iterator[tuple[str, Outcome]]:
         """Outcomes as they become known. `meanwhile` runs beside the compiles."""
         builds: dict[str, Built] = {}
-        for schedule, built in self._crew.map(self._build, schedules, meanwhile=meanwhile):
+        for schedule, built in self._worker_pool.map(self._build, schedules, meanwhile=meanwhile):
             if isinstance(built, Failure):
                 yield schedule, built
             elif built:
@@ -87,7 +89,7 @@ class Judge:
         if hash(code) in self._outcomes:
             return Built(code, 0)
         start = time.monotonic()
-        built = worker.check(code, min(self.patience_s, self._time_left()))
+        built = worker.check(code, min(self.timeout_s, self._time_left()))
         if isinstance(built, Failure):
             return self._unless_cut_short(built)
         self._first_check_s = self._first_check_s or time.monotonic() - start
@@ -106,15 +108,15 @@ class Judge:
                 codes.append(built.code)
         if codes:
             use = self._use()
-            count = max(len(self._crew.workers_for(use)), -(-len(codes) // LARGEST_GROUP))
+            count = max(len(self._worker_pool.workers_for(use)), -(-len(codes) // LARGEST_GROUP))
             self._time_groups([codes[n::count] for n in range(min(count, len(codes)))], use)
 
     def _time_anchor(self, code: bytes) -> None:
-        def race(worker: Worker, code: bytes) -> Outcome:
-            rounds = worker.race([code], ANCHOR_S, False, self._patience_for(1))
+        def benchmark(worker: Worker, code: bytes) -> Outcome:
+            rounds = worker.benchmark([code], ANCHOR_S, False, self._timeout_for(1))
             return rounds if isinstance(rounds, Failure) else steady_times(rounds)[0]
 
-        [(_, outcome)] = self._crew.map(race, [code], "alone")
+        [(_, outcome)] = self._worker_pool.map(benchmark, [code], "alone")
         if not isinstance(outcome, Failure):
             if 1 / DRIFT < self.logged_anchor_s / outcome < DRIFT:
                 outcome = self.logged_anchor_s
@@ -126,7 +128,7 @@ class Judge:
         known = [each.code for each in self._known]
         ratios: dict[bytes, float] = {}
         suspects = []
-        for group, found in self._crew.map(partial(self._compare, known), groups, use):
+        for group, found in self._worker_pool.map(partial(self._compare, known), groups, use):
             if not isinstance(found, Failure):
                 ratios |= zip(known + group, found, strict=True)
             elif len(group) == 1:
@@ -140,7 +142,7 @@ class Judge:
 
     def _note_ratios(self, ratios: dict[bytes, float]) -> None:
         # A win is partly luck, which each incumbent would hand down to the next. So a new one's
-        # time comes from a second race against its predecessor.
+        # time comes from a second benchmark against its predecessor.
         unit_s = self._known[-1].time_s / ratios[self._known[-1].code]
         timed = sorted(
             [Timed(code, ratio * unit_s) for code, ratio in ratios.items()], key=lambda t: t.time_s
@@ -158,22 +160,24 @@ class Judge:
     ) -> list[float] | Failure:
         if self._time_left() <= 0:
             return Failure("timeout", "the run has ended")
-        return worker.compare(known, group, self._patience_for(len(group)))
+        return worker.compare(known, group, self._timeout_for(len(group)))
 
     def _use(self) -> Use:
-        if self._crew.cpu.gpu:
+        if self._worker_pool.cpu.gpu:
             return "alone"
-        program, time_s = self._crew.workload.program, self._known[0].time_s
+        program, time_s = self._worker_pool.workload.program, self._known[0].time_s
         moved = sum(program.tensors[name].bytes for name in program.arguments)
-        return "alone" if moved > max(self._crew.cpu.l2, BYTES_A_SECOND * time_s) else "timing"
+        return (
+            "alone" if moved > max(self._worker_pool.cpu.l2, BYTES_A_SECOND * time_s) else "timing"
+        )
 
     def _note(self, code: bytes, outcome: Outcome) -> None:
         if not isinstance(outcome, Failure) or self._unless_cut_short(outcome):
             self._outcomes[hash(code)] = outcome
 
-    def _patience_for(self, candidates: int) -> float:
+    def _timeout_for(self, candidates: int) -> float:
         calls_s = CALLS * self._known[0].time_s if self._known else 0
-        return max(0, min((3 + candidates) * self.patience_s + calls_s, self._time_left()))
+        return max(0, min((3 + candidates) * self.timeout_s + calls_s, self._time_left()))
 
     def _time_left(self) -> float:
         return self.deadline - time.monotonic()

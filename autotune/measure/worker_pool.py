@@ -1,4 +1,4 @@
-"""The workers of one run, and the joblib tasks that share the cores among them."""
+"""The worker pool of one run, and the joblib tasks that share the cores among its workers."""
 
 import warnings
 from collections import Counter
@@ -35,8 +35,8 @@ ANALYSIS_S = 30.0  # for one worker's share of the schedules, and a second more 
 GPU_WORKERS = 8  # each one's CUDA context takes hundreds of megabytes of the GPU's memory
 
 
-class Crew:
-    """A task only waits for its worker's child, so joblib runs the tasks on threads."""
+class WorkerPool:
+    """Runs tasks on workers. A task only waits for a child process, so joblib uses threads."""
 
     def __init__(
         self,
@@ -52,7 +52,9 @@ class Crew:
         with ExitStack() as stack:
             self._workers: list[Worker] = []
             if cluster:
-                self._workers += stack.enter_context(cluster.hire(workers, process_bytes(workload)))
+                self._workers += stack.enter_context(
+                    cluster.start_workers(workers, process_bytes(workload))
+                )
             usual = min(usable_cores(), GPU_WORKERS) if cpu.gpu else usable_cores()
             for _ in range(0 if cluster else min(workers or usual, affordable)):
                 self._workers.append(Process())
@@ -60,13 +62,13 @@ class Crew:
             setup = (workload, cpu, make_cases(workload, given))  # while the children start
             for worker in self._workers:
                 worker.set_up(setup)
-            self._dismissal = stack.pop_all()
+            self._cleanup = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._dismissal.close()
+        self._cleanup.close()
         if self._results:
             with warnings.catch_warnings(action="ignore"):  # after Ctrl-C, of the unfinished tasks
                 self._results.close()
@@ -113,16 +115,16 @@ class Crew:
         while waiting:
             results = self._start(task, waiting, self.workers_for(use))
             meanwhile()
-            waiting, hired = [], list(self._workers)
+            waiting, before = [], list(self._workers)
             for worker, item, value in _awaited(results):
                 if isinstance(value, Lost):
                     # Workers that starved together may have starved each other: one tries alone.
-                    if not (isinstance(value, Starved) and self.size == 1 < len(hired)):
+                    if not (isinstance(value, Starved) and self.size == 1 < len(before)):
                         self._lose(worker, value)
                     waiting.append(item)
                 else:
                     yield item, value
-            for worker in set(hired) - set(self._workers):
+            for worker in set(before) - set(self._workers):
                 worker.close()
 
     def _start(

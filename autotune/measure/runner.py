@@ -1,4 +1,4 @@
-"""What a worker's child does: the only place where unchecked code is called."""
+"""The runner, in a worker's child process: the only place where unchecked code is called."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -18,7 +18,7 @@ from space.rules.features import analyse
 LOADED = 16  # kernels: the incumbent, and a batch between its check and its timing
 
 
-class Station:
+class Runner:
     """Analyses, compiles, checks and times the candidates of one workload, on one set of arrays."""
 
     operands_type = Operands
@@ -28,7 +28,7 @@ class Station:
         self._cpu = cpu
         self._cases = cases
         self._operands = self.operands_type(workload)
-        self._load = lru_cache(LOADED)(self._runner)
+        self._load = lru_cache(LOADED)(self._make_run)
         self._timer = Timer(self._operands, cases[-1].inputs, workload.program.updated)
 
     def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
@@ -37,7 +37,7 @@ class Station:
     def compile(self, schedule: str) -> bytes | Failure:
         """The steps of a time loop are compiled in, so checking the first few takes other code."""
         if opening := opening_of(self._workload):
-            call = self._once(self._runner(compile_object(opening, schedule, self._cpu)))
+            call = self._once(self._make_run(compile_object(opening, schedule, self._cpu)))
             for case in self._cases[-1].opening:
                 if isinstance(outcome := check(call, self._operands, case), Failure):
                     return outcome
@@ -56,10 +56,10 @@ class Station:
     def compare(self, known: list[bytes], codes: list[bytes]) -> list[float] | Failure:
         return self._timer.compare([*map(self._load, known)], [*map(self._load, codes)])
 
-    def race(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds | Failure:
+    def benchmark(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds | Failure:
         return self._timer.rounds([self._load(code) for code in codes], seconds, pause)
 
-    def _runner(self, code: bytes) -> Run:
+    def _make_run(self, code: bytes) -> Run:
         return Repeater(code, self._operands)
 
     def _once(self, run: Run) -> Callable[[], float]:

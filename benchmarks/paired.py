@@ -1,4 +1,4 @@
-"""Race contenders fairly: one process each, all but one suspended, in shuffled paired rounds."""
+"""Paired benchmarks: a process for each contender, all but one suspended, in shuffled rounds."""
 
 import multiprocessing
 import os
@@ -99,11 +99,13 @@ class Contender:
         self.connection.close()
 
 
-def race(case: Case, contenders: Sequence[Contender], rounds: int = ROUNDS) -> list[Entry]:
-    return race_to(work_out(case), case, contenders, rounds)
+def time_paired(case: Case, contenders: Sequence[Contender], rounds: int = ROUNDS) -> list[Entry]:
+    return time_checked(work_out(case), case, contenders, rounds)
 
 
-def race_to(answer: Any, case: Any, contenders: Sequence[Contender], rounds: int) -> list[Entry]:
+def time_checked(
+    answer: Any, case: Any, contenders: Sequence[Contender], rounds: int
+) -> list[Entry]:
     """Build and check every version, then time those that are right."""
     entries: list[Entry] = []
     running: list[tuple[Contender, int, Entry]] = []

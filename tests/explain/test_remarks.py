@@ -45,7 +45,7 @@ def tile(rows, columns):
     )
 
 
-def test_each_loop_of_a_register_tile_has_its_fate():
+def test_each_loop_of_a_register_tile_has_its_remark():
     tiled = subject(config("gemm"), tile(4, 16) + "parallel(mo)", threads=2, M=16, N=32, K=24)
     found = loops(tiled)
     assert list(found) == ["mo", "no", "k", "mi", "ni"]

@@ -5,11 +5,11 @@ import pytest
 
 from autotune.compiler.compile import compile_object
 from autotune.compiler.target import host_cpu
-from autotune.measure.crew import Crew
-from autotune.measure.final import Final
-from autotune.measure.judge import Judge
+from autotune.measure.measurer import Measurer
 from autotune.measure.outcome import Built, Failure
+from autotune.measure.remeasure import Remeasurement
 from autotune.measure.worker import Worker
+from autotune.measure.worker_pool import WorkerPool
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.runtime.linker import assemble
 from tests.patience import SLOWDOWN
@@ -25,39 +25,41 @@ VECTORIZED = "o, l = split(i, 8)\nvectorize(l)"
 
 
 @pytest.fixture(scope="module")
-def crew(workload_of):
+def worker_pool(workload_of):
     workload = workload_of(*DOUBLE, N=100)
-    with Crew(workload, host_cpu(), workers=2) as crew:
-        yield crew
+    with WorkerPool(workload, host_cpu(), workers=2) as worker_pool:
+        yield worker_pool
 
 
-def test_faulty_code_is_a_result_and_leaves_its_neighbours_unharmed(crew, monkeypatch):
+def test_faulty_code_is_a_result_and_leaves_its_neighbours_unharmed(worker_pool, monkeypatch):
     def miscompile(worker, schedule, timeout, compile=Worker.compile):
         if schedule in FAULTS:
             return assemble(f"define i32 @autotune_kernel(ptr %args) {{\n{FAULTS[schedule]}\n}}")
         return compile(worker, schedule, timeout)
 
     monkeypatch.setattr(Worker, "compile", miscompile)
-    outcomes = dict(Judge(crew, timeout=SLOWDOWN).measure(["", *FAULTS, "unroll(q)", VECTORIZED]))
+    outcomes = dict(
+        Measurer(worker_pool, timeout=SLOWDOWN).measure(["", *FAULTS, "unroll(q)", VECTORIZED])
+    )
     assert [outcomes[name].status for name in FAULTS] == ["crash", "timeout", "wrong", "crash"]
     assert re.search("SIGSEGV|access violation", outcomes["crashes"].error)
     assert outcomes["unroll(q)"].status == "invalid"
     assert outcomes[""] > 0 and outcomes[VECTORIZED] > 0
 
 
-def test_identical_machine_code_has_one_time(crew):
+def test_identical_machine_code_has_one_time(worker_pool):
     renamed = "a, b = split(i, 8)\nvectorize(b)"
-    judge = Judge(crew)
-    outcomes = dict(judge.measure([VECTORIZED, renamed]))
+    measurer = Measurer(worker_pool)
+    outcomes = dict(measurer.measure([VECTORIZED, renamed]))
     assert outcomes[VECTORIZED] == outcomes[renamed]
-    verdict = Final(crew, judge.codes, 10).run((), 0.01)
-    assert len(set(verdict.times.values())) == 1
+    ranking = Remeasurement(worker_pool, measurer.codes, 10).run((), 0.01)
+    assert len(set(ranking.times.values())) == 1
 
 
-def test_a_candidate_is_not_blamed_for_the_end_of_the_run(crew):
-    judge = Judge(crew)
-    judge.deadline = 0
-    assert not list(judge.measure([""]))
+def test_a_candidate_is_not_blamed_for_the_end_of_the_run(worker_pool):
+    measurer = Measurer(worker_pool)
+    measurer.deadline = 0
+    assert not list(measurer.measure([""]))
 
 
 @pytest.fixture
@@ -65,45 +67,47 @@ def pretend(monkeypatch):
     """Makes each schedule's text its code, and lets a function stand in for the timer."""
     monkeypatch.setattr(Worker, "compile", lambda worker, schedule, timeout: schedule.encode())
     monkeypatch.setattr(Worker, "check", lambda worker, code, timeout: Built(code, 1e-3))
-    monkeypatch.setattr(Worker, "race", lambda *arguments: [[1e-3]])
+    monkeypatch.setattr(Worker, "benchmark", lambda *arguments: [[1e-3]])
     return lambda compare: monkeypatch.setattr(Worker, "compare", compare)
 
 
-def test_a_run_of_lucky_wins_does_not_drag_the_times_down(crew, pretend):
+def test_a_run_of_lucky_wins_does_not_drag_the_times_down(worker_pool, pretend):
     pretend(lambda worker, known, codes, timeout: [1.0] * len(known) + [0.9] * len(codes))
-    judge = Judge(crew)
-    times = [dict(judge.measure([name]))[name] for name in "abcdefghijkl"]
+    measurer = Measurer(worker_pool)
+    times = [dict(measurer.measure([name]))[name] for name in "abcdefghijkl"]
     assert min(times) == pytest.approx(0.9e-3)
 
 
-def test_a_crash_while_a_group_is_timed_is_laid_on_the_one_at_fault(crew, pretend):
+def test_a_crash_while_a_group_is_timed_is_laid_on_the_one_at_fault(worker_pool, pretend):
     def compare(worker, known, codes, timeout):
         return Failure("crash", "late") if b"bad" in codes else [1.0] * len(known + codes)
 
     pretend(compare)
-    outcomes = dict(Judge(crew).measure(["a", "b", "c", "bad", "d", "e"]))
+    outcomes = dict(Measurer(worker_pool).measure(["a", "b", "c", "bad", "d", "e"]))
     assert outcomes.pop("bad").status == "crash"
     assert outcomes == dict.fromkeys("abcde", 1e-3)
 
 
 @pytest.mark.parametrize(("elements", "groups"), [(100, 2), (1 << 20, 1)])
 def test_kernels_that_compete_for_memory_are_not_timed_side_by_side(
-    crew, pretend, monkeypatch, workload_of, elements, groups
+    worker_pool, pretend, monkeypatch, workload_of, elements, groups
 ):
     asked = []
     pretend(lambda worker, known, codes, timeout: asked.append(codes) or [1.0] * len(known + codes))
-    monkeypatch.setattr(crew, "workload", workload_of(*DOUBLE, N=elements))
-    for worker in crew.workers_for("work"):
+    monkeypatch.setattr(worker_pool, "workload", workload_of(*DOUBLE, N=elements))
+    for worker in worker_pool.workers_for("work"):
         monkeypatch.setattr(worker, "cores", 2)
-    list(Judge(crew).measure(list("abcde")))
+    list(Measurer(worker_pool).measure(list("abcde")))
     assert len(asked) == groups
 
 
-def test_a_second_run_keeps_the_first_ones_unit_unless_the_machine_has_changed(crew, pretend):
+def test_a_second_run_keeps_the_first_ones_unit_unless_the_machine_has_changed(
+    worker_pool, pretend
+):
     for logged_s, expected_s in [(1.2e-3, 1.2e-3), (3e-3, 1e-3)]:
-        judge = Judge(crew)
-        judge.logged_anchor_s = logged_s
-        assert dict(judge.measure(["a"])) == {"a": expected_s}
+        measurer = Measurer(worker_pool)
+        measurer.logged_anchor_s = logged_s
+        assert dict(measurer.measure(["a"])) == {"a": expected_s}
 
 
 def test_a_long_sum_passes_in_any_order_and_a_dropped_term_or_element_is_wrong(
@@ -122,7 +126,7 @@ def test_a_long_sum_passes_in_any_order_and_a_dropped_term_or_element_is_wrong(
 
     monkeypatch.setattr(Worker, "compile", compile)
     orders = ["", "reorder(k, m, n)", "ko, ki = split(k, 8)\nvectorize(ki)"]
-    with Crew(whole, host_cpu(), workers=1) as crew:
-        outcomes = dict(Judge(crew).measure([*orders, *shortened]))
+    with WorkerPool(whole, host_cpu(), workers=1) as worker_pool:
+        outcomes = dict(Measurer(worker_pool).measure([*orders, *shortened]))
     assert all(outcomes[order] > 0 for order in orders)
     assert [outcomes[name].status for name in shortened] == ["wrong", "wrong"]

@@ -10,7 +10,7 @@ from autotune.compiler.target import machine_key
 from autotune.log import reader
 from autotune.log.rows import WorkloadKey
 from autotune.log.writer import Writer
-from autotune.measure.contest import Contest, WrongResult
+from autotune.measure.paired_benchmark import PairedBenchmark, WrongResult
 from autotune.runtime.blas import blas_views
 from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.kernel_file import KernelFile
@@ -25,27 +25,29 @@ from space.ir.program import Workload
 SECONDS_EACH = 0.1
 
 
-def races_library(workload: Workload) -> bool:
+def library_can_compete(workload: Workload) -> bool:
     return library_allowed() and blas_views(workload) is not None
 
 
-def race_library(definition: Definition, workload: Workload, cpu: Cpu, db: Path) -> float | None:
+def time_against_library(
+    definition: Definition, workload: Workload, cpu: Cpu, db: Path
+) -> float | None:
     """Log and return how many times faster BLAS is than the workload's best, if it can compete."""
-    if not races_library(workload):
+    if not library_can_compete(workload):
         return None
     key = WorkloadKey.of(definition.identity, workload, machine_key(cpu))
     best = next((each for each in reader.lookup(db, key) if each.threads == key.threads), None)
     if best is None:
         return None
     source = KernelFile(best.kernel, definition, [dict(workload.sizes)])
-    contest = Contest(workload)
+    benchmark = PairedBenchmark(workload)
     contenders = {
-        name: contest.calling(kind(source, db, workload.threads, cpu.name, best.schedule))
+        name: benchmark.calling(kind(source, db, workload.threads, cpu.name, best.schedule))
         for name, kind in (("The best schedule", CallableKernel), ("BLAS", _LibraryKernel))
     }
     warm_blas()
     try:
-        generated_s, library_s = contest.times(contenders, SECONDS_EACH).values()
+        generated_s, library_s = benchmark.times(contenders, SECONDS_EACH).values()
     except WrongResult as error:
         warn_once(f"{best.kernel} was not raced against BLAS. {error}")
         return None

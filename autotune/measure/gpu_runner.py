@@ -1,4 +1,4 @@
-"""A station whose candidates run on a GPU, where they are timed by its events."""
+"""A runner whose candidates run on a GPU, where they are timed by its events."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +12,7 @@ from autotune.compiler.cuda.host import Host
 from autotune.measure.cases import Case, make_cases
 from autotune.measure.operands import Array, Operands, span_bytes
 from autotune.measure.outcome import Built, Failure, Rounds, Starvation
-from autotune.measure.station import Station
+from autotune.measure.runner import Runner
 from autotune.measure.timer import Run, steady_times
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, Allocation, download, upload
 from autotune.runtime.cuda.module import Module
@@ -61,7 +61,7 @@ class MirroredOperands(Operands):
                 upload(start, memory, DEFAULT_STREAM)
 
 
-class GpuStation(Station):
+class GpuRunner(Runner):
     _operands: MirroredOperands
     operands_type = MirroredOperands
 
@@ -78,8 +78,8 @@ class GpuStation(Station):
     def compare(self, known: list[bytes], codes: list[bytes]) -> list[float] | Failure:
         return self._unless_starved(super().compare, known, codes)
 
-    def race(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds | Failure:
-        return self._unless_starved(super().race, codes, seconds, pause)
+    def benchmark(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds | Failure:
+        return self._unless_starved(super().benchmark, codes, seconds, pause)
 
     def check(self, code: bytes) -> Built | Failure:
         built = self._unless_starved(super().check, code)
@@ -94,7 +94,7 @@ class GpuStation(Station):
         except OutOfMemory as error:
             return _starvation(error)
 
-    def _runner(self, code: bytes) -> Run:
+    def _make_run(self, code: bytes) -> Run:
         arguments = sum(span_bytes(self._workload, n) for n in self._workload.program.arguments)
         room = (1 - CONTEXT_SHARE) * call("cuDeviceTotalMem", call("cuDeviceGet", 0)) - arguments
         if (scratch := sum(Host.of(code).scratch)) > max(0, room):  # the schedule's own fault
@@ -120,22 +120,22 @@ def _starvation(error: OutOfMemory) -> Starvation:
     return Starvation("crash", f"{error} Stop what else is using it, or tune smaller sizes.")
 
 
-def race_schedules(
+def time_schedules(
     workload: Workload, gpu: Cpu, schedules: dict[str, str], seconds_each: float
 ) -> dict[str, float]:
     """Check each in this process, and return the GPU's seconds for one call of it."""
     require_gpu(gpu)
-    station = GpuStation(workload, gpu, make_cases(workload))
+    runner = GpuRunner(workload, gpu, make_cases(workload))
     codes = []
     for name, schedule in schedules.items():
-        code = station.compile(schedule)
-        built = code if isinstance(code, Failure) else station.check(code)
+        code = runner.compile(schedule)
+        built = code if isinstance(code, Failure) else runner.check(code)
         if isinstance(built, Starvation):
             raise Error(built.error)
         if isinstance(built, Failure):
             raise Error(f"The schedule {name} is wrong. {built.error}")
         codes.append(built.code)
-    rounds = station.race(codes, seconds_each * len(codes), pause=False)
+    rounds = runner.benchmark(codes, seconds_each * len(codes), pause=False)
     if isinstance(rounds, Failure):
         raise Error(rounds.error)
     return dict(zip(schedules, steady_times(rounds), strict=True))

@@ -1,11 +1,11 @@
-"""What became of each stage: inlined, fused into another's loop, or stored."""
+"""Optimization remarks for stages: inlined, fused into another's loop, or stored."""
 
 import re
 from dataclasses import dataclass
 from typing import Literal
 
 from autotune.explain.evidence import Evidence, optimized_of
-from autotune.explain.loop_fates import LoopFate, StageLoops
+from autotune.explain.loop_remarks import LoopRemark, StageLoops
 from autotune.explain.subject import Subject
 from autotune.explain.vectors import Vectors
 from autotune.phrases import byte_size
@@ -21,38 +21,38 @@ _WRITE = re.compile(r"^store |@llvm\.(masked\.store|masked\.scatter|mem)", re.M)
 
 
 @dataclass(frozen=True)
-class StageFate:
+class StageRemark:
     name: str
     line: int  # of the formula
     placement: Literal["inlined", "fused", "stored", "library", "time"]
     description: str
     bytes: int = 0  # of memory that it writes its results to
-    loops: tuple[LoopFate, ...] = ()
+    loops: tuple[LoopRemark, ...] = ()
 
 
-def stage_fates(subject: Subject, evidence: Evidence) -> list[StageFate]:
+def stage_remarks(subject: Subject, evidence: Evidence) -> list[StageRemark]:
     """Inlined stages first, and then the others in the order in which they are computed."""
     program = subject.workload.program
     nest, placed = place_schedule(subject.workload, subject.schedule, subject.cpu.vector_bytes)
     kept = {plan.stage.name for plan in nest.plans}
-    fates = [_inlined(each, program, kept) for each in program.stages if each.name not in kept]
+    remarks = [_inlined(each, program, kept) for each in program.stages if each.name not in kept]
     repeated = [stage.plan.stage.name for stage in placed if stage.plan.stage.time]
     for stage in placed:
         if program.time and [stage.plan.stage.name] == repeated[:1]:
-            fates.append(_time_loop(subject, program.time, repeated))
-        loops = StageLoops(subject, evidence, nest, stage).fates()
-        fates.append(_computed(nest, stage, evidence, tuple(loops)))
-    return fates
+            remarks.append(_time_loop(subject, program.time, repeated))
+        loops = StageLoops(subject, evidence, nest, stage).remarks()
+        remarks.append(_computed(nest, stage, evidence, tuple(loops)))
+    return remarks
 
 
-def library_fates(subject: Subject) -> list[StageFate]:
+def library_remarks(subject: Subject) -> list[StageRemark]:
     return [
-        StageFate(stage.name, stage.line, "library", "computed by NumPy's BLAS")
+        StageRemark(stage.name, stage.line, "library", "computed by NumPy's BLAS")
         for stage in subject.workload.program.stages
     ]
 
 
-def _inlined(stage: Stage, program: Program, kept: set[str]) -> StageFate:
+def _inlined(stage: Stage, program: Program, kept: set[str]) -> StageRemark:
     """It ends up in the stages that read it, or that read another inlined one which does."""
     hosts, tensors = [], {stage.tensor}
     for reader in program.stages:
@@ -61,20 +61,20 @@ def _inlined(stage: Stage, program: Program, kept: set[str]) -> StageFate:
                 hosts.append(reader.name)
             else:
                 tensors.add(reader.tensor)
-    return StageFate(stage.name, stage.line, "inlined", f"inlined into {', '.join(hosts)}")
+    return StageRemark(stage.name, stage.line, "inlined", f"inlined into {', '.join(hosts)}")
 
 
-def _time_loop(subject: Subject, time: Axis, stages: list[str]) -> StageFate:
+def _time_loop(subject: Subject, time: Axis, stages: list[str]) -> StageRemark:
     lines = parse_lines(subject.source.definition.compute)
     line = next(each.loop.number for each in lines if each.loop)
     reason = "each step needs the one before"
-    loop = LoopFate(time.name, time.extent, Vectors(reason), "", False, reason)
-    return StageFate(time.name, line, "time", f"repeats {', '.join(stages)}", loops=(loop,))
+    loop = LoopRemark(time.name, time.extent, Vectors(reason), "", False, reason)
+    return StageRemark(time.name, line, "time", f"repeats {', '.join(stages)}", loops=(loop,))
 
 
 def _computed(
-    nest: Nest, placed: Placed, evidence: Evidence, loops: tuple[LoopFate, ...]
-) -> StageFate:
+    nest: Nest, placed: Placed, evidence: Evidence, loops: tuple[LoopRemark, ...]
+) -> StageRemark:
     plan, stage = placed.plan, placed.plan.stage
     buffer = reused_buffers(nest).get(stage.tensor, stage.tensor)
     is_output = buffer in nest.workload.program.outputs
@@ -92,7 +92,7 @@ def _computed(
     elif stage.reduction:
         parts.append("accumulates in place")
     placement: Literal["fused", "stored"] = "fused" if plan.at else "stored"
-    return StageFate(stage.name, stage.line, placement, "; ".join(parts), size, loops)
+    return StageRemark(stage.name, stage.line, placement, "; ".join(parts), size, loops)
 
 
 def _memory(evidence: Evidence, name: str) -> int:

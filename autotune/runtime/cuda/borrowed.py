@@ -1,4 +1,4 @@
-"""Borrows a call's arguments that are on the GPU already, and finds the stream to work on."""
+"""Borrowed buffers: a call's arguments that are on the GPU already, and the stream to use."""
 
 import sys
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from space.errors import InputError
 from space.frontend.formula.definition import Definition, Parameter
 
 
-class Loans:
-    """In `inputs` and `out`, a `Placeholder` stands in for each of them.
+class BorrowedBuffers:
+    """The arguments on the GPU. In `inputs` and `out`, a `Placeholder` replaces each of them.
 
     So types and shapes are checked just as for a CPU.
     """
@@ -28,7 +28,7 @@ class Loans:
         self._stream_is_named = stream is not None
         self.arrays: dict[str, DeviceArray] = {}
         self.given: dict[str, object] = {}
-        self._stand_ins: dict[str, Array] = {}
+        self._placeholders: dict[str, Array] = {}
         self.inputs = self._replaced(definition.inputs, inputs)
         outputs = self._replaced(definition.outputs, flattened((), out))
         self.out = outputs if isinstance(out, tuple) else outputs[0]
@@ -51,9 +51,12 @@ class Loans:
     ) -> tuple[object, ...]:
         """There may be too many values, which is for the call to refuse."""
         named = zip(parameters, values, strict=False)
-        return (*[self._stand_in(p.name, value) for p, value in named], *values[len(parameters) :])
+        return (
+            *[self._placeholder(p.name, value) for p, value in named],
+            *values[len(parameters) :],
+        )
 
-    def _stand_in(self, name: str, value: object) -> object:
+    def _placeholder(self, name: str, value: object) -> object:
         if value is None:
             return None
         earlier, self.given[name] = self.given.get(name, value), value
@@ -61,8 +64,8 @@ class Loans:
             raise InputError(f"on a GPU, {name} is updated where it is. Leave it out of out=.")
         if name not in self.arrays and _is_on_gpu(value):
             array = self.arrays[name] = _borrowed(name, value, self.stream)
-            self._stand_ins[name] = Placeholder.of(array.shape, array.dtype)
-        return self._stand_ins.get(name, value)
+            self._placeholders[name] = Placeholder.of(array.shape, array.dtype)
+        return self._placeholders.get(name, value)
 
 
 def is_read_only(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Checks and times whole calls from Python, in this process, all on the same arrays."""
+"""A paired benchmark of whole calls from Python, in this process and on the same arrays."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ class WrongResult(Error):
     """A contender does not compute the formula."""
 
 
-class Contest:
+class PairedBenchmark:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._operands = Operands(workload)
@@ -46,7 +46,7 @@ class Contest:
                     raise WrongResult(f"{name} is wrong. {outcome.error}")
         timer = Timer(self._operands, cases[-1].inputs, program.updated)
         settle_s = THREADED_SETTLE_S if self._workload.threads > 1 else SETTLE_S
-        times = timer.race_in_blocks(list(runs.values()), seconds_each * len(runs), settle_s)
+        times = timer.benchmark_in_blocks(list(runs.values()), seconds_each * len(runs), settle_s)
         return dict(zip(runs, times, strict=True))
 
 

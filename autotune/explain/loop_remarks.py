@@ -1,4 +1,4 @@
-"""What became of each loop of a stage: vectorized, unrolled, parallel, or why not."""
+"""Optimization remarks for loops: vectorized, unrolled, parallel, or why not."""
 
 import re
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ NOT_ASKED = {"default": "the rules find too little work to share", "tuned": "the
 
 
 @dataclass(frozen=True)
-class LoopFate:
+class LoopRemark:
     name: str
     extent: int
     vectors: Vectors
@@ -47,16 +47,16 @@ class StageLoops:
     nest: Nest
     stage: Placed
 
-    def fates(self) -> list[LoopFate]:
+    def remarks(self) -> list[LoopRemark]:
         """The two parts of a vectorized loop are reported as the one that the schedule names."""
-        return [self._fate(loop) for loop in self.stage.loops if not loop.over_vectors]
+        return [self._remark(loop) for loop in self.stage.loops if not loop.over_vectors]
 
-    def _fate(self, loop: Loop) -> LoopFate:
+    def _remark(self, loop: Loop) -> LoopRemark:
         name = loop.cut_from or loop.name
         outer = next((each for each in self.stage.loops if each.cut_from == name), loop)
         vectors, parallel = self._vectors(loop), self._is_parallel(loop)
         threads = counted(min(loop.extent, self.nest.workload.threads), "thread")
-        return LoopFate(
+        return LoopRemark(
             self.nest.spell(name),
             self._extent(name),
             vectors,
