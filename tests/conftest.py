@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.patience import SLOWDOWN
+
 # Tests with these marks are reported as skipped on other systems.
 SYSTEMS = {
     "unix": sys.platform != "win32",
@@ -22,6 +24,18 @@ def pytest_collection_modifyitems(items):
         for system, present in SYSTEMS.items():
             if item.get_closest_marker(system) and not present:
                 item.add_marker(pytest.mark.skip(reason=f"needs {system.title()}"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def patience():
+    """Under an emulator, sound candidates and workers would run into the tuner's time limits."""
+    if SLOWDOWN > 1:
+        from autotune.measure import measurer, process, worker_pool
+
+        measurer.COMPILE_S *= SLOWDOWN
+        measurer.CALLS_S *= SLOWDOWN
+        process.START_S *= SLOWDOWN
+        worker_pool.ANALYSIS_S *= SLOWDOWN
 
 
 @pytest.fixture(autouse=True)

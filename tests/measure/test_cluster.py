@@ -23,6 +23,11 @@ LOOPBACK = "127.0.0.1"
 OLD_CPU = "x86-64-v2" if host_cpu().x86 else "cortex-a53"
 
 
+@pytest.fixture(autouse=True)
+def patient_connections(monkeypatch):
+    monkeypatch.setattr("autotune.measure.cluster.CONNECT_S", 5 * SLOWDOWN)
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """Two workers of this machine's kind, and one that compiles for an older CPU."""
@@ -55,7 +60,7 @@ def gone(processes):
     def alive():
         return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
-    deadline = time.monotonic() + 5
+    deadline = time.monotonic() + 5 * SLOWDOWN
     while alive() and time.monotonic() < deadline:
         time.sleep(0.05)
     return not alive()
