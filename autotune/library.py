@@ -9,6 +9,7 @@ from autotune.runtime.settings import thread_limit
 from autotune.runtime.variant import Plan, compiling
 from autotune.system.boundary import boundary
 from space.ir.program import Program, Workload
+from space.reference.pairs import as_pairs
 
 if TYPE_CHECKING:
     from autotune.explain.explanation import Explanation
@@ -65,7 +66,7 @@ class Kernel(CallableKernel):
         arrays = self._bind(inputs, out)[1].arrays
         if line := failed_line(program.first_steps(OPENING_STEPS), arrays):
             raise self.source.out_of_bounds(line)
-        return {name: arrays[name].copy() for name in names}
+        return {name: as_pairs(arrays[name]).copy() for name in names}
 
     @boundary
     def tune_workload(

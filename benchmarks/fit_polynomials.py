@@ -50,6 +50,7 @@ FITS = [
     relative("TANH", "tanh(r) = r P(r^2)", over_root(mp.tanh), (0, 0.1734**2), (3, 7)),
     relative("SIN", "sin(r) = r P(r^2)", over_root(mp.sin), (0, 0.795**2), (4, 7)),
     relative("COS", "cos(r) = P(r^2)", lambda z: mp.cos(mp.sqrt(z)), (0, 0.795**2), (4, 7)),
+    relative("ATAN", "atan(t) = t P(t^2)", over_root(mp.atan), (0, 0.5001**2), (6, 13)),
     Fit(
         "LOG",
         "2 atanh(s) = 2 s + s^3 P(s^2)",

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.special
 
 from benchmarks.tables import head, row
-from space.ir.expr import MATH
+from space.ir.expr import BINARY_MATH, MATH
 from tests.compiler.single_operation import RUNNABLE_CPUS, compile_operation, operation
 
 CHUNK = 1 << 16
@@ -100,8 +100,13 @@ def random_inputs(name, dtype, count):
     rng = np.random.default_rng(0)
     for start in range(0, count, CHUNK):
         x = random_floats(dtype, min(CHUNK, count - start), rng)
-        if name != "pow":
+        if name not in BINARY_MATH:
             yield [x]
+            continue
+        if name == "atan2":  # half of the slopes are near those at which the method changes
+            with np.errstate(all="ignore"):
+                near = x * rng.uniform(-3, 3, len(x)).astype(dtype)
+            yield [x, np.where(rng.random(len(x)) < 0.5, near, rng.permutation(x))]
             continue
         # Exponents that spread the results over the type's range. Half of them are whole.
         with np.errstate(all="ignore"):
@@ -111,7 +116,7 @@ def random_inputs(name, dtype, count):
 
 def greatest_errors(name, dtype, chunks):
     """The greatest error over the chunks of inputs, for each of RUNNABLE_CPUS."""
-    op = operation(name, dtype, *[dtype] * (2 if name == "pow" else 1))
+    op = operation(name, dtype, *[dtype] * (2 if name in BINARY_MATH else 1))
     functions = [compile_operation(op, LANES, cpu) for cpu in RUNNABLE_CPUS]
     greatest = np.zeros(len(functions))
     for inputs in chunks:
@@ -140,7 +145,7 @@ def main():
             greatest_errors(name, dtype, random_inputs(name, dtype, options.samples))
             for dtype in ("float32", "float64")
         )
-        if name != "pow":
+        if name not in BINARY_MATH:
             swept = greatest_errors(name, "float32", float32_sweep(options.stride))
             single = np.maximum(single, swept)
         cells = [f"{error:.2f}" for error in (*single, *double)]

@@ -47,7 +47,7 @@ ARITHMETIC = [
     *["({a} % 3)", "({a} & {b})", "({a} ^ {b})", "({a} >> 1)", "({a} << 2)", "({a} > {b})"],
     *["np.maximum({a}, {b})", "np.minimum({a}, {b})", "np.floor({a})", "np.sign({a})"],
     *["float({a})", "int({a})", "round({a})", "math.floor({a})", "np.float32({a})"],
-    "np.float64({a})",
+    *["np.float64({a})", "(complex({a}, 1) * complex(2, {b})).imag"],
 ]
 HELPERS = ["scaled({a})", "scaled({a}, by=3)", "shifted({a})", "folded({a})", "both({a}, {b})[1]"]
 HELPERS += ["cross({a}, {b}, {c}, {a})", "({a}, {b})[-1]"]
@@ -59,6 +59,7 @@ UPDATES = [
 ]
 ROUNDED = ["np.exp({a} / 64)", "math.tanh({a})", "math.sqrt(abs({a}))", "{a} / (abs({b}) + 0.5)"]
 ROUNDED += ["np.log({a})", "math.hypot({a}, {b})", "np.sin({a})", "{a} ** 0.5", "{a} * 0.1"]
+ROUNDED += ["math.atan2({a}, abs({b}) + 0.5)", "abs(complex({a}, {b}))"]
 ALIASES = ["y = x", "x = y[::-1]", "B = A", "x = A[0]", "x = B[:, 0]", "A = B.T", "x = y[1:]"]
 APART = [
     "A, B = A[:], A[:].T.copy()",

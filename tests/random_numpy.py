@@ -50,6 +50,7 @@ np.concatenate([{a}, {b}, {a}], {axis}); np.stack([{a}, -{a}], {axis}); np.hstac
 np.repeat({a}, 2, {axis}); np.tile({a}, (2, 1)); np.diag({a}); np.column_stack([{a}, {a}])
 np.nansum({a}, {axis}); np.polyval([2, 0, -1], {a}); np.take({a}, ({b} > 0) * -1, {axis})
 {a}[({b} > 1).astype('uint8')]; {a}[..., {b}.argmax() % 2]; {a}[({b} > 0) - 1, ..., ({b} < 2) * 1]
+(({a} + 1j) * ({b} - 2j)).real; np.conj({a} * 1j + {b}).sum({axis}).imag; np.nanmax({a}, {axis})
 np.roll({a}, {small}, {axis}); np.pad({a}, (1, 2), '{mode}'); np.diff({a}, axis={axis})
 np.split({a}, 2, {axis})[1]; sliding_window_view({a}, 2, {axis}); np.zeros_like({a})
 np.full({a}.shape, {number}); {a} * {a}.shape[{axis}]; {a} - len({a}); {a}[: {a}.shape[0] // 2]
@@ -64,6 +65,7 @@ np.stack([each + 1 for each in ({a}, {a} * 2)]); {a} if {number} > 1 else {b}; {
 ROUNDED = """
 {a}.mean({axes}{keep}); {a}.var({axes}{keep}); {a}.std({axis}, ddof=1); np.linalg.norm({a})
 np.exp({a} / 64); np.sqrt(abs({a})); {a} / (abs({b}) + 0.5)
+abs({a} + 1j * {b}); np.arctan2({a}, abs({b}) + 0.5); np.nanmean({a}, {axis})
 np.tanh({a}); {a} / np.sqrt({a}.size); {a} ** 0.5
 {a} * {a}.shape[0] ** -0.5; {a} * math.sqrt(s); {a} * 0.1
 {a} * math.log(1 + {a}.size); {a} * (1 / len({a})); {a} if n > 1 else -{a}
@@ -104,7 +106,7 @@ def assert_same(result, expected, rtol=2e-5, atol=1e-5):
         return
     result, expected = np.asarray(result), np.asarray(expected)
     assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind == "f":
+    if expected.dtype.kind in "fc":
         np.testing.assert_allclose(result, expected, rtol, atol)
     else:
         np.testing.assert_array_equal(result, expected)

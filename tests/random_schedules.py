@@ -78,9 +78,9 @@ def generated_schedule(workload, cpu, rng):
     """A random point of the rules' spaces, of those that a search would try.
 
     An illegal one is an error. Only where an input is updated in place may a few be refused, for
-    overwriting what they have yet to read.
+    overwriting what they have yet to read, or where sizes vary, for boxes that fit only some.
     """
-    refusals = 2 if workload.program.updated else 0
+    refusals = 2 if workload.program.updated or workload.dynamic else 0
     spaces = [Space.parse(text) for text in generate_spaces(workload, cpu).values()]
     for _ in range(DRAWS):
         space = rng.choice(spaces)

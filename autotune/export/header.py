@@ -117,6 +117,7 @@ def _c_type(program: Program, argument: str) -> str:
 
 def _described(program: Program, argument: str) -> str:
     shape = "".join(f"[{extent}]" for extent in program.tensors[argument].shape)
+    shape += ", the parts of complex numbers" * program.tensors[argument].is_complex
     if argument not in program.outputs:
         return f"{argument}{shape}: read"
     return f"{argument}{shape}: {'updated in place' if argument in program.inputs else 'written'}"

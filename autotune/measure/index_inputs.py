@@ -24,7 +24,7 @@ def index_inputs(program: Program) -> list[str]:
 def index_limits(program: Program) -> Iterator[int]:
     """Limits below which to draw integers: the least extent that is indexed, and then less."""
     extents = [
-        program.tensors[load.tensor].shape[atom.dim]
+        atom.last.typical + 1
         for stage in program.stages
         for load in loads(stage.body)
         for atom in load.indirect

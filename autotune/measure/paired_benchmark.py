@@ -11,6 +11,7 @@ from autotune.measure.outcome import Failure
 from autotune.measure.timer import Run, Timer
 from space.errors import Error
 from space.ir.program import Workload
+from space.reference.pairs import declared
 
 Contender = Callable[[], object]
 
@@ -30,8 +31,9 @@ class PairedBenchmark:
 
     def calling(self, kernel: Callable[..., object]) -> Contender:
         program = self._workload.program
-        outputs = tuple(self.arrays[name] for name in program.outputs)
-        inputs = [self.arrays[name] for name in program.inputs]
+        arrays = {name: declared(each, program.tensors[name]) for name, each in self.arrays.items()}
+        outputs = tuple(arrays[name] for name in program.outputs)
+        inputs = [arrays[name] for name in program.inputs]
         if set(program.outputs) <= set(program.inputs):
             return partial(kernel, *inputs)
         return partial(kernel, *inputs, out=outputs if len(outputs) > 1 else outputs[0])

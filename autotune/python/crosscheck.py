@@ -22,6 +22,7 @@ from space.errors import Error
 from space.ir.expr import Op, walk
 from space.ir.program import Program
 from space.ir.types import limits
+from space.reference.pairs import as_pairs, declared
 from space.reference.reference import Reference, reference
 
 SECONDS = 2.0  # for the whole comparison
@@ -183,7 +184,7 @@ class _Trial:
     def _python(self, plain: Callable[..., Any], drawn: Arguments, nudge: float) -> dict[str, Any]:
         copies = [x.copy() if isinstance(x, np.ndarray) else x for x in drawn]
         for copy in copies:
-            if isinstance(copy, np.ndarray) and copy.dtype.kind == "f":
+            if isinstance(copy, np.ndarray) and copy.dtype.kind in "fc":
                 copy *= 1 + nudge
         bound = self.function.bound(copies)
         errors, quiet = np.errstate(all="raise", under="ignore"), warnings.catch_warnings
@@ -195,7 +196,10 @@ class _Trial:
         self, drawn: Arguments, inputs: dict[str, Any], bounds: dict[str, Reference], end: int
     ) -> dict[str, Any]:
         """The function's results, if every output were at this end of its bounds."""
-        outputs = {name: _whole(bounds[name], end) for name in self.program.outputs}
+        outputs = {
+            name: declared(_whole(bounds[name], end), self.program.tensors[name])
+            for name in self.program.outputs
+        }
         updated = {id(inputs[name]): outputs[name] for name in self.program.updated}
         after = [updated.get(id(x), x) for x in drawn]
         returned = tuple(outputs.values()) if len(outputs) > 1 else outputs.popitem()[1]
@@ -204,7 +208,7 @@ class _Trial:
     def _numbers(self, result: Any, arguments: Arguments) -> dict[str, Any]:
         named = zip(self.function.parameters, arguments, strict=True)
         arrays = {name: x for name, x in named if isinstance(x, np.ndarray)}
-        return arrays | dict(_leaves("the result", result))
+        return {name: as_pairs(x) for name, x in [*arrays.items(), *_leaves("the result", result)]}
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         """Stops the user's code or the reference at the deadline, and never a library's."""
@@ -220,6 +224,9 @@ class _Trial:
 
 
 def _draw(rng: np.random.Generator, like: Any, floats: Any, integers: Any) -> Any:
+    if like.dtype.kind == "c":
+        real, imaginary = rng.uniform(floats[0], floats[1], (2, *like.shape))
+        return np.asarray(real + 1j * imaginary, like.dtype)
     if like.dtype.kind == "f":
         return np.asarray(rng.uniform(floats[0], floats[1], like.shape), like.dtype)
     low, high = (0, 1) if like.dtype.kind == "b" else integers
@@ -241,7 +248,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, tuple | list | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _leaves(f"{name}[{key!r}]", item)
-    elif isinstance(value, np.ndarray | np.generic | int | float):
+    elif isinstance(value, np.ndarray | np.generic | int | float | complex):
         yield name, np.asarray(value)
 
 

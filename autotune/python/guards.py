@@ -62,7 +62,7 @@ Hidden = Mapping[Place, Any]
 def can_be_hidden(value: object) -> bool:
     if type(value) is int:
         return value.bit_length() < 32  # so that a product of two fits a kernel's 64 bits
-    return type(value) in (float, np.ndarray) or isinstance(value, np.number)
+    return type(value) in (float, complex, np.ndarray) or isinstance(value, np.number)
 
 
 class Guards:

@@ -21,7 +21,7 @@ from autotune.python.recording import Origin, origin
 from autotune.python.signature import has_native_state, is_value, slots
 from autotune.python.source import code_objects
 from space.errors import InputError
-from space.ir.types import TYPES
+from space.ir.types import PARTS, TYPES
 
 
 class Proxy:
@@ -132,7 +132,11 @@ class Proxies:
             return Proxy(value, None, lambda name: self._member(plain(name)))
         if function := helper(value):  # copied when it is called, since it may refer to itself
             return CallableProxy(value, lambda *a, **k: self.function(function)(*a, **k), plain)
-        if self._array and type(value) in (np.ndarray, np.memmap) and value.dtype.name in TYPES:
+        if (
+            self._array
+            and type(value) in (np.ndarray, np.memmap)
+            and value.dtype.name in (*TYPES, *PARTS)
+        ):
             return self._array(name, value)
         return self._clone(value) if id(value) in self._hidden else None
 

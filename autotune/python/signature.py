@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-_VARIABLES = (np.ndarray, int, float, np.number)
+_VARIABLES = (np.ndarray, int, float, complex, np.number)
 DEEPEST_VALUE = 8  # below this, a nested value counts by its identity, so cycles end
 
 Path = tuple[int, ...]  # to a number in a tuple, from the position of that argument

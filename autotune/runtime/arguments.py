@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from space.errors import Error, InputError
 from space.frontend.formula.definition import Definition, Parameter
 from space.ir.program import Program, Tensor, row_major
-from space.ir.types import is_float, limits
+from space.ir.types import PARTS, is_complex, is_float, limits
+from space.reference.pairs import as_pairs
 
 Array = NDArray[Any]
 Strides = tuple[int, ...]
@@ -39,7 +40,8 @@ class Call:
 
     @property
     def strides(self) -> tuple[Strides, ...]:
-        return tuple(element_strides(a.shape, a.strides, a.itemsize) for a in self.arrays.values())
+        arrays = map(as_pairs, self.arrays.values())
+        return tuple(element_strides(a.shape, a.strides, a.itemsize) for a in arrays)
 
     def results(self) -> Any:
         """Once the code has run: the outputs, each where the caller asked for it."""
@@ -131,6 +133,9 @@ def _array(name: str, value: object, type: str, expected: str) -> Array:
 
 def _scalar(parameter: Parameter, value: object) -> Array:
     name, type = parameter.name, parameter.type
+    if is_complex(type) and isinstance(value, float | complex | np.inexact):
+        with np.errstate(over="ignore"):
+            return np.array(value, type)
     if isinstance(value, int | np.integer | np.bool) and not isinstance(value, np.timedelta64):
         low, high = limits(type)
         if not low <= int(value) <= high:
@@ -139,7 +144,7 @@ def _scalar(parameter: Parameter, value: object) -> Array:
         raise InputError(f"{name} must be a scalar of type {type}, but is {_kind(value)}.")
     try:
         with np.errstate(over="ignore"):
-            return np.array(float(value) if is_float(type) else int(value), type)
+            return np.array(float(value) if is_float(PARTS.get(type, type)) else int(value), type)
     except OverflowError:
         raise InputError(f"{name} is too large an integer for {type}.") from None
 
@@ -192,7 +197,8 @@ def _has_type(array: Array, type: str) -> bool:
 
 def _is_addressable(array: Array) -> bool:
     """Whether its elements are native, aligned, and whole elements apart."""
-    return array.dtype.isnative and array.flags.aligned
+    is_whole = array.dtype.kind != "c" or not any(s % array.itemsize for s in array.strides)
+    return array.dtype.isnative and array.flags.aligned and is_whole
 
 
 def element_strides(shape: tuple[int, ...], in_bytes: Strides, item: int) -> Strides:

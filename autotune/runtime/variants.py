@@ -18,6 +18,7 @@ from autotune.runtime.warn import warn_once
 from space.frontend.formula.assumptions import Assumptions
 from space.ir.program import Program, Workload
 from space.ir.strides import stride_pattern
+from space.reference.pairs import as_pairs
 
 __all__ = ["MOST_VARIANTS", "Sizes", "Variants"]
 
@@ -71,7 +72,8 @@ class Variants:
             if variant := self._exact.get(key):
                 return variant, False
             tensors = [call.program.tensors[name] for name in call.program.arguments]
-            patterns = tuple(map(stride_pattern, [t.shape for t in tensors], call.strides))
+            shapes = [as_pairs(array).shape for array in call.arrays.values()]
+            patterns = tuple(map(stride_pattern, shapes, call.strides))
             box = self._box(sizes, planner) if all(t.bytes for t in tensors) else None
             for variant in [each for each, own in self._made.items() if own == patterns]:
                 if box is None or (self._is_first(sizes) and variant.origin != "tuned"):

@@ -11,7 +11,7 @@ from functools import reduce
 
 from space.analysis.inequalities import proves, upper_bounds
 from space.analysis.ranges import Ranges
-from space.ir.index import Index, Indirect, constant, maximum, minimum, variable
+from space.ir.index import Index, constant, maximum, minimum, variable
 from space.ir.program import Axis
 
 Span = tuple[Index, Index]  # both ends included; they have sizes and no variables
@@ -49,7 +49,7 @@ class Domain:
         return True if self.proves(condition) else False if self.proves(-condition - 1) else None
 
     def span(self, index: Index) -> Span:
-        if not (index.variables() or any(isinstance(a, Indirect) for a, _ in index.terms)):
+        if not (index.variables() or index.indirect):
             return index, index
         low, high = self.ranges.bounds(index)
         facts = self._facts_about(index, through_sizes=False)

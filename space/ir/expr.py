@@ -13,8 +13,9 @@ from space.ir.types import is_float, limits
 MATH = {
     **{"exp": 12, "exp2": 40, "expm1": 40, "log": 20, "log2": 20, "log10": 50, "log1p": 28},
     **{"sin": 30, "cos": 30, "tan": 100, "asin": 200, "acos": 200, "atan": 200},
-    **{"sinh": 50, "cosh": 50, "tanh": 16, "erf": 24, "erfc": 60, "pow": 60},
+    **{"sinh": 50, "cosh": 50, "tanh": 16, "erf": 24, "erfc": 60, "pow": 60, "atan2": 40},
 }
+BINARY_MATH = ("pow", "atan2")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class Load:
     @property
     def indirect(self) -> list[Indirect]:
         """Its indices that come from data."""
-        return [atom for i in self.indices for atom, _ in i.terms if isinstance(atom, Indirect)]
+        return [atom for index in self.indices if (atom := index.indirect)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ class Op:
     """An operation, with NumPy's meaning. Operands have the result's type, except as noted.
 
     add sub mul neg abs min max floordiv mod pow   numbers; min and max take bool too
-    div sqrt floor ceil trunc rint, and MATH       floats
+    div sqrt floor ceil trunc rint, and MATH       floats; so is copysign
     and or xor not                                 integers and bool
     shl shr                                        integers
     lt le eq ne                                    two operands of one type, giving bool
@@ -112,7 +113,8 @@ def gathered(gather: Op) -> tuple[Load, dict[int, Expr]]:
     """A gather's load, and the index for each dimension that takes one from data."""
     load, *indices = gather.args
     assert isinstance(load, Load), "no step replaces it"
-    return load, {atom.dim: index for atom, index in zip(load.indirect, indices, strict=True)}
+    atoms = enumerate(index.indirect for index in load.indices)
+    return load, {dim: indices[atom.number] for dim, atom in atoms if atom}
 
 
 def walk(expr: Expr) -> Iterator[Expr]:

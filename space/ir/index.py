@@ -66,17 +66,17 @@ class Piece:
 class Indirect:
     """Stands for an index from data, which is from 0 to `last`. The `gather` around it has it."""
 
-    dim: int
+    number: int  # among the gather's indices, whose dimensions a layout may reorder or drop
     along: frozenset[str]  # the variables with which it changes
     last: Index
 
     def __str__(self) -> str:
-        return f"?{self.dim}"
+        return f"?{self.number}"
 
     def replaced(self, values: Mapping[Atom, Index]) -> Index:
         along = [values[name].variables() if name in values else {name} for name in self.along]
         return Index(
-            ((Indirect(self.dim, frozenset().union(*along), self.last.replaced(values)), 1),)
+            ((Indirect(self.number, frozenset().union(*along), self.last.replaced(values)), 1),)
         )
 
 
@@ -124,6 +124,11 @@ class Index:
             case ((str(name), 1),), 0:
                 return name
         return None
+
+    @property
+    def indirect(self) -> Indirect | None:
+        """Its part that comes from data, if it has one."""
+        return next((atom for atom, _ in self.terms if isinstance(atom, Indirect)), None)
 
     def coefficient(self, atom: Atom) -> int:
         for known, c in self.terms:

@@ -31,6 +31,7 @@ class Tensor:
     type: str
     shape: tuple[int, ...]  # () for a scalar; a capacity where a size is read at run time
     actual: tuple[Index, ...] | None = field(default=None, kw_only=True)  # in that case, its dims
+    is_complex: bool = field(default=False, kw_only=True)  # its last axis holds the two parts
 
     @property
     def dims(self) -> tuple[Index, ...]:

@@ -36,6 +36,8 @@ TYPES = {
     **{f"int{bits}": _integer(bits, signed=True) for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": _integer(bits, signed=False) for bits in (8, 16, 32, 64)},
 }
+# Only arguments and the front ends have these. Stages have their parts.
+PARTS = {"complex64": "float32", "complex128": "float64"}
 _FLOATS = {name for name, type in TYPES.items() if type.kind == "float"}
 _INTEGERS = {name for name, type in TYPES.items() if type.kind in ("signed", "unsigned")}
 
@@ -44,23 +46,27 @@ def is_float(type: str) -> bool:
     return type in _FLOATS
 
 
+def is_complex(type: str) -> bool:
+    return type in PARTS
+
+
 def is_integer(type: str) -> bool:
     """Whether it is a signed or an unsigned integer. A bool is neither."""
     return type in _INTEGERS
 
 
 def is_signed(type: str) -> bool:
-    return TYPES[type].kind == "signed"
+    return type in TYPES and TYPES[type].kind == "signed"
 
 
 def size_of(type: str) -> int:
     """The bytes that one element takes."""
-    return TYPES[type].bytes
+    return 2 * size_of(PARTS[type]) if type in PARTS else TYPES[type].bytes
 
 
 def limits(type: str) -> tuple[int | float, int | float]:
-    """The least and the greatest value of a type."""
-    return TYPES[type].limits
+    """The least and the greatest value of a type, or of its parts."""
+    return TYPES[PARTS.get(type, type)].limits
 
 
 def fits(number: int | float, type: str) -> bool:
@@ -77,12 +83,12 @@ def holds_all(wide: str, narrow: str) -> bool:
 def promote(*kinds: tuple[str, bool]) -> str:
     """The type in which values meet, by NumPy's rule. Each is a type and whether it is weak.
 
-    A weak value is a Python bool, int or float, and takes the type of the NumPy value it meets.
+    A weak value is a Python number, and takes the type of the NumPy value that it meets.
     """
-    examples = {"bool": False, "int64": 0, "float64": 0.0}
+    examples = {"bool": False, "int64": 0, "float64": 0.0, "complex128": 0j}
     return np.result_type(*[examples[type] if weak else type for type, weak in kinds]).name
 
 
 def accumulator_type(reduction: str, type: str) -> str:
     """The type that a reduction computes in: sums and products of integers widen to 64 bits."""
-    return type if reduction in ("min", "max") else TYPES[type].accumulator
+    return type if reduction in ("min", "max") or type in PARTS else TYPES[type].accumulator

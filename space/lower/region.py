@@ -94,9 +94,7 @@ def _growing_side(
     bases, spans = set(), []
     for index, access in reads:
         base = Index(tuple([t for t in index.terms if set(atom_variables(t[0])) & set(outer)]))
-        if any(isinstance(atom, Indirect) for atom, _ in index.terms) or not (
-            base.terms and base.variables().issubset(outer)
-        ):
+        if index.indirect or not (base.terms and base.variables().issubset(outer)):
             return None
         inner = {
             name: access.ranges.bounds(variable(name))[1] + 1

@@ -140,6 +140,12 @@ def _float_doubt(op: Op, args: Sequence[Enclosure]) -> Array:
         case "pow":
             at_zero = _spans_zero(left) & (left.loose | (right.low < 0))
             return np.asarray(at_zero | ((left.low <= 0) & (right.loose | np.isinf(left.low))))
+        case "copysign":
+            return np.asarray(
+                _spans_zero(right) | np.isnan(right.low) | (left.loose & _spans_zero(left))
+            )
+        case "atan2":  # it jumps across the negative axis
+            return np.asarray(_spans_zero(left) & (right.low <= 0))
         case "tan":  # it rises, except across a pole
             falls = operate("tan", op.type, [left.low]) > operate("tan", op.type, [left.high])
             return np.asarray(falls | (left.high - left.low > 1))

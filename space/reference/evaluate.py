@@ -20,6 +20,7 @@ from space.reference.grid import (
     shape_of,
     with_data,
 )
+from space.reference.pairs import declared, stored
 
 SCALAR_ONLY = ("erf", "erfc")  # NumPy lacks them, so each element is a Python call
 REDUCERS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -34,22 +35,20 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
     **{"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal},
     **{"shl": np.left_shift, "shr": np.right_shift},
-    "select": np.where,
+    **{"select": np.where, "copysign": np.copysign},
     **dict.fromkeys(("cast", "round"), np.asarray),
 }
 
 
 def evaluate(program: Program, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """The outputs, in their own types. Floats are summed and multiplied up in float64."""
-    tensors = {
-        name: np.asarray(inputs[name], program.tensors[name].type) for name in program.inputs
-    }
+    tensors = {name: stored(inputs[name], program.tensors[name]) for name in program.inputs}
     with np.errstate(all="ignore"):
         for stage in program.unrolled():
             tensors[stage.tensor] = _run(stage, tensors)
             if stage.role == "check" and tensors[stage.tensor]:
                 raise BoundsError(line=stage.line)
-    return {name: tensors[name] for name in program.outputs}
+    return {name: declared(tensors[name], program.tensors[name]) for name in program.outputs}
 
 
 def operate(name: str, type: str, args: Sequence[Array]) -> Array:

@@ -20,6 +20,7 @@ from space.reference.grid import (
     shape_of,
     with_data,
 )
+from space.reference.pairs import as_pairs, stored
 from space.reference.reductions import Reduction
 from space.reference.sampling import Sample, choose_sample, factors, points, sampled_stages
 
@@ -60,7 +61,7 @@ class Reference:
 
     def mismatch(self, actual: Array) -> str | None:
         """How `actual` is wrong, or None if it is right."""
-        actual, low, high = np.asarray(actual), self.bounds.low, self.bounds.high
+        actual, low, high = as_pairs(np.asarray(actual)), self.bounds.low, self.bounds.high
         if actual.shape != self.shape or actual.dtype != low.dtype:
             expected = f"{low.dtype}{list(self.shape)}"
             return f"{self.name} is {actual.dtype}{list(actual.shape)}, expected {expected}"
@@ -99,7 +100,7 @@ def reference(
     program: Program, inputs: Mapping[str, Array], *, exact: bool = False
 ) -> dict[str, Reference]:
     """`exact` is for whole-number inputs: it finds the sums and products that cannot round."""
-    copies = {name: np.array(inputs[name], program.tensors[name].type) for name in program.inputs}
+    copies = {name: stored(inputs[name], program.tensors[name]).copy() for name in program.inputs}
     problem, references = Problem(program, copies, exact), {}
     for name in program.outputs:
         shape, sample = program.tensors[name].shape, choose_sample(program, name)

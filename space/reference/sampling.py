@@ -79,9 +79,9 @@ def factors(stage: Stage) -> tuple[Expr, Expr] | None:
 
 
 def _read(load: Load, values: Mapping[str, Array | range], shape: tuple[int, ...]) -> Sample:
-    sample, anywhere = [], [atom.dim for atom in load.indirect]
-    for dim, (index, extent) in enumerate(zip(load.indices, shape, strict=True)):
-        if dim in anywhere:
+    sample = []
+    for index, extent in zip(load.indices, shape, strict=True):
+        if index.indirect:
             sample.append(np.arange(extent))
             continue
         is_read = np.zeros(extent, bool)

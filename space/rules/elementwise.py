@@ -1,16 +1,25 @@
 """The rule for a stage with no reduction: vectors along the result's rows."""
 
+from dataclasses import replace
 from math import lcm, prod
 
 from space.cpu import CACHE_LINE
 from space.ir.index import Index, Terms
+from space.ir.loops import instructions
 from space.rules.access_summary import AccessSummary
 from space.rules.builder import even_factors
 from space.rules.site import Level, Site
 
+# With no more, each vector holds both parts of complex results, and each lane computes both.
+FEW_INSTRUCTIONS = 2
+
 
 def elementwise(site: Site, variant: int) -> None:
-    space, stage = site.space, site.outer
+    space, parts = site.space, []
+    if space.nest.tensors[site.outer.result.tensor].is_complex:
+        parts = [site.outer.plan.stage.axes[-1].name]
+        site.outer = replace(site.outer, free=tuple(a for a in site.outer.free if a not in parts))
+    stage = site.outer
     if not stage.free:
         site.arrange([], [], [])
         return
@@ -19,7 +28,7 @@ def elementwise(site: Site, variant: int) -> None:
     axis, rest = lanes_along[-1], [a for a in stage.free if a not in lanes_along]
     extent = prod([stage.extents[each] for each in lanes_along])
     if len(lanes_along) > 1:
-        space.step("reorder", *rest, *lanes_along)
+        space.step("reorder", *rest, *lanes_along, *parts)
     row = space.fuse(lanes_along, "row")
 
     across = _second_axis(site, axis, rest)
@@ -46,8 +55,10 @@ def elementwise(site: Site, variant: int) -> None:
         tasks.append(Level(inside.pop(), axis))
 
     tasks.sort(key=lambda level: (stage.extents[level.axis or ""] > 1, -site.followers(level.axis)))
-    site.arrange(tasks, [], [*inside, *unrolled, lanes], swap=bool(across))
-    space.step("vectorize", lanes)
+    if parts and instructions(stage.plan.stage.body) > FEW_INSTRUCTIONS:
+        unrolled, parts = unrolled + parts, []
+    site.arrange(tasks, [], [*inside, *unrolled, lanes, *parts], swap=bool(across))
+    space.step("vectorize", space.fuse([lanes, *parts], "pairs"))
     for loop in unrolled:
         space.step("unroll", loop)
     site.spare_divider()

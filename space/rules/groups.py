@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from space.analysis.ranges import Ranges
 from space.ir.borders import expand_borders
 from space.ir.expr import Load, loads
-from space.ir.index import Index, Indirect, variable
+from space.ir.index import Index, variable
 from space.lower.region import Access, region
 from space.schedule.nest import Nest, StagePlan
 
@@ -185,7 +185,7 @@ def _stays_with(nest: Nest, plan: StagePlan, readers: Sequence[StagePlan]) -> bo
 
 def _reduction_under(nest: Nest, plan: StagePlan) -> StagePlan | None:
     """The longest reduction whose epilogue this is: it alone reads each element, once."""
-    if plan.stage.reduction:
+    if plan.stage.reduction or nest.tensors[plan.stage.tensor].is_complex:
         return None
     own = {variable(axis.name): axis.extent for axis in plan.stage.axes}
     found = []
@@ -251,7 +251,7 @@ def _stride(index: Index, axis: str, reader: StagePlan) -> int:
         for name in index.variables() - {axis}
     ]
     step = index.stride(axis)
-    if any(isinstance(atom, Indirect) for atom, _ in index.terms):
+    if index.indirect:
         return 0
     if reader.parts in index.variables():  # one axis, which rfactor has cut in two
         return int(bool(step))

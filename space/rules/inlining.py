@@ -29,6 +29,8 @@ def inline_stages(space: SpaceBuilder, eagerly: bool) -> None:
             len(list(walk(plan.stage.body))) + size * len(plan.reads(stage.tensor))
             for plan in readers
         )
+        if all(space.nest.tensors[plan.stage.tensor].is_complex for plan in readers):
+            repeats = min(repeats, 0)  # its loop over the two parts is unrolled
         added = repeats * instructions(stage.body)
         if added <= (AT_MOST if eagerly else SURELY) and grown <= LARGEST_BODY:
             try_inline(space, name)

@@ -76,7 +76,7 @@ class StagePlan:
     @property
     def helper(self) -> bool:
         """Whether a schedule must write its loops as `stage.index`, and never as the bare index."""
-        return self.stage.role in ("snapshot", "copy", "total")
+        return self.stage.role in ("snapshot", "check", "copy", "total")
 
     def split(self, relation: Split) -> StagePlan:
         at, made = self.order.index(relation.loop), (relation.outer, relation.inner)

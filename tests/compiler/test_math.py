@@ -5,7 +5,7 @@ import pytest
 
 from autotune.compiler.target import host_cpu, target_cpu
 from benchmarks.math_accuracy import float32_patterns, random_inputs, true_values, ulp_errors
-from space.ir.expr import MATH
+from space.ir.expr import BINARY_MATH, MATH
 from tests.compiler.single_operation import (
     ARM,
     RUNNABLE_CPUS,
@@ -20,7 +20,7 @@ each_cpu = pytest.mark.parametrize("cpu", [*RUNNABLE_CPUS, ARM], ids=lambda cpu:
 
 
 def math_operation(name, dtype):
-    return operation(name, dtype, *[dtype] * (2 if name == "pow" else 1))
+    return operation(name, dtype, *[dtype] * (2 if name in BINARY_MATH else 1))
 
 
 @cache
@@ -41,13 +41,13 @@ def edges(name, dtype):
     nan_bits = np.array(np.nan, dtype).view(f"u{x.itemsize}")
     nans = (nan_bits + np.arange(0, 4096, 127, nan_bits.dtype)).view(dtype)
     x = np.concatenate([x, nans, -x, -nans])
-    return [grid.ravel() for grid in np.meshgrid(x, x)] if name == "pow" else [x]
+    return [grid.ravel() for grid in np.meshgrid(x, x)] if name in BINARY_MATH else [x]
 
 
 @cache
 def cases(name, dtype):
     chunks = [edges(name, dtype), *random_inputs(name, dtype, 20_000)]
-    if dtype == "float32" and name != "pow":
+    if dtype == "float32" and name not in BINARY_MATH:
         chunks += float32_patterns(65_521)
     inputs = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
     return inputs, true_values(name, inputs)
@@ -107,7 +107,9 @@ def test_a_bounded_function_never_exceeds_one(name, dtype, cpu):
 
 @pytest.mark.parametrize(("cpu", "bits"), [("skylake-avx512", 512), ("neoverse-n1", 128)])
 @each_type
-@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf", "erfc", "sin", "cos", "pow"])
+@pytest.mark.parametrize(
+    "name", ["exp", "log", "tanh", "erf", "erfc", "sin", "cos", "pow", "atan2"]
+)
 def test_other_targets_get_vector_code(name, dtype, cpu, bits):
     lanes = bits // np.finfo(dtype).bits
     listing = assembly(math_operation(name, dtype), lanes, target_cpu(cpu))

@@ -174,6 +174,7 @@ class Writer:
         if place.depth <= 0 or self.chance(0.1):
             return self.read(type, place)
         forms = [self.binary] * 7 + [self.unary, self.mixed, self.select, self.guarded]
+        forms += [self.part] * (type in FLOATS)
         return self.rng.choice(forms + [self.reduction] * 2)(type, place.deeper())
 
     def binary(self, type, place):
@@ -194,6 +195,13 @@ class Writer:
         else:
             forms += ["(~{})"] + ["({} ** 7)"] * (type != "bool")
         return self.rng.choice(forms).format(self.expression(type, place))
+
+    def part(self, type, place):
+        """Of a complex number that is made from others."""
+        z, w = (f"complex({self.expression(type, place)}, {self.read(type, place)})" for _ in "zw")
+        forms = ["{z} * {w}", "conj({z}) - {w}", "{z} * 2j + 1", "{z} * {z} * conj({w})"]
+        forms += ["-{z} if {z} != {w} else {w}", f"{{z}} if {self.condition(place)} else {{w}}"]
+        return f"{self.rng.choice(['real', 'imag'])}({self.rng.choice(forms).format(z=z, w=w)})"
 
     def mixed(self, type, place):
         a, b = (self.expression(self.rng.choice(TYPES), place) for _ in range(2))

@@ -129,6 +129,8 @@ def functions(strict):
         **{name: rounded(getattr(np, name)) for name in ("exp", "log", "tanh", "sin", "cos")},
         "erf": rounded(math.erf),
         "sqrt": lambda x: np.sqrt(x) if isinstance(x, np.generic) else math.sqrt(x),
+        **{name: getattr(np, name) for name in ("real", "imag", "conj")},
+        "complex": lambda a, b: np.array([a, b]).view(np.result_type(a, 1j))[0],
         "floor": np.floor,
         "ceil": np.ceil,
         "inf": math.inf,

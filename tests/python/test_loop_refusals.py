@@ -33,7 +33,7 @@ REFUSED = [
     ("print(x[i])", "print cannot be called"),
     ("y[i] = missing", "missing is not defined"),
     ("y[i] = 2 ** -i", "Make the base a float"),
-    ("y[i] = 1j", "not a real number"),
+    ("y[i] = 1j", "cannot hold a complex number"),
     ("y[i] = (1, 2)[i]", "autotune.static"),
     ("y[i] = x[i] + clear(x)", "clear writes an array"),
     ("y[i] = f(x, y, A)", "calls itself"),

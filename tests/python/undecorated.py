@@ -52,8 +52,8 @@ def _assert_close(ours, theirs):
     if isinstance(theirs, tuple):
         for pair in zip(ours, theirs, strict=True):
             _assert_close(*pair)
-    elif isinstance(theirs, np.ndarray | np.generic | int | float):
-        if np.asarray(theirs).dtype.kind == "f":
+    elif isinstance(theirs, np.ndarray | np.generic | int | float | complex):
+        if np.asarray(theirs).dtype.kind in "fc":
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
         else:
             np.testing.assert_array_equal(ours, theirs)

@@ -20,7 +20,7 @@ from autotune.runtime.linker import assemble
 from autotune.runtime.pool import PARALLEL_FOR, pool_source
 from autotune.runtime.symbols import MACH_O, undefined_symbols
 from space.cpu import Cpu
-from space.ir.expr import MATH
+from space.ir.expr import BINARY_MATH, MATH
 from space.rules.spaces import default_schedule
 from tests.kernels import ROOT, formula
 
@@ -54,7 +54,9 @@ def workloads(path):
 
 def every_function(dtype):
     calls = [
-        f"{name}(X[i])" for name in [*MATH, "floor", "ceil", "trunc", "round"] if name != "pow"
+        f"{name}(X[i])"
+        for name in [*MATH, "floor", "ceil", "trunc", "round"]
+        if name not in BINARY_MATH
     ]
     compute = f"Y[i] = {' + '.join(calls)} + X[i] ** X[0] + X[i] % X[0]"
     return formula(compute, {"X": f"{dtype}[N]"}, {"Y": f"{dtype}[N]"}, N=64)

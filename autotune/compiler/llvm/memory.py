@@ -50,10 +50,9 @@ class Memory:
     def gather(self, at: Scope, load: Load, data: Mapping[int, Value]) -> Value:
         """A load with indices from data. Those that all lanes share are like loop variables."""
         subscripts, atoms, values = list(load.indices), dict(at.ranges.atoms), dict(at.variables)
-        for atom in load.indirect:
-            name = data[atom.dim].text
-            subscripts[atom.dim] += variable(name) - Index(((atom, 1),))
-            atoms[name], values[name] = (0, at.ranges.bounds(atom.last)[1]), data[atom.dim]
+        for (dim, value), atom in zip(data.items(), load.indirect, strict=True):
+            subscripts[dim] += variable(value.text) - Index(((atom, 1),))
+            atoms[value.text], values[value.text] = (0, at.ranges.bounds(atom.last)[1]), value
         indices = tuple(subscripts)
         at = replace(at, variables=values, ranges=replace(at.ranges, atoms=atoms))
         if all(value.type.lanes == 1 for value in data.values()):

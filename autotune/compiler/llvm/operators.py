@@ -40,7 +40,7 @@ def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Val
             return b.binary("fdiv", *args)
         case "fma", _ if not cpu.fma:  # LLVM would call libm for each lane
             return b.binary("fadd", b.binary("fmul", x, args[1]), args[2])
-        case "fma" | "sqrt" | "floor" | "ceil" | "trunc" | "rint", _:
+        case "fma" | "sqrt" | "floor" | "ceil" | "trunc" | "rint" | "copysign", _:
             return b.intrinsic(op.name, *args)
         case "neg", _:
             return b.pure(x.type, f"fneg {x}")

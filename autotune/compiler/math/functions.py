@@ -8,12 +8,12 @@ from autotune.compiler.math.arithmetic import Arithmetic
 from autotune.compiler.math.exponential import erf, erfc, exp, expm1, tanh
 from autotune.compiler.math.libm import call_per_lane
 from autotune.compiler.math.logarithm import log, log1p, log2, power
-from autotune.compiler.math.trigonometry import cos, sin
+from autotune.compiler.math.trigonometry import atan2, cos, sin
 from space.cpu import Cpu
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{each.__name__: each for each in (exp, expm1, log, log2, log1p, sin, cos)},
-    **{each.__name__: each for each in (tanh, erf, erfc)},
+    **{each.__name__: each for each in (tanh, erf, erfc, atan2)},
     "pow": power,
 }
 

@@ -1,10 +1,10 @@
-"""sin and cos."""
+"""sin, cos and atan2."""
 
 from fractions import Fraction
 
 from autotune.compiler.llvm.builder import Type, Value
 from autotune.compiler.math.arithmetic import Arithmetic
-from autotune.compiler.math.coefficients import COS, SIN
+from autotune.compiler.math.coefficients import ATAN, COS, SIN
 from autotune.compiler.math.libm import call_per_lane
 
 HALF_PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459") / 2
@@ -25,6 +25,31 @@ def sin(a: Arithmetic, x: Value) -> Value:
 
 def cos(a: Arithmetic, x: Value) -> Value:
     return _mend_huge(a, "cos", x, _sine(a, x, quarter_turns=1))
+
+
+def atan2(a: Arithmetic, y: Value, x: Value) -> Value:
+    """The angle in the first octant, from one division, and then reflected into its own."""
+    b = a.b
+    across, up = b.intrinsic("fabs", x), b.intrinsic("fabs", y)
+    steep = b.compare("ogt", up, across)
+    short, long = b.select(steep, across, up), b.select(steep, up, across)
+    scale = b.select(b.compare("ogt", long, 2.0 ** (a.bias - 2)), a.value(0.25), 1)
+    short, long = a.mul(short, scale), a.mul(long, scale)  # so that no sum overflows
+
+    # From a slope of 1/2, it is measured from the diagonal. The difference is exact there.
+    turned = b.binary(
+        "and", b.compare("oge", a.add(short, short), long), b.compare("ogt", short, 0)
+    )
+    rise = b.select(turned, a.sub(short, long), short)
+    t = a.div(rise, b.select(turned, a.add(short, long), long))
+    t = b.select(b.compare("oeq", short, long), a.value(0), t)  # two zeros or two infinities
+    square = a.mul(t, t)
+    angle = a.fma(a.mul(t, square), a.polynomial(square, ATAN[a.type.element][1:]), t)
+
+    angle = a.add(angle, b.select(turned, a.value(float(HALF_PI / 2)), 0))
+    angle = b.select(steep, a.sub(float(HALF_PI), angle), angle)
+    angle = b.select(b.compare("slt", a.bits(x), 0), a.sub(float(2 * HALF_PI), angle), angle)
+    return b.intrinsic("copysign", angle, y)
 
 
 def _sine(a: Arithmetic, x: Value, quarter_turns: int) -> Value:

@@ -15,6 +15,7 @@ from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.definition import Definition, Parameter
 from space.ir.program import Workload
 from space.ir.strides import LARGEST_CONSTANT, stride_pattern
+from space.reference.pairs import as_pairs
 
 # Taking the GIL back from a busy thread costs tens of microseconds or more, so a kernel that may
 # finish sooner than that keeps it.
@@ -98,7 +99,7 @@ def _describe(pattern: Pattern, parameter: Parameter, workload: Workload, call: 
         pattern.is_simple &= not is_written
     elif not workload.dynamic:
         axes = zip(array.shape, array.strides, strict=True)
-        steps = [s // array.itemsize if n > 1 and array.size else None for n, s in axes]
+        steps = [s // array.real.itemsize if n > 1 and array.size else None for n, s in axes]
         pattern.array(given, shape, steps, is_written)
     else:
         _describe_strided(pattern, parameter, workload, call)
@@ -109,14 +110,14 @@ def _describe_strided(
 ) -> None:
     """Admit only strides of this call's kind. Others would run too, but have better code of their
     own. An array that is written needs more: its axes must nest, or it might overlap itself."""
-    name, shape = parameter.name, parameter.dimensions
-    array, is_written = call.arrays[name], name in call.program.outputs
+    name, shape = parameter.name, (*parameter.dimensions, "2")  # for a complex number's parts
+    array, is_written = as_pairs(call.arrays[name]), name in call.program.outputs
     strides = list(map(str, workload.run_time_strides[name]))
     in_elements = element_strides(array.shape, array.strides, array.itemsize)
     kinds = dict(stride_pattern(array.shape, in_elements))
     idle = [axis for axis in kinds if workload.program.tensors[name].shape[axis] == 1]
     checked = [s if n not in idle or kinds[n] == "free" else None for n, s in enumerate(strides)]
-    pattern.array(call.given[name], shape, checked, is_written)
+    pattern.array(call.given[name], parameter.dimensions, checked[: parameter.rank], is_written)
     dense, least = "", "1"
     for axis, kind in kinds.items() if "free" in kinds.values() else ():
         stride, step = strides[axis], _absolute(strides[axis])

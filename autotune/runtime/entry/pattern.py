@@ -21,9 +21,10 @@ from autotune.runtime.entry.structs import (
 )
 from space.frontend.formula.declarations import evaluate, names_in, parsed
 from space.ir.program import byte_span
-from space.ir.types import is_float, limits
+from space.ir.types import is_complex, is_float, limits
 
 NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in "bhilqBHILQfd")}
+COMPLEX_TYPES = {complex: "complex128", np.complex128: "complex128", np.complex64: "complex64"}
 LARGEST = 1 << 61  # of a step's value, so that no sum of two overflows
 _OPS = {
     **{ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL},
@@ -62,13 +63,13 @@ class Pattern:
         strides: Sequence[Size | None] = (),
         written: bool = False,
     ) -> None:
-        """One of the type of `given`. Strides are in elements. None stands for any extent, or for
-        the stride of an axis that is never stepped along."""
-        place, item = len(self._operands), given.itemsize
+        """One of the type of `given`. Strides are in elements, or in the parts of complex ones.
+        None stands for any extent, or for the stride of an axis that is never stepped along."""
+        place, item = len(self._operands), np.asarray(given).real.itemsize
         operand = self._operand(Kind.ARRAY, given, given.dtype, rank=given.ndim, written=written)
         layout = [self._folded(each) for each in (*shape, *strides) if each is not None]
         if strides and all(isinstance(each, int) for each in layout) and None not in shape:
-            operand.span = byte_span(given.shape, given.strides, item)
+            operand.span = byte_span(given.shape, given.strides, given.itemsize)
         self.signature.writes_given |= written
         for axis, extent in enumerate(shape):
             if extent is not None:
@@ -93,6 +94,10 @@ class Pattern:
 
     def number(self, given: object, type: str) -> None:
         """One of the class of `given`, which the kernel takes as this type."""
+        if is_complex(type):
+            self.is_simple &= COMPLEX_TYPES.get(given.__class__) == type
+            self._operand(Kind.COMPLEX, given)
+            return
         self._number(given, Kind[type.upper()] if is_float(type) else Kind.INTEGER)
         if not is_float(type):
             low, high = limits(type)
@@ -106,6 +111,9 @@ class Pattern:
 
     def constant(self, given: Any) -> None:
         """This very number."""
+        if isinstance(given, complex | np.complexfloating):
+            self.is_simple = False
+            return
         is_real = isinstance(given, float | np.floating)
         self._number(given, Kind.FLOAT64 if is_real else Kind.INTEGER)
         word = struct.unpack("q", struct.pack("d", given))[0] if is_real else int(given)

@@ -154,7 +154,7 @@ def _bind(operand: ArgumentSpec, frame: Frame, n: int) -> Any:
         if array.rank != operand.rank or array.data & operand.itemsize - 1:
             return False
         return array.flags & WRITEABLE or not operand.written
-    if operand.kind == Kind.ALLOCATED or operand.kind == Kind.OTHER:
+    if operand.kind == Kind.ALLOCATED or operand.kind >= Kind.OTHER:
         return True
     if operand.kind == Kind.INTEGER:
         frame.numbers[n] = api.PyLong_AsLongLong(array)  # it reads as any narrower type too
@@ -325,6 +325,8 @@ def _point(signature: Signature, frame: Frame) -> None:
             array: Array = frame.objects[n]
             if signature.operands[n].kind <= Kind.ALLOCATED:
                 frame.pointers[place] = array.data
+            elif signature.operands[n].kind == Kind.COMPLEX:
+                frame.pointers[place] = api.address_of(array.data)
             else:
                 frame.pointers[place] = api.address_of(frame.numbers[n])
             place += 1

@@ -13,7 +13,7 @@ from space.frontend.formula.folding import fold_indices
 from space.frontend.formula.syntax import MAX_DEPTH, SizeError
 from space.ir.index import Index, constant
 from space.ir.program import Tensor
-from space.ir.types import TYPES
+from space.ir.types import PARTS, TYPES
 from space.parsing import ARITHMETIC, parse_statements
 
 MAX_RANK = 32
@@ -21,6 +21,7 @@ MAX_SHAPE_CHARACTERS = 2000
 MAX_ELEMENTS = 1 << 56  # keeps every byte offset inside 64 bits
 
 _SPELLINGS = {"float": "float32", "double": "float64", "int": "int32", "long": "int64"}
+_SPELLINGS["complex"] = "complex128"
 
 
 @dataclass(frozen=True)
@@ -70,20 +71,18 @@ def declare(role: str, name: str, text: str) -> Parameter:
 
 
 def known_type(name: str) -> str:
-    if name not in TYPES:
+    if name not in (*TYPES, *PARTS):
         raise InputError(unknown_type(name))
     return name
 
 
 def unknown_type(name: str) -> str:
     """Why a name is no type, and what to use."""
-    if name.startswith("complex"):
-        return "Complex numbers are not supported. Keep the two parts in two float tensors."
     if name in ("float16", "bfloat16", "half"):
         return f"{name} is not supported. Use float32."
     if name in _SPELLINGS:
         return f"{name} does not say how wide it is. Did you mean {_SPELLINGS[name]}?"
-    return f"There is no type {name}. {suggest(name, TYPES)}"
+    return f"There is no type {name}. {suggest(name, (*TYPES, *PARTS))}"
 
 
 def _declare(role: str, name: str, text: str) -> Parameter:

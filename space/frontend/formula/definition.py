@@ -13,6 +13,7 @@ from types import MappingProxyType
 from space.analysis.domain import axis_to
 from space.errors import InputError, suggest
 from space.frontend.formula.checks import add_checks
+from space.frontend.formula.complexes import expand_complex
 from space.frontend.formula.contraction import round_products
 from space.frontend.formula.declarations import (
     MAX_ELEMENTS,
@@ -136,8 +137,9 @@ class Definition:
             required.of_numbers(stage)
         stages, tensors = infer_shapes(unsized, arguments, outputs, required)
         refuse_over(MAX_STAGES, len(stages), "stages")
-        program = copy_old_values(add_checks(Program(tensors, inputs, outputs, tuple(stages))))
+        program = add_checks(Program(tensors, inputs, outputs, tuple(stages)))
         check_steps(program, lines, required)
+        program = copy_old_values(expand_complex(program))
         program = with_derived_scalars(program) if is_ranged else program
         declared_types = {stage.tensor for stage in unsized if stage.shape is not None}
         return round_products(narrow_accumulators(program, declared_types))

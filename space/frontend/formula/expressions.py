@@ -10,7 +10,7 @@ from math import inf, nan, pi
 
 from space.errors import InputError, suggest
 from space.frontend.formula.declarations import MAX_ELEMENTS, unknown_type
-from space.frontend.formula.functions import UNARY
+from space.frontend.formula.functions import BINARY, UNARY, make_complex
 from space.frontend.formula.gathers import Subscript, gather
 from space.frontend.formula.generators import Range, unit_range
 from space.frontend.formula.lifting import REDUCTIONS, SEARCHES, Lifter, index_tests
@@ -30,12 +30,13 @@ from space.frontend.formula.values import (
 )
 from space.ir.expr import Const, Expr, Load, Where, loads
 from space.ir.index import Index, constant
-from space.ir.types import TYPES, is_integer
+from space.ir.types import PARTS, TYPES, is_complex, is_integer
 
 MAX_LOOPS = 32
 CONSTANTS = {"inf": inf, "pi": pi, "nan": nan}
 
-_FUNCTIONS = (*UNARY, *REDUCTIONS, *SEARCHES, *TYPES, "pad", "edge")
+_CASTS = (*TYPES, *PARTS)
+_FUNCTIONS = (*UNARY, *BINARY, *REDUCTIONS, *SEARCHES, *_CASTS, "pad", "edge")
 _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"},
     **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.LShift: "shl", ast.RShift: "shr"},
@@ -91,8 +92,8 @@ class Scope:
         match node:
             case ast.Constant(int(number) | float(number)):
                 return from_number(number)
-            case ast.Constant(complex()):
-                raise InputError(unknown_type("complex"))
+            case ast.Constant(complex(imag=imaginary)):
+                return make_complex(from_number(0.0), from_number(imaginary))
             case ast.Name(name):
                 return self._name(name)
             case ast.Subscript():
@@ -260,14 +261,21 @@ class Scope:
             raise InputError(f"{name} is read with indices: pad(X, 0)[i - 1] or edge(X)[i - 1].")
         if name in self.sources and name not in _FUNCTIONS:
             raise InputError(f"{name} is a tensor. Read it with square brackets: {name}[i].")
-        if name.startswith(("float", "bfloat", "int", "uint", "complex")) and name not in TYPES:
+        if (
+            name.startswith(("float", "bfloat", "int", "uint", "complex"))
+            and name not in _FUNCTIONS
+        ):
             raise InputError(unknown_type(name))
         if name not in _FUNCTIONS:
             raise InputError(f"There is no function {name}. {suggest(name, _FUNCTIONS)}")
+        if name in BINARY:
+            if len(args) != 2:
+                raise InputError(f"{name} takes two arguments, and got {len(args)}.")
+            return BINARY[name](*map(self.value, args))
         if len(args) != 1:
             raise InputError(f"{name} takes one argument, and got {len(args)}.")
         value = self.value(args[0])
-        return Value(self.lifter.cast(value, name)) if name in TYPES else UNARY[name](value)
+        return Value(self.lifter.cast(value, name)) if name in _CASTS else UNARY[name](value)
 
     def _reduce(self, function: str, over: ast.GeneratorExp | ast.ListComp) -> Value:
         name = self.lifter.reserve(function)
@@ -280,6 +288,8 @@ class Scope:
                 test = truth(inner.value(ast.BoolOp(ast.And(), clause.ifs)))
                 inner, keep = inner._where(test), choose(keep, test, FALSE)
         body = inner.value(over.elt)
+        if is_complex(body.type) and function != "sum":
+            raise InputError(f"Complex numbers have a sum, but no {function} here.")
         typed = convert(body, body.type)
         return Value(self.lifter.lift(name, typed, ranges, keep, self.enclosing, self.guards))
 

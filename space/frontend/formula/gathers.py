@@ -28,9 +28,9 @@ def gather(
     tests: Sequence[Expr],
 ) -> Expr:
     """The read, with a `border` that is a value, "edge" or none. It happens where `tests` hold."""
-    indices, data, inside = [], [], []
+    indices, data, inside = [], list[Expr](), []
     outside: Expr = FALSE
-    for dim, (index, extent) in enumerate(zip(subscripts, shape, strict=True)):
+    for index, extent in zip(subscripts, shape, strict=True):
         last = extent - 1
         if isinstance(index, Index):
             indices.append(
@@ -38,7 +38,7 @@ def gather(
             )
             inside += [index, last - index]
             continue
-        indices.append(Index(((Indirect(dim, frozenset(variables(index)), last), 1),)))
+        indices.append(Index(((Indirect(len(data), frozenset(variables(index)), last), 1),)))
         position, is_outside = _clamped(index, extent, to_nearest=border == "edge")
         data.append(position)
         outside = choose(outside, TRUE, is_outside)

@@ -20,20 +20,23 @@ from space.frontend.formula.values import (
     is_derived,
     truth,
 )
-from space.ir.expr import MATH, Const, Expr, Op, Where, cast
-from space.ir.types import fits, is_float, is_integer
+from space.ir.expr import BINARY_MATH, MATH, Const, Expr, Op, Where, cast
+from space.ir.types import PARTS, fits, is_complex, is_float, is_integer
 
-FLOAT_FUNCTIONS = ("sqrt", *[name for name in MATH if name != "pow"])
+FLOAT_FUNCTIONS = ("sqrt", *[name for name in MATH if name not in BINARY_MATH])
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 _BITWISE = {"and": "&", "or": "|", "xor": "^", "not": "~", "shl": "<<", "shr": ">>"}
 _ON_BOOLS = {"add": "or", "mul": "and", "min": "min", "max": "max"}
 # The powers whose multiplies stay within 4 ulp.
 _MULTIPLIED_POWERS = range(-2, 6)
+MOST_COMPLEX_POWER = 99  # NumPy multiplies up to here too
 
 
 def apply(name: str, *args: Value) -> Value:
     """Apply an operation named as in `Op`, other than a comparison, a select or a cast."""
     weak = all(arg.weak for arg in args)
+    if any(is_complex(arg.type) for arg in args):
+        return Value(_on_complex(name, args), weak)
     if name in _ROUNDINGS and not is_float(args[0].type):
         return args[0]
     type = _result_type(name, args, weak)
@@ -57,6 +60,8 @@ def apply(name: str, *args: Value) -> Value:
 def compare(name: str, left: Value, right: Value) -> Value:
     """Apply `lt`, `le`, `eq` or `ne`. Integers compare by value, whatever their types."""
     weak = left.weak and right.weak
+    if is_complex(left.type) or is_complex(right.type):
+        return Value(_on_complex(name, (left, right)), weak)
     if left.number is not None and right.number is not None:
         return from_number(getattr(operator, name)(left.number, right.number))
     difference = apply("sub", right, left).index if left.index and right.index else None
@@ -90,9 +95,43 @@ def negate(value: Value) -> Value:
     return Value(choose(truth(value), FALSE, TRUE), weak=True)
 
 
+def _on_complex(name: str, args: tuple[Value, ...]) -> Expr:
+    """An operation that `complexes.py` will write in terms of the parts."""
+    type = common_type(*args)
+    operands = tuple(convert(arg, type) for arg in args)
+    if name == "pow":
+        count = _real_constant(args[1].expr)
+        if count == 0.5:
+            return Op("sqrt", operands[:1], type)
+        if count is None or count % 1 or not abs(count) <= MOST_COMPLEX_POWER:
+            raise SizeError(
+                "A complex number has only constant powers: 0.5, and whole ones up to "
+                f"{MOST_COMPLEX_POWER}. Write others with exp, log(abs(z)) and angle(z)."
+            )
+        return Op(name, (operands[0], Const(int(count), "int64")), type)
+    if name in ("add", "sub", "mul", "div", "neg", "conj", "exp", "sqrt"):
+        return Op(name, operands, type)
+    if name in ("abs", "real", "imag", "eq", "ne"):
+        return Op(name, operands, "bool" if name in ("eq", "ne") else PARTS[type])
+    word = {"lt": "<", "le": "<=", "floordiv": "//", "mod": "%", "rint": "round", **_BITWISE}
+    raise InputError(
+        f"Complex numbers have no {word.get(name, name)} here. Apply it to their real parts, "
+        "their imaginary parts or their absolute values."
+    )
+
+
+def _real_constant(expr: Expr) -> float | None:
+    match expr:
+        case Const(value) | Op("complex", (Const(value), Const(0))):
+            return value
+        case Op("cast", (inner,)) if is_complex(inner.type):
+            return _real_constant(inner)
+    return None
+
+
 def _result_type(name: str, args: tuple[Value, ...], weak: bool) -> str:
     type = common_type(*args)
-    if name in FLOAT_FUNCTIONS:
+    if name in (*FLOAT_FUNCTIONS, "atan2"):
         return "float64" if weak else np.promote_types(type, "float32").name
     if name == "div" or (name == "pow" and weak and _may_be_negative(args[1])):
         return type if is_float(type) else "float64"

@@ -5,19 +5,20 @@ from math import isfinite
 
 import numpy as np
 
+from space.errors import InputError
 from space.frontend.formula.syntax import SizeError
 from space.ir.expr import Const, Expr, IndexValue, Op, Where, cast, loads, variables, walk
 from space.ir.index import Index, constant
-from space.ir.types import fits, is_float, is_integer, limits, promote
+from space.ir.types import PARTS, fits, is_complex, is_float, is_integer, limits, promote
 
 TRUE, FALSE = Const(1, "bool"), Const(0, "bool")
 
 
 @dataclass(frozen=True)
 class Value:
-    """A weak value is a Python bool, int or float: it takes the type of the NumPy value it meets.
+    """A weak value is a Python number: it takes the type of the NumPy value that it meets.
 
-    Its expression is a bool, an int64 or a float64, but a weak constant may exceed int64.
+    Its expression is a bool, an int64, a float64 or a complex128. A weak constant may exceed int64.
     """
 
     expr: Expr
@@ -64,7 +65,18 @@ def common_type(*values: Value) -> str:
 
 
 def convert(value: Value, type: str) -> Expr:
+    if is_complex(type) and not is_complex(value.type):
+        real = convert(value, PARTS[type])
+        return Const(real.value, type) if isinstance(real, Const) else cast(real, type)
+    if is_complex(value.type) and not is_complex(type):
+        if type == "bool":
+            return truth(value)
+        raise InputError(
+            f"{type} cannot hold a complex number. Take its real part, or its absolute value."
+        )
     match value.expr:
+        case Const() if is_complex(type):
+            return cast(value.expr, type)
         case Const(number) if value.weak or is_float(type):
             return _constant(number, type)
         case IndexValue(index) if value.weak and is_integer(type):
@@ -95,7 +107,7 @@ def truth(value: Value) -> Expr:
         return TRUE if value.number else FALSE
     if (index := value.index) is not None:
         return Where((index, -index), FALSE, TRUE)
-    return Op("ne", (value.expr, _constant(0, value.type)), "bool")
+    return Op("ne", (value.expr, convert(from_number(0), value.type)), "bool")
 
 
 def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:

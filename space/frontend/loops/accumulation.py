@@ -10,7 +10,7 @@ from space.frontend.loops.stores import Store
 from space.frontend.terms.nodes import Op, Read, Term
 from space.frontend.terms.promotion import number
 from space.ir.expr import identity
-from space.ir.types import is_float, is_integer
+from space.ir.types import is_complex, is_float, is_integer
 
 _REDUCTIONS = {"add": "add", "sub": "add", "mul": "mul", "min": "min", "max": "max"}
 _REDUCTIONS |= {"and": "min", "or": "max"}
@@ -36,7 +36,7 @@ def accumulation(store: Store) -> Accumulation | None:
         term = _rest(value, own, _REDUCTIONS.get(value.name), value.type)
         found = Accumulation(_REDUCTIONS[value.name], term) if term else None
     # Each step's cast has to commute with the reduction, as rounding and wrapping do.
-    rounds = is_float(value.type) and is_float(own.type)
+    rounds = any(kind(value.type) and kind(own.type) for kind in (is_float, is_complex))
     wraps = is_integer(value.type) and is_integer(own.type) and value.name in ("add", "sub", "mul")
     return found if value.type == own.type or rounds or wraps else None
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from space.errors import InputError
 from space.frontend.loops.big_integers import can_outgrow
+from space.frontend.loops.complexes import ON_COMPLEX, apply_complex
 from space.frontend.loops.logic import negate
 from space.frontend.loops.recorder import Recorder
 from space.frontend.loops.scalars import COMPOSED, OPERATIONS, apply, attempt, extreme
@@ -19,7 +20,7 @@ from space.frontend.loops.views import ArrayRef, allocate
 from space.frontend.terms.nodes import Number, Op, Position, Term, Test, index_of, position
 from space.frontend.terms.promotion import WIDEN, number, type_name
 from space.ir.index import constant
-from space.ir.types import TYPES
+from space.ir.types import PARTS, TYPES
 
 ON_WHOLE_ARRAYS = "Loop over the elements, or use autotune.fuse for code on whole arrays."
 
@@ -41,7 +42,7 @@ def call(
     name, package = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
     if package.startswith("numba") and name == "prange":
         function = range
-    if package.startswith("numba") and str(function) in TYPES:
+    if package.startswith("numba") and str(function) in (*TYPES, *PARTS):
         function = np.dtype(str(function)).type
     if function in _ALLOCATIONS:
         return _checked(name, partial(_ALLOCATIONS[function], recorder, label), args, named)
@@ -58,6 +59,8 @@ def call(
         return reduce(lambda best, x: extreme(name, recorder.operand(best), x), map(scalar, args))
     if function is float and len(args) == 1 and isinstance(args[0], str):
         return number(attempt(float, args[0]))
+    if function in ON_COMPLEX:
+        return apply_complex(function, *map(scalar, args))
     is_math = package == "math" or isinstance(function, np.ufunc)
     folds = is_math and all(isinstance(arg, Number) for arg in args)
     if function in OPERATIONS or function in COMPOSED or folds:

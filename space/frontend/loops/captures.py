@@ -100,7 +100,7 @@ class Captured(ABC):
                 value, again = get(owner, key), get(owner, key)
             except (AttributeError, KeyError, ValueError):
                 raise InputError(f"{name} is not defined.") from None
-            is_numeric = isinstance(value, int | float | np.number | np.ndarray)
+            is_numeric = isinstance(value, int | float | complex | np.number | np.ndarray)
             if is_numeric and value is not again and not np.array_equal(value, again, True):
                 raise InputError(
                     f"{name} has another value each time that it is read. Read it outside, and "
@@ -135,7 +135,9 @@ class Captures(Captured):
             tensor = self._tensor(name, value)
             self.arguments[tensor] = name
             return ArrayRef.of(tensor)
-        if isinstance(value, bool | np.bool) or not isinstance(value, int | float | np.number):
+        if isinstance(value, bool | np.bool) or not isinstance(
+            value, int | float | complex | np.number
+        ):
             self.fixed.add(name)
             return self.lift(name, value)
         given = number(value)
@@ -146,7 +148,7 @@ class Captures(Captured):
             if given.value < 0 or given.type not in ("int32", "int64"):
                 self.fixed.add(name)
                 return given
-            index = affine(self.recorder.sizes.declare_count(name, int(value), name))
+            index = affine(self.recorder.sizes.declare_count(name, given.value, name))
             if given.weak:
                 return position(index)
             return Position(index, given.type, weak=False) if index.terms else given

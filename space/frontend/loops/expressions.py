@@ -15,6 +15,7 @@ from space.errors import InputError
 from space.frontend.formula.syntax import subscripts
 from space.frontend.loops.calls import array_attribute, call, operate, scalar
 from space.frontend.loops.captures import Captures
+from space.frontend.loops.complexes import apply_complex, conjugate
 from space.frontend.loops.logic import all_of, connect, negate
 from space.frontend.loops.recorder import Restart
 from space.frontend.loops.scalars import Function, choose
@@ -159,6 +160,8 @@ class Expressions(ABC):
     def _attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, ArrayRef):
             return array_attribute(owner, name)
+        if isinstance(owner, Term) and name in ("real", "imag"):
+            return apply_complex(getattr(np, name), owner)
         if isinstance(owner, Term):
             raise InputError(f"A number has no .{name} in a kernel.")
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
@@ -283,6 +286,8 @@ class Expressions(ABC):
         match node.func:
             case ast.Attribute(owner, "copy") if isinstance(array := self.value(owner), ArrayRef):
                 return call(self.recorder, np.copy, [array, *args], named, label)
+            case ast.Attribute(owner, "conjugate" | "conj") if not (args or named):
+                return apply_complex(conjugate, scalar(self.value(owner)))
         function = undecorated(decorated := self.value(node.func))
         if not callable(function):
             raise InputError(f"{ast.unparse(node.func)} is not a function.")

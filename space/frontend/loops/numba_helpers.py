@@ -9,7 +9,7 @@ from space.frontend.loops.scalars import cast
 from space.frontend.loops.sequences import like
 from space.frontend.terms.nodes import Number, Op, Term
 from space.frontend.terms.promotion import WIDEN, widening
-from space.ir.types import TYPES, is_integer
+from space.ir.types import PARTS, TYPES, is_integer
 
 
 def under_its_rules(
@@ -39,7 +39,11 @@ def under_its_rules(
 def _converted(value: Any, type: Any) -> Any:
     if isinstance(value, tuple) and hasattr(type, "types"):
         return like(value, map(_converted, value, type.types))
-    return cast(value, str(type)) if isinstance(value, Term) and str(type) in TYPES else value
+    return (
+        cast(value, str(type))
+        if isinstance(value, Term) and str(type) in (*TYPES, *PARTS)
+        else value
+    )
 
 
 def _boxed(value: Any) -> Any:

@@ -25,13 +25,13 @@ from space.frontend.terms.promotion import (
     widening,
 )
 from space.ir.index import maximum, minimum
-from space.ir.types import TYPES, fits, is_float, is_integer
+from space.ir.types import TYPES, fits, is_complex, is_float, is_integer
 
 Function = Callable[..., Any]
 
 OPERATIONS: dict[Function, str] = {
     **{each.function: name for name, each in OPERATORS.items() if each.function},
-    **{getattr(math, name): name for name in (*FLOAT_FUNCTIONS, "pow")},
+    **{getattr(math, name): name for name in (*FLOAT_FUNCTIONS, "pow", "atan2")},
     **UFUNCS,
     **{np.round: "round", abs: "abs", math.fabs: "abs"},
 }
@@ -40,7 +40,7 @@ _UNARY = (*UNARY, "neg", "invert")
 # Numba has `math` for float32, in which the module itself gives a Python float.
 _IN_FLOAT32: dict[Function, Function] = {
     **{getattr(math, name): getattr(np, name) for name in FLOAT_FUNCTIONS if hasattr(np, name)},
-    **{getattr(math, name): getattr(np, name) for name in ("fabs", "pow", "hypot")},
+    **{getattr(math, name): getattr(np, name) for name in ("fabs", "pow", "hypot", "atan2")},
     **{math.radians: np.radians, math.degrees: np.degrees},
 }
 _ON_BOOLS = {"add": "or", "bitor": "or", "max": "or", "mul": "and", "bitand": "and", "min": "and"}
@@ -83,6 +83,8 @@ def apply(function: Function, *args: Term) -> Term:
         return replace(_compare(name, *args), weak=weak)
     if name.startswith("is"):
         return Op(name, _operands(args, args[0].type), type, weak)
+    if name == "abs" and is_complex(args[0].type):
+        return Op(name, _operands(args, args[0].type), type, weak)
     if type == "bool" and name in _ON_BOOLS:
         return replace(connect(_ON_BOOLS[name], *args), weak=weak)
     if type == "bool" and name == "invert":
@@ -101,6 +103,8 @@ def _as_in_numba(function: Any, args: tuple[Term, ...]) -> tuple[Any, tuple[Term
     types = [arg.type for arg in args]
     if all(arg.weak for arg in args):  # they have 64 bits already
         return function, args
+    if any(map(is_complex, types)) and len(args) == 2 and name != "pow":
+        return function, tuple(cast(arg, widened_type(name, types)) for arg in args)
     if function in (float, int) and is_float(types[0]) == (function is float):
         return np.dtype(types[0]).type if types[0] != "bool" else int, args
     if getattr(function, "__module__", "") == "math" and widened_type("", types) == "float32":
@@ -121,6 +125,8 @@ def _as_in_numba(function: Any, args: tuple[Term, ...]) -> tuple[Any, tuple[Term
 
 
 def cast(term: Term, type: str, weak: bool = False) -> Term:
+    if is_complex(term.type) and not is_complex(type) and type != "bool":
+        raise InputError(f"{type} cannot hold a complex number. Take its .real, or its abs.")
     match term:
         case Number():
             return replace(number(attempt(np.dtype(type).type, sample(term))), weak=weak)
@@ -161,7 +167,7 @@ def common(*terms: Term) -> Term:
     type = common_type(*[(term.type, term.weak) for term in terms])
     weak = all(term.weak for term in terms)
     for term in terms:
-        is_held = isinstance(term, Number) and fits(term.value, type)
+        is_held = isinstance(term, Number) and is_integer(type) and fits(term.value, type)
         if term.weak and term.type == "int64" and is_integer(type) and not is_held:
             type = np.promote_types(type, "int64").name
     return Op(type, (), type, weak)
@@ -194,7 +200,7 @@ def _compare(name: str, left: Term, right: Term) -> Term:
     if low is not None and high is not None:
         test = Test(high - low - (name == "lt"), exact=name in ("eq", "ne"))
         return negate(test) if name == "ne" else test
-    if is_float(left.type) or is_float(right.type):
+    if any(is_float(each.type) or is_complex(each.type) for each in (left, right)):
         return Op(name, _operands((left, right), common(left, right).type), "bool")
     return Op(name, (left, right), "bool")
 

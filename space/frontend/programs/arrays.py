@@ -10,7 +10,6 @@ from space.frontend.loops.logic import any_of
 from space.frontend.programs import numbers
 from space.frontend.programs.code import (
     ONE,
-    PARTS,
     Allocate,
     Body,
     For,
@@ -26,6 +25,7 @@ from space.frontend.programs.writer import BadValue, Writer
 from space.frontend.terms.nodes import Position, Read, Term, Test, position, stem
 from space.frontend.terms.operations import build
 from space.ir.index import Index, constant, variable
+from space.ir.types import PARTS
 
 _MISMATCH = "An axis of {} elements cannot be broadcast to one of {}."
 

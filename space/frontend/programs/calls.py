@@ -16,7 +16,6 @@ from space.frontend.loops.sequences import List
 from space.frontend.programs import indexing, library, numbers, ufuncs
 from space.frontend.programs.arrays import Array, Selected, in_memory, real, scalar
 from space.frontend.programs.builtin import LIST_METHODS, Spent
-from space.frontend.programs.code import PARTS
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.joins import Maybe
 from space.frontend.programs.lists import Growing, changed
@@ -26,6 +25,7 @@ from space.frontend.programs.writer import Writer, WrongType
 from space.frontend.terms.nodes import FALSE, Number, Term, Test
 from space.frontend.terms.promotion import number
 from space.ir.index import constant
+from space.ir.types import PARTS
 
 MOST_COMPARED = 8  # items of a tuple, beyond which it is put in memory to be indexed
 

@@ -19,7 +19,6 @@ Shape = tuple[Index, ...]
 Layout = Literal["dense", "rows", "strided"]
 LAYOUTS: tuple[Layout, ...] = ("dense", "rows", "strided")
 ONE = constant(1)
-PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
 @dataclass(frozen=True, eq=False)

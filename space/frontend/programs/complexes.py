@@ -10,11 +10,12 @@ import numpy as np
 
 from space.errors import InputError
 from space.frontend.loops.scalars import OPERATIONS, Function, attempt, cast, sample
-from space.frontend.programs.code import PARTS, complex_type
+from space.frontend.programs.code import complex_type
 from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Number, Term
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import WIDEN, number
+from space.ir.types import PARTS
 
 MULTIPLIED_POWERS = 100  # as in Python and NumPy, smaller whole exponents become multiplies
 

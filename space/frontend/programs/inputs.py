@@ -10,11 +10,12 @@ from space.frontend.loops.captures import Captured
 from space.frontend.loops.sequences import List, like
 from space.frontend.programs import numbers
 from space.frontend.programs.arrays import permuted
-from space.frontend.programs.code import ONE, PARTS, Layout, Memory, View
+from space.frontend.programs.code import ONE, Layout, Memory, View
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Position, Read
 from space.ir.index import Index, constant, variable
+from space.ir.types import PARTS
 
 LONGEST_LIST = 64  # items of an argument, each of which is passed by itself
 SHORT_ROW = 4  # elements, as of a point or a pixel, for which a row's length is a constant

@@ -11,13 +11,13 @@ from space.errors import InputError
 from space.frontend.loops import scalars
 from space.frontend.loops.scalars import COMPOSED, OPERATIONS, Function, attempt, cast, sample
 from space.frontend.programs import complexes
-from space.frontend.programs.code import PARTS, complex_type
+from space.frontend.programs.code import complex_type
 from space.frontend.programs.complexes import Complex, Scalar
 from space.frontend.programs.writer import DivisionByZero, Overflow, Writer
 from space.frontend.terms.nodes import Number, Op, Position, Term
 from space.frontend.terms.operations import build, operation
 from space.frontend.terms.promotion import WIDEN, number
-from space.ir.types import is_float, is_integer, limits
+from space.ir.types import PARTS, is_float, is_integer, limits
 
 REAL_TYPES = (
     "bool",
@@ -72,7 +72,9 @@ def on_reals(w: Writer, function: Function, *args: Term) -> Term:
     function = operator.pow if function is pow else function
     if all(isinstance(arg, Number) for arg in args):
         if function not in _DIVISIONS or not all(arg.weak for arg in args) or sample(args[1]):
-            return scalars.apply(function, *args)
+            if (folded := scalars.apply(function, *args)).type in PARTS:
+                raise InputError("This power of real numbers is complex. Make its base complex.")
+            return folded
         w.fail(DivisionByZero, "This divides by zero.")
     if function in LIBM and function not in OPERATIONS and function not in COMPOSED:
         result = number(attempt(function, *[_typical(function, arg) for arg in args]))

@@ -24,7 +24,7 @@ from space.frontend.programs.arrays import (
     stretched,
     through,
 )
-from space.frontend.programs.code import ONE, PARTS, Bind, Shape, View, axes
+from space.frontend.programs.code import ONE, Bind, Shape, View, axes
 from space.frontend.programs.complexes import Complex, Scalar
 from space.frontend.programs.numbers import element_type
 from space.frontend.programs.values import as_array
@@ -33,6 +33,7 @@ from space.frontend.terms.nodes import Number, Position, Test, position
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number
 from space.ir.index import Index, constant
+from space.ir.types import PARTS
 
 Handler = Callable[..., Any]
 # Each takes the writer, and then the arguments under NumPy's or Python's names.

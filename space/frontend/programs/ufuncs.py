@@ -21,7 +21,7 @@ from space.frontend.programs.arrays import (
     store,
 )
 from space.frontend.programs.assignment import assign
-from space.frontend.programs.code import PARTS, Shape, View
+from space.frontend.programs.code import Shape, View
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.joins import is_same
 from space.frontend.programs.numbers import element_type
@@ -31,6 +31,7 @@ from space.frontend.programs.writer import BadValue, Writer
 from space.frontend.terms.nodes import FALSE, Test
 from space.frontend.terms.promotion import number, widening
 from space.ir.expr import identity
+from space.ir.types import PARTS
 
 _REDUCTIONS: dict[Any, str] = {np.add: "add", np.multiply: "mul", np.minimum: "min"}
 _REDUCTIONS |= {np.maximum: "max", np.logical_and: "min", np.logical_or: "max"}

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from space.ir.index import Index, constant, variable
 
@@ -35,7 +36,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Number:
-    value: int | float = field(compare=False)
+    value: Any = field(compare=False)  # a Python bool, int, float or complex
     type: str
     weak: bool = False
     text: str = field(init=False)  # compared for the value, since 0.0 == -0.0 and NaN != NaN

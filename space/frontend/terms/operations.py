@@ -12,7 +12,7 @@ import numpy as np
 from space.frontend.formula.expressions import CONSTANTS
 from space.frontend.terms.nodes import Op, Term
 from space.frontend.terms.promotion import number
-from space.ir.types import TYPES, promote
+from space.ir.types import PARTS, TYPES, promote
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ _EXACT = "abs sign floor ceil trunc isnan isinf isfinite"
 UFUNCS: dict[Any, str] = {
     **{each.ufunc: name for name, each in OPERATORS.items() if each.ufunc},
     **{getattr(np, name): name for name in f"{_SAME_NAME} {_EXACT}".split()},
+    np.arctan2: "atan2",
     np.fabs: "abs",
     np.rint: "round",
 }
@@ -73,7 +74,7 @@ _TESTS = (*COMPARISONS, "le_le", "le_lt", "and", "or", "not", "isnan", "isinf", 
 def operation(name: str, *args: Term) -> Op:
     """An `Op` on operands that are already converted, so that its type follows from theirs."""
     values = args[1:] if name == "select" else args
-    if name in TYPES:
+    if name in TYPES or name in PARTS:
         return Op(name, args, name)
     type = "bool" if name in _TESTS else promote(*[(arg.type, arg.weak) for arg in values])
     return Op(name, args, type, all(arg.weak for arg in values))

@@ -153,6 +153,8 @@ class Printer:
 
     def _term(self, term: Term, scope: Scope) -> str:
         match term:
+            case Number(complex(real=real, imag=imaginary), type, weak):
+                return f"{'' if weak else type}(complex({real!r}, {imaginary!r}))"
             case Number(value, type, weak):
                 return f"{'' if weak else type}({value!r})"
             case Position(index, type, weak):

@@ -10,11 +10,16 @@ import numpy as np
 from space.errors import InputError
 from space.frontend.formula.declarations import known_type
 from space.frontend.terms.nodes import Number
-from space.ir.types import TYPES, is_float, promote
+from space.ir.types import TYPES, is_complex, is_float, promote
 
 Kind = tuple[str, bool]  # a type, and whether it is weak
 
-PYTHON_TYPES: dict[str, type] = {"bool": bool, "int64": int, "float64": float}
+PYTHON_TYPES: dict[str, type] = {
+    "bool": bool,
+    "int64": int,
+    "float64": float,
+    "complex128": complex,
+}
 # Whether numbers follow Numba, for which nothing is weak and integer operators have 64 bits.
 WIDEN = ContextVar("widen", default=False)
 
@@ -45,7 +50,7 @@ def number(value: object) -> Number:
     for name, kind in PYTHON_TYPES.items():
         if isinstance(value, kind):
             return Number(kind(value), name, weak=True)
-    raise InputError(f"A value of type {type(value).__name__} is not a real number.")
+    raise InputError(f"A value of type {type(value).__name__} is not a number.")
 
 
 def common_type(*kinds: Kind) -> str:
@@ -55,10 +60,11 @@ def common_type(*kinds: Kind) -> str:
 def widened_type(operator: str, types: Sequence[str]) -> str:
     """The type to which Numba converts the operands of an operator."""
     type = promote(*[(each, False) for each in types])
-    if operator == "pow" and is_float(types[0]) and not is_float(types[1]):
+    is_inexact = [is_float(each) or is_complex(each) for each in types]
+    if operator == "pow" and is_inexact[0] and not is_inexact[1]:
         return types[0]
     stays_bool = type == "bool" and operator in _BITWISE
-    if operator not in _WIDENED or stays_bool or any(map(is_float, types)):
+    if operator not in _WIDENED or stays_bool or any(is_inexact):
         return type
     deciding = types[:1] if operator in ("shl", "shr") else types
     return "uint64" if all(TYPES[each].kind == "unsigned" for each in deciding) else "int64"

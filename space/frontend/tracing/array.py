@@ -104,6 +104,19 @@ class Array(Proxy, NDArrayOperatorsMixin):
     def mT(self) -> Any:
         return call("swapaxes", (self, -1, -2), {})
 
+    @property
+    def real(self) -> Any:
+        return call("real", (self,), {})
+
+    @property
+    def imag(self) -> Any:
+        return call("imag", (self,), {})
+
+    def conjugate(self) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
     def transpose(self, *order: Any) -> Any:
         return call("transpose", (self, _unpacked(order) if order else None), {})
 

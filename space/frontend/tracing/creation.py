@@ -2,6 +2,7 @@
 traced function is given the stand-ins below in their place."""
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -61,6 +62,36 @@ def _arange(*args: Any, dtype: Any = None) -> Any:
         "arange", "int64", (as_size(args[0]),), operation("int64", *axes(1))
     )
     return Array.of(as_view(Array.of(positions), dtype or "int64"))
+
+
+@implements("linspace")
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    """Between ends that are not traced, it is a constant."""
+    if not (isinstance(start, Array) or isinstance(stop, Array)):
+        return np.linspace(*map(look, (start, stop, num, endpoint, retstep, dtype, axis)))
+    count, type = operator.index(num), common_type(start, stop, 1.0)
+    if count < 0:
+        raise ValueError(f"the number of samples, {count}, is negative.")
+    first, last = (Array.of(as_view(end, type)) for end in (start, stop))
+    span, steps = last - first, count - bool(endpoint)
+    step = span / steps if steps > 0 else np.nan
+    positions = active().define("arange", "int64", as_shape(count), operation("int64", *axes(1)))
+    times = Array.of(positions).astype(type)[(..., *[None] * span.ndim)]
+    samples = times * (step if steps > 0 else span) + first
+    if endpoint and count > 1:
+        samples[-1] = last
+    samples = np.moveaxis(samples, 0, look(axis))
+    if dtype is not None:
+        samples = (np.floor(samples) if np.dtype(dtype).kind in "iu" else samples).astype(dtype)
+    return (samples, step) if retstep else samples
 
 
 def _len(value: Any) -> Any:

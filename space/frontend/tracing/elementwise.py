@@ -21,7 +21,7 @@ from space.frontend.tracing.operands import (
     weak_type,
 )
 from space.frontend.tracing.scalar import compute, is_number, look, peek
-from space.ir.types import is_float
+from space.ir.types import PARTS, is_complex, is_float
 
 _OPERATORS = {
     **{
@@ -32,6 +32,8 @@ _OPERATORS = {
 }
 _FUNCTIONS = {
     **{ufunc.__name__: f"{name}(a)" for ufunc, name in UFUNCS.items() if name not in OPERATORS},
+    "arctan2": "atan2(a, b)",
+    "conjugate": "conj(a)",
     "square": "a ** 2",
     **dict.fromkeys(("deg2rad", "radians"), "a * (pi / 180)"),
     **dict.fromkeys(("rad2deg", "degrees"), "a * (180 / pi)"),
@@ -61,14 +63,18 @@ _SCIPY = {
 def _apply(template: str, ufunc: np.ufunc, *args: Any, dtype: Any = None) -> Array:
     name = ufunc.__name__
     *types, result = _loop_types(ufunc, args, dtype)
-    if name == "power" and is_number(args[1]) and peek(args[1]) % 0.5 == 0:
+    if name == "power" and is_number(args[1]) and _is_half(peek(args[1])):
         args = (args[0], look(args[1]))  # so that it becomes multiplies or a square root
-        template = _HALF_POWERS.get(float(args[1]), template)
+        template = template if is_complex(result) else _HALF_POWERS.get(float(args[1]), template)
     views = list(map(_integer_operand if types[0] is None else as_view, args, types))
     if name == "subtract" and is_float(result):
         _round_products(*views)
     template = template.replace("TYPE", result)
     return Array.of(combine(name, result, template, views, bare=name in _OPERATORS))
+
+
+def _is_half(exponent: Any) -> bool:
+    return not np.iscomplexobj(exponent) and bool(exponent % 0.5 == 0)
 
 
 def _loop_types(ufunc: np.ufunc, args: tuple[Any, ...], dtype: Any) -> list[Any]:
@@ -153,12 +159,45 @@ def round_(a: Any, decimals: Any = 0) -> Any:
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     array = as_array(x)
     result = Array.of(array.value, is_scalar=False)
+    if array.dtype.kind == "c":
+        options = {"nan": nan, "posinf": posinf, "neginf": neginf}
+        views = [nan_to_num(part, **options).value for part in (array.real, array.imag)]
+        return Array.of(combine("complex", array.dtype.name, "complex(a, b)", views), False)
     if array.dtype.kind == "f":
         most = np.finfo(array.dtype).max
         result[np.isnan(array)] = nan
         result[array == np.inf] = most if posinf is None else posinf
         result[array == -np.inf] = -most if neginf is None else neginf
     return result
+
+
+def _part(name: str, val: Any) -> Array:
+    """NumPy gives a view, through which a write cannot be traced."""
+    array = as_array(val)
+    if name == "real" and array.dtype.kind != "c":
+        return array
+    view = combine(name, PARTS.get(array.dtype.name, array.dtype.name), f"{name}(a)", [array.value])
+    part = Array.of(view) if array.is_scalar else array.twin(view)
+    part.is_writable = False
+    return part
+
+
+HANDLERS["real"], HANDLERS["imag"] = partial(_part, "real"), partial(_part, "imag")
+
+
+@implements("angle")
+def angle(z: Any, deg: Any = False) -> Any:
+    array = as_array(z)
+    radians = np.arctan2(array.imag if array.dtype.kind == "c" else 0, array.real)
+    return radians * (180 / np.pi) if deg else radians
+
+
+@implements("iscomplexobj")
+def iscomplexobj(x: Any) -> bool:
+    return as_array(x).dtype.kind == "c"
+
+
+HANDLERS["isrealobj"] = lambda x: not iscomplexobj(x)
 
 
 @implements("polyval")

@@ -117,7 +117,7 @@ def assign(target: Array, value: View) -> None:
     """Give the memory new contents: `value` where the target lies, and elsewhere the old."""
     if target.is_scalar or not target.is_writable:
         raise Refusal(
-            "A scalar, a broadcast, a diagonal or a captured array cannot be written. "
+            "A scalar, a broadcast, a diagonal, a .real or a captured array cannot be written. "
             "Write to a .copy(), or make a captured array a parameter."
         )
     graph, memory = active(), target.memory

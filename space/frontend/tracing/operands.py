@@ -16,7 +16,7 @@ from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS
 from space.frontend.tracing.graph import Refusal, View, active, type_name
 from space.frontend.tracing.scalar import Scalar, is_number, peek, slot_of
-from space.ir.types import is_float, promote
+from space.ir.types import is_complex, is_float, promote
 
 
 def is_traced(value: object) -> bool:
@@ -44,7 +44,8 @@ def as_view(value: Any, dtype: Any) -> View:
     if not is_traced(value):
         return literal(float(value) if is_float(type) else np.array(value, type).item(), type)
     own = np.asarray(value.value).dtype.name
-    if (type == "bool" and own != "bool") or (is_float(own) and not is_float(type)):
+    changes_kind = np.dtype(own).kind != np.dtype(type).kind
+    if changes_kind and (type == "bool" or is_float(own) or is_complex(own)):
         return cast(as_view(value, own), type)
     if value.slot is None:
         return literal(value.term, type)
@@ -53,7 +54,7 @@ def as_view(value: Any, dtype: Any) -> View:
 
 def weak_type(value: Any) -> Any:
     """A dtype, or for a Python number its class, which lets the other operand decide."""
-    if type(peek(value)) in (int, float) and not WIDEN.get():
+    if type(peek(value)) in (int, float, complex) and not WIDEN.get():
         return type(peek(value))
     return np.asarray(peek(value)).dtype if is_number(value) else as_array(value).dtype
 
@@ -71,6 +72,8 @@ def literal(value: Term | float, type: str) -> View:
 def cast(view: View, type: str) -> View:
     if view.type == type:
         return view
+    if is_complex(view.type) and not is_complex(type) and type != "bool":
+        raise Refusal(f"{type} cannot hold a complex number. Take its .real, or its abs.")
     return active().define("cast", type, view.shape, operation(type, view.element), [view])
 
 

@@ -51,7 +51,7 @@ def matmul(x1: Any, x2: Any) -> Array:
 @implements("vecdot")
 def vecdot(x1: Any, x2: Any) -> Array:
     _match(as_array(x1), -1, as_array(x2), -1)
-    return einsum("...k,...k->...", x1, x2)
+    return einsum("...k,...k->...", as_array(x1).conj(), x2)
 
 
 @implements("tensordot")
@@ -87,7 +87,7 @@ def outer(a: Any, b: Any) -> Array:
 
 @implements("vdot")
 def vdot(a: Any, b: Any) -> Array:
-    return tensordot(as_array(a).ravel(), as_array(b).ravel(), 1)
+    return tensordot(as_array(a).ravel().conj(), as_array(b).ravel(), 1)
 
 
 @implements("trace")

@@ -115,7 +115,7 @@ for _function, _ufunc in _UFUNCS.items():
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Array:
     array = as_array(a)
     if dtype is None:
-        dtype = array.dtype if array.dtype.kind == "f" else "float64"
+        dtype = array.dtype if array.dtype.kind in "fc" else "float64"
     quotient = _reduce("sum", array, axis, dtype, keepdims=keepdims) / _count(array, axis)
     return Array.of(cast(quotient.value, type_name(dtype)))
 
@@ -125,11 +125,10 @@ def average(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
     return mean(a, axis, keepdims=keepdims)
 
 
-@implements("nansum")
-def nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Array:
-    array = Array.of(as_array(a).value, is_scalar=False)
-    array[array != array] = 0
-    return _reduce("sum", array, axis, dtype, keepdims=keepdims)
+def squared_size(array: Any) -> Any:
+    if array.dtype.kind == "c":
+        return np.square(array.real) + np.square(array.imag)
+    return np.square(array)
 
 
 @implements("var")
@@ -138,7 +137,7 @@ def var(
 ) -> Any:
     array = as_array(a)
     deviations = array - mean(array, axis, dtype, keepdims=True)
-    total = _reduce("sum", np.square(deviations), axis, dtype, keepdims=keepdims)
+    total = _reduce("sum", squared_size(deviations), axis, dtype, keepdims=keepdims)
     count, lost = _count(array, axis), look(ddof)
     freedom, is_positive = count - lost, active().is_ordered(math.floor(lost) + 1, as_size(count))
     return (total / (freedom if is_positive else 0 * look(freedom))).astype(total.dtype)
@@ -165,11 +164,11 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
 @implements("linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     array, order = as_array(x), look(ord)
-    array = array if array.dtype.kind == "f" else array.astype("float64")
+    array = array if array.dtype.kind in "fc" else array.astype("float64")
     rank = len(_reduced_axes(array, axis))
     over = {"axis": axis, "keepdims": keepdims}
     if order is None or (order, rank) in ((2, 1), ("fro", 2)):
-        return np.sqrt(np.square(array).sum(**over))
+        return np.sqrt(squared_size(array).sum(**over))
     if rank != 1 or order == 0:
         raise Refusal(
             f"np.linalg.norm cannot be traced with ord={order!r} over {rank} axes. "

@@ -37,6 +37,7 @@ _FROM_SIZES = {
 }
 # Python raises an error for some signs of these operands, and a formula would go on.
 _SIGNED = {"floordiv": 1, "mod": 1, "div": 1, "sqrt": 0, "pow": 0}
+_PARTS = {"real": np.real, "imag": np.imag}
 _ORDERS = {"lt": (1, 1), "le": (1, 0), "gt": (-1, 1), "ge": (-1, 0)}  # a direction, and a gap
 
 
@@ -77,6 +78,10 @@ class Scalar(Proxy):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not hasattr(self.value, name):
             raise AttributeError(name)
+        if name in _PARTS and np.iscomplexobj(self.value):
+            return compute(_PARTS[name], self)
+        if name in ("conj", "conjugate") and np.iscomplexobj(self.value):
+            return lambda: compute(type(self.value).conjugate, self)
         return getattr(self.look(), name)
 
     def __repr__(self) -> str:

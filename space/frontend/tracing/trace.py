@@ -27,7 +27,8 @@ from space.frontend.tracing.scalar import COUNT_TYPES, Scalar
 from space.frontend.tracing.tape import Tape
 from space.frontend.tracing.writer import write_formula
 
-for _module in ("creation", "elementwise", "indexing", "joining", "products", "shapes"):
+_TABLES = ("creation", "elementwise", "indexing", "joining", "nan_reductions", "products", "shapes")
+for _module in _TABLES:
     import_module(f"{__package__}.{_module}")  # each adds its functions to the table
 
 Builder = Callable[[Sequence[Any]], Any]  # the function's result, from the formula's outputs
@@ -102,7 +103,7 @@ def _argument(name: str, value: Any, slot: int) -> Any:
         return Array.of(view, is_scalar=False)
     if isinstance(value, bool | np.bool):
         active().fixed.add(name)
-    elif isinstance(value, int | float | np.number):
+    elif isinstance(value, int | float | complex | np.number):
         return Scalar(value, frozenset([name]), slot=slot, name=name)
     return value
 

@@ -20,11 +20,16 @@ COPY_THREADS = 256  # in each block of a copy that is a launch of its own
 
 
 def place_on_gpu(workload: Workload, text: str) -> tuple[Nest, list[Placed]]:
-    refuse_gathers(workload.program)
+    refuse_unsupported(workload.program)
     return place_schedule(workload, text, VECTOR_BYTES, _place)
 
 
-def refuse_gathers(program: Program) -> None:
+def refuse_unsupported(program: Program) -> None:
+    if pairs := [name for name in program.arguments if program.tensors[name].is_complex]:
+        raise InputError(
+            f"{pairs[0]} is complex, which the GPU target does not support. Run this kernel on "
+            "the CPU, or keep the two parts in two arrays."
+        )
     for stage in program.stages:
         if stage.role == "check" or any(load.indirect for load in loads(stage.body)):
             raise InputError(

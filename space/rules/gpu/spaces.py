@@ -9,7 +9,7 @@ from space.ir.expr import loads
 from space.ir.loops import instructions
 from space.ir.program import Workload
 from space.lower.gpu.lower import lower_schedule
-from space.lower.gpu.placement import refuse_gathers
+from space.lower.gpu.placement import refuse_unsupported
 from space.rules.access_summary import AccessSummary
 from space.rules.builder import SpaceBuilder
 from space.rules.gpu.elementwise import elementwise
@@ -30,7 +30,7 @@ BLOCKS_EACH = 8  # for a multiprocessor, to keep its loads in flight
 def gpu_spaces(workload: Workload, gpu: Cpu) -> Iterator[tuple[str, str]]:
     """The spaces whose guess is legal, or else `plain`, which shares no memory and always is."""
     assert isinstance(gpu, Gpu)
-    refuse_gathers(workload.program)
+    refuse_unsupported(workload.program)
     # Memory costs so much more than arithmetic that a stage is stored only in a row's registers.
     eagerly = not _keeps_rows(_with_parts(workload, gpu, eagerly=False))
     contrary, found = "stored" if eagerly else "inlined", False

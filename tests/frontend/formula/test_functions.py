@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autotune
-from space.ir.expr import MATH, Const
+from space.ir.expr import BINARY_MATH, MATH, Const
 from space.reference.reference import reference
 from tests.kernels import formula
 
@@ -38,7 +38,7 @@ def test_functions_of_python_numbers_are_constants(value, expected):
     assert workload.program.stages[0].body == Const(expected, "float64")
 
 
-@pytest.mark.parametrize("name", [name for name in MATH if name != "pow"])
+@pytest.mark.parametrize("name", [name for name in MATH if name not in BINARY_MATH])
 def test_the_reference_bounds_a_function_over_all_that_its_argument_may_be(name):
     """A sum that cancels is known only roughly, so the range may hold a pole or a least value."""
     line = f"Y[i] = {name}(sum(X[i, k] for k in range(3)))"

@@ -38,6 +38,17 @@ def test_rows_are_looked_up_under_any_schedule(seed):
     np.testing.assert_array_equal(run(workload, schedule, table, ids), table[ids])
 
 
+@pytest.mark.parametrize("shape", [(3, 1, 5), (1, 4, 5), (3, 4, 5)])
+def test_a_copy_of_the_table_may_reorder_and_drop_its_dimensions(shape):
+    inputs = {"Table": "int32[A, B, C]", "I": "int8[N]", "J": "int8[N]"}
+    sizes = dict(zip("ABCN", (*shape, 6), strict=True))
+    workload = formula("Y[i, c] = Table[I[i], J[0], c]", inputs, {"Y": "int32[N, C]"}, **sizes)
+    table = np.arange(np.prod(shape), dtype="int32").reshape(shape)
+    rows, columns = (np.arange(1, 7, dtype="int8") % n for n in shape[:2])
+    result = run(workload, "reorder(c, i)\ncache_read(Table)", table, rows, columns)
+    np.testing.assert_array_equal(result, table[rows, columns[0]])
+
+
 def test_lanes_that_share_an_index_load_a_plain_vector_and_others_gather():
     workload = formula(*ROWS, {"Y": "float32[N, D]"}, V=100, D=8, N=8)
     shared, own = (listing(workload, f"vectorize(Y.{a})", AVX2, "llvm") for a in "di")

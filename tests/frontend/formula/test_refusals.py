@@ -28,7 +28,7 @@ def parse(compute, inputs=INPUTS, output="float32[N]"):
         ("X[i / 2]", "not an index"),
         ("X[1:]", "not part of the formula language"),
         ("float16(X[i])", "float16 is not supported"),
-        ("X[i] * 2j", "Complex numbers"),
+        ("X[i] * 2j", "cannot hold a complex number"),
         ("X[i] ^ 2", "A power is written **"),
         ("(X[i] > 0) - (X[i] < 0)", "no - on bools"),
         ("Y[i - 1] + X[i]", "read before it is defined"),
@@ -85,7 +85,7 @@ def test_a_refusal_names_its_cause(compute, message):
     [
         ("flaot32[N]", "Did you mean float32?"),
         ("float[N]", "how wide"),
-        ("complex64[N]", "Complex numbers"),
+        ("complex[N]", "Did you mean complex128"),
         ("float32(N)", "square brackets"),
         ("float32[N", "not Python syntax"),
         ("float32[N / 2]", "N / 2 is not a dimension"),
