@@ -79,14 +79,24 @@ def run(
     """Tune each workload until a budget is spent: by default 200 trials or 60 s."""
     started = time.monotonic()
     gc.set_threshold(50_000)  # the imports make many objects and no garbage
+    from autotune.cli import programs
     from autotune.cli.run import tune_all
     from autotune.cli.selection import select
-    from autotune.runtime.kernel_file import TuneOptions
+    from autotune.runtime.kernel_file import IsProgram, TuneOptions
 
     flags = TuneOptions(trials, seconds, threads, workers, seed, strategy)
-    tune_all(
-        select(kernel, size, db, processor(cpu, target)), flags, timeout, started, json, cluster
-    )
+    try:
+        selection = select(kernel, size, db, processor(cpu, target))
+    except IsProgram as found:
+        others = {
+            "size": size,
+            "cpu": processor(cpu, target),
+            "timeout": timeout,
+            "cluster": cluster,
+        }
+        programs.tune_program(programs.report_of(found, db, threads, **others), flags, json)
+    else:
+        tune_all(selection, flags, timeout, started, json, cluster)
 
 
 @app.command()
@@ -168,11 +178,19 @@ def show(
     json: Json = False,
 ) -> None:
     """Print the kernel at a stage of its compilation."""
+    from autotune.cli import programs
     from autotune.cli.selection import select
     from autotune.cli.show import show_all
+    from autotune.runtime.kernel_file import IsProgram
 
     stage = stage or ("all" if dump else "asm" if target == "cuda" else "loops")
-    show_all(select(kernel, size, db, processor(cpu, target)), threads, schedule, stage, dump, json)
+    try:
+        selection = select(kernel, size, db, processor(cpu, target))
+    except IsProgram as found:
+        others = {"size": size, "cpu": processor(cpu, target), "schedule": schedule, "dump": dump}
+        programs.print_listing(programs.report_of(found, db, threads, **others), stage, json)
+    else:
+        show_all(selection, threads, schedule, stage, dump, json)
 
 
 @app.command()
@@ -188,11 +206,19 @@ def explain(
     json: Json = False,
 ) -> None:
     """Say which loops were vectorized, unrolled or made parallel, or why not."""
+    from autotune.cli import programs
     from autotune.cli.explain import explain_all
     from autotune.cli.selection import select
+    from autotune.runtime.kernel_file import IsProgram
 
     cpu = processor(cpu, target, only_cpu="explain")
-    explain_all(select(kernel, size, db, cpu), threads, schedule, measure, json)
+    try:
+        selection = select(kernel, size, db, cpu)
+    except IsProgram as found:
+        report = programs.report_of(found, db, threads, size=size, cpu=cpu, schedule=schedule)
+        programs.print_explanation(report, measure, json)
+    else:
+        explain_all(selection, threads, schedule, measure, json)
 
 
 @app.command()

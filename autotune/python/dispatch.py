@@ -22,8 +22,13 @@ from autotune.runtime.entry.table import Table
 from space.errors import InputError
 from space.frontend.formula.declarations import names_in
 from space.frontend.formula.syntax import SizeError, parse_lines
+from space.ir.types import TYPES
 
 Check = Callable[[Arguments], Arguments | None]
+
+
+class OverlapError(InputError):
+    """A kernel cannot take this call, in which a written array overlaps another."""
 
 
 class TranslatedKernel(Kernel):
@@ -44,7 +49,7 @@ class TranslatedKernel(Kernel):
         arrays = [(each, value) for each, value in pairs if isinstance(value, np.ndarray)]
         for (written, one), (read, other) in permutations(arrays, 2):
             if written in definition.outputs and share_memory(one, other):
-                raise InputError(
+                raise OverlapError(
                     f"{self._place_of(written.name)}\n{written.name} is written and overlaps "
                     f"{read.name}, so the order of writes would matter. Pass {read.name}.copy()."
                 )
@@ -96,7 +101,7 @@ class Entry:
                     return result(
                         kernel(*given) if out is None else kernel(*given, out=out), values
                     )
-                except SizeError:  # of a hidden argument, which the table does not see
+                except (SizeError, OverlapError):  # neither of which the table can see
                     pass
             table.remove(self)
             return table.fallback(*args) if out is None else table.fallback(*args, out=out)
@@ -132,6 +137,18 @@ class Entry:
             pattern.require(condition)
         pattern.finish()
         return pattern
+
+
+def pattern_of_types(arguments: Arguments) -> Pattern:
+    """All calls whose arguments have these types and ranks."""
+    pattern = Pattern(len(arguments), None)
+    for value in arguments:
+        if isinstance(value, np.ndarray) and value.dtype.name in TYPES:
+            pattern.shaped(value, [None] * value.ndim)
+        else:
+            pattern.other(value)
+    pattern.finish()
+    return pattern
 
 
 class Group:

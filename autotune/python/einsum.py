@@ -9,6 +9,8 @@ import numpy as np
 
 from autotune.library import Plan
 from autotune.python.fuse import Fused
+from autotune.python.guards import Arguments
+from autotune.python.signature import unfit_argument
 from autotune.runtime.settings import Dynamic, PathLike, checked_dynamic
 from space.errors import InputError
 from space.frontend.tracing.operands import is_traced
@@ -18,6 +20,15 @@ if TYPE_CHECKING:
     from autotune.search.job import Result
 
 MOST_KERNELS = 256
+
+
+class _Einsum(Fused):
+    refusals = ()  # type: ignore[assignment]  # it is a kernel or an error
+
+    def _unfit(self, arguments: Arguments) -> None:
+        for name, value in zip(self.parameters, arguments, strict=True):
+            if problem := unfit_argument(name, value):
+                raise InputError(f"{self.name}: {problem}")
 
 
 class Einsum:
@@ -93,7 +104,7 @@ def _kernel(
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__name__ = f"einsum({''.join(subscripts.split())})"
-    return Fused(function, db, threads, dynamic=dynamic)
+    return _Einsum(function, db, threads, dynamic=dynamic)
 
 
 @lru_cache(MOST_KERNELS)

@@ -6,15 +6,15 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import is_dataclass
 from functools import partial, update_wrapper
-from types import MappingProxyType, MethodType, SimpleNamespace
+from operator import is_
+from types import MappingProxyType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 
 from autotune.library import Plan
-from autotune.python.dispatch import Entry, Group, TranslatedKernel
+from autotune.python.dispatch import Entry, Group, OverlapError, TranslatedKernel, pattern_of_types
 from autotune.python.guards import (
     Arguments,
     Hidden,
@@ -26,13 +26,16 @@ from autotune.python.guards import (
 )
 from autotune.python.signature import (
     Path,
+    constant_signature,
     constants_of,
     is_constant,
     is_value,
     item_at,
     numbers_in,
     types_of,
+    unfit_argument,
 )
+from autotune.python.source import Sources
 from autotune.python.translation import Translation
 from autotune.runtime.dlpack import viewed
 from autotune.runtime.entry.table import Table
@@ -45,15 +48,17 @@ from autotune.system.boundary import boundary
 from space.errors import InputError, suggest
 
 if TYPE_CHECKING:
+    from autotune.python.whole.fallback import Fallback
     from autotune.search.job import Result
 
-__all__ = ["NOTHING_HIDDEN", "Function", "Options", "StaysInPython", "Translation"]
+__all__ = ["NOTHING_HIDDEN", "Function", "Options", "Translation"]
 
 Example = Arguments | Callable[[], Arguments]
 NOTHING_HIDDEN: Hidden = MappingProxyType({})
 # A value that is set once stays a constant, and its kernel keeps the records that it was tuned to.
 CHANGES_TO_HIDE = 2
 CHANGES_TO_WARN = 8
+VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class Options(TypedDict, total=False):
@@ -64,13 +69,18 @@ class Options(TypedDict, total=False):
     example: Example | None  # the arguments for `file.py:function`, or a function that gives them
     dynamic: Iterable[str] | bool | None  # the sizes, or parameters, that are read at run time
     widen: bool  # Numba's numbers in place of the undecorated function's
+    strict: bool  # refuse a function of which any statement would stay in Python
     parallel: bool | None  # Numba's. False means `threads=1`, unless `threads` is given
     cache: bool  # Numba's, with no effect: compiled code is always cached
     nogil: bool  # Numba's, with no effect: a long kernel always releases the GIL
 
 
-class StaysInPython(InputError):
-    """No kernel is sure to compute what the function does, so a call runs the function itself."""
+class HasRun(InputError):
+    """A trace has had side effects, so the function cannot be run once more in its place."""
+
+
+class _NoKernel(Exception):
+    """The function is not one kernel for these arguments. Its cause says why."""
 
 
 class Specialized(NamedTuple):
@@ -84,6 +94,7 @@ class Function(ABC):
 
     __slots__ = ("__call__", "__dict__", "__weakref__")  # as in a kernel
     __call__: Callable[..., Any]
+    refusals: type[Exception] = InputError  # of `translate`, after which it runs as a program
 
     def __init__(
         self,
@@ -94,6 +105,7 @@ class Function(ABC):
         schedule: str | None = None,
         widen: bool = False,
         dynamic: Dynamic = None,
+        strict: bool = False,
     ) -> None:
         if not inspect.isfunction(function):
             raise InputError(
@@ -104,7 +116,8 @@ class Function(ABC):
         self.function = function
         self.name = function.__name__
         self.db, self.threads, self.example, self._schedule = db, threads, example, schedule
-        self.widen, self.dynamic = widen, checked_dynamic(dynamic)
+        self.widen, self.dynamic, self.strict = widen, checked_dynamic(dynamic), strict
+        self.sources = Sources(function)
         self._code: object = None
         self._read_parameters()
 
@@ -113,14 +126,14 @@ class Function(ABC):
         function = self.function
         self._defaults = function.__defaults__, dict(function.__kwdefaults__ or {})
         self._signature = inspect.signature(function, follow_wrapped=False)
-        if any("variadic" in p.kind.description for p in self._signature.parameters.values()):
-            raise InputError(f"{self.name} takes *args or **kwargs. Name each parameter.")
         if self._code is not function.__code__:
             self._code, self.parameters = function.__code__, tuple(self._signature.parameters)
             self._positional = function.__code__.co_argcount
             self._groups: dict[Hashable, Group] = {}
             self._kernels: dict[Hashable, TranslatedKernel] = {}
             self._direct: Table | None = None  # for calls with no keyword and no constant
+            self._fallback: Fallback | None = None
+            self._refused: dict[Hashable, Arguments] = {}  # the calls that it has taken
             self.__call__ = self._route
             self._tuples: dict[Hashable, tuple[Any, set[Path]]] = {}  # the first, and what varied
             self._varying_items: list[tuple[Path, ...]] = [()]  # as the groups have them
@@ -131,7 +144,7 @@ class Function(ABC):
         known = Options.__annotations__
         for name in options.keys() - known:
             raise InputError(f"The decorator takes no {name}=. {suggest(name, known)}")
-        for name in ("widen", "parallel", "cache", "nogil"):
+        for name in ("widen", "strict", "parallel", "cache", "nogil"):
             if not isinstance(value := options.get(name), bool | None):
                 raise InputError(f"{name} must be True or False, not {value!r}.")
         threads = options.get("threads")
@@ -140,7 +153,13 @@ class Function(ABC):
         db, example, widen = options.get("db"), options.get("example"), bool(options.get("widen"))
         dynamic = checked_dynamic(options.get("dynamic"))
         decorator = partial(
-            cls, db=db, threads=threads, example=example, widen=widen, dynamic=dynamic
+            cls,
+            db=db,
+            threads=threads,
+            example=example,
+            widen=widen,
+            dynamic=dynamic,
+            strict=bool(options.get("strict")),
         )
         return decorator if function is None else decorator(function)
 
@@ -175,19 +194,63 @@ class Function(ABC):
         """A call that no case of a table has taken, with defaults for the `omitted` arguments."""
         if self._has_reloaded() and len(given) != len(self.parameters):
             return self._route(*given[: len(given) - omitted])
-        arguments = tuple(map(self._plain, self.parameters, given))
+        arguments = tuple(map(viewed, self.parameters, given))
+        if self._refused and out is None and self._refusal_key(arguments) in self._refused:
+            return self.fallback.run(*arguments)
         try:
             entry, values = self._current(arguments)
-        except StaysInPython as error:
-            if out is not None:
-                raise
-            warn_once(f"{error} Until then, such a call runs in Python.")
-            bound = self.bound(arguments)
-            return self.function(*bound.args, **bound.kwargs)
+            entry.kernel.refuse_overlap(operands := entry.translation.operands(values))
+        except (_NoKernel, OverlapError) as refusal:
+            if out is not None or self._schedule is not None:
+                raise refusal.args[0] if isinstance(refusal, _NoKernel) else refusal from None
+            is_lasting = isinstance(refusal, _NoKernel)
+        else:
+            return self._run(entry, values, operands, out, omitted)
+        result = self.fallback.run(*arguments)
+        if is_lasting:  # and no error, which may be all that a kernel was refused for
+            self._learn_refusal(
+                arguments, is_direct=all(map(is_, given, arguments)) and not omitted
+            )
+        return result
+
+    def _run(
+        self, entry: Entry, values: Arguments, operands: Arguments, out: object, omitted: int
+    ) -> Any:
         if not entry.translation.guards.unseen:
             self._learn(entry, values, out, omitted)
-        operands = entry.translation.operands(values)
         return entry.translation.result(entry.kernel(*operands, out=out), values)
+
+    @property
+    def fallback(self) -> "Fallback":
+        if self._fallback is None:
+            with boundary:
+                from autotune.python.whole.fallback import Fallback, Settings
+
+            settings = Settings(self.sources, self.widen, self.strict, self.db, self.threads)
+            self._fallback = Fallback(self.function, settings, self.bound)
+        return self._fallback
+
+    def _refusal_key(self, arguments: Arguments) -> Hashable:
+        """Their types, and their shapes and values too if others of those types make a kernel."""
+        types, groups = types_of(arguments), list(self._groups.values())
+        if all(entry.types != types for group in groups for entry in group.entries):
+            return types
+        return types, *[getattr(x, "shape", None) or constant_signature(x) for x in arguments]
+
+    def _learn_refusal(self, arguments: Arguments, is_direct: bool) -> None:
+        with compiling:
+            self._refused[self._refusal_key(arguments)] = list(filter(is_constant, arguments))
+            _trim(self._refused)
+            if is_direct and not self._groups and self._positional == len(arguments):
+                self._direct = self._direct or Table(self._route)
+                self._direct.add(pattern_of_types(arguments), self.fallback, self._run_whole)
+                self.__call__ = self._direct.function
+
+    def _run_whole(self, *arguments: Any, out: object = None) -> Any:
+        if self.function.__code__ is self._code:
+            return self.fallback.run(*arguments)
+        self._has_reloaded()
+        return self._route(*arguments)
 
     def _learn(self, entry: Entry, values: Arguments, out: object, omitted: int) -> None:
         arguments, check = values[: len(self.parameters)], entry.check
@@ -222,7 +285,7 @@ class Function(ABC):
             return str(self.name)
         function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
         options = self.db, self.threads, None, self._schedule, self.widen, self.dynamic
-        return type(self), (function, *options)
+        return type(self), (function, *options, self.strict), {"sources": self.sources}
 
     def tune(self, /, *args: Any, **kwargs: Any) -> "Result":
         """`Kernel.tune`. A keyword that names one of the function's parameters goes to it."""
@@ -243,6 +306,8 @@ class Function(ABC):
 
         if args or kwargs.keys() - {"measure"} or not self.parameters:
             return self._delegate("explain", args, kwargs)
+        if self._refused:
+            return self.fallback.report().explain(**kwargs)
         return explain([each for kernel in self._loaded() for each in kernel.subjects()], **kwargs)
 
     def formula(self, /, *args: Any, **kwargs: Any) -> str:
@@ -252,24 +317,31 @@ class Function(ABC):
 
     def with_schedule(self, schedule: str) -> Self:
         options = self.db, self.threads, self.example, schedule, self.widen, self.dynamic
-        return type(self)(self.function, *options)
+        scheduled = type(self)(self.function, *options, self.strict)
+        scheduled.sources = self.sources
+        return scheduled
 
     def refresh(self) -> None:
         """Look in the log again on the next call with each shape."""
         for kernel in self._loaded():
             kernel.refresh()
+        if self._refused:
+            self.fallback.refresh()
 
     def bind(self, args: Arguments, kwargs: Mapping[str, Any]) -> tuple[Arguments, object]:
         """A value for each parameter, and `out=` unless that is one of them."""
         self._has_reloaded()
         named = dict(kwargs)
-        out = None if "out" in self.parameters else named.pop("out", None)
+        takes_out = (
+            "out" in self.parameters or self.function.__code__.co_flags & inspect.CO_VARKEYWORDS
+        )
+        out = None if takes_out else named.pop("out", None)
         try:
             bound = self._signature.bind(*args, **named)
         except TypeError as error:
             raise InputError(f"{self.name}({', '.join(self.parameters)}): {error}.") from None
         bound.apply_defaults()
-        return tuple(self._plain(*item) for item in bound.arguments.items()), out
+        return tuple(viewed(*item) for item in bound.arguments.items()), out
 
     def bound(self, arguments: Arguments) -> inspect.BoundArguments:
         """The reverse of `bind`: the positions and keywords by which the function takes these."""
@@ -278,7 +350,10 @@ class Function(ABC):
         return bound
 
     def specialize(self, arguments: Arguments) -> Specialized:
-        entry, values = self._current(arguments)
+        try:
+            entry, values = self._current(arguments)
+        except _NoKernel as refusal:
+            raise refusal.args[0] from None
         return Specialized(entry.translation, entry.kernel, values)
 
     def _has_reloaded(self) -> bool:
@@ -306,6 +381,8 @@ class Function(ABC):
     def _current(self, arguments: Arguments) -> tuple[Entry, Arguments]:
         """An entry that serves the call, and the arguments with the hidden ones."""
         with boundary, compiling:
+            if error := self._unfit(arguments):
+                raise _NoKernel(error)
             types, groups = types_of(arguments), self._groups_of(arguments)
             alike = [(g, entry) for g in groups for entry in g.entries if entry.types == types]
             stale, varied = None, set[int]()
@@ -323,7 +400,10 @@ class Function(ABC):
                 changes = self._count_changes(stale, arguments)
                 if not stale.translation.guards.can_hide:
                     pinned |= {at for at in stale.translation.guards.places if changes[at] > 1}
-            translation, hidden = self._translate(arguments, changes, pinned, varied)
+            try:
+                translation, hidden = self._translate(arguments, changes, pinned, varied)
+            except self.refusals as error:
+                raise error if isinstance(error, HasRun) else _NoKernel(error) from None
             values = (*arguments, *hidden.values())
             fixed = [self.parameters.index(name) for name in translation.fixed]
             entry = Entry(
@@ -337,6 +417,8 @@ class Function(ABC):
                 pinned,
             )
             self._add(entry, arguments, hidden)
+            if self._direct and self._fallback:
+                self._direct.remove(self._fallback)
             return entry, values
 
     def _add(self, entry: Entry, arguments: Arguments, hidden: Hidden) -> None:
@@ -477,26 +559,22 @@ class Function(ABC):
         own = {name: value for name, value in kwargs.items() if name in self.parameters}
         options = {name: value for name, value in kwargs.items() if name not in own}
         arguments, _ = self.bind(args, own)
-        translation, kernel, values = self.specialize(arguments)
-        return getattr(kernel, method)(*translation.operands(values), **options)
-
-    def _plain(self, name: str, value: Any) -> Any:
-        value = viewed(name, value)
-        if isinstance(value, np.matrix):
-            raise InputError(
-                f"{self.name}: {name} is an np.matrix, whose * and [] differ from an array's. "
-                f"Pass np.asarray({name})."
-            )
         try:
-            is_record = is_dataclass(value) or isinstance(value, SimpleNamespace)
-            if not isinstance(value, np.ndarray) and (is_value(value) or not is_record):
-                hash(value)
-        except TypeError:
-            raise InputError(
-                f"{self.name}: {name} is of type {type(value).__name__}. Pass np.asarray({name}), "
-                "or each array in it as an argument of its own, or a tuple of constants."
-            ) from None
-        return value
+            entry, values = self._current(arguments)
+        except _NoKernel as refusal:
+            if self._schedule is not None or options.get("out") is not None:
+                raise refusal.args[0] from None
+            return getattr(self.fallback.report(arguments), method)(**options)
+        return getattr(entry.kernel, method)(*entry.translation.operands(values), **options)
+
+    def _unfit(self, arguments: Arguments) -> InputError | None:
+        """Why no translation can take such arguments."""
+        if self.function.__code__.co_flags & VARIADIC:
+            return InputError(f"{self.name} takes *args or **kwargs. Name each parameter.")
+        for name, value in zip(self.parameters, arguments, strict=True):
+            if problem := unfit_argument(name, value):
+                return InputError(f"{self.name}: {problem}")
+        return None
 
 
 def _trim(cache: dict[Hashable, Any]) -> bool:

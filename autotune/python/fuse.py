@@ -12,7 +12,7 @@ from typing import Any, NoReturn, Unpack, overload
 import numpy as np
 
 from autotune.python.crosscheck import Crosscheck
-from autotune.python.function import NOTHING_HIDDEN, Function, Options, StaysInPython, Translation
+from autotune.python.function import NOTHING_HIDDEN, Function, HasRun, Options, Translation
 from autotune.python.guards import Guards, Hidden, ItemPlace, Place
 from autotune.python.proxies import Proxies
 from autotune.python.reach import Reach
@@ -21,6 +21,7 @@ from autotune.python.signature import with_item
 from autotune.runtime.arguments import share_memory
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from space.errors import InputError
+from space.frontend.formula.node_count import MAX_STAGES
 from space.frontend.tracing.creation import STAND_INS
 from space.frontend.tracing.trace import Trace, captured_array, trace
 
@@ -38,6 +39,7 @@ class Fused(Function):
     """A NumPy function that is traced once for each combination of ranks and types."""
 
     is_inlined = True  # another fused function that calls it traces its code
+    refusals: type[Exception] = Exception  # code may fail in any way on a traced value
 
     def translate(
         self,
@@ -51,6 +53,8 @@ class Fused(Function):
             raise self._located(error) from None
         traced, guards = run.trace, self._guards(run, arguments)
         formula, build = traced.formula, traced.build
+        if len(formula.lines) > MAX_STAGES // 2:  # refuse one with too many now, and not in a call
+            formula.definition.program(formula.sizes)
         python = self._python_source(formula.lines)
         is_tuple = len(formula.definition.outputs) > 1
         check = Crosscheck(self, arguments, hidden) if run.reach.is_repeatable else None
@@ -85,7 +89,7 @@ class Fused(Function):
         for subject in guards.broken(list(arguments.values())):
             name = subject.name if isinstance(subject, Place) else subject
             if name not in first.reach.private:
-                raise InputError(
+                raise HasRun(
                     f"It changes a variable or an object outside itself ({name}) each time that it "
                     "runs, as it has now done twice, and a kernel would not. Make that change "
                     "outside it."
@@ -94,7 +98,7 @@ class Fused(Function):
         drawn = [name for name, read, state in first.reach.generators if read() != state]
         if drawn or not first.trace.agrees_with(second.trace):
             cause = f"draws from {drawn[0]}, and so " if drawn else ""
-            raise InputError(
+            raise HasRun(
                 f"It {cause}computes different things in two runs on the same arguments. Draw "
                 "random numbers and read counters outside it, and pass them in."
             )
@@ -145,8 +149,16 @@ class Fused(Function):
             with tracing(recording.on_call):
                 return function(*bound.args, **bound.kwargs)
 
+        def may_grow() -> bool:
+            """A loop that would unroll into much code stays a loop, if it can be compiled so."""
+            return not (
+                recording.has_looped and self.fallback.compiles_whole([*arguments.values()])
+            )
+
         given = dict(zip(names, [*arguments.values(), *hidden.values()], strict=True))
-        traced = trace(run, self.function.__code__, given, self.widen, [names[n] for n in counts])
+        traced = trace(
+            run, self.function.__code__, given, self.widen, [names[n] for n in counts], may_grow
+        )
         proxies.refuse_changed_clones()
         definition = traced.formula.definition
         for parameter, slot in zip(definition.inputs, traced.slots, strict=True):
@@ -165,13 +177,13 @@ class Fused(Function):
         for array in inputs:
             guards.layout("the shape of a captured array", array)
         if run.recording.asks_type:
-            raise StaysInPython(
+            raise InputError(
                 f"{self.name}: {run.recording.asks_type} would see a traced value. Use isinstance."
             )
         for name, array in run.reach.copied:
             for n in run.written:  # the kernel has a copy, which would miss the write
                 if share_memory(values[n], array):
-                    raise StaysInPython(
+                    raise InputError(
                         f"{self.name}: {names[n]} is written and overlaps {name}, so the order of "
                         "writes would matter. Pass a copy, or only the numbers that it needs."
                     )
@@ -184,7 +196,7 @@ class Fused(Function):
             tests += [f"id(args[{n}]) not in {{0}}" for n in arrays if captured]
             guards.require(_TWICE, " and ".join(tests) or "True", captured)
             if _TWICE in guards.broken(values):
-                raise StaysInPython(
+                raise InputError(
                     f"{self.name} compares objects with `is`, and reaches one array by two names. "
                     "Pass a copy."
                 )
@@ -209,7 +221,7 @@ class Fused(Function):
                 file = frame.f_code.co_filename
                 line = linecache.getline(file, number).strip()
                 place = f"{self.name}, {file}, line {number}: {line}\n"
-        return InputError(f"{place}{refusal}")
+        return (HasRun if isinstance(refusal, HasRun) else InputError)(f"{place}{refusal}")
 
 
 _TWICE = "which arguments are one array"
@@ -243,7 +255,7 @@ def fuse(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Fused]: .
 def fuse(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
     """Turn a function of NumPy arrays into a kernel that computes the same.
 
-    It takes `threads`, `db`, `dynamic`, `example` and `widen`, and Numba's `parallel`, `cache`
-    and `nogil`.
+    It takes `threads`, `db`, `dynamic`, `example`, `widen` and `strict`, and Numba's `parallel`,
+    `cache` and `nogil`.
     """
     return Fused.decorate(function, options)

@@ -6,13 +6,14 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from autotune.python.function import Function
-from autotune.runtime.kernel_file import KernelFile
+from autotune.runtime.kernel_file import IsProgram, KernelFile
 from autotune.runtime.toml_source import no_such_file
 from space.errors import Error, InputError, suggest
 
@@ -21,11 +22,29 @@ def find_function(path: Path, name: str | None, sizes: Mapping[str, int] | None)
     """With `sizes`, the example's arrays are resized and the function is translated again."""
     function = _chosen(path, name, _run(path))
     arguments = _example(path, function)
-    source = function.translate(arguments).source
+    try:
+        source = function.specialize(list(arguments.values())).translation.source
+    except InputError as error:
+        found = IsProgram(str(error))
+        found.report = partial(_report, path, function, arguments)
+        raise found from None
     if sizes:
         (wanted,) = source.sizes_with(sizes)
         source = function.translate(_resized(arguments, source, wanted)).source
     return replace(source, path=path)
+
+
+def _report(
+    path: Path,
+    function: Function,
+    arguments: Mapping[str, Any],
+    db: Path | None,
+    threads: int | None,
+) -> Any:
+    options = {"widen": function.widen, "strict": function.strict}
+    again = type(function)(function.function, db, threads, **options)  # type: ignore[arg-type]
+    with _users_code(path):
+        return again.fallback.report(list(arguments.values()))
 
 
 def _run(path: Path) -> dict[str, Any]:

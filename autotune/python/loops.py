@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from operator import contains
-from typing import Any, Self, Unpack, overload
+from typing import Any, Unpack, overload
 
 from autotune.python.crosscheck import Crosscheck
 from autotune.python.function import NOTHING_HIDDEN, Function, Options, Translation
+from autotune.python.growth import grows_faster
 from autotune.python.guards import Arguments, Guards, Hidden, ItemPlace, Place
 from autotune.python.signature import with_item
-from autotune.python.source import Sources
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.warn import warn_once
 from space.errors import InputError
@@ -26,16 +26,6 @@ class LoopFunction(Function):
     def __init__(self, function: Callable[..., Any], *args: Any, **options: Any) -> None:
         super().__init__(undecorated(function), *args, **options)
         self.py_func = self.function
-        self.sources = Sources(self.py_func)
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        reduced = super().__reduce__()
-        return reduced if isinstance(reduced, str) else (*reduced, {"sources": self.sources})
-
-    def with_schedule(self, schedule: str) -> Self:
-        scheduled = super().with_schedule(schedule)
-        scheduled.sources = self.sources
-        return scheduled
 
     def bind(self, args: Arguments, kwargs: Mapping[str, Any]) -> tuple[Arguments, object]:
         arguments, out = super().bind(args, kwargs)
@@ -58,6 +48,8 @@ class LoopFunction(Function):
                 values = with_item(values, place.path, Item(name))
         arguments = dict(zip(arguments, values, strict=True))
         translated = translate(self.py_func, arguments, self.sources.find, self.widen)
+        if reason := grows_faster(translated):
+            raise InputError(f"{self.name}: {reason}")
         if translated.warning:
             warn_once(translated.warning)
         formula = translated.formula
@@ -133,9 +125,9 @@ def kernel(function: Callable[..., Any], /, **options: Unpack[Options]) -> LoopF
 @overload
 def kernel(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], LoopFunction]: ...
 def kernel(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
-    """Compile a function of plain loops over arrays. It computes what the function would.
+    """Compile a numerical function. It computes what the function would.
 
-    It takes `threads`, `db`, `dynamic`, `example` and `widen`, and Numba's `parallel`, `cache`
-    and `nogil`.
+    It takes `threads`, `db`, `dynamic`, `example`, `widen` and `strict`, and Numba's `parallel`,
+    `cache` and `nogil`.
     """
     return LoopFunction.decorate(function, options)

@@ -10,6 +10,8 @@ from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
+from autotune.python.effects import effect_lines
+from space.frontend.tracing.graph import Refusal
 from space.frontend.tracing.proxy import Proxy
 
 # What they read decides only what is printed or imported, and not what the function computes.
@@ -71,6 +73,7 @@ class Recording:
         # For each code and the id of the globals that it ran with, those and the lines that ran.
         self.runs: dict[tuple[CodeType, int], tuple[dict[str, Any], set[int | None]]] = {}
         self.asks_type: str | None = None  # a call that can tell a traced value from a real one
+        self.has_looped = False
         self._muted: FrameType | None = None
         writers = [getattr(stream, "write", None) for stream in (sys.stdout, sys.stderr)]
         self._printing = [getattr(write, "__code__", None) for write in writers]
@@ -92,8 +95,12 @@ class Recording:
         lines.add(frame.f_lineno)
         # Only a copy of a function has the `type` that sees through proxies.
         typed = _typed(code) if is_own and "type" not in names else {}
+        effects, loops = (effect_lines(code), _loop_lines(code)) if is_own else ((), ())
 
         def on_line(frame: FrameType, event: str, _: Any) -> Any:
+            if event == "line" and frame.f_lineno in effects:
+                raise Refusal("It changes something outside itself, and a kernel would not.")
+            self.has_looped |= event == "line" and frame.f_lineno in loops
             lines.add(frame.f_lineno)
             for name in typed.get(frame.f_lineno, ()):
                 if issubclass(type(frame.f_locals.get(name)), Proxy):
@@ -121,6 +128,11 @@ def _numbered(code: CodeType) -> list[tuple[int | None, dis.Instruction]]:
     lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
     every = dis.get_instructions(code)
     return [(lines.get(each.offset), each) for each in every if each.opname != "EXTENDED_ARG"]
+
+
+@lru_cache(512)
+def _loop_lines(code: CodeType) -> set[int | None]:
+    return {line for line, each in _numbered(code) if "BACKWARD" in each.opname}
 
 
 @lru_cache(512)

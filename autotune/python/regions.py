@@ -26,7 +26,7 @@ from space.frontend.programs.printer import region_function
 MOST_KEYS = 8  # of one region. With any other operands it runs inline
 
 
-@dataclass
+@dataclass(eq=False)
 class Region:
     """A kernel that runs some of a function's statements."""
 

@@ -1,10 +1,11 @@
 """Signatures: what a translation assumes of a call's arguments, apart from their sizes."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import lru_cache
 from struct import calcsize
-from types import BuiltinMethodType, MemberDescriptorType, MethodType
+from types import BuiltinMethodType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,22 @@ def constants_of(arguments: Sequence[Any], varying: Sequence[Path] = ()) -> Hash
     for path in varying:
         arguments = with_item(tuple(arguments), path, type(item_at(arguments, path)))
     return tuple([(n, constant_signature(x)) for n, x in enumerate(arguments) if is_constant(x)])
+
+
+def unfit_argument(name: str, value: Any) -> str | None:
+    """What keeps the value from being an array, a number or a constant of a kernel."""
+    if isinstance(value, np.matrix):
+        return f"{name} is an np.matrix, whose * is no array's. Pass np.asarray({name})."
+    try:
+        is_record = is_dataclass(value) or isinstance(value, SimpleNamespace)
+        if not isinstance(value, np.ndarray) and (is_value(value) or not is_record):
+            hash(value)
+    except TypeError:
+        return (
+            f"{name} is of type {type(value).__name__}. Pass np.asarray({name}), "
+            "or each array in it as an argument of its own, or a tuple of constants."
+        )
+    return None
 
 
 def numbers_in(value: Any, path: Path) -> Iterator[Path]:

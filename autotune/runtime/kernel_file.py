@@ -69,6 +69,12 @@ class PythonSource:
     lines: tuple[int, ...]  # for each line of the formula, the line of the file that it came from
 
 
+class IsProgram(InputError):
+    """A function is no single kernel. `report(db, threads)` has a kernel's methods for it."""
+
+    report: Callable[..., Any]
+
+
 @dataclass(frozen=True)
 class KernelFile:
     name: str

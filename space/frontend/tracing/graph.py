@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -33,6 +33,7 @@ from space.frontend.tracing.extents import ONE, ZERO, Shape, Size, extents, term
 from space.frontend.tracing.tape import Tape
 
 ACTIVE: ContextVar[Graph] = ContextVar("graph")
+MANY_NODES, MOST_NODES = 120, 4000
 LARGEST_SUBSCRIPT = 2000  # nodes
 
 
@@ -77,7 +78,7 @@ class View:
 
 
 class Graph:
-    def __init__(self, code: CodeType, parameters: int) -> None:
+    def __init__(self, code: CodeType, parameters: int, may_grow: Callable[[], bool]) -> None:
         self.sizes = Sizes()
         self.sizes.place = self.place
         self.size_slots: dict[str, tuple[int, int | None]] = {}  # a size's array and axis, or count
@@ -89,7 +90,7 @@ class Graph:
         self.own_lines: set[Tensor] = set()  # they must not become part of a reader's line
         self.refusals: list[InputError] = []
         self._known: dict[Hashable, Tensor] = {}  # equal work is one node
-        self._code = code
+        self._code, self._may_grow = code, may_grow
 
     def input(self, name: str, type: str, shape: tuple[int, ...], slot: int) -> View:
         if (slot, type) not in self.inputs:
@@ -128,6 +129,9 @@ class Graph:
         if isinstance(value, Op) and value.name in ("add", "mul") and name in ("add", "multiply"):
             key = (type, sizes, name, frozenset(value.args)) if len(operands) == 2 else key
         if key not in self._known:
+            count = len(self.nodes)
+            if count >= MOST_NODES or (count == MANY_NODES and not self._may_grow()):
+                raise Refusal(f"It unrolls into over {count} operations, too many for one kernel.")
             self._known[key] = tensor = Tensor(name, type, sizes, is_final=True)
             equation = Equation(tensor, own, value, self.place())
             self.nodes[tensor] = Node(equation, tuple(view.tensor for view in operands))

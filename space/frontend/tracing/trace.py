@@ -56,12 +56,14 @@ def trace(
     arguments: Mapping[str, Any],
     widen: bool = False,
     varying: Collection[str] = (),
+    may_grow: Callable[[], bool] = lambda: True,
 ) -> Trace:
     """`run` calls the function, whose code is `code`, with the arguments that it is given.
 
     The integers that are named in `varying` are sizes. Any other is a constant where one is needed.
+    `may_grow` is asked once, if the trace becomes long.
     """
-    graph = Graph(code, len(arguments))
+    graph = Graph(code, len(arguments), may_grow)
     token = ACTIVE.set(graph)
     try:
         traced = {name: _argument(name, arguments[name], n) for n, name in enumerate(arguments)}

@@ -1,0 +1,63 @@
+"""What runs the calls of a decorated function that no single kernel can take."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from inspect import BoundArguments
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from autotune.python.guards import Arguments
+from autotune.python.whole.program import Program, Settings, splittable
+from autotune.runtime.warn import warn_once
+from space.errors import InputError
+
+if TYPE_CHECKING:
+    from autotune.python.whole.reports import Report
+
+__all__ = ["Fallback", "Settings"]
+
+
+class Fallback:
+    def __init__(
+        self,
+        function: FunctionType,
+        settings: Settings,
+        bound: Callable[[Arguments], BoundArguments],
+    ) -> None:
+        self._function, self._settings, self._bound = function, settings, bound
+
+    @cached_property
+    def program(self) -> Program:
+        return Program(
+            self._function, splittable(self._function, self._settings.sources), self._settings
+        )
+
+    @cached_property
+    def run(self) -> Callable[..., Any]:
+        """It takes a value for each parameter, in order."""
+        try:
+            return self.program
+        except InputError as error:
+            if self._settings.strict:
+                raise
+            warn_once(f"{error} Until then, it runs in Python.")
+        return self._in_python
+
+    def compiles_whole(self, arguments: Arguments) -> bool:
+        with suppress(InputError):
+            return bool(self.program.compiled.translate(arguments))
+        return False
+
+    def refresh(self) -> None:
+        for program in self.run.with_helpers() if isinstance(self.run, Program) else ():
+            program.compiled.refresh()
+
+    def report(self, arguments: Arguments | None = None) -> "Report":
+        from autotune.python.whole.reports import Report
+
+        return Report.of(self.program, arguments)
+
+    def _in_python(self, *arguments: Any) -> Any:
+        bound = self._bound(arguments)
+        return self._function(*bound.args, **bound.kwargs)

@@ -1,0 +1,186 @@
+"""A kernel's methods for a whole program. Each runs it once, on copies, to find its regions."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from autotune.explain.explanation import Explanation, explain
+from autotune.library import Plan
+from autotune.python.compiled import Region
+from autotune.python.guards import Arguments
+from autotune.python.regions import copies
+from autotune.python.signature import types_of
+from autotune.python.whole.program import VISITOR, Program
+from autotune.python.whole.splitting import statements
+from autotune.runtime.settings import thread_limit
+from autotune.search.job import DEFAULT_SECONDS, DEFAULT_TRIALS, Result
+from space.frontend.programs.liveness import body_of
+
+LEAST_SHARE = 0.02  # of the work. A region with less is not tuned
+_RANK = {"python": 0, "serial": 1, "region": 2}
+
+
+@dataclass
+class Report:
+    root: Program
+    regions: list[Region] = field(default_factory=list)
+
+    @staticmethod
+    def of(root: Program, arguments: Arguments | None) -> "Report":
+        """With no arguments, of the calls so far."""
+        found: list[Region] = []
+        seen: set[object] = set()
+
+        def visit(program: Program, values: Arguments) -> None:
+            shapes = tuple(x.shape for x in values if isinstance(x, np.ndarray))
+            if (key := (program, types_of(values), shapes)) not in seen:
+                seen.add(key)
+                found.extend(program.compiled.regions(values))
+
+        if arguments is None:
+            found = [region for each in root.with_helpers() for region in each.compiled.regions()]
+        else:
+            token = VISITOR.set(visit)
+            try:
+                root(*[_copy(each) for each in copies(arguments)])
+            finally:
+                VISITOR.reset(token)
+        return Report(root, list({_key(region): region for region in found}.values()))
+
+    def tune(
+        self, trials: int | None = None, seconds: float | None = None, **options: Any
+    ) -> Result:
+        """The budget is for all regions together, each of which gets its share of the work."""
+        if trials is None and seconds is None:
+            trials, seconds = DEFAULT_TRIALS, DEFAULT_SECONDS
+        start, total = time.monotonic(), sum(map(_work, self.regions))
+        waiting = sorted([x for x in self.regions if _work(x) >= LEAST_SHARE * total], key=_work)
+        results: dict[Region, Result] = {}
+        try:
+            for n, region in enumerate(waiting):
+                share = _work(region) / sum(map(_work, waiting[n:]))
+                trials_left = trials and trials - sum(each.trials for each in results.values())
+                seconds_left = seconds and max(seconds - (time.monotonic() - start), 0.1)
+                results[region] = region.kernel.tune(
+                    *region.inputs,
+                    trials=trials and max(1, round(share * (trials_left or 0))),
+                    seconds=seconds_left and share * seconds_left,
+                    **options,
+                )
+        finally:
+            for program in self.root.with_helpers():
+                program.compiled.refresh()
+        every = list(results.values())
+        return Result(
+            schedule=self._joined([(x, result.schedule or "") for x, result in results.items()])
+            or None,
+            time_s=sum(each.time_s or 0 for each in every) or None,
+            default_time_s=sum(each.default_time_s or 0 for each in every) or None,
+            operations=sum(each.operations for each in every),
+            threads=thread_limit(options.get("threads") or self.root.settings.threads),
+            trials=sum(each.trials for each in every),
+            failures=sum((Counter(each.failures) for each in every), Counter[str]()),
+            wall_s=time.monotonic() - start,
+            exhausted=all(each.exhausted for each in every),
+        )
+
+    def plan(self) -> Plan:
+        """With every region's schedule, and the origin of the one that has the most work."""
+        regions = sorted(self.regions, key=_work, reverse=True)
+        plans = [region.kernel.plan(*region.inputs) for region in regions]
+        schedule = self._joined(
+            [(x, plan.schedule) for x, plan in zip(regions, plans, strict=True)]
+        )
+        origin, sizes = (plans[0].origin, plans[0].sizes) if plans else ("default", {})
+        return Plan(schedule, origin, max([1, *[plan.threads for plan in plans]]), sizes)
+
+    def show(self, stage: str = "loops") -> str:
+        """The serial code of each compiled part, and then each region, at that stage."""
+        serial = stage if stage in ("llvm", "llvm_optimized", "asm") else "serial"
+        texts = [
+            f"# from line {program.source.node.lineno}\n"
+            + program.compiled.versions[0].listing(serial)
+            for program in self.root.with_helpers()
+            if program.compiled.versions
+        ]
+        regions = [] if stage == "serial" else self.regions
+        texts.append(self._joined([(x, x.kernel.show(*x.inputs, stage=stage)) for x in regions]))
+        return "\n\n".join(filter(None, texts)) or "# It all runs in Python."
+
+    def explain(self, measure: bool = True) -> Explanation:
+        from autotune.explain.subject import Subject
+
+        rows, lines = [], []
+        for (file, function), places in self._places().items():
+            lines += ["", f"{function}, {file}"]
+            last = None
+            for line, (place, reason, text) in sorted(places.items()):
+                rows.append(
+                    {
+                        "function": function,
+                        "file": file,
+                        "line": line,
+                        "place": place,
+                        "reason": reason,
+                    }
+                )
+                lines.append(f"{line:>5}  {place:<6}  {text}")
+                if last != (last := (place, reason)):
+                    lines.append(f"{'':>15}{' ' * (len(text) - len(text.lstrip()))}# {reason}")
+        subjects = [Subject.of(x.kernel.source, x.kernel.variant(*x.inputs)) for x in self.regions]
+        regions = explain(subjects, measure)
+        explanation = Explanation("\n".join(lines[1:]) + (f"\n\n\n{regions}" if subjects else ""))
+        explanation.rows = rows + regions.rows
+        return explanation
+
+    def _places(self) -> dict[tuple[str, str], dict[int, tuple[str, str, str]]]:
+        """For each function and line: its place, the reason and its text."""
+        found: dict[tuple[str, str], dict[int, tuple[str, str, str]]] = {}
+        for program in self.root.with_helpers():
+            source, places = (
+                program.source,
+                [(x.line, x.place, x.reason) for x in program.compiled.places()],
+            )
+            placed = list[tuple[int, str, str]](places)
+            for driver in program.drivers.values():
+                placed += [(x.lineno, "python", why) for x, why in driver.split.python.items()]
+                unused = [x for x in driver.parts if not (x.compiled.versions or x.drivers)]
+                placed += [
+                    (x.lineno, "python", _UNUSED)
+                    for part in unused
+                    for x in statements(body_of(part.source.node))
+                ]
+            for line, place, reason in placed:
+                own = found.setdefault((source.file, program.function.__name__), {})
+                if line not in own or _RANK[place] > _RANK[own[line][0]]:
+                    own[line] = place, reason, source.lines[line - 1].rstrip()
+        return found
+
+    @staticmethod
+    def _joined(texts: Sequence[tuple[Region, str]]) -> str:
+        return "\n\n".join(f"# {region.kernel.name}\n{text}" for region, text in texts)
+
+
+_UNUSED = "It has not run, or its arrays are too small to gain."
+
+
+def _copy(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        with suppress(TypeError):  # a file or a lock has no copy
+            return deepcopy(value)
+    return value
+
+
+def _key(region: Region) -> object:
+    workload = region.kernel.workload(*region.inputs)
+    return region.kernel.source.definition.identity, repr(workload.signature)
+
+
+def _work(region: Region) -> int:
+    return max(1, region.kernel.workload(*region.inputs).program.operations)
