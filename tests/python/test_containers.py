@@ -44,11 +44,8 @@ def test_a_container_means_what_it_means_in_python(body):
         "p = reversed((1, 2, 3, 4))\nfor a, b in zip(p, p):\n    x[0] += a * b",
     ],
 )
-def test_a_list_as_an_index_and_a_spent_iterator_are_never_wrong(body):
-    try:
-        assert_same(defined(body), X, np.ones((2, 3)), run=compiled)
-    except autotune.InputError as error:
-        assert "list of indices" in str(error) or "second time" in str(error)
+def test_a_list_as_an_index_and_a_spent_iterator_mean_what_they_mean_in_python(body):
+    assert_same(defined(body), X, np.ones((2, 3)), run=compiled)
 
 
 def test_a_list_is_returned_as_a_list():

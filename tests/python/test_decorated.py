@@ -50,8 +50,8 @@ def test_arguments_go_by_position_keyword_or_default_in_any_type():
     assert "for" in kernel.with_schedule("").show(x, y, stage="loops")
     with pytest.raises(library.InputError, match=r"smooth\(x, y, weight\): missing"):
         kernel(x)
-    with pytest.raises(library.InputError, match=r"Pass np.asarray\(x\)"):
-        kernel([1.0], y)
+    kernel([3.0, 3.0, 6.0], y, 1.0)
+    assert y[1] == 9
 
 
 def test_calls_of_two_forms_can_alternate():
@@ -98,14 +98,12 @@ def test_a_changed_captured_value_is_never_stale(monkeypatch):
     assert f(x) == 33
 
 
-def test_a_written_argument_may_not_overlap_another():
+def test_a_written_argument_that_overlaps_another_gets_pythons_order():
     kernel, x = library.kernel(smooth), np.arange(12.0)
     kernel(x, x.copy())
-    with pytest.raises(
-        library.InputError, match=r"line \d+: y\[i\] = .*\ny is written and overlaps x"
-    ):
-        kernel(x, x)
-    assert x.tolist() == list(range(12))
+    ours, theirs = x**2, x**2
+    kernel(ours, ours), smooth(theirs, theirs)
+    assert ours.tolist() == theirs.tolist()
     kernel(x[::2], x[1::2])
     assert x[3] == 2
 
@@ -139,7 +137,7 @@ def test_source_that_is_missing_or_has_changed_is_refused(tmp_path, monkeypatch)
     names = {}
     exec("def f(x):\n    x[0] = 1", names)
     with pytest.raises(library.InputError, match="source of f cannot be found"):
-        library.kernel(names["f"])(np.ones(1))
+        library.kernel(names["f"], strict=True)(np.ones(1))
     file = tmp_path / "edited_later.py"
     file.write_text("def f(x):\n    return x[0] + 1\n")
     monkeypatch.syspath_prepend(tmp_path)
@@ -148,7 +146,7 @@ def test_source_that_is_missing_or_has_changed_is_refused(tmp_path, monkeypatch)
     file.write_text("def f(x):\n    return x[0] - 100\n")
     assert early(np.ones(1)) == 2
     with pytest.raises(library.InputError, match="has changed since it was imported"):
-        library.kernel(function)(np.ones(1))
+        library.kernel(function, strict=True)(np.ones(1))
 
 
 @pytest.fixture

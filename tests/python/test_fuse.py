@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import autotune
+from tests.python.undecorated import assert_same_or_same_error
 from tests.random_numpy import assert_same
 
 X, Y = np.random.default_rng(0).standard_normal((2, 5, 19), np.float32)
@@ -161,7 +162,7 @@ def test_an_object_of_an_installed_package_is_watched_whole():
     assert_same(fused(X), fused.function(X))
 
 
-def test_a_change_outside_the_function_is_refused():
+def test_a_change_outside_the_function_is_made_on_each_call():
     state = SimpleNamespace(steps=0)
 
     def counts(x):
@@ -176,10 +177,10 @@ def test_a_change_outside_the_function_is_refused():
         state.table = state.table if hasattr(state, "table") else np.linspace(0, 1, 19)
         return x * state.table
 
-    with pytest.raises(autotune.InputError, match="changes a variable or an object outside"):
-        autotune.fuse(counts)(X)
-    with pytest.raises(autotune.InputError, match="stores a value in a variable or an object"):
-        autotune.fuse(keeps)(X)
+    counted = autotune.fuse(counts)
+    counted(X), counted(X), autotune.fuse(keeps)(X)
+    assert state.steps == 2
+    assert_same(state.mask, X > 0)
     assert_same(autotune.fuse(caches)(X), caches(X))
 
 
@@ -193,8 +194,7 @@ def test_arguments_that_only_look_alike_are_told_apart():
         assert_same(scaled(counts, Options(factor)), counts * factor)
     squared, square = autotune.fuse(lambda a: a * a), np.eye(2)
     squared(square), squared(square)
-    with pytest.raises(autotune.InputError, match=r"a is an np\.matrix"):
-        squared(square.view(np.matrix))
+    assert squared(np.ones((2, 2)).view(np.matrix)).tolist() == [[2, 2], [2, 2]]
 
 
 def test_a_method_sees_its_own_instance():
@@ -216,7 +216,7 @@ def test_a_fused_function_and_einsum_are_traced_into_their_caller():
     assert outer.formula(X) == "result[i] = sum(tanh(x[i, j]) * x[i, j] for j in range(N))"
 
 
-def test_arguments_are_updated_in_place_unless_they_overlap():
+def test_arguments_are_updated_in_place_even_if_they_overlap():
     @autotune.fuse
     def step(x, v, dt):
         v -= dt * x
@@ -227,8 +227,9 @@ def test_arguments_are_updated_in_place_unless_they_overlap():
     assert step(*ours, 0.5) is ours[0]
     step.function(*theirs, 0.5)
     assert_same(tuple(ours), tuple(theirs))
-    with pytest.raises(autotune.Error, match="x is written and overlaps v"):
-        step(ours[0], ours[0][::-1], 0.5)
+    step(ours[0], ours[0][::-1], 0.5)
+    step.function(theirs[0], theirs[0][::-1], 0.5)
+    assert_same(tuple(ours), tuple(theirs))
 
 
 def test_it_can_be_pickled():
@@ -286,20 +287,21 @@ def adds_to_a_real_array(x):
 )
 def test_a_refusal_names_the_line_and_the_cause(function, words):
     with pytest.raises(autotune.InputError, match=rf"test_fuse.py, line \d+: .*x.*\n.*{words}"):
-        autotune.fuse(function)(X)
+        autotune.fuse(function).formula(X)
+    assert_same_or_same_error(autotune.fuse, function, X)
 
 
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda x: x * np.random.rand(19), "different things in two runs"),
+        (lambda x: x * np.random.rand(19), "changes something outside itself"),
         (lambda x: None, "returns no array"),
         (writes_to_a_reshape, "written after a reshape"),
     ],
 )
-def test_a_function_with_no_one_meaning_is_refused(function, words):
+def test_a_function_with_no_one_meaning_is_no_formula(function, words):
     with pytest.raises(autotune.InputError, match=words):
-        autotune.fuse(function)(X)
+        autotune.fuse(function).formula(X)
 
 
 def test_the_functions_own_error_comes_through():

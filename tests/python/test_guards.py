@@ -197,9 +197,9 @@ def test_a_change_is_seen_and_no_change_costs_nothing(decorator, name, monkeypat
 
 
 UNSEEN = {
-    "iterator": ("it = iter([1.0, 1.0, 2.0, 3.0])", "next(it)", "it, a list_iterator"),
-    "generator": ("it = (v for v in [1.0, 1.0, 2.0, 3.0])", "next(it)", "it, a generator"),
-    "counter": ("b = Bag(n=itertools.count())", "next(b.n)", "b.n, a count"),
+    "iterator": ("it = iter([1.0, 1.0, 2.0, 3.0])", "it.__next__()", "it, a list_iterator"),
+    "generator": ("it = (v for v in [1.0, 1.0, 2.0, 3.0])", "it.__next__()", "it, a generator"),
+    "counter": ("b = Bag(n=itertools.count())", "b.n.__next__()", "b.n, a count"),
     "clock": ("", "(time.time() > 0)", "time.time"),
     "date": ("", "(datetime.datetime.now().year > 0)", "datetime.datetime"),
     "file": ("import pathlib; p = pathlib.Path(os.devnull)", "len(p.read_text())", "open"),
@@ -219,7 +219,7 @@ def test_state_that_cannot_be_seen_is_read_once_on_each_call_with_one_warning(na
 
 
 def test_a_translation_that_gives_the_same_formula_reuses_the_kernel():
-    kernel = autotune.fuse(program("it = itertools.repeat(2.0)", "x * next(it)"))
+    kernel = autotune.fuse(program("it = itertools.repeat(2.0)", "x * it.__next__()"))
     with pytest.warns(RuntimeWarning):
         assert kernel.specialize([np.ones(1)]).kernel is kernel.specialize([np.ones(1)]).kernel
 
@@ -227,16 +227,16 @@ def test_a_translation_that_gives_the_same_formula_reuses_the_kernel():
 @pytest.mark.parametrize(
     "draw", ["np.random.rand()", "random.random()", "random.choice([0, 1])", "b.rng.random()"]
 )
-def test_a_draw_from_a_generator_is_refused_even_if_it_changes_no_result(draw):
+def test_a_draw_from_a_generator_is_no_formula_even_if_it_changes_no_result(draw):
     function = program("b = Bag(rng=np.random.default_rng(0))", f"x * ({draw} < 2)")
-    with pytest.raises(autotune.InputError, match=r"draws from .*random numbers"):
-        autotune.fuse(function)(np.ones(1))
+    with pytest.raises(autotune.InputError, match="changes something outside itself"):
+        autotune.fuse(function).formula(np.ones(1))
 
 
 def test_a_property_that_differs_on_each_read_is_refused():
     function = program("Box.a = property(lambda s: random.random()); b = Box()", "x[0] * b.a")
     with pytest.raises(autotune.InputError, match="another value each time"):
-        autotune.kernel(function)(np.ones(1))
+        autotune.kernel(function, strict=True)(np.ones(1))
 
 
 @pytest.fixture(params=[autotune.kernel, autotune.fuse])
@@ -432,20 +432,14 @@ def aliased(setup, route):
 
 @pytest.mark.parametrize("first_call", [True, False])
 @pytest.mark.parametrize("name", ROUTES)
-def test_a_written_array_that_is_reached_twice_is_refused_or_left_to_python(
+def test_a_written_array_that_is_reached_twice_means_what_it_means_in_python(
     decorator, name, first_call
 ):
     function = aliased(*ROUTES[name])
     kernel, array = decorator(function), function.__globals__["W"]
     for _ in range(0 if first_call else 3):
         assert kernel(np.zeros(3)) == 2
-    if decorator is autotune.kernel:
-        with pytest.raises(autotune.InputError, match="x is written and overlaps"):
-            kernel(array)
-        assert array[1] == 1
-    else:
-        with pytest.warns(RuntimeWarning, match="x is written and overlaps .* runs in Python"):
-            assert kernel(array) == 14
+    assert kernel(array) == 14
 
 
 def test_a_captured_layer_of_pytorch_is_seen_whole():
@@ -463,11 +457,9 @@ def test_a_captured_layer_of_pytorch_is_seen_whole():
 def test_a_tensor_is_a_route_to_its_memory():
     torch = pytest.importorskip("torch")
     function = aliased("import torch; t = torch.from_numpy(W)", "t.numpy()")
-    with pytest.warns(RuntimeWarning, match="overlaps t"):
-        assert autotune.fuse(function)(function.__globals__["W"]) == 14
+    assert autotune.fuse(function)(function.__globals__["W"]) == 14
     function = aliased("", "W")
-    with pytest.raises(autotune.InputError, match="overlaps W"):
-        autotune.kernel(function)(torch.from_numpy(function.__globals__["W"]))
+    assert autotune.kernel(function)(torch.from_numpy(function.__globals__["W"])) == 14
 
 
 @pytest.mark.parametrize("route", ["W", "b.w"])
@@ -521,8 +513,7 @@ def test_python_cannot_tell_a_proxy_from_its_target(test):
 
 def test_a_method_that_asks_for_the_type_of_a_traced_value_runs_in_python():
     setup = "Box.is_array = lambda self, v: type(v) is np.ndarray; b = Box()"
-    with pytest.warns(RuntimeWarning, match=r"type\(v\).*isinstance"):
-        assert autotune.fuse(program(setup, "x * (2 if b.is_array(x) else 3)"))(np.ones(1)) == 2
+    assert autotune.fuse(program(setup, "x * (2 if b.is_array(x) else 3)"))(np.ones(1)) == 2
 
 
 @pytest.mark.parametrize("other", ["y", "W"])
@@ -530,5 +521,4 @@ def test_is_sees_one_array_under_two_names(other):
     function = program("W = np.ones(1)", f"x * (2 if x is {other} else 3) + y", "x, y")
     kernel, array = autotune.fuse(function), function.__globals__["W"]
     assert kernel(np.ones(1), np.ones(1)) == kernel(np.ones(1), np.ones(1)) == 4
-    with pytest.warns(RuntimeWarning, match="one array by two names"):
-        assert kernel(array, array) == 3
+    assert kernel(array, array) == 3

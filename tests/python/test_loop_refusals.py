@@ -1,10 +1,10 @@
-"""What cannot be scheduled safely is refused, with the source line and the reason."""
+"""What cannot be scheduled safely is no formula, for a reason that is given, and still runs."""
 
 import numpy as np
 import pytest
 
 import autotune
-from tests.python.undecorated import from_cell
+from tests.python.undecorated import assert_same_or_same_error, from_cell
 
 # The body of a loop over i, in which the last line is the one to blame, and words of the reason.
 REFUSED = [
@@ -40,6 +40,7 @@ REFUSED = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:autotune")
 @pytest.mark.parametrize(("body", "reason"), REFUSED, ids=[body for body, _ in REFUSED])
 def test_a_refusal_has_the_line_and_the_reason(body, reason):
     rows = body.split("\n")
@@ -47,8 +48,13 @@ def test_a_refusal_has_the_line_and_the_reason(body, reason):
     text += "".join(f"  {row}\n" for row in rows) + "def clear(x):\n x[0] = 0\n return 1\n"
     x, y, A = np.ones(6), np.ones(6), np.ones((6, 6))
     with pytest.raises(autotune.InputError) as error:
-        autotune.kernel(from_cell(text))(x, y, A)
+        autotune.kernel(from_cell(text)).formula(x, y, A)
     assert reason in str(error.value)
     if "f(x" not in body:
         assert f">, line {3 + len(rows)}: {rows[-1].strip()}\n" in str(error.value)
     assert all((array == 1).all() for array in (x, y, A))
+    if "** -i" in body:  # its type would depend on a value
+        with pytest.raises(autotune.Error, match="make the base a float"):
+            autotune.kernel(from_cell(text))(x, y, A)
+    elif "f(x" not in body:
+        assert_same_or_same_error(autotune.kernel, from_cell(text), x, y, A)

@@ -161,5 +161,4 @@ def test_a_product_of_integer_arguments_may_outgrow_64_bits():
 
 
 def test_a_numpy_integer_times_a_list_is_not_an_array():
-    with pytest.raises(autotune.InputError, match="not known while it is traced"):
-        autotune.fuse(lambda x: x.argmax() * [1, 2])(FLOATS)
+    assert autotune.fuse(lambda x: x.argmax() * [1, 2])(np.arange(3)) == [1, 2, 1, 2]

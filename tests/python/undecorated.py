@@ -6,6 +6,7 @@ import math
 from hashlib import sha256
 
 import numpy as np
+import pytest
 
 import autotune
 from space.reference.evaluate import evaluate
@@ -44,6 +45,18 @@ def assert_same(function, *args, run=evaluated):
         expected = function(*theirs)
     _assert_close(run(function, *ours), expected)
     _assert_close(ours, theirs)
+
+
+def assert_same_or_same_error(decorator, function, *args):
+    """The decorated function gives what the plain one gives, or raises its kind of error."""
+    try:
+        with np.errstate(all="ignore"):
+            function(*copy.deepcopy(args))
+    except Exception as error:
+        with pytest.raises(next(c for c in type(error).__mro__ if c.__module__ == "builtins")):
+            decorator(function)(*copy.deepcopy(args))
+    else:
+        assert_same(function, *args, run=lambda plain, *given: decorator(plain)(*given))
 
 
 def _assert_close(ours, theirs):

@@ -20,7 +20,7 @@ FOLDER = Path(__file__).with_name("translations")
 def translated(function, arguments):
     """The kernel that a decorated function is for these arguments. It is not compiled."""
     bound, _ = function.bind(arguments, {})
-    return function.specialize(bound)[1]
+    return function.with_schedule(None).specialize(bound)[1]  # a copy, which has seen no sizes
 
 
 def describe(kernel):

@@ -1,4 +1,4 @@
-"""A traced function takes the branches that the plain one takes, or is refused."""
+"""A traced function takes the branches that the plain one takes."""
 
 import numbers
 from collections.abc import Iterable, Sized
@@ -60,13 +60,8 @@ def converted(x):
     "function",
     [set_flat, set_shape, swallowed, converted, lambda x: np.emath.sqrt(x), lambda x: f"{x}" and x],
 )
-def test_what_cannot_be_traced_is_right_or_refused(function):
-    try:
-        result = autotune.fuse(function)(X)
-    except autotune.InputError as error:
-        assert "line" in str(error)
-    else:
-        np.testing.assert_array_equal(result, function(X), strict=True)
+def test_what_cannot_be_traced_is_still_right(function):
+    np.testing.assert_array_equal(autotune.fuse(function)(X), function(X), strict=True)
 
 
 def test_zeros_of_two_signs_are_two_constants():
