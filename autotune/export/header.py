@@ -78,7 +78,7 @@ def header(name: str, subject: Subject) -> str:
     )
     return HEADER.format(
         name=name,
-        manual="\n".join(f" * {_commented(line)}".rstrip() for line in manual.splitlines()),
+        manual="\n".join(f" * {commented(line)}".rstrip() for line in manual.splitlines()),
         macros="\n".join(_macros(name, workload)),
         parameters="\n".join(_parameters(workload.program)),
     )
@@ -102,7 +102,7 @@ def _parameters(program: Program) -> list[str]:
     types[-1] = types[-1].removesuffix(",")
     width = max(map(len, types))
     return [
-        f"    {type:<{width}}  /* {_commented(_described(program, name))} */"
+        f"    {type:<{width}}  /* {commented(_described(program, name))} */"
         for type, name in zip(types, program.arguments, strict=True)
     ]
 
@@ -123,6 +123,6 @@ def _described(program: Program, argument: str) -> str:
     return f"{argument}{shape}: {'updated in place' if argument in program.inputs else 'written'}"
 
 
-def _commented(line: str) -> str:
+def commented(line: str) -> str:
     """Text that cannot open or close a comment, or form a trigraph."""
     return re.sub(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?", r" \g<0>", one_line(line))

@@ -1,7 +1,9 @@
 """Links a kernel, its C function and the thread pool into one object file."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 
 from autotune.compiler.llvm.backend import link, object_code, parse
@@ -20,19 +22,26 @@ ANY_ARM = '"target-cpu"="generic" "target-features"="+neon"'
 
 def object_file(name: str, subject: Subject) -> bytes:
     """`name` is its only strong symbol, so any number of exports link into one program."""
-    abi, program = abi_of(subject.cpu.triple), subject.workload.program
-    cpu = replace(subject.cpu, triple=subject.cpu.triple.removesuffix(abi.triple_suffix))
-    kernel = subject.listings.text("llvm_optimized")
-    threaded = f"@{PARALLEL_FOR}" in kernel
-    wrapper = wrapper_source(name, program, threaded and abi.forks) + cpu_check_source(cpu)
-    sources = [_for_any_cpu(wrapper, cpu), kernel]
+    wrapper = partial(wrapper_source, name, subject.workload.program)
+    return linked(wrapper, [subject.listings.text("llvm_optimized")], [KERNEL], subject.cpu)
+
+
+def linked(
+    wrapper: Callable[[bool], str], modules: Sequence[str], inner: Sequence[str], cpu: Cpu
+) -> bytes:
+    """`wrapper` is told whether a pool has to survive forks. The `inner` functions are hidden."""
+    abi = abi_of(cpu.triple)
+    cpu = replace(cpu, triple=cpu.triple.removesuffix(abi.triple_suffix))
+    threaded = any(f"@{PARALLEL_FOR}" in text for text in modules)
+    sources = [_for_any_cpu(wrapper(threaded and abi.forks) + cpu_check_source(cpu), cpu), *modules]
     if threaded:
         sources = _with_shared_pool(sources, cpu)
 
     module = parse(sources[0], cpu)
     for source in sources[1:]:
         link(module, source, cpu)
-    module.get_function(KERNEL).linkage = "internal"
+    for function in inner:
+        module.get_function(function).linkage = "internal"
     return object_code(module, cpu)
 
 

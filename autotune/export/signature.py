@@ -11,6 +11,8 @@ class Status(IntEnum):
     UNSUPPORTED_CPU = 2
     OVERLAP = 3
     BAD_INDEX = 4  # for any negative result of the kernel's
+    BAD_SIZES = 5
+    RAISED = 6  # by a function that is compiled whole
 
 
 def by_value(program: Program, argument: str) -> bool:

@@ -47,17 +47,23 @@ AFTER_FORK = f"call i32 @pthread_atfork(ptr null, ptr null, ptr @{FORGET_WORKERS
 
 def wrapper_source(name: str, program: Program, forks_pool: bool) -> str:
     """`forks_pool` says whether there is a pool, and a fork that it would have to survive."""
-    parameters = [
-        f"{_passed_as(program, argument)} %a{n}" for n, argument in enumerate(program.arguments)
-    ]
+    types = [_passed_as(program, argument) for argument in program.arguments]
+    return wrapper_of(name, KERNEL, types, _pack(program), _check_pointers(program), forks_pool)
+
+
+def wrapper_of(
+    name: str, callee: str, types: list[str], pack: list[str], checks: list[str], forks_pool: bool
+) -> str:
+    """`pack` puts the parameters, %a0 and so on, in the table %arguments that the callee takes."""
+    parameters = [f"{type} %a{n}" for n, type in enumerate(types)]
     return TEMPLATE.format(
         name=name,
-        kernel=KERNEL,
+        kernel=callee,
         forget_workers=FORGET_WORKERS,
         parameters=", ".join(parameters),
-        pack="\n".join(_pack(program)),
+        pack="\n".join(pack),
         prepare=AFTER_FORK if forks_pool else "",
-        check_pointers="\n".join(_check_pointers(program)),
+        check_pointers="\n".join(checks),
         unsupported=Status.UNSUPPORTED_CPU.value,
         bad_index=Status.BAD_INDEX.value,
         overlap=Status.OVERLAP.value,

@@ -16,9 +16,11 @@ from autotune.compiler.llvm.backend import assembly, optimize
 from autotune.compiler.serial.module import Module, emit_program
 from autotune.compiler.target import host_cpu
 from autotune.library import Kernel
+from autotune.python.dispatch import TranslatedKernel
 from autotune.python.guards import Arguments, Guards, Place, can_be_hidden, same
 from autotune.python.regions import Region, Regions, copies
 from autotune.python.signature import constant_signature
+from autotune.runtime import observers
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.program import LoadedProgram
 from autotune.runtime.settings import PathLike
@@ -28,11 +30,11 @@ from space.errors import Error, InputError, suggest
 from space.frontend.loops.captures import hidden_name
 from space.frontend.loops.statements import FindSource, Source
 from space.frontend.programs import code
+from space.frontend.programs.failures import BadValue
 from space.frontend.programs.inputs import LONGEST_LIST, is_passed, layout_of
 from space.frontend.programs.liveness import parameters_of
 from space.frontend.programs.printer import listing
 from space.frontend.programs.translate import Program, Refused, translate
-from space.frontend.programs.writer import BadValue
 
 __all__ = ["Compiled", "Placement", "Refused", "Region", "Version"]
 
@@ -57,6 +59,8 @@ class Version:
     ) -> None:
         self.program, self.guards, self.signature, self._owner = program, guards, signature, owner
         self.check = guards.compile()
+        # Then it may have been made for sizes that do not fit, and be slow for those that do.
+        self.has_only_failed = False
         inputs = program.inputs
         is_plain = [each.path for each in inputs] == [(n,) for n in range(program.parameters)]
         self.inputs: Callable[[Arguments], Arguments] = tuple if is_plain else self._gathered
@@ -78,11 +82,13 @@ class Version:
 
     @cached_property
     def loaded(self) -> LoadedProgram:
-        return LoadedProgram(self.program, self.module, self.regions.resolve)
+        loaded = LoadedProgram(self.program, self.module, self.regions.resolve)
+        observers.tables.add(loaded)
+        return loaded
 
     def refresh(self) -> None:
         self.regions.forget()
-        self.loaded.forget()
+        self.loaded.clear()
 
     def listing(self, stage: str = "serial") -> str:
         if stage not in STAGES:
@@ -145,15 +151,20 @@ class Compiled:
             if (values := version.check(arguments)) is not None:
                 loaded = version.loaded
                 if outcome := loaded.enter(*version.inputs(values)):
-                    return loaded.finishers[outcome[0]](*outcome[1:])
-        version = self._load(self.translate(arguments))
-        outcome = version.loaded.enter(*version.inputs(version.check(arguments) or ()))
-        if not outcome:
-            self.versions = [each for each in self.versions if each is not version]
+                    result = loaded.finishers[outcome[0]](*outcome[1:])
+                    if version.has_only_failed:
+                        self._drop(version)
+                    return result
+        version = self.prepare(arguments)
+        if not (outcome := version.loaded.enter(*version.inputs(version.check(arguments) or ()))):
+            self._drop(version)
             raise Error(f"Something that {self.name} reads has changed while it was compiled.")
-        if outcome[0] > 0 and version.module.exits[outcome[0]].fails:
-            self.versions = self.versions[1:]  # sizes that do not fit may have shaped its code
+        version.has_only_failed = outcome[0] > 0 and bool(version.module.exits[outcome[0]].fails)
+        self.versions = sorted(self.versions, key=lambda each: each.has_only_failed)
         return version.loaded.finishers[outcome[0]](*outcome[1:])
+
+    def _drop(self, version: Version) -> None:
+        self.versions = [each for each in self.versions if each is not version]
 
     def prepare(self, arguments: Arguments) -> Version:
         """The version for these arguments, compiled. Nothing runs."""
@@ -205,7 +216,7 @@ class Compiled:
             if version.check(arguments) is None:
                 broken = version.guards.broken(arguments)
                 self._changes.update({each for each in broken if isinstance(each, Place)})
-                self.versions = [each for each in self.versions if each is not version]
+                self._drop(version)
         hidden = {}
         for place, count in self._changes.items():
             with suppress(Exception):  # the translation will say what is missing
@@ -234,21 +245,21 @@ class Compiled:
 
     def kernel(self, source: KernelFile) -> Kernel:
         """Equal regions share one."""
-        key = source.name, source.definition.identity
+        key = source.name, source.definition.identity, source.assumptions
         if key not in self._kernels:
-            self._kernels[key] = Kernel(source, self.db, self.threads, dynamic=False)
+            self._kernels[key] = TranslatedKernel(source, self.db, self.threads)
         return self._kernels[key]
 
     def regions(self, arguments: Arguments | None = None) -> list[Region]:
         """Those that a run on copies of these arguments meets, or else all that calls have met."""
-        versions = self.versions if arguments is None else [self._rehearse(arguments)]
+        versions = self.versions if arguments is None else [self.rehearse(arguments)]
         made = [each for version in versions for each in version.regions.made.values()]
         return [each for each in made if isinstance(each, Region)]
 
     def places(self, arguments: Arguments | None = None) -> list[Placement]:
         if arguments is None:
             return self.versions[0].places() if self.versions else []
-        return self._rehearse(arguments).places()
+        return self.rehearse(arguments).places()
 
     def refresh(self) -> None:
         """Look in the log again for each region's schedule."""
@@ -257,15 +268,17 @@ class Compiled:
         for version in self.versions:
             version.refresh()
 
-    def _rehearse(self, arguments: Arguments) -> Version:
+    def rehearse(self, arguments: Arguments) -> Version:
+        """Run on copies, and time each region."""
         version = self.prepare(arguments)
         inputs = list(version.inputs(version.check(arguments) or ()))
         version.refresh()
-        version.regions.copies_inputs = True
+        version.regions.is_rehearsal = True
         try:
             outcome = version.loaded.enter(*copies(inputs))
         finally:
-            version.regions.copies_inputs = False
+            version.regions.is_rehearsal = False
+            version.loaded.clear()
         version.loaded.finishers[outcome[0]](*outcome[1:])
         return version
 

@@ -7,7 +7,7 @@ from typing import Any, Unpack, overload
 
 from autotune.python.crosscheck import Crosscheck
 from autotune.python.function import NOTHING_HIDDEN, Function, Options, Translation
-from autotune.python.growth import grows_faster
+from autotune.python.growth import bounded, grows_faster
 from autotune.python.guards import Arguments, Guards, Hidden, ItemPlace, Place
 from autotune.python.signature import with_item
 from autotune.runtime.kernel_file import KernelFile, PythonSource
@@ -67,7 +67,7 @@ class LoopFunction(Function):
                 [formula.sizes],
                 python=python,
                 crosscheck=check,
-                assumptions=formula.assumptions,
+                assumptions=bounded(translated),
             ),
             inputs=tuple
             if takes_all

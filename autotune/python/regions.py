@@ -6,16 +6,20 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from autotune.library import Kernel
 from autotune.python.growth import grows_faster
+from autotune.runtime import observers
 from autotune.runtime.jit import Loaded, load_object
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.program import Callee, Word
-from autotune.runtime.variant import compiling
+from autotune.runtime.size_classes import Sizes
+from autotune.runtime.variant import Variant, compiling
 from autotune.system.boundary import boundary
 from space.errors import InputError
 from space.frontend.loops.statements import Source
@@ -23,18 +27,40 @@ from space.frontend.loops.translate import translate
 from space.frontend.programs import code
 from space.frontend.programs.printer import region_function
 
-MOST_KEYS = 8  # of one region. With any other operands it runs inline
+MOST_KEYS = 16  # of one region. With any other operands it runs inline
+MOST_REFUSALS = 2
+
+_Code = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 
 
 @dataclass(eq=False)
 class Region:
-    """A kernel that runs some of a function's statements."""
+    """A kernel that runs some of a function's statements, for operands of one shape."""
 
     kernel: Kernel
-    inputs: Sequence[Any]  # for `kernel.tune` and the like: empty, or else copies of real ones
+    inputs: Sequence[Any]  # for `kernel.tune` and the like: after a rehearsal, copies of real ones
     lines: tuple[int, ...]  # of the function
     text: str  # its loops, as Python
+    variant: Variant = field(repr=False)
+    sizes: Sizes
     code: Loaded = field(repr=False)
+    arguments: Sequence[tuple[int, int]]  # of the code: an operand's number, or -1 and a value
+    calls: int = 0  # in a rehearsal, or under a profiler
+    seconds: float = 0.0
+
+    @cached_property
+    def timed(self) -> Any:
+        """A function to call in place of the code."""
+        untimed = _Code(self.code.address)
+
+        def run(arguments: int) -> int:
+            start, status = perf_counter(), int(untimed(arguments))
+            seconds = perf_counter() - start
+            self.calls, self.seconds = self.calls + 1, self.seconds + seconds
+            observers.called(self.kernel, self.variant, seconds, self.sizes)
+            return status
+
+        return _Code(run)
 
 
 class Regions:
@@ -49,11 +75,12 @@ class Regions:
     ) -> None:
         self.sites, self._origin, self._name, self._load = sites, origin, name, load
         self.made: dict[tuple[int, bytes], Region | str] = {}  # or else why not
-        self.copies_inputs = False
+        self.is_rehearsal = False
         self._retired: list[object] = []  # another thread may still run their code
 
     def forget(self) -> None:
-        self._retired += [each.code for each in self.made.values() if isinstance(each, Region)]
+        made = [each for each in self.made.values() if isinstance(each, Region)]
+        self._retired += [(each.code, vars(each).get("timed")) for each in made]
         self.made = {}
 
     def resolve(self, site: int, key_at: int, operands_at: int) -> tuple[bytes, Callee | None]:
@@ -62,17 +89,23 @@ class Regions:
         key = (Word * count).from_address(key_at)
         addresses = (Word * (len(region.arrays) + len(region.scalars))).from_address(operands_at)
         with boundary, compiling:
-            if sum(each == site for each, _ in self.made) >= MOST_KEYS:
-                return b"", None
-            try:
-                made, callee = self._make(region, _operands(region, list(key), list(addresses)))
-            except InputError as error:
-                self.made[site, bytes(key)] = _reason(error)
+            if (site, bytes(key)) not in self.made:
+                known = [made for (each, _), made in self.made.items() if each == site]
+                refusals = sum(isinstance(each, str) for each in known)
+                if len(known) >= MOST_KEYS or refusals >= MOST_REFUSALS:
+                    return b"", None
+                try:
+                    operands = _operands(region, list(key), list(addresses))
+                    self.made[site, bytes(key)] = self._make(region, operands)
+                except InputError as error:
+                    self.made[site, bytes(key)] = _reason(error)
+            if isinstance(made := self.made[site, bytes(key)], str):
                 return bytes(key), None
-            self.made[site, bytes(key)] = made
-        return bytes(key), callee
+        is_timed = self.is_rehearsal or observers.active
+        address = ctypes.cast(made.timed, ctypes.c_void_p).value if is_timed else made.code.address
+        return bytes(key), (address or 0, made.arguments)
 
-    def _make(self, region: code.Region, operands: Sequence[Any]) -> tuple[Region, Callee]:
+    def _make(self, region: code.Region, operands: Sequence[Any]) -> Region:
         texts, lines = zip(*region_function(region), strict=True)
         text, namespace = "\n".join(texts), dict[str, Any](np=np, math=math)
         tree = ast.parse(text)
@@ -94,13 +127,27 @@ class Regions:
         own = tuple(lines[line - 1] for line in formula.lines)
         python = PythonSource(origin.file, origin.first_line, origin.text, own)
         name = f"{self._name}_line{min(own)}"
-        kernel = self._load(KernelFile(name, formula.definition, [formula.sizes], python=python))
+        kernel = self._load(
+            KernelFile(
+                name,
+                formula.definition,
+                [formula.sizes],
+                python=python,
+                assumptions=formula.assumptions,
+            )
+        )
         places = [names.index(name) for name in captures.arguments.values()]
-        inputs = [operands[n] for n in places]
-        loaded = load_object(kernel.variant(*inputs).object_file)
-        inputs = copies(inputs, self.copies_inputs)
-        made = Region(kernel, inputs, tuple(sorted({*lines})), text, loaded)
-        return made, (loaded.address, [(n, 0) for n in places])
+        inputs = [operands[n] for n in places] + [given[x] for x, _ in formula.assumptions.counts]
+        variant, sizes, values = kernel.native(*inputs)
+        # BLAS may have beaten the schedule, but only Python can call that.
+        loaded = (
+            variant.code if isinstance(variant.code, Loaded) else load_object(variant.object_file)
+        )
+        arguments = [*[(n, 0) for n in places], *[(-1, value) for value in values]]
+        inputs = copies(inputs, are_filled=self.is_rehearsal)
+        return Region(
+            kernel, inputs, tuple(sorted({*lines})), text, variant, sizes, loaded, arguments
+        )
 
 
 def _operands(region: code.Region, key: list[int], addresses: list[int]) -> list[Any]:

@@ -113,6 +113,13 @@ class CallableKernel:
         with self._naming_errors():
             return self._variant(*self._bind(inputs, out))
 
+    def native(self, *inputs: object) -> tuple[Variant, Sizes, tuple[int, ...]]:
+        """For compiled code that calls it: a call's variant, sizes and run-time parameters."""
+        with self._naming_errors():
+            sizes, call = self._bind(inputs, None)
+            variant = self._variant(sizes, call, is_call=True)
+            return variant, sizes, variant.parameters(sizes, call) or ()
+
     def variants(self) -> list[Variant]:
         """Those that it has made and still holds, the oldest first."""
         return self._variants.all()

@@ -7,7 +7,6 @@ cleared when an observer comes or goes, and learn their cases again with or with
 from typing import Any, Protocol
 from weakref import WeakSet
 
-from autotune.runtime.entry.table import Table
 from autotune.runtime.size_classes import Sizes
 from autotune.runtime.variant import Variant, compiling
 
@@ -21,6 +20,11 @@ class Observer(Protocol):
 
     def compiled(self, kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
         """A variant has been planned, and compiled or read from the code cache."""
+
+
+class Table(Protocol):
+    def clear(self) -> None:
+        """Forget how calls are dispatched."""
 
 
 active: list[Observer] = []

@@ -59,9 +59,7 @@ class LoadedProgram:
             ctypes.addressof(self._sites),
             ctypes.cast(callback, ctypes.c_void_p).value or 0,
             len(program.inputs),
-            self._table(
-                b"".join(_input(x, any(x is y for y in program.written)) for x in program.inputs)
-            ),
+            self._table(b"".join(_input(x, x in program.written) for x in program.inputs)),
             sum(map(words_of, arguments)) + results,
             self._table(_words(*map(self._table, exits))) + 16,  # two statuses are negative
         )
@@ -69,7 +67,7 @@ class LoadedProgram:
         new = ctypes.PYFUNCTYPE(*signature)(("PyCFunction_NewEx", ctypes.pythonapi))
         self.enter: Callable[..., Any] = new(_host()[1], self._table(plan), None)
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         """Ask about each region again."""
         self._sites[:], self._tails = [0] * len(self._sites), {}
 

@@ -66,7 +66,7 @@ class Arrays(Terms):
         *others, last = [b.word(SLOTS, 2 * n) for n in self.slots[memory]]
         slot, owners = last, [self.owner(each) for each in held]
         for other in others:
-            block = b.effect(POINTER, f"load ptr, {other}")
+            block = b.load(other, 0, POINTER)
             is_held = self.either([b.compare("eq", block, owner) for owner in owners])
             slot = b.select(is_held, slot, other)
         needed = const(I64, size_of(memory.type))
@@ -80,7 +80,7 @@ class Arrays(Terms):
                 b.effect(BOOL, f"call i1 @heap.grow({', '.join(map(str, arguments))})"), no_memory
             )
 
-        room = b.effect(I64, f"load i64, {b.word(slot, 1)}")
+        room = b.load(slot, 1)
         b.branch(b.compare("uge", needed, room), grow, lambda: None, rarely=True)
         block = b.effect(POINTER, f"load ptr, {slot}, !align !{{i64 {CACHE_LINE}}}")
         return self.point(memory, block, block)

@@ -1,10 +1,12 @@
 """A builder with variables, jumps and metadata."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from autotune.compiler.llvm.builder import I64, POINTER, Builder, Type, Value
+from autotune.compiler.llvm.builder import I64, POINTER, Builder, Type, Value, const
 
+# Without it, x86's code generator turns a conditional move in a loop back into a branch.
+UNPREDICTABLE = ", !unpredictable !{}"
 RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 
 
@@ -28,9 +30,31 @@ class SerialBuilder(Builder):
             self._allocas.append(f"  {self._slots[name].text} = alloca {type}")
         return self._slots[name]
 
+    def select(self, condition: Value, then: Value, otherwise: Value | float) -> Value:
+        other = otherwise if isinstance(otherwise, Value) else const(then.type, otherwise)
+        return self.pure(then.type, f"select {condition}, {then}, {other}{UNPREDICTABLE}")
+
+    def choose(
+        self, condition: Value, then: Callable[[], None], otherwise: Callable[[], None]
+    ) -> None:
+        """A branch that is better done without, where LLVM can compute both sides."""
+        line = len(self._lines)
+        self.branch(condition, then, otherwise)
+        self._lines[line] += UNPREDICTABLE
+
     def word(self, record: Value, number: int | Value) -> Value:
         index = number if isinstance(number, Value) else f"i64 {number}"
         return self.pure(POINTER, f"getelementptr inbounds i64, {record}, {index}")
+
+    def load(self, record: Value, number: int, type: Type = I64) -> Value:
+        return self.effect(type, f"load {type}, {self.word(record, number)}")
+
+    def record(self, values: Sequence[Value]) -> Value:
+        """On the stack, with a word for each."""
+        record = self.alloca(8 * len(values), 8)
+        for n, value in enumerate(values):
+            self.do(f"store {value}, {self.word(record, n)}")
+        return record
 
     def node(self, *operands: str, is_loop: bool = False) -> str:
         """A node of metadata that equals no other."""
@@ -38,8 +62,9 @@ class SerialBuilder(Builder):
         self.metadata.append(f"{name} = distinct !{{{', '.join([name] * is_loop + [*operands])}}}")
         return name
 
-    def label(self, word: str) -> str:
-        return self._fresh(word)
+    def leave(self, result: Value) -> None:
+        self.do(f"ret {result}")
+        self._start(self._fresh("unreached"))
 
     def jump(self, label: str) -> None:
         self.do(f"br label %{label}")

@@ -8,6 +8,7 @@ Any `host` links it to `autotune_poll` and `autotune_region`, which return a sta
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from importlib.resources import files
 
 from autotune.compiler.llvm.builder import I32, I64, POINTER, Type, Value, const
@@ -22,7 +23,7 @@ from space.frontend.programs.code import Body, Exit, For, Memory, Region, Statem
 from space.frontend.programs.inputs import Input
 from space.frontend.programs.numbers import parts
 from space.frontend.programs.translate import UNFIT, Program
-from space.frontend.terms.nodes import Op, Read, size, variables
+from space.frontend.terms.nodes import Op, Read, reads, size, variables
 from space.ir.types import TYPES, size_of
 
 PROGRAM = "autotune_program"
@@ -114,8 +115,8 @@ class _Emitter(Arrays):
                 b.set(part.tensor.name, b.effect(type, f"load {type}, {address}"))
             return
         memory, rank = view.memory, len(view.shape)
-        data, owner = (b.effect(POINTER, f"load ptr, {b.word(record, n)}") for n in range(2))
-        numbers = [b.effect(I64, f"load i64, {b.word(record, 2 + n)}") for n in range(2 * rank)]
+        data, owner = (b.load(record, n, POINTER) for n in range(2))
+        numbers = [b.load(record, 2 + n) for n in range(2 * rank)]
         for n, extent in enumerate(numbers[:rank][:: -1 if input.is_transposed else 1]):
             b.set(f"{memory.name}.{n}", b.intrinsic("smax", extent, 0))
         strides = [b.binary("sdiv", each, size_of(memory.type)) for each in numbers[rank:]]
@@ -160,10 +161,12 @@ class _Emitter(Arrays):
             case Exit():
                 self._exit(statement)
             case code.If(test, then, otherwise):
-                fails = any(isinstance(each, Exit) and each.fails for each in then)
-                b.branch(
-                    self.term(test), lambda: self._body(then), lambda: self._body(otherwise), fails
-                )
+                arms = partial(self._body, then), partial(self._body, otherwise)
+                if reads(test) and all(isinstance(x, code.Assign) for x in (*then, *otherwise)):
+                    b.choose(self.term(test), *arms)
+                else:
+                    fails = any(isinstance(each, Exit) and each.fails for each in then)
+                    b.branch(self.term(test), *arms, rarely=fails)
             case For():
                 self._for(statement)
             case code.Repeat(body):
@@ -297,7 +300,7 @@ class _Emitter(Arrays):
                     value = b.pure(llvm_type(type), f"freeze {b.get(name, llvm_type(type))}")
                     b.do(f"store {b.convert('zext', value, TYPES[type].stored)}, {boxes[name]}")
                 operands = [*map(self.origin, views), *boxes.values()]
-                arguments = [_HOST, site, self._record(key), self._record(operands)]
+                arguments = [_HOST, site, b.record(key), b.record(operands)]
                 status = b.effect(I32, b.declare("autotune_region", I32, arguments))
                 self._unless_failed(status)
                 b.jump_if(b.compare("eq", status, Status.DECLINED), inline)
@@ -307,12 +310,6 @@ class _Emitter(Arrays):
                     b.set(name, b.convert("trunc", value, TYPES[region.scalars[name]].llvm))
                 b.jump(done)
             self._body(region.body)
-
-    def _record(self, values: Sequence[Value]) -> Value:
-        record = self.b.alloca(8 * len(values), 8)
-        for n, value in enumerate(values):
-            self.b.do(f"store {value}, {self.b.word(record, n)}")
-        return record
 
 
 def _loops(body: Body) -> list[For | code.Repeat]:

@@ -21,7 +21,8 @@ from space.frontend.programs.code import (
     axes,
 )
 from space.frontend.programs.complexes import Complex, Scalar
-from space.frontend.programs.writer import BadValue, Writer
+from space.frontend.programs.failures import BadValue
+from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Position, Read, Term, Test, position, stem
 from space.frontend.terms.operations import build
 from space.ir.index import Index, constant, variable
@@ -101,7 +102,9 @@ def name_of(array: Array) -> str:
 
 
 def allocate(w: Writer, name: str, type: str, shape: Shape) -> View:
-    extents = (*shape, constant(2)) if type in PARTS else shape
+    """Its memory has no axis of one element, unless it has no other."""
+    kept = [n for n, extent in enumerate(shape) if extent != ONE]
+    extents = [*[shape[n] for n in kept], *[constant(2)] * (type in PARTS)]
     memory = Memory(
         w.fresh(name),
         PARTS.get(type, type),
@@ -109,7 +112,8 @@ def allocate(w: Writer, name: str, type: str, shape: Shape) -> View:
         roots=frozenset([w.count]),
     )
     w.emit(Allocate(memory, w.carried))
-    return View.of(memory, type in PARTS, len(shape))
+    whole = View.of(memory, type in PARTS, len(kept))
+    return whole.through([axes(len(shape))[n] for n in kept], shape)
 
 
 def store(w: Writer, view: View, indices: Shape, value: Scalar) -> None:

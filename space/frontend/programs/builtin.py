@@ -14,12 +14,13 @@ from space.frontend.programs import library, numbers, statistics
 from space.frontend.programs.arrays import Array, Selected, real, scalar
 from space.frontend.programs.code import ONE
 from space.frontend.programs.complexes import Complex, Scalar
+from space.frontend.programs.failures import BadValue
 from space.frontend.programs.indexing import count_of
 from space.frontend.programs.lists import Growing, changed
 from space.frontend.programs.numbers import element_type
 from space.frontend.programs.shapes import HANDLERS, implements
 from space.frontend.programs.values import Items, at_least_zero, items_of, settled
-from space.frontend.programs.writer import BadValue, Writer
+from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Number, Position, position
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number

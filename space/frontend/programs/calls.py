@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from space.errors import BoundsError, InputError
+from space.errors import InputError
 from space.frontend.loops.logic import all_of, any_of, negate
 from space.frontend.loops.scalars import Function, attempt
 from space.frontend.loops.sequences import List
@@ -17,11 +17,12 @@ from space.frontend.programs import indexing, library, numbers, ufuncs
 from space.frontend.programs.arrays import Array, Selected, in_memory, real, scalar
 from space.frontend.programs.builtin import LIST_METHODS, Spent
 from space.frontend.programs.complexes import Scalar
+from space.frontend.programs.failures import OutOfBounds, WrongType
 from space.frontend.programs.joins import Maybe
 from space.frontend.programs.lists import Growing, changed
 from space.frontend.programs.shapes import HANDLERS
 from space.frontend.programs.values import Items, as_array, at_least_zero, items_of
-from space.frontend.programs.writer import Writer, WrongType
+from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import FALSE, Number, Term, Test
 from space.frontend.terms.promotion import number
 from space.ir.index import constant
@@ -217,7 +218,7 @@ def item(w: Writer, owner: Any, key: Any) -> Any:
         if isinstance(term, Number) or is_mixed:
             n = w.constant(term)
             if not -len(owner) <= n < len(owner):
-                w.fail(BoundsError, f"Index {n} is out of bounds for {len(owner)} items.")
+                w.fail(OutOfBounds, f"Index {n} is out of bounds for {len(owner)} items.")
             return owner[n]
         if 0 < len(owner) <= MOST_COMPARED:
             at, found = w.locate(term, constant(len(owner)), "the tuple"), owner[0]

@@ -71,16 +71,22 @@ class View:
 
     @property
     def layout(self) -> Layout:
-        view, extents = self.reals, self.memory.extents
-        rank = len(view.shape)
-        steps = [[each.coefficient(axis(n)) for each in view.subscripts] for n in range(rank)]
-        units = [[int(k == n) for k in range(rank - len(extents), rank)] for n in range(rank)]
-        if not rank:
+        """An axis of one element has no stride that matters."""
+        view, memory = self.reals, self.memory
+        is_dense = memory.layout == "dense"
+        own = [n for n, extent in enumerate(view.shape) if extent != ONE]
+        whole = [n for n, extent in enumerate(memory.extents) if extent != ONE or not is_dense]
+        # For each axis, whether it steps by 1 along the memory's axis as far from the last.
+        follows = [
+            memory.layout != "strided"
+            and all(view.subscripts[k].coefficient(axis(n)) == (k == m) for k in whole)
+            for n, m in zip(reversed(own), reversed(whole), strict=False)
+        ]
+        inner = zip(reversed(own[1:]), reversed(whole), strict=False)
+        is_block = is_dense and all(view.shape[n] == memory.extents[m] for n, m in inner)
+        if follows == [True] * len(own) and (is_block or len(own) < 2):
             return "dense"
-        if self.memory.layout == "strided" or not any(steps[-1]) or steps[-1] != units[-1]:
-            return "strided"
-        is_block = steps == units and view.shape[1:] == extents[-rank:][1:]
-        return "dense" if rank == 1 or (is_block and self.memory.layout == "dense") else "rows"
+        return "rows" if follows[:1] == [True] or view.shape[-1] == ONE else "strided"
 
     def part(self, number: int) -> View:
         return View(self.memory, (*self.subscripts, constant(number)), self.shape)
@@ -156,7 +162,7 @@ class Exit:
 
     values: tuple[Term | View, ...]
     finish: Callable[..., Any]
-    fails: bool = False
+    fails: type[BaseException] | None = None  # with which
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from space.frontend.programs.values import Closure, Items, Text, settled
 from space.frontend.programs.writer import Ended, Writer
 from space.frontend.terms.nodes import Number, Term
 from space.frontend.terms.promotion import PYTHON_TYPES
+from space.ir.types import fits
 
 Build = Callable[[Iterator[Any]], Any]  # takes as many objects as its value has parts
 
@@ -40,7 +41,7 @@ def leave(w: Writer, value: Any, error: type[BaseException] | None = None) -> No
             raise error(*build(iter(objects)))
         return build(iter(objects))
 
-    w.emit(Exit(tuple(parts), finish, fails=error is not None))
+    w.emit(Exit(tuple(parts), finish, fails=error))
     raise Ended
 
 
@@ -58,7 +59,7 @@ def _replaced(value: Any, old: Maybe, new: Any) -> Any:
 
 def _builder(value: Any, parts: list[Term | View]) -> Build:
     match value:
-        case Number(constant, weak=True):
+        case Number(constant, "int64", True) if not fits(constant, "int64"):
             return lambda _: constant
         case Complex(real, imag):
             parts += (real, imag)

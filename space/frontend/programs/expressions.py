@@ -19,10 +19,11 @@ from space.frontend.programs.arrays import Array, Selected
 from space.frontend.programs.builtin import unrolled
 from space.frontend.programs.code import Body, If
 from space.frontend.programs.complexes import Scalar
+from space.frontend.programs.failures import Unbound
 from space.frontend.programs.joins import REFUSED, UNBOUND, Join, Maybe
 from space.frontend.programs.lists import Growing, changed, new_list
 from space.frontend.programs.values import Closure, Items, Text, settled
-from space.frontend.programs.writer import Ended, Unbound, Writer, facts_of
+from space.frontend.programs.writer import Ended, Writer, facts_of
 from space.frontend.terms.nodes import FALSE, Number, Term
 from space.frontend.terms.promotion import number
 

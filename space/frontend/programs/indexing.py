@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from space.errors import BoundsError, InputError
+from space.errors import InputError
 from space.frontend.loops.sequences import List
 from space.frontend.programs import numbers
 from space.frontend.programs.arrays import (
@@ -30,10 +30,11 @@ from space.frontend.programs.arrays import (
 from space.frontend.programs.assignment import assign
 from space.frontend.programs.code import ONE, Bind, Shape, View, axis
 from space.frontend.programs.complexes import Scalar
+from space.frontend.programs.failures import BadValue, OutOfBounds
 from space.frontend.programs.joins import is_same
 from space.frontend.programs.lists import Growing
 from space.frontend.programs.values import Items, as_array, at_least_zero
-from space.frontend.programs.writer import FARTHEST, BadValue, Writer
+from space.frontend.programs.writer import FARTHEST, Writer
 from space.frontend.terms.nodes import Position, Term, Test, index_of, position
 from space.frontend.terms.operations import build
 from space.ir.index import Index, constant, maximum, minimum, variable
@@ -154,7 +155,7 @@ def _subscript(
             if each.type == "bool":
                 for own, other in zip(each.shape, array.shape[len(indices) :], strict=False):
                     sizes = position(own), position(other)
-                    w.check(Test(own - other, exact=True), BoundsError, _MASK, *sizes)
+                    w.check(Test(own - other, exact=True), OutOfBounds, _MASK, *sizes)
                 if len(keys) == 1 and used == len(array.shape):
                     return Selected(array, each)
             for chosen in w.call(np.nonzero, each) if each.type == "bool" else (each,):

@@ -25,7 +25,7 @@ SMALL = 1 << 31  # an integer argument within it can be part of an index
 Path = tuple[int, ...]  # to a value, through the arguments and their tuples
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
     name: str
     path: Path | None  # None for a captured array, which is `example` itself

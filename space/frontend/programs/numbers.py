@@ -13,7 +13,8 @@ from space.frontend.loops.scalars import COMPOSED, OPERATIONS, Function, attempt
 from space.frontend.programs import complexes
 from space.frontend.programs.code import complex_type
 from space.frontend.programs.complexes import Complex, Scalar
-from space.frontend.programs.writer import DivisionByZero, Overflow, Writer
+from space.frontend.programs.failures import DivisionByZero, Overflow
+from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Number, Op, Position, Term
 from space.frontend.terms.operations import build, operation
 from space.frontend.terms.promotion import WIDEN, number

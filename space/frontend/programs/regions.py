@@ -7,7 +7,7 @@ and strides that it has then. If it does not, the regions inside it get their tu
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import combinations, groupby
+from itertools import combinations, groupby, pairwise
 
 from space.frontend.loops.logic import all_of
 from space.frontend.programs.code import (
@@ -30,6 +30,7 @@ from space.frontend.programs.code import (
     operands,
     statements,
 )
+from space.frontend.programs.triangles import squared
 from space.frontend.programs.windows import Loops, extreme, windows
 from space.frontend.terms.nodes import (
     Number,
@@ -65,8 +66,8 @@ class _Finder:
     def block(self, body: Body, moving: set[str]) -> Body:
         """`moving` are the variables that the loops around it change."""
         result: Body = []
-        for is_plain, group in groupby(body, _is_plain):
-            run = list(group)
+        groups = [(is_plain, list(group)) for is_plain, group in groupby(body, _is_plain)]
+        for is_plain, run in [(x, run) for x, group in groups for run in _cut_at_products(group)]:
             nests = [n for n, each in enumerate(run) if isinstance(each, For)]
             if not is_plain or len(nests) < 2:
                 result += [self._one(each, moving, is_plain) for each in run]
@@ -115,6 +116,7 @@ class _Finder:
             return found[read].read(read) if read in found else read
 
         nests = [map_terms(each, lambda term: map_reads(term, moved)) for each in nests]
+        nests = nests if any(isinstance(x, Locate) for x in statements(nests)) else squared(nests)
         arrays = {window.memory: window.view for window in found.values()}
         terms = [term for each in statements(nests) for term in operands(each)]
         indexing = [term for each in statements(nests) for term in _indexing(each)]
@@ -148,6 +150,25 @@ def _is_plain(statement: Statement) -> bool:
         or (isinstance(each, Locate) and each.failure is not None)
         for each in statements([statement])
     )
+
+
+def _cut_at_products(run: Body) -> list[Body]:
+    """A product of matrices starts a run, since blocks that suit its producers would starve it."""
+    starts = {0}
+    for n, each in enumerate(run):
+        for read, loops in _placed([each], []) if _is_plain(each) else ():
+            names = {loop.name for loop in loops if (loop.stop - loop.start).terms}
+            if _is_product(read, loops[-1].body if loops else [], names):
+                made = (m for m in range(n) if getattr(run[m], "memory", None) is read.tensor)
+                starts.add(next(made, n))
+    return [run[start:stop] for start, stop in pairwise([*sorted(starts), len(run)])]
+
+
+def _is_product(target: Read, body: Body, loops: set[str]) -> bool:
+    """Whether it sums into the target, and every array that it touches is reused by some loop."""
+    stores = [each for each in body if isinstance(each, Store) and each.target == target]
+    touched = {*accesses(stores)}
+    return min(len(touched), len(loops)) > 2 and all(loops - names_in(read) for read in touched)
 
 
 def _mentions(body: Body) -> Mentions:

@@ -26,9 +26,10 @@ from space.frontend.programs.arrays import (
 )
 from space.frontend.programs.code import ONE, Bind, Shape, View, axes
 from space.frontend.programs.complexes import Complex, Scalar
+from space.frontend.programs.failures import BadValue
 from space.frontend.programs.numbers import element_type
 from space.frontend.programs.values import as_array
-from space.frontend.programs.writer import BadValue, Writer
+from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Number, Position, Test, position
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number

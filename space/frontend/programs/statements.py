@@ -14,11 +14,12 @@ from space.frontend.programs.arrays import Lazy, Selected
 from space.frontend.programs.builtin import Spent, unrolled
 from space.frontend.programs.code import Body, If, View
 from space.frontend.programs.expressions import OPERATORS, Expressions, Poisoned
+from space.frontend.programs.failures import BadValue
 from space.frontend.programs.joins import REFUSED, UNBOUND, Join, move
 from space.frontend.programs.lists import Growing
 from space.frontend.programs.liveness import SCOPES, Liveness, loaded, stored
 from space.frontend.programs.values import items_of, settled
-from space.frontend.programs.writer import BadValue, Cause, Ended, facts_of
+from space.frontend.programs.writer import Cause, Ended, facts_of
 from space.frontend.terms.equations import Place
 from space.frontend.terms.nodes import FALSE, TRUE, Number, Read, Term, Test, position
 from space.ir.index import constant

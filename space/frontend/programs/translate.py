@@ -25,8 +25,9 @@ from space.frontend.programs.tidy import tidy
 from space.frontend.programs.writer import Cause, Ended, TooLarge, Writer
 from space.frontend.terms.nodes import Test
 from space.frontend.terms.promotion import widening
+from space.ir.index import Index
 
-UNFIT = Exit((), lambda: None, fails=True)  # the arguments need other code, and nothing has run
+UNFIT = Exit((), lambda: None, InputError)  # the arguments need other code, and nothing has run
 
 
 class Refused(InputError):
@@ -47,6 +48,7 @@ class Program:
     parameters: int
     written: tuple[Input, ...]  # the arrays that it may write
     lines: tuple[int, ...]  # of the function's statements
+    assumptions: Sequence[Index]  # each is 0 or more
 
     @property
     def inputs(self) -> Sequence[Input]:
@@ -81,7 +83,14 @@ def translate(
                 entry = _entry_tests(w, views, bool(shared))
                 body = with_fast_paths(with_regions(tidy(w.body)))
             changed = tuple(arrays[n] for n in written)
-            return Program([*entry, *body], inputs, len(arguments), changed, tuple(sorted(w.lines)))
+            return Program(
+                [*entry, *body],
+                inputs,
+                len(arguments),
+                changed,
+                tuple(sorted(w.lines)),
+                w.bounds.assumptions,
+            )
 
 
 def _read(frame: Frame, inputs: Inputs, arguments: Mapping[str, Any]) -> None:

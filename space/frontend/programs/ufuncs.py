@@ -23,11 +23,12 @@ from space.frontend.programs.arrays import (
 from space.frontend.programs.assignment import assign
 from space.frontend.programs.code import Shape, View
 from space.frontend.programs.complexes import Scalar
+from space.frontend.programs.failures import BadValue
 from space.frontend.programs.joins import is_same
 from space.frontend.programs.numbers import element_type
 from space.frontend.programs.shapes import HANDLERS, axes_of, expand_dims, implements
 from space.frontend.programs.values import as_array
-from space.frontend.programs.writer import BadValue, Writer
+from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import FALSE, Test
 from space.frontend.terms.promotion import number, widening
 from space.ir.expr import identity

@@ -24,9 +24,10 @@ from space.frontend.programs.arrays import (
 from space.frontend.programs.assignment import assign
 from space.frontend.programs.code import View, axes
 from space.frontend.programs.complexes import Scalar
+from space.frontend.programs.failures import BadValue
 from space.frontend.programs.joins import Maybe
 from space.frontend.programs.lists import Growing, Literal
-from space.frontend.programs.writer import BadValue, Writer
+from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Test
 from space.ir.index import Index, constant, maximum
 

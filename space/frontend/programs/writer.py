@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
-from space.errors import BoundsError, Error, InputError
+from space.errors import InputError
 from space.frontend.loops.logic import negate
 from space.frontend.loops.scalars import cast
 from space.frontend.programs.bounds import Bounds
@@ -20,6 +20,7 @@ from space.frontend.programs.code import (
     Statement,
     View,
 )
+from space.frontend.programs.failures import OutOfBounds
 from space.frontend.terms.equations import Place
 from space.frontend.terms.nodes import (
     Number,
@@ -40,26 +41,6 @@ from space.ir.types import is_integer
 MOST_STATEMENTS = 20_000
 SMALL_TERM = 8  # nodes, up to which an operand is repeated and not named
 FARTHEST = 1 << 40  # a constant beyond it is kept out of indices, whose sums must not overflow
-
-
-class BadValue(Error, ValueError):
-    """Raised by a running program where Python would raise ValueError."""
-
-
-class DivisionByZero(Error, ZeroDivisionError):
-    """The same for ZeroDivisionError."""
-
-
-class Unbound(Error, UnboundLocalError):
-    """The same for UnboundLocalError."""
-
-
-class WrongType(Error, TypeError):
-    """The same for TypeError."""
-
-
-class Overflow(Error, OverflowError):
-    """A Python integer has outgrown 64 bits, or the array in which it is stored."""
 
 
 class TooLarge(Exception):
@@ -200,14 +181,14 @@ class Writer:
                     return option
         value = self.small(self.integer(term))
         problem = f"Index {{}} is out of bounds for an axis of {name} with {{}} elements."
-        failure = self.failure(BoundsError, problem, value, position(extent)) if name else None
+        failure = self.failure(OutOfBounds, problem, value, position(extent)) if name else None
         self.emit(Locate(located := self.fresh("at"), value, extent, failure))
         self.bounds.declare(located, Index(), extent - 1)
         return variable(located)
 
     def failure(self, kind: type[Exception], problem: str, *values: Term) -> Exit:
         """`problem` has {} for each value."""
-        return Exit(values, partial(_raise, kind, self.place, problem), fails=True)
+        return Exit(values, partial(_raise, kind, self.place, problem), kind)
 
     def is_sure(self, test: Term) -> bool:
         match test:
