@@ -46,7 +46,9 @@ def elementwise(site: Site, variant: int) -> None:
     followed = bool(site.followers(axis)) or transposed
     if followed and not site.would_recompute(axis, across):
         targets = _column_targets(site, axis, across, rest, extent, transposed)
-        factors = even_factors(-(-extent // widths[0]), [t // widths[0] for t in targets])
+        factors = [max(1, t // widths[0]) for t in targets]
+        if axis not in stage.capacities:
+            factors = even_factors(-(-extent // widths[0]), factors)
         block, along = space.split(along, axis, "bt", space.choice(factors))
         site.blocks[axis] = factors[0] * widths[0]
         tasks.append(Level(block, axis))
@@ -103,7 +105,9 @@ def _row_blocks(site: Site, across: str, transposed: bool) -> list[str]:
     tiles, *rows = (
         space.split(across, across, "oi", space.choice(heights)) if len(heights) > 1 else [across]
     )
-    factors = [max(1, t // heights[0]) for t in even_factors(stage.extents[across], targets)]
+    if across not in stage.capacities:
+        targets = even_factors(stage.extents[across], targets)
+    factors = [max(1, t // heights[0]) for t in targets]
     site.blocks[across] = factors[0] * heights[0]
     return [*space.split(tiles, across, "bt", space.choice(factors)), *rows]
 

@@ -37,7 +37,7 @@ SMALL_BODY = 100  # a plain body this small is copied just to give a loop in it 
 def hoist_guards(function: Function, cpu: Cpu) -> Function:
     """Give full tiles a path with no test in it, and edges a path of their own."""
     if function.parameters:
-        return hoist_at_run_time(function)
+        return hoist_at_run_time(function, cpu)
     return replace(function, body=_Hoister(MOST_GROWTH).body(function.body, Ranges()))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from math import prod
 
-from space.ir.expr import Const, Load, loads, redirect
-from space.ir.index import variable
+from space.ir.expr import Const, Load, loads, redirect, substitute
+from space.ir.index import Index, variable
 from space.ir.launches import written
 from space.ir.loops import (
     TILE_KINDS,
@@ -20,6 +20,7 @@ from space.ir.loops import (
     rewrite_statements,
     statements,
 )
+from space.lower.placement import lanes_of
 
 MOST_ELEMENTS = 512  # a larger tile is not in registers anyway
 
@@ -55,6 +56,26 @@ def can_roll(loop: For, tiles: Collection[str]) -> bool:
     used: list[Store | Load] = [*stores, *[load for each in stores for load in loads(each.value)]]
     indices = [index for each in used if each.tensor in tiles for index in each.indices]
     return not any(loop.name in index.variables() for index in indices)
+
+
+def in_machine_vectors(loop: For, guard: Index, vector_bytes: int) -> For:
+    """A guarded vector loop that spans several of the machine's vectors, as a loop over those."""
+    match loop.body:
+        case (If(_, (Store(tensor, indices, value, stream),)),) if guard.stride(loop.name) == -1:
+            lanes, outer = lanes_of(value, vector_bytes), f"{loop.name}:part"
+        case _:
+            return loop
+    if loop.stop.const <= lanes:
+        return loop
+    start = variable(outer) * lanes
+    moved = {loop.name: start + variable(loop.name)}
+    store = Store(
+        tensor, tuple([i.substitute(moved) for i in indices]), substitute(value, moved), stream
+    )
+    within = loop.stop - 1 - moved[loop.name]
+    vector = counted(loop.name, lanes, "vector", (If((guard.substitute(moved), within), (store,)),))
+    some = If((guard.substitute({loop.name: start}),), (vector,))
+    return counted(outer, -(-loop.stop.const // lanes), "serial", (some,))
 
 
 def finish_from_memory(tile: Buffer, body: Body) -> Body:

@@ -20,11 +20,13 @@ from autotune.compiler.passes.partial_tiles import (
     can_roll,
     finish_from_memory,
     has_short_vectors,
+    in_machine_vectors,
     start_whole,
 )
 from autotune.compiler.passes.simplify import simplified
 from space.analysis.domain import greatest, least
 from space.analysis.ranges import Ranges, operands_of
+from space.cpu import Cpu
 from space.ir.index import Index, Terms, atom_variables
 from space.ir.loops import (
     TILE_KINDS,
@@ -42,16 +44,18 @@ from space.ir.loops import (
 MOST_GROWTH = 3000  # instructions that all the cuts together may add
 PRICE = 1e-4  # the share of a call's time that each instruction of a new version has to save
 LOOP_SIZE = 10  # charged for each cut besides its body
-# What a test costs where it stays, in instructions: a mask, or dot products done the long way.
-BRANCH, MASK, LOST_DOT = 2, 4, 100
+ROLLING = 0.4  # the share of its time that an unrolled loop loses by being a loop
+# What a test costs where it stays, in instructions: as a branch, as the length of a vector, as a
+# mask that picks any lanes, and by keeping a dot product from its instruction.
+BRANCH, LENGTH, MASK, LOST_DOT = 2, 8, 100, 500
 
 
-def hoist_at_run_time(function: Function) -> Function:
+def hoist_at_run_time(function: Function, cpu: Cpu) -> Function:
     tiles = {name for name, buffer in function.buffers.items() if buffer.accumulates}
     body = rewrite_statements(function.body, lambda stmt: _bounded(start_whole(stmt, tiles)))
     body = simplified(body, Ranges())
     top = _Place(Ranges(), Profile.of(replace(function, body=body)))
-    return replace(function, body=_Cutter(tiles).body(body, top))
+    return replace(function, body=_Cutter(tiles, cpu.vector_bytes).body(body, top))
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,7 @@ class _Cut:
 @dataclass
 class _Cutter:
     tiles: set[str]  # of accumulators
+    vector_bytes: int
     room: int = MOST_GROWTH
 
     def body(self, body: Body, at: _Place) -> Body:
@@ -92,11 +97,18 @@ class _Cutter:
                 return (If(tests, then, self.body(otherwise, at.where(tests, False))),)
             case For(kind=kind) if kind not in TILE_KINDS:
                 return self.loop(stmt, at)
-            case For(kind="unrolled") if has_short_vectors((stmt,)) and can_roll(stmt, self.tiles):
+            case For(kind="unrolled") if self.is_cold(stmt, at):
                 return self.loop(replace(stmt, kind="serial"), at)
             case For(body=body) if has_loop(body, "serial") or has_loop(body, "parallel"):
                 return (replace(stmt, body=self.body(body, at.inside(stmt))),)
         return (stmt,)
+
+    def is_cold(self, loop: For, at: _Place) -> bool:
+        """Whether an unrolled loop at an edge saves less than its copies cost."""
+        if not (at.edges or has_short_vectors((loop,))) or not can_roll(loop, self.tiles):
+            return False
+        size = code_size((loop,)) * (LENGTH if has_short_vectors((loop,)) else 1)
+        return ROLLING * float(at.profile.shares((loop,)).mean()) < PRICE * size
 
     def loop(self, loop: For, at: _Place) -> Body:
         loop = _bounded_loop(loop)
@@ -148,6 +160,9 @@ class _Cutter:
                 case For(_, _, _, "unrolled", (If(tests, _, ()),)) if can_roll(stmt, self.tiles):
                     if any(set(cut.test.terms) <= set(test.terms) for test in tests):
                         return _bounded(replace(stmt, kind="serial"))
+                case For(_, _, _, "vector", (If((test,), _, ()),)) if can_roll(stmt, self.tiles):
+                    if set(cut.test.terms) <= set(test.terms):
+                        return _bounded(in_machine_vectors(stmt, test, self.vector_bytes))
             return stmt
 
         if (shorter := rewrite_statements(body, rolled)) != body:
@@ -162,7 +177,7 @@ class _Cutter:
             return None
         shares = at.profile.shares(loop.body)
         for (cut, settles), cost in costs.items():
-            saving = cost / size * at.profile.mean(shares, cut.test, settles)
+            saving = cost / (size - LOOP_SIZE) * at.profile.mean(shares, cut.test, settles)
             if saving > most and divides(cut.test, at.ranges):
                 best, most = cut, saving
         self.room -= size if best else 0
@@ -183,15 +198,16 @@ class _Cutter:
                 continue
             fixed = test - moving
             if loop.name not in fixed.variables():
-                if not is_innermost:
+                if not is_innermost or (fixed.terms in at.edges and "vector" in kinds):
                     continue
             elif is_guard and fixed.terms in at.edges and "dot" not in kinds:
                 continue
             copies = [
                 known.atoms[name][1] + 1 for name, kind in inner.items() if kind == "unrolled"
             ]
-            cost = prod(copies) * (MASK if "vector" in kinds else BRANCH)
-            cost = LOST_DOT * (code_size(loop.body) + LOOP_SIZE) if "dot" in kinds else cost
+            lane = next((name for name in test.variables() if inner.get(name) == "vector"), None)
+            each = BRANCH if lane is None else LENGTH if test.stride(lane) in (1, -1) else MASK
+            cost = prod(copies) * (LOST_DOT if "dot" in kinds else each)
             for extreme, settles in zip(known.bounds(moving), (True, False), strict=True):
                 costs[_Cut(fixed + extreme, is_guard and settles), settles] += cost
         return costs + _implied(costs)
