@@ -16,7 +16,8 @@ from space.ir.loops import TILE_KINDS, Alloc, Body, For, Function, If, code_size
 from space.reference.grid import Array, holds, index_values
 
 CALLS = 256
-SPREAD = 3  # their sizes lie within this factor of the typical ones
+SPREAD = 3  # their sizes reach this factor above the typical ones
+SMALL = 16  # and down to here, or as far below the typical ones
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Profile:
     def of(function: Function) -> Profile:
         values = {}
         for number, size in enumerate(function.parameters):
-            low = max(size.low, size.typical / SPREAD, 0.5)
+            low = max(size.low, min(size.typical / SPREAD, SMALL), 0.5)
             high = min(size.high, size.typical * SPREAD) + 1
             values[size.name] = (low * (high / low) ** _fractions(-1 - number)).astype(np.int64)
         once = Profile(values, np.ones(CALLS))

@@ -100,6 +100,8 @@ def finish_from_memory(tile: Buffer, body: Body) -> Body:
     def from_edge(stmt: Stmt) -> Stmt:
         if isinstance(stmt, Store):
             return replace(stmt, value=redirect(stmt.value, {tile.name: edge.name}))
+        if isinstance(stmt, For) and stmt.kind == "unrolled":
+            return replace(stmt, kind="serial")
         return stmt
 
     return (*body[:end], Alloc(edge, copy + rewrite_statements(body[end:], from_edge)))

@@ -28,6 +28,7 @@ from space.analysis.domain import greatest, least
 from space.analysis.ranges import Ranges, operands_of
 from space.cpu import Cpu
 from space.ir.index import Index, Terms, atom_variables
+from space.ir.launches import written
 from space.ir.loops import (
     TILE_KINDS,
     Alloc,
@@ -91,7 +92,9 @@ class _Cutter:
     def statement(self, stmt: Stmt, at: _Place) -> Body:
         match stmt:
             case Alloc(buffer, body):
-                return (Alloc(buffer, self.body(finish_from_memory(buffer, body), at)),)
+                if (smaller := finish_from_memory(buffer, body)) is not body:
+                    body = rewrite_statements(smaller, _bounded)
+                return (Alloc(buffer, self.body(body, at)),)
             case If(tests, then, otherwise):
                 then = self.body(then, at.where(tests))
                 return (If(tests, then, self.body(otherwise, at.where(tests, False))),)
@@ -107,7 +110,8 @@ class _Cutter:
         """Whether an unrolled loop at an edge saves less than its copies cost."""
         if not (at.edges or has_short_vectors((loop,))) or not can_roll(loop, self.tiles):
             return False
-        size = code_size((loop,)) * (LENGTH if has_short_vectors((loop,)) else 1)
+        stores_short = has_short_vectors((loop,)) and written((loop,)).isdisjoint(self.tiles)
+        size = code_size((loop,)) * (LENGTH if stores_short else 1)
         return ROLLING * float(at.profile.shares((loop,)).mean()) < PRICE * size
 
     def loop(self, loop: For, at: _Place) -> Body:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import isqrt
 
 from space.analysis.ranges import Ranges
 from space.cpu import Cpu
@@ -15,7 +16,7 @@ from space.ir.program import Program, Workload
 from space.ir.strides import stride_pattern, strides_for
 
 MOST = 2**31 - 1  # the capacity of a range with no top; positions below it fit an int32
-USUAL = 512  # the typical size in a range that is wide open
+COMMON = (16, 1 << 14)  # where sizes are expected, in a range that is wide open
 MOST_WASTE = 4  # by which factor a loop may be longer than any of exact code
 ON_A_GPU = "Code for a GPU is made for exact sizes."
 
@@ -122,7 +123,9 @@ def _check_waste(program: Program, exact: Program) -> None:
 
 
 def _typical(size: Size, given: int | None) -> int:
-    middle = min((size.low + size.high) // 2, max(4 * size.low, USUAL))
+    """Above the geometric middle, since the larger calls take most of the time."""
+    geometric = isqrt(max(size.low, COMMON[0]) * min(size.high, COMMON[1]))
+    middle = min((size.low + size.high) // 2, max(4 * size.low, geometric))
     return min(max(middle if given is None else given, size.low, 2), size.high)
 
 
