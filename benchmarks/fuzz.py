@@ -51,6 +51,7 @@ def soak(name: str, seeds: Iterable[int], seconds: float) -> bool:
     drawn, wrong, refusals = 0, [], Counter()
     for seed in seeds:
         drawn += 1
+        print(f"{name} {seed}", end="\r", file=sys.stderr)  # a crash leaves its seed behind
         signal.alarm(HANG_S)
         try:
             with redirect_stdout(io.StringIO()) as printed:

@@ -22,6 +22,7 @@ from space.ir.loops import (
 )
 from space.lower.placement import lanes_of
 
+MOST_VECTORS = 4
 MOST_ELEMENTS = 512  # a larger tile is not in registers anyway
 
 
@@ -35,6 +36,16 @@ def start_whole(stmt: Stmt, tiles: Collection[str]) -> Stmt:
                 for s in inside
             ):
                 return replace(stmt, body=body)
+    return stmt
+
+
+def roll_long_rows(stmt: Stmt, tiles: Collection[str]) -> Stmt:
+    """Many vectors in a row, of which the sizes leave any number out, are better as a loop."""
+    match stmt:
+        case For(name, _, stop, "unrolled", (If(tests, (For(kind="vector"),), ()),)):
+            is_cut = any(test.sizes() and test.stride(name) for test in tests)
+            if is_cut and stop.const > MOST_VECTORS and can_roll(stmt, tiles):
+                return replace(stmt, kind="serial")
     return stmt
 
 

@@ -9,10 +9,11 @@ A version for every shape of edge would take many times as long to compile. So a
 where enough of a call's work gains from it, and the other tests stay, as branches and masks.
 """
 
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 from math import prod
+
+import numpy as np
 
 from autotune.compiler.passes.cuts import divides, part, tests_in
 from autotune.compiler.passes.frequencies import Profile
@@ -21,6 +22,7 @@ from autotune.compiler.passes.partial_tiles import (
     finish_from_memory,
     has_short_vectors,
     in_machine_vectors,
+    roll_long_rows,
     start_whole,
 )
 from autotune.compiler.passes.simplify import simplified
@@ -41,9 +43,10 @@ from space.ir.loops import (
     has_loop,
     rewrite_statements,
 )
+from space.reference.grid import Array
 
 MOST_GROWTH = 3000  # instructions that all the cuts together may add
-PRICE = 1e-4  # the share of a call's time that each instruction of a new version has to save
+PRICE = 1.5e-4  # the share of a call's time that each instruction of a new version has to save
 LOOP_SIZE = 10  # charged for each cut besides its body
 ROLLING = 0.4  # the share of its time that an unrolled loop loses by being a loop
 # What a test costs where it stays, in instructions: as a branch, as the length of a vector, as a
@@ -53,7 +56,9 @@ BRANCH, LENGTH, MASK, LOST_DOT = 2, 8, 100, 500
 
 def hoist_at_run_time(function: Function, cpu: Cpu) -> Function:
     tiles = {name for name, buffer in function.buffers.items() if buffer.accumulates}
-    body = rewrite_statements(function.body, lambda stmt: _bounded(start_whole(stmt, tiles)))
+    body = rewrite_statements(
+        function.body, lambda stmt: _bounded(roll_long_rows(start_whole(stmt, tiles), tiles))
+    )
     body = simplified(body, Ranges())
     top = _Place(Ranges(), Profile.of(replace(function, body=body)))
     return replace(function, body=_Cutter(tiles, cpu.vector_bytes).body(body, top))
@@ -77,7 +82,12 @@ class _Place:
 @dataclass(frozen=True)
 class _Cut:
     test: Index
+    outcome: bool  # for which it settles some tests
     is_edge: bool  # where the test fails, a tile is partial
+
+    def settles(self, other: "_Cut") -> bool:
+        alike = self.outcome and other.outcome and self.test.terms == other.test.terms
+        return self == other or (alike and self.test.const <= other.test.const)
 
 
 @dataclass
@@ -176,55 +186,71 @@ class _Cutter:
     def next_cut(self, loop: For, at: _Place) -> _Cut | None:
         """The cut that saves most, if it saves enough. `at` is inside the loop."""
         size = code_size(loop.body) + LOOP_SIZE
-        best, most = None, PRICE * size
-        if size > self.room or not (costs := self.candidates(loop, at)):
+        if size > self.room:
             return None
-        shares = at.profile.shares(loop.body)
-        for (cut, settles), cost in costs.items():
-            saving = cost / (size - LOOP_SIZE) * at.profile.mean(shares, cut.test, settles)
-            if saving > most and divides(cut.test, at.ranges):
-                best, most = cut, saving
-        self.room -= size if best else 0
-        return best
+        costs, savings = _candidates(loop, at), {}
+        for cut in costs:
+            # Where a test holds, so do the weaker tests of the same sum.
+            saved = np.sum([cost for other, cost in costs.items() if cut.settles(other)], axis=0)
+            savings[cut] = at.profile.mean(saved, cut.test, cut.outcome)
+        for cut in sorted(savings, key=savings.__getitem__, reverse=True):
+            if savings[cut] > PRICE * size and divides(cut.test, at.ranges):
+                self.room -= size
+                return cut
+        return None
 
-    def candidates(self, loop: For, at: _Place) -> Counter[tuple[_Cut, bool]]:
-        """Each cut, with the side on which it settles tests, and what those cost in one turn.
 
-        A loop is cut into full tiles and an edge. Only the innermost loops of that edge get
-        versions for its shapes, so that what comes before and after them is compiled once.
-        """
-        is_innermost = not has_loop(loop.body, "serial")
-        costs: Counter[tuple[_Cut, bool]] = Counter()
-        for test, is_guard, inner, known in tests_in(loop.body, {}, at.ranges):
-            kinds = {inner[name] for name in test.variables() if name in inner}
+def _candidates(loop: For, at: _Place) -> dict[_Cut, Array]:
+    """Each cut, and the share of each call that goes to the tests that it would settle.
+
+    A loop is cut into full tiles and an edge. Only the innermost loops of that edge get versions
+    for its shapes, so that what comes before and after them is compiled once.
+    """
+    is_innermost = not has_loop(loop.body, "serial")
+    costs: dict[_Cut, Array] = {}
+    for tile, profile, serial in _tiles(loop.body, at.profile, frozenset()):
+        for test, is_guard, inner, known in tests_in((tile,), {}, at.ranges):
+            names = test.variables()
+            kinds = {inner[name] for name in names if name in inner}
             moving = Index(tuple([t for t in test.terms if atom_variables(t[0]) & inner.keys()]))
-            if not (kinds <= set(TILE_KINDS) and moving.variables() <= inner.keys()):
+            if names & serial or not kinds <= set(TILE_KINDS) or moving.variables() - inner.keys():
                 continue
             fixed = test - moving
+            in_edge = is_guard and fixed.terms in at.edges
             if loop.name not in fixed.variables():
-                if not is_innermost or (fixed.terms in at.edges and "vector" in kinds):
+                if not is_innermost or (in_edge and "vector" in kinds):
                     continue
-            elif is_guard and fixed.terms in at.edges and "dot" not in kinds:
+            elif in_edge and "dot" not in kinds:
                 continue
-            copies = [
-                known.atoms[name][1] + 1 for name, kind in inner.items() if kind == "unrolled"
-            ]
-            lane = next((name for name in test.variables() if inner.get(name) == "vector"), None)
+            lane = next((name for name in names if inner.get(name) == "vector"), None)
             each = BRANCH if lane is None else LENGTH if test.stride(lane) in (1, -1) else MASK
-            cost = prod(copies) * (LOST_DOT if "dot" in kinds else each)
-            for extreme, settles in zip(known.bounds(moving), (True, False), strict=True):
-                costs[_Cut(fixed + extreme, is_guard and settles), settles] += cost
-        return costs + _implied(costs)
+            copies = [known.atoms[n][1] + 1 for n, kind in inner.items() if kind == "unrolled"]
+            cost = profile.weights * prod(copies) * (LOST_DOT if "dot" in kinds else each)
+            for extreme, outcome in zip(known.bounds(moving), (True, False), strict=True):
+                cut = _Cut(fixed + extreme, outcome, is_guard and outcome)
+                costs[cut] = costs.get(cut, 0) + cost
+    return costs
 
 
-def _implied(costs: Counter[tuple[_Cut, bool]]) -> Counter[tuple[_Cut, bool]]:
-    """Where a test holds, so do the weaker tests of the same sum, and their costs are saved too."""
-    holding = [(cut, cost) for (cut, settles), cost in costs.items() if settles]
-    more: Counter[tuple[_Cut, bool]] = Counter()
-    for (cut, _), (other, cost) in product(holding, holding):
-        if cut.test.terms == other.test.terms and cut.test.const < other.test.const:
-            more[cut, True] += cost
-    return more
+def _tiles(
+    body: Body, at: Profile, serial: frozenset[str]
+) -> Iterator[tuple[Stmt, Profile, frozenset[str]]]:
+    """The statements that hold no serial loop, how often each runs, and the loops down to it."""
+    for stmt in body:
+        match stmt:
+            case For(name, _, _, kind, inside) if kind not in TILE_KINDS or has_loop(
+                inside, "serial"
+            ):
+                yield from _tiles(inside, at.inside(stmt), serial | {name})
+            case Alloc(_, inside):
+                yield from _tiles(inside, at, serial)
+            case If(tests, then, otherwise):
+                if not otherwise:
+                    yield If(tests, ()), at, serial
+                yield from _tiles(then, at.where(tests), serial)
+                yield from _tiles(otherwise, at.where(tests, False), serial)
+            case _:
+                yield stmt, at, serial
 
 
 def _bounded(stmt: Stmt) -> Stmt:
