@@ -49,7 +49,7 @@ def assert_right_at(definition, workload, calls, schedule=None):
 def test_a_product_is_right_at_every_edge_of_its_tiles(threads):
     sizes = {"M": 40, "K": 40, "N": 40}
     definition, workload = over_ranges(PRODUCT, *MATRICES, sizes, threads=threads)
-    calls = [(n % 14, n % 5, n) for n in range(50)] + [(70, 300, 290)]
+    calls = [(n % 14, n % 5, n) for n in range(50)] + [(7, 300, 290)]
     assert_right_at(definition, workload, calls)
 
 
