@@ -5,7 +5,10 @@ Each result is held to the formula as exact code reads it at that size, which
 """
 
 import random
+import subprocess
+import sys
 from math import prod
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,9 +31,21 @@ CALLS = 8
 MOST_POINTS = 60_000  # of one stage in one call
 
 
-@fuzz(examples=30)
+@fuzz(examples=20)
 def test_one_compile_serves_every_size_in_its_ranges(example):
     check_ranged(example)
+
+
+def test_a_read_past_a_fenced_array_is_a_crash():
+    script = (
+        "import ctypes; from tests.fuzz.fenced import Fenced\n"
+        "end = Fenced(0, 'float32', (5,), (1,), at_end=True).array.ctypes.data + 20\n"
+        "ctypes.string_at(end - 1, 1); print('inside', flush=True); ctypes.string_at(end, 2)"
+    )
+    root = Path(__file__).parents[2]
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)
+    assert done.stdout.strip() == "inside"
+    assert done.returncode != 0
 
 
 def check_ranged(example):

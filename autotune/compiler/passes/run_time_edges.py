@@ -171,6 +171,9 @@ class _Cutter:
 
         def rolled(stmt: Stmt) -> Stmt:
             match stmt:
+                case For(kind="unrolled", body=inside) if has_loop(inside, "serial"):
+                    if can_roll(stmt, self.tiles):
+                        return _bounded(replace(stmt, kind="serial"))
                 case For(_, _, _, "unrolled", (If(tests, _, ()),)) if can_roll(stmt, self.tiles):
                     if any(set(cut.test.terms) <= set(test.terms) for test in tests):
                         return _bounded(replace(stmt, kind="serial"))

@@ -1,5 +1,6 @@
 """Workloads whose sizes are read at run time, each within a range."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from space.ir.strides import stride_pattern, strides_for
 
 MOST = 2**31 - 1  # the capacity of a range with no top; positions below it fit an int32
 COMMON = (16, 1 << 14)  # where sizes are expected, in a range that is wide open
+MOST_ROUNDS = 4  # of narrowing; a bound that comes from a capacity could shrink it without end
 MOST_WASTE = 4  # by which factor a loop may be longer than any of exact code
 ON_A_GPU = "Code for a GPU is made for exact sizes."
 
@@ -81,6 +83,7 @@ def _workload(
 ) -> Workload:
     """Each round narrows the ranges by what the last one required, which settles more tests."""
     at_call = False  # whether the call's own sizes have to serve as the typical ones
+    rounds = itertools.count()
     while sizes := [size for size in sizes if size.low < size.high]:
         usual = exact.sizes if at_call else typical
         sizes = [size._replace(typical=_typical(size, usual.get(size.name))) for size in sizes]
@@ -90,7 +93,8 @@ def _workload(
         except InputError as error:
             refusal = error
         values = {**exact.sizes, **{size.name: size.typical for size in sizes}}
-        if (narrowed := [_narrowed(size, required.conditions) for size in sizes]) != sizes:
+        narrowed = [_narrowed(size, required.conditions) for size in sizes]
+        if narrowed != sizes and next(rounds) < MOST_ROUNDS:
             sizes = narrowed
         elif refusal:
             raise refusal
