@@ -1,13 +1,20 @@
 """`Kernel`, which joins calling to tuning. The tuner is imported only when asked for."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from autotune.log.rows import box_of
 from autotune.runtime.kernel import CallableKernel
+from autotune.runtime.kernel_file import checked_sizes
 from autotune.runtime.settings import thread_limit
+from autotune.runtime.size_classes import contains
+from autotune.runtime.size_ranges import over_ranges
 from autotune.runtime.variant import Plan, compiling
 from autotune.system.boundary import boundary
+from space.errors import InputError
+from space.frontend.formula.ranged import ranged
 from space.ir.program import Program, Workload
 from space.reference.pairs import as_pairs
 
@@ -33,16 +40,22 @@ class Kernel(CallableKernel):
         seed: int | None = None,
         strategy: str = "bayes",
         cluster: str | None = None,
+        sizes: Mapping[str, int | str | range] | None = None,
     ) -> "Result":
         """Search for these arrays' shapes and strides. Later calls run the best that was found.
 
+        `sizes` widens some of their sizes to ranges, as in `{"M": "1..512"}`. It defaults to a
+        range of the kernel's file that holds them, or else to their class in the `dynamic` sizes.
         The search runs on data of its own, and on copies of the arrays that indices come from.
         With the address of a Dask `cluster`, each kind of machine in it is tuned, and the result
         is for this machine's kind if it is among them.
         """
-        workload = self.workload(*inputs, out=out)
+        exact = self.workload(*inputs, out=out)
         if threads is not None:
-            workload = replace(workload, threads=thread_limit(threads))
+            exact = replace(exact, threads=thread_limit(threads))
+        with self._naming_errors():
+            workload = self._widened(exact, sizes)
+        indices = self._index_inputs(exact.program, inputs, out)
         return self.tune_workload(
             workload,
             cluster,
@@ -51,8 +64,28 @@ class Kernel(CallableKernel):
             workers=workers,
             seed=seed,
             strategy=strategy,
-            indices=self._index_inputs(workload.program, inputs, out),
+            indices=indices,
+            timed=[exact.sizes] if indices else [],  # no other size has the caller's indices
         )
+
+    def _widened(self, exact: Workload, sizes: Mapping[str, object] | None) -> Workload:
+        definition, facts = self.source.definition, self.source.assumptions.conditions
+        if sizes is not None:
+            boxes = [box_of(checked_sizes(definition, sizes))]
+            for name, (low, high) in boxes[0].items():
+                if not low <= exact.sizes[name] <= high:
+                    raise InputError(
+                        f"sizes has {name}={sizes.get(name)}, and these arguments have "
+                        f"{name}={exact.sizes[name]}. Pass arguments of a size that is to be tuned."
+                    )
+        else:
+            boxes = [box_of(s) for s in self.source.sizes if str in map(type, s.values())]
+        for box in boxes:
+            if contains(box, exact.sizes):
+                return over_ranges(definition, exact, box, self.cpu, facts)
+        ends = self._variants.declared_class(exact.sizes).items()
+        ranges = {name: (low, high) for name, (low, high) in ends if low < high}
+        return ranged(definition, exact, ranges, self.cpu, facts=facts) if ranges else exact
 
     @boundary
     def _index_inputs(

@@ -19,7 +19,7 @@ from space.frontend.formula.definition import Definition
 def load(
     file_or_name: PathLike,
     *,
-    sizes: Mapping[str, int] | None = None,
+    sizes: Mapping[str, int | str | range] | None = None,
     db: PathLike | None = None,
     threads: int | None = None,
     target: str = "cpu",
@@ -44,7 +44,7 @@ def define(
     intermediates: Mapping[str, str] | None = None,
     *,
     name: str = "kernel",
-    sizes: Mapping[str, int] | None = None,
+    sizes: Mapping[str, int | str | range] | None = None,
     db: PathLike | None = None,
     threads: int | None = None,
     target: str = "cpu",
@@ -59,7 +59,7 @@ def define(
 
 
 def find_kernel(
-    file_or_name: PathLike, db: PathLike | None = None, sizes: Mapping[str, int] | None = None
+    file_or_name: PathLike, db: PathLike | None = None, sizes: Mapping[str, object] | None = None
 ) -> KernelFile:
     """A kernel file, `file.py:function`, or else the kernel that was last run under this name.
 

@@ -16,8 +16,12 @@ def one_line(label: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in label)
 
 
-def workload_title(label: str, sizes: Mapping[str, int], threads: int) -> str:
-    name = " ".join([one_line(label), *(f"{size}={value}" for size, value in sizes.items())])
+def sizes_text(sizes: Mapping[str, int | str]) -> str:
+    return " ".join(f"{name}={size}" for name, size in sizes.items())
+
+
+def workload_title(label: str, sizes: Mapping[str, int | str], threads: int) -> str:
+    name = " ".join(filter(None, [one_line(label), sizes_text(sizes)]))
     return f"{name}, {counted(threads, 'thread')}"
 
 

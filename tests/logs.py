@@ -10,11 +10,19 @@ from autotune.log.writer import Writer
 
 def record(kernel, schedule, inputs, threads=1, time_s=1.0, machine=None, library=None):
     """`library` is how many times faster BLAS ran."""
-    definition = kernel.source.definition
     workload = replace(kernel.workload(*inputs), threads=threads)
+    _write(kernel, workload, schedule, time_s, machine, library)
+
+
+def record_range(kernel, schedule, **sizes):
+    _write(kernel, kernel.source.workload(sizes, threads=1), schedule)
+
+
+def _write(kernel, workload, schedule, time_s=1.0, machine=None, library=None):
+    definition = kernel.source.definition
     key = WorkloadKey.of(definition.identity, workload, machine or machine_key(kernel.cpu))
     with Writer(kernel.db, COMPILER_VERSION) as log:
-        operations = workload.program.operations
+        operations = workload.operations
         workload_id = log.add_workload(kernel.name, definition.to_json(), key, operations)
         trial = log.add_trial(workload_id, Trial(schedule, "ok", time_s))
         if library:

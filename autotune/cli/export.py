@@ -16,7 +16,7 @@ def export_all(subjects: list[Subject], out: Path, name: str | None, json: bool)
         raise InputError(
             f"--name {name}: C has no room for a function of this name. Try {allowed}."
         )
-    sizes = [subject.workload.sizes for subject in subjects]
+    sizes = [subject.workload.stated_sizes for subject in subjects]
     names = function_names(name or subjects[0].source.name, sizes)
     rows = [_export(*each, out) for each in zip(names, subjects, strict=True)]
     if json:
@@ -39,7 +39,7 @@ def _export(name: str, subject: Subject, out: Path) -> output.Row:
     output.note(f"{name}() is {subject.title}")
     return {
         "kernel": subject.source.name,
-        "sizes": dict(subject.workload.sizes),
+        "sizes": subject.workload.stated_sizes,
         "threads": subject.workload.threads,
         "cpu": subject.cpu.name,
         "origin": subject.origin,

@@ -1,13 +1,13 @@
 """What a command's shared options select from the log."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from autotune.cli.sizes import parse_sizes
 from autotune.compiler.target import machine_key, target_cpu
 from autotune.loading import find_kernel
-from autotune.runtime.kernel_file import checked_sizes
+from autotune.log.rows import box_of
+from autotune.runtime.kernel_file import Stated, checked_sizes
 from autotune.runtime.settings import log_path
 
 
@@ -17,13 +17,15 @@ class LogFilter:
 
     log: Path
     identity: str | None
-    sizes: Mapping[str, int]
+    sizes: Stated
     threads: int | None
     machine: str | None
 
-    def admits(self, sizes: Mapping[str, int], threads: int, machine: str) -> bool:
+    def admits(self, sizes: Stated, threads: int, machine: str) -> bool:
+        """A size and a range match if they have a value in common."""
+        box, wanted = box_of(sizes), box_of(self.sizes).items()
         return (
-            self.sizes.items() <= sizes.items()
+            all(n in box and low <= box[n][1] and box[n][0] <= high for n, (low, high) in wanted)
             and self.threads in (None, threads)
             and self.machine in (None, machine)
         )

@@ -258,7 +258,8 @@ def export(
     from autotune.cli.subjects import subjects_of
 
     cpu = processor(cpu, target, only_cpu="export")
-    export_all([*subjects_of(select(kernel, size, db, cpu), threads, schedule)], out, name, json)
+    subjects = subjects_of(select(kernel, size, db, cpu), threads, schedule, as_stated=True)
+    export_all([*subjects], out, name, json)
 
 
 def _run_app() -> None:

@@ -24,7 +24,8 @@ def processor(cpu: str | None, target: str, only_cpu: str = "") -> str | None:
 KERNEL_HELP = "A kernel file, file.py:function, or a name in the log."
 Kernel = Annotated[str, Argument(metavar="KERNEL", help=KERNEL_HELP)]
 Sizes = Annotated[
-    list[str] | None, Option("--size", metavar="NAME=N", help="Set a size. Repeatable.")
+    list[str] | None,
+    Option("--size", metavar="NAME=N", help="Set a size, or a range such as M=1..512. Repeatable."),
 ]
 Threads = Annotated[int | None, Option(min=1, help="The most threads that the kernel may use.")]
 Db = Annotated[Path | None, Option(help="The log. Default: AUTOTUNE_DB, else one per user.")]
@@ -38,7 +39,8 @@ ScheduleName = Annotated[
 # For a command that reads the log, they narrow what it shows.
 OnlyKernel = Annotated[str | None, Argument(metavar="[KERNEL]", help=KERNEL_HELP)]
 OnlySizes = Annotated[
-    list[str] | None, Option(metavar="NAME=N", help="Only workloads of this size. Repeatable.")
+    list[str] | None,
+    Option(metavar="NAME=N", help="Only workloads that have this size. Repeatable."),
 ]
 OnlyThreads = Annotated[int | None, Option(min=1, help="Only workloads tuned for so many.")]
 OnlyCpu = Annotated[

@@ -10,6 +10,8 @@ from autotune.cli.progress import progress_bar
 from autotune.cli.selection import Selection
 from autotune.compiler.target import require_runnable
 from autotune.measure.memory import affordable_workers
+from autotune.measure.samples import samples_of
+from autotune.phrases import sizes_text
 from autotune.runtime.kernel_file import TuneOptions
 from autotune.runtime.planner import LIBRARY_LEAD
 from autotune.search.tune import Interrupted, Job, Result, tune
@@ -41,7 +43,7 @@ def tune_all(
 
     def report(job: Job, result: Result) -> None:
         rows.append(_row(job, result))
-        (output.note if json else output.say)(_summary(title(job), result))
+        (output.note if json else output.say)(_summary(title(job), result) + _range_note(job))
 
     try:
         for job in jobs:
@@ -66,7 +68,7 @@ def _job(
     with selection.placed():
         written_schedules(workload, file.schedules)
         parsed_spaces(file.spaces)
-        affordable_workers(workload)
+        affordable_workers(*[sample.workload for sample in samples_of(file.definition, workload)])
     return Job(
         label=file.name,
         definition=file.definition,
@@ -88,7 +90,7 @@ def _job(
 def _row(job: Job, result: Result) -> output.Row:
     return {
         "kernel": job.label,
-        "sizes": dict(job.workload.sizes),
+        "sizes": job.workload.stated_sizes,
         "threads": result.threads,
         "machine": job.key.machine,
         "schedule": result.schedule,
@@ -103,6 +105,14 @@ def _row(job: Job, result: Result) -> output.Row:
         "doubt": result.doubt,
         "library_speedup": result.library_speedup,
     }
+
+
+def _range_note(job: Job) -> str:
+    if not (names := job.workload.dynamic):
+        return ""
+    calls = [s.workload for s in samples_of(job.definition, job.workload) if s.is_timed]
+    *timed, typical = [sizes_text({n: w.sizes[n] for n in names}) for w in (*calls, job.workload)]
+    return f"\nSpeeds are geometric means over {', '.join(timed)}. Times are scaled to {typical}."
 
 
 def _summary(title: str, result: Result) -> str:

@@ -10,7 +10,7 @@ from autotune.compiler.target import machine_key, target_cpu
 from autotune.loading import find_kernel
 from autotune.log import reader
 from autotune.log.rows import Record, WorkloadKey
-from autotune.runtime.kernel_file import KernelFile, row_major_workload
+from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.settings import log_path, thread_limit
 from autotune.search.written import for_target, written_schedules
 from space.cpu import Cpu
@@ -22,14 +22,14 @@ from space.rules.spaces import default_schedule
 @dataclass(frozen=True)
 class Selection:
     file: KernelFile
-    sizes: list[dict[str, int]]
+    sizes: list[dict[str, int | str]]
     db: Path
     cpu: Cpu
 
     def workloads(self, threads: int | None) -> list[Workload]:
         limit = 1 if self.cpu.gpu else thread_limit(threads)
         with self.placed():
-            return [row_major_workload(self.file.definition, sizes, limit) for sizes in self.sizes]
+            return [self.file.workload(sizes, limit, self.cpu) for sizes in self.sizes]
 
     def workloads_as_tuned(self, threads: int | None) -> list[Workload]:
         """Unless `threads` says otherwise, each has as many as its best record was tuned for."""
@@ -41,8 +41,11 @@ class Selection:
         ]
 
     def record(self, workload: Workload) -> Record | None:
+        """Its own best, or else that of a range that holds it."""
         key = WorkloadKey.of(self.file.definition.identity, workload, machine_key(self.cpu))
-        return next(iter(reader.lookup(self.db, key)), None)
+        return next(
+            iter(reader.lookup(self.db, key) or reader.covering(self.db, key, workload)), None
+        )
 
     def schedules(self, workload: Workload, wanted: list[str]) -> dict[str, str]:
         """Those that are wanted, or all: tuned (if the log has it), default, and the file's."""
@@ -61,7 +64,7 @@ class Selection:
             return written_schedules(workload, {name: texts[name] for name in wanted or texts})
 
     def title(self, workload: Workload) -> str:
-        return workload_title(self.file.name, workload.sizes, workload.threads)
+        return workload_title(self.file.name, workload.stated_sizes, workload.threads)
 
     def placed(self) -> AbstractContextManager[None]:
         """Name the file in an error about its contents."""

@@ -48,7 +48,7 @@ def _print(listings: Listings, stage: str) -> None:
 def _row(subject: Subject, stage: str, path: Path | None) -> output.Row:
     return {
         "kernel": subject.source.name,
-        "sizes": dict(subject.workload.sizes),
+        "sizes": subject.workload.stated_sizes,
         "threads": subject.workload.threads,
         "stage": stage,
         "listing": subject.listings.text(stage),

@@ -7,7 +7,7 @@ from autotune.explain.loop_remarks import LoopRemark
 from autotune.explain.speed import Speed
 from autotune.explain.stage_remarks import StageRemark
 from autotune.explain.subject import Subject
-from autotune.phrases import byte_size, counted, duration, one_line
+from autotune.phrases import byte_size, counted, duration, one_line, sizes_text
 from space.ir.types import is_float
 
 COLUMNS = ("loop", "extent", "parallel", "unrolled", "vectorized")
@@ -71,7 +71,8 @@ def _speed(speed: Speed | str) -> Iterator[str]:
         return
     limits, threads = speed.limits, counted(speed.threads, "thread")
     unit, steps = ("GFLOPS", "multiply-adds") if is_float(limits.dtype) else ("GOPS", "arithmetic")
-    yield f"time: {duration(speed.time_s)} a call"
+    where = f" at {sizes_text(speed.sizes)}" if speed.sizes else ""
+    yield f"time: {duration(speed.time_s)} a call{where}"
     yield (
         f"compute: {speed.compute_share:.0%} of the limit, {speed.operations_per_s / 1e9:.1f} of "
         f"{limits.operations_per_s / 1e9:.1f} {unit} ({limits.dtype} {steps}, {threads})"

@@ -31,7 +31,7 @@ def _variant(findings: Findings) -> Row:
     subject = findings.subject
     return {
         "kernel": subject.source.name,
-        "sizes": dict(subject.workload.sizes),
+        "sizes": subject.workload.stated_sizes,
         "dtypes": subject.dtypes,
         "strides": subject.strides,
         "threads": subject.workload.threads,

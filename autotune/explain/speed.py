@@ -11,6 +11,7 @@ from autotune.measure.cases import make_cases
 from autotune.measure.index_inputs import index_inputs
 from autotune.measure.operands import Operands
 from autotune.measure.repeat import Repeater
+from autotune.measure.samples import samples_of
 from autotune.measure.timer import Run, Timer
 from autotune.runtime.blas import BlasProduct
 from autotune.system.resources import usable_cores
@@ -25,6 +26,7 @@ class Speed:
     bytes_per_s: float
     threads: int  # that the limits are for
     limits: Limits
+    sizes: dict[str, int]  # the values that the run-time sizes were given
 
     @property
     def compute_share(self) -> float:
@@ -37,8 +39,10 @@ class Speed:
 
 def measure_speed(subject: Subject, parallel: bool) -> Speed:
     """On arrays of ones, or drawn indices. Code with no parallel loop is held against one core."""
-    workload, program = subject.workload, subject.workload.program
-    operands = Operands(workload)
+    timed = [s for s in samples_of(subject.source.definition, subject.workload) if s.is_timed]
+    sample = timed[len(timed) // 2]
+    workload, program = sample.workload, sample.workload.program
+    operands = Operands(workload, sample.values)
     inputs = {name: np.ones((), program.tensors[name].type) for name in program.inputs}
     if index_inputs(program):
         inputs = make_cases(workload)[-1].inputs
@@ -47,7 +51,8 @@ def measure_speed(subject: Subject, parallel: bool) -> Speed:
     threads = min(workload.threads, usable_cores()) if parallel else 1
     used = replace(workload, threads=threads)
     rates = program.operations / time_s, sum(moved_bytes(workload)) / time_s
-    return Speed(time_s, *rates, threads, workload_limits(used, again=True))
+    sizes = {name: workload.sizes[name] for name in subject.workload.dynamic}
+    return Speed(time_s, *rates, threads, workload_limits(used, again=True), sizes)
 
 
 def _run(subject: Subject, operands: Operands) -> Run:

@@ -37,7 +37,7 @@ class Subject:
 
     @property
     def title(self) -> str:
-        name = workload_title(self.source.name, self.workload.sizes, self.workload.threads)
+        name = workload_title(self.source.name, self.workload.stated_sizes, self.workload.threads)
         if self.origin == "library":
             return f"{name}, BLAS in place of the tuned schedule, for {self.cpu.name}"
         return (
@@ -70,12 +70,14 @@ class Subject:
     @property
     def heading(self) -> list[str]:
         """Lines that no two variants share."""
-        tensors = self.workload.program.tensors
-        return [self.title] + [
-            f"  {name}: {tensors[name].type}"
-            + (f"{list(tensors[name].shape)}, strides {strides}" if strides else "")
-            for name, strides in self.strides.items()
-        ]
+        lines = [self.title]
+        for name in self.dtypes:
+            tensor = self.workload.program.tensors[name]
+            layout = tensor.dims, self.workload.actual_strides_of(tensor)
+            dims, strides = (", ".join(map(str, each)) for each in layout)
+            shape = f"[{dims}], strides [{strides}]" if dims else ""
+            lines.append(f"  {name}: {tensor.type}{shape}")
+        return lines
 
     @property
     def size_notes(self) -> list[str]:
@@ -91,7 +93,7 @@ class Subject:
     @property
     def folder_name(self) -> str:
         """Letters, digits, `_` and `-` only, whatever the label holds."""
-        sizes = "_".join(f"{name}{size}" for name, size in self.workload.sizes.items())
+        sizes = "_".join(f"{name}{size}" for name, size in self.workload.stated_sizes.items())
         key = (self.source.definition.identity, self.heading, self.schedule)
         digest = sha256(repr(key).encode()).hexdigest()[:8]
         dtype = next(iter(self.dtypes.values()))

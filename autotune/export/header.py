@@ -30,7 +30,7 @@ Several threads may call it at once. It returns one of:
     AUTOTUNE_UNSUPPORTED_CPU  this processor lacks a feature that is listed above
     AUTOTUNE_OVERLAP          an array that is written shares bytes with another argument
     AUTOTUNE_BAD_INDEX        an index that was read from an array is out of bounds
-
+{bad_size}
 After a failure, nothing has been written{unless}. Its schedule:
 
 {schedule}"""
@@ -70,6 +70,7 @@ def header(name: str, subject: Subject) -> str:
     manual = MANUAL.format(
         link=abi_of(cpu.triple).link_command.format(name=name),
         unless="" if workload.program.checks_first else ",\nunless it is a bad index",
+        bad_size=_bad_size(workload),
         label=one_line(source.name),
         formula=indent(dedent(source.definition.compute).strip(), "    "),
         cpu=fill(f"{cpu.name} ({architecture}), with {features}.", 85, subsequent_indent=" " * 10),
@@ -84,14 +85,24 @@ def header(name: str, subject: Subject) -> str:
     )
 
 
+def _bad_size(workload: Workload) -> str:
+    if not workload.dynamic:
+        return ""
+    lines = ["AUTOTUNE_BAD_SIZES        a size is outside the range that is given beside it"]
+    lines += [f"{'':26}or {each} is below 0" for each in workload.program.requires]
+    return "".join(f"    {line}\n" for line in lines)
+
+
 def _macros(name: str, workload: Workload) -> list[str]:
     """Every header defines the statuses alike, which C allows."""
     sizes: dict[str, int] = {}
     for size, value in workload.sizes.items():
-        macro = identifier(f"{name} {size}")
-        while macro in (name, *sizes):
-            macro += "_"
-        sizes[macro] = value
+        ends = workload.ranges.get(size)
+        for end, number in zip(("min", "max"), ends, strict=True) if ends else [("", value)]:
+            macro = identifier(f"{name} {size} {end}")
+            while macro in (name, *sizes):
+                macro += "_"
+            sizes[macro] = number
     statuses = {f"AUTOTUNE_{status.name}": status.value for status in Status}
     return [f"#define {macro} {value}" for macro, value in (statuses | sizes).items()]
 
@@ -99,11 +110,14 @@ def _macros(name: str, workload: Workload) -> list[str]:
 def _parameters(program: Program) -> list[str]:
     """Names stand in comments, where no keyword and no macro of the program's can meet them."""
     types = [f"{_c_type(program, name)}," for name in program.arguments]
+    types += ["int64_t,"] * len(program.sizes)
+    comments = [_described(program, name) for name in program.arguments]
+    comments += [f"{size.name}: from {size.low} to {size.high}" for size in program.sizes]
     types[-1] = types[-1].removesuffix(",")
     width = max(map(len, types))
     return [
-        f"    {type:<{width}}  /* {commented(_described(program, name))} */"
-        for type, name in zip(types, program.arguments, strict=True)
+        f"    {type:<{width}}  /* {commented(comment)} */"
+        for type, comment in zip(types, comments, strict=True)
     ]
 
 
@@ -116,7 +130,7 @@ def _c_type(program: Program, argument: str) -> str:
 
 
 def _described(program: Program, argument: str) -> str:
-    shape = "".join(f"[{extent}]" for extent in program.tensors[argument].shape)
+    shape = "".join(f"[{extent}]" for extent in program.tensors[argument].dims)
     shape += ", the parts of complex numbers" * program.tensors[argument].is_complex
     if argument not in program.outputs:
         return f"{argument}{shape}: read"

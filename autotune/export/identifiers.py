@@ -38,7 +38,7 @@ def identifier(text: str) -> str:
     return f"{name}_kernel" if _RESERVED.fullmatch(name) or HOST.reserves(name) else name
 
 
-def function_names(label: str, workloads: Sequence[Mapping[str, int]]) -> list[str]:
+def function_names(label: str, workloads: Sequence[Mapping[str, int | str]]) -> list[str]:
     """A name for each workload's sizes: the label, and the sizes that tell the workloads apart."""
     differing = [name for name in workloads[0] if len({sizes[name] for sizes in workloads}) > 1]
     stem = identifier(label)[:LONGEST]

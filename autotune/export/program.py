@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from autotune.compiler.llvm.backend import optimize
-from autotune.compiler.llvm.builder import I32, I64, POINTER, Type, Value, const
+from autotune.compiler.llvm.builder import I32, I64, POINTER, Builder, Type, Value, const
 from autotune.compiler.serial import module as serial
 from autotune.compiler.serial.builder import SerialBuilder
 from autotune.compiler.serial.module import PROGRAM, words_of
@@ -66,7 +66,8 @@ def program_object(name: str, signature: Signature, sites: Sequence[Site], cpu: 
         pack += [f"store {type} %a{n}, ptr %slot{n}"]
     inner = [_RUN, PROGRAM, "autotune_region", "autotune_poll"]
     inner += [f"{KERNEL}{n}" for n in range(len(sites))]
-    return linked(partial(wrapper_of, name, _RUN, types, pack, []), sources + kernels, inner, cpu)
+    wrapper = partial(wrapper_of, name, _RUN, types, pack, Builder({}))
+    return linked(wrapper, sources + kernels, inner, cpu)
 
 
 def _region(sites: Sequence[Site]) -> SerialBuilder:

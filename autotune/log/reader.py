@@ -4,13 +4,23 @@ import json
 import sqlite3
 from collections.abc import Mapping
 from dataclasses import asdict, fields
+from math import prod
 from pathlib import Path
 from typing import Any
 
 from autotune.log.connection import COMMAND_PATIENCE_S, reading, reading_in_time
 from autotune.log.format import RANK
-from autotune.log.rows import LoggedTrial, Neighbour, Record, Trial, WorkloadKey, box_of
+from autotune.log.rows import (
+    LoggedTrial,
+    Neighbour,
+    Record,
+    Trial,
+    WorkloadKey,
+    box_of,
+    has_strides,
+)
 from space.errors import InputError
+from space.ir.program import Workload
 
 CALL_PATIENCE_S = 1.0  # outlasts any commit; after it, a call does without the log
 NEIGHBOURS_COMPARED = 100
@@ -40,6 +50,31 @@ def lookup(
         )
         records = [record for row in rows.fetchall() for record in _records(log, row, top)]
         return sorted(records, key=lambda record: (record.rank, -record.compiler, record.time_s))
+
+
+def covering(
+    path: Path,
+    key: WorkloadKey,
+    workload: Workload,
+    top: int = 1,
+    patience_s: float = COMMAND_PATIENCE_S,
+) -> list[Record]:
+    """The records of ranges that hold the workload of `key`, the narrowest range's first."""
+
+    def order(record: Record) -> tuple[float, ...]:
+        width = prod(high - low + 1 for low, high in box_of(record.sizes).values())
+        return record.rank, width, -record.compiler, record.time_s
+
+    with reading_in_time(path, patience_s) as log:
+        rows = log.execute(
+            """SELECT * FROM workloads JOIN names USING (kernel)
+            WHERE kernel = :kernel AND machine = :machine AND sizes LIKE '%..%' AND sizes != :sizes
+                AND threads BETWEEN 1 AND :threads""",
+            asdict(key),
+        )
+        around = [row for row in rows.fetchall() if key_of(row).holds(key)]
+        records = [record for row in around for record in _records(log, row, top)]
+        return sorted([each for each in records if has_strides(workload, each.strides)], key=order)
 
 
 def nearest(
@@ -88,7 +123,7 @@ def tuned_sizes(
             AND EXISTS (SELECT 1 FROM passed WHERE workload = workloads.id)""",
             [kernel, machine],
         )
-        return [box_of(sizes) for (sizes,) in rows]
+        return [box_of(dict(json.loads(sizes))) for (sizes,) in rows]
 
 
 def workloads(path: Path) -> list[tuple[str, WorkloadKey, int]]:
@@ -121,7 +156,7 @@ def names(path: Path) -> dict[str, str]:
         return {str(name): str(kernel) for name, kernel in listed + labels}
 
 
-def definition_and_sizes(path: Path, kernel: str) -> tuple[str, list[dict[str, int]]]:
+def definition_and_sizes(path: Path, kernel: str) -> tuple[str, list[dict[str, int | str]]]:
     """A logged kernel's definition, as JSON, and the sizes that it was tuned at."""
     with reading(path) as log:
         (definition,) = log.execute("SELECT definition FROM kernels WHERE id = ?", [kernel])

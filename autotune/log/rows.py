@@ -26,14 +26,18 @@ class WorkloadKey:
     @staticmethod
     def of(identity: str, workload: Workload, machine: str) -> "WorkloadKey":
         tensors = [workload.program.tensors[name] for name in workload.program.arguments]
-        sizes: dict[str, int | str] = {name: int(size) for name, size in workload.sizes.items()}
-        sizes |= {name: f"{low}..{high}" for name, (low, high) in workload.ranges.items()}
+        sizes = workload.stated_sizes
         strides = {t.name: _stride_classes(t, workload.strides_of(t)) for t in tensors}
         return WorkloadKey(identity, _json(sizes), _json(strides), int(workload.threads), machine)
 
     @property
     def box(self) -> dict[str, tuple[int, int]]:
-        return box_of(self.sizes)
+        return box_of(dict(json.loads(self.sizes)))
+
+    def holds(self, other: "WorkloadKey") -> bool:
+        """Whether all of the other's sizes lie in its ranges."""
+        box = self.box
+        return all(box[n][0] <= low and high <= box[n][1] for n, (low, high) in other.box.items())
 
     def ratios(self, other: "WorkloadKey") -> list[float]:
         """For each size, the larger value over the smaller. Ranges that meet count as equal."""
@@ -76,7 +80,7 @@ class Record:
     """A trial that passed, with its workload: a row of `autotune best`."""
 
     kernel: str  # its name
-    sizes: dict[str, int]
+    sizes: dict[str, int | str]  # a range is text, such as "1..512"
     strides: dict[str, list[str]]
     threads: int
     machine: str
@@ -101,9 +105,9 @@ class Neighbour:
     speedup: float | None  # of the best over the default, if they were timed together
 
 
-def box_of(sizes: str) -> dict[str, tuple[int, int]]:
-    """The least and the greatest value of each logged size. A range is spelled "17..128"."""
-    ends = {name: str(size).split("..") for name, size in dict(json.loads(sizes)).items()}
+def box_of(sizes: Mapping[str, int | str]) -> dict[str, tuple[int, int]]:
+    """The least and the greatest value of each size. A range is spelled "17..128"."""
+    ends = {name: str(size).split("..") for name, size in sizes.items()}
     return {name: (int(both[0]), int(both[-1])) for name, both in ends.items()}
 
 
@@ -114,6 +118,22 @@ def unusual_strides(classes: Mapping[str, list[str]]) -> str:
         for name, axes in classes.items()
         if "zero" in axes or axes[-1:] == ["other"]
     )
+
+
+def has_strides(workload: Workload, classes: Mapping[str, list[str]]) -> bool:
+    """Whether its strides are of the classes that a range was logged with.
+
+    Where the range's contiguous axis has one element, the next axis has a unit stride too.
+    """
+    for name in workload.program.arguments:
+        tensor = workload.program.tensors[name]
+        own = _stride_classes(tensor, workload.strides_of(tensor))
+        axes = list(zip(tensor.shape, classes[name], own, strict=True))
+        is_thin = any(extent == 1 and logged == "unit" for extent, logged, _ in axes)
+        for extent, logged, given in axes:
+            if extent > 1 and given != logged and not (is_thin and "zero" not in (given, logged)):
+                return False
+    return True
 
 
 def _stride_classes(tensor: Tensor, strides: tuple[int, ...]) -> list[str]:

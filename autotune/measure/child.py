@@ -6,8 +6,10 @@ from multiprocessing.connection import Connection
 
 from autotune.measure.cases import Case
 from autotune.measure.outcome import attempt
+from autotune.measure.range_runner import RangeRunner
 from autotune.measure.repeat import repeat_loop
 from autotune.measure.runner import Runner
+from autotune.measure.samples import Sample
 from autotune.runtime.pool import parallel_for_address
 from autotune.system.host import HOST
 from space.cpu import Cpu
@@ -25,7 +27,10 @@ def serve(pipe: Connection) -> None:
         pipe.send(attempt(getattr(runner, method), *arguments))
 
 
-def _make_runner(workload: Workload, cpu: Cpu, cases: list[Case]) -> Runner:
+def _make_runner(
+    workload: Workload, cpu: Cpu, samples: list[tuple[Sample, list[Case]]]
+) -> Runner | RangeRunner:
+    _, cases = samples[0]
     if cpu.gpu:
         from autotune.measure.gpu_runner import GpuRunner
 
@@ -34,7 +39,7 @@ def _make_runner(workload: Workload, cpu: Cpu, cases: list[Case]) -> Runner:
     repeat_loop()
     if workload.threads > 1:
         parallel_for_address()
-    return Runner(workload, cpu, cases)
+    return RangeRunner(workload, cpu, samples) if workload.dynamic else Runner(workload, cpu, cases)
 
 
 if __name__ == "__main__":

@@ -30,8 +30,8 @@ Value = TypeVar("Value")
 class MirroredOperands(Operands):
     """Each operand's bytes, guards and all, have a twin on the GPU."""
 
-    def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
+    def __init__(self, workload: Workload, values: tuple[int, ...] = ()) -> None:
+        super().__init__(workload, values)
         self._twins: dict[str, tuple[Array, int, Allocation]] = {}
         self.addresses = []
         for name, operand in self.items():

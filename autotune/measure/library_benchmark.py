@@ -26,7 +26,8 @@ SECONDS_EACH = 0.1
 
 
 def library_can_compete(workload: Workload) -> bool:
-    return library_allowed() and blas_views(workload) is not None
+    """A range's calls stay in machine code, since BLAS's lead changes from size to size."""
+    return library_allowed() and not workload.dynamic and blas_views(workload) is not None
 
 
 def time_against_library(

@@ -61,8 +61,13 @@ class Measurer:
     def timeout_s(self) -> float:
         if self._timeout or not self._known:
             return self._timeout or FIRST_CALLS_S
-        usual_s = min(CALLS_S + CALLS * self._known[0].time_s, self._spare_s)
+        usual_s = min(CALLS_S + CALLS * self._call_s, self._spare_s)
         return usual_s + CHECKS * self._first_check_s
+
+    @property
+    def _call_s(self) -> float:
+        """For one of the incumbent's calls at each size that is timed."""
+        return self._known[0].time_s * sum(sample.scale for sample in self._worker_pool.timed)
 
     def measure(
         self, schedules: Sequence[str], meanwhile: Callable[[], object] = lambda: None
@@ -165,7 +170,8 @@ class Measurer:
     def _use(self) -> Use:
         if self._worker_pool.cpu.gpu:
             return "alone"
-        program, time_s = self._worker_pool.workload.program, self._known[0].time_s
+        largest = max(self._worker_pool.timed, key=lambda sample: sample.scale)
+        program, time_s = largest.workload.program, largest.scale * self._known[0].time_s
         moved = sum(program.tensors[name].bytes for name in program.arguments)
         return (
             "alone" if moved > max(self._worker_pool.cpu.l2, BYTES_A_SECOND * time_s) else "timing"
@@ -176,7 +182,7 @@ class Measurer:
             self._outcomes[hash(code)] = outcome
 
     def _timeout_for(self, candidates: int) -> float:
-        calls_s = CALLS * self._known[0].time_s if self._known else 0
+        calls_s = CALLS * self._call_s if self._known else 0
         return max(0, min((3 + candidates) * self.timeout_s + calls_s, self._time_left()))
 
     def _time_left(self) -> float:

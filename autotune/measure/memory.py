@@ -12,19 +12,24 @@ PROCESS_BYTES = 128 << 20  # for Python, NumPy and LLVM
 GIB = 1 << 30
 
 
-def process_bytes(workload: Workload) -> int:
-    """What the tuner needs, and each worker."""
+def process_bytes(*workloads: Workload) -> int:
+    """What the tuner needs, and each worker, to run code at all of these exact workloads."""
+    return PROCESS_BYTES + sum(map(_array_bytes, workloads))
+
+
+def _array_bytes(workload: Workload) -> int:
     program = workload.program
     inputs = sum(program.tensors[name].bytes for name in program.inputs)
     arguments = sum(span_bytes(workload, name) for name in program.arguments)
-    return PROCESS_BYTES + INPUT_COPIES * inputs + ARGUMENT_COPIES * arguments
+    return INPUT_COPIES * inputs + ARGUMENT_COPIES * arguments
 
 
-def affordable_workers(workload: Workload) -> int:
+def affordable_workers(*workloads: Workload) -> int:
     """How many workers fit in the free memory beside the tuner. None is an error."""
-    each, available = process_bytes(workload), free_memory()
+    each, available = process_bytes(*workloads), free_memory()
     if 2 * each > available:
-        sizes = ", ".join(f"{name}={size}" for name, size in workload.sizes.items())
+        largest = max(workloads, key=_array_bytes)
+        sizes = ", ".join(f"{name}={size}" for name, size in largest.sizes.items())
         raise InputError(
             f"Checking and timing {sizes or 'this kernel'} needs about {2 * each / GIB:,.1f} GiB "
             f"of memory, and {available / GIB:,.1f} GiB is free. Tune smaller sizes: "

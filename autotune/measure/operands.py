@@ -42,12 +42,12 @@ class Operand:
 
 
 class Operands(dict[str, Operand]):
-    """Every argument by name, and the table of pointers that compiled code takes."""
+    """Every argument by name, and the table that compiled code takes: pointers, then `values`."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, values: tuple[int, ...] = ()) -> None:
         super().__init__({name: Operand(workload, name) for name in workload.program.arguments})
-        addresses = [operand.array.ctypes.data for operand in self.values()]
-        self.pointers = (ctypes.c_void_p * len(addresses))(*addresses)
+        words = [*[operand.array.ctypes.data for operand in self.values()], *values]
+        self.pointers = (ctypes.c_void_p * len(words))(*words)
 
     def load(self, arrays: dict[str, Array]) -> None:
         for name, values in arrays.items():

@@ -2,7 +2,7 @@
 
 import ctypes
 import time
-from functools import cache
+from functools import cache, lru_cache
 
 from autotune.measure.operands import Operands
 from autotune.runtime.jit import failure, load_object
@@ -26,10 +26,12 @@ exit:
 """
 SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
+_load = lru_cache(16)(load_object)  # code for a range has a repeater for each size
+
 
 class Repeater:
     def __init__(self, code: bytes, operands: Operands) -> None:
-        self._kernel = load_object(code)
+        self._kernel = _load(code)
         self._operands = operands
         self._repeat = SIGNATURE(repeat_loop().addresses["repeat"])
 

@@ -23,11 +23,13 @@ class Runner:
 
     operands_type = Operands
 
-    def __init__(self, workload: Workload, cpu: Cpu, cases: list[Case]) -> None:
+    def __init__(
+        self, workload: Workload, cpu: Cpu, cases: list[Case], values: tuple[int, ...] = ()
+    ) -> None:
         self._workload = workload
         self._cpu = cpu
         self._cases = cases
-        self._operands = self.operands_type(workload)
+        self._operands = self.operands_type(workload, values)
         self._load = lru_cache(LOADED)(self._make_run)
         self._timer = Timer(self._operands, cases[-1].inputs, workload.program.updated)
 
@@ -36,12 +38,16 @@ class Runner:
 
     def compile(self, schedule: str) -> bytes | Failure:
         """The steps of a time loop are compiled in, so checking the first few takes other code."""
-        if opening := opening_of(self._workload):
-            call = self._once(self._make_run(compile_object(opening, schedule, self._cpu)))
-            for case in self._cases[-1].opening:
-                if isinstance(outcome := check(call, self._operands, case), Failure):
-                    return outcome
-        return compile_object(self._workload, schedule, self._cpu)
+        opening = opening_of(self._workload)
+        failure = opening and self.check_opening(compile_object(opening, schedule, self._cpu))
+        return failure or compile_object(self._workload, schedule, self._cpu)
+
+    def check_opening(self, code: bytes) -> Failure | None:
+        call = self._once(self._make_run(code))
+        for case in self._cases[-1].opening:
+            if isinstance(outcome := check(call, self._operands, case), Failure):
+                return outcome
+        return None
 
     def check(self, code: bytes) -> Built | Failure:
         call = self._once(self._load(code))

@@ -7,7 +7,7 @@ from typing import Any
 from autotune.measure.outcome import Built, Failure, Rounds, Starvation
 from space.rules.analysis import Analysis
 
-Setup = tuple[Any, ...]  # the arguments of a `Runner`
+Setup = tuple[Any, ...]  # a workload, a CPU, and each sample with its cases
 
 
 class Lost(Exception):

@@ -3,23 +3,24 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import islice
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from joblib import Parallel, delayed
 
-from autotune.measure.cases import NOTHING_GIVEN, make_cases
+from autotune.measure.cases import NOTHING_GIVEN, Case, make_cases
 from autotune.measure.memory import affordable_workers, process_bytes
 from autotune.measure.operands import Array
 from autotune.measure.outcome import Failure
 from autotune.measure.process import Process
+from autotune.measure.samples import Sample
 from autotune.measure.worker import Lost, Starved, Worker
 from autotune.system.forks import forks_allowed
 from autotune.system.resources import usable_cores
 from space.cpu import Cpu
-from space.errors import Error
+from space.errors import Error, InputError
 from space.ir.program import Workload
 from space.rules.analysis import Analysis
 
@@ -45,21 +46,26 @@ class WorkerPool:
         workers: int | None = None,
         cluster: "Cluster | None" = None,
         given: Mapping[str, Array] = NOTHING_GIVEN,
+        samples: Sequence[Sample] = (),
     ) -> None:
+        """A workload with ranges needs `samples`. `given` are inputs for the first of them."""
+        samples = samples or [Sample(workload)]
         self.workload, self.cpu = workload, cpu
+        self.timed = [sample for sample in samples if sample.is_timed]
+        calls = [sample.workload for sample in samples]
         self._results: Generator[Any, None, None] | None = None  # of the latest tasks
-        affordable = affordable_workers(workload)
+        affordable = affordable_workers(*calls)
         with ExitStack() as stack:
             self._workers: list[Worker] = []
             if cluster:
                 self._workers += stack.enter_context(
-                    cluster.start_workers(workers, process_bytes(workload))
+                    cluster.start_workers(workers, process_bytes(*calls))
                 )
             usual = min(usable_cores(), GPU_WORKERS) if cpu.gpu else usable_cores()
             for _ in range(0 if cluster else min(workers or usual, affordable)):
                 self._workers.append(Process())
                 stack.callback(self._workers[-1].close)
-            setup = (workload, cpu, make_cases(workload, given))  # while the children start
+            setup = (workload, cpu, _with_cases(samples, given))  # while the children start
             for worker in self._workers:
                 worker.set_up(setup)
             self._cleanup = stack.pop_all()
@@ -154,6 +160,21 @@ class WorkerPool:
             if not self._workers:
                 raise Error(f"No worker is left. {lost} The finished trials are logged.")
             warnings.warn(f"{lost} The run goes on without it.", stacklevel=2)
+
+
+def _with_cases(
+    samples: Sequence[Sample], given: Mapping[str, Array]
+) -> list[tuple[Sample, list[Case]]]:
+    """At a small size a formula may well be all NaN, or have no index that is in bounds."""
+    largest = max([each for each in samples if each.is_timed], key=lambda each: each.scale)
+    found = []
+    for number, sample in enumerate(samples):
+        with ExitStack() as stack:
+            if sample is not largest:
+                stack.enter_context(warnings.catch_warnings(action="ignore"))
+                stack.enter_context(suppress(InputError))
+            found.append((sample, make_cases(sample.workload, NOTHING_GIVEN if number else given)))
+    return found
 
 
 def _awaited(results: Iterator[Value]) -> Iterator[Value]:

@@ -1,13 +1,15 @@
 """Counts and times every kernel's calls, variant by variant."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from math import inf
 from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary, WeakSet
+
+import numpy as np
 
 from autotune.compiler.target import machine_key
 from autotune.explain.dump import dump
@@ -16,6 +18,7 @@ from autotune.explain.subject import Subject
 from autotune.library import Kernel
 from autotune.log import reader
 from autotune.log.rows import WorkloadKey
+from autotune.profiler.shapes import Shapes
 from autotune.profiler.table import profile_table
 from autotune.runtime import observers
 from autotune.runtime.kernel import CallableKernel
@@ -26,6 +29,7 @@ from autotune.runtime.warn import warn_once
 from autotune.system.boundary import boundary
 from autotune.system.host import HOST
 from space.errors import Error, InputError, suggest
+from space.ir.program import Workload
 
 if TYPE_CHECKING:
     from autotune.search.job import Result
@@ -41,6 +45,7 @@ class _Tally:
     subject: Subject
     db: Path
     kernels: set[CallableKernel] = field(default_factory=set)  # that have run this variant
+    shapes: Shapes = field(default_factory=Shapes)
     count: int = 0
     total_s: float = 0.0
     min_s: float = inf
@@ -60,14 +65,21 @@ class _Tally:
             return None
 
     @property
+    def workload(self) -> Workload:
+        """What tuning is for: the variant's size class, unless all calls had one shape."""
+        first, *others = self.shapes.by_time()
+        return self.subject.workload if others else self.subject.workload.at(first.sizes)
+
+    @property
     def never_tuned(self) -> bool:
         """The log decides, since the variant may have been tuned after it ran."""
         subject = self.subject
         if subject.origin not in ("default", "nearest"):
             return False
         identity, machine = subject.source.definition.identity, machine_key(subject.cpu)
+        key = WorkloadKey.of(identity, workload := self.workload, machine)
         with suppress(Error):
-            return not reader.lookup(self.db, WorkloadKey.of(identity, subject.workload, machine))
+            return not (reader.lookup(self.db, key) or reader.covering(self.db, key, workload))
         return True
 
 
@@ -76,7 +88,7 @@ class Profile:
 
     def __init__(self) -> None:
         self._tallies: dict[tuple[str, Path], _Tally] = {}
-        self._by_variant: WeakKeyDictionary[Variant, dict[object, _Tally]] = WeakKeyDictionary()
+        self._by_variant: WeakKeyDictionary[Variant, _Tally] = WeakKeyDictionary()
         self._lock = RLock()
         _profiles.add(self)
 
@@ -125,8 +137,9 @@ class Profile:
             subject, threads = tally.subject, max(kernel.threads for kernel in tally.kernels)
             if tally.never_tuned:
                 tuner = Kernel(subject.source, tally.db, threads, subject.cpu.name)
-                workload = replace(subject.workload, threads=threads)
-                results.append(tuner.tune_workload(workload, **options))
+                workload = replace(tally.workload, threads=threads)
+                timed = tally.shapes.representatives(workload)
+                results.append(tuner.tune_workload(workload, timed=timed, **options))
             for kernel in tally.kernels:
                 kernel.refresh()
         return results
@@ -135,7 +148,8 @@ class Profile:
         self, kernel: CallableKernel, variant: Variant, seconds: float, sizes: Sizes
     ) -> None:
         with self._lock:
-            tally = self._tally(kernel, variant, sizes)
+            tally = self._tally(kernel, variant)
+            tally.shapes.add(sizes, seconds)
             tally.count += 1
             tally.total_s += seconds
             tally.min_s, tally.max_s = min(tally.min_s, seconds), max(tally.max_s, seconds)
@@ -144,16 +158,15 @@ class Profile:
         self, kernel: CallableKernel, variant: Variant, seconds: float, sizes: Sizes
     ) -> None:
         with self._lock:
-            self._tally(kernel, variant, sizes).compile_s += seconds
+            self._tally(kernel, variant).compile_s += seconds
 
-    def _tally(self, kernel: CallableKernel, variant: Variant, sizes: Sizes) -> _Tally:
-        """A variant that is made again, by this kernel object or another, keeps its rows."""
-        by_sizes = self._by_variant.setdefault(variant, {})
-        if (tally := by_sizes.get(shape := tuple(sizes.values()))) is None:
-            exact = replace(variant, workload=variant.workload.at(sizes))
-            subject = Subject.of(kernel.source, exact)
+    def _tally(self, kernel: CallableKernel, variant: Variant) -> _Tally:
+        """A variant that is made again, by this kernel object or another, keeps its row."""
+        if (tally := self._by_variant.get(variant)) is None:
+            subject = Subject.of(kernel.source, variant)
             key = (subject.folder_name, kernel.db)
-            tally = by_sizes[shape] = self._tallies.setdefault(key, _Tally(subject, kernel.db))
+            tally = self._tallies.setdefault(key, _Tally(subject, kernel.db))
+            self._by_variant[variant] = tally
             tally.kernels.add(kernel)
         return tally
 
@@ -187,26 +200,31 @@ def profile() -> Profile:
 
 
 def _row(tally: _Tally) -> Row:
-    subject, mean_s = tally.subject, tally.total_s / tally.count
-    read, written = moved_bytes(subject.workload)
-    tensors = subject.workload.program.tensors
-    calls_per_s = 1 / mean_s if mean_s else 0.0
+    """Its shapes and strides are those of the calls that took the most time."""
+    subject, shapes = tally.subject, tally.shapes.by_time()
+    calls = [subject.workload.at(shape.sizes) for shape in shapes]
+    amounts = np.array([[*moved_bytes(call), call.operations] for call in calls], float)
+    seconds = sum(shape.total_s for shape in shapes) or inf
+    read, written, operations = ([shape.count for shape in shapes] @ amounts / seconds).tolist()
+    tensors = calls[0].program.tensors
     return {
         "name": subject.source.name,
-        "sizes": dict(subject.workload.sizes),
+        "sizes": tally.shapes.stated,
+        "ranges": {name: subject.workload.stated_sizes[name] for name in subject.workload.dynamic},
+        "seen": [asdict(shape) for shape in shapes],
         "dtypes": subject.dtypes,
         "shapes": {name: list(tensors[name].shape) for name in subject.dtypes},
-        "strides": subject.strides,
+        "strides": replace(subject, workload=calls[0]).strides,
         "threads": subject.workload.threads,
         "origin": subject.origin,
         "file": tally.file,
         "count": tally.count,
         "total_s": tally.total_s,
-        "mean_s": mean_s,
+        "mean_s": tally.total_s / tally.count,
         "min_s": tally.min_s,
         "max_s": tally.max_s,
-        "bytes_in_per_s": read * calls_per_s,
-        "bytes_out_per_s": written * calls_per_s,
-        "operations_per_s": subject.workload.program.operations * calls_per_s,
+        "bytes_in_per_s": read,
+        "bytes_out_per_s": written,
+        "operations_per_s": operations,
         "compile_s": tally.compile_s,
     }

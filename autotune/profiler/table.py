@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.phrases import counted, duration, one_line, workload_title
+from autotune.phrases import counted, duration, one_line, sizes_text, workload_title
 from space.ir.program import row_major
 
 Row = Mapping[str, Any]
 
 TIMES = {"total": "total_s", "mean": "mean_s", "least": "min_s", "most": "max_s"}
 RATES = {"in GB/s": "bytes_in_per_s", "out GB/s": "bytes_out_per_s", "GFLOPS": "operations_per_s"}
+SHAPES_SHOWN = 4
 
 
 def profile_table(rows: Sequence[Row], compile_s: float) -> str:
@@ -37,11 +38,26 @@ def _entry(row: Row) -> str:
     lines = [
         _variant(row),
         _columns(f"  {row['origin']}{'*' * row['untuned_hot']}", numbers),
+        *_seen(row),
         "  NumPy's BLAS"
         if row["origin"] == "library"
         else f"  {one_line(row['file'] or 'no file')}",
     ]
     return "\n".join(lines)
+
+
+def _seen(row: Row) -> list[str]:
+    """For a size class, the shapes that took the most time."""
+    if not row["ranges"]:
+        return []
+    shapes = [
+        f"{counted(shape['count'], 'call')} at "
+        + sizes_text({name: shape["sizes"][name] for name in row["ranges"]})
+        for shape in row["seen"][:SHAPES_SHOWN]
+    ]
+    if others := row["count"] - sum(shape["count"] for shape in row["seen"][:SHAPES_SHOWN]):
+        shapes.append(f"{others} at other sizes")
+    return [f"  code for {sizes_text(row['ranges'])}: {', '.join(shapes)}"]
 
 
 def _variant(row: Row) -> str:

@@ -129,7 +129,7 @@ class _Trial:
     ) -> None:
         self.function, self.translation, self.deadline = function, translation, deadline
         self.arguments, self.hidden = arguments, list(hidden.values())
-        self.program = translation.source.definition.program(translation.source.sizes[0])
+        self.program = translation.source.definition.program(translation.source.common_sizes)
 
     def run(self) -> str:
         """Why nothing could be concluded, if that is so."""

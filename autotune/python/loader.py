@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from autotune.log.rows import box_of
 from autotune.python.function import Function
 from autotune.runtime.kernel_file import IsProgram, KernelFile
+from autotune.runtime.size_ranges import sizes_within
 from autotune.runtime.toml_source import no_such_file
 from space.errors import Error, InputError, suggest
 
 
-def find_function(path: Path, name: str | None, sizes: Mapping[str, int] | None) -> KernelFile:
+def find_function(path: Path, name: str | None, sizes: Mapping[str, object] | None) -> KernelFile:
     """With `sizes`, the example's arrays are resized and the function is translated again."""
     function = _chosen(path, name, _run(path))
     arguments = _example(path, function)
@@ -29,7 +31,8 @@ def find_function(path: Path, name: str | None, sizes: Mapping[str, int] | None)
         found.report = partial(_report, path, function, arguments)
         raise found from None
     if sizes:
-        (wanted,) = source.sizes_with(sizes)
+        (stated,) = source.sizes_with(sizes)
+        wanted = sizes_within(source.definition, box_of(stated), source.common_sizes)
         source = function.translate(_resized(arguments, source, wanted)).source
     return replace(source, path=path)
 

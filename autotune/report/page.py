@@ -8,7 +8,7 @@ from textwrap import dedent
 from jinja2 import Environment, StrictUndefined
 
 from autotune.log.rows import unusual_strides
-from autotune.phrases import byte_size, counted, duration, one_line, printable
+from autotune.phrases import byte_size, counted, duration, one_line, printable, sizes_text
 from autotune.report import plots
 from autotune.report.choices import step_of
 from autotune.report.study import Study
@@ -24,7 +24,7 @@ def page(log_name: str, studies: Sequence[Study]) -> str:
     )
     for each in (byte_size, counted, dedent, duration, one_line, printable):
         environment.filters[each.__name__] = each
-    for view in (sizes, layouts, progress, roofline, trial_blocks):
+    for view in (sizes, typical, layouts, progress, roofline, trial_blocks):
         environment.filters[view.__name__] = view
     template = files("autotune.report").joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(log=log_name, studies=studies, plots=plots)
@@ -35,6 +35,12 @@ def sizes(study: Study) -> str:
     values = json.loads(study.key.sizes)
     names = study.definition.size_names if study.definition else values
     return " ".join(f"{name}={values[name]}" for name in names)
+
+
+def typical(study: Study) -> str:
+    """For a range, the sizes of the call that its times are scaled to."""
+    workload = study.workload
+    return sizes_text({name: workload.sizes[name] for name in workload.dynamic}) if workload else ""
 
 
 def layouts(study: Study) -> str:

@@ -15,6 +15,7 @@ from autotune.log import reader
 from autotune.log.rows import LoggedTrial, Record, WorkloadKey
 from autotune.report.choices import Choice, choices_that_mattered
 from autotune.runtime.kernel_file import row_major_workload
+from autotune.runtime.size_ranges import over_ranges, sizes_within
 from autotune.system.resources import usable_cores
 from space.errors import Error
 from space.frontend.formula.definition import Definition
@@ -91,7 +92,7 @@ class Study:
     @cached_property
     def intensity(self) -> float | None:
         """Operations for each byte that a call has to move."""
-        moved = sum(moved_bytes(self.workload)) if self.workload else 0
+        moved = sum(moved_bytes(self.workload.typical)) if self.workload else 0
         return self.operations / moved if moved and self.operations > 0 else None
 
     @cached_property
@@ -102,7 +103,7 @@ class Study:
             here and self.workload and self.intensity and 0 < self.key.threads <= usable_cores()
         ):
             return None
-        return workload_limits(self.workload)
+        return workload_limits(self.workload.typical)
 
     @property
     def share_of_limit(self) -> float | None:
@@ -135,7 +136,8 @@ def read_studies(log: Path, identity: str | None = None) -> list[Study]:
 
 def _workload(definition: Definition, key: WorkloadKey) -> Workload:
     """With the densest strides of the logged classes, which is all that the log knows of them."""
-    workload = row_major_workload(definition, json.loads(key.sizes), key.threads)
+    call = sizes_within(definition, key.box, {})
+    workload = row_major_workload(definition, call, key.threads)
     strides = dict(workload.strides)
     for name, classes in json.loads(key.strides).items():
         shape, step, chosen = workload.program.tensors[name].shape, 1, [0] * len(classes)
@@ -143,4 +145,4 @@ def _workload(definition: Definition, key: WorkloadKey) -> Workload:
             if classes[axis] != "zero":
                 chosen[axis], step = step, step * shape[axis]
         strides[name] = tuple(chosen)
-    return replace(workload, strides=strides)
+    return over_ranges(definition, replace(workload, strides=strides), key.box, None, ())

@@ -160,12 +160,16 @@ class CallableKernel:
             raise self.source.out_of_bounds(error.line) from None
         observers.called(self, variant, seconds, sizes)
         if call.direct and not (call.program.updated and out is not None):
-            self._learn(inputs, out, call, variant)
+            self._learn(inputs, out, sizes, call, variant)
         return call.results()
 
-    def _learn(self, inputs: Sequence[object], out: object, call: Call, variant: Variant) -> None:
+    def _learn(
+        self, inputs: Sequence[object], out: object, sizes: Sizes, call: Call, variant: Variant
+    ) -> None:
         workload, counts = variant.workload, inputs[len(call.program.inputs) :]
-        pattern = pattern_of(self.source.definition, self._assumptions, workload, call, counts, out)
+        pattern = pattern_of(
+            self.source.definition, self._assumptions, workload, sizes, call, counts, out
+        )
         with compiling:  # under which tables are cleared, and variants dropped
             if pattern.is_simple and variant in self._variants.all():
                 if workload.dynamic:

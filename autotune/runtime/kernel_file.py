@@ -1,15 +1,17 @@
 """Reads a kernel file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from autotune.log.rows import box_of
 from autotune.runtime.settings import PathLike
+from autotune.runtime.size_ranges import over_ranges, sizes_within, stated_size
 from autotune.runtime.toml_source import Kind, TomlSource
+from space.cpu import Cpu
 from space.errors import BoundsError, InputError, prefixed, suggest
 from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.declarations import python_name
@@ -19,6 +21,7 @@ from space.ir.program import Workload, row_major
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Whole = Annotated[int, msgspec.Meta(ge=0)]
+Stated = Mapping[str, int | str]  # sizes, of which a range is text such as "1..512"
 
 KEYS = (
     "name",
@@ -37,6 +40,7 @@ TYPE: Kind = (str, 'a type and shape in quotes, such as "float32[M, K]"')
 STEPS: Kind = (str, 'text with one step a line, between """ and """')
 COUNT: Kind = (Count, "a whole number of 1 or more")
 WHOLE: Kind = (Whole, "a whole number of 0 or more")
+SIZE: Kind = (Whole | Annotated[str, msgspec.Meta(pattern=r"\D")], WHOLE[1])
 TUNE_OPTIONS: dict[str, Kind] = {
     "trials": COUNT,
     "seconds": (Annotated[float, msgspec.Meta(gt=0)], "a number above 0"),
@@ -79,7 +83,7 @@ class IsProgram(InputError):
 class KernelFile:
     name: str
     definition: Definition
-    sizes: list[dict[str, int]] = field(default_factory=list)  # one for each workload
+    sizes: Sequence[Stated] = field(default_factory=list)  # one for each workload
     tune: TuneOptions = TuneOptions()
     schedules: Mapping[str, str] = field(default_factory=dict)
     spaces: Mapping[str, str] = field(default_factory=dict)
@@ -94,7 +98,15 @@ class KernelFile:
     def common_sizes(self) -> dict[str, int]:
         """The sizes on which all workloads agree. A call uses those that no input shows."""
         first, *rest = self.sizes or [{}]
-        return {name: n for name, n in first.items() if all(one.get(name) == n for one in rest)}
+        exact = {name: size for name, size in first.items() if isinstance(size, int)}
+        return {name: n for name, n in exact.items() if all(one.get(name) == n for one in rest)}
+
+    def workload(self, sizes: Stated, threads: int, cpu: Cpu | None = None) -> Workload:
+        """On contiguous arrays, with these sizes read at run time where they are ranges."""
+        box = box_of(sizes)
+        call = sizes_within(self.definition, box, self.common_sizes)
+        exact = row_major_workload(self.definition, call, threads)
+        return over_ranges(self.definition, exact, box, cpu, self.assumptions.conditions)
 
     def out_of_bounds(self, line: int) -> BoundsError:
         """The error for a bad index on a line of the formula, at the line that the user wrote."""
@@ -114,10 +126,10 @@ class KernelFile:
             line,
         )
 
-    def sizes_with(self, overrides: Mapping[str, int]) -> list[dict[str, int]]:
+    def sizes_with(self, overrides: Mapping[str, object]) -> list[dict[str, int | str]]:
         """Each workload's sizes after `overrides`, with no repeats. There is at least one."""
         checked = checked_sizes(self.definition, overrides)
-        merged = [sizes | checked for sizes in self.sizes or [{}]]
+        merged = [{**sizes, **checked} for sizes in self.sizes or [{}]]
         return list({frozenset(sizes.items()): sizes for sizes in merged}.values())
 
 
@@ -141,7 +153,7 @@ def read_kernel_file(path: PathLike) -> KernelFile:
         definition = Definition.parse(compute, inputs, outputs, intermediates)
     tables = top.get("sizes", [])
     sizes = [
-        source.table("sizes", table, dict.fromkeys(definition.size_names, WHOLE), index)
+        _read_sizes(source, definition, table, index)
         for index, table in enumerate(tables if isinstance(tables, list) else [tables])
     ]
     tune = TuneOptions(**source.table("tune", top.get("tune", {}), TUNE_OPTIONS))
@@ -158,17 +170,25 @@ def row_major_workload(definition: Definition, sizes: Mapping[str, int], threads
     return Workload(program, dict(sizes), strides, threads)
 
 
-def checked_sizes(definition: Definition, sizes: Mapping[str, Any]) -> dict[str, int]:
+def checked_sizes(definition: Definition, sizes: Mapping[str, Any]) -> dict[str, int | str]:
     if not isinstance(sizes, Mapping):
         raise InputError(f'sizes must map names to numbers, as in {{"S": 2}}, not {sizes!r}.')
     sizes = {python_name(str(name)): size for name, size in sizes.items()}
-    for name, size in sizes.items():
+    for name in sizes:
         if name not in definition.size_names:
             fix = suggest(name, definition.size_names)
             raise InputError(f"The kernel has no size {name}. {fix}")
-        if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 0:
-            raise InputError(f"The size {name} must be {WHOLE[1]}, not {size!r}.")
-    return {name: int(size) for name, size in sizes.items()}
+    return {name: stated_size(name, size) for name, size in sizes.items()}
+
+
+def _read_sizes(source: TomlSource, definition: Definition, table: object, index: int) -> Stated:
+    sizes = source.table("sizes", table, dict.fromkeys(definition.size_names, SIZE), index)
+    for name, size in sizes.items():
+        try:
+            sizes[name] = stated_size(name, size)
+        except InputError as error:
+            raise source.error("sizes", name, str(error), index) from None
+    return sizes
 
 
 def _refuse_stray_compute(source: TomlSource, top: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import cast
 
 from autotune.compiler.target import machine_key
 from autotune.log import reader
-from autotune.log.rows import Neighbour, Record, WorkloadKey
+from autotune.log.rows import Neighbour, Record, WorkloadKey, box_of
 from autotune.runtime import code_cache
 from autotune.runtime.blas import blas_views
 from autotune.runtime.size_classes import Box, around, contains, narrowed, point
@@ -48,7 +48,8 @@ class Planner:
         """The manual schedule, else the log's best, else its nearest, else the default.
 
         The code serves the sizes in `box`, or as many of them as have the same choice. With no box
-        it is exact. With `library`, BLAS takes over from a record that it has beaten.
+        it is made for `exact` as it is, even if that has ranges. With `library`, BLAS takes over
+        from a record that it has beaten.
         """
         sizes, may_vary, box = exact.sizes, box is not None, box or point(exact.sizes)
 
@@ -62,22 +63,19 @@ class Planner:
         if self.manual is not None:
             return maker(box).written(self.manual, "manual")
         key = WorkloadKey.of(self.definition.identity, exact, machine_key(self.cpu))
-        records, neighbours = list[Record](), list[Neighbour]()
+        records, of_ranges, neighbours = list[Record](), list[Record](), list[Neighbour]()
         with self._reading() as patience_s:
             records = reader.lookup(self.db, key, RECORDS_TRIED, patience_s)
             if not records:
-                work = exact.program.operations
-                neighbours = reader.nearest(self.db, key, work, patience_s=patience_s)
+                of_ranges = reader.covering(self.db, key, exact, RECORDS_TRIED, patience_s)
+                neighbours = reader.nearest(self.db, key, exact.operations, patience_s=patience_s)
         for record in records:
             with self._passing_over(record):
                 return maker(point(sizes)).tuned(record, self.library)
-        neighbours = [each for each in neighbours if each.key.strides == key.strides]
-        for neighbour in neighbours if may_vary else ():
-            is_own = neighbour.key.machine == key.machine and neighbour.key.threads <= key.threads
-            if is_own and contains(neighbour.key.box, sizes):
-                with self._passing_over(neighbour.records[0]):
-                    return maker(neighbour.key.box).tuned(neighbour.records[0], library=False)
-        for neighbour in neighbours:
+        for record in of_ranges:
+            with self._passing_over(record):
+                return maker(box_of(record.sizes) if may_vary else box).tuned(record, library=False)
+        for neighbour in [each for each in neighbours if each.key.strides == key.strides]:
             reach = around(neighbour.key.box, FARTHEST)
             box = narrowed(box, reach, sizes)
             if contains(reach, sizes):

@@ -104,6 +104,14 @@ class Variants:
         key = [n for each in self._source.definition.inputs for n in each.tensor(sizes).shape]
         return key + [sizes[size] for _, size in self._assumptions.counts if size in sizes]
 
+    def declared_class(self, sizes: Sizes) -> Box:
+        """The class of these sizes, if only those vary that the `dynamic` option names."""
+        extents, counts = (
+            [name for name in names if is_dynamic(self._dynamic, name, has_varied=False)]
+            for names in (self._extents, self._counts)
+        )
+        return class_of(sizes, extents, counts)
+
     def _is_first(self, sizes: Sizes) -> bool:
         """Whether they are the first call's, and get exact code for that reason."""
         return self._dynamic is None and sizes == (self._first or sizes)

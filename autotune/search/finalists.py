@@ -1,6 +1,6 @@
 """Which candidates are timed again at the end of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from autotune.measure.remeasure import SHORT_CALL_S
 from autotune.measure.timer import COLD_S, SAMPLE_S
@@ -13,9 +13,16 @@ GAP = 1.2  # a candidate this much slower than the leader cannot win on a second
 
 
 def choose_finalists(
-    history: History, codes: Mapping[str, bytes], default: str, run_s: float
+    history: History,
+    codes: Mapping[str, bytes],
+    default: str,
+    run_s: float,
+    scales: Sequence[float],
 ) -> dict[Candidate, float]:
-    """The leaders, the log's best, the default, and a serial one beside threaded ones."""
+    """The leaders, the log's best, the default, and a serial one beside threaded ones.
+
+    `scales` turn a candidate's time into that at each size that is timed.
+    """
     times = history.times
     ranked = [each for each in history.ranked() if each.schedule in codes]
     if not ranked:
@@ -23,12 +30,13 @@ def choose_finalists(
     best_s = times[ranked[0]]
     distinct = {codes[each.schedule]: each for each in reversed(ranked)}
     leaders = [c for c in ranked if distinct[codes[c.schedule]] is c and times[c] <= GAP * best_s]
-    affordable = int(min(LEADERS, REMEASURE_SHARE * run_s / (FEWEST_ROUNDS * best_s)))
+    affordable = int(min(LEADERS, REMEASURE_SHARE * run_s / (FEWEST_ROUNDS * best_s * sum(scales))))
     known = [each for each in ranked if each is history.logged_best or each.schedule == default]
     serial = [each for each in ranked if not each.analysis.parallel and best_s < SHORT_CALL_S]
     return {each: times[each] for each in leaders[: max(1, affordable)] + known + serial[:1]}
 
 
-def round_seconds(finalists: Mapping[Candidate, float]) -> float:
+def round_seconds(finalists: Mapping[Candidate, float], scales: Sequence[float]) -> float:
     """A short call is repeated to fill a sample, and follows one that warms the caches."""
-    return sum(max(SAMPLE_S, s) + s * (s < COLD_S) for s in finalists.values())
+    calls = [scale * time_s for time_s in finalists.values() for scale in scales]
+    return sum(max(SAMPLE_S, s) + s * (s < COLD_S) for s in calls)

@@ -34,7 +34,7 @@ class History:
         self._candidates: dict[str, Candidate] = {}
         self._ids: dict[int, int | None] = {}  # by the schedule's hash; None for a failure
 
-        definition, operations = job.definition.to_json(), job.workload.program.operations
+        definition, operations = job.definition.to_json(), job.workload.operations
         self._workload = log.add_workload(job.label, definition, job.key, operations)
         self._recall(job, pool)
 

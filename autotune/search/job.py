@@ -1,7 +1,7 @@
 """What a run is asked to do, and what it reports."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from math import inf
@@ -43,6 +43,7 @@ class Job:
     cluster: "Cluster | None" = None  # where the workers run, if not here
     crosscheck: Callable[[], None] | None = None  # of the formula itself, before any trial
     indices: Mapping[str, Any] = field(default_factory=dict)  # the inputs that indices come from
+    timed: Sequence[Mapping[str, int]] = ()  # sizes in its ranges; default: spread over them
 
     def __post_init__(self) -> None:
         for name in ("trials", "workers", "seed"):

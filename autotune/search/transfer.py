@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from autotune.log import reader
 from autotune.log.rows import Neighbour
-from autotune.runtime.kernel_file import row_major_workload
+from autotune.runtime.kernel_file import KernelFile
 from autotune.search.history import draw_of, telling
 from autotune.search.job import Job
 from autotune.search.pool import Analyse, Candidate, Draw, Pool, Times
@@ -33,7 +33,7 @@ class WarmStart:
 def find_warm_start(job: Job, pool: Pool) -> WarmStart:
     """What the nearest workloads offer. A record that this version cannot read is skipped."""
     warm_start = WarmStart()
-    operations = job.workload.program.operations
+    operations = job.workload.operations
     neighbours = reader.nearest(job.db, job.key, operations, NEIGHBOURS, WINNERS)
     for place, neighbour in enumerate(neighbours):
         if not job.spaces:
@@ -48,7 +48,7 @@ def _add_winners(
     warm_start: WarmStart, neighbour: Neighbour, job: Job, pool: Pool, nearest: bool
 ) -> None:
     best, here = neighbour.records[0], neighbour.key.machine == job.key.machine
-    theirs = row_major_workload(job.definition, best.sizes, best.threads)
+    theirs = KernelFile(job.label, job.definition).workload(best.sizes, best.threads)
     winner = Winner(theirs, best.schedule, neighbour.speedup, here)
     space, point = refit(winner, job.workload, job.cpu)
     warm_start.draws += [Draw(name, point) for name in pool.spaces if pool.spaces[name] == space]

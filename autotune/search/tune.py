@@ -15,6 +15,7 @@ from autotune.log.writer import Writer
 from autotune.measure.library_benchmark import library_can_compete, time_against_library
 from autotune.measure.measurer import Measurer
 from autotune.measure.remeasure import Remeasurement
+from autotune.measure.samples import samples_of
 from autotune.measure.worker_pool import WorkerPool
 from autotune.search.budget import Budget
 from autotune.search.finalists import choose_finalists, round_seconds
@@ -66,9 +67,12 @@ def _tune(job: Job, on_trial: OnTrial) -> Result:
     spaces = parsed_spaces(job.spaces or generate_spaces(job.workload, job.cpu))
     rng = random.Random(None if job.seed is None else int(job.seed))  # it refuses NumPy's integers
     workers = job.workers or (None if job.cluster else int(min(usable_cores(), job.budget[0])))
+    samples = samples_of(job.definition, job.workload, job.timed)
     with (
         Writer(job.db, COMPILER_VERSION) as log,
-        WorkerPool(job.workload, job.cpu, workers, job.cluster, job.indices) as worker_pool,
+        WorkerPool(
+            job.workload, job.cpu, workers, job.cluster, job.indices, samples
+        ) as worker_pool,
     ):
         pool = Pool(spaces, worker_pool.analyse, not job.spaces, rng)
         run = _Run(job, pool, History(job, log, pool), worker_pool, on_trial)
@@ -98,6 +102,7 @@ class _Run:
         self.worker_pool = worker_pool
         self.on_trial = on_trial
         self.budget = Budget(job)
+        self.scales = [sample.scale for sample in worker_pool.timed]
         self.measurer = Measurer(worker_pool, job.timeout, self.budget.spare_s)
         self.strategy = STRATEGIES[job.strategy](pool)
         self.default = canonical(default_schedule(job.workload, job.cpu))
@@ -192,14 +197,14 @@ class _Run:
     def next_batch_size(self) -> int:
         """0 once a budget is spent. Also sets the deadline, leaving time to re-measure."""
         self.budget.epilogue_s = self.library_benchmark_s()
-        self.measurer.deadline = self.budget.deadline(round_seconds(self.finalists()))
+        self.measurer.deadline = self.budget.deadline(round_seconds(self.finalists(), self.scales))
         self.pool.deadline = self.measurer.deadline
         done = self.history.added.total()
         return self.budget.next_batch(done, self.worker_pool.size, self.measurer.deadline)
 
     def finalists(self) -> dict[Candidate, float]:
         codes = self.measurer.codes
-        return choose_finalists(self.history, codes, self.default, self.budget.seconds)
+        return choose_finalists(self.history, codes, self.default, self.budget.seconds, self.scales)
 
     def library_benchmark_s(self) -> float:
         """About how long timing the winner against BLAS takes, or 0 if that is not to be done."""
@@ -214,7 +219,7 @@ class _Run:
         finalists = self.finalists()
         codes = {each.schedule: self.measurer.codes[each.schedule] for each in finalists}
         threaded = {each.schedule for each in finalists if each.analysis.parallel}
-        seconds = self.budget.remeasure_s(round_seconds(finalists))
+        seconds = self.budget.remeasure_s(round_seconds(finalists, self.scales))
         timing = Remeasurement(self.worker_pool, codes, self.measurer.timeout_s, self.default)
         ranking = timing.run(threaded, seconds)
         if not (times := ranking.times):
@@ -236,7 +241,7 @@ class _Run:
             schedule=best.schedule if best else None,
             time_s=self.history.times[best] if best else None,
             default_time_s=default_time_s if default_time_s < inf else None,
-            operations=self.job.workload.program.operations,
+            operations=self.job.workload.operations,
             threads=self.job.workload.threads,
             trials=self.history.added.total(),
             failures=self.history.failures,

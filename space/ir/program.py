@@ -261,6 +261,17 @@ class Workload:
     def ranges(self) -> dict[str, tuple[int, int]]:
         return {size.name: (size.low, size.high) for size in self.program.sizes}
 
+    @property
+    def stated_sizes(self) -> dict[str, int | str]:
+        """As users and the log write them: a number, or a range such as "1..512"."""
+        ranges = {name: f"{low}..{high}" for name, (low, high) in self.ranges.items()}
+        return {name: ranges.get(name, int(size)) for name, size in self.sizes.items()}
+
+    @property
+    def operations(self) -> int:
+        """Those of a typical call."""
+        return (self.typical if self.program.sizes else self).program.operations
+
     @cached_property
     def parameters(self) -> tuple[Size, ...]:
         """What the machine code takes after its pointers: the sizes, and then free strides."""

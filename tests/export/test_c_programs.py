@@ -255,3 +255,41 @@ def test_a_bad_name_or_folder_is_refused_with_a_fix(export, tmp_path):
     assert "Try free_kernel" in export(DOUBLING, "--name", "free")
     (tmp_path / "out").touch()
     assert "Name another folder" in export(DOUBLING)
+
+
+def test_a_range_is_one_function_that_takes_its_sizes(export, build, tmp_path):
+    window = """
+        compute = "Y[m, i] = sum(X[m, i + r] * F[r] for r in range(R))"
+        inputs = { X = "float32[M, N]", F = "float32[R]" }
+        outputs = { Y = "float32[M, N - R + 1]" }
+        sizes = { M = 2, N = "1..70", R = "1..5" }
+    """
+    assert export(window, "--name", "window") == ["window"]
+    header = (tmp_path / "out" / "window.h").read_text()
+    assert "N: from 1 to 70" in header and "AUTOTUNE_BAD_SIZES        a size is outside" in header
+    program = build(r"""
+        #include <stdio.h>
+        #include "window.h"
+        static float X[2 * window_N_max], F[window_R_max], Y[2 * window_N_max + 1];
+        int main(void) {
+            int wrong = 0;
+            for (int i = 0; i < 2 * window_N_max; i++) X[i] = i % 7;
+            for (int r = 0; r < window_R_max; r++) F[r] = r + 1;
+            for (int R = window_R_min; R <= window_R_max; R++)
+                for (int N = R; N <= window_N_max; N++) {
+                    int W = N - R + 1;
+                    Y[2 * W] = -1;
+                    wrong += window(X, F, Y, N, R) + (Y[2 * W] != -1);
+                    for (int at = 0; at < 2 * W; at++) {
+                        float sum = 0;
+                        for (int r = 0; r < R; r++) sum += X[at / W * N + at % W + r] * F[r];
+                        wrong += Y[at] != sum;
+                    }
+                }
+            printf("%d\n", wrong);
+            printf("%d %d ", window(X, F, Y, 71, 1), window(X, F, Y, -1, 1));
+            printf("%d %d\n", window(X, F, Y, INT64_MAX, 1), window(X, F, Y, 2, 5));
+            printf("%d %d\n", window(X, F, X + 20, 10, 1), window(X, F, X + 20, 11, 1));
+        }
+    """)
+    assert printed(program).splitlines() == ["0", "5 5 5 5", "0 3"]

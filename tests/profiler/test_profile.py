@@ -6,6 +6,8 @@ import pytest
 
 import autotune
 from autotune.log import reader
+from autotune.measure.samples import samples_of
+from autotune.profiler.shapes import MOST_SHAPES, Shapes
 from autotune.runtime import observers
 from tests.logs import record
 
@@ -114,3 +116,30 @@ def test_tune_tunes_just_what_is_hot_and_was_never_tuned(tmp_path):
     assert [record.sizes for record in reader.best(tmp_path / "log.db")] == [{"N": 64}]
     assert twice.plan(x).origin == "tuned"
     assert profile.tune() == [] and not any(row["untuned_hot"] for row in profile.rows)
+
+
+def test_a_size_class_is_one_row_and_is_tuned_at_the_sizes_that_took_the_time(monkeypatch):
+    twice, timed = doubling(), []
+    twice(ones(8))
+    with autotune.profile() as profile:
+        for size, seconds in ((20, 1), (20, 1), (33, 0.01), (97, 3)):
+            profile.called(twice, twice.variant(ones(size)), seconds, {"N": size})
+    [row] = profile.rows
+    assert (row["sizes"], row["ranges"], row["count"]) == ({"N": "20..97"}, {"N": "17..128"}, 4)
+    assert row["operations_per_s"] == pytest.approx((20 + 20 + 33 + 97) / 5.01)
+    assert "code for N=17..128: 1 call at N=97, 2 calls at N=20, 1 call at N=33" in str(profile)
+
+    def samples(definition, workload, sizes):
+        timed.extend(sizes)
+        return samples_of(definition, workload, sizes)
+
+    monkeypatch.setattr("autotune.search.tune.samples_of", samples)
+    assert len(profile.tune(trials=1, workers=1)) == 1 and timed == [{"N": 20}, {"N": 97}]
+    assert twice.plan(ones(128)).origin == "tuned" and profile.tune() == []
+
+
+def test_ever_new_shapes_take_bounded_memory_and_keep_their_ends():
+    shapes = Shapes()
+    for size in range(5000):
+        shapes.add({"N": size}, 1)
+    assert len(shapes.by_time()) <= MOST_SHAPES and shapes.stated == {"N": "0..4999"}

@@ -20,6 +20,7 @@ from autotune.python.whole.program import VISITOR, Program
 from autotune.python.whole.splitting import statements
 from autotune.runtime.settings import thread_limit
 from autotune.search.job import DEFAULT_SECONDS, DEFAULT_TRIALS, Result
+from space.errors import InputError
 from space.frontend.programs.liveness import body_of
 
 LEAST_SHARE = 0.02  # of the work. A region with less is not tuned
@@ -57,6 +58,11 @@ class Report:
         self, trials: int | None = None, seconds: float | None = None, **options: Any
     ) -> Result:
         """The budget is for all regions together, each of which gets its share of the work."""
+        if options.get("sizes"):
+            raise InputError(
+                f"{self.root.function.__name__} is a whole program, whose regions each have sizes "
+                "of their own. Run it under autotune.profile(), and call the profile's tune()."
+            )
         if trials is None and seconds is None:
             trials, seconds = DEFAULT_TRIALS, DEFAULT_SECONDS
         start, total = time.monotonic(), sum(map(_work, self.regions))

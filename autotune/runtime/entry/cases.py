@@ -1,6 +1,6 @@
 """Describes to the entry point the calls that a variant serves, given one that Python has run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -28,16 +28,20 @@ def pattern_of(
     definition: Definition,
     assumptions: Assumptions,
     workload: Workload,
+    sizes: Mapping[str, int],
     call: Call,
     counts: Sequence[Any],
     out: object,
 ) -> Pattern:
     """The calls that are like this one but for the workload's run-time sizes.
 
-    `counts` are the integers that came after the inputs.
+    `counts` are the integers that came after the inputs. A size that no argument shows is the same
+    in every call, even for code that reads it at run time.
     """
     inputs = call.program.inputs
-    exact = {name: size for name, size in workload.sizes.items() if name not in workload.ranges}
+    shown = {size for each in definition.inputs for size in each.dimensions}
+    varying = workload.ranges.keys() & {*shown, *[size for _, size in assumptions.counts]}
+    exact = {name: size for name, size in sizes.items() if name not in varying}
     pattern = Pattern(len(inputs) + len(counts), out, exact)
     for parameter in definition.inputs:
         _describe(pattern, parameter, workload, call)
