@@ -11,7 +11,7 @@ Box = Mapping[str, tuple[int, int]]  # each size's least and greatest value
 # Shorter axes, such as channels or coordinates, stay exact: their loops are unrolled.
 LEAST_EXTENT = 5
 # The greatest size of each class. One schedule suits sizes up to about eight times apart.
-TOPS = (16, 128, 1024, 8192, 1 << 16, 1 << 20, MOST)
+TOPS = (16, 64, 512, 4096, 1 << 15, 1 << 20, MOST)
 # The classes multiply, so with more sizes than this the two commonest become one.
 MOST_FINE_SIZES = 3
 COARSE_TOPS = (16, *TOPS[2:])

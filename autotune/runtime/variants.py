@@ -16,6 +16,7 @@ from autotune.runtime.size_classes import Box, Sizes, class_of, contains, narrow
 from autotune.runtime.variant import Variant, compiling
 from autotune.runtime.warn import warn_once
 from space.frontend.formula.assumptions import Assumptions
+from space.frontend.formula.declarations import names_in
 from space.ir.program import Program, Workload
 from space.ir.strides import stride_pattern
 from space.reference.pairs import as_pairs
@@ -34,6 +35,8 @@ class Variants:
         shown = {size for each in source.definition.inputs for size in each.dimensions}
         self._extents = [name for name in names if name in shown]
         self._counts = [size for _, size in assumptions.counts if size in {*names} - shown]
+        # An integer that only a condition mentions is no size of the formula.
+        self._facts = [each for each in assumptions.conditions if {*names_in(each)} <= {*names}]
         self._program = lru_cache(16)(self._make_program)
         self._first: Sizes | None = None
         self._varied: set[str] = set()
@@ -83,7 +86,7 @@ class Variants:
                 if not contains(variant.box, sizes):
                     box = narrowed(box, variant.box, sizes)
             exact = self.workload(sizes, call, planner.threads)
-            variant = planner.variant(exact, box, self._assumptions.conditions)
+            variant = planner.variant(exact, box, self._facts)
             self._keep(variant, patterns if variant.workload.dynamic else key)
             return variant, True
 

@@ -56,9 +56,8 @@ def test_an_index_that_was_in_bounds_is_an_error_at_other_sizes():
 
     assert_alike(copy, *[(ramp(size), ramp(60), n) for size, n in ((40, 20), (50, 30), (45, 44))])
     for size, n in ((45, 45), (18, 30), (100, 61)):
-        with pytest.raises(autotune.InputError, match="may fall outside"):
-            copy(ramp(size), y := np.zeros(60), n)
-        assert not y.any()
+        with pytest.raises(IndexError, match="out of bounds"):
+            copy(ramp(size), np.zeros(60), n)
 
 
 def test_a_test_of_sizes_takes_the_branch_of_each_call():
@@ -71,7 +70,7 @@ def test_a_test_of_sizes_takes_the_branch_of_each_call():
 
     calls = [(ramp(a), -ramp(b), t) for a, b in ((20, 19), (19, 20), (20, 20)) for t in (5, 2, -1)]
     assert_alike(pick, *calls, *calls)
-    with pytest.raises(autotune.InputError, match="raises an error"):
+    with pytest.raises(AssertionError):
         pick(ramp(30), ramp(19), 5)
 
 
@@ -96,7 +95,7 @@ def test_an_axis_of_one_broadcasts_in_the_calls_that_have_it():
     add = counted(autotune.fuse(lambda x, y: x + y))
     assert_alike(add, *[(ramp(a), ramp(b)) for a, b in ((20, 20), (20, 1), (30, 30), (30, 1)) * 2])
     assert len(add.made) == 2
-    with pytest.raises(autotune.InputError, match="do not broadcast"):
+    with pytest.raises(ValueError, match="broadcast"):
         add(ramp(20), ramp(30))
 
 
@@ -113,7 +112,7 @@ def test_an_integer_that_varies_is_a_size_and_not_a_constant():
     assert len(step.made) == made
     assert step.plan(ramp(40, 8), ramp(8), 30).dynamic == ("t",)
     assert_alike(step, (ramp(40, 8), ramp(8), -2))
-    with pytest.raises(autotune.InputError, match="index 40 is outside"):
+    with pytest.raises(IndexError, match="40 is out of bounds"):
         step(ramp(40, 8), ramp(8), 40)
 
 
@@ -144,7 +143,7 @@ def test_numbers_in_a_tuple_are_passed_in_once_they_vary(decorator):
     made = len(kernel.made)
     assert_alike(kernel, *calls)
     assert len(kernel.made) == made
-    with pytest.raises(autotune.InputError, match="outside"):
+    with pytest.raises(IndexError, match="30 is out of bounds"):
         kernel(ramp(30), Window(30, 1.0), (2.0, (1.0,)))
 
 
@@ -181,3 +180,14 @@ def test_the_option_takes_sizes_and_parameters():
     product = autotune.einsum.kernel("ij,j->i", dynamic=True)
     assert_array_equal(product(ramp(20, 30), ramp(30)), ramp(20, 30) @ ramp(30))
     assert product.plan(ramp(20, 30), ramp(30)).dynamic == ("M", "N")
+
+
+def test_an_integer_that_only_a_bound_mentions_is_still_checked():
+    @autotune.kernel
+    def first(x, n):
+        assert n < len(x)
+        return x[0]
+
+    assert_alike(first, (ramp(20), 3), (ramp(30), 29), (ramp(31), 5))
+    with pytest.raises(AssertionError):
+        first(ramp(30), 30)

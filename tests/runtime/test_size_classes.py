@@ -43,13 +43,13 @@ def in_python(monkeypatch):
 
 def test_the_first_shape_stays_exact_and_a_size_that_varies_is_read_at_run_time(in_python):
     double = doubling()
-    for rows in (50, 60, 17, 128, 50, 99):
+    for rows in (50, 60, 17, 64, 50, 39):
         assert_array_equal(double(whole(rows, 3)), 2 * whole(rows, 3))
     assert len(in_python) == len(double.variants()) == 2
     plans = [double.plan(whole(rows, 3)) for rows in (50, 60)]
     assert [(plan.dynamic, plan.sizes["M"]) for plan in plans] == [((), 50), (("M",), 60)]
     assert double.plan(whole(60, 5)).dynamic == ("M", "N")
-    assert "at run time: M from 17 to 128" in double.explain(whole(60, 4), measure=False)
+    assert "at run time: M from 17 to 64" in double.explain(whole(60, 4), measure=False)
 
 
 @pytest.mark.parametrize(
@@ -101,11 +101,11 @@ def test_derived_and_tied_dimensions_are_checked_and_made_by_the_entry_point(in_
         {"Y": "float32[N // 2]"},
         dynamic=True,
     )
-    for n in (20, 21, 77):
+    for n in (20, 21, 57):
         w, x = whole(n // 2 + 1), whole(n)
         assert_array_equal(kernel(w, x), x[:-1:2] + w[1:])
     assert len(in_python) == 1
-    with pytest.raises(autotune.InputError, match=r"W has shape \(38,\)"):
+    with pytest.raises(autotune.InputError, match=r"W has shape \(28,\)"):
         kernel(w[1:], x)
 
 
@@ -147,10 +147,10 @@ def test_an_output_with_run_time_strides_may_not_overlap_itself():
 def test_a_tuned_shape_keeps_exact_code_inside_a_class_that_is_already_running(in_python):
     double = doubling(threads=1)
     record(double, "unroll(j)", [whole(70, 3)])
-    for rows in (50, 60, 61, 70, 70):
+    for rows in (50, 66, 67, 70, 70):
         assert_array_equal(double(whole(rows, 3)), 2 * whole(rows, 3))
     assert len(in_python) == 3
-    plans = [double.plan(whole(rows, 3)) for rows in (70, 61, 280, 281, 17)]
+    plans = [double.plan(whole(rows, 3)) for rows in (70, 67, 280, 281, 17)]
     assert [plan.origin for plan in plans] == ["tuned", "nearest", "nearest", "default", "default"]
     assert [plan.dynamic for plan in plans[:2]] == [(), ("M",)]
 
@@ -190,6 +190,6 @@ print("autotune.compiler.compile" in sys.modules)
 """
     outputs = [
         subprocess.check_output([sys.executable, "-c", script, *sizes]).strip()
-        for sizes in (["20", "200"], ["999", "77", "130"])
+        for sizes in (["20", "200"], ["499", "37", "130"])
     ]
     assert outputs == [b"True", b"False"]
