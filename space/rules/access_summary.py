@@ -28,6 +28,8 @@ class AccessPattern:
         address = flattened(load.indices, nest.workload.strides_of(nest.tensors[load.tensor]))
         axes = [axis for axis in address.variables() if not nest.is_time(axis)]
         strides = {axis: abs(address.stride(axis) or IRREGULAR) for axis in axes}
+        if nest.tensors[load.tensor].is_complex:  # a shuffle parts neighbours, as good as a load
+            strides = {axis: -(-stride // 2) for axis, stride in strides.items()}
         return AccessPattern(load, strides, load.tensor in nest.workload.program.arguments)
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from space.analysis.ranges import Ranges
 from space.ir.borders import expand_borders
-from space.ir.expr import Load, loads
+from space.ir.expr import Load, loads, variables
 from space.ir.index import Index, variable
 from space.lower.region import Access, region
 from space.schedule.nest import Nest, StagePlan
@@ -131,6 +131,8 @@ class Grouping:
             assigned = [entry for entry in assigned if entry[0] is group]
         if any(other is not group for other, _ in assigned):
             return None
+        if nest.tensors[group.root.plan.stage.tensor].is_complex and _reuses_operands(plan):
+            return None  # each of a complex product's four sums wants cache blocks of its own
         follows = _followed(nest, plan, readers, [axes for _, axes in assigned])
         writers = _overwriters(nest, plan)
         if whole or writers:
@@ -164,6 +166,13 @@ class Grouping:
         dims = [n for n, each in enumerate(writer.stage.axes) if each.name == follows.get(axis)]
         reads = plan.reads(writer.stage.tensor)
         return bool(dims) and all(load.indices[dims[0]].name == own for load in reads)
+
+
+def _reuses_operands(plan: StagePlan) -> bool:
+    """Whether it is a reduction that reads each element many times, as a matrix product does."""
+    stage = plan.stage
+    reads = loads(stage.body)
+    return bool(stage.reduction) and all(stage.extents.keys() - variables(each) for each in reads)
 
 
 def _later_readers(nest: Nest, plan: StagePlan) -> list[StagePlan]:

@@ -247,7 +247,8 @@ def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
             places = [site.copy_level(operand)]
             if site.threads > 1 and size <= cpu.l3 and operand.tensor not in site.fused:
                 places.append(None)
-            needed = operand.gathered(along) or width > 1
+            is_interleaved = space.nest.tensors[operand.tensor].is_complex and not tile.streams
+            needed = operand.gathered(along) or width > 1 or is_interleaved
             likely = reuse >= 48 and size > cpu.l1 // 2
             site.copy(operand, None if needed else likely, space.choice(places), type=type)
             if operand.argument and not needed and not likely and size > cpu.l2:
