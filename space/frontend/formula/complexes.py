@@ -16,7 +16,7 @@ from space.analysis.ranges import Ranges
 from space.frontend.formula.complex_parts import Arithmetic, Pair, Real
 from space.frontend.formula.node_count import MAX_STAGES
 from space.frontend.formula.syntax import refuse_over
-from space.ir.expr import Const, Expr, Load, Op, Where, variables, walk
+from space.ir.expr import Const, Expr, Load, Op, Where, substitute, variables, walk
 from space.ir.index import Index, constant, variable
 from space.ir.loops import instructions
 from space.ir.program import Axis, Program, Stage, Tensor
@@ -63,6 +63,19 @@ def _live(stages: Sequence[Stage], needed: set[str]) -> list[Stage]:
     return [stage for stage in stages if stage.tensor in needed]
 
 
+def _along_pairs(stage: Stage, even: Real, odd: Real) -> Stage:
+    """A sum of real parts as one over both parts, each times a factor: a plain real dot product."""
+    assert isinstance(stage.body, Load)
+    *outer, axis = stage.reduced
+    own = variable(axis.name)
+    halved = {axis.name: own // 2}
+    element = [index.substitute(halved) for index in stage.body.indices[:-1]]
+    factor = Where((-(own % 2),), substitute(even.expr, halved), substitute(odd.expr, halved))
+    term = Real(replace(stage.body, indices=(*element, own % 2))) * Real(factor)
+    twice = Axis(axis.name, 2 * axis.extent, axis.actual and axis.actual * 2)
+    return replace(stage, body=term.expr, reduced=(*outer, twice))
+
+
 class _Expansion:
     """The real stages that stand for one stage."""
 
@@ -98,7 +111,21 @@ class _Expansion:
                 rr, ii, ri, ir = (Real(Load(s.tensor, s.element, s.body.type)) for s in sums)
                 totals = map(part, ("real", "imag"), (rr - ii, ri + ir))
                 return [*sums, *[replace(each, reduction=None, reduced=()) for each in totals]]
+            case "add", Op("mul", (left, right)) if self._is_row(left) or self._is_row(right):
+                row, other = (left, right) if self._is_row(left) else (right, left)
+                (a, _), (c, d) = self._pair(row), self._pair(other)
+                pairs = {"real": (c, -d), "imag": (d, c)}
+                return [_along_pairs(part(name, a), *each) for name, each in pairs.items()]
         return list(map(part, ("real", "imag"), self._pair(stage.body)))
+
+    def _is_row(self, factor: Expr) -> bool:
+        """Whether it reads interleaved parts, and the innermost sum runs along its last axis."""
+        return (
+            isinstance(factor, Load)
+            and factor.tensor in self.paired
+            and not factor.border
+            and factor.indices[-1:] == (variable(self.stage.reduced[-1].name),)
+        )
 
     def _interleaved(self) -> Stage:
         stage, part, type = self.stage, "part", PARTS[self.stage.body.type]

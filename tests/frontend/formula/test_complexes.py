@@ -94,6 +94,10 @@ KERNELS = {
         "Y[i, j] = sum(Z[i, k] * conj(W[j, k]) for k in range(N))",
         lambda z, w: z @ w.conj().T,
     ),
+    "dot products": (
+        "Y[i, j] = W[i, j] + sum(conj(W[0, k]) * Z[i, k] for k in range(N))",
+        lambda z, w: w + (z @ w[0].conj())[:, None],
+    ),
     "row sums": (
         "Y[i, j] = Z[i, j] / sum(W[i, k] * W[i, k] + 9 for k in range(N))",
         lambda z, w: z / (w * w + 9).sum(1, keepdims=True),
@@ -165,7 +169,8 @@ def test_elements_that_are_not_whole_elements_apart_are_copied():
 @each_type
 def test_one_variant_serves_other_sizes_and_strides(type):
     declared = {"inputs": {"Z": f"{type}[M, N]"}, "outputs": {"Y": f"{type}[M, N]"}}
-    kernel = autotune.define("Y[i, j] = Z[i, j] * Z[i, 0] / N", **declared, dynamic=True)
+    compute = "Y[i, j] = Z[i, j] / N + sum(Z[i, k] * Z[0, k] for k in range(N))"
+    kernel = autotune.define(compute, **declared, dynamic=True)
     z, out = drawn([40, 90], type), np.zeros((40, 70), type)
     for m, n, step in [
         (18, 19, 1),
@@ -176,7 +181,8 @@ def test_one_variant_serves_other_sizes_and_strides(type):
         (20, 22, 4),
     ]:
         view = z[:m, : n * step : step]
-        assert_close(kernel(view, out=out[:m, :n]), view * view[:, :1] / n)
+        expected = view / n + (view @ view[0])[:, None]
+        np.testing.assert_allclose(kernel(view, out=out[:m, :n]), expected, 1e-4, 1e-4)
         assert kernel.plan(view).dynamic == ("M", "N")
 
 

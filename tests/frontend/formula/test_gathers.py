@@ -5,11 +5,13 @@ import pytest
 
 import autotune
 from autotune.compiler.compile import listing
+from autotune.compiler.target import target_cpu
 from autotune.measure.cases import make_cases
 from autotune.runtime.kernel_file import row_major_workload
 from space.frontend.formula.definition import Definition
 from space.ir.printer import format_program
 from space.reference.evaluate import evaluate
+from space.rules.spaces import default_schedule
 from tests.kernels import AVX2, formula, run
 from tests.random_schedules import random_schedule
 
@@ -82,6 +84,24 @@ def test_a_bad_index_raises_on_every_call_and_nothing_is_written(bad):
 def test_a_branch_that_is_not_taken_neither_faults_nor_raises(value):
     expected = np.where(INSIDE, TABLE[WILD % 11], 0)
     np.testing.assert_array_equal(flat(f"Y[i] = {value}")(TABLE, WILD), expected)
+
+
+def test_one_variant_serves_tables_of_other_sizes_and_checks_against_each():
+    kernel = autotune.define(
+        "Y[i] = Table[Ids[i]]", inputs=FLAT, outputs={"Y": "float32[N]"}, dynamic=True
+    )
+    for length in (11, 5, 8):
+        table, ids = TABLE[:length], WILD % length
+        np.testing.assert_array_equal(kernel(table, ids), table[ids])
+        assert kernel.plan(table, ids).dynamic == ("V", "N")
+        with pytest.raises(IndexError):
+            kernel(table, np.append(ids, length))
+
+
+def test_a_gpu_refuses():
+    workload = formula("Y[i] = Table[Ids[i]]", FLAT, {"Y": "float32[N]"}, V=9, N=9)
+    with pytest.raises(autotune.InputError, match="line 1 has an index from data"):
+        default_schedule(workload, target_cpu("sm_80"))
 
 
 def test_edge_reads_the_nearest_element():
