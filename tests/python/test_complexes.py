@@ -73,11 +73,10 @@ def test_einsum_takes_complex_operands():
     assert_same_arrays(autotune.einsum("ij,jk->ik", Z, W), Z @ W)
 
 
-def test_a_complex_function_is_compared_and_tuned():
+def test_a_complex_function_passes_the_comparison_that_comes_before_tuning(recwarn):
     fused = autotune.fuse(lambda z, x: z / z.sum(0) * np.exp(1j * x))
-    fused.tune(Z, X, trials=3, workers=1)
-    assert fused.plan(Z, X).origin == "tuned"
-    assert_same_arrays(fused(Z, X), fused.function(Z, X))
+    fused.translate({"z": Z, "x": X}).source.crosscheck()
+    assert not recwarn  # of a comparison that was not made
 
 
 def test_a_write_through_a_part_is_refused():

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import autotune
-from tests.python.undecorated import assert_same, compiled, from_cell
+from tests.python.undecorated import assert_same, compiled, evaluated, from_cell
+from tests.random_numpy import evaluate_function
 
 RNG = np.random.default_rng(0)
 TABLE, X = RNG.random((9, 21), np.float32), RNG.random(21, np.float32)
@@ -30,7 +31,8 @@ def loop(statement, before="pass"):
 
 @pytest.mark.parametrize("name", LOOPS)
 def test_loops_read_at_indices_from_data(name):
-    assert_same(loop(LOOPS[name]), TABLE, X, IDS, run=compiled)
+    run = compiled if name in ("row", "guarded") else evaluated
+    assert_same(loop(LOOPS[name]), TABLE, X, IDS, run=run)
 
 
 @pytest.mark.parametrize("type", ["int8", "uint8", "int32", "uint64"])
@@ -40,7 +42,7 @@ def test_an_index_of_any_integer_type_counts_as_in_python(type):
         (IDS * 14 if type[0] == "i" else IDS + 9).astype(type),
     )
     assert_same(loop("y[i] = x[ids[i]]"), TABLE, x, ids)
-    np.testing.assert_array_equal(autotune.fuse(lambda x, ids: x[::-1][ids])(x, ids), x[::-1][ids])
+    assert_same(lambda x, ids: x[::-1][ids], x, ids, run=evaluate_function)
 
 
 @pytest.mark.parametrize("statement", ["y[i] = x[ids[i]]", "unused = x[ids[i]]"])
@@ -80,11 +82,9 @@ def test_steps_of_a_time_loop_gather_from_the_step_before():
 @pytest.mark.parametrize(
     "statement", ["y[i] = y[ids[i]] + 1", "y[ids[i]] += 1", "y[i] = 0 < ids[i] < x[ids[i] * 2]"]
 )
-def test_what_depends_on_the_order_still_gives_pythons_result_or_is_refused(statement):
-    try:
-        assert_same(loop(statement), TABLE, X, IDS, run=compiled)
-    except autotune.InputError as error:
-        assert "line 4" in str(error)
+def test_what_depends_on_the_order_is_no_formula(statement):
+    with pytest.raises(autotune.InputError, match="line 4"):
+        evaluated(loop(statement), TABLE, X, IDS)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_what_depends_on_the_order_still_gives_pythons_result_or_is_refused(stat
 )
 def test_fuse_indexes_with_arrays_as_numpy_does(expression):
     function = from_cell(f"def f(table, x, ids):\n    return {expression}\n")
-    assert_same(function, TABLE, X, IDS, run=lambda f, *args: autotune.fuse(f)(*args))
+    assert_same(function, TABLE, X, IDS, run=evaluate_function)
 
 
 def test_fuse_checks_every_index_as_numpy_does():

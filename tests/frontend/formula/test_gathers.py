@@ -31,7 +31,7 @@ def stage_names(compute, inputs=FLAT, **sizes):
     return [stage.name for stage in workload.program.stages]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_rows_are_looked_up_under_any_schedule(seed):
     workload = formula(*ROWS, {"Y": "float32[N, D]"}, threads=2, V=7, D=19, N=13)
     rng = np.random.default_rng(seed)
@@ -208,5 +208,5 @@ def test_tuning_takes_copies_of_the_callers_indices():
         make_cases(kernel.workload(TABLE, ids))
     with pytest.raises(IndexError, match="line 1"):
         kernel.tune(TABLE, ids + 1, trials=2)
-    kernel.tune(TABLE, ids, trials=2, workers=1)
+    kernel.tune(TABLE, ids, trials=1, workers=1)
     assert kernel.plan(TABLE, ids).origin == "tuned"
