@@ -174,12 +174,14 @@ def random_shapes(name: str, count: int) -> list[object]:
 
 def new_shape_seconds(kernel: autotune.Kernel, inputs: Any, outputs: Any) -> float:
     """A shape's first call less its second, at small sizes, where the difference can be seen."""
+    known, known_out = _operands(inputs, outputs, {"M": 19, "N": 19, "K": 18})
     extras = []
     for n in range(20, 50):
         given, out = _operands(inputs, outputs, {"M": n, "N": 19, "K": 18})
         call = partial(kernel, *given, out=out)
         for array in (*given, out):
             array[...] = 1  # into the cache
+        kernel(*known, out=known_out)  # and the code too
         extras.append(seconds(call) - seconds(call))
     return median(extras)
 

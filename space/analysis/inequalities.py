@@ -17,10 +17,10 @@ from space.ir.index import (
     Piece,
     Terms,
     atom_variables,
-    expanded,
     of_atom,
     variable,
 )
+from space.ir.polynomials import expanded
 
 MOST_CONDITIONS = 400  # each elimination can square their number
 MOST_SPLITS = 5  # into cases, each of which doubles the work

@@ -255,67 +255,6 @@ def atom_sizes(atom: Atom) -> Collection[Size]:
     return (atom,) if isinstance(atom, Size) else atom.sizes if isinstance(atom, Piece) else ()
 
 
-def flattened_at_run_time(indices: tuple[Index, ...], strides: tuple[Index, ...]) -> Index:
-    """An element's offset, where some strides are known only to the call."""
-    scales: dict[Atom, Index] = {}
-    for index, stride in zip(indices, strides, strict=True):
-        for atom, c in index.terms:
-            scales[atom] = scales.get(atom, Index()) + stride * c
-    while found := next(filter(None, [_fused(atom, scales) for atom in scales]), None):
-        scale = scales.pop(found)
-        del scales[Piece("//", found.left, found.right)]
-        for atom, c in found.left.terms:
-            scales[atom] = scales.get(atom, Index()) + scale * c
-        scales[_ONE] = scales.get(_ONE, Index()) + scale * found.left.const
-    parts = [stride * index.const for index, stride in zip(indices, strides, strict=True)]
-    parts.append(scales.pop(_ONE, Index()))
-    return sum([of_atom(atom) * scale for atom, scale in scales.items()] + parts, Index())
-
-
-_ONE = ""  # stands for the number 1 among atoms
-
-
-def _fused(atom: Atom, scales: Mapping[Atom, Index]) -> Piece | None:
-    """The atom, if it is an `x % d` that makes `x` with the `x // d` beside it."""
-    if isinstance(atom, Piece) and atom.op == "%":
-        above = scales.get(Piece("//", atom.left, atom.right))
-        if above is not None and expanded(above - scales[atom] * atom.right) == Index():
-            return atom
-    return None
-
-
-def expanded(index: Index) -> Index:
-    """With products multiplied out and their factors in order, so that equal ones compare equal."""
-    total = constant(index.const)
-    for atom, c in index.terms:
-        for factors, times in _monomials(atom):
-            term = constant(c * times)
-            for factor in sorted(factors, key=lambda each: (not atom_variables(each), str(each))):
-                own = of_atom(factor)
-                term = (
-                    of_atom(Piece("*", _unit(term), own)) * c * times
-                    if term.terms
-                    else own * c * times
-                )
-            total += term
-    return total
-
-
-def _unit(term: Index) -> Index:
-    return of_atom(term.terms[0][0])
-
-
-def _monomials(atom: Atom) -> list[tuple[tuple[Atom, ...], int]]:
-    if not (isinstance(atom, Piece) and atom.op == "*"):
-        return [((atom,), 1)]
-    left, right = (
-        [(factors, c * k) for inner, c in side.terms for factors, k in _monomials(inner)]
-        + [((), side.const)] * bool(side.const)
-        for side in (atom.left, atom.right)
-    )
-    return [(a + b, c * k) for a, c in left for b, k in right]
-
-
 def flattened(indices: tuple[Index, ...], strides: tuple[int, ...]) -> Index:
     const = sum([index.const * stride for index, stride in zip(indices, strides, strict=True)])
     return _flattened_terms(tuple([index.terms for index in indices]), strides) + const

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from space.ir.expr import MATH, Expr, Load, Op, walk
-from space.ir.index import Index, Size, as_index, constant, flattened, flattened_at_run_time
+from space.ir.index import Index, Size, as_index, constant, flattened
+from space.ir.polynomials import flattened_at_run_time
 from space.ir.program import byte_span
 from space.ir.types import size_of
 

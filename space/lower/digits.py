@@ -7,7 +7,8 @@ digit, and the digits reach the end of the tensor.
 from collections.abc import Sequence
 
 from space.analysis.domain import Domain
-from space.ir.index import Index, expanded
+from space.ir.index import Index
+from space.ir.polynomials import expanded
 from space.lower.placed import Loop
 from space.lower.region import Region
 
