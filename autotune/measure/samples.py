@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import cbrt
+from math import cbrt, prod
 
 from autotune.measure.operands import span_bytes
 from autotune.runtime.size_classes import Sizes
@@ -10,7 +10,7 @@ from space.frontend.formula.definition import Definition
 from space.ir.program import Workload
 
 TIMED = 5
-# A wide range is timed only as far as calls stay this small, or else up to twice its least sizes.
+# A wide range is timed only as far as calls stay this small, or else up to twice its least call.
 MOST_OPERATIONS, MOST_BYTES = 1 << 33, 1 << 27
 CHEAP_OPERATIONS = 1 << 22  # a check of so many costs little beside a compile
 
@@ -97,7 +97,7 @@ def _towards(least: Sizes, sizes: Sizes, workload: Workload, most_operations: in
     def is_affordable() -> bool:
         call = workload.at(sizes)
         span = sum(span_bytes(call, name) for name in call.program.arguments)
-        is_near = all(size <= 2 * least[name] for name, size in sizes.items())
+        is_near = prod(sizes[name] / least[name] for name in workload.ranges) <= 2
         return is_near or (call.operations <= most_operations and span <= MOST_BYTES)
 
     while not (workload.admits(sizes) and is_affordable()):

@@ -25,15 +25,17 @@ def find_function(path: Path, name: str | None, sizes: Mapping[str, object] | No
     function = _chosen(path, name, _run(path))
     arguments = _example(path, function)
     try:
-        source = function.specialize(list(arguments.values())).translation.source
+        translation = function.specialize(list(arguments.values())).translation
     except InputError as error:
         found = IsProgram(str(error))
         found.report = partial(_report, path, function, arguments)
         raise found from None
+    source = translation.source
     if sizes:
         (stated,) = source.sizes_with(sizes)
         wanted = sizes_within(source.definition, box_of(stated), source.common_sizes)
-        source = function.translate(_resized(arguments, source, wanted)).source
+        resized = _resized(arguments, source, wanted)
+        source = function.translate(resized, counts=translation.counts).source
     return replace(source, path=path)
 
 

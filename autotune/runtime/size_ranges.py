@@ -1,12 +1,13 @@
 """Ranges of sizes as users state them, such as "1..512", and the workloads that they stand for."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice, product
 from numbers import Integral
 
 from autotune.runtime.size_classes import Box, Sizes
+from autotune.runtime.warn import warn_once
 from space.cpu import Cpu
 from space.errors import InputError
 from space.frontend.formula.definition import Definition
@@ -59,7 +60,7 @@ def over_ranges(
     definition: Definition, exact: Workload, box: Box, cpu: Cpu | None, facts: Sequence[str]
 ) -> Workload:
     """The workload of calls like `exact` at all sizes in the box, none of which may stay exact."""
-    ranges: Mapping[str, tuple[int, int]] = {n: e for n, e in box.items() if e[0] < e[1]}
+    ranges = {name: (low, high) for name, (low, high) in box.items() if low < high}
     if not ranges:
         return exact
     workload = ranged(definition, exact, ranges, cpu, facts=facts)
@@ -68,4 +69,10 @@ def over_ranges(
             f"The size {name} cannot be a range. {reason} "
             f"Give it one value, such as {exact.sizes[name]}."
         )
+    for name, (low, high) in ranges.items() if facts else ():
+        if workload.ranges[name] != (low, high):
+            warn_once(
+                f"The range {low}..{high} of {name} is narrowed to {workload.stated_sizes[name]}. "
+                "At its other sizes the function fails, or is another formula with its own records."
+            )
     return workload

@@ -8,6 +8,7 @@ from autotune.compiler.target import host_cpu
 from autotune.measure.measurer import Measurer
 from autotune.measure.outcome import Built, Failure
 from autotune.measure.remeasure import Remeasurement
+from autotune.measure.samples import Sample
 from autotune.measure.worker import Worker
 from autotune.measure.worker_pool import WorkerPool
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
@@ -94,7 +95,7 @@ def test_kernels_that_compete_for_memory_are_not_timed_side_by_side(
 ):
     asked = []
     pretend(lambda worker, known, codes, timeout: asked.append(codes) or [1.0] * len(known + codes))
-    monkeypatch.setattr(worker_pool, "workload", workload_of(*DOUBLE, N=elements))
+    monkeypatch.setattr(worker_pool, "timed", [Sample(workload_of(*DOUBLE, N=elements))])
     for worker in worker_pool.workers_for("work"):
         monkeypatch.setattr(worker, "cores", 2)
     list(Measurer(worker_pool).measure(list("abcde")))

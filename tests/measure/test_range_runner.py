@@ -83,6 +83,7 @@ def test_the_score_is_a_geometric_mean_and_a_time_is_that_of_the_typical_call(mo
 
     monkeypatch.setattr(Runner, "benchmark", benchmark)
     monkeypatch.setattr(Runner, "compare", compare)
-    runner = runner_of(*ranged(DOUBLE, *VECTORS, N="1..512"))
+    definition, workload = ranged(DOUBLE, *VECTORS, N="1..512")
+    runner, time_s = runner_of(definition, workload), workload.sizes["N"] * 1e-9
     assert runner.compare([b"a"], [b"b"]) == pytest.approx([1, 2])
-    assert runner.benchmark([b"a", b"b"], 1, False) == [pytest.approx([256e-9, 512e-9])] * 4
+    assert runner.benchmark([b"a", b"b"], 1, False) == [pytest.approx([time_s, 2 * time_s])] * 4

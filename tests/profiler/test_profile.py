@@ -122,20 +122,20 @@ def test_a_size_class_is_one_row_and_is_tuned_at_the_sizes_that_took_the_time(mo
     twice, timed = doubling(), []
     twice(ones(8))
     with autotune.profile() as profile:
-        for size, seconds in ((20, 1), (20, 1), (33, 0.01), (97, 3)):
+        for size, seconds in ((20, 1), (20, 1), (33, 0.01), (57, 3)):
             profile.called(twice, twice.variant(ones(size)), seconds, {"N": size})
     [row] = profile.rows
-    assert (row["sizes"], row["ranges"], row["count"]) == ({"N": "20..97"}, {"N": "17..128"}, 4)
-    assert row["operations_per_s"] == pytest.approx((20 + 20 + 33 + 97) / 5.01)
-    assert "code for N=17..128: 1 call at N=97, 2 calls at N=20, 1 call at N=33" in str(profile)
+    assert (row["sizes"], row["ranges"], row["count"]) == ({"N": "20..57"}, {"N": "17..64"}, 4)
+    assert row["operations_per_s"] == pytest.approx((20 + 20 + 33 + 57) / 5.01)
+    assert "code for N=17..64: 1 call at N=57, 2 calls at N=20, 1 call at N=33" in str(profile)
 
     def samples(definition, workload, sizes):
         timed.extend(sizes)
         return samples_of(definition, workload, sizes)
 
     monkeypatch.setattr("autotune.search.tune.samples_of", samples)
-    assert len(profile.tune(trials=1, workers=1)) == 1 and timed == [{"N": 20}, {"N": 97}]
-    assert twice.plan(ones(128)).origin == "tuned" and profile.tune() == []
+    assert len(profile.tune(trials=1, workers=1)) == 1 and timed == [{"N": 20}, {"N": 57}]
+    assert twice.plan(ones(64)).origin == "tuned" and profile.tune() == []
 
 
 def test_ever_new_shapes_take_bounded_memory_and_keep_their_ends():

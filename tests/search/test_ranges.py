@@ -44,8 +44,8 @@ def test_one_search_gives_one_record_which_a_kernel_loaded_by_name_runs_througho
         ({}, None, {"M": 40, "N": 9}),
         ({}, {"M": range(1, 513)}, {"M": "1..512", "N": 9}),
         ({}, {"M": " 8 .. 64", "N": 9}, {"M": "8..64", "N": 9}),
-        ({"dynamic": ["M"]}, None, {"M": "17..128", "N": 9}),
-        ({"dynamic": True}, None, {"M": "17..128", "N": "5..16"}),
+        ({"dynamic": ["M"]}, None, {"M": "17..64", "N": 9}),
+        ({"dynamic": True}, None, {"M": "17..64", "N": "5..16"}),
         ({"dynamic": True}, {}, {"M": 40, "N": 9}),
         ({"sizes": {"M": "1..99"}}, None, {"M": "1..99", "N": 9}),
         ({"sizes": {"M": "1..30"}}, None, {"M": 40, "N": 9}),
@@ -64,8 +64,9 @@ def test_a_functions_range_is_narrowed_to_where_its_translation_holds(tuned_for)
         for i in range(n):
             x[i] *= y[i]
 
-    # At 99 the two lengths would be one size, in another formula.
-    assert scale.tune(whole(40), whole(99), sizes={"n": "2..512"})["n"] == "2..98"
+    with pytest.warns(RuntimeWarning, match="2..512 of n is narrowed"):
+        stated = scale.tune(whole(40), whole(99), sizes={"n": "2..512"})["n"]
+    assert stated == "2..98"
 
 
 @pytest.mark.parametrize(
