@@ -4,6 +4,7 @@ from space.rules.access_summary import AccessSummary
 from space.rules.tiled import across_axis
 
 WORST_AXIS = 2.0  # an axis that looks this many times slower than the best is not worth a space
+SHORTER_SUMS = 4  # a range has calls with this many times fewer terms to pay for each scatter
 
 
 def lane_axes(stage: AccessSummary) -> list[str]:
@@ -28,6 +29,7 @@ def _lane_cost(stage: AccessSummary, axis: str) -> float:
     if axis in stage.reduced:
         cost += 4 * lanes / max(1, stage.terms)
     elif stage.result.gathered(axis):
-        cost += lanes / max(1, stage.terms)
+        varies = not stage.capacities.keys().isdisjoint(stage.reduced)
+        cost += lanes / max(1, stage.terms // (SHORTER_SUMS if varies else 1))
     idle = lanes // 2 if axis in stage.capacities else -extent % lanes
     return cost * (extent + idle) / extent
