@@ -16,10 +16,10 @@ from autotune.compiler.llvm.backend import assembly, optimize
 from autotune.compiler.serial.module import Module, emit_program
 from autotune.compiler.target import host_cpu
 from autotune.library import Kernel
-from autotune.python.dispatch import TranslatedKernel
 from autotune.python.guards import Arguments, Guards, Place, can_be_hidden, same
 from autotune.python.regions import Region, Regions, copies
 from autotune.python.signature import constant_signature
+from autotune.python.translation import TranslatedKernel
 from autotune.runtime import observers
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.program import LoadedProgram

@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from autotune.python.function import Function, Translation
+from autotune.python.function import Function
 from autotune.python.guards import Arguments, Hidden
-from autotune.python.proxies import Proxies
-from autotune.python.recording import Origin, origin, tracing
+from autotune.python.origin import Origin, origin
+from autotune.python.tracing.proxies import Proxies
+from autotune.python.tracing.recording import tracing
+from autotune.python.translation import Translation
 from autotune.runtime.warn import warn_once
 from space.errors import Error
 from space.ir.expr import Op, walk

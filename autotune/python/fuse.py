@@ -12,12 +12,15 @@ from typing import Any, NoReturn, Unpack, overload
 import numpy as np
 
 from autotune.python.crosscheck import Crosscheck
-from autotune.python.function import NOTHING_HIDDEN, Function, HasRun, Options, Translation
-from autotune.python.guards import Guards, Hidden, ItemPlace, Place
-from autotune.python.proxies import Proxies
-from autotune.python.reach import Reach
-from autotune.python.recording import Origin, Recording, origin, tracing
+from autotune.python.function import Function
+from autotune.python.guards import NOTHING_HIDDEN, Guards, Hidden, ItemPlace, Place
+from autotune.python.options import Options
+from autotune.python.origin import Origin, origin
 from autotune.python.signature import with_item
+from autotune.python.tracing.proxies import Proxies
+from autotune.python.tracing.reach import Reach
+from autotune.python.tracing.recording import Recording, tracing
+from autotune.python.translation import HasRun, Translation
 from autotune.runtime.arguments import share_memory
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from space.errors import InputError

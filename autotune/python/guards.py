@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
 from operator import getitem, is_
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,7 @@ class ItemPlace(Place):
 # Captured values, and numbers in tuples, that have been seen to vary. Each call reads them and
 # passes them to the kernel, after the function's own arguments.
 Hidden = Mapping[Place, Any]
+NOTHING_HIDDEN: Hidden = MappingProxyType({})
 
 
 def can_be_hidden(value: object) -> bool:

@@ -6,10 +6,12 @@ from operator import contains
 from typing import Any, Unpack, overload
 
 from autotune.python.crosscheck import Crosscheck
-from autotune.python.function import NOTHING_HIDDEN, Function, Options, Translation
+from autotune.python.function import Function
 from autotune.python.growth import bounded, grows_faster
-from autotune.python.guards import Arguments, Guards, Hidden, ItemPlace, Place
+from autotune.python.guards import NOTHING_HIDDEN, Arguments, Guards, Hidden, ItemPlace, Place
+from autotune.python.options import Options
 from autotune.python.signature import with_item
+from autotune.python.translation import Translation
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.warn import warn_once
 from space.errors import InputError

@@ -16,7 +16,7 @@ import numpy as np
 
 from autotune.python.compiled import Compiled, Refused
 from autotune.python.guards import Arguments
-from autotune.python.recording import Origin, origin
+from autotune.python.origin import Origin, origin
 from autotune.python.signature import types_of
 from autotune.python.source import Sources, code_objects
 from autotune.python.whole.outlining import RUNTIME, UNSET, definition

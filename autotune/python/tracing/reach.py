@@ -34,10 +34,11 @@ import numpy as np
 
 from autotune.python.function import Function
 from autotune.python.guards import Guards, Hidden, Place
-from autotune.python.proxies import Proxies
-from autotune.python.recording import MUTED, Origin, Recording, is_native, origin
+from autotune.python.origin import Origin, is_native, origin
 from autotune.python.signature import has_native_state, slots
 from autotune.python.source import code_objects
+from autotune.python.tracing.proxies import Proxies
+from autotune.python.tracing.recording import MUTED, Recording
 from space.errors import InputError
 
 MOST_GUARDS = 10_000  # beyond this, checking them costs as much as tracing again

@@ -1,66 +1,22 @@
-"""How a call of a decorated function finds its translation.
-
-A dispatch table compares the arguments' types and sizes. Its case for a translation checks the
-guards and calls the kernel, whose own table picks the variant.
-"""
+"""A translation as a case of a dispatch table."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from itertools import permutations
 from typing import Any
 
 import numpy as np
 
-from autotune.library import Kernel
 from autotune.python.guards import Arguments, Place
 from autotune.python.signature import is_constant
-from autotune.python.translation import Translation
-from autotune.runtime.arguments import share_memory
+from autotune.python.translation import OverlapError, TranslatedKernel, Translation
 from autotune.runtime.entry.pattern import Pattern
 from autotune.runtime.entry.table import Table
-from space.errors import InputError
 from space.frontend.formula.declarations import names_in
-from space.frontend.formula.syntax import SizeError, parse_lines
+from space.frontend.formula.syntax import SizeError
 from space.ir.types import TYPES
 
 Check = Callable[[Arguments], Arguments | None]
-
-
-class OverlapError(InputError):
-    """A kernel cannot take this call, in which a written array overlaps another."""
-
-
-class TranslatedKernel(Kernel):
-    """After its inputs it takes the integers that are sizes, and it refuses the sizes for which
-    the translation does not hold."""
-
-    enforces_assumptions = True
-
-    def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
-        self._sizes(inputs)  # another translation may be the one for this call
-        self.refuse_overlap(inputs)
-        return super()._call_in_python(*inputs, out=out, **others)
-
-    def refuse_overlap(self, inputs: Sequence[object]) -> None:
-        """A formula reads the old values of an overlapping argument, and Python would see new."""
-        definition = self.source.definition
-        pairs = zip(definition.inputs, inputs, strict=False)
-        arrays = [(each, value) for each, value in pairs if isinstance(value, np.ndarray)]
-        for (written, one), (read, other) in permutations(arrays, 2):
-            if written in definition.outputs and share_memory(one, other):
-                raise OverlapError(
-                    f"{self._place_of(written.name)}\n{written.name} is written and overlaps "
-                    f"{read.name}, so the order of writes would matter. Pass {read.name}.copy()."
-                )
-
-    def _place_of(self, written: str) -> str:
-        if (python := self.source.python) is None:
-            return f"{self.name}:"
-        lines = parse_lines(self.source.definition.compute)
-        number = python.lines[next(line.number for line in lines if line.target == written) - 1]
-        text = python.text.splitlines()[number - python.first_line]
-        return f"{python.file}, line {number}: {text.strip()}"
 
 
 @dataclass(eq=False)
@@ -149,11 +105,3 @@ def pattern_of_types(arguments: Arguments) -> Pattern:
             pattern.other(value)
     pattern.finish()
     return pattern
-
-
-class Group:
-    """The translations for calls whose constants are the same."""
-
-    def __init__(self, miss: Callable[..., Any]) -> None:
-        self.table = Table(miss)
-        self.entries: list[Entry] = []

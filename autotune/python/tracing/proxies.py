@@ -17,7 +17,7 @@ import numpy as np
 
 from autotune.python.function import Function
 from autotune.python.guards import Hidden, same_items
-from autotune.python.recording import Origin, origin
+from autotune.python.origin import Origin, origin
 from autotune.python.signature import has_native_state, is_value, slots
 from autotune.python.source import code_objects
 from space.errors import InputError
