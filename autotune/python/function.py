@@ -91,8 +91,8 @@ class Function(ABC):
     @classmethod
     def decorate(cls, function: Callable[..., Any] | None, options: Options) -> Any:
         """The decorated function, or with no function a decorator."""
-        decorator: Callable[..., Self] = partial(cls, **checked_options(options))
-        return decorator if function is None else decorator(function)
+        checked = checked_options(options)
+        return partial(cls, **checked) if function is None else cls(function, **checked)
 
     @abstractmethod
     def translate(
