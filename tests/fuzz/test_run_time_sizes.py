@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import autotune
 from autotune.compiler.compile import compile_object
 from autotune.compiler.target import target_cpu
 from autotune.runtime.jit import load_object
@@ -34,6 +35,13 @@ MOST_POINTS = 60_000  # of one stage in one call
 @fuzz(examples=20)
 def test_one_compile_serves_every_size_in_its_ranges(example):
     check_ranged(example)
+
+
+def test_a_gather_from_rows_of_run_time_length_is_not_hoisted():
+    inputs = {"X": "int32[N, N]", "k": "int32"}
+    kernel = autotune.define("Y[i, j] = edge(X)[k, j]", inputs, {"Y": "int32[N, N]"}, dynamic=True)
+    X = np.arange(1600, dtype=np.int32).reshape(40, 40)[::-2, ::2]
+    np.testing.assert_array_equal(kernel.with_schedule("")(X, 3), X[[3] * 20])
 
 
 def test_a_read_past_a_fenced_array_is_a_crash():

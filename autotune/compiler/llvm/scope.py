@@ -49,11 +49,8 @@ class Scope:
         return scope
 
     def _can_compute(self, index: Index) -> bool:
-        is_data = any(
-            isinstance(atom, Indirect)
-            for piece in (index, *[p.left for p in index.pieces()])
-            for atom, _ in piece.terms
-        )
+        sides = [side for piece in index.pieces() for side in (piece.left, piece.right)]
+        is_data = any(each.indirect for each in (index, *sides))
         return index.variables() <= self.variables.keys() and not is_data
 
     def varies(self, index: Index) -> bool:
