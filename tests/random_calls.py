@@ -14,14 +14,19 @@ import linecache
 import re
 import warnings
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import sha256
+from operator import call as plain_call
+from unittest.mock import patch
 
 import numpy as np
 
 import autotune
+from autotune.python.whole import program
+from space.errors import BoundsError
+from space.frontend.programs import regions
 
 GRID, LARGEST, MOST_ELEMENTS = 1 / 16, 512, 600  # so that float32 holds a sum in any order
 ULPS = 64  # for `rounded`: a few for each math function, and one for each of a few dozen terms
@@ -99,6 +104,12 @@ class UnfitError(Exception):
 
 # What makes an example unfit. Where Python raises on data, a kernel goes on.
 UNFIT = (UnfitError, ArithmeticError, LookupError, TypeError, ValueError, RuntimeWarning)
+# What the decorated function has to raise as well, beside a ValueError about shapes.
+FAILURES = (IndexError, AssertionError, RuntimeError, UnboundLocalError)
+# How an example ran, from the most compiled to the least.
+KERNEL, REGIONS, WHOLE, SPLIT, PYTHON = WAYS = (
+    *("one kernel", "compiled whole with regions", "compiled whole", "split", "all in Python"),
+)
 
 
 @dataclass(frozen=True)
@@ -108,6 +119,7 @@ class Example:
     is_on_grid: bool = True
     is_rounded: bool = False  # whether the last item of the result is
     is_scheduled: bool = True  # by the rules. Plain loops compile in a fraction of the time
+    has_small_regions: bool = False  # whether the tiniest loops of a program become kernels
 
     def __str__(self):
         calls = [f"{call}\nf(*arguments)" for call in self.calls]
@@ -215,7 +227,7 @@ def quietly():
         yield
 
 
-def fitted(example):
+def fitted(example, may_fail=False):
     """The example up to its first call that is unfit, or None if that leaves no call."""
     calls = []
     with quietly():
@@ -225,37 +237,41 @@ def fitted(example):
                 result = names["f"](*run(call, names)["arguments"])
                 if any(getattr(each, "dtype", None) == np.float16 for each in _leaves(result)):
                     break
-            except UNFIT:
-                break
+            except (*UNFIT, *FAILURES) as error:
+                is_of_shapes = type(error) is ValueError and re.search(
+                    "shape|size|empty", str(error)
+                )
+                if not (may_fail and (isinstance(error, FAILURES) or is_of_shapes)):
+                    break
             calls.append(call)
     return replace(example, calls=tuple(calls)) if calls else None
 
 
-def check(example, decorator, peer=lambda function: function, **options):
-    """Returns None if every call was compiled and right, or else why one was not compiled."""
+def check(example, decorator, peer=lambda function: function, invoke=plain_call, **options):
+    """Raises unless every call is right. Returns the last of the `WAYS` that one took."""
     try:
-        with quietly():
-            return _check(example, decorator, peer, options)
+        with quietly(), ExitStack() as patches:
+            if example.has_small_regions:
+                patches.enter_context(patch.object(regions, "LEAST_WORK", 2))
+                patches.enter_context(patch.object(program, "SMALL_ARRAY", 0))
+            return _check(example, decorator, peer, invoke, options)
     except BaseException as error:
-        error.add_note(f"\n# {'default' if example.is_scheduled else 'empty'} schedule\n{example}")
+        schedule = "default" if example.is_scheduled else "empty"
+        small = ", small regions" * example.has_small_regions
+        error.add_note(f"\n# {schedule} schedule{small}\n{example}")
         raise
 
 
 def tally(check_seed, seeds):
-    """How many of the examples were accepted, and for the others how often each refusal came."""
-    refusals = []
+    """How many of the examples ran in each of the `WAYS`."""
+    ways = Counter()
     for seed in seeds:
         try:
-            refusals.append(check_seed(seed))
+            ways[check_seed(seed)] += 1
         except Exception as error:
             error.add_note(f"\nTo replay: {check_seed.__name__}({seed})")
             raise
-    return refusals.count(None), Counter(map(reason, filter(None, refusals)))
-
-
-def reason(refusal):
-    """Its first words, without the place."""
-    return " ".join(str(refusal).splitlines()[-1].split()[:9])
+    return ways
 
 
 def assert_alike(ours, theirs, ulps=0):
@@ -280,38 +296,53 @@ def assert_alike(ours, theirs, ulps=0):
             np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-def _check(example, decorator, peer, options):
+def _check(example, decorator, peer, invoke, options):
     ours, theirs = run(example.source), run(example.source)
-    kernel, function = decorator(ours["f"], threads=1, **options), peer(theirs["f"])
-    if not example.is_scheduled:
-        kernel = kernel.with_schedule("")
-    in_python = None
+    decorated, function = decorator(ours["f"], threads=1, **options), peer(theirs["f"])
+    unscheduled = None if example.is_scheduled else decorated.with_schedule("")
+
+    def compiled(*arguments):
+        if unscheduled:
+            with suppress(autotune.InputError):  # only a single kernel takes a schedule
+                return invoke(unscheduled, *arguments)
+        return invoke(decorated, *arguments)
+
     for call in example.calls:
         run(call, ours)
         run(call, theirs)
         try:
-            found = kernel(*ours["arguments"])
-        except autotune.InputError as refusal:
-            assert_alike(_arrays(ours), _arrays(theirs))
-            return refusal
-        expected = function(*theirs["arguments"])
-        if example.is_rounded:
-            assert_alike(found[-1], expected[-1], ULPS)
-            found, expected = found[:-1], expected[:-1]
-        assert_alike(found, expected)
+            expected = function(*theirs["arguments"])
+        except (*FAILURES, ValueError) as error:
+            if type(_raised(type(error), compiled, ours["arguments"])) is BoundsError:
+                break  # a single kernel checks its indices first, and may have written less
+        else:
+            found = compiled(*ours["arguments"])
+            if example.is_rounded:
+                assert_alike(found[-1], expected[-1], ULPS)
+                found, expected = found[:-1], expected[:-1]
+            assert_alike(found, expected)
         assert_alike(_arrays(ours), _arrays(theirs))
-        in_python = in_python or _why_in_python(kernel, ours["arguments"])
-    return in_python
+    return _way(decorated)
 
 
-def _why_in_python(kernel, arguments):
-    """A call that ran the function itself is right, but must not count as accepted."""
+def _raised(kind, function, arguments):
     try:
-        if hasattr(kernel, "formula"):
-            kernel.formula(*arguments)
-    except autotune.InputError as refusal:
-        return refusal
-    return None
+        found = function(*arguments)
+    except kind as error:
+        return error
+    raise AssertionError(f"{found!r} for {kind.__name__}")
+
+
+def _way(decorated):
+    """A call that ran in Python is right, but shows nothing about the compiler."""
+    whole = decorated.fallback.run if hasattr(decorated, "fallback") else None
+    if not isinstance(whole, program.Program):
+        return PYTHON
+    if whole.drivers:
+        return SPLIT if any(each.compiled.versions for each in whole.with_helpers()) else PYTHON
+    if whole.compiled.versions:
+        return REGIONS if whole.compiled.regions() else WHOLE
+    return KERNEL
 
 
 def _arrays(names):
@@ -330,10 +361,12 @@ def _fit(value):
     for each in _leaves(value):
         if isinstance(each, int) and abs(each) > 2**40:
             raise UnfitError
-        if isinstance(each, float | np.floating | np.ndarray):
+        if isinstance(each, float | complex | np.inexact | np.ndarray):
             array = np.asarray(each)
             if array.size > MOST_ELEMENTS or array.dtype == np.float16:
                 raise UnfitError
+            if array.dtype.kind == "c":
+                _fit((array.real, array.imag))
             if array.dtype.kind == "f":
                 finite = array[np.isfinite(array)]
                 if (finite % GRID).any() or (abs(finite) > LARGEST).any():

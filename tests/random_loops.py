@@ -31,7 +31,6 @@ from tests.random_calls import (
     type_of,
 )
 
-PARAMETERS = "A, B, x, y, n, s, w, pair"
 RANKS = {"A": 2, "B": 2, "x": 1, "y": 1, "T": 1, "tail": 1}
 SCALARS = {
     "float": ["1.5", "-2.0", "0.5", "0.0"],
@@ -68,10 +67,6 @@ APART = [
 ]
 
 
-def check_loops(seed):
-    return check(random_loops(seed), autotune.kernel)
-
-
 def check_widened(seed):
     """With `widen=True`, the specification is Numba's build of the function."""
     import numba
@@ -99,6 +94,9 @@ def _widened(example):
 
 
 class Writer:
+    parameters = "A, B, x, y, n, s, w, pair"
+    rounded_share = 0.15
+
     def __init__(self, rng, for_numba):
         self.rng, self.pick = rng, rng.choice
         self.for_numba = for_numba  # it takes no captured objects, and only helpers of its own
@@ -120,14 +118,14 @@ class Writer:
         self.total_type = None  # of the terms of `total`, which starts as a Python number
 
     def example(self, is_on_grid):
-        is_rounded = is_on_grid and not self.for_numba and self.rng.random() < 0.15
+        is_rounded = is_on_grid and not self.for_numba and self.rng.random() < self.rounded_share
         body = self.body(is_rounded) if is_on_grid else self.rounding_body()
         n = self.pick([0, 1, 2, 3, 4, 4, 5, 5, 5, 9])
         extent = max(2, self.pick([n, n, n + 1, n + 2, min(2 * n, 10)]))
         calls = [self.call(n, extent, is_on_grid, mentioned("\n".join(body)))]
         if not self.for_numba and ((change := random_change(self.rng, body)) or n > 4):
             calls.append(change + self.call(n - (self.rng.random() < 0.1), extent, is_on_grid, []))
-        return Example(source_of(PARAMETERS, body), tuple(calls), is_on_grid, is_rounded)
+        return Example(source_of(self.parameters, body), tuple(calls), is_on_grid, is_rounded)
 
     def call(self, n, extent, is_on_grid, captured):
         specials = random_specials(self.rng)

@@ -5,14 +5,13 @@ Where the function raises an error for a shape or an index, so must the decorate
 
 import random
 from dataclasses import replace
-from functools import partial
+from operator import call
 
 import numpy as np
-import pytest
 
 import autotune
 from space.reference.evaluate import evaluate
-from tests.random_calls import UNFIT, check, fitted, quietly, run
+from tests.random_calls import check, fitted, quietly, run
 from tests.random_loops import random_loops
 from tests.random_numpy import random_numpy
 
@@ -29,28 +28,11 @@ def check_numpy_sizes(seed):
 
 def _check(example, decorator, rng):
     """Most are evaluated, which is quicker and also compares the formulas."""
-    calls, wrong = [example.calls[0]], []
     with quietly():
-        for _ in range(CALLS * example.is_on_grid):
-            call = _resized(example, rng)
-            if fitted(replace(example, calls=(call,))):
-                calls.append(call)
-            elif _is_misfit(example, call):
-                wrong.append(call)
-    made, compiles = [], rng.random() < 0.3
-
-    def decorate(function, **options):
-        kernel = decorator(function, **options)
-        kernel = kernel if example.is_scheduled else kernel.with_schedule("")
-        made.append(kernel if compiles else partial(_dispatched, kernel))
-        return made[0]
-
-    refusal = check(replace(example, calls=tuple(calls), is_scheduled=True), decorate)
-    for call in wrong:
-        with quietly(), pytest.raises((autotune.InputError, *UNFIT)):
-            made[0](*run(call, run(example.source))["arguments"])
-            raise AssertionError(f"No error for\n{replace(example, calls=(*calls, call))}")
-    return refusal
+        others = [_resized(example, rng) for _ in range(CALLS * example.is_on_grid)]
+    fit = [each for each in others if fitted(replace(example, calls=(each,)), may_fail=True)]
+    invoke = call if rng.random() < 0.3 else _evaluated
+    return check(replace(example, calls=(example.calls[0], *fit)), decorator, invoke=invoke)
 
 
 def _resized(example, rng):
@@ -71,24 +53,18 @@ def _resized(example, rng):
     return "\n".join([example.calls[0], *lines, f"arguments = {names}"])
 
 
-def _is_misfit(example, call):
-    names = run(call, run(example.source))
-    try:
-        names["f"](*names["arguments"])
-    except UNFIT as error:
-        return isinstance(error, IndexError) or "shape" in str(error) or "zero-size" in str(error)
-    return False
-
-
-def _dispatched(decorated, *args):
+def _evaluated(decorated, *args):
     """What a call returns, with the NumPy evaluator in place of compiled code.
 
     The formula that serves it has to be the one that would be made for this call alone, or the call
     would miss the records that were tuned for it.
     """
     arguments, _ = decorated.bind(args, {})
-    translation, kernel, values = decorated.specialize(arguments)
-    kernel.refuse_overlap(translation.operands(values))
+    try:
+        translation, kernel, values = decorated.specialize(arguments)
+        kernel.refuse_overlap(translation.operands(values))
+    except decorated.refusals:  # it is no single kernel
+        return decorated(*args)
     workload = kernel.workload(*translation.operands(values))
     program, shared = workload.program, translation.source.definition
     if workload.sizes != translation.source.sizes[0]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.random_calls import Example, check, fitted
+from tests.random_calls import PYTHON, Example, check, fitted
 
 SOURCE = "GAIN = 2\ndef f(x):\n    x[0] += 1\n    return x * GAIN,"
 CALL = "x = np.float32([1, nan, inf])\narguments = x,"
@@ -29,10 +29,23 @@ def stale(f, x):
     ids=["an ulp", "NaN", "dtype", "shape", "container", "an argument", "stale state"],
 )
 def test_a_difference_is_seen_and_shown_with_its_source(wrongly):
-    assert check(EXAMPLE, lambda f, **_: f) is None
+    assert check(EXAMPLE, lambda f, **_: f) == PYTHON
     with pytest.raises(AssertionError) as failure:
         check(EXAMPLE, lambda f, **_: lambda x: wrongly(f, x))
     assert SOURCE in failure.value.__notes__[0]
+
+
+@pytest.mark.parametrize(
+    "wrongly",
+    [lambda f, x: None, lambda f, x: {}[0], lambda f, x: f(x.copy())],
+    ids=["none", "another kind", "an argument"],
+)
+def test_an_error_has_to_be_of_the_same_kind_and_follow_the_same_writes(wrongly):
+    example = Example("def f(x):\n    x[0] += 1\n    return x[3]", (CALL,))
+    assert fitted(example, may_fail=True) and not fitted(example)
+    assert check(example, lambda f, **_: f) == PYTHON
+    with pytest.raises((AssertionError, KeyError)):
+        check(example, lambda f, **_: lambda x: wrongly(f, x))
 
 
 def test_a_call_whose_floats_would_round_is_left_out():
