@@ -24,6 +24,7 @@ from unittest.mock import patch
 import numpy as np
 
 import autotune
+from autotune.compiler.llvm.backend import optimize
 from autotune.python.whole import program
 from space.errors import BoundsError
 from space.frontend.programs import regions
@@ -118,8 +119,9 @@ class Example:
     calls: tuple[str, ...]  # each may change captured state, and sets `arguments`
     is_on_grid: bool = True
     is_rounded: bool = False  # whether the last item of the result is
-    is_scheduled: bool = True  # by the rules. Plain loops compile in a fraction of the time
+    is_scheduled: bool = True  # by the rules, and with all of LLVM's passes, which takes far longer
     has_small_regions: bool = False  # whether the tiniest loops of a program become kernels
+    is_brief: bool = False  # whether to stop after one call, unless it is a single kernel
 
     def __str__(self):
         calls = [f"{call}\nf(*arguments)" for call in self.calls]
@@ -254,6 +256,8 @@ def check(example, decorator, peer=lambda function: function, invoke=plain_call,
             if example.has_small_regions:
                 patches.enter_context(patch.object(regions, "LEAST_WORK", 2))
                 patches.enter_context(patch.object(program, "SMALL_ARRAY", 0))
+            if not example.is_scheduled:
+                patches.enter_context(patch("autotune.runtime.program.optimize", _optimize_little))
             return _check(example, decorator, peer, invoke, options)
     except BaseException as error:
         schedule = "default" if example.is_scheduled else "empty"
@@ -322,7 +326,13 @@ def _check(example, decorator, peer, invoke, options):
                 found, expected = found[:-1], expected[:-1]
             assert_alike(found, expected)
         assert_alike(_arrays(ours), _arrays(theirs))
+        if example.is_brief and _way(decorated) != KERNEL:
+            break
     return _way(decorated)
+
+
+def _optimize_little(text, cpu, scalar_loops):
+    return optimize(text, cpu, scalar_loops=False)
 
 
 def _raised(kind, function, arguments):

@@ -185,8 +185,15 @@ RESULTS = "x[1:n]; B[::2].T; y[ids]; (x + y)[n:]; A[-1]; x[x > 0]; np.cumsum(A, 
 def check_loops(seed):
     """Random loops are mostly one kernel, and the rest of them have recurrences or overlaps."""
     rng = random.Random(f"kind {seed}")
-    example = random_loops(seed) if rng.random() < 0.6 else random_program(seed)
-    return check(replace(example, has_small_regions=rng.random() < 0.3), autotune.kernel)
+    example = random_loops(seed) if rng.random() < 0.65 else random_program(seed)
+    # Compiling is nearly all of the cost, so most examples are spared the dearer kinds of it.
+    example = replace(
+        example,
+        is_scheduled=rng.random() < 0.3,
+        has_small_regions=rng.random() < 0.25,
+        is_brief=rng.random() < 0.6,
+    )
+    return check(example, autotune.kernel)
 
 
 def random_program(seed):
