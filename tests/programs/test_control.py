@@ -235,3 +235,23 @@ def test_a_compensated_sum_keeps_its_order(x):
         error = (new - total) - term
         total = new
     return error * 1e9
+
+
+@cases((integers(200, 20, 20, dtype=np.uint8),), (integers(100, 20, 20, dtype=np.int8),))
+def test_a_variable_that_starts_at_0_takes_the_narrow_type_of_what_it_meets(a):
+    total = best = 0
+    for row in a:
+        for value in row:
+            if value > 3:
+                total += value
+            best = max(best, value)
+    return total, best + best
+
+
+@cases((np.ones(300, np.uint8),))
+def test_a_counter_that_meets_a_narrow_type_keeps_its_range(x):
+    count = best = 0
+    for value in x:
+        count += 1
+        best = max(value, count)
+    return count, int(best)

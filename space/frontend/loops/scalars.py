@@ -16,6 +16,7 @@ from space.frontend.loops.logic import connect, negate
 from space.frontend.terms.nodes import Number, Op, Position, Term, Test, index_of, position
 from space.frontend.terms.operations import COMPARISONS, OPERATORS, UFUNCS
 from space.frontend.terms.promotion import (
+    INTEGERS_FIT,
     PYTHON_TYPES,
     WIDEN,
     common_type,
@@ -168,6 +169,7 @@ def common(*terms: Term) -> Term:
     weak = all(term.weak for term in terms)
     for term in terms:
         is_held = isinstance(term, Number) and is_integer(type) and fits(term.value, type)
+        is_held |= INTEGERS_FIT.get()
         if term.weak and term.type == "int64" and is_integer(type) and not is_held:
             type = np.promote_types(type, "int64").name
     return Op(type, (), type, weak)

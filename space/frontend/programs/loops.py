@@ -1,8 +1,8 @@
 """`for` and `while`. A loop is read again until its variables can hold all that it gives them."""
 
 import ast
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from space.errors import InputError
@@ -27,10 +27,11 @@ from space.frontend.programs.liveness import stored
 from space.frontend.programs.statements import Statements
 from space.frontend.programs.values import Items, items_of, settled
 from space.frontend.programs.writer import Ended, facts_of
-from space.frontend.terms.nodes import Number
+from space.frontend.terms.nodes import Number, Term
+from space.frontend.terms.promotion import INTEGERS_FIT, WIDEN
 from space.ir.index import variable
 
-MOST_READINGS = 8
+MOST_READINGS = 10
 
 Loop = ast.For | ast.While
 Iteration = Callable[[], None]
@@ -91,6 +92,7 @@ class Loops(Statements):
         }
         unchanged = {name: value for name, value in before.items() if name not in changed}
         marks = len(w.causes), len(self.returns.paths), len(w.body)
+        is_guess, may_guess = False, not (WIDEN.get() or INTEGERS_FIT.get())
         for _ in range(MOST_READINGS):
             del w.causes[marks[0] :], self.returns.paths[marks[1] :], w.body[marks[2] :]
             breaks.paths.clear()
@@ -99,8 +101,10 @@ class Loops(Statements):
             for name, value in head.items():
                 move(w, value, seen[name][0])
             self.variables = unchanged | head
-            again, can_end = self._repeat(node, items, breaks, head)
-            if not self._go_round(again, head, seen, number):
+            with _guessing(is_guess):
+                again, can_end = self._repeat(node, items, breaks, head)
+                has_misfits = self._go_round(again, head, seen, number)
+            if not (has_misfits or is_guess):
                 lost = {
                     name for _, path in again.paths for name in head if path.get(name) is REFUSED
                 }
@@ -108,6 +112,8 @@ class Loops(Statements):
                 if not can_end:
                     raise Ended
                 return
+            if is_guess := may_guess and any(map(_may_be_too_wide, seen.values())):
+                seen, may_guess = {name: values[:1] for name, values in seen.items()}, False
         raise InputError("The types of this loop's variables do not settle.")
 
     def _repeat(
@@ -165,6 +171,28 @@ class Loops(Statements):
                         misfits = True
                 w.emit(Jump(again.label))
         return misfits
+
+
+def _may_be_too_wide(values: Sequence[Any]) -> bool:
+    """After `total = 0`, adding an int8 gives an int8, and the variable wraps from then on.
+
+    But where that sum meets the Python integer of a path that has added nothing yet, both become
+    an int64. One reading that takes Python's integers to fit finds the narrow type.
+    """
+    first, *later = values
+    is_literal = isinstance(first, Number) and first.weak and first.type == "int64"
+    return is_literal and any(
+        isinstance(x, Term) and x.type == "int64" and not x.weak for x in later
+    )
+
+
+@contextmanager
+def _guessing(is_guess: bool) -> Iterator[None]:
+    token = INTEGERS_FIT.set(is_guess or INTEGERS_FIT.get())
+    try:
+        yield
+    finally:
+        INTEGERS_FIT.reset(token)
 
 
 def _are_numbers(items: tuple[Any, ...]) -> bool:

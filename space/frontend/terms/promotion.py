@@ -22,6 +22,8 @@ PYTHON_TYPES: dict[str, type] = {
 }
 # Whether numbers follow Numba, for which nothing is weak and integer operators have 64 bits.
 WIDEN = ContextVar("widen", default=False)
+# Whether a Python integer is taken to fit any type that it meets. It serves only to guess types.
+INTEGERS_FIT = ContextVar("integers_fit", default=False)
 
 _BITWISE = ("bitand", "bitor", "xor", "invert")
 _WIDENED = (*_BITWISE, "add", "sub", "mul", "floordiv", "mod", "pow", "neg", "pos", "shl", "shr")
