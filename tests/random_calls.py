@@ -250,7 +250,7 @@ def fitted(example, may_fail=False):
 
 
 def check(example, decorator, peer=lambda function: function, invoke=plain_call, **options):
-    """Raises unless every call is right. Returns the last of the `WAYS` that one took."""
+    """Raises unless every call is right. Returns the last of the `WAYS` that a result took."""
     try:
         with quietly(), ExitStack() as patches:
             if example.has_small_regions:
@@ -311,6 +311,7 @@ def _check(example, decorator, peer, invoke, options):
                 return invoke(unscheduled, *arguments)
         return invoke(decorated, *arguments)
 
+    way = None
     for call in example.calls:
         run(call, ours)
         run(call, theirs)
@@ -325,10 +326,11 @@ def _check(example, decorator, peer, invoke, options):
                 assert_alike(found[-1], expected[-1], ULPS)
                 found, expected = found[:-1], expected[:-1]
             assert_alike(found, expected)
+            way = _way(decorated)
         assert_alike(_arrays(ours), _arrays(theirs))
-        if example.is_brief and _way(decorated) != KERNEL:
+        if example.is_brief and way != KERNEL:
             break
-    return _way(decorated)
+    return way or _way(decorated)
 
 
 def _optimize_little(text, cpu, scalar_loops):

@@ -263,7 +263,7 @@ class ProgramWriter(Writer):
 
     def new_statement(self, indices, scalars):
         self.statements_left -= 1
-        kinds = [options(SIMPLE)] * 4 + [forms(COMPOUND)] * 2 + [forms(IN_PYTHON)]
+        kinds = [options(SIMPLE)] * 4 + [forms(COMPOUND)] * 2 + [forms(IN_PYTHON)] * 2
         kinds += [forms(LOOPS)] * (7, 2, 1, 0)[len(indices)] + [options(JUMPS)] * 2 * bool(indices)
         form, lines = self.pick(self.pick(kinds)), []
         name = "ijk"[len(indices)] if "{k}" in form else None

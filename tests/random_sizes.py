@@ -30,9 +30,12 @@ def _check(example, decorator, rng):
     """Most are evaluated, which is quicker and also compares the formulas."""
     with quietly():
         others = [_resized(example, rng) for _ in range(CALLS * example.is_on_grid)]
-    fit = [each for each in others if fitted(replace(example, calls=(each,)), may_fail=True)]
+    fit = [each for each in others if fitted(replace(example, calls=(each,)))]
+    wrong = [x for x in others if x not in fit and fitted(replace(example, calls=(x,)), True)]
     invoke = call if rng.random() < 0.3 else _evaluated
-    return check(replace(example, calls=(example.calls[0], *fit)), decorator, invoke=invoke)
+    return check(
+        replace(example, calls=(example.calls[0], *fit, *wrong[:1])), decorator, invoke=invoke
+    )
 
 
 def _resized(example, rng):
