@@ -80,6 +80,8 @@ class Function(ABC):
         function = self.function
         self._defaults = function.__defaults__, dict(function.__kwdefaults__ or {})
         self._signature = inspect.signature(function, follow_wrapped=False)
+        kinds = [each.kind.description for each in self._signature.parameters.values()]
+        self.is_variadic = any("variadic" in kind for kind in kinds)
         if self._code is not function.__code__:
             self._code, self.parameters = function.__code__, tuple(self._signature.parameters)
             self._positional = function.__code__.co_argcount

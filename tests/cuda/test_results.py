@@ -10,6 +10,7 @@ from functools import cache
 import pytest
 
 from space.errors import InputError
+from space.ir.expr import loads
 from space.ir.program import Workload
 from tests.cuda.trials import SM_80, Trial, random_schedule
 from tests.fuzz.arrays import Layout
@@ -72,8 +73,10 @@ def trial(name):
 
 
 def _random_workload(rng):
-    kernel = random_kernel(rng)
-    program = program_of(kernel)
+    while True:  # a GPU takes no index from data
+        program = program_of(kernel := random_kernel(rng))
+        if not any(load.indirect for stage in program.stages for load in loads(stage.body)):
+            break
     print(kernel)
     layouts = {
         name: Layout(rng, *kernel.declared[name], may_broadcast=name not in kernel.outputs)

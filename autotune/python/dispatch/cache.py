@@ -1,6 +1,5 @@
 """The translations that a decorated function holds, and the choice of one for a call."""
 
-import inspect
 from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
@@ -33,8 +32,6 @@ from space.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from autotune.python.function import Function
-
-VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class NoKernel(Exception):
@@ -185,7 +182,7 @@ class TranslationCache:
 
     def _unfit(self, arguments: Arguments) -> InputError | None:
         """Why no translation can take such arguments."""
-        if self._owner.function.__code__.co_flags & VARIADIC:
+        if self._owner.is_variadic:
             return InputError(f"{self._owner.name} takes *args or **kwargs. Name each parameter.")
         for name, value in zip(self._owner.parameters, arguments, strict=True):
             if problem := unfit_argument(name, value):
