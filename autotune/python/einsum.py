@@ -9,8 +9,6 @@ import numpy as np
 
 from autotune.library import Plan
 from autotune.python.fuse import Fused
-from autotune.python.guards import Arguments
-from autotune.python.signature import unfit_argument
 from autotune.runtime.settings import Dynamic, PathLike, checked_dynamic
 from space.errors import InputError
 from space.frontend.tracing.operands import is_traced
@@ -24,11 +22,6 @@ MOST_KERNELS = 256
 
 class _Einsum(Fused):
     refusals = ()  # type: ignore[assignment]  # it is a kernel or an error
-
-    def _unfit(self, arguments: Arguments) -> None:
-        for name, value in zip(self.parameters, arguments, strict=True):
-            if problem := unfit_argument(name, value):
-                raise InputError(f"{self.name}: {problem}")
 
 
 class Einsum:

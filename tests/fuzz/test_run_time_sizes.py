@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import autotune
 from autotune.compiler.compile import compile_object
 from autotune.compiler.target import target_cpu
 from autotune.runtime.jit import load_object
@@ -38,14 +37,7 @@ def test_one_compile_serves_every_size_in_its_ranges(example):
 
 
 def test_a_gather_from_rows_of_run_time_length_is_not_hoisted():
-    compute = "T[i, j] = edge(X)[i, edge(P)[k, j]]\nY[i, j] = T[(3 - j) % N, i // 2]"
-    square = "int32[N, N]"
-    inputs = {"X": square, "P": square, "k": "int32"}
-    kernel = autotune.define(compute, inputs, {"Y": square}, {"T": square}, dynamic=True)
-    packed = kernel.with_schedule("cache_read(P, packed=True)")
-    X, n = np.arange(400, dtype=np.int32).reshape(20, 20), np.arange(20)
-    P = np.asfortranarray(X % 7)[::-1]
-    np.testing.assert_array_equal(packed(X, P, 3), X[:, P[3]][(3 - n) % 20][:, n // 2].T)
+    check_ranged(5284)  # it reads a packed copy at a row that a scalar names
 
 
 def test_a_read_past_a_fenced_array_is_a_crash():

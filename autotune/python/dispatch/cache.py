@@ -85,7 +85,7 @@ class TranslationCache:
         """An entry that serves the call, and the arguments with the hidden ones."""
         with boundary, compiling:
             if error := self._unfit(arguments):
-                raise NoKernel(error)
+                raise NoKernel(error) if self._owner.refusals else error
             types, groups = types_of(arguments), self.groups_of(arguments)
             alike = [(g, entry) for g in groups for entry in g.entries if entry.types == types]
             stale, varied = None, set[int]()
