@@ -117,7 +117,9 @@ class Regions:
         translated = translate(namespace["region"], given, lambda _: source)
         formula, captures = translated.formula, translated.captures
         program = formula.definition.program(formula.sizes)
-        if not captures.fixed <= {*names[len(names) - len(region.sizes) :]}:
+        # Its code is called with the sizes that it has now, so all must be part of the key.
+        held = {*captures.fixed, *[name for name, _ in formula.assumptions.counts]}
+        if not held <= {*names[len(names) - len(region.sizes) :]}:
             raise InputError("Its loops' ends or its indices change from one time to the next.")
         if program.time or not program.checks_first:
             raise InputError("Its iterations depend on one another.")

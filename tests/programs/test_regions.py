@@ -143,3 +143,14 @@ def test_a_formula_that_outgrows_its_loops_is_good_only_for_small_sizes(function
     assert grows_faster(large)
     assert bounded(small).hold(small.formula.sizes)
     assert not bounded(small).hold(large.formula.sizes)
+
+
+def test_an_index_that_an_outer_loop_moves_is_not_kept_from_the_first_time():
+    def spread(a, x):
+        j = 0
+        while j < len(a):
+            for k in range(a.shape[1]):
+                a[j, k] += x[(j + 1) % len(x)] * x[k]
+            j += 1
+
+    agrees(spread, floats(4, 60), floats(60))
