@@ -255,3 +255,11 @@ def test_a_counter_that_meets_a_narrow_type_keeps_its_range(x):
         count += 1
         best = max(value, count)
     return count, int(best)
+
+
+@cases(*[(np.full(9, 100, np.uint8), start) for start in (0, 200)], (np.ones(0, np.uint8), 1000))
+def test_an_argument_that_fits_takes_the_narrow_type_that_is_added_to_it(x, total):
+    for value in x:
+        if value:
+            total += value
+    return int(total)

@@ -8,6 +8,7 @@ from typing import Any
 from space.errors import InputError
 from space.frontend.loops.logic import negate
 from space.frontend.loops.sequences import List
+from space.frontend.programs import numbers
 from space.frontend.programs.builtin import MOST_UNROLLED
 from space.frontend.programs.code import Block, Body, For, If, Jump, Repeat, View
 from space.frontend.programs.complexes import Scalar
@@ -27,9 +28,10 @@ from space.frontend.programs.liveness import stored
 from space.frontend.programs.statements import Statements
 from space.frontend.programs.values import Items, items_of, settled
 from space.frontend.programs.writer import Ended, facts_of
-from space.frontend.terms.nodes import Number, Term
+from space.frontend.terms.nodes import Number, Position, Term
 from space.frontend.terms.promotion import INTEGERS_FIT, WIDEN
 from space.ir.index import variable
+from space.ir.types import is_integer, limits
 
 MOST_READINGS = 10
 
@@ -112,9 +114,37 @@ class Loops(Statements):
                 if not can_end:
                     raise Ended
                 return
-            if is_guess := may_guess and any(map(_may_be_too_wide, seen.values())):
+            for values in seen.values():
+                values[0] = self._narrowed(*values)
+            if is_guess := may_guess and any(map(self._may_be_too_wide, seen.values())):
                 seen, may_guess = {name: values[:1] for name, values in seen.items()}, False
         raise InputError("The types of this loop's variables do not settle.")
+
+    def _is_given(self, value: Any) -> bool:
+        """Whether it is a Python integer that is a literal or an argument."""
+        is_argument = isinstance(value, Position) and value.index.name in self.w.bounds.values
+        return (is_argument or isinstance(value, Number)) and value.weak and value.type == "int64"
+
+    def _may_be_too_wide(self, values: Sequence[Any]) -> bool:
+        """After `total = 0`, adding an int8 gives an int8, and the variable wraps from then on.
+
+        But where that sum meets the Python integer of a path that has added nothing yet, both
+        become an int64. One reading that takes Python's integers to fit finds the narrow type.
+        """
+        wide = [x for x in values if isinstance(x, Term) and x.type == "int64" and not x.weak]
+        return self._is_given(values[0]) and bool(wide)
+
+    def _narrowed(self, first: Any, *later: Any) -> Any:
+        """An argument that fits takes the narrow type that the loop gives it, as a literal does."""
+        are_typed = later and all(isinstance(x, Term) and not x.weak for x in later)
+        if not (isinstance(first, Position) and self._is_given(first) and are_typed):
+            return first
+        type, _ = numbers.common(*later)
+        if WIDEN.get() or not is_integer(type) or type.endswith("64"):
+            return first
+        low, high = limits(type)
+        fits = self.w.bounds.holds(first.index - low, -first.index + high)
+        return numbers.convert(first, type) if fits else first
 
     def _repeat(
         self, node: Loop, items: Items | None, breaks: Join, head: dict[str, Any]
@@ -171,19 +201,6 @@ class Loops(Statements):
                         misfits = True
                 w.emit(Jump(again.label))
         return misfits
-
-
-def _may_be_too_wide(values: Sequence[Any]) -> bool:
-    """After `total = 0`, adding an int8 gives an int8, and the variable wraps from then on.
-
-    But where that sum meets the Python integer of a path that has added nothing yet, both become
-    an int64. One reading that takes Python's integers to fit finds the narrow type.
-    """
-    first, *later = values
-    is_literal = isinstance(first, Number) and first.weak and first.type == "int64"
-    return is_literal and any(
-        isinstance(x, Term) and x.type == "int64" and not x.weak for x in later
-    )
 
 
 @contextmanager
