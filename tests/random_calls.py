@@ -19,6 +19,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import sha256
 from operator import call as plain_call
+from traceback import extract_tb
 from unittest.mock import patch
 
 import numpy as np
@@ -320,6 +321,8 @@ def _check(example, decorator, peer, invoke, options):
         except (*FAILURES, ValueError) as error:
             if type(_raised(type(error), compiled, ours["arguments"])) is BoundsError:
                 break  # a single kernel checks its indices first, and may have written less
+            if isinstance(error, IndexError) and _is_at_index_array(error):
+                break  # NumPy checks all of those first, and serial code may have written more
         else:
             found = compiled(*ours["arguments"])
             if example.is_rounded:
@@ -331,6 +334,11 @@ def _check(example, decorator, peer, invoke, options):
         if example.is_brief and way != KERNEL:
             break
     return way or _way(decorated)
+
+
+def _is_at_index_array(error):
+    lines = [frame.line for frame in extract_tb(error.__traceback__) if frame.name == "f"]
+    return bool(re.search(r"\bids\b(?!\[\w\])", lines[-1] or "") and "= " in lines[-1])
 
 
 def _optimize_little(text, cpu, scalar_loops):

@@ -174,3 +174,8 @@ def test_complex_numbers_in_a_loop(c, most):
         if abs(z) > 2:
             return n, z
     return cmath.log(z), cmath.sqrt(-1), complex(z.imag, 1) == z
+
+
+@cases((floats(5), np.array([0, 1, 4])), (floats(5), np.array([0, 1, 5])))
+def test_a_bad_index_raises_even_if_its_element_is_then_left_out(x, ids):
+    return (x[ids] + 1)[:2]

@@ -28,7 +28,7 @@ from space.frontend.programs.arrays import (
     through,
 )
 from space.frontend.programs.assignment import assign
-from space.frontend.programs.code import ONE, Bind, Shape, View, axis
+from space.frontend.programs.code import ONE, Bind, Locate, Shape, View, axis, statements
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.failures import BadValue, OutOfBounds
 from space.frontend.programs.joins import is_same
@@ -52,12 +52,21 @@ class Gather:
 
 
 def get(w: Writer, array: Array, key: Any) -> Array | Selected | Scalar:
+    is_whole = all(k is None or k is Ellipsis or k == slice(None) for k in _parts(key))
+    if isinstance(array, Lazy) and not is_whole and _may_fail(w, array):
+        array = copied(w, array)  # NumPy would raise for the elements that are left out, too
     match found := _subscript(w, array, key):
         case Gather(base, shape, locate):
             return Lazy(shape, base.type, lambda at: element(w, base, locate(at)))
         case View(shape=()) | Lazy(shape=()) if not any(k is Ellipsis for k in _parts(key)):
             return element(w, found, ())
     return found
+
+
+def _may_fail(w: Writer, array: Lazy) -> bool:
+    with w.inside([]) as body:
+        element(w, array, (Index(),) * len(array.shape))
+    return any(isinstance(each, Locate) and each.failure for each in statements(body))
 
 
 def put(w: Writer, view: View, key: Any, value: Any) -> None:
