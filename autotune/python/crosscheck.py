@@ -6,13 +6,14 @@ runs the function on small drawn arrays, and wants its results inside the formul
 
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from autotune.python.deferred_crosscheck import blank
 from autotune.python.function import Function
 from autotune.python.guards import Arguments, Hidden
 from autotune.python.origin import Origin, origin
@@ -37,29 +38,7 @@ class _Stop(BaseException):
     """Raised inside the user's function, which must not catch it."""
 
 
-class Crosscheck:
-    """What a tuning run calls first. It raises if they differ, and warns if it cannot tell."""
-
-    def __init__(self, function: Function, arguments: Mapping[str, Any], hidden: Hidden) -> None:
-        self._function, self._places = function, list(hidden)
-        self._arguments = [_blank(value, {}) for value in arguments.values()]
-
-    def __call__(self) -> None:
-        if not self._function.widen:  # under which the function is not the specification
-            _compare(self._function, self._arguments, {at: at.read() for at in self._places})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()  # a pickled formula leaves the user's objects behind
-
-
-def _blank(value: Any, sizes: Mapping[int, int]) -> Any:
-    """An array's type and shape, with these sizes replaced, and none of its memory."""
-    if not isinstance(value, np.ndarray):
-        return value
-    return np.broadcast_to(np.zeros((), value.dtype), [sizes.get(n, n) for n in value.shape])
-
-
-def _compare(function: Function, arguments: Arguments, hidden: Hidden) -> None:
+def compare(function: Function, arguments: Arguments, hidden: Hidden) -> None:
     deadline, reason = time.monotonic() + SECONDS, "it takes too long at any size that it accepts"
     try:
         whole = _translated(function, arguments, hidden)
@@ -71,7 +50,7 @@ def _compare(function: Function, arguments: Arguments, hidden: Hidden) -> None:
             except Exception:  # the function needs other sizes
                 continue
             trial = _Trial(function, translation, small, hidden, deadline)
-            if trial.program.operations > MOST_OPERATIONS[hasattr(function, "is_inlined")]:
+            if trial.program.operations > MOST_OPERATIONS[function.is_traced]:
                 continue
             failure = trial.run()
             reason = reason and failure
@@ -108,7 +87,7 @@ def _shrunk(
         if new and new not in choices:
             choices.append(new)
             yield [
-                type(x)(new.get(x, x)) if n in counts else _blank(x, new)
+                type(x)(new.get(x, x)) if n in counts else blank(x, new)
                 for n, x in enumerate(arguments)
             ]
     yield arguments
@@ -147,7 +126,7 @@ class _Trial:
                 continue
             if not difference:
                 return ""
-            if not hasattr(self.function, "is_inlined") and _may_wrap(self.program):
+            if not self.function.is_traced and _may_wrap(self.program):
                 raise _Stop(f"{difference}, which may be because a kernel's integers have 64 bits")
             raise Error(
                 f"{self.function.name} and its translation differ, so it was not tuned. For drawn "

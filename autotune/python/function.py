@@ -48,6 +48,7 @@ class Function(ABC):
 
     __slots__ = ("__call__", "__dict__", "__weakref__")  # as in a kernel
     __call__: Callable[..., Any]
+    is_traced = False  # if so, another decorated function that calls it inlines its code
     refusals: type[Exception] = InputError  # of `translate`, after which it runs as a program
 
     def __init__(
@@ -212,8 +213,8 @@ class Function(ABC):
         if self.__module__ != "__main__" and getattr(module, self.name, None) is self:
             return str(self.name)
         function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
-        options = self.db, self.threads, None, self.schedule, self.widen, self.dynamic
-        return type(self), (function, *options, self.strict), {"sources": self.sources}
+        remake = partial(type(self), **self._options | {"example": None})
+        return remake, (function,), {"sources": self.sources}
 
     def tune(self, /, *args: Any, **kwargs: Any) -> "Result":
         """`Kernel.tune`. A keyword that names one of the function's parameters goes to it."""
@@ -246,10 +247,18 @@ class Function(ABC):
         return self.specialize(arguments).translation.source.definition.compute
 
     def with_schedule(self, schedule: str) -> Self:
-        options = self.db, self.threads, self.example, schedule, self.widen, self.dynamic
-        scheduled = type(self)(self.function, *options, self.strict)
-        scheduled.sources = self.sources
-        return scheduled
+        return self.with_options(schedule=schedule)
+
+    def with_options(self, **changed: Any) -> Self:
+        """A copy that has seen no call."""
+        copy = type(self)(self.function, **self._options | changed)
+        copy.sources = self.sources
+        return copy
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        names = "db", "threads", "example", "schedule", "widen", "dynamic", "strict"
+        return {name: getattr(self, name) for name in names}
 
     def refresh(self) -> None:
         """Look in the log again on the next call with each shape."""

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Unpack, overload
 
 import numpy as np
 
-from autotune.python.crosscheck import Crosscheck
+from autotune.python.deferred_crosscheck import DeferredCrosscheck
 from autotune.python.function import Function
 from autotune.python.guards import NOTHING_HIDDEN, Guards, Hidden, ItemPlace, Place
 from autotune.python.options import Options
@@ -41,7 +41,7 @@ class _Run:
 class Fused(Function):
     """A NumPy function that is traced once for each combination of ranks and types."""
 
-    is_inlined = True  # another fused function that calls it traces its code
+    is_traced = True
     refusals: type[Exception] = Exception  # code may fail in any way on a traced value
 
     def translate(
@@ -60,7 +60,7 @@ class Fused(Function):
             formula.definition.program(formula.sizes)
         python = self._python_source(formula.lines)
         is_tuple = len(formula.definition.outputs) > 1
-        check = Crosscheck(self, arguments, hidden) if run.reach.is_repeatable else None
+        check = DeferredCrosscheck(self, arguments, hidden) if run.reach.is_repeatable else None
         return Translation(
             KernelFile(
                 self.name,

@@ -46,8 +46,7 @@ def _report(
     db: Path | None,
     threads: int | None,
 ) -> Any:
-    options = {"widen": function.widen, "strict": function.strict}
-    again = type(function)(function.function, db, threads, **options)  # type: ignore[arg-type]
+    again = function.with_options(db=db, threads=threads)
     with _users_code(path):
         return again.fallback.report(list(arguments.values()))
 

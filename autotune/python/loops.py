@@ -5,7 +5,7 @@ from functools import partial
 from operator import contains
 from typing import Any, Unpack, overload
 
-from autotune.python.crosscheck import Crosscheck
+from autotune.python.deferred_crosscheck import DeferredCrosscheck
 from autotune.python.function import Function
 from autotune.python.growth import bounded, grows_faster
 from autotune.python.guards import NOTHING_HIDDEN, Arguments, Guards, Hidden, ItemPlace, Place
@@ -43,7 +43,7 @@ class LoopFunction(Function):
     ) -> Translation:
         """Every integer that an index or a loop needs is a size, whatever `counts` says."""
         extra = {hidden_name(at.name, at.owner, at.key): value for at, value in hidden.items()}
-        check, arguments = Crosscheck(self, arguments, hidden), {**arguments, **extra}
+        check, arguments = DeferredCrosscheck(self, arguments, hidden), {**arguments, **extra}
         values = tuple(arguments.values())
         for place, name in zip(hidden, extra, strict=True):
             if isinstance(place, ItemPlace):

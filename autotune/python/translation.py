@@ -67,6 +67,6 @@ class TranslatedKernel(Kernel):
         if (python := self.source.python) is None:
             return f"{self.name}:"
         lines = parse_lines(self.source.definition.compute)
-        number = python.lines[next(line.number for line in lines if line.target == written) - 1]
-        text = python.text.splitlines()[number - python.first_line]
-        return f"{python.file}, line {number}: {text.strip()}"
+        line = next(each for each in lines if each.target == written)
+        place, text = python.line_of(line.number)
+        return f"{place}: {text or line.text}"

@@ -72,6 +72,12 @@ class PythonSource:
     text: str
     lines: tuple[int, ...]  # for each line of the formula, the line of the file that it came from
 
+    def line_of(self, formula_line: int) -> tuple[str, str | None]:
+        """Where that line came from, and the text there if it is the function's own."""
+        number = self.lines[formula_line - 1]
+        rows = dict(enumerate(map(str.strip, self.text.splitlines()), self.first_line))
+        return f"{self.file}, line {number}", rows.get(number)
+
 
 class IsProgram(InputError):
     """A function is no single kernel. `report(db, threads)` has a kernel's methods for it."""
@@ -115,9 +121,8 @@ class KernelFile:
         )
         place = f"formula line {line}"
         if self.python:
-            number = self.python.lines[line - 1]
-            rows = dict(enumerate(self.python.text.splitlines(), self.python.first_line))
-            place, text = f"{self.python.file}, line {number}", rows.get(number, text).strip()
+            place, own = self.python.line_of(line)
+            text = own or text.strip()
         elif self.lines:
             place = f"{self.path}, line {self.lines[line - 1]}"
         return BoundsError(

@@ -175,7 +175,7 @@ class Proxies:
 
 def helper(value: Any) -> FunctionType | None:
     """The function behind a value, if it is traced with proxies when it is called."""
-    if issubclass(type(value), Function) and hasattr(value, "is_inlined"):
+    if issubclass(type(value), Function) and value.is_traced:
         value = value.function
     if type(value) is FunctionType and origin(value) in (Origin.USER, Origin.INSTALLED):
         return value

@@ -165,7 +165,7 @@ class Frame(Loops):
 def _helper(function: Any) -> FunctionType | None:
     """The plain function, if this is one whose code is read. A library's are not."""
     function = function.__func__ if isinstance(function, MethodType) else function
-    function = function.function if getattr(function, "is_inlined", None) is True else function
+    function = function.function if getattr(function, "is_traced", None) is True else function
     plain = undecorated(function)
     if not isinstance(plain, FunctionType) or plain is static:
         return None

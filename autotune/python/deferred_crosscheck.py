@@ -1,0 +1,37 @@
+"""What a translation keeps for its crosscheck, which only a tuning run imports."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autotune.python.guards import Hidden
+from autotune.system.boundary import boundary
+
+if TYPE_CHECKING:
+    from autotune.python.function import Function
+
+
+class DeferredCrosscheck:
+    """What a tuning run calls first. It raises if they differ, and warns if it cannot tell."""
+
+    def __init__(self, function: "Function", arguments: Mapping[str, Any], hidden: Hidden) -> None:
+        self._function, self._places = function, list(hidden)
+        self._arguments = [blank(value, {}) for value in arguments.values()]
+
+    def __call__(self) -> None:
+        with boundary:
+            from autotune.python.crosscheck import compare
+
+        if not self._function.widen:  # under which the function is not the specification
+            compare(self._function, self._arguments, {at: at.read() for at in self._places})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # a pickled formula leaves the user's objects behind
+
+
+def blank(value: Any, sizes: Mapping[int, int]) -> Any:
+    """An array's type and shape, with these sizes replaced, and none of its memory."""
+    if not isinstance(value, np.ndarray):
+        return value
+    return np.broadcast_to(np.zeros((), value.dtype), [sizes.get(n, n) for n in value.shape])
