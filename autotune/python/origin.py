@@ -32,6 +32,10 @@ def origin(thing: Any) -> Origin:
     return module_origin(str(names.get("__name__")), str(names.get("__file__") or ""))
 
 
+def package_of(thing: Any) -> str:
+    return str(getattr(thing, "__module__", "")).partition(".")[0]
+
+
 def is_native(kind: type) -> bool:
     """Whether the class is written in C, so that its own attributes cannot change."""
     return bool(kind.__flags__ & 1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE

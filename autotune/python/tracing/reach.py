@@ -11,22 +11,17 @@ import gc
 import os
 import pickle
 import random
-import re
 import sys
 import types
 import weakref
-from _thread import LockType, RLock, _local
+from _thread import LockType, _local
 from array import array
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import date, time, timedelta, timezone
-from decimal import Decimal
-from functools import cache, partial
-from importlib import import_module
-from itertools import pairwise
-from operator import attrgetter, getitem, itemgetter, methodcaller
+from functools import partial
+from operator import attrgetter, getitem, methodcaller
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -34,45 +29,28 @@ import numpy as np
 
 from autotune.python.function import Function
 from autotune.python.guards import Guards, Hidden, Place
-from autotune.python.origin import Origin, is_native, origin
+from autotune.python.origin import Origin, is_native, origin, package_of
 from autotune.python.signature import has_native_state, slots
 from autotune.python.source import code_objects
+from autotune.python.tracing.kinds import (
+    IMMUTABLE,
+    IMPURE_IDS,
+    KNOWN,
+    NATIVE_PARTS,
+    OPAQUE,
+    PLAIN_BASES,
+    PURE_MODULES,
+    REFLECTION_IDS,
+    WRAPPERS,
+    generator_types,
+)
+from autotune.python.tracing.mentions import Mentions, is_curious, names_its_attribute
 from autotune.python.tracing.proxies import Proxies
 from autotune.python.tracing.recording import MUTED, Recording
 from space.errors import InputError
 
 MOST_GUARDS = 10_000  # beyond this, checking them costs as much as tracing again
 _MISSING = object()
-
-_IMMUTABLE = (
-    *(int, float, complex, str, bytes, range, date, time, timedelta, timezone, Decimal, re.Pattern),
-    *(np.number, np.bool, np.datetime64, np.dtype, np.ufunc, np.finfo, np.iinfo, CodeType),
-    *(types.MethodDescriptorType, types.WrapperDescriptorType, types.GetSetDescriptorType),
-    *(types.MemberDescriptorType, types.GenericAlias, types.UnionType, LockType, RLock),
-)
-# They never change, and hold nothing but other objects, which the garbage collector can list.
-_WRAPPERS = (
-    *(partial, property, staticmethod, classmethod, slice, itemgetter, attrgetter, methodcaller),
-    *(types.MethodType, types.MethodWrapperType, types.MappingProxyType, type(cache(len))),
-    *map(type, ({}.keys(), {}.values(), {}.items())),
-)
-_OPAQUE = (*_IMMUTABLE, *_WRAPPERS, np.memmap)  # their attributes say nothing more
-_KNOWN = (*_IMMUTABLE, dict, list, set, tuple, deque, type, _local, BaseException)
-_PLAIN_BASES = {"builtins", "types", "abc", "typing", "enum", "_thread"}
-_NATIVE_PARTS = {"_lru_list_elem", "_abc_data", "_tuplegetter"}  # of objects that are seen whole
-_PURE_MODULES = {
-    *("builtins", "math", "cmath", "operator", "_operator", "itertools", "functools", "_functools"),
-    *("collections", "_collections", "_abc", "_bisect", "_heapq", "_struct", "_json", "_sre", "re"),
-    *("_statistics", "_weakref", "weakref", "_warnings", "types", "_typing", "typing"),
-}
-_IMPURE = (open, input, eval, exec, globals, breakpoint, __import__, import_module, np.geterr)
-_READERS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.fromregex, np.memmap)
-_IMPURE_IDS = set(map(id, _IMPURE + _READERS))
-# Code that uses one of these can read any attribute.
-_REFLECTION_IDS = set(map(id, (getattr, hasattr, vars, dir, attrgetter, methodcaller)))
-_REFLECTIVE_NAMES = {"__dict__", "__getattribute__", "__getstate__", "__reduce_ex__", "format"}
-# These use it only on their own objects.
-_INCURIOUS = {"abc", "collections", "contextlib", "enum", "fractions", "functools", "re", "typing"}
 
 
 @dataclass(frozen=True)
@@ -100,36 +78,16 @@ class Reach:
         self._hidden, self._proxies = hidden, proxies
         self._ran = list(recording.instructions())
         self._unproxied = {c for c, names, _ in self._ran if id(names) not in proxies.namespaces}
-        self._variables: dict[CodeType, set[str]] = {}
-        self._names: set[str] = set()
-        self._reads_any = False
+        mentions = Mentions(self._ran)
+        self._variables, self._names = mentions.variables, mentions.attributes
+        self._reads_any, self.compared = mentions.is_reflective, mentions.compared
         self.is_repeatable = True  # another run uses up no iterator, and reads no other time
-        # For each `is` that ran, the global or attribute on its right, or None for a variable.
-        self.compared: set[str | None] = set()
         self._array_names: set[object] = set()
-        self._scan()
         while True:
             read_any = self._reads_any
             self._walk(function, arguments)
             if self._reads_any == read_any:
                 break
-
-    def _scan(self) -> None:
-        for code, names, instructions in self._ran:
-            variables = self._variables.setdefault(code, set())
-            for before, each in pairwise(instructions):
-                is_attribute = each.opcode in dis.hasname and "GLOBAL" not in each.opname
-                if each.opcode in dis.hasfree:
-                    variables.add(each.argval)
-                elif is_attribute or (each.opname == "LOAD_CONST" and type(each.argval) is str):
-                    self._names.add(each.argval)
-                    self._reads_any |= each.argval in _REFLECTIVE_NAMES and _is_curious(names)
-                is_test = each.opname == "IS_OP" and before.opname != "LOAD_CONST"
-                is_test |= (each.opname, each.argval) == ("LOAD_GLOBAL", "id")
-                if is_test and origin(names) is not Origin.STANDARD:
-                    is_named = each.opname == "IS_OP" and before.opcode in dis.hasname
-                    self.compared.add(before.argval if is_named else None)
-                self._reads_any |= each.opname == "MATCH_CLASS"
 
     @property
     def compares_arrays(self) -> bool:
@@ -177,9 +135,9 @@ class Reach:
                 if name not in real:
                     self.guards.require(name, "{} not in {}", name, real)
                 owner = real if name in real else vars(builtins)
-                if name in ("getattr", "hasattr") and _names_its_attribute(instructions[n + 1 :]):
+                if name in ("getattr", "hasattr") and names_its_attribute(instructions[n + 1 :]):
                     continue
-                if name in owner and (id(owner[name]) not in _REFLECTION_IDS or _is_curious(real)):
+                if name in owner and (id(owner[name]) not in REFLECTION_IDS or is_curious(real)):
                     is_proxied = used.get(name, owner[name]) is not owner[name]
                     self._binding(Place(name, getitem, owner, name), route, is_proxied)
 
@@ -215,8 +173,8 @@ class Reach:
                 "It stores a value in a variable or an object outside itself, where a traced "
                 "value has no numbers. Return it, and store it outside."
             )
-        self._reads_any |= id(value) in _REFLECTION_IDS or kind in (attrgetter, methodcaller)
-        if id(value) in _IMPURE_IDS:
+        self._reads_any |= id(value) in REFLECTION_IDS or kind in (attrgetter, methodcaller)
+        if id(value) in IMPURE_IDS:
             self._unseen(name)
         elif issubclass(kind, type):
             self._class(value, route)
@@ -233,25 +191,25 @@ class Reach:
             self._namespace(value, route)
         elif route.is_proxied and issubclass(kind, np.ndarray):
             pass  # it is an input
-        elif _package(kind) not in MUTED and kind.__name__ not in _NATIVE_PARTS:
+        elif package_of(kind) not in MUTED and kind.__name__ not in NATIVE_PARTS:
             self._instance(value, route)
 
     def _instance(self, value: Any, route: Route) -> None:
         kind: Any = type(value)
         name = route.name
-        if issubclass(kind, _generators()) and kind is not random.SystemRandom:
+        if issubclass(kind, generator_types()) and kind is not random.SystemRandom:
             read = partial(pickle.dumps, value)
             if route.place and self._names & {"bit_generator", "get_state", "getstate", "deepcopy"}:
                 self.guards.require(name, "{}() == {}", read, read())
             return self.generators.append((name, read, read()))
         if not self._contents(value, route) and has_native_state(kind):
-            is_function = callable(value) and _package(value) in ("numpy", "scipy")
+            is_function = callable(value) and package_of(value) in ("numpy", "scipy")
             return None if is_function else self._unseen(f"{name}, a {kind.__name__}")
-        if origin(kind) in (Origin.TRUSTED, Origin.STANDARD) and issubclass(kind, _OPAQUE):
+        if origin(kind) in (Origin.TRUSTED, Origin.STANDARD) and issubclass(kind, OPAQUE):
             return None
         # A library's code can be run by NumPy's, which is not recorded, so all attributes count.
-        libraries = {_package(base) for base in kind.__mro__ if origin(base) is not Origin.USER}
-        is_foreign = bool(libraries - _PLAIN_BASES)
+        libraries = {package_of(base) for base in kind.__mro__ if origin(base) is not Origin.USER}
+        is_foreign = bool(libraries - PLAIN_BASES)
         if is_foreign and origin(kind) in (Origin.TRUSTED, Origin.INSTALLED):
             route = Route(name, route.place, route.is_proxied, is_own=False)
         if origin(kind) in (Origin.USER, Origin.INSTALLED):
@@ -281,14 +239,14 @@ class Reach:
             self._follow_all(items, route.to(f"{name}[...]"))
         elif issubclass(kind, tuple | frozenset):
             self._follow_all(_items(value), route.to(f"{name}[...]"))
-        elif issubclass(kind, _WRAPPERS):
+        elif issubclass(kind, WRAPPERS):
             held = gc.get_referents(value)
             self._follow_all([each for each in held if each is not kind], route.to(name))
         elif kind is ContextVar:
             self._binding(Place(name, ContextVar.get, value, _MISSING), route)
         elif issubclass(kind, weakref.ref):
             self._binding(Place(name, _referent, value, None), route)
-        elif issubclass(kind, (*_IMMUTABLE, _local)):
+        elif issubclass(kind, (*IMMUTABLE, _local)):
             return kind is not LockType or self._names.isdisjoint({"locked", "acquire"})
         elif issubclass(kind, np.void | array | bytearray | memoryview) or (
             hasattr(kind, "__array__") and has_native_state(kind)
@@ -349,24 +307,24 @@ class Reach:
 
     def _class(self, kind: type, route: Route) -> None:
         whose = origin(kind)
-        if whose is Origin.TRUSTED or _package(kind) in MUTED:
+        if whose is Origin.TRUSTED or package_of(kind) in MUTED:
             return
         if not is_native(kind):
             if whose is not Origin.STANDARD:
                 self.guards.require(route.name, "{}.__mro__ is {}", kind, kind.__mro__)
             self._namespace(kind, route, whole=self._reads_any and whose is Origin.USER)
             self._follow_all([*kind.__bases__, type(kind)], route.to(route.name))
-        elif _package(kind) not in _PURE_MODULES:
+        elif package_of(kind) not in PURE_MODULES:
             named = [vars(kind)[name] for name in self._names & vars(kind).keys()]
             self._follow_all(named, route.to(route.name))  # such as datetime.now
-        is_known = issubclass(kind, _KNOWN) or _package(kind) in _PURE_MODULES
+        is_known = issubclass(kind, KNOWN) or package_of(kind) in PURE_MODULES
         is_named = route.place and not hasattr(kind, "__array__")
         if is_named and has_native_state(kind) and not is_known:
             self._unseen(route.name)  # a new one may read a file, or seed itself
 
     def _module(self, module: ModuleType, route: Route) -> None:
         package = module.__name__.partition(".")[0]
-        if origin(module) is Origin.TRUSTED or package in _PURE_MODULES | MUTED:
+        if origin(module) is Origin.TRUSTED or package in PURE_MODULES | MUTED:
             for name in self._names & vars(module).keys():
                 value = vars(module)[name]
                 self._follow(value, route.to(f"{route.name}.{name}", None, route.is_proxied))
@@ -398,8 +356,8 @@ class Reach:
         owner = getattr(function, "__self__", getattr(function, "__objclass__", None))
         if owner is not None and not isinstance(owner, ModuleType | type):
             return self._follow(owner, route.to(route.name))
-        package = _package(owner if isinstance(owner, type) else function)
-        if package not in {*_PURE_MODULES, "numpy", "scipy"} and function is not os.fspath:
+        package = package_of(owner if isinstance(owner, type) else function)
+        if package not in {*PURE_MODULES, "numpy", "scipy"} and function is not os.fspath:
             self._unseen(route.name)
         return None
 
@@ -410,22 +368,6 @@ class Reach:
     def _unseen(self, what: str, is_repeatable: bool = False) -> None:
         self.guards.unseen = self.guards.unseen or what
         self.is_repeatable &= is_repeatable
-
-
-def _names_its_attribute(following: list[dis.Instruction]) -> bool:
-    """Whether these follow `getattr` in a call such as `getattr(a.b, "c")`."""
-    kinds = " ".join(each.opname for each in following[:16])
-    owner, default = r"LOAD_\w+( LOAD_ATTR)*", r"( LOAD_(CONST|FAST|GLOBAL|DEREF)( LOAD_ATTR)*)?"
-    return bool(re.match(f"{owner} LOAD_CONST{default} (PRE)?CALL", kinds))
-
-
-def _is_curious(namespace: Mapping[str, Any]) -> bool:
-    package = str(namespace.get("__name__")).partition(".")[0]
-    return origin(namespace) is not Origin.STANDARD or package not in _INCURIOUS
-
-
-def _package(thing: Any, parts: int = 1) -> str:
-    return ".".join(str(getattr(thing, "__module__", "")).split(".")[:parts])
 
 
 def _entry(owner: Any, key: str) -> Any:
@@ -458,9 +400,3 @@ def _as_array(value: Any) -> Any:
 def _bits(value: Any) -> object:
     elements = _as_array(value)
     return elements.shape, elements.dtype, elements.tobytes()
-
-
-def _generators() -> tuple[type, ...]:
-    module = sys.modules.get("numpy.random")  # which NumPy imports on its first use
-    ours = (module.Generator, module.RandomState, module.BitGenerator) if module else ()
-    return (random.Random, *ours)
