@@ -12,8 +12,8 @@ from autotune.runtime import observers
 from autotune.runtime.cuda.borrowed import BorrowedBuffers
 from autotune.runtime.cuda.call import DeviceCall
 from autotune.runtime.cuda.module import Module
+from autotune.runtime.size_classes import Sizes
 from autotune.runtime.variant import Variant
-from autotune.runtime.variants import Sizes
 from space.errors import InputError
 from space.gpu import UNALIGNED, VECTOR_BYTES
 

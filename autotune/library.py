@@ -9,7 +9,7 @@ from autotune.log.rows import box_of
 from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.kernel_file import checked_sizes
 from autotune.runtime.settings import thread_limit
-from autotune.runtime.size_classes import contains
+from autotune.runtime.size_classes import contains, ranges_in
 from autotune.runtime.size_ranges import over_ranges
 from autotune.runtime.variant import Plan, compiling
 from autotune.system.boundary import boundary
@@ -83,9 +83,8 @@ class Kernel(CallableKernel):
         for box in boxes:
             if contains(box, exact.sizes):
                 return over_ranges(definition, exact, box, self.cpu, facts)
-        ends = self._variants.declared_class(exact.sizes).items()
-        ranges = {name: (low, high) for name, (low, high) in ends if low < high}
-        return ranged(definition, exact, ranges, self.cpu, facts=facts) if ranges else exact
+        ranges = ranges_in(self._variants.declared_class(exact.sizes))
+        return ranged(definition, exact, ranges, self.cpu, facts=facts)
 
     @boundary
     def _index_inputs(

@@ -1,6 +1,7 @@
 """Compiled code on disk. Any file may vanish or be damaged, at the cost of a compile."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -13,11 +14,20 @@ import space
 from autotune import compiler, system
 from autotune.runtime.settings import cache_folder
 from autotune.runtime.warn import warn_once
+from space.cpu import Cpu
 
 # Entries are spread over 16 folders, each bounded alone, so that a write lists few files.
 FOLDER_BYTES = 8 << 20
 FOLDER_FILES = 128
 CHECKSUM_BYTES = 32
+
+
+def cached(recipe: object, cpu: Cpu, build: Callable[[], bytes]) -> bytes:
+    """What `build` gives. The processor and the `repr` of `recipe` are all that decides it."""
+    key = repr((cpu.triple, cpu.name, sorted(cpu.features), recipe))
+    if (content := read(key)) is None:
+        write(key, content := build())
+    return content
 
 
 def read(key: str) -> bytes | None:

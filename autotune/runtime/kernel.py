@@ -26,8 +26,9 @@ from autotune.runtime.settings import (
     log_path,
     thread_limit,
 )
+from autotune.runtime.size_classes import Sizes
 from autotune.runtime.variant import Plan, Variant, compiling
-from autotune.runtime.variants import MOST_VARIANTS, Sizes, Variants
+from autotune.runtime.variants import MOST_VARIANTS, Variants
 from autotune.system.boundary import boundary
 from space.errors import BoundsError, InputError, ScheduleError, suggest
 from space.frontend.formula.assumptions import Assumptions

@@ -50,13 +50,8 @@ class Library:
 def assemble(source: str, cpu: Cpu | None = None) -> bytes:
     """An object file from LLVM IR, through the code cache. It is for this machine by default."""
     cpu = cpu or host_cpu()
-    target = (abi_of(cpu.triple), cpu.triple, cpu.name, sorted(cpu.features))
-    key = repr((llvm.llvm_version_info, target, source))
-    code = code_cache.read(key)
-    if code is None:
-        code = object_code(parse(source, cpu), cpu)
-        code_cache.write(key, code)
-    return code
+    recipe = llvm.llvm_version_info, abi_of(cpu.triple), source
+    return code_cache.cached(recipe, cpu, lambda: object_code(parse(source, cpu), cpu))
 
 
 @cache

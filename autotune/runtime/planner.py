@@ -11,7 +11,7 @@ from autotune.log import reader
 from autotune.log.rows import Neighbour, Record, WorkloadKey, box_of
 from autotune.runtime import code_cache
 from autotune.runtime.blas import blas_views
-from autotune.runtime.size_classes import Box, around, contains, narrowed, point
+from autotune.runtime.size_classes import Box, around, contains, narrowed, point, ranges_in
 from autotune.runtime.variant import Origin, Variant, compiling
 from autotune.runtime.warn import warn_once
 from autotune.system.forks import fork_guard
@@ -54,10 +54,7 @@ class Planner:
         sizes, may_vary, box = exact.sizes, box is not None, box or point(exact.sizes)
 
         def maker(box: Box) -> _Maker:
-            ranges = {name: (low, high) for name, (low, high) in box.items() if low < high}
-            workload = (
-                ranged(self.definition, exact, ranges, self.cpu, facts=facts) if ranges else exact
-            )
+            workload = ranged(self.definition, exact, ranges_in(box), self.cpu, facts=facts)
             return _Maker(self.definition, workload, self.cpu)
 
         if self.manual is not None:
@@ -165,23 +162,18 @@ class _Maker:
     def _cached(self, recipe: object, choose: Callable[[], tuple[str, Origin]]) -> Variant:
         """`recipe` is all that decides the choice, which is cached with its code."""
         workload, cpu = self.workload, self.cpu
-        key = repr(
-            (
-                code_cache.compiler_fingerprint(),
-                (cpu.triple, cpu.name, sorted(cpu.features), cpu.l1, cpu.l2, cpu.l3),
-                self.definition.identity,
-                workload.signature,
-                recipe,
-            )
-        )
-        with compiling:
-            if (entry := code_cache.read(key)) is None:
-                from autotune.compiler.compile import compile_object
-                from space.schedule.text import canonical
 
-                schedule, origin = choose()
-                code = compile_object(workload, schedule, cpu)
-                entry = b"\0".join([origin.encode(), canonical(schedule).encode(), code])
-                code_cache.write(key, entry)
+        def build() -> bytes:
+            from autotune.compiler.compile import compile_object
+            from space.schedule.text import canonical
+
+            schedule, origin = choose()
+            code = compile_object(workload, schedule, cpu)
+            return b"\0".join([origin.encode(), canonical(schedule).encode(), code])
+
+        compiler = code_cache.compiler_fingerprint(), cpu.l1, cpu.l2, cpu.l3
+        subject = self.definition.identity, workload.signature
+        with compiling:
+            entry = code_cache.cached((compiler, subject, recipe), cpu, build)
         chosen, text, code = entry.split(b"\0", 2)
         return Variant(workload, cpu, text.decode(), cast(Origin, chosen.decode()), code)

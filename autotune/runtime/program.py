@@ -4,7 +4,6 @@ import ctypes
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib import import_module
 from importlib.resources import files
 from struct import pack
 from typing import Any, NoReturn
@@ -15,15 +14,21 @@ from autotune.compiler.llvm.backend import object_code, optimize
 from autotune.compiler.serial.module import PROGRAM, Module, heap_source, words_of
 from autotune.compiler.target import host_cpu
 from autotune.runtime import code_cache
+from autotune.runtime.cpython import (
+    METH_FASTCALL,
+    MethodDefinition,
+    builtin_function,
+    keep_forever,
+    numpy_functions,
+)
 from autotune.runtime.linker import Library, assemble
 from space.errors import Error
 from space.frontend.programs.code import Exit, View
 from space.frontend.programs.inputs import Input
 from space.frontend.programs.translate import Program
 
-NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+NUMPY_API = ("PyArray_Scalar", "PyArray_NewFromDescr", "PyArray_SetBaseObject")
 C_ORDER, F_ORDER, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400  # among an array's flags
-METH_FASTCALL = 0x80
 _HOSTED = ("autotune_poll", "autotune_region")
 
 Word = ctypes.c_int64
@@ -43,7 +48,7 @@ class LoadedProgram:
     `finishers[status]`, whose first item is that status."""
 
     def __init__(self, program: Program, module: Module, resolve: Resolve) -> None:
-        self._library = Library(compiled(module.text), [PROGRAM], _host()[0])
+        self._library = Library(_object_code(module.text), [PROGRAM], _host()[0])
         self._resolve, self._raised = resolve, threading.local()
         self._kept: list[object] = []  # whatever the tables point to
         self._sites = (Word * len(module.regions))()
@@ -63,9 +68,7 @@ class LoadedProgram:
             sum(map(words_of, arguments)) + results,
             self._table(_words(*map(self._table, exits))) + 16,  # two statuses are negative
         )
-        signature = (ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-        new = ctypes.PYFUNCTYPE(*signature)(("PyCFunction_NewEx", ctypes.pythonapi))
-        self.enter: Callable[..., Any] = new(_host()[1], self._table(plan), None)
+        self.enter = builtin_function(_host()[1], self._table(plan))
 
     def clear(self) -> None:
         """Ask about each region again."""
@@ -92,15 +95,11 @@ class LoadedProgram:
         raise vars(self._raised).pop("error")
 
 
-def compiled(text: str) -> bytes:
-    cpu = host_cpu()
-    key = repr(
-        (code_cache.compiler_fingerprint(), cpu.triple, cpu.name, sorted(cpu.features), text)
+def _object_code(text: str) -> bytes:
+    cpu, recipe = host_cpu(), (code_cache.compiler_fingerprint(), text)
+    return code_cache.cached(
+        recipe, cpu, lambda: object_code(optimize(text, cpu, scalar_loops=True), cpu)
     )
-    if (code := code_cache.read(key)) is None:
-        code = object_code(optimize(text, cpu, scalar_loops=True), cpu)
-        code_cache.write(key, code)
-    return code
 
 
 def _no_memory() -> NoReturn:
@@ -134,21 +133,15 @@ def _exit(exit: Exit, arguments: Sequence[object]) -> bytes:
 
 
 @cache
-def _host() -> tuple[dict[str, int], int]:
-    """The functions that a program calls, and the address of the entry point's `PyMethodDef`."""
-    signature = (ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    open_capsule = ctypes.PYFUNCTYPE(*signature)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table = open_capsule(import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
-    imports = {name: table[place] for name, place in NUMPY_API.items()}
-    imports |= {"none": id(None), "array_type": id(np.ndarray)}
+def _host() -> tuple[dict[str, int], MethodDefinition]:
+    """The functions that a program calls, and its entry point."""
+    imports = numpy_functions(NUMPY_API) | {"none": id(None), "array_type": id(np.ndarray)}
     header = object.__basicsize__
     text = files("autotune.runtime").joinpath("program.ll").read_text("utf-8")
     text = text.replace("HEADER", str(header)).replace("CLASS", str(header - 8))
     library = Library(
         assemble(text + heap_source(host_cpu())), ["autotune_enter", *_HOSTED], imports
     )
-    name = ctypes.create_string_buffer(b"program")
-    method = (Word * 4)(ctypes.addressof(name), library.addresses["autotune_enter"], METH_FASTCALL)
-    # Functions and returned arrays point to these without a reference, and may outlive this module.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, name, method)))
-    return {name: library.addresses[name] for name in _HOSTED}, ctypes.addressof(method)
+    method = MethodDefinition(b"program", library.addresses["autotune_enter"], METH_FASTCALL)
+    keep_forever(library, method)
+    return {name: library.addresses[name] for name in _HOSTED}, method

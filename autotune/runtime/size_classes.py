@@ -32,6 +32,11 @@ def point(sizes: Sizes) -> Box:
     return {name: (size, size) for name, size in sizes.items()}
 
 
+def ranges_in(box: Box) -> Box:
+    """Its sizes that have more than one value."""
+    return {name: (low, high) for name, (low, high) in box.items() if low < high}
+
+
 def contains(box: Box, sizes: Sizes) -> bool:
     return all(low <= sizes[name] <= high for name, (low, high) in box.items())
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice, product
 from numbers import Integral
 
-from autotune.runtime.size_classes import Box, Sizes
+from autotune.runtime.size_classes import Box, Sizes, ranges_in
 from autotune.runtime.warn import warn_once
 from space.cpu import Cpu
 from space.errors import InputError
@@ -60,9 +60,7 @@ def over_ranges(
     definition: Definition, exact: Workload, box: Box, cpu: Cpu | None, facts: Sequence[str]
 ) -> Workload:
     """The workload of calls like `exact` at all sizes in the box, none of which may stay exact."""
-    ranges = {name: (low, high) for name, (low, high) in box.items() if low < high}
-    if not ranges:
-        return exact
+    ranges = ranges_in(box)
     workload = ranged(definition, exact, ranges, cpu, facts=facts)
     for name, reason in workload.kept_exact.items():
         raise InputError(

@@ -12,7 +12,7 @@ from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.planner import Planner
 from autotune.runtime.settings import Dynamic, is_dynamic
-from autotune.runtime.size_classes import Box, Sizes, class_of, contains, narrowed, point
+from autotune.runtime.size_classes import Box, Sizes, class_of, contains, narrowed, point, ranges_in
 from autotune.runtime.variant import Variant, compiling
 from autotune.runtime.warn import warn_once
 from space.frontend.formula.assumptions import Assumptions
@@ -20,8 +20,6 @@ from space.frontend.formula.declarations import names_in
 from space.ir.program import Program, Workload
 from space.ir.strides import stride_pattern
 from space.reference.pairs import as_pairs
-
-__all__ = ["MOST_VARIANTS", "Sizes", "Variants"]
 
 MOST_VARIANTS = 256  # kept loaded for each kernel; the others come back from the code cache
 
@@ -144,7 +142,7 @@ class Variants:
             self._tuned = planner.tuned_sizes()
         box = point(sizes) if self._is_first(sizes) else class_of(sizes, extents, counts)
         for tuned in self._tuned:
-            if any(low < high for low, high in tuned.values()):
+            if ranges_in(tuned):
                 box = narrowed(box, tuned, sizes)
             elif contains(tuned, sizes):
                 return None

@@ -1,10 +1,8 @@
 """A callable's dispatch table, and the loading of the entry point that searches it."""
 
-import ctypes
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
@@ -13,6 +11,14 @@ import numpy as np
 from autotune.compiler.llvm.backend import object_code, optimize
 from autotune.compiler.target import host_cpu
 from autotune.runtime import code_cache
+from autotune.runtime.cpython import (
+    METH_FASTCALL,
+    METH_KEYWORDS,
+    MethodDefinition,
+    builtin_function,
+    keep_forever,
+    numpy_functions,
+)
 from autotune.runtime.entry.pattern import Pattern
 from autotune.runtime.entry.structs import BUCKETS, HASH_FACTOR, Case, Header, Slot
 from autotune.runtime.jit import OUT_OF_MEMORY
@@ -24,8 +30,7 @@ from space.errors import Error
 ENTRY = "autotune_entry"
 # The entry point reads objects' fields, which lie elsewhere in a free-threaded build or NumPy 3.
 KNOWN_LAYOUT = object.__basicsize__ == 16 and np.__version__.startswith("2.")
-NUMPY_API = {"PyArray_Return": 76, "PyArray_NewFromDescr": 94}  # places in its table of functions
-METH_FASTCALL, METH_KEYWORDS = 0x80, 0x02
+NUMPY_API = ("PyArray_Return", "PyArray_NewFromDescr")
 OBJECTS = {
     **{"none": None, "out": sys.intern("out"), "tuple_type": tuple, "array_type": np.ndarray},
     **{"error_type": Error, "out_of_memory": OUT_OF_MEMORY},
@@ -34,15 +39,6 @@ OBJECTS = {
 SOURCES = ("point", "structs", "emitter")
 
 Function = Callable[..., Any]
-
-
-class _MethodDefinition(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
 
 
 class Table:
@@ -58,7 +54,8 @@ class Table:
         header = Header(sum(1 << position for position in sizes))
         # Each list of cases is replaced, and never changed.
         self._slots: list[Any] = [fallback, header, *[[]] * (1 + BUCKETS)]
-        self.function = _function(self._slots) if KNOWN_LAYOUT else fallback
+        with compiling:
+            self.function = builtin_function(_method(), self._slots) if KNOWN_LAYOUT else fallback
 
     def add(
         self,
@@ -101,39 +98,20 @@ def entry_code(cpu: Cpu) -> bytes:
     """The entry point as an object file, through the code cache."""
     folder = files(__package__)
     sources = [folder.joinpath(f"{name}.py").read_text("utf-8") for name in SOURCES]
-    key = repr(
-        (code_cache.compiler_fingerprint(), cpu.triple, cpu.name, sorted(cpu.features), sources)
-    )
-    if (code := code_cache.read(key)) is None:
+
+    def build() -> bytes:
         from autotune.runtime.entry import emitter, point
 
         text = emitter.emit(sources[0], vars(point))
-        code = object_code(optimize(text, cpu, scalar_loops=False), cpu)
-        code_cache.write(key, code)
-    return code
+        return object_code(optimize(text, cpu, scalar_loops=False), cpu)
 
-
-def _function(slots: list[Any]) -> Function:
-    signature = (ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    new = ctypes.PYFUNCTYPE(*signature)(("PyCFunction_NewEx", ctypes.pythonapi))
-    with compiling:
-        function: Function = new(ctypes.addressof(_method()), slots, None)
-    return function
+    return code_cache.cached((code_cache.compiler_fingerprint(), sources), cpu, build)
 
 
 @cache
-def _method() -> _MethodDefinition:
-    imports = {name: id(value) for name, value in OBJECTS.items()} | _numpy_functions()
+def _method() -> MethodDefinition:
+    imports = {name: id(value) for name, value in OBJECTS.items()} | numpy_functions(NUMPY_API)
     library = Library(entry_code(host_cpu()), [ENTRY], imports)
-    flags = METH_FASTCALL | METH_KEYWORDS
-    method = _MethodDefinition(b"kernel", library.addresses[ENTRY], flags, None)
-    # Functions point to all of these without a reference, and may outlive this module.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((method, library, OBJECTS.copy())))
+    method = MethodDefinition(b"kernel", library.addresses[ENTRY], METH_FASTCALL | METH_KEYWORDS)
+    keep_forever(method, library, OBJECTS.copy())
     return method
-
-
-def _numpy_functions() -> dict[str, int]:
-    signature = (ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    open_capsule = ctypes.PYFUNCTYPE(*signature)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table = open_capsule(import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
-    return {name: table[place] for name, place in NUMPY_API.items()}

@@ -36,6 +36,8 @@ def ranged(
     A size that cannot be read at run time keeps its value, and `kept_exact` says why. A range is
     narrowed to where the formula is valid. `facts` are dimensions that no call makes negative.
     """
+    if not ranges:
+        return exact
     sizes = []
     for name, (low, high) in ranges.items():
         if name not in definition.size_names:
