@@ -213,8 +213,9 @@ class Function(ABC):
         if self.__module__ != "__main__" and getattr(module, self.name, None) is self:
             return str(self.name)
         function = wrap_non_picklable_objects(self.function, keep_wrapper=False)
-        remake = partial(type(self), **self._options | {"example": None})
-        return remake, (function,), {"sources": self.sources}
+        options = self._options
+        del options["example"]
+        return partial(type(self), **options), (function,), {"sources": self.sources}
 
     def tune(self, /, *args: Any, **kwargs: Any) -> "Result":
         """`Kernel.tune`. A keyword that names one of the function's parameters goes to it."""
