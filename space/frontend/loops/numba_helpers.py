@@ -1,6 +1,6 @@
 """A helper that is decorated keeps its own numbers: Numba's, if it is under `@njit`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,26 +19,47 @@ def under_its_rules(
     if not hasattr(helper, "nopython_signatures"):
         with widening(getattr(helper, "widen", WIDEN.get())):
             return run(given)
-    declared = [] if helper._can_compile else helper.nopython_signatures
-    if len(declared) > 1 or helper.locals:
-        raise InputError(
-            f"{helper.__name__} declares several signatures or its locals' types to Numba. "
-            "Leave them out, and cast with np.float32(x) and the like."
-        )
-    for signature in declared:
-        given = {
-            name: _converted(given[name], type)
-            for name, type in zip(helper.py_func.__code__.co_varnames, signature.args, strict=False)
-        }
+    signature = None if helper._can_compile else _chosen(helper, list(given.values()))
+    if signature:
+        given = dict(zip(given, map(converted, given.values(), signature.args), strict=True))
     with widening(not helper.targetoptions.get("forceobj")):
         result = run(given)
-    result = _converted(result, declared[0].return_type) if declared else result
+    result = converted(result, signature.return_type) if signature else result
     return result if WIDEN.get() else _boxed(result)
 
 
-def _converted(value: Any, type: Any) -> Any:
+def declared_locals(helper: Any) -> Mapping[str, Any]:
+    """The types that `locals=` gives some variables, to which each assignment converts."""
+    return helper.locals if hasattr(helper, "nopython_signatures") else {}
+
+
+def _chosen(helper: Any, values: Sequence[Any]) -> Any:
+    """The declared signature that Numba would take, where that needs no ranking of conversions."""
+    declared = helper.nopython_signatures
+
+    def fits(signature: Any, is_array: bool) -> bool:
+        pairs = zip(values, signature.args, strict=True)
+        return all(_has_type(x, type) for x, type in pairs if hasattr(type, "ndim") == is_array)
+
+    options = [each for each in declared if len(declared) == 1 or fits(each, is_array=True)]
+    options = [each for each in options if fits(each, is_array=False)] or options
+    # Those that differ only in an array's layout, or in whether it is read-only, compute alike.
+    types = [(each.return_type, *each.args) for each in options]
+    if len({tuple(getattr(x, "dtype", x) for x in each) for each in types}) != 1:
+        raise InputError(
+            f"{helper.__name__} declares several signatures to Numba, and none has exactly these "
+            "types. Cast its arguments with np.float32(x) and the like."
+        )
+    return options[0]
+
+
+def _has_type(value: Any, type: Any) -> bool:
+    return getattr(value, "type", None) == str(getattr(type, "dtype", type))
+
+
+def converted(value: Any, type: Any) -> Any:
     if isinstance(value, tuple) and hasattr(type, "types"):
-        return like(value, map(_converted, value, type.types))
+        return like(value, map(converted, value, type.types))
     return (
         cast(value, str(type))
         if isinstance(value, Term) and str(type) in (*TYPES, *PARTS)

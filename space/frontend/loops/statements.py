@@ -30,7 +30,7 @@ from space.frontend.loops.idioms import (
     winner,
 )
 from space.frontend.loops.logic import negate
-from space.frontend.loops.numba_helpers import under_its_rules
+from space.frontend.loops.numba_helpers import declared_locals, under_its_rules
 from space.frontend.loops.recorder import Restart
 from space.frontend.loops.scalars import choose, common
 from space.frontend.loops.sequences import consumed, items_of, like
@@ -88,6 +88,8 @@ class Statements(Expressions):
             raise InputError(
                 f"{helper.__name__} calls itself, or calls nest too deeply. Use a loop."
             )
+        if declared_locals(decorated):
+            raise InputError(f"{helper.__name__} declares its locals' types to Numba.")
         signature = inspect.signature(helper, follow_wrapped=False)
         try:
             given = signature.bind(*args, **named).arguments

@@ -15,12 +15,14 @@ import numpy as np
 from space.errors import InputError
 from space.frontend.loops.captures import Captured
 from space.frontend.loops.expressions import Unusable, undecorated
-from space.frontend.loops.numba_helpers import under_its_rules
+from space.frontend.loops.numba_helpers import converted, declared_locals, under_its_rules
 from space.frontend.loops.sequences import static
 from space.frontend.loops.statements import FindSource, Source
-from space.frontend.programs import calls, exits, ufuncs
+from space.frontend.programs import calls, exits, numbers, ufuncs
+from space.frontend.programs.arrays import scalar
 from space.frontend.programs.builtin import unrolled
 from space.frontend.programs.code import Body
+from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.expressions import usable
 from space.frontend.programs.inputs import Inputs
 from space.frontend.programs.joins import REFUSED, Join
@@ -31,6 +33,7 @@ from space.frontend.programs.loops import Loops
 from space.frontend.programs.values import Closure, settled
 from space.frontend.programs.writer import Ended, Writer
 from space.frontend.terms.equations import Place
+from space.frontend.terms.promotion import widening
 
 DEEPEST_CALL = 32
 _GONE = Unusable("the function that it belongs to has returned")
@@ -52,7 +55,7 @@ class Frame(Loops):
         self.source, self.find, self.caller = source, find, caller
         self.live = liveness(source.node)
         self.locals, self.jumps, self.returns = self.live.locals, [], Join(w)
-        self.is_library = _is_library(function)
+        self.is_library, self.declared = _is_library(function), {}
         self.called_at, self._top = w.place, Body()
 
     def place(self, node: ast.stmt) -> Place:
@@ -63,7 +66,10 @@ class Frame(Loops):
     def run(self, arguments: Mapping[str, Any]) -> Any:
         """What a helper returns. The outermost function leaves the program."""
         w, call = self.w, getattr(self.w, "call", self.call)
-        self.variables = {k: settled(w, x, k, self.is_library) for k, x in arguments.items()}
+        self.variables = {
+            name: settled(w, converted(value, self.declared.get(name)), name, self.is_library)
+            for name, value in arguments.items()
+        }
         w.call = self.call
         try:
             with suppress(Ended), w.inside(self._top):
@@ -83,6 +89,7 @@ class Frame(Loops):
 
     def require_known(self, function: Any) -> None:
         is_own = isinstance(function, Closure | calls.Method)
+        is_own |= bool(_elementwise(function))
         if not (is_own or calls.is_known(function) or _helper(function) or _is_record(function)):
             raise calls.unknown(function)
 
@@ -99,6 +106,8 @@ class Frame(Loops):
             return calls.checked(function.__name__, function, args, named)
         if isinstance(function, calls.Method):
             return calls.checked("This method", function, args, named)
+        if _elementwise(function):
+            return self._vectorized(function, args, named)
         if not calls.is_known(function):
             return self._inline(function, args, named)
         args = tuple(calls.present(w, arg) for arg in args)
@@ -130,7 +139,16 @@ class Frame(Loops):
             if each.default is not each.empty
         }
         given = _bound(source.node, defaults, args, named, name or helper.__name__)
-        return under_its_rules(decorated, self._frame(helper, source, captured).run, given)
+        frame = self._frame(helper, source, captured)
+        frame.declared = declared_locals(decorated)
+        return under_its_rules(decorated, frame.run, given)
+
+    def _vectorized(self, function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        if named or len(args) != function.nin or not all(isinstance(x, Scalar) for x in args):
+            raise InputError(f"{function.__name__} is compiled for numbers. Call it in a loop.")
+        with widening(True):
+            result = self._inline(_elementwise(function), args, {})
+        return numbers.convert(found := scalar(self.w, result), found.type)
 
     def _frame(self, function: FunctionType, source: Source, captured: Captured) -> "Frame":
         frame = Frame(self.w, captured, function, source, self.find, self)
@@ -171,6 +189,12 @@ def _helper(function: Any) -> FunctionType | None:
         return None
     is_plain = not plain.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE)
     return plain if is_plain and str(plain.__module__).partition(".")[0] not in _FOREIGN else None
+
+
+def _elementwise(function: Any) -> FunctionType | None:
+    """The function under `numba.vectorize`, unless that declares signatures."""
+    is_lazy = type(function).__name__ == "DUFunc" and not function._frozen
+    return function._dispatcher.py_func if is_lazy else None
 
 
 def _is_library(function: FunctionType) -> bool:

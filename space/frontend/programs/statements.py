@@ -2,12 +2,13 @@
 
 import ast
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from space.errors import InputError
 from space.frontend.loops.logic import negate
+from space.frontend.loops.numba_helpers import converted
 from space.frontend.loops.sequences import List
 from space.frontend.programs import calls, exits, ufuncs
 from space.frontend.programs.arrays import Lazy, Selected
@@ -28,6 +29,7 @@ from space.ir.index import constant
 class Statements(Expressions):
     live: Liveness
     is_library: bool
+    declared: Mapping[str, Any]  # Numba's types of some variables
     jumps: list[dict[type[ast.stmt], Join]]  # for `break` and `continue` in each open loop
 
     @abstractmethod
@@ -159,6 +161,7 @@ class Statements(Expressions):
             isinstance(value, Spent) or getattr(value, "is_iterator", False)
         ) and not self.is_library:
             raise InputError("An iterator cannot be given a name. Loop over it where it is made.")
+        value = converted(value, self.declared[name]) if name in self.declared else value
         old = self.variables.get(name)
         kind = (value.type, value.weak) if isinstance(value, Term) else None
         if isinstance(old, Read) and not old.tensor.is_final and kind == (old.type, old.weak):
