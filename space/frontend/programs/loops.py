@@ -142,7 +142,7 @@ class Loops(Statements):
         type, _ = numbers.common(*later)
         if WIDEN.get() or not is_integer(type) or type.endswith("64"):
             return first
-        low, high = limits(type)
+        low, high = map(int, limits(type))
         fits = self.w.bounds.holds(first.index - low, -first.index + high)
         return numbers.convert(first, type) if fits else first
 
