@@ -253,13 +253,19 @@ def export(
     json: Json = False,
 ) -> None:
     """Write an object file and a header for each workload, for a program in C or C++."""
-    from autotune.cli.export import export_all
+    from autotune.cli import programs
+    from autotune.cli.export import export_all, export_program
     from autotune.cli.selection import select
     from autotune.cli.subjects import subjects_of
+    from autotune.runtime.kernel_file import IsProgram
 
     cpu = processor(cpu, target, only_cpu="export")
-    subjects = subjects_of(select(kernel, size, db, cpu), threads, schedule, as_stated=True)
-    export_all([*subjects], out, name, json)
+    try:
+        selection = select(kernel, size, db, cpu)
+    except IsProgram as found:
+        report = programs.report_of(found, db, threads, size=size, schedule=schedule)
+        return export_program(report, cpu, out, name, json)
+    return export_all([*subjects_of(selection, threads, schedule, as_stated=True)], out, name, json)
 
 
 def _run_app() -> None:

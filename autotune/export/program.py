@@ -64,7 +64,7 @@ def program_object(name: str, signature: Signature, sites: Sequence[Site], cpu: 
     for n, type in enumerate(types):
         pack += [f"%slot{n} = getelementptr i64, ptr %arguments, i64 {n}"]
         pack += [f"store {type} %a{n}, ptr %slot{n}"]
-    inner = [_RUN, PROGRAM, "autotune_region", "autotune_poll"]
+    inner = [_RUN, PROGRAM, "autotune_region", "autotune_poll", *serial.HEAP]
     inner += [f"{KERNEL}{n}" for n in range(len(sites))]
     wrapper = partial(wrapper_of, name, _RUN, types, pack, Builder({}))
     return linked(wrapper, sources + kernels, inner, cpu)

@@ -38,7 +38,7 @@ from space.frontend.programs.translate import Program, Refused, translate
 
 __all__ = ["Compiled", "Placement", "Refused", "Region", "Version"]
 
-MOST_ASSUMING = 6  # versions for one signature. The next assumes nothing about sizes
+MOST_ASSUMING = 16  # versions for one signature. The next assumes nothing about sizes
 MOST_VERSIONS = 64
 CHANGES_TO_HIDE = 2
 STAGES = ("serial", "llvm", "llvm_optimized", "asm")

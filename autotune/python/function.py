@@ -142,9 +142,7 @@ class Function(ABC):
             return self._run(entry, values, operands, out, omitted)
         result = self.fallback.run(*arguments)
         if is_lasting:  # and no error, which may be all that a kernel was refused for
-            self._learn_refusal(
-                arguments, is_direct=all(map(is_, given, arguments)) and not omitted
-            )
+            self._learn_refusal(arguments, all(map(is_, given, arguments)), omitted)
         return result
 
     def _run(
@@ -164,16 +162,19 @@ class Function(ABC):
             self._fallback = Fallback(self.function, settings, self.bound)
         return self._fallback
 
-    def _learn_refusal(self, arguments: Arguments, is_direct: bool) -> None:
+    def _learn_refusal(self, arguments: Arguments, is_direct: bool, omitted: int) -> None:
         with compiling:
             self._refused[self._cache.refusal_key(arguments)] = list(filter(is_constant, arguments))
             trim(self._refused)
             if is_direct and self._cache.is_empty and self._positional == len(arguments):
-                self._direct().add(pattern_of_types(arguments), NoKernel, self._run_whole)
+                given = arguments[: len(arguments) - omitted]
+                self._direct().add(pattern_of_types(given), NoKernel, self._run_whole)
 
     def _run_whole(self, *arguments: Any, out: object = None) -> Any:
-        if self.function.__code__ is self._code:
-            return self.fallback.run(*arguments)
+        function, defaults = self.function, self._defaults[0]
+        if function.__code__ is self._code and function.__defaults__ is defaults:
+            missing = self._positional - len(arguments)
+            return self.fallback.run(*arguments, *(defaults or ())[-missing:] if missing else ())
         self._has_reloaded()
         return self._route(*arguments)
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autotune.compiler.llvm.backend import object_code, optimize
-from autotune.compiler.serial.module import PROGRAM, Module, heap_source, words_of
+from autotune.compiler.serial.module import HEAP, PROGRAM, Module, heap_source, words_of
 from autotune.compiler.target import host_cpu
 from autotune.runtime import code_cache
 from autotune.runtime.cpython import (
@@ -29,7 +29,7 @@ from space.frontend.programs.translate import Program
 
 NUMPY_API = ("PyArray_Scalar", "PyArray_NewFromDescr", "PyArray_SetBaseObject")
 C_ORDER, F_ORDER, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400  # among an array's flags
-_HOSTED = ("autotune_poll", "autotune_region")
+_HOSTED = ("autotune_poll", "autotune_region", *HEAP)
 
 Word = ctypes.c_int64
 # The address of a kernel's code, and for each of its arguments an operand's number or else a value.

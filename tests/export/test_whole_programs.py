@@ -1,3 +1,4 @@
+import inspect
 import shutil
 import subprocess
 
@@ -41,12 +42,12 @@ def climb(a, k):
 
 @pytest.mark.linux
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_c_calls_a_whole_program_at_any_size(tmp_path):
-    whole = compiled(climb, threads=2)
-    code, header = exported("climb", whole, (np.ones((48, 48)), 2), host_cpu())
-    assert whole.regions()
-    (tmp_path / "climb.o").write_bytes(code)
-    (tmp_path / "climb.h").write_text(header)
+def test_c_calls_a_whole_program_at_any_size(tmp_path, autotune):
+    head = "import autotune, numpy as np\nWEIGHTS = np.array([1.0, 2.0, 4.0])\n"
+    head += "@autotune.kernel(example=(np.ones((48, 48)), 2))\n"
+    (script := tmp_path / "model.py").write_text(head + inspect.getsource(climb))
+    assert not autotune("export", f"{script}:climb", "--out", tmp_path, "--threads", 2).status
+    assert b"autotune_kernel0" in (tmp_path / "climb.o").read_bytes()
     (tmp_path / "main.c").write_text(MAIN)
     link = ["cc", "-Wall", "-Werror", "main.c", "climb.o", "-lm", "-lpthread", "-o", "main"]
     subprocess.run(link, cwd=tmp_path, check=True)

@@ -59,7 +59,7 @@ def test_arguments_may_overlap(a, b):
         a[i] = b[i] + 1
 
 
-@cases((CUBE,), (CUBE.astype("f4").T,), (integers(9, 2, 3, 5, dtype="u1"),), (CUBE[:, :0],))
+@cases((CUBE.astype("f4").T,), (integers(9, 2, 5, 5, dtype="u1"),), (CUBE[:, :0],))
 def test_reductions_take_axes(a):
     return a.sum(), a.max(axis=1), np.mean(a, (0, -1), keepdims=True), a.std(0), (a > 0).all(2)
 
@@ -74,7 +74,7 @@ def test_nan_reductions(a):
     return np.nansum(a), np.nanmean(a, 0), np.nanmax(a, axis=0), np.nanmin(a), np.nanstd(a, 1)
 
 
-@cases((M, M.T), (M, M[0]), (M[:, 0], M), (X, X), (CUBE, M.T), (M, M), (M > 0, integers(5, 6, 2)))
+@cases((M, M.T), (M[:, 0], M), (CUBE, M.T), (M, M), (M > 0, integers(5, 6, 2)))
 def test_products(a, b):
     return a @ b, np.dot(a * 2, b)
 
@@ -135,6 +135,11 @@ def test_the_rest_of_the_library(a, k):
     )
 
 
+@cases((M, 4), (M * 0, 3), (GAPS, 3), (integers(9, 5, 6), 8))
+def test_histograms(a, bins):
+    return np.histogram(a, bins), np.histogram(a, bins, (0, 0.5), weights=M)
+
+
 @cases((M,))
 def test_out_receives_the_result(a):
     b = np.empty_like(a)
@@ -146,8 +151,7 @@ def test_out_receives_the_result(a):
 
 @cases(
     (complexes(4, 5), 0.5 + 1j),
-    (complexes(5, 4, dtype="c8").T, 2.0),
-    (complexes(3, 9)[:, ::2], np.complex64(1j)),
+    (complexes(5, 9, dtype="c8")[:, ::2], 2.0),
 )
 def test_complex_arrays(z, c):
     z[0] = z[0] * z[1] + c

@@ -69,6 +69,18 @@ def test_a_python_integer_does_not_wrap_in_silence():
         whole(21)
 
 
+def test_a_default_that_changes_is_followed():
+    @autotune.kernel(strict=True)
+    def halve(n, least=1):
+        while n > least:
+            n //= 2
+        return n
+
+    assert [halve(40), halve(40), halve(40, 5)] == [1, 1, 5]
+    halve.py_func.__defaults__ = (10,)
+    assert halve(40) == 10
+
+
 def test_widen_gives_numbas_numbers():
     def total(x):
         found = x[0]

@@ -263,3 +263,31 @@ def test_an_argument_that_fits_takes_the_narrow_type_that_is_added_to_it(x, tota
         if value:
             total += value
     return int(total)
+
+
+@cases(*[(integers(250, 9, dtype=t), n) for t, n in [("u1", 7), ("u1", 300), ("u8", 5), ("i4", 1)]])
+def test_a_python_integer_wraps_once_it_has_met_a_numpy_one(x, state):
+    for value in x:
+        if value % 3:
+            for _ in range(4):
+                state = (state + value) * 101
+    return state
+
+
+@cases((floats(7, 300), floats(3)), (floats(4, 5), floats(0)))
+def test_recurrences_down_columns(x, weights):
+    y, horner = np.zeros_like(x), np.zeros(x.shape[1])
+    for c in range(1, x.shape[1]):
+        state = x[0, c]
+        for r in range(1, len(x)):
+            state = 0.5 * state + x[r, c - 1]
+            if state > 0:
+                y[r, c] = y[r - 1, c] + state
+        y[0, c] = state
+    for c in range(x.shape[1]):
+        for w in weights:
+            horner[c] = horner[c] * x[0, c] + w
+    for c in range(1, x.shape[1]):  # these are not independent
+        for r in range(len(x) - 1):
+            x[r, c] += x[r + 1, c - 1]
+    return y, horner

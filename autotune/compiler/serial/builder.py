@@ -28,6 +28,7 @@ class SerialBuilder(Builder):
         if name not in self._slots:
             self._slots[name] = Value(POINTER, "%" + self._fresh("slot"))
             self._allocas.append(f"  {self._slots[name].text} = alloca {type}")
+            self._allocas.append(f"  store {type} zeroinitializer, {self._slots[name]}")
         return self._slots[name]
 
     def select(self, condition: Value, then: Value, otherwise: Value | float) -> Value:

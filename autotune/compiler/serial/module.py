@@ -2,7 +2,7 @@
 
 Inputs and results lie in 8-byte words. A number takes two, and an array has its address, its
 owner, its shape and its strides in bytes. The status is the number of the `Exit` that was taken.
-Any `host` links it to `autotune_poll` and `autotune_region`, which return a status or 0.
+A host links it to heap.ll, and to `autotune_poll` and `autotune_region`, which return a status.
 """
 
 from collections.abc import Sequence
@@ -27,6 +27,11 @@ from space.frontend.terms.nodes import Op, Read, reads, size, variables
 from space.ir.types import TYPES, size_of
 
 PROGRAM = "autotune_program"
+HEAP = {
+    "heap.grow": "declare i1 @heap.grow(ptr, i64, i1) cold nounwind",
+    "heap.empty": "declare void @heap.empty(ptr, i64) nounwind",
+    "heap.retain": "declare void @heap.retain(ptr) nounwind",
+}
 NUMBER_WORDS = 2
 # Operations before the first poll, at which a call gives up the GIL, and then between polls.
 FIRST_POLL, NEXT_POLL = 1 << 20, 1 << 27
@@ -35,6 +40,8 @@ STRIP = 1 << 20  # iterations between the polls of a loop that no array's length
 
 _INPUTS, _RESULTS, _HOST = (Value(POINTER, f"%{name}") for name in ("inputs", "results", "host"))
 _UNSEEN = "memory(argmem: readwrite, inaccessiblemem: readwrite)"
+# Unrolling a scalar loop of unknown length costs compile time, and gains nothing on a wide core.
+_NO_REMAINDER = '!{!"llvm.loop.unroll.runtime.disable"}'
 _ROLLED = ('!{!"llvm.loop.vectorize.enable", i1 false}', '!{!"llvm.loop.unroll.disable"}')
 
 
@@ -71,7 +78,7 @@ def emit_program(program: Program, cpu: Cpu) -> Module:
     sections = [
         f'target triple = "{cpu.triple}"',
         f"{head}\n{b.body().replace('entry:', entry, 1)}\n}}",
-        heap_source(cpu),
+        *HEAP.values(),
         f"declare i32 @autotune_poll(ptr) cold {_UNSEEN}",
         *b.declarations.values(),
         *b.metadata,
@@ -185,14 +192,13 @@ class _Emitter(Arrays):
     def operation(self, op: Op, args: Sequence[Value]) -> Value:
         if id(op) not in self.folds:
             return super().operation(op, args)
-        b, operands = self.b, []
-        for arg, value in zip(op.args, args, strict=True):
-            if isinstance(arg, Op) and arg.name == "mul" and op.name in ("add", "sub"):
-                value = b.binary("fmul contract", *[self.typed(x, op.type) for x in arg.args])
-            operands.append(value if arg.type == op.type else self.typed(arg, op.type))
+        operands = [
+            value if arg.type == op.type else self.typed(arg, op.type)
+            for arg, value in zip(op.args, args, strict=True)
+        ]
         if op.name in ("min", "max"):
-            return b.intrinsic(f"{op.name}imum", *operands)
-        return b.binary(f"f{op.name} reassoc contract", *operands)
+            return self.b.intrinsic(f"{op.name}imum", *operands)
+        return self.b.binary(f"f{op.name} reassoc", *operands)
 
     def _locate(self, statement: code.Locate) -> None:
         b, value, extent = self.b, self.term(statement.value), self.index(statement.extent)
@@ -254,11 +260,11 @@ class _Emitter(Arrays):
 
     def _strip(self, loop: For, start: Value, stop: Value, cost: int = 0) -> None:
         b, outer = self.b, (self.group, self.folds)
-        hints: Sequence[str] = _ROLLED if loop.kind == "rare" else ()
+        hints: Sequence[str] = _ROLLED if loop.kind == "rare" else [_NO_REMAINDER]
         self.folds = reductions(loop) if code.is_innermost(loop) else set()
         if loop.kind == "free" and code.is_innermost(loop):
             self.group = b.node()
-            hints = (f'!{{!"llvm.loop.parallel_accesses", {self.group}}}',)
+            hints = [*hints, f'!{{!"llvm.loop.parallel_accesses", {self.group}}}']
         with b.hinted_loop(start, stop, *hints) as counter:
             b.set(loop.name, counter)
             if cost:
@@ -297,7 +303,7 @@ class _Emitter(Arrays):
                 key += map(b.get, region.sizes)
                 boxes = {name: b.alloca(8, 8) for name in region.scalars}
                 for name, type in region.scalars.items():
-                    value = b.pure(llvm_type(type), f"freeze {b.get(name, llvm_type(type))}")
+                    value = b.get(name, llvm_type(type))
                     b.do(f"store {b.convert('zext', value, TYPES[type].stored)}, {boxes[name]}")
                 operands = [*map(self.origin, views), *boxes.values()]
                 arguments = [_HOST, site, b.record(key), b.record(operands)]

@@ -31,6 +31,7 @@ _RANK = {"python": 0, "serial": 1, "region": 2}
 class Report:
     root: Program
     regions: list[Region] = field(default_factory=list)
+    arguments: Arguments | None = None
 
     @staticmethod
     def of(root: Program, arguments: Arguments | None) -> "Report":
@@ -52,7 +53,7 @@ class Report:
                 root(*[_copy(each) for each in copies(arguments)])
             finally:
                 VISITOR.reset(token)
-        return Report(root, list({_key(region): region for region in found}.values()))
+        return Report(root, list({_key(region): region for region in found}.values()), arguments)
 
     def tune(
         self, trials: int | None = None, seconds: float | None = None, **options: Any

@@ -119,8 +119,8 @@ def allocate(w: Writer, name: str, type: str, shape: Shape) -> View:
 def store(w: Writer, view: View, indices: Shape, value: Scalar) -> None:
     if not view.memory.roots.isdisjoint(w.detached):
         raise InputError(
-            "This writes an array that was reshaped and may not be contiguous, so NumPy may or "
-            "may not have copied it. Reshape a .copy()."
+            "This writes an array that NumPy may or may not have copied to make it contiguous. "
+            "Take a .copy() before reshaping it."
         )
     w.written |= view.memory.roots
     value = numbers.stored(w, value, view.type)
@@ -140,14 +140,16 @@ def nest(w: Writer, shape: Shape, write: Callable[[Shape], None], in_order: bool
         write(tuple(variable(name) if name in loops else Index() for name in letters))
     order, touched = list(loops), accesses(body)
     if order and not in_order:
-        inner = min(reversed(order), key=lambda name: sum(_cost(name, each) for each in touched))
+        inner = min(
+            reversed(order), key=lambda name: sum(step_cost(name, each) for each in touched)
+        )
         order = [*[name for name in order if name != inner], inner]
     for name in reversed(order):
         body = [For(name, Index(), loops[name], body, w.place)]
     return body
 
 
-def _cost(name: str, read: Read) -> int:
+def step_cost(name: str, read: Read) -> int:
     """Of one access in a loop: it may stay where it is, go to the next element, or jump."""
     assert isinstance(read.tensor, Memory)
     indices = read.indices[: -1 if read.tensor.extents[-1] == constant(2) else None]

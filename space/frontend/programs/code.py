@@ -293,6 +293,11 @@ def accesses(body: Sequence[Statement]) -> list[Read]:
     return [read for term in terms for read in reads(term) if isinstance(read.tensor, Memory)]
 
 
+def may_alias(one: Read, other: Read) -> bool:
+    assert isinstance(one.tensor, Memory) and isinstance(other.tensor, Memory)
+    return bool(one.tensor.roots & other.tensor.roots)
+
+
 def names_in(*terms: Term) -> set[str]:
     """The variables that terms read."""
     tensors = {read.tensor for term in terms for read in reads(term)}

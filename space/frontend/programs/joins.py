@@ -126,7 +126,9 @@ def _is_like(one: tuple[Any, ...], other: Any) -> bool:
 def _array_holder(w: Writer, name: str, views: Sequence[View], loop: int | None) -> View:
     name, shape = w.fresh(name), list[Index]()
     for first, *others in zip(*[view.reals.shape for view in views], strict=True):
-        if not all(w.bounds.equal(first, other) for other in others):
+        # After a branch, it may be a variable that only one path has assigned.
+        is_everywhere = loop is not None or first.variables() <= w.bounds.values.keys()
+        if not all(first == x or (is_everywhere and w.bounds.equal(first, x)) for x in others):
             w.bounds.declare(extent := f"{name}.{len(shape)}", Index(), None)
             first = variable(extent)
         shape.append(first)

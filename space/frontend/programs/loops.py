@@ -28,7 +28,7 @@ from space.frontend.programs.liveness import stored
 from space.frontend.programs.statements import Statements
 from space.frontend.programs.values import Items, items_of, settled
 from space.frontend.programs.writer import Ended, facts_of
-from space.frontend.terms.nodes import Number, Position, Term
+from space.frontend.terms.nodes import Number, Position, Read, Term
 from space.frontend.terms.promotion import INTEGERS_FIT, WIDEN
 from space.ir.index import variable
 from space.ir.types import is_integer, limits
@@ -93,18 +93,24 @@ class Loops(Statements):
             name: [before.get(name, UNBOUND)] for name in sorted(changed & self.live.head[node])
         }
         unchanged = {name: value for name, value in before.items() if name not in changed}
-        marks = len(w.causes), len(self.returns.paths), len(w.body)
+        marks, types = (len(w.causes), len(self.returns.paths), len(w.body)), dict[str, str]()
         is_guess, may_guess = False, not (WIDEN.get() or INTEGERS_FIT.get())
         for _ in range(MOST_READINGS):
             del w.causes[marks[0] :], self.returns.paths[marks[1] :], w.body[marks[2] :]
             breaks.paths.clear()
             w.place = self.place(node)
+            for name, type in types.items():
+                seen[name][0] = settled(w, numbers.adopted(w, before[name], type))
             head = {name: holder(w, name, values, number) for name, values in seen.items()}
             for name, value in head.items():
                 move(w, value, seen[name][0])
             self.variables = unchanged | head
             with _guessing(is_guess):
                 again, can_end = self._repeat(node, items, breaks, head)
+                cells = {k: x for k, x in head.items() if isinstance(x, Read) and k not in types}
+                if new := {k: w.adopted[x] for k, x in cells.items() if x in w.adopted}:
+                    types |= new
+                    continue
                 has_misfits = self._go_round(again, head, seen, number)
             if not (has_misfits or is_guess):
                 lost = {

@@ -88,12 +88,13 @@ def on_reals(w: Writer, function: Function, *args: Term) -> Term:
         args = tuple(map(w.small, args))
     if are_pythons:
         _check_pythons(w, function, *args)
-    result_ = scalars.apply(function, *args)
-    if isinstance(result_, Position) and w.width(result_) > 62:  # no longer safe in an index
-        return operation(OPERATIONS[function], *[w.keep(operation("int64", a)) for a in args])
-    if isinstance(result_, Op) and result_.name in ("and", "or"):  # both sides are evaluated
-        return replace(result_, name="bit" + result_.name)
-    return result_
+    found = scalars.apply(function, *args)
+    if isinstance(found, Position) and w.width(found) > 62:  # no longer safe in an index
+        operands = tuple(w.keep(operation("int64", arg)) for arg in args)
+        return Op(OPERATIONS[function], operands, "int64", found.weak)
+    if isinstance(found, Op) and found.name in ("and", "or") and found.args == args:
+        return replace(found, name="bit" + found.name)  # both sides are evaluated
+    return found
 
 
 def _typical(function: Function, arg: Term) -> Any:
@@ -135,21 +136,27 @@ def convert(value: Scalar, type: str, weak: bool = False) -> Scalar:
 
 
 def stored(w: Writer, value: Scalar, type: str) -> Scalar:
-    """As an array of this type takes it. NumPy refuses a Python integer that does not fit."""
-    is_pythons = value.weak and value.type == "int64" and not isinstance(value, Number | Complex)
-    if is_pythons and is_integer(type) and type != "int64" and not WIDEN.get():
-        assert not isinstance(value, Complex)
+    """As an array of this type takes it."""
+    return convert(value, type) if w.in_counted_loop else adopted(w, value, type)
+
+
+def adopted(w: Writer, value: Scalar, type: str) -> Scalar:
+    """NumPy refuses a Python integer that does not fit the type that it meets."""
+    if isinstance(value, Number | Complex) or not (value.weak and value.type == "int64"):
+        return convert(value, type)
+    if is_integer(type) and type != "int64" and not WIDEN.get():
         value, (low, high) = w.small(value), limits(type)
         ends = [(number(low), value), (value, number(min(high, (1 << 63) - 1)))]
         fits = Op("and", tuple(scalars.apply(operator.le, *pair) for pair in ends), "bool")
-        if not w.in_counted_loop:
-            w.check(fits, Overflow, f"The Python integer {{}} does not fit {type}.", value)
+        w.check(fits, Overflow, f"The Python integer {{}} does not fit {type}.", value)
     return convert(value, type)
 
 
 def common(*values: Scalar) -> tuple[str, bool]:
     """The type that holds them all, and whether it is Python's own."""
     both = scalars.common(*[each.real if isinstance(each, Complex) else each for each in values])
+    if is_float(both.type) and all(is_integer(each.type) for each in values) and not WIDEN.get():
+        raise InputError("This may be a uint64 or a signed integer. Cast one to the other's type.")
     is_complex = any(isinstance(each, Complex) for each in values)
     return complex_type(both.type) if is_complex else both.type, both.weak
 

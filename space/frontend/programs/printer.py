@@ -34,7 +34,7 @@ _FORMS = {name: each.form for name, each in OPERATORS.items()}
 _FORMS |= {"min": "np.minimum({}, {})", "max": "np.maximum({}, {})", "round": "np.rint({})"}
 _FORMS |= {name: f"np.{name}" for name in ("inf", "nan", "pi")} | {"boxed": "np.float64({})"}
 _OF_MATH = ("erf", "erfc", "lgamma")
-_TAKEN = {"np", "math", "range", "min", "max", *keyword.kwlist}
+_TAKEN = {"np", "math", "range", "float", "min", "max", *keyword.kwlist}
 
 Line = tuple[str, int | None]  # with the line of the function that it came from
 

@@ -6,7 +6,8 @@ and strides that it has then. If it does not, the regions inside it get their tu
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 from itertools import combinations, groupby, pairwise
 
 from space.frontend.loops.logic import all_of
@@ -30,6 +31,7 @@ from space.frontend.programs.code import (
     operands,
     statements,
 )
+from space.frontend.programs.lanes import in_lanes
 from space.frontend.programs.triangles import squared
 from space.frontend.programs.windows import Loops, extreme, windows
 from space.frontend.terms.nodes import (
@@ -41,6 +43,7 @@ from space.frontend.terms.nodes import (
     map_reads,
     position,
     reads,
+    walk,
 )
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number
@@ -70,20 +73,33 @@ class _Finder:
         for is_plain, run in [(x, run) for x, group in groups for run in _cut_at_products(group)]:
             nests = [n for n, each in enumerate(run) if isinstance(each, For)]
             if not is_plain or len(nests) < 2:
-                result += [self._one(each, moving, is_plain) for each in run]
+                result += self._each(run, moving, is_plain)
                 continue
             first = next(n for n, each in enumerate(run) if isinstance(each, For | Allocate))
             whole = self._run(run[first : nests[-1] + 1], moving)
             result += [*run[:first], *whole, *run[nests[-1] + 1 :]]
         return result
 
-    def _one(self, statement: Statement, moving: set[str], is_plain: bool = True) -> Statement:
-        inner = moving | assigned([statement]) if isinstance(statement, For | Repeat) else moving
-        is_simple = is_plain and getattr(statement, "kind", "") == "free"  # its rows add nothing
-        inline = statement if is_simple else map_bodies(statement, lambda x: self.block(x, inner))
-        if is_plain and isinstance(statement, For):
-            return self._region([statement], [inline], moving) or inline
-        return inline
+    def _each(self, run: Body, moving: set[str], is_plain: bool = True) -> Body:
+        result: Body = []
+        for each in run:
+            inner = moving | assigned([each]) if isinstance(each, For | Repeat) else moving
+            if not (is_plain and isinstance(each, For)):
+                result.append(map_bodies(each, partial(self.block, moving=inner)))
+                continue
+            # The rows of an array statement can do nothing that the whole cannot.
+            inline: Body | None = (
+                [each] if each.kind == "free" else in_lanes(each, self._shared([each]))
+            )
+            inline = inline or [replace(each, body=self.block(each.body, inner))]
+            region = self._region([each], inline, moving)
+            result += [region] if region else inline
+        return result
+
+    def _shared(self, body: Body) -> set[str]:
+        """The variables that it assigns, and that are used elsewhere too."""
+        inside = _mentions(body)
+        return {name for name in assigned(body) if self.mentions[name] > inside[name]}
 
     def _run(self, run: Body, moving: set[str]) -> Body:
         """The arrays that outlive it are allocated first."""
@@ -94,14 +110,14 @@ class _Finder:
             if isinstance(each, Allocate) and self.mentions[each.memory] > inside[each.memory]
         ]
         if any(names_in(*operands(each)) & changed for each in early):
-            return [self._one(each, moving) for each in run]
+            return self._each(run, moving)
         rest = [each for each in run if not any(each is other for other in early)]
-        inline = [self._one(each, moving) for each in rest]
+        inline = self._each(rest, moving)
         region = self._region(rest, inline, moving)
         return [*early, *([region] if region else inline)]
 
     def _region(self, nests: Body, inline: Body, moving: set[str]) -> Region | None:
-        changed, inside = assigned(nests), _mentions(nests)
+        changed, shared = assigned(nests), self._shared(nests)
         moving = moving - changed
         work = _work(nests, [], changed | moving)
         if work is None or (isinstance(work, Number) and work.value < LEAST_WORK):
@@ -120,8 +136,8 @@ class _Finder:
         arrays = {window.memory: window.view for window in found.values()}
         terms = [term for each in statements(nests) for term in operands(each)]
         indexing = [term for each in statements(nests) for term in _indexing(each)]
+        indexing += [node for term in terms for node in walk(term) if isinstance(node, Test)]
         sizes = names_in(*indexing) - changed - moving
-        shared = {name for name in changed if self.mentions[name] > inside[name]}
         types = self.types | {x.tensor.name: x.type for term in terms for x in reads(term)}
         scalars = sorted((names_in(*terms) - changed - sizes) | shared)
         written = {each.target.tensor for each in statements(nests) if isinstance(each, Store)}

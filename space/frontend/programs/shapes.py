@@ -21,7 +21,6 @@ from space.frontend.programs.arrays import (
     permuted,
     real,
     size_of,
-    stretched,
     through,
 )
 from space.frontend.programs.code import ONE, Bind, Shape, View, axes
@@ -97,8 +96,7 @@ def _array(w: Writer, object: Any, dtype: Any = None) -> View:
 @implements(np.ascontiguousarray)
 def _contiguous(w: Writer, a: Any, dtype: Any = None) -> Array:
     array = _asarray(w, a, dtype)
-    array = array if array.shape else through(w, array, (), (ONE,))
-    return array if isinstance(array, View) and array.layout == "dense" else copied(w, array)
+    return _dense(w, array if array.shape else through(w, array, (), (ONE,)))
 
 
 @implements(np.astype)
@@ -208,11 +206,6 @@ def expand_dims(w: Writer, a: Any, axis: Any) -> Array:
     return through(w, array, [i for n, i in enumerate(axes(rank)) if n not in new], shape)
 
 
-@implements(np.broadcast_to)
-def _broadcast_to(w: Writer, array: Any, shape: Any) -> Array:
-    return stretched(w, as_array(w, array), _shape(w, shape))
-
-
 @implements(np.ravel)
 def _ravel(w: Writer, a: Any) -> Array:
     array = as_array(w, a)
@@ -250,6 +243,7 @@ def _dense(w: Writer, array: Array) -> View:
     view = copied(w, array)
     if isinstance(array, View):
         w.originals[view.memory] = array.memory
+        w.detached |= view.memory.roots
     return view
 
 
@@ -263,6 +257,5 @@ def _rebound(w: Writer, view: View, shape: Shape) -> View:
     )
     if view.memory in w.originals:
         w.originals[memory] = w.originals[view.memory]
-        w.detached |= memory.roots
     w.emit(Bind(memory, view.reals))
     return View.of(memory, view.is_complex, len(shape))

@@ -22,8 +22,10 @@ from space.frontend.programs.liveness import SCOPES, Liveness, loaded, stored
 from space.frontend.programs.values import items_of, settled
 from space.frontend.programs.writer import Cause, Ended, facts_of
 from space.frontend.terms.equations import Place
-from space.frontend.terms.nodes import FALSE, TRUE, Number, Read, Term, Test, position
+from space.frontend.terms.nodes import FALSE, TRUE, Number, Op, Read, Term, Test, position, walk
+from space.frontend.terms.promotion import WIDEN
 from space.ir.index import constant
+from space.ir.types import is_integer
 
 
 class Statements(Expressions):
@@ -86,6 +88,9 @@ class Statements(Expressions):
                 pass
             case ast.Assign([ast.Name(name)], value) if self._is_fused(name, following):
                 self._bind(name, self.value(value), is_lazy=True)
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if self._is_apart(node):
+                for target, value in zip(targets, values, strict=True):
+                    self.assign(target, self.value(value))
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.value(value))
             case ast.Assign(targets, value):
@@ -118,6 +123,17 @@ class Statements(Expressions):
                 self.variables |= dict.fromkeys(stored(node), UNBOUND)
             case _:
                 raise InputError("This kind of statement cannot be compiled.")
+
+    def _is_apart(self, node: Any) -> bool:
+        """Whether `a, b = x, y` is `a = x; b = y`, in which sums stay recognizable."""
+        targets, values = node.targets[0].elts, node.value.elts
+        is_plain = len(targets) == len(values) and not self.may_write(node)
+        return is_plain and all(
+            isinstance(target, ast.Name)
+            and target.id not in loaded(*values[n + 1 :])
+            and not isinstance(values[n], ast.Starred)
+            for n, target in enumerate(targets)
+        )
 
     def _is_fused(self, name: str, following: Sequence[ast.stmt]) -> bool:
         """Whether an array is read once, before anything is written, and so need not be stored."""
@@ -165,9 +181,11 @@ class Statements(Expressions):
         old = self.variables.get(name)
         kind = (value.type, value.weak) if isinstance(value, Term) else None
         if isinstance(old, Read) and not old.tensor.is_final and kind == (old.type, old.weak):
-            move(self.w, old, value)  # in place, so that a sum stays recognizable
-        else:
-            self.variables[name] = settled(self.w, value, name, is_lazy)
+            return move(self.w, old, value)  # in place, so that a sum stays recognizable
+        if isinstance(old, Read) and not old.tensor.is_final and _adopts(old, value):
+            self.w.adopted[old] = value.type
+        self.variables[name] = settled(self.w, value, name, is_lazy)
+        return None
 
     def _unpacked(self, value: Any, count: int) -> Sequence[Any]:
         if (found := unrolled(value)) is None:
@@ -237,6 +255,14 @@ class Statements(Expressions):
         if self.is_library:
             self.w.fail(BadValue, *args)
         exits.leave(self.w, tuple(args), kind)
+
+
+def _adopts(old: Read, value: Any) -> bool:
+    """Whether a Python integer takes a NumPy type here, and from then on wraps as that does."""
+    if not (isinstance(value, Op) and old.weak and old.type == "int64" and not WIDEN.get()):
+        return False
+    is_narrowed = value.name != "select" and Op(value.type, (old,), value.type) in walk(value)
+    return is_narrowed and is_integer(value.type) and value.type != "int64"
 
 
 def _roots(owner: Any) -> frozenset[int]:

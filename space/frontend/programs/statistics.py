@@ -162,6 +162,34 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     return out
 
 
+@stands_for(np.histogram)
+def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    """For a number of bins. Near an edge, rounding may put a guess one bin off."""
+    x, own = np.ravel(a), None if weights is None else np.ravel(weights)
+    if np.shape(weights if own is not None else a) != np.shape(a):
+        raise ValueError("The weights and the array have different shapes.")
+    low, high = (
+        (range[0], range[1]) if range is not None else (x.min(), x.max()) if len(x) else (0, 1)
+    )
+    kind, spare = np.result_type(low, high, x, 1.0), 0.5 * (low == high)
+    first, last = kind.type(low - spare), kind.type(high + spare)
+    edges = np.linspace(first, last, bins + 1)
+    counts = np.zeros(bins, np.int64 if own is None else float)
+    if bins < 1 or not np.isfinite(last - first) or np.any(edges[:-1] >= edges[1:]):
+        raise ValueError("The range of a histogram is finite, and has room for its bins.")
+    scale = bins / np.float64(last - first)
+    margin = 16 * np.finfo(kind).eps * max(abs(first), abs(last)) * scale  # in bins
+    for i, value in enumerate(x):
+        if first <= value <= last:
+            guess = (value - first) * scale
+            n = int(guess)
+            if abs(guess - n - 0.5) > 0.5 - margin:
+                n = min(n, bins - 1)
+                n += int(value >= edges[n + 1] and n < bins - 1) - int(value < edges[n])
+            counts[n] += 1 if own is None else own[i]
+    return counts if own is None else counts.astype(own.dtype), edges
+
+
 @stands_for(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     values = np.asarray(v)

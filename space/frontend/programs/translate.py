@@ -14,6 +14,7 @@ from space.errors import InputError
 from space.frontend.loops.logic import negate
 from space.frontend.loops.recorder import Restart
 from space.frontend.loops.statements import FindSource, Source
+from space.frontend.programs.accumulators import with_accumulators
 from space.frontend.programs.checks import with_fast_paths
 from space.frontend.programs.code import Body, Exit, If, Overlap, View
 from space.frontend.programs.expressions import Poisoned
@@ -81,7 +82,7 @@ def translate(
             with widening(False):  # every conversion is spelled out by now
                 views = tuple((_view(arrays[m]), _view(arrays[n])) for m, n in pairs)
                 entry = _entry_tests(w, views, bool(shared))
-                body = with_fast_paths(with_regions(tidy(w.body)))
+                body = with_accumulators(with_fast_paths(with_regions(tidy(w.body))))
             changed = tuple(arrays[n] for n in written)
             return Program(
                 [*entry, *body],
