@@ -17,9 +17,8 @@ from space.ir.index import Index, constant, minimum, variable
 from space.ir.loops import INTERLEAVED, Buffer
 from space.ir.types import TYPES, size_of
 
-SLACK = (
-    INTERLEAVED * CACHE_LINE
-)  # bytes after each local buffer, so that its last vector can be read whole
+# Bytes after each local buffer, so that its last vector can be read whole.
+SLACK = INTERLEAVED * CACHE_LINE
 MOST_RUNS = 4  # contiguous loads that are still cheaper than a gather
 BLOCK = 16  # bytes that every target shuffles cheaply
 
@@ -38,11 +37,11 @@ class Memory:
 
     def load(self, at: Scope, indices: tuple[Index, ...], dtype: str) -> Value:
         """A scalar if all lanes read one element. A wider `dtype` reads several as one."""
-        element, place = TYPES[dtype].stored, self._row_address(at, indices)
-        if place and not at.varies(place.start):
-            value = self._row(place)._load(at, place.within, element)
-        elif place and not at.varies(place.within):
-            value = self._down_rows(at, place, element)
+        element, in_row = TYPES[dtype].stored, self._row_address(at, indices)
+        if in_row and not at.varies(in_row.start):
+            value = self._row(in_row)._load(at, in_row.within, element)
+        elif in_row and not at.varies(in_row.within):
+            value = self._down_rows(at, in_row, element)
         else:
             value = self._load(at, self.buffer.address(indices), element)
         return at.b.compare("ne", value, 0) if dtype == "bool" else value
@@ -62,33 +61,26 @@ class Memory:
 
     def _row_address(self, at: Scope, indices: tuple[Index, ...]) -> RowAddress | None:
         """With run-time strides, only a row that some lane surely uses is known to exist."""
-        return (
-            row_address(self.buffer, indices)
-            if self.buffer.actual and (at.count or not at.mask)
-            else None
-        )
+        is_known = self.buffer.actual and (at.count or not at.mask)
+        return row_address(self.buffer, indices) if is_known else None
 
-    def _row(self, place: RowAddress) -> Memory:
-        return Memory(
-            self.cpu, place.row, self.pointer, self.local, self.private, self.loaded, place.start
-        )
+    def _row(self, in_row: RowAddress) -> Memory:
+        return replace(self, buffer=in_row.row, origin=in_row.start)
 
-    def _down_rows(self, at: Scope, place: RowAddress, element: str) -> Value:
+    def _down_rows(self, at: Scope, in_row: RowAddress, element: str) -> Value:
         """One element from each of several rows. An idle lane takes a row that is in use."""
-        size, lanes = (
-            Type(element).bits // 8,
-            [n if n in at.active else at.active[0] for n in range(at.width)],
-        )
+        size = Type(element).bits // 8
+        lanes = [n if n in at.active else at.active[0] for n in range(at.width)]
         picks = [
             minimum(constant(n), at.count - 1) if at.count and n else constant(n) for n in lanes
         ]
         rows = [
-            self._row(place._replace(start=row_in_lane(place.start, at.lane, pick)))
+            self._row(in_row._replace(start=row_in_lane(in_row.start, at.lane, pick)))
             for pick in picks
         ]
         count = BLOCK // size
-        column = place.within.const // size % count
-        block = place.within - column * size
+        column = in_row.within.const // size % count
+        block = in_row.within - column * size
         if at.width % count == 0 and rows[0]._holds(at, block, BLOCK):
             self._loading(at, "transposed")
             return transposed_column(
@@ -97,7 +89,7 @@ class Memory:
         self._loading(at, "lane by lane")
         value = const(at.vector(element), 0)
         for lane in at.active:
-            value = at.b.insert(value, rows[lane]._read(at, place.within, Type(element)), lane)
+            value = at.b.insert(value, rows[lane]._read(at, in_row.within, Type(element)), lane)
         return value
 
     def _load(self, at: Scope, address: Index, element: str) -> Value:
@@ -132,7 +124,7 @@ class Memory:
             return at.b.shuffle(part, None, [min(n, len(at.active)) for n in range(at.width)])
         if at.count and not self._has_masks(size, storing=False):
             self._loading(at, "short")
-            return self._shared(
+            return self._first_lanes(
                 base,
                 type,
                 at,
@@ -140,11 +132,11 @@ class Memory:
             )
         self._loading(at, "masked")
         name = f"llvm.masked.load.{type.suffix}.p0"
-        return self._shared(
+        return self._first_lanes(
             base, type, at, lambda: self._masked_read(at, name, self.pointer_to(at, base), element)
         )
 
-    def _shared(self, base: Index, type: Type, at: Scope, read: Callable[[], Value]) -> Value:
+    def _first_lanes(self, base: Index, type: Type, at: Scope, read: Callable[[], Value]) -> Value:
         """The rows of a tile at a run-time edge read the same first lanes."""
         if not at.count:
             return read()
@@ -209,9 +201,9 @@ class Memory:
         return offset // size % count
 
     def store(self, at: Scope, indices: tuple[Index, ...], value: Value, stream: bool) -> None:
-        place = self._row_address(at, indices)
-        if place and not at.varies(place.start):
-            self._row(place)._store(at, place.within, value, stream)
+        in_row = self._row_address(at, indices)
+        if in_row and not at.varies(in_row.start):
+            self._row(in_row)._store(at, in_row.within, value, stream)
         else:
             self._store(at, self.buffer.address(indices), value, stream)
 
@@ -277,8 +269,8 @@ class Memory:
         )
 
     def prefetch(self, at: Scope, indices: tuple[Index, ...]) -> None:
-        if place := row_address(self.buffer, indices):
-            pointer = self._row(place).pointer_to(at, place.within)
+        if in_row := row_address(self.buffer, indices):
+            pointer = self._row(in_row).pointer_to(at, in_row.within)
         else:
             pointer = self.pointer_to(at, self.buffer.address(indices))
         hints = [const(I32, n) for n in (0, 3, 1)]  # for reading, into every level, of data
@@ -319,23 +311,20 @@ class Memory:
 
     def _holds(self, at: Scope, address: Index, size: int) -> bool:
         """Whether these bytes always lie within the buffer, so that reading them is harmless."""
-        if self.buffer.actual:
-            dims, strides = self.buffer.actual
-            if any(stride.terms for stride in strides):
-                return False
-            item, ends = (
-                size_of(self.buffer.type),
-                [(d - 1) * s for d, s in zip(dims, strides, strict=True)],
-            )
-            below = (
-                sum([end for end, s in zip(ends, strides, strict=True) if s.const < 0], Index())
-                * item
-            )
-            above = sum(ends, Index()) * item - below + item + (SLACK if self.local else 0)
-            sides = [address - below, above - size - address, *[dim - 1 for dim in dims]]
-            return all(map(at.ranges.decide, sides))
-        (low, high), (start, end) = at.ranges.bounds(address), self.buffer.span
-        return start <= low and high + size <= end + (SLACK if self.local else 0)
+        slack = SLACK if self.local else 0
+        if not self.buffer.actual:
+            (low, high), (start, end) = at.ranges.bounds(address), self.buffer.span
+            return start <= low and high + size <= end + slack
+        dims, strides = self.buffer.actual
+        if any(stride.terms for stride in strides):
+            return False
+        item = size_of(self.buffer.type)
+        first, last = Index(), Index()  # the lowest and the highest element's offsets
+        for dim, stride in zip(dims, strides, strict=True):
+            first += (dim - 1) * (min(stride.const, 0) * item)
+            last += (dim - 1) * (max(stride.const, 0) * item)
+        sides = [address - first, last + (item + slack - size) - address]
+        return all(map(at.ranges.decide, [*sides, *[dim - 1 for dim in dims]]))
 
     def _is_prefix(self, at: Scope) -> bool:
         return at.mask is None and at.active[-1] == len(at.active) - 1

@@ -54,7 +54,8 @@ def emit_module(function: Function, cpu: Cpu) -> str:
     }
     body = _Body(module, memories, Value(POINTER, "%arena"))
     sizes = {size: Value(I64, f"%s{n}") for n, size in enumerate(function.parameters)}
-    body.emit(_knowing(Scope(b, known=dict(sizes.items())), function.body, memories), function.body)
+    top = _with_invariants(Scope(b, known=dict(sizes.items())), function.body, memories)
+    body.emit(top, function.body)
     body.finish(Scope(b), function.body)
     b.do("ret i32 0")
     module.define("internal i32 @nest", [*pointers, Value(POINTER, "%arena"), *sizes.values()], b)
@@ -168,7 +169,7 @@ class _Body:
                     self.emit(at.in_lanes(name, stop.const), inside)
                 case For(kind="parallel") if self.module.threads > 1:
                     self.parallel(at, stmt)
-                case For(_, start, stop) if at.known:
+                case For() if at.known:
                     self.at_run_time(at, stmt)
                 case For(_, start, stop):
                     runs = at.ranges.decide(stop - start - 1)
@@ -179,12 +180,12 @@ class _Body:
             if not maybe_empty:
                 self.values.hoist_loads(at, loop)
             with at.b.loop(start, stop, maybe_empty) as counter:
-                self.turn(at, loop, counter)
+                self.iteration(at, loop, counter)
 
-    def turn(self, at: Scope, loop: For, counter: Value) -> None:
+    def iteration(self, at: Scope, loop: For, counter: Value) -> None:
         inside = at.in_loop(loop.name, loop.start, loop.stop, counter)
         note(inside, "loop")
-        self.emit(_knowing(inside, loop.body, self.memories), loop.body)
+        self.emit(_with_invariants(inside, loop.body, self.memories), loop.body)
 
     def at_run_time(self, at: Scope, loop: For) -> None:
         """Test once whether the loop runs. An edge runs at most once, and needs no counter."""
@@ -194,7 +195,7 @@ class _Body:
         def run() -> None:
             with self.values.region(loop.body):
                 if inside.pins(loop.name):
-                    self.turn(at, loop, start)
+                    self.iteration(at, loop, start)
                 else:
                     self.serial(at, loop, start, stop, maybe_empty=False)
 
@@ -241,7 +242,7 @@ class _Body:
             name: replace(memory, pointer=pointer, loaded={})
             for (name, memory), pointer in zip(self.memories.items(), given[1:], strict=False)
         }
-        scope = _knowing(_unpacked(at, inner, given), loop.body, memories)
+        scope = _with_invariants(_unpacked(at, inner, given), loop.body, memories)
         body = _Body(module, memories, given[0])
         body.serial(scope, loop, first, last, maybe_empty=False)
         body.finish(scope, loop.body)
@@ -313,19 +314,10 @@ def _check_sizes(at: Scope, function: Function, scratch: Index) -> None:
         )
     tests += [at.test((condition,)) for condition in function.requires]
     # Products saturate, so small ones show that the sum of them has not wrapped.
-    limit = MOST_SCRATCH // max(
-        [
-            1,
-            *[
-                abs(c)
-                for side in (scratch, *[p.left for p in scratch.pieces()])
-                for _, c in side.terms
-            ],
-        ]
-    )
-    products = [
-        at.test((-of_atom(p) + limit,)) for p in dict.fromkeys(scratch.pieces()) if p.op == "*"
-    ]
+    sums = scratch, *[piece.left for piece in scratch.pieces()]
+    limit = MOST_SCRATCH // max([1, *[abs(c) for each in sums for _, c in each.terms]])
+    pieces = dict.fromkeys(scratch.pieces())
+    products = [at.test((-of_atom(piece) + limit,)) for piece in pieces if piece.op == "*"]
     for status, each in ((2, tests), (1, products)):
         if each:
             passed = reduce(lambda first, second: b.binary("and", first, second), each)
@@ -334,14 +326,14 @@ def _check_sizes(at: Scope, function: Function, scratch: Index) -> None:
 
 
 def _unpacked(at: Scope, b: Builder, captured: list[Value]) -> Scope:
-    """The same place in a parallel loop's function. Variables and sizes are captured last."""
+    """The same scope in a parallel loop's function. Variables and sizes are captured last."""
     sizes = [size for size in at.known if isinstance(size, Size)]
     values = iter(captured[len(captured) - len(at.variables) - len(sizes) :])
     variables = {name: next(values) for name in at.variables}
     return Scope(b, variables, at.ranges, known={size: next(values) for size in sizes})
 
 
-def _knowing(at: Scope, body: Body, memories: Mapping[str, Memory]) -> Scope:
+def _with_invariants(at: Scope, body: Body, memories: Mapping[str, Memory]) -> Scope:
     """Loop-invariant code motion, of divisions by run-time sizes and of the starts of rows."""
     if not at.known or not has_loop(body, "serial"):
         return at
@@ -357,6 +349,6 @@ def _knowing(at: Scope, body: Body, memories: Mapping[str, Memory]) -> Scope:
                 for each in (Load(tensor, target, value.type), *loads(value)):
                     indices |= dict.fromkeys(each.indices)
                     memory = memories.get(each.tensor)
-                    if place := memory and row_address(memory.buffer, each.indices):
-                        starts[place.start] = None
-    return at.knowing([piece for index in indices for piece in index.pieces()], starts)
+                    if in_row := memory and row_address(memory.buffer, each.indices):
+                        starts[in_row.start] = None
+    return at.hoisting([piece for index in indices for piece in index.pieces()], starts)

@@ -37,7 +37,7 @@ class Scope:
     def scalar(self) -> Scope:
         return Scope(self.b, self.variables, self.ranges, known=self.known)
 
-    def knowing(self, pieces: Iterable[Piece], sums: Iterable[Index]) -> Scope:
+    def hoisting(self, pieces: Iterable[Piece], sums: Iterable[Index]) -> Scope:
         """Compute those of them that can be computed here, once for all the loops inside."""
         known = dict(self.known)
         scope = replace(self, known=known)
@@ -184,19 +184,15 @@ class Scope:
             divisor = b.intrinsic("smax", divisor, 1)
         elif atom.right.const.bit_count() == 1:
             bits = atom.right.const.bit_length() - 1
-            return (
-                b.binary("ashr", left, bits)
-                if atom.op == "//"
-                else b.binary("and", left, (1 << bits) - 1)
-            )
+            if atom.op == "//":
+                return b.binary("ashr", left, bits)
+            return b.binary("and", left, (1 << bits) - 1)
         divisor = b.splat(divisor, left.type.lanes)
         sign = b.binary("ashr", left, 63) if low < 0 else const(left.type, 0)
         quotient = b.binary("xor", b.binary("udiv", b.binary("xor", left, sign), divisor), sign)
-        return (
-            quotient
-            if atom.op == "//"
-            else b.binary("sub", left, b.binary("mul", quotient, divisor))
-        )
+        if atom.op == "//":
+            return quotient
+        return b.binary("sub", left, b.binary("mul", quotient, divisor))
 
     def _alike(self, left: Value, right: Value) -> tuple[Value, Value]:
         lanes = max(left.type.lanes, right.type.lanes)

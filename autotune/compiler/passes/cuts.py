@@ -1,11 +1,11 @@
 """The tests in a loop's body, and the parts into which one cuts the loop."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from space.analysis.ranges import Ranges
 from space.ir.expr import IndexValue, Load, Where, walk
-from space.ir.index import Index, maximum, minimum, variable
+from space.ir.index import Index, atom_variables, maximum, minimum, variable
 from space.ir.loops import Alloc, Body, For, If, Store
 
 
@@ -25,6 +25,12 @@ def part(loop: For, test: Index) -> For:
     if step < 0:
         return replace(loop, stop=minimum(loop.stop, rest // -step + 1))
     return replace(loop, start=maximum(loop.start, (-rest + (step - 1)) // step))
+
+
+def terms_of(test: Index, loops: Collection[str]) -> Index:
+    """The part of a test that changes with these loops."""
+    terms = [(atom, c) for atom, c in test.terms if not atom_variables(atom).isdisjoint(loops)]
+    return Index(tuple(terms))
 
 
 def tests_in(

@@ -1,6 +1,7 @@
-"""Static profile: how much of a call's work is done at each place, over a range of sizes.
+"""Static block frequencies: how much of a call's work each statement does, over a range of sizes.
 
-It follows a few hundred imagined calls, each at sizes of its own, through one turn of every loop.
+It follows a few hundred imagined calls, each with its own sizes, through one iteration of
+every loop.
 """
 
 from __future__ import annotations
@@ -21,19 +22,19 @@ SMALL = 16  # and down to here, or as far below the typical ones
 
 
 @dataclass(frozen=True)
-class Profile:
+class Frequencies:
     values: Mapping[str, Array]  # of each size and loop variable, in each call
     weights: Array  # how often a call comes here, over all the instructions that it runs
     depth: int = 0
 
     @staticmethod
-    def of(function: Function) -> Profile:
+    def of(function: Function) -> Frequencies:
         values = {}
         for number, size in enumerate(function.parameters):
             low = max(size.low, min(size.typical / SPREAD, SMALL), 0.5)
             high = min(size.high, size.typical * SPREAD) + 1
             values[size.name] = (low * (high / low) ** _fractions(-1 - number)).astype(np.int64)
-        once = Profile(values, np.ones(CALLS))
+        once = Frequencies(values, np.ones(CALLS))
         work = once._work(function.body)
         return replace(once, weights=np.where(work > 0, 1 / np.maximum(work, 1), 0))
 
@@ -45,13 +46,15 @@ class Profile:
         """Of the work that is done where a test has this outcome."""
         return float((shares * (holds([test], self.values) == outcome)).mean())
 
-    def inside(self, loop: For) -> Profile:
+    def inside(self, loop: For) -> Frequencies:
         start, stop = (index_values(end, self.values) for end in (loop.start, loop.stop))
-        turns = np.maximum(stop - start, 0)
-        turn = start + (turns * _fractions(self.depth)).astype(np.int64)
-        return Profile({**self.values, loop.name: turn}, self.weights * turns, self.depth + 1)
+        trips = np.maximum(stop - start, 0)
+        iteration = start + (trips * _fractions(self.depth)).astype(np.int64)
+        return Frequencies(
+            {**self.values, loop.name: iteration}, self.weights * trips, self.depth + 1
+        )
 
-    def where(self, conditions: Sequence[Index], outcome: bool = True) -> Profile:
+    def where(self, conditions: Sequence[Index], outcome: bool = True) -> Frequencies:
         return replace(self, weights=self.weights * (holds(conditions, self.values) == outcome))
 
     def _work(self, body: Body) -> Array:
@@ -63,9 +66,8 @@ class Profile:
                 case Alloc(_, inside):
                     total += self._work(inside)
                 case If(tests, then, otherwise):
-                    total += self.where(tests)._work(then) + self.where(tests, False)._work(
-                        otherwise
-                    )
+                    taken, skipped = self.where(tests), self.where(tests, False)
+                    total += taken._work(then) + skipped._work(otherwise)
                 case _:
                     total += self.weights * code_size((stmt,))
         return total

@@ -9,7 +9,7 @@ A test that is not hoisted stays where it is, which is slower and just as right.
 
 from dataclasses import dataclass, replace
 
-from autotune.compiler.passes.cuts import divides, part, tests_in
+from autotune.compiler.passes.cuts import divides, part, terms_of, tests_in
 from autotune.compiler.passes.run_time_edges import hoist_at_run_time
 from autotune.compiler.passes.simplify import simplified
 from space.analysis.ranges import Ranges
@@ -111,7 +111,7 @@ class _Hoister:
             serial = [each for each in names if inner.get(each, "unrolled") not in TILE_KINDS]
             if name not in names or len(serial) > (is_guard and small):
                 continue
-            moving = Index(tuple([t for t in test.terms if Index((t,)).variables() & inner.keys()]))
+            moving = terms_of(test, inner)
             if not moving.variables() <= inner.keys():
                 continue
             for extreme in known.bounds(moving):

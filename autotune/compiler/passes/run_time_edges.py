@@ -15,8 +15,8 @@ from math import prod
 
 import numpy as np
 
-from autotune.compiler.passes.cuts import divides, part, tests_in
-from autotune.compiler.passes.frequencies import Profile
+from autotune.compiler.passes.cuts import divides, part, terms_of, tests_in
+from autotune.compiler.passes.frequencies import Frequencies
 from autotune.compiler.passes.partial_tiles import (
     can_roll,
     finish_from_memory,
@@ -29,7 +29,7 @@ from autotune.compiler.passes.simplify import simplified
 from space.analysis.domain import greatest, least
 from space.analysis.ranges import Ranges, operands_of
 from space.cpu import Cpu
-from space.ir.index import Index, Terms, atom_variables
+from space.ir.index import Index, Terms
 from space.ir.launches import written
 from space.ir.loops import (
     TILE_KINDS,
@@ -60,23 +60,23 @@ def hoist_at_run_time(function: Function, cpu: Cpu) -> Function:
         function.body, lambda stmt: _bounded(roll_long_rows(start_whole(stmt, tiles), tiles))
     )
     body = simplified(body, Ranges())
-    top = _Place(Ranges(), Profile.of(replace(function, body=body)))
-    return replace(function, body=_Cutter(tiles, cpu.vector_bytes).body(body, top))
+    top = _Context(Ranges(), Frequencies.of(replace(function, body=body)))
+    return replace(function, body=_Partitioner(tiles, cpu.vector_bytes).body(body, top))
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Context:
     ranges: Ranges
-    profile: Profile
+    frequencies: Frequencies
     edges: frozenset[Terms] = frozenset()  # the guards at whose edges it lies
 
-    def inside(self, loop: For) -> "_Place":
+    def inside(self, loop: For) -> "_Context":
         ranges = self.ranges.within(loop.name, loop.start, loop.stop)
-        return _Place(ranges, self.profile.inside(loop), self.edges)
+        return _Context(ranges, self.frequencies.inside(loop), self.edges)
 
-    def where(self, tests: tuple[Index, ...], outcome: bool = True) -> "_Place":
+    def where(self, tests: tuple[Index, ...], outcome: bool = True) -> "_Context":
         ranges = self.ranges.assume(tests) if outcome else self.ranges.deny(tests)
-        return _Place(ranges, self.profile.where(tests, outcome), self.edges)
+        return _Context(ranges, self.frequencies.where(tests, outcome), self.edges)
 
 
 @dataclass(frozen=True)
@@ -91,15 +91,15 @@ class _Cut:
 
 
 @dataclass
-class _Cutter:
+class _Partitioner:
     tiles: set[str]  # of accumulators
     vector_bytes: int
     room: int = MOST_GROWTH
 
-    def body(self, body: Body, at: _Place) -> Body:
+    def body(self, body: Body, at: _Context) -> Body:
         return tuple([new for stmt in body for new in self.statement(stmt, at)])
 
-    def statement(self, stmt: Stmt, at: _Place) -> Body:
+    def statement(self, stmt: Stmt, at: _Context) -> Body:
         match stmt:
             case Alloc(buffer, body):
                 if (smaller := finish_from_memory(buffer, body)) is not body:
@@ -116,15 +116,15 @@ class _Cutter:
                 return (replace(stmt, body=self.body(body, at.inside(stmt))),)
         return (stmt,)
 
-    def is_cold(self, loop: For, at: _Place) -> bool:
+    def is_cold(self, loop: For, at: _Context) -> bool:
         """Whether an unrolled loop at an edge saves less than its copies cost."""
         if not (at.edges or has_short_vectors((loop,))) or not can_roll(loop, self.tiles):
             return False
         stores_short = has_short_vectors((loop,)) and written((loop,)).isdisjoint(self.tiles)
         size = code_size((loop,)) * (LENGTH if stores_short else 1)
-        return ROLLING * float(at.profile.shares((loop,)).mean()) < PRICE * size
+        return ROLLING * float(at.frequencies.shares((loop,)).mean()) < PRICE * size
 
-    def loop(self, loop: For, at: _Place) -> Body:
+    def loop(self, loop: For, at: _Context) -> Body:
         loop = _bounded_loop(loop)
         inside = at.inside(loop)
         cut = self.next_cut(loop, inside)
@@ -136,34 +136,33 @@ class _Cutter:
                 first = self.body(simplified((main,), at.ranges), at)
                 second = self.other_side(cut, (rest,), at)
                 return first + second if step < 0 else second + first
-        return (replace(loop, body=self.turn(loop, inside, cut)),)
+        return (replace(loop, body=self.unswitched(loop, inside, cut)),)
 
-    def turn(self, loop: For, at: _Place, cut: _Cut | None) -> Body:
+    def unswitched(self, loop: For, at: _Context, cut: _Cut | None) -> Body:
         """The body of a loop that cannot be partitioned, with each cut as a test at its top."""
         if cut is None:
             return self.body(loop.body, at)
         sides = []
         for outcome in (True, False):
-            place, body = at.where((cut.test,), outcome), loop.body
-            body, place = (
-                (simplified(body, place.ranges), place)
-                if outcome
-                else self.at_edge(cut, body, place)
-            )
+            context = at.where((cut.test,), outcome)
+            if outcome:
+                body = simplified(loop.body, context.ranges)
+            else:
+                body, context = self.at_edge(cut, loop.body, context)
             side = replace(loop, body=body)
-            sides.append(self.turn(side, place, self.next_cut(side, place)))
+            sides.append(self.unswitched(side, context, self.next_cut(side, context)))
         return (If((cut.test,), *sides),)
 
-    def versions(self, cut: _Cut, body: Body, at: _Place) -> Body:
+    def versions(self, cut: _Cut, body: Body, at: _Context) -> Body:
         """Loop unswitching."""
         then, otherwise = at.where((cut.test,)), at.where((cut.test,), False)
         first = self.body(simplified(body, then.ranges), then)
         return (If((cut.test,), first, self.other_side(cut, body, otherwise)),)
 
-    def other_side(self, cut: _Cut, body: Body, at: _Place) -> Body:
+    def other_side(self, cut: _Cut, body: Body, at: _Context) -> Body:
         return self.body(*self.at_edge(cut, body, at))
 
-    def at_edge(self, cut: _Cut, body: Body, at: _Place) -> tuple[Body, _Place]:
+    def at_edge(self, cut: _Cut, body: Body, at: _Context) -> tuple[Body, _Context]:
         """In a partial tile, the loops that keep nothing in registers need not stay unrolled."""
         body = simplified(body, at.ranges)
         if not cut.is_edge:
@@ -186,7 +185,7 @@ class _Cutter:
             body = simplified(shorter, at.ranges)
         return body, replace(at, edges=at.edges | {cut.test.terms})
 
-    def next_cut(self, loop: For, at: _Place) -> _Cut | None:
+    def next_cut(self, loop: For, at: _Context) -> _Cut | None:
         """The cut that saves most, if it saves enough. `at` is inside the loop."""
         size = code_size(loop.body) + LOOP_SIZE
         if size > self.room:
@@ -195,7 +194,7 @@ class _Cutter:
         for cut in costs:
             # Where a test holds, so do the weaker tests of the same sum.
             saved = np.sum([cost for other, cost in costs.items() if cut.settles(other)], axis=0)
-            savings[cut] = at.profile.mean(saved, cut.test, cut.outcome)
+            savings[cut] = at.frequencies.mean(saved, cut.test, cut.outcome)
         for cut in sorted(savings, key=savings.__getitem__, reverse=True):
             if savings[cut] > PRICE * size and divides(cut.test, at.ranges):
                 self.room -= size
@@ -203,7 +202,7 @@ class _Cutter:
         return None
 
 
-def _candidates(loop: For, at: _Place) -> dict[_Cut, Array]:
+def _candidates(loop: For, at: _Context) -> dict[_Cut, Array]:
     """Each cut, and the share of each call that goes to the tests that it would settle.
 
     A loop is cut into full tiles and an edge. Only the innermost loops of that edge get versions
@@ -211,11 +210,11 @@ def _candidates(loop: For, at: _Place) -> dict[_Cut, Array]:
     """
     is_innermost = not has_loop(loop.body, "serial")
     costs: dict[_Cut, Array] = {}
-    for tile, profile, serial in _tiles(loop.body, at.profile, frozenset()):
+    for tile, frequencies, serial in _tiles(loop.body, at.frequencies, frozenset()):
         for test, is_guard, inner, known in tests_in((tile,), {}, at.ranges):
             names = test.variables()
             kinds = {inner[name] for name in names if name in inner}
-            moving = Index(tuple([t for t in test.terms if atom_variables(t[0]) & inner.keys()]))
+            moving = terms_of(test, inner)
             if names & serial or not kinds <= set(TILE_KINDS) or moving.variables() - inner.keys():
                 continue
             fixed = test - moving
@@ -228,7 +227,7 @@ def _candidates(loop: For, at: _Place) -> dict[_Cut, Array]:
             lane = next((name for name in names if inner.get(name) == "vector"), None)
             each = BRANCH if lane is None else LENGTH if test.stride(lane) in (1, -1) else MASK
             copies = [known.atoms[n][1] + 1 for n, kind in inner.items() if kind == "unrolled"]
-            cost = profile.weights * prod(copies) * (LOST_DOT if "dot" in kinds else each)
+            cost = frequencies.weights * prod(copies) * (LOST_DOT if "dot" in kinds else each)
             for extreme, outcome in zip(known.bounds(moving), (True, False), strict=True):
                 cut = _Cut(fixed + extreme, outcome, is_guard and outcome)
                 costs[cut] = costs.get(cut, 0) + cost
@@ -236,8 +235,8 @@ def _candidates(loop: For, at: _Place) -> dict[_Cut, Array]:
 
 
 def _tiles(
-    body: Body, at: Profile, serial: frozenset[str]
-) -> Iterator[tuple[Stmt, Profile, frozenset[str]]]:
+    body: Body, at: Frequencies, serial: frozenset[str]
+) -> Iterator[tuple[Stmt, Frequencies, frozenset[str]]]:
     """The statements that hold no serial loop, how often each runs, and the loops down to it."""
     for stmt in body:
         match stmt:
