@@ -85,15 +85,11 @@ def run(
     from autotune.runtime.kernel_file import IsProgram, TuneOptions
 
     flags = TuneOptions(trials, seconds, threads, workers, seed, strategy)
+    cpu = processor(cpu, target)
     try:
-        selection = select(kernel, size, db, processor(cpu, target))
+        selection = select(kernel, size, db, cpu)
     except IsProgram as found:
-        others = {
-            "size": size,
-            "cpu": processor(cpu, target),
-            "timeout": timeout,
-            "cluster": cluster,
-        }
+        others = {"size": size, "cpu": cpu, "timeout": timeout, "cluster": cluster}
         programs.tune_program(programs.report_of(found, db, threads, **others), flags, json)
     else:
         tune_all(selection, flags, timeout, started, json, cluster)
@@ -184,10 +180,11 @@ def show(
     from autotune.runtime.kernel_file import IsProgram
 
     stage = stage or ("all" if dump else "asm" if target == "cuda" else "loops")
+    cpu = processor(cpu, target)
     try:
-        selection = select(kernel, size, db, processor(cpu, target))
+        selection = select(kernel, size, db, cpu)
     except IsProgram as found:
-        others = {"size": size, "cpu": processor(cpu, target), "schedule": schedule, "dump": dump}
+        others = {"size": size, "cpu": cpu, "schedule": schedule, "dump": dump}
         programs.print_listing(programs.report_of(found, db, threads, **others), stage, json)
     else:
         show_all(selection, threads, schedule, stage, dump, json)

@@ -22,9 +22,8 @@ def report_of(found: IsProgram, db: Path | None, threads: int | None, **others: 
 
 
 def tune_program(report: "Report", flags: TuneOptions, json: bool) -> None:
-    result = report.tune(
-        **{name: value for name, value in asdict(flags).items() if value is not None}
-    )
+    options = {name: value for name, value in asdict(flags).items() if value is not None}
+    result = report.tune(**options)
     if json:
         output.print_json([{"kernel": report.root.function.__name__, **asdict(result)}])
     elif result.schedule and result.time_s and result.default_time_s:
@@ -38,18 +37,11 @@ def tune_program(report: "Report", flags: TuneOptions, json: bool) -> None:
 
 
 def print_listing(report: "Report", stage: str, json: bool) -> None:
+    name, listing = report.root.function.__name__, report.show(stage)
     if json:
-        output.print_json(
-            [
-                {
-                    "kernel": report.root.function.__name__,
-                    "stage": stage,
-                    "listing": report.show(stage),
-                }
-            ]
-        )
+        output.print_json([{"kernel": name, "stage": stage, "listing": listing}])
     else:
-        output.say(report.show(stage))
+        output.say(listing)
 
 
 def print_explanation(report: "Report", measure: bool, json: bool) -> None:

@@ -41,11 +41,8 @@ class Selection:
         ]
 
     def record(self, workload: Workload) -> Record | None:
-        """Its own best, or else that of a range that holds it."""
         key = WorkloadKey.of(self.file.definition.identity, workload, machine_key(self.cpu))
-        return next(
-            iter(reader.lookup(self.db, key) or reader.covering(self.db, key, workload)), None
-        )
+        return reader.serving(self.db, key, workload)
 
     def schedules(self, workload: Workload, wanted: list[str]) -> dict[str, str]:
         """Those that are wanted, or all: tuned (if the log has it), default, and the file's."""

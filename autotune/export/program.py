@@ -121,10 +121,8 @@ class _Run:
                 b.do(f"store {self._next(type)}, {address}")
             return [b.load(number, n) for n in range(serial.NUMBER_WORDS)]
         if input.path is None:
-            content, data = (
-                input.example.tobytes("A"),
-                Value(POINTER, f"@array{len(self.constants)}"),
-            )
+            content = input.example.tobytes("A")
+            data = Value(POINTER, f"@array{len(self.constants)}")
             kind = f"[{len(content)} x i8]"
             text = "".join(f"\\{byte:02X}" for byte in content)
             self.constants += [f'{data.text} = private constant {kind} c"{text}", align 16']

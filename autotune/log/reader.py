@@ -77,6 +77,11 @@ def covering(
         return sorted([each for each in records if has_strides(workload, each.strides)], key=order)
 
 
+def serving(path: Path, key: WorkloadKey, workload: Workload) -> Record | None:
+    """The workload's own best record, or else that of a range that holds it."""
+    return next(iter(lookup(path, key) or covering(path, key, workload)), None)
+
+
 def nearest(
     path: Path,
     key: WorkloadKey,

@@ -42,8 +42,10 @@ class WorkloadKey:
     def ratios(self, other: "WorkloadKey") -> list[float]:
         """For each size, the larger value over the smaller. Ranges that meet count as equal."""
         theirs = other.box
-        ends = [(*own, *theirs[name]) for name, own in self.box.items()]
-        return [max(1, max(a, c) / max(1, min(b, d))) for a, b, c, d in ends]
+        return [
+            max(1, max(low, theirs[name][0]) / max(1, min(high, theirs[name][1])))
+            for name, (low, high) in self.box.items()
+        ]
 
     def distance(self, other: "WorkloadKey") -> float:
         """How unlike their best schedules are likely to be. Doubling one size counts 0.7."""

@@ -79,7 +79,7 @@ class _Tally:
         identity, machine = subject.source.definition.identity, machine_key(subject.cpu)
         key = WorkloadKey.of(identity, workload := self.workload, machine)
         with suppress(Error):
-            return not (reader.lookup(self.db, key) or reader.covering(self.db, key, workload))
+            return not reader.serving(self.db, key, workload)
         return True
 
 

@@ -24,7 +24,7 @@ from space.errors import InputError
 from space.ir.types import PARTS, TYPES
 
 
-class Proxy:
+class ForwardingProxy:
     """Passes for its target in all but `is`. Only its calls and its attributes' values differ."""
 
     def __init__(self, target: Any, call: Any, attribute: Callable[[str], Any]) -> None:
@@ -46,7 +46,7 @@ class Proxy:
         setattr(_parts(self)[0], name, value)
 
 
-class CallableProxy(Proxy):
+class CallableProxy(ForwardingProxy):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _parts(self)[1](*args, **kwargs)
 
@@ -129,7 +129,7 @@ class Proxies:
         if id(value) in self._functions:
             return CallableProxy(value, self._functions[id(value)], plain)
         if value is np or value is math:
-            return Proxy(value, None, lambda name: self._member(plain(name)))
+            return ForwardingProxy(value, None, lambda name: self._member(plain(name)))
         if function := helper(value):  # copied when it is called, since it may refer to itself
             return CallableProxy(value, lambda *a, **k: self.function(function)(*a, **k), plain)
         if (

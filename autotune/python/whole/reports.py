@@ -150,10 +150,8 @@ class Report:
         """For each function and line: its place, the reason and its text."""
         found: dict[tuple[str, str], dict[int, tuple[str, str, str]]] = {}
         for program in self.root.with_helpers():
-            source, places = (
-                program.source,
-                [(x.line, x.place, x.reason) for x in program.compiled.places()],
-            )
+            source = program.source
+            places = [(x.line, x.place, x.reason) for x in program.compiled.places()]
             placed = list[tuple[int, str, str]](places)
             for driver in program.drivers.values():
                 placed += [(x.lineno, "python", why) for x, why in driver.split.python.items()]

@@ -67,10 +67,8 @@ def nanvar(
         return np.var(array, axis, dtype, ddof=ddof, keepdims=keepdims)
     deviations = (array - nanmean(a, axis, dtype, keepdims=True)).astype(array.dtype)
     squares = squared_size(_replaced(deviations, 0, array != array))
-    total, freedom = (
-        np.sum(squares, axis, dtype, keepdims=keepdims),
-        _count(a, axis, keepdims) - look(ddof),
-    )
+    total = np.sum(squares, axis, dtype, keepdims=keepdims)
+    freedom = _count(a, axis, keepdims) - look(ddof)
     return np.where(freedom > 0, total / freedom, np.nan).astype(total.dtype)[()]
 
 

@@ -17,13 +17,11 @@ PLENTY = 1 << 20  # elements, from which a thread can take several vectors and l
 
 
 def elementwise(site: Site) -> None:
-    space, op, stage, inner, to_inner = (
-        site.space,
-        site.op,
-        site.outer,
-        site.inner,
-        site.to_inner,
-    )
+    space = site.space
+    op = site.op
+    stage = site.outer
+    inner = site.inner
+    to_inner = site.to_inner
     if not stage.free:
         return
     *rows, last = stage.free

@@ -79,10 +79,8 @@ class _ThreadMapping:
     def of(space: SpaceBuilder, main: AccessSummary, across_rows: bool) -> "_ThreadMapping":
         column = _column(main, main.reduced)
         if across_rows:
-            threads, unrolled = (
-                space.hole("sharers", [8, 16, 32, 4]),
-                space.hole("turns", [8, 4, 16]),
-            )
+            threads = space.hole("sharers", [8, 16, 32, 4])
+            unrolled = space.hole("turns", [8, 4, 16])
             return _ThreadMapping(
                 space.hole("rows", [WARP, 16, 64]), threads, "1", unrolled, across_rows
             )
@@ -95,14 +93,10 @@ class _ThreadMapping:
         nearby = [
             min(max(1, n), most, 1024) for n in (guess // 2, guess * 2, guess * 4, guess // 4)
         ]
-        threads, block = (
-            space.hole("sharers", [guess, *nearby]),
-            space.hole("block", [128, 256, 64, 512]),
-        )
-        width_hole, unrolled = (
-            space.hole("width", [width, 1, main.lanes]),
-            space.hole("turns", [8, 4, 16, 2]),
-        )
+        threads = space.hole("sharers", [guess, *nearby])
+        block = space.hole("block", [128, 256, 64, 512])
+        width_hole = space.hole("width", [width, 1, main.lanes])
+        unrolled = space.hole("turns", [8, 4, 16, 2])
         return _ThreadMapping(
             f"max(1, {block} // {threads})", threads, width_hole, unrolled, across_rows
         )
