@@ -168,7 +168,17 @@ class Compiled:
 
     def prepare(self, arguments: Arguments) -> Version:
         """The version for these arguments, compiled. Nothing runs."""
-        return self._load(self.translate(arguments))
+        with boundary, compiling:
+            version = self.translate(arguments)
+            for known in self.versions:
+                is_alike = (
+                    known.signature == version.signature and known.check(arguments) is not None
+                )
+                if is_alike and known.module.text == version.module.text:
+                    return known
+            _ = version.loaded
+            self.versions = [version, *self.versions[: MOST_VERSIONS - 1]]
+            return version
 
     def translate(self, arguments: Arguments) -> Version:
         """The same without LLVM."""
@@ -197,24 +207,11 @@ class Compiled:
                     raise BadValue(f"{self.name} writes {each.name}, which is read-only.")
             return Version(self, program, self._guards(program.captured, hidden), signature)
 
-    def _load(self, version: Version) -> Version:
-        with boundary, compiling:
-            for known in self.versions:
-                is_same = (
-                    known.signature == version.signature
-                    and known.module.text == version.module.text
-                )
-                if is_same and known.guards.places == version.guards.places:
-                    return known
-            _ = version.loaded
-            self.versions = [version, *self.versions[: MOST_VERSIONS - 1]]
-            return version
-
     def _drop_stale(self, signature: Hashable, arguments: Arguments) -> dict[Place, Any]:
         """The captured values that have varied, which are passed in from now on."""
         for version in [each for each in self.versions if each.signature == signature]:
-            if version.check(arguments) is None:
-                broken = version.guards.broken(arguments)
+            broken = version.guards.broken(arguments) if version.check(arguments) is None else []
+            if not all(str(each).startswith("args[") for each in broken):
                 self._changes.update({each for each in broken if isinstance(each, Place)})
                 self._drop(version)
         hidden = {}

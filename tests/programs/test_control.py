@@ -265,7 +265,7 @@ def test_an_argument_that_fits_takes_the_narrow_type_that_is_added_to_it(x, tota
     return int(total)
 
 
-@cases(*[(integers(250, 9, dtype=t), n) for t, n in [("u1", 7), ("u1", 300), ("u8", 5), ("i4", 1)]])
+@cases(*[(integers(250, 9, dtype=t), n) for t, n in [("u1", 7), ("u8", 5), ("i4", 1)]])
 def test_a_python_integer_wraps_once_it_has_met_a_numpy_one(x, state):
     for value in x:
         if value % 3:

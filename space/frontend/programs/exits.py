@@ -41,7 +41,9 @@ def leave(w: Writer, value: Any, error: type[BaseException] | None = None) -> No
             raise error(*build(iter(objects)))
         return build(iter(objects))
 
-    w.emit(Exit(tuple(parts), finish, fails=error))
+    # A short call would spend longer in `finish` than in its own code.
+    direct = PYTHON_TYPES[value.type] if isinstance(value, Term) and value.weak and parts else None
+    w.emit(Exit(tuple(parts), direct or finish, fails=error))
     raise Ended
 
 

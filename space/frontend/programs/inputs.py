@@ -58,7 +58,11 @@ class Inputs(Captured):
         self._captured: dict[int, Any] = {}
         self._shared_root = w.number() if may_overlap else None
 
-    def argument(self, name: str, value: Any, path: Path) -> Any:
+    def argument(self, name: str, value: Any, path: Path, is_usual: bool) -> Any:
+        """An integer that is the parameter's default is a constant, as a mask or a count is."""
+        if is_usual and type(value) is int:
+            self.constants[path] = value
+            return self.lift(name, value)
         self._given[name] = found = self._argument(name.partition("#")[0], value, path)
         return found
 

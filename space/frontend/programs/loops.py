@@ -28,7 +28,7 @@ from space.frontend.programs.liveness import stored
 from space.frontend.programs.statements import Statements
 from space.frontend.programs.values import Items, items_of, settled
 from space.frontend.programs.writer import Ended, facts_of
-from space.frontend.terms.nodes import Number, Position, Read, Term
+from space.frontend.terms.nodes import Number, Position, Read, Term, index_of
 from space.frontend.terms.promotion import INTEGERS_FIT, WIDEN
 from space.ir.index import variable
 from space.ir.types import is_integer, limits
@@ -108,7 +108,10 @@ class Loops(Statements):
             with _guessing(is_guess):
                 again, can_end = self._repeat(node, items, breaks, head)
                 cells = {k: x for k, x in head.items() if isinstance(x, Read) and k not in types}
-                if new := {k: w.adopted[x] for k, x in cells.items() if x in w.adopted}:
+                met = {k: w.adopted[x] for k, x in cells.items() if x in w.adopted}
+                if new := {
+                    k: type for k, type in met.items() if self._may_fit(before.get(k), type)
+                }:
                     types |= new
                     continue
                 has_misfits = self._go_round(again, head, seen, number)
@@ -125,6 +128,13 @@ class Loops(Statements):
             if is_guess := may_guess and any(map(self._may_be_too_wide, seen.values())):
                 seen, may_guess = {name: values[:1] for name, values in seen.items()}, False
         raise InputError("The types of this loop's variables do not settle.")
+
+    def _may_fit(self, value: Any, type: str) -> bool:
+        """One that is known not to fit stays wide, since the loop may never compute with it."""
+        if not isinstance(value, Term) or (index := index_of(value)) is None:
+            return isinstance(value, Term)
+        low, high = map(int, limits(type))
+        return self.w.bounds.holds(index - low, -index + high)
 
     def _is_given(self, value: Any) -> bool:
         """Whether it is a Python integer that is a literal or an argument."""

@@ -97,9 +97,15 @@ def translate(
 def _read(frame: Frame, inputs: Inputs, arguments: Mapping[str, Any]) -> None:
     w = frame.w
     try:
-        values = {k: inputs.argument(k, x, (n,)) for n, (k, x) in enumerate(arguments.items())}
+        node, defaults = frame.source.node, frame.function.__defaults__ or ()
+        names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+        usual = dict(zip(names[::-1], defaults[::-1] if node.args.defaults else (), strict=False))
+        values = {
+            name: inputs.argument(name, value, (n,), is_usual=usual.get(name) is value)
+            for n, (name, value) in enumerate(arguments.items())
+        }
         with suppress(Ended, Poisoned):
-            frame.run({name: values[name] for name in parameters_of(frame.source.node)})
+            frame.run({name: values[name] for name in parameters_of(node)})
     except InputError as error:
         w.causes.append(Cause(w.place, str(error)))
     except (TooLarge, RecursionError):
