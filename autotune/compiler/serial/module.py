@@ -13,9 +13,9 @@ from importlib.resources import files
 
 from autotune.compiler.llvm.builder import I32, I64, POINTER, Type, Value, const
 from autotune.compiler.llvm.module import ATTRIBUTES
-from autotune.compiler.serial.arrays import NO_OWNER, SLOTS, Arrays
+from autotune.compiler.serial.arrays import NO_OWNER, SLOTS
 from autotune.compiler.serial.classes import Classes
-from autotune.compiler.serial.sums import reductions
+from autotune.compiler.serial.loops import HOST, Loops
 from autotune.compiler.serial.terms import llvm_type
 from space.cpu import Cpu
 from space.frontend.programs import code
@@ -23,7 +23,7 @@ from space.frontend.programs.code import Body, Exit, For, Memory, Region, Statem
 from space.frontend.programs.inputs import Input
 from space.frontend.programs.numbers import parts
 from space.frontend.programs.translate import UNFIT, Program
-from space.frontend.terms.nodes import Op, Read, reads, size, variables
+from space.frontend.terms.nodes import Read, reads
 from space.ir.types import TYPES, size_of
 
 PROGRAM = "autotune_program"
@@ -33,16 +33,9 @@ HEAP = {
     "heap.retain": "declare void @heap.retain(ptr) nounwind",
 }
 NUMBER_WORDS = 2
-# Operations before the first poll, at which a call gives up the GIL, and then between polls.
-FIRST_POLL, NEXT_POLL = 1 << 20, 1 << 27
-SHORT_LOOP = 64  # iterations, for which the loop around it pays
-STRIP = 1 << 20  # iterations between the polls of a loop that no array's length bounds
 
-_INPUTS, _RESULTS, _HOST = (Value(POINTER, f"%{name}") for name in ("inputs", "results", "host"))
+_INPUTS, _RESULTS = Value(POINTER, "%inputs"), Value(POINTER, "%results")
 _UNSEEN = "memory(argmem: readwrite, inaccessiblemem: readwrite)"
-# Unrolling a scalar loop of unknown length costs compile time, and gains nothing on a wide core.
-_NO_REMAINDER = '!{!"llvm.loop.unroll.runtime.disable"}'
-_ROLLED = ('!{!"llvm.loop.vectorize.enable", i1 false}', '!{!"llvm.loop.unroll.disable"}')
 
 
 class Status(IntEnum):
@@ -74,7 +67,7 @@ def emit_program(program: Program, cpu: Cpu) -> Module:
     emitter.program(program)
     b, slots = emitter.b, f"[{2 * emitter.slot_count} x i64]"
     entry = f"entry:\n  %slots = alloca {slots}\n  store {slots} zeroinitializer, {SLOTS}"
-    head = f"define i32 @{PROGRAM}({_INPUTS}, {_RESULTS}, {_HOST}) {ATTRIBUTES} {{"
+    head = f"define i32 @{PROGRAM}({_INPUTS}, {_RESULTS}, {HOST}) {ATTRIBUTES} {{"
     sections = [
         f'target triple = "{cpu.triple}"',
         f"{head}\n{b.body().replace('entry:', entry, 1)}\n}}",
@@ -86,17 +79,14 @@ def emit_program(program: Program, cpu: Cpu) -> Module:
     return Module("\n".join(sections), emitter.exits, emitter.regions)
 
 
-class _Emitter(Arrays):
+class _Emitter(Loops):
     def __init__(self, cpu: Cpu, classes: Classes) -> None:
         super().__init__(cpu, classes)
         self.exits: list[Exit] = [UNFIT]
         self.regions: list[Region] = []
-        self.labels: dict[str, str] = {}
-        self.folds: set[int] = set()
 
     def program(self, program: Program) -> None:
         b = self.b
-        b.set("budget", const(I64, FIRST_POLL))
         for each in code.statements(program.body):
             for memory in getattr(each, "carried", ()):
                 b.set(f"{memory.name} owner", NO_OWNER)
@@ -177,10 +167,7 @@ class _Emitter(Arrays):
             case For():
                 self._for(statement)
             case code.Repeat(body):
-                with b.block() as (start, _):
-                    self._charge(const(I64, _cost(body)))
-                    self._body(body)
-                    b.jump(start)
+                self._repeat(body)
             case code.Block(label, body):
                 with b.block() as (_, self.labels[label]):
                     self._body(body)
@@ -188,17 +175,6 @@ class _Emitter(Arrays):
                 b.jump(self.labels[label])
             case Region():
                 self._region(statement)
-
-    def operation(self, op: Op, args: Sequence[Value]) -> Value:
-        if id(op) not in self.folds:
-            return super().operation(op, args)
-        operands = [
-            value if arg.type == op.type else self.typed(arg, op.type)
-            for arg, value in zip(op.args, args, strict=True)
-        ]
-        if op.name in ("min", "max"):
-            return self.b.intrinsic(f"{op.name}imum", *operands)
-        return self.b.binary(f"f{op.name} reassoc", *operands)
 
     def _locate(self, statement: code.Locate) -> None:
         b, value, extent = self.b, self.term(statement.value), self.index(statement.extent)
@@ -234,60 +210,6 @@ class _Emitter(Arrays):
         b.set("status", const(I32, 0 if exit is UNFIT else len(self.exits) - 1))
         b.jump(self.labels["leave"])
 
-    def _for(self, loop: For) -> None:
-        b, start, stop = self.b, self.index(loop.start), self.index(loop.stop)
-        cost = _cost(loop.body)
-        if _is_short(loop):
-            return self._strip(loop, start, stop)
-        if not all(map(_is_short, _loops(loop.body))):
-            return self._strip(loop, start, stop, cost)
-        if loop.name in variables(*code.accesses(loop.body)):
-            self._charge(
-                b.binary("mul", b.intrinsic("smax", b.binary("sub", stop, start), 0), cost)
-            )
-            return self._strip(loop, start, stop)
-        b.set(f"{loop.name} from", start)
-        with b.block() as (again, _):
-            first = b.get(f"{loop.name} from")
-            last = b.intrinsic("smin", stop, b.intrinsic("sadd.sat", first, STRIP))
-            self._charge(
-                b.binary("mul", b.intrinsic("smax", b.binary("sub", last, first), 0), cost)
-            )
-            self._strip(loop, first, last)
-            b.set(f"{loop.name} from", last)
-            b.jump_if(b.compare("slt", last, stop), again, rarely=True)
-        return None
-
-    def _strip(self, loop: For, start: Value, stop: Value, cost: int = 0) -> None:
-        b, outer = self.b, (self.group, self.folds)
-        hints: Sequence[str] = _ROLLED if loop.kind == "rare" else [_NO_REMAINDER]
-        self.folds = reductions(loop) if code.is_innermost(loop) else set()
-        if loop.kind == "free" and code.is_innermost(loop):
-            self.group = b.node()
-            hints = [*hints, f'!{{!"llvm.loop.parallel_accesses", {self.group}}}']
-        with b.hinted_loop(start, stop, *hints) as counter:
-            b.set(loop.name, counter)
-            if cost:
-                self._charge(const(I64, cost))
-            self._body(loop.body)
-        self.group, self.folds = outer
-
-    def _charge(self, operations: Value) -> None:
-        """Now and then the host is asked whether to go on."""
-        b = self.b
-        left = b.binary("sub", b.get("budget"), operations)
-        b.set("budget", left)
-
-        def poll() -> None:
-            b.set("budget", const(I64, NEXT_POLL))
-            self._unless_failed(b.effect(I32, f"call i32 @autotune_poll({_HOST})"))
-
-        b.branch(b.compare("slt", left, 0), poll, lambda: None, rarely=True)
-
-    def _unless_failed(self, status: Value) -> None:
-        self.b.set("status", status)
-        self.b.jump_if(self.b.compare("slt", status, 0), self.labels["leave"], rarely=True)
-
     def _region(self, region: Region) -> None:
         """The key has each array's shape and strides, and then the sizes."""
         b = self.b
@@ -306,7 +228,7 @@ class _Emitter(Arrays):
                     value = b.get(name, llvm_type(type))
                     b.do(f"store {b.convert('zext', value, TYPES[type].stored)}, {boxes[name]}")
                 operands = [*map(self.origin, views), *boxes.values()]
-                arguments = [_HOST, site, b.record(key), b.record(operands)]
+                arguments = [HOST, site, b.record(key), b.record(operands)]
                 status = b.effect(I32, b.declare("autotune_region", I32, arguments))
                 self._unless_failed(status)
                 b.jump_if(b.compare("eq", status, Status.DECLINED), inline)
@@ -316,25 +238,3 @@ class _Emitter(Arrays):
                     b.set(name, b.convert("trunc", value, TYPES[region.scalars[name]].llvm))
                 b.jump(done)
             self._body(region.body)
-
-
-def _loops(body: Body) -> list[For | code.Repeat]:
-    return [each for each in code.statements(body) if isinstance(each, For | code.Repeat)]
-
-
-def _is_short(loop: For | code.Repeat) -> bool:
-    if not isinstance(loop, For) or (count := loop.stop - loop.start).terms:
-        return False
-    return count.const <= SHORT_LOOP
-
-
-def _cost(body: Body) -> int:
-    """About the operations of one iteration, but for the loops that pay for themselves."""
-    total = 1
-    for each in body:
-        if isinstance(each, For) and _is_short(each):
-            total += max((each.stop - each.start).const, 0) * _cost(each.body)
-        elif not isinstance(each, For | code.Repeat):
-            inner = [*getattr(each, "body", ()), *getattr(each, "otherwise", ())]
-            total += sum(map(size, code.operands(each))) + (_cost(inner) if inner else 0)
-    return total
