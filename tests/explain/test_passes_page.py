@@ -5,7 +5,7 @@ from autotune.explain.subject import Subject
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from tests.kernels import ROOT, under_linux
 
-PAGE = ROOT / "docs" / "passes.md"
+PAGE = ROOT / "docs" / "internals" / "passes.md"
 INNER_LOOP = {
     "llvm": r"(?m)^(\w+):.*\n(?:  .*\n)*?  br .*label %\1\b.*",
     "gas": r"(?m)^(\.LBB\w+):.*\n(?:\s.*\n)*?\tj\w+\t\1$",

@@ -1,4 +1,4 @@
-"""The math functions by name. docs/math.md has their methods and their errors."""
+"""The math functions by name. docs/internals/math.md has their methods and errors."""
 
 import math
 from collections.abc import Callable, Sequence
