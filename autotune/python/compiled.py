@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import contains, getitem
+from functools import cached_property
+from operator import contains
 from types import FunctionType
 from typing import Any, Literal
 
@@ -61,15 +61,14 @@ class Version:
         self.check = guards.compile()
         # Then it may have been made for sizes that do not fit, and be slow for those that do.
         self.has_only_failed = False
-        inputs = program.inputs
-        is_plain = [each.path for each in inputs] == [(n,) for n in range(program.parameters)]
-        self.inputs: Callable[[Arguments], Arguments] = tuple if is_plain else self._gathered
-
-    def _gathered(self, values: Arguments) -> Arguments:
-        return [
-            each.example if each.path is None else reduce(getitem, each.path, values)
-            for each in self.program.inputs
-        ]
+        # Written out, as the guards are, since it is on the path of every call.
+        picks = "".join(
+            f"captured[{n}].example, " if each.path is None else f"{_spelled(each.path)}, "
+            for n, each in enumerate(program.inputs)
+        )
+        self.inputs: Callable[[Arguments], Arguments] = eval(
+            f"lambda args: ({picks})", {"captured": program.inputs}
+        )
 
     @cached_property
     def module(self) -> Module:
@@ -225,10 +224,10 @@ class Compiled:
         guards = Guards(hidden)
         guards.require("its code", "{}.__code__ is {}", self.function, self.function.__code__)
         for path, value in captured.containers.items():
-            at = "args" + "".join(f"[{n}]" for n in path)
+            at = _spelled(path)
             guards.require(at, f"type({at}) is {{}} and len({at}) == {len(value)}", type(value))
         for path, value in captured.constants.items():
-            at = "args" + "".join(f"[{n}]" for n in path)
+            at = _spelled(path)
             guards.require(at, f"{at} is {{0}} or {{1}}({at}, {{0}})", value, same)
         for name, get, owner, key, value in captured.reads.values():
             place = Place(name, get, owner, key)
@@ -278,6 +277,10 @@ class Compiled:
             version.loaded.clear()
         version.loaded.finishers[outcome[0]](*outcome[1:])
         return version
+
+
+def _spelled(path: Sequence[int]) -> str:
+    return "args" + "".join(f"[{n}]" for n in path)
 
 
 def _signature(value: Any) -> Any:

@@ -46,7 +46,6 @@ class Refused(InputError):
 class Program:
     body: Body
     captured: Inputs
-    parameters: int
     written: tuple[Input, ...]  # the arrays that it may write
     lines: tuple[int, ...]  # of the function's statements
     assumptions: Sequence[Index]  # each is 0 or more
@@ -87,7 +86,6 @@ def translate(
             return Program(
                 [*entry, *body],
                 inputs,
-                len(arguments),
                 changed,
                 tuple(sorted(w.lines)),
                 w.bounds.assumptions,
