@@ -285,7 +285,8 @@ def _spelled(path: Sequence[int]) -> str:
 
 def _signature(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return type(value), value.dtype, value.ndim, layout_of(value), value.flags.aligned
+        elements = value.dtype, value.dtype.type  # long and long long are equal, but two classes
+        return type(value), elements, value.ndim, layout_of(value), value.flags.aligned
     if isinstance(value, tuple | list):
         return type(value), *map(_signature, value[: LONGEST_LIST + 1])
     return type(value) if is_passed(value) else constant_signature(value)

@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -48,19 +47,14 @@ class Region:
     calls: int = 0  # in a rehearsal, or under a profiler
     seconds: float = 0.0
 
-    @cached_property
-    def timed(self) -> Any:
-        """A function to call in place of the code."""
+    def timed(self, arguments: int) -> bool:
+        """To call in place of the code. True if it has failed."""
         untimed = _Code(self.code.address)
-
-        def run(arguments: int) -> int:
-            start, status = perf_counter(), int(untimed(arguments))
-            seconds = perf_counter() - start
-            self.calls, self.seconds = self.calls + 1, self.seconds + seconds
-            observers.called(self.kernel, self.variant, seconds, self.sizes)
-            return status
-
-        return _Code(run)
+        start, status = perf_counter(), untimed(arguments)
+        seconds = perf_counter() - start
+        self.calls, self.seconds = self.calls + 1, self.seconds + seconds
+        observers.called(self.kernel, self.variant, seconds, self.sizes)
+        return bool(status)
 
 
 class Regions:
@@ -80,7 +74,7 @@ class Regions:
 
     def forget(self) -> None:
         made = [each for each in self.made.values() if isinstance(each, Region)]
-        self._retired += [(each.code, vars(each).get("timed")) for each in made]
+        self._retired += [each.code for each in made]
         self.made = {}
 
     def resolve(self, site: int, key_at: int, operands_at: int) -> tuple[bytes, Callee | None]:
@@ -102,8 +96,7 @@ class Regions:
             if isinstance(made := self.made[site, bytes(key)], str):
                 return bytes(key), None
         is_timed = self.is_rehearsal or observers.active
-        address = ctypes.cast(made.timed, ctypes.c_void_p).value if is_timed else made.code.address
-        return bytes(key), (address or 0, made.arguments)
+        return bytes(key), (made.timed if is_timed else made.code.address, made.arguments)
 
     def _make(self, region: code.Region, operands: Sequence[Any]) -> Region:
         texts, lines = zip(*region_function(region), strict=True)

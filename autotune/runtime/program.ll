@@ -5,7 +5,7 @@
 %Input = type { ptr, i64, ptr, i32, i32 }  ; class, rank, elements' class, flags that count and their values
 %Result = type { ptr, i64, i64 }  ; dtype, rank, whether it is its owner
 %Host = type { ptr, ptr }  ; the thread's state while it lacks the GIL, and the plan
-%Kernel = type { ptr, ptr, i64, ptr, i64, ptr }  ; next, code, a key's bytes and address, arguments and their table
+%Kernel = type { ptr, ptr, i64, ptr, i64, ptr, i64 }  ; next, code, a key's bytes and address, arguments and their table, whether the code is a Python object
 %Array = type { [HEADER x i8], ptr, i32, ptr, ptr, ptr, ptr, i32 }  ; data, ndim, shape, strides, base, dtype, flags
 %Dtype = type { [HEADER x i8], ptr, i8, i8, i8 }  ; class, kind, letter, byte order
 
@@ -22,6 +22,8 @@ declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
 declare ptr @PyErr_Occurred()
+declare ptr @PyObject_CallObject(ptr, ptr)
+declare i64 @PyLong_AsLongLong(ptr)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 declare ptr @PyArray_Scalar(ptr, ptr, ptr)
@@ -258,9 +260,46 @@ release:
   ret i32 %status
 }
 
+; Call a Python function on the address of a record. It gives its integer, or -1 if it has raised.
+; A callback of ctypes would swallow an exception, such as a Ctrl-C that has been waiting.
+define internal i64 @call.python(ptr %host, ptr %function, ptr %record) nounwind {
+entry:
+  %state = load ptr, ptr %host
+  %held = icmp eq ptr %state, null
+  br i1 %held, label %begin, label %retake
+retake:
+  call void @PyEval_RestoreThread(ptr %state)
+  store ptr null, ptr %host
+  br label %begin
+begin:
+  %arguments = call ptr @PyTuple_New(i64 1)
+  %none = icmp eq ptr %arguments, null
+  br i1 %none, label %failed, label %call
+call:
+  %address = ptrtoint ptr %record to i64
+  %boxed = call ptr @PyLong_FromLongLong(i64 %address)
+  call i32 @PyTuple_SetItem(ptr %arguments, i64 0, ptr %boxed)
+  %result = call ptr @PyObject_CallObject(ptr %function, ptr %arguments)
+  call void @Py_DecRef(ptr %arguments)
+  %raised = icmp eq ptr %result, null
+  br i1 %raised, label %failed, label %unbox
+unbox:
+  %number = call i64 @PyLong_AsLongLong(ptr %result)
+  call void @Py_DecRef(ptr %result)
+  br i1 %held, label %done, label %release
+release:
+  call i32 @autotune_poll(ptr %host)
+  br label %done
+done:
+  ret i64 %number
+failed:
+  ret i64 -1
+}
+
 ; Run the site's kernel for this key. Python is asked about a key that is new.
 define i32 @autotune_region(ptr %host, i64 %site, ptr %key, ptr %operands) nounwind {
 entry:
+  %question = alloca { i64, ptr, ptr }
   %plan.at = getelementptr %Host, ptr %host, i64 0, i32 1
   %plan = load ptr, ptr %plan.at
   %fields = load %Plan, ptr %plan
@@ -281,8 +320,13 @@ compare:
   br i1 %same, label %found, label %next
 ask:
   %resolve = extractvalue %Plan %fields, 2
-  %made = call ptr %resolve(i64 %site, ptr %key, ptr %operands)
-  %raised = icmp eq ptr %made, null
+  %with.site = insertvalue { i64, ptr, ptr } poison, i64 %site, 0
+  %with.key = insertvalue { i64, ptr, ptr } %with.site, ptr %key, 1
+  %with.operands = insertvalue { i64, ptr, ptr } %with.key, ptr %operands, 2
+  store { i64, ptr, ptr } %with.operands, ptr %question
+  %answer = call i64 @call.python(ptr %host, ptr %resolve, ptr %question)
+  %made = inttoptr i64 %answer to ptr
+  %raised = icmp eq i64 %answer, -1
   br i1 %raised, label %failed, label %found
 found:
   %chosen = phi ptr [%candidate, %compare], [%made, %ask]
@@ -309,6 +353,13 @@ pick:
   %more = icmp ult i64 %following, %count
   br i1 %more, label %pick, label %run
 run:
+  %kind = extractvalue %Kernel %kernel, 6
+  %is.python = trunc i64 %kind to i1
+  br i1 %is.python, label %in.python, label %native
+in.python:
+  %outcome = call i64 @call.python(ptr %host, ptr %code, ptr %arguments)
+  switch i64 %outcome, label %declined [i64 0, label %ran  i64 -1, label %failed]
+native:
   ; A kernel that fails has written nothing, so the statements can still run inline.
   %status = call i32 %code(ptr %arguments)
   %done = icmp eq i32 %status, 0

@@ -1,7 +1,6 @@
 """Loads a program of serial code, and describes its arguments and results to program.ll."""
 
 import ctypes
-import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
@@ -32,8 +31,9 @@ C_ORDER, F_ORDER, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400  # among an array'
 _HOSTED = ("autotune_poll", "autotune_region", *HEAP)
 
 Word = ctypes.c_int64
-# The address of a kernel's code, and for each of its arguments an operand's number or else a value.
-Callee = tuple[int, Sequence[tuple[int, int]]]
+# A kernel's code, and for each of its arguments an operand's number or else a value. The code is an
+# address, or a function that takes the address of the arguments and says whether it has failed.
+Callee = tuple[int | Callable[[int], bool], Sequence[tuple[int, int]]]
 # Takes a region's number, and the addresses of its key and of its operands' addresses. It gives
 # the key's bytes, which if empty stand for every other key too.
 Resolve = Callable[[int, int, int], tuple[bytes, Callee | None]]
@@ -49,20 +49,18 @@ class LoadedProgram:
 
     def __init__(self, program: Program, module: Module, resolve: Resolve) -> None:
         self._library = Library(_object_code(module.text), [PROGRAM], _host()[0])
-        self._resolve, self._raised = resolve, threading.local()
-        self._kept: list[object] = []  # whatever the tables point to
+        self._resolve, ask = resolve, self._ask
+        self._kept: list[object] = [ask]  # whatever the tables point to
         self._sites = (Word * len(module.regions))()
         self._tails: dict[int, Any] = {}
-        self.finishers = [*[each.finish for each in module.exits], _no_memory, self._reraise]
-        callback = ctypes.CFUNCTYPE(Word, Word, Word, Word)(self._ask)
-        self._kept.append(callback)
-        arguments = [each.value for each in program.inputs]
+        self.finishers = [*[each.finish for each in module.exits], _no_memory, _raised]
+        arguments = [each.given for each in program.inputs]
         exits = [pack("q", 0)] * 2 + [_exit(each, arguments) for each in module.exits]
         results = max(sum(map(words_of, each.values)) for each in module.exits)
         plan = _words(
             self._library.addresses[PROGRAM],
             ctypes.addressof(self._sites),
-            ctypes.cast(callback, ctypes.c_void_p).value or 0,
+            id(ask),
             len(program.inputs),
             self._table(b"".join(_input(x, x in program.written) for x in program.inputs)),
             sum(map(words_of, arguments)) + results,
@@ -78,21 +76,18 @@ class LoadedProgram:
         self._kept.append(table := ctypes.create_string_buffer(content, len(content) + 16))
         return ctypes.addressof(table)
 
-    def _ask(self, site: int, key: int, operands: int) -> int:
-        try:
-            own, callee = self._resolve(site, key, operands)
-            code, arguments = callee or (0, ())
-            table = self._table(b"".join(_words(*each) for each in arguments))
-            kernel = self._table(_words(0, code, len(own), self._table(own), len(arguments), table))
-            tail = self._tails.get(site, ctypes.addressof(self._sites) + 8 * site)
-            Word.from_address(tail).value = self._tails[site] = kernel
-            return kernel
-        except BaseException as error:  # ctypes would print it, and go on
-            self._raised.error = error
-            return 0
-
-    def _reraise(self) -> NoReturn:
-        raise vars(self._raised).pop("error")
+    def _ask(self, question: int) -> int:
+        site, key, operands = (Word * 3).from_address(question)
+        own, callee = self._resolve(site, key, operands)
+        code, arguments = callee or (0, ())
+        self._kept.append(code)
+        table = self._table(b"".join(_words(*each) for each in arguments))
+        address = code if isinstance(code, int) else id(code)
+        fields = address, len(own), self._table(own), len(arguments), table, callable(code)
+        kernel = self._table(_words(0, *fields))
+        tail = self._tails.get(site, ctypes.addressof(self._sites) + 8 * site)
+        Word.from_address(tail).value = self._tails[site] = kernel
+        return kernel
 
 
 def _object_code(text: str) -> bytes:
@@ -100,6 +95,10 @@ def _object_code(text: str) -> bytes:
     return code_cache.cached(
         recipe, cpu, lambda: object_code(optimize(text, cpu, scalar_loops=True), cpu)
     )
+
+
+def _raised() -> NoReturn:
+    raise AssertionError("`enter` raises what Python has raised inside it")
 
 
 def _no_memory() -> NoReturn:

@@ -10,7 +10,7 @@ from autotune.compiler.serial.sums import reductions
 from space.cpu import Cpu
 from space.frontend.programs import code
 from space.frontend.programs.code import Body, For
-from space.frontend.terms.nodes import Op, size, variables
+from space.frontend.terms.nodes import Op, size
 
 # Operations before the first poll, at which a call gives up the GIL, and then between polls.
 FIRST_POLL, NEXT_POLL = 1 << 20, 1 << 27
@@ -46,7 +46,7 @@ class Loops(Arrays, ABC):
             return self._strip(loop, start, stop)
         if not all(map(_is_short, _loops(loop.body))):
             return self._strip(loop, start, stop, cost)
-        if loop.name in variables(*code.accesses(loop.body)):
+        if any(i.stride(loop.name) for read in code.accesses(loop.body) for i in read.indices):
             self._charge(
                 b.binary("mul", b.intrinsic("smax", b.binary("sub", stop, start), 0), cost)
             )
@@ -112,7 +112,7 @@ def _loops(body: Body) -> list[For | code.Repeat]:
 def _is_short(loop: For | code.Repeat) -> bool:
     if not isinstance(loop, For) or (count := loop.stop - loop.start).terms:
         return False
-    return count.const <= SHORT_LOOP
+    return count.const <= SHORT_LOOP and count.const * _cost(loop.body) <= NEXT_POLL
 
 
 def _cost(body: Body) -> int:

@@ -12,16 +12,17 @@ from space.frontend.loops.scalars import attempt, extreme
 from space.frontend.loops.sequences import List, static
 from space.frontend.programs import library, numbers, statistics
 from space.frontend.programs.arrays import Array, Selected, real, scalar
-from space.frontend.programs.code import ONE
+from space.frontend.programs.code import ONE, Assign
 from space.frontend.programs.complexes import Complex, Scalar
 from space.frontend.programs.failures import BadValue
 from space.frontend.programs.indexing import count_of
+from space.frontend.programs.inputs import SMALL
 from space.frontend.programs.lists import Growing, changed
 from space.frontend.programs.numbers import element_type
 from space.frontend.programs.shapes import HANDLERS, implements
 from space.frontend.programs.values import Items, at_least_zero, items_of, settled
 from space.frontend.programs.writer import Writer
-from space.frontend.terms.nodes import Number, Position, position
+from space.frontend.terms.nodes import Number, Position, Term, index_of, position, walk
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number
 from space.ir.index import Index, constant, minimum
@@ -47,21 +48,34 @@ def unrolled(value: Any) -> tuple[Any, ...] | None:
 
 @implements(range)
 def range_(w: Writer, first: Any, stop: Any = None, step: Any = None) -> Items:
-    ends = [w.index(real(w, end)) for end in (first, stop) if end is not None]
-    start, end = ends if len(ends) == 2 else (Index(), ends[0])
+    start, end = (number(0), real(w, first)) if stop is None else (real(w, first), real(w, stop))
     by = ONE if step is None else w.index(real(w, step))
-    if by == ONE:
-        return Items(((start, end),), position, is_iterator=False)
+    is_large = any(_is_large(w, node) for each in (start, end) for node in walk(each))
+    if index_of(start) is None and index_of(end) is None:
+        # Sentinels may lie so far apart, the wrong way round, that their difference wraps.
+        start, end = w.keep(w.integer(start)), w.keep(w.integer(end))
+        end = build("max(a, b) if s > 0 else min(a, b)", a=start, b=end, s=position(by))
+    low, high = w.index(start), w.index(end)
     if by.terms or not by.const:
         w.check(build("s != 0", s=Position(by)), BadValue, "The step of a range cannot be 0.")
 
-    def at(n: Index) -> Any:
-        if not by.terms:
-            return position(start + n * by.const)
-        value = w.keep(build("a + n * s", a=Position(start), n=Position(n), s=Position(by)))
-        return Position(w.index(value))
+    def at(n: Index) -> Term:
+        if by.terms:
+            n = w.index(w.keep(build("a + n * s", a=Position(low), n=Position(n), s=Position(by))))
+        elif by != ONE:
+            n = low + n * by.const
+        if not (is_large and n.terms):
+            return position(n)
+        item = w.cell("item", "int64", weak=True)  # arithmetic on an index is never checked
+        w.emit(Assign(item.tensor.name, Position(n)))
+        return item
 
-    return Items(((Index(), count_of(w, start, end, by)),), at, is_iterator=False)
+    ends = (low, high) if by == ONE else (Index(), count_of(w, low, high, by))
+    return Items((ends,), at, is_iterator=False)
+
+
+def _is_large(w: Writer, node: Term) -> bool:
+    return abs(node.value) >= SMALL if isinstance(node, Number) else node in w.large
 
 
 @implements(len)

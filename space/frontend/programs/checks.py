@@ -6,7 +6,8 @@ for k in range(lo, hi):             if 0 <= lo < len(x) and 0 <= hi - 1 < len(x)
                                         (the loop as it was)
 """
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 
 from space.frontend.loops.logic import all_of
 from space.frontend.programs.code import (
@@ -21,9 +22,9 @@ from space.frontend.programs.code import (
     is_innermost,
     map_bodies,
     names_in,
-    operands,
     statements,
 )
+from space.frontend.programs.inputs import SMALL
 from space.frontend.terms.nodes import (
     Op,
     Position,
@@ -50,23 +51,26 @@ def with_fast_paths(body: Body) -> Body:
 
 
 def _versioned(loop: For) -> Statement:
-    values, tests, proved = _Values(loop), list[Term](), set[str]()
-    for each in statements(loop.body):
-        if isinstance(each, Assign):
-            values.define(each)
-        elif isinstance(each, Locate):
-            index, extent = values.at_entry(each.value), values.at_entry(Position(each.extent))
-            if (
-                index
-                and extent
-                and _is_affine(index, loop.name)
-                and loop.name not in names_in(extent)
-            ):
-                for end in (loop.start, loop.stop - 1):
-                    at = substitute(index, {loop.name: Position(end)})
-                    tests.append(build("(0 <= i) & (i < n)", i=at, n=extent))
-                proved.add(each.name)
-                values.known[each.name] = index
+    tests, proved = list[Term](), set[str]()
+
+    def prove(body: Body, values: _Values) -> None:
+        for each in body:
+            if isinstance(each, Assign):
+                values.define(each)
+            elif isinstance(each, Locate):
+                index = values.at_entry(each.value)
+                extent = values.at_entry(Position(each.extent))
+                is_fixed = extent and loop.name not in names_in(extent)
+                if index and extent and is_fixed and _is_affine(index, loop.name):
+                    tests.extend(_in_bounds(loop, index, extent))
+                    proved.add(each.name)
+                    values.known[each.name] = index
+            # What a branch assigns is known only inside it.
+            for inner in (getattr(each, "body", []), getattr(each, "otherwise", [])):
+                prove(inner, replace(values, known=dict(values.known)))
+
+    counts = Counter(each.name for each in statements(loop.body) if isinstance(each, Assign))
+    prove(loop.body, _Values(assigned(loop.body), {x for x in counts if counts[x] == 1}, {}))
     if not proved:
         return loop
 
@@ -82,27 +86,36 @@ def _versioned(loop: For) -> Statement:
     return If(all_of(dict.fromkeys(tests)), [fast], [replace(loop, kind="rare")])
 
 
+def _in_bounds(loop: For, index: Term, extent: Term) -> list[Term]:
+    first, second, last = (
+        substitute(index, {loop.name: Position(at)})
+        for at in (loop.start, loop.start + 1, loop.stop - 1)
+    )
+    tests = [build("(0 <= i) & (i < n)", i=end, n=extent) for end in (first, last)]
+    if isinstance(index, Position) and index.index.stride(loop.name) in (-1, 0, 1):
+        return tests
+    # Otherwise the index might wrap around, and come back into bounds at the last iteration.
+    spans = build("b - a", a=first, b=second), Position(loop.stop - loop.start)
+    return tests + [build("(-most < x) & (x < most)", x=span, most=SMALL) for span in spans]
+
+
+@dataclass(frozen=True)
 class _Values:
     """Expresses a loop's values in its own variable and in what is known before it."""
 
-    def __init__(self, loop: For) -> None:
-        self.known: dict[str, Term] = {}
-        self._changing = assigned(loop.body)
-        # These are assigned before each of their uses, unlike a variable that is carried.
-        terms = [term for each in statements(loop.body) for term in operands(each)]
-        names = [each.name for each in statements(loop.body) if isinstance(each, Assign)]
-        carried = {x.tensor.name for term in terms for x in reads(term) if not x.tensor.is_final}
-        self._once = {name for name in names if names.count(name) == 1} - carried
+    changing: set[str]
+    once: set[str]  # those of them that only one statement assigns
+    known: dict[str, Term]
 
     def define(self, statement: Assign) -> None:
-        if statement.name in self._once and (value := self.at_entry(statement.value)):
+        if statement.name in self.once and (value := self.at_entry(statement.value)):
             self.known[statement.name] = value
 
     def at_entry(self, term: Term) -> Term | None:
         if any(isinstance(read.tensor, Memory) for read in reads(term)):
             return None
         found = self._inlined(term)
-        is_known = not names_in(found) & self._changing
+        is_known = not names_in(found) & self.changing
         return found if is_known and size(found) <= LARGEST_INDEX else None
 
     def _inlined(self, term: Term) -> Term:

@@ -9,6 +9,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from space.errors import InputError
 from space.frontend.loops.captures import Captured
 from space.frontend.loops.expressions import FUNCTIONS, Unusable
@@ -68,6 +70,9 @@ class Expressions(ABC):
                 return slice(*self.operands(ends))
             case ast.Attribute(owner, name):
                 return self._attribute(self.operand(owner), name)
+            case ast.Subscript(ast.Attribute(_, "flat") as owner, key):
+                found = self.item(*self.operands([owner, key]))
+                return found if isinstance(found, Scalar) else self.call(np.copy, found)
             case ast.Subscript(owner, key):
                 return self.item(*self.operands([owner, key]))
             case ast.UnaryOp(ast.Not()):

@@ -28,7 +28,7 @@ from space.frontend.programs.inputs import Inputs
 from space.frontend.programs.joins import REFUSED, Join
 from space.frontend.programs.library import LIBRARY
 from space.frontend.programs.lists import new_list
-from space.frontend.programs.liveness import liveness, stored
+from space.frontend.programs.liveness import liveness, loaded, stored
 from space.frontend.programs.loops import Loops
 from space.frontend.programs.values import Closure, settled
 from space.frontend.programs.writer import Ended, Writer
@@ -38,6 +38,12 @@ from space.frontend.terms.promotion import widening
 DEEPEST_CALL = 32
 _GONE = Unusable("the function that it belongs to has returned")
 _FOREIGN = {"numpy", "scipy", *sys.stdlib_module_names} - {"__main__"}
+# The second and third lines go inside a comprehension's loops.
+_READERS = {
+    list: "_items_ = []\n _item_ = 0\n _items_.append(_item_)\n return _items_",
+    any: "pass\n _item_ = 0\n if _item_: return True\n return False",
+    all: "pass\n _item_ = 0\n if not _item_: return False\n return True",
+}
 Parameter = inspect.Parameter
 
 
@@ -165,10 +171,13 @@ class Frame(Loops):
     def comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
         """Over a tuple, it is unrolled. Otherwise it is a loop that appends to a list."""
         first, *others = node.generators
+        reader = self._reader(node) if isinstance(node, ast.GeneratorExp) else list
         over = self.operand(first.iter)
+        if reader in (any, all):  # they stop early, and the items after that are never computed
+            return (self.call(Closure(_as_loop(node, reader), self, {}), over),)
         items = None if others or first.ifs else unrolled(over)
         if items is None:
-            found = self.call(Closure(_as_loop(node), self, {}), over)
+            found = self.call(Closure(_as_loop(node, list), self, {}), over)
         else:
             inner = copy(self)
             inner.outer, inner.locals, inner.variables = self, {*stored(first.target)}, {}
@@ -178,6 +187,19 @@ class Frame(Loops):
                 values.append(settled(self.w, inner.value(node.elt), "item", self.is_library))
             found = new_list(self.w, node, values)
         return found
+
+    def _reader(self, node: ast.GeneratorExp) -> Any:
+        """The function that takes a generator's items as soon as it is made."""
+        match self.live.users[node]:
+            case ast.Call(ast.Attribute(ast.Name(name), "extend")) if name not in loaded(node):
+                return list
+            case ast.Call(function, [first, *_]) if first is node:
+                reader = self.captured_function(function)
+                if any(reader is each for each in (sum, min, max, any, all, list, tuple)):
+                    return reader
+            case ast.Starred() | ast.Assign([ast.Tuple() | ast.List()]):
+                return list
+        raise InputError("A generator is compiled only as the argument of sum, any or the like.")
 
 
 def _helper(function: Any) -> FunctionType | None:
@@ -237,19 +259,17 @@ def _bound(
 
 
 @lru_cache(256)
-def _as_loop(node: ast.ListComp | ast.GeneratorExp) -> ast.FunctionDef:
-    """A function of the first iterable."""
-    function: Any = ast.parse(
-        "def f(_iterable_):\n _items_ = []\n _items_.append(0)\n return _items_"
-    ).body[0]
+def _as_loop(node: ast.ListComp | ast.GeneratorExp, reader: Any) -> ast.FunctionDef:
+    """A function of the first iterable, which gives what the reader makes of the items."""
+    function: Any = ast.parse("def f(_iterable_):\n " + _READERS[reader]).body[0]
     for each in ast.walk(function):
         ast.copy_location(each, node)
-    body = function.body[1]
-    body.value.args = [node.elt]
+    body = function.body[1:3]
+    body[0].value = node.elt
     for clause in reversed(node.generators):
         for test in reversed(clause.ifs):
-            body = ast.copy_location(ast.If(test, [body], []), node)
+            body = [ast.copy_location(ast.If(test, body, []), node)]
         over = ast.Name("_iterable_", ast.Load()) if clause is node.generators[0] else clause.iter
-        body = ast.copy_location(ast.For(clause.target, over, [body], []), node)
-    function.body[1] = body
+        body = [ast.copy_location(ast.For(clause.target, over, body, []), node)]
+    function.body[1:3] = body
     return function  # type: ignore[no-any-return]

@@ -9,8 +9,7 @@ from space.errors import InputError
 from space.frontend.loops.captures import Captured
 from space.frontend.loops.sequences import List, like
 from space.frontend.programs import numbers
-from space.frontend.programs.arrays import permuted
-from space.frontend.programs.code import ONE, Layout, Memory, View
+from space.frontend.programs.code import ONE, Layout, Memory, View, axes
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Position, Read
@@ -32,6 +31,14 @@ class Input:
     example: Any
     value: Scalar | View  # an array's is all of its memory
     is_transposed: bool = False  # the memory has the axes of a Fortran array in reverse
+
+    @property
+    def given(self) -> Scalar | View:
+        """As the function sees it."""
+        view = self.value
+        if not (isinstance(view, View) and self.is_transposed):
+            return view
+        return view.through(axes(len(view.shape))[::-1], view.shape[::-1])
 
 
 def layout_of(array: np.ndarray[Any, Any]) -> tuple[Layout, bool]:
@@ -98,6 +105,7 @@ class Inputs(Captured):
         index = variable(own.tensor.name)
         if abs(int(value)) >= SMALL:
             w.bounds.assume((index if value > 0 else -index) - SMALL)
+            w.large.add(own)
             return own
         w.bounds.values[own.tensor.name] = constant(int(value))
         w.bounds.assume(index + SMALL - 1)
@@ -123,7 +131,7 @@ class Inputs(Captured):
         )
         view = View.of(memory, type in PARTS, array.ndim)
         self.inputs.append(Input(name, path, array, view, is_transposed))
-        return permuted(w, view, range(array.ndim)[::-1]) if is_transposed else view
+        return self.inputs[-1].given
 
     def _size(self, name: str, extent: int, is_inner: bool) -> Index:
         bounds, size = self.w.bounds, variable(name)

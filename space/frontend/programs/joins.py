@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from space.frontend.loops.expressions import Unusable
-from space.frontend.loops.sequences import like
+from space.frontend.loops.sequences import List, like
 from space.frontend.programs import numbers
 from space.frontend.programs.code import (
     LAYOUTS,
@@ -120,7 +120,8 @@ def _kind(value: Any) -> tuple[str, int] | None:
 
 
 def _is_like(one: tuple[Any, ...], other: Any) -> bool:
-    return type(one) is type(other) and len(one) == len(other)
+    are_lists = isinstance(one, List) and isinstance(other, List)
+    return (are_lists or type(one) is type(other)) and len(one) == len(other)
 
 
 def _array_holder(w: Writer, name: str, views: Sequence[View], loop: int | None) -> View:

@@ -97,6 +97,8 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: 
 
 @stands_for(np.concatenate)
 def concatenate(arrays: Any, axis: Any = 0) -> Any:
+    if axis is None:
+        return np.concatenate([np.ravel(each) for each in arrays])
     parts = [np.moveaxis(np.asarray(each), axis, 0) for each in arrays]
     total, first = sum([len(each) for each in parts]), np.asarray(arrays[0])
     shape = first.shape[:axis] + (total,) + first.shape[axis:][1:]  # noqa: RUF005
@@ -131,8 +133,6 @@ def column_stack(tup: Any) -> Any:
 
 @stands_for(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
-    if axis is None:
-        return np.concatenate((np.ravel(arr), np.ravel(values)))
     return np.concatenate((arr, values), axis)
 
 
@@ -174,6 +174,7 @@ def round_(a: Any, decimals: Any = 0) -> Any:
 
 @stands_for(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    b = b * 1.0  # a difference of integers could wrap around
     return (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b) | (a == b)
 
 
@@ -196,7 +197,7 @@ LIBRARY |= {
     np.count_nonzero: lambda a, axis=None: np.sum(np.not_equal(a, 0), axis),
     np.outer: lambda a, b: np.multiply.outer(np.ravel(a), np.ravel(b)),
     np.vdot: lambda a, b: np.dot(np.conjugate(np.ravel(a)), np.ravel(b)),
-    np.trace: lambda a: np.sum(_diagonal(a)),
+    np.trace: lambda a: np.sum(_diagonal(a), 0),
     np.tril: lambda m, k=0: np.where(_offsets(m) <= k, m, np.zeros((), m.dtype)),
     np.triu: lambda m, k=0: np.where(_offsets(m) >= k, m, np.zeros((), m.dtype)),
     cmath.rect: lambda r, phi: complex(r * math.cos(phi), r * math.sin(phi)),

@@ -51,6 +51,8 @@ class Liveness:
             loaded(*[each for each in inner if isinstance(each, ast.FunctionDef | ast.Lambda)])
         )
         self._block(self.body, self._always, self._always, self._always)
+        # For each expression, the one around it.
+        self.users = {child: each for each in inner for child in ast.iter_child_nodes(each)}
 
     def _block(self, body: Sequence[ast.stmt], live: Names, broken: Names, again: Names) -> Names:
         for node in reversed(body):

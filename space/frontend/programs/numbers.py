@@ -15,7 +15,7 @@ from space.frontend.programs.code import complex_type
 from space.frontend.programs.complexes import Complex, Scalar
 from space.frontend.programs.failures import DivisionByZero, Overflow
 from space.frontend.programs.writer import Writer
-from space.frontend.terms.nodes import Number, Op, Position, Term
+from space.frontend.terms.nodes import Number, Op, Position, Read, Term
 from space.frontend.terms.operations import build, operation
 from space.frontend.terms.promotion import WIDEN, number
 from space.ir.types import PARTS, is_float, is_integer, limits
@@ -114,7 +114,10 @@ def _check_pythons(w: Writer, function: Function, left: Term, right: Term) -> No
         problem = "The exponent or shift is {}. With a negative exponent, make the base a float."
         w.check(scalars.apply(operator.ge, right, number(0)), Overflow, problem, right)
     if function in _GROWING:
-        if sum(widths) > 63 if function is operator.mul else min(widths) >= 63:
+        # A running total of products, such as squares, outgrows 64 bits in a few million steps.
+        is_total = any(isinstance(x, Read) and not x.tensor.is_final for x in (left, right))
+        least = 40 if is_total else 63
+        if sum(widths) > 63 if function is operator.mul else min(widths) >= least:
             operands = cast(left, "int64"), cast(right, "int64")
             w.check(Op(f"fits_{_GROWING[function]}", operands, "bool"), Overflow, _TOO_LARGE)
     elif function in (operator.pow, operator.lshift):

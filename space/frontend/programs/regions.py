@@ -43,11 +43,12 @@ from space.frontend.terms.nodes import (
     map_reads,
     position,
     reads,
+    variables,
     walk,
 )
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number
-from space.ir.index import Index
+from space.ir.index import Index, variable
 
 # Iterations of one nest. Below it, a kernel gains too little to be worth its compile.
 LEAST_WORK = 1 << 16
@@ -125,7 +126,8 @@ class _Finder:
         own = {each.memory for each in statements(nests) if isinstance(each, Allocate)}
         placed = [(read, loops) for read, loops in _placed(nests, []) if read.tensor not in own]
         found = windows(placed, moving, changed)
-        if found is None or not _locates_whole_axes(nests):
+        shared = {name for name in changed if self.mentions[name] > inside[name]}
+        if found is None or not _locates_only_subscripts(nests, shared):
             return None
 
         def moved(read: Read) -> Term:
@@ -219,15 +221,19 @@ def _placed(body: Body, loops: Loops) -> Iterator[tuple[Read, Loops]]:
             yield from ((read, loops) for read in accesses([each]))
 
 
-def _locates_whole_axes(nests: Body) -> bool:
+def _locates_only_subscripts(nests: Body, shared: set[str]) -> bool:
     """A kernel counts from the end and checks as `Locate` does, but only along a whole axis."""
     extents = {each.name: each.extent for each in statements(nests) if isinstance(each, Locate)}
-    return all(
-        extents.get(index.name or "") == extent
+    uses = {
+        (index, extent)
         for read in accesses(nests)
         for index, extent in zip(read.indices, read.tensor.extents, strict=True)
         if index.variables() & extents.keys()
-    )
+    }
+    nodes = [node for each in statements(nests) for term in operands(each) for node in walk(term)]
+    as_values = variables(*[node for node in nodes if isinstance(node, Position | Test)])
+    is_whole = uses == {(variable(name), extent) for name, extent in extents.items()}
+    return is_whole and extents.keys().isdisjoint(as_values | shared)
 
 
 def _work(body: Sequence[Statement], loops: Loops, unknown: set[str]) -> Term | None:

@@ -29,7 +29,7 @@ from space.frontend.programs.failures import BadValue
 from space.frontend.programs.numbers import element_type
 from space.frontend.programs.values import as_array
 from space.frontend.programs.writer import Writer
-from space.frontend.terms.nodes import Number, Position, Test, position
+from space.frontend.terms.nodes import Number, Position, Test, index_of, position
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number
 from space.ir.index import Index, constant
@@ -217,8 +217,8 @@ def _ravel(w: Writer, a: Any) -> Array:
 @implements(np.reshape)
 def _reshape(w: Writer, a: Any, shape: Any) -> Array:
     array, sizes = as_array(w, a), _sizes(w, shape)
-    total, free = size_of(w, array.shape), [size == number(-1) for size in sizes]
-    new = list(_shape(w, tuple(size for size in sizes if size != number(-1))))
+    total, free = size_of(w, array.shape), [_is_free(w, size) for size in sizes]
+    new = list(_shape(w, tuple(x for x, is_free in zip(sizes, free, strict=True) if not is_free)))
     if any(free):
         rest = size_of(w, tuple(new))
         share = build("t // r", t=Position(total), r=Position(rest))
@@ -233,7 +233,17 @@ def _reshape(w: Writer, a: Any, shape: Any) -> Array:
     found = size_of(w, tuple(new))
     problem = "An array of {} elements cannot take a shape of {}."
     w.check(Test(found - total, exact=True), BadValue, problem, position(total), position(found))
+    if len(own) > 1 and found.terms:
+        rough = numbers.on_reals(w, float, position(own[0]))  # in floats, which do not wrap around
+        for extent in own[1:]:
+            rough = build("a * b", a=rough, b=position(extent))
+        w.check(build("a < most", a=rough, most=2.0**63), BadValue, "This shape is too large.")
     return _rebound(w, _dense(w, array), tuple(new))
+
+
+def _is_free(w: Writer, size: Any) -> bool:
+    index = index_of(real(w, size))
+    return index is not None and w.bounds.equal(index, constant(-1))
 
 
 def _dense(w: Writer, array: Array) -> View:

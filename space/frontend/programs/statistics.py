@@ -129,6 +129,9 @@ def diff(a: Any, *, axis: Any = -1) -> Any:
 
 @stands_for(np.take)
 def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    indices = np.asarray(indices)
+    if indices.dtype.kind == "b":  # they are 0 and 1 here, and no mask
+        indices = indices.astype(np.int64)
     if axis is None:
         return np.ravel(a)[indices]
     before = [slice(None) for _ in np.shape(a)[:axis]]
