@@ -65,7 +65,7 @@ def _evaluated(decorated, *args):
     arguments, _ = decorated.bind(args, {})
     try:
         translation, kernel, values = decorated.specialize(arguments)
-        kernel.refuse_overlap(translation.operands(values))
+        kernel.refuse_unfit(translation.operands(values))
     except decorated.refusals:  # it is no single kernel
         return decorated(*args)
     workload = kernel.workload(*translation.operands(values))

@@ -24,7 +24,7 @@ from autotune.python.signature import (
     is_constant,
 )
 from autotune.python.source import Sources
-from autotune.python.translation import OverlapError, TranslatedKernel, Translation
+from autotune.python.translation import TranslatedKernel, Translation, UnfitCall
 from autotune.runtime.dlpack import viewed
 from autotune.runtime.entry.table import Table
 from autotune.runtime.settings import Dynamic, PathLike, checked_dynamic
@@ -133,14 +133,15 @@ class Function(ABC):
             return self.fallback.run(*arguments)
         try:
             entry, values = self._cache.entry_for(arguments)
-            entry.kernel.refuse_overlap(operands := entry.translation.operands(values))
-        except (NoKernel, OverlapError) as refusal:
+            entry.kernel.refuse_unfit(operands := entry.translation.operands(values))
+        except (NoKernel, UnfitCall) as refusal:
             if out is not None or self.schedule is not None:
                 raise refusal.args[0] if isinstance(refusal, NoKernel) else refusal from None
             is_lasting = isinstance(refusal, NoKernel)
+            reason = refusal.args[0] if is_lasting else refusal
         else:
             return self._run(entry, values, operands, out, omitted)
-        result = self.fallback.run(*arguments)
+        result = self.fallback.run_refused(arguments, reason)
         if is_lasting:  # and no error, which may be all that a kernel was refused for
             self._learn_refusal(arguments, all(map(is_, given, arguments)), omitted)
         return result

@@ -4,7 +4,9 @@ import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Collection, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
 from itertools import combinations
 from typing import Any, NoReturn, Unpack, overload
@@ -16,7 +18,10 @@ from autotune.python.function import Function
 from autotune.python.guards import NOTHING_HIDDEN, Guards, Hidden, ItemPlace, Place
 from autotune.python.options import Options
 from autotune.python.origin import Origin, origin
-from autotune.python.signature import with_item
+from autotune.python.signature import has_native_state, is_value, with_item
+from autotune.python.tracing.divergence import divergence
+from autotune.python.tracing.journal import CannotUndo, Journal
+from autotune.python.tracing.output import HeldOutput
 from autotune.python.tracing.proxies import Proxies
 from autotune.python.tracing.reach import Reach
 from autotune.python.tracing.recording import Recording, tracing
@@ -36,6 +41,17 @@ class _Run:
     reach: Reach
     proxies: Proxies
     written: list[int]  # the positions of the arguments that it updates
+    printed: str
+
+
+@dataclass(frozen=True)
+class _Call:
+    """What the runs for one translation have in common."""
+
+    arguments: Mapping[str, Any]
+    hidden: Hidden
+    counts: Collection[int]
+    journal: Journal
 
 
 class Fused(Function):
@@ -50,14 +66,18 @@ class Fused(Function):
         hidden: Hidden = NOTHING_HIDDEN,
         counts: Collection[int] = (),
     ) -> Translation:
+        call = _Call(arguments, hidden, counts, Journal(self.function, arguments.values()))
         try:
-            run = self._trace_twice(arguments, hidden, counts)
-        except Exception as error:
+            run = self._trace_twice(call)
+            traced, guards = run.trace, self._guards(run, arguments)
+            formula, build = traced.formula, traced.build
+            if len(formula.lines) > MAX_STAGES // 2:  # refuse too many now, and not in a call
+                formula.definition.program(formula.sizes)
+        except BaseException as error:
+            call.journal.undo()
             raise self._located(error) from None
-        traced, guards = run.trace, self._guards(run, arguments)
-        formula, build = traced.formula, traced.build
-        if len(formula.lines) > MAX_STAGES // 2:  # refuse one with too many now, and not in a call
-            formula.definition.program(formula.sizes)
+        if run.printed:
+            print(run.printed, end="")
         python = self._python_source(formula.lines)
         is_tuple = len(formula.definition.outputs) > 1
         check = DeferredCrosscheck(self, arguments, hidden) if run.reach.is_repeatable else None
@@ -77,31 +97,28 @@ class Fused(Function):
             traced.counts,
         )
 
-    def _trace_twice(
-        self, arguments: Mapping[str, Any], hidden: Hidden, counts: Collection[int]
-    ) -> _Run:
+    def _trace_twice(self, call: _Call) -> _Run:
         """The first run may fill a cache. A kernel can stand in only if the second repeats it."""
-        first, make = self._trace_first(arguments, hidden, counts)
+        first, make = self._trace_first(call)
         if real := _told_apart(first):
             make = partial(make, real=real)
-            first = self._trace(arguments, hidden, counts, make())
+            call.journal.undo()
+            first = self._trace(call, make())
         guards = first.reach.guards
-        if guards.unseen:  # it runs once on every call, as it would undecorated
+        if guards.unseen:  # it is traced on every call, and not always once
+            if call.journal.has_changes():
+                raise InputError(_CHANGES.format("something"))
             return first
-        second = self._trace(arguments, hidden, counts, make())
-        for subject in guards.broken(list(arguments.values())):
+        second = self._trace(call, make())
+        for subject in guards.broken(list(call.arguments.values())):
             name = subject.name if isinstance(subject, Place) else subject
             if name not in first.reach.private:
-                raise HasRun(
-                    f"It changes a variable or an object outside itself ({name}) each time that it "
-                    "runs, as it has now done twice, and a kernel would not. Make that change "
-                    "outside it."
-                )
+                raise (InputError if call.journal.undo() else HasRun)(_CHANGES.format(name))
             second.reach.guards.unseen = name
         drawn = [name for name, read, state in first.reach.generators if read() != state]
         if drawn or not first.trace.agrees_with(second.trace):
-            cause = f"draws from {drawn[0]}, and so " if drawn else ""
-            raise HasRun(
+            cause = f"changes something outside itself, {drawn[0]}, and so " if drawn else ""
+            raise (InputError if call.journal.undo() else HasRun)(
                 f"It {cause}computes different things in two runs on the same arguments. Draw "
                 "random numbers and read counters outside it, and pass them in."
             )
@@ -109,31 +126,27 @@ class Fused(Function):
         second.reach.guards.can_hide = first.recording.lines() == second.recording.lines()
         return second
 
-    def _trace_first(
-        self, arguments: Mapping[str, Any], hidden: Hidden, counts: Collection[int]
-    ) -> tuple[_Run, Callable[..., Proxies]]:
+    def _trace_first(self, call: _Call) -> tuple[_Run, Callable[..., Proxies]]:
         """Logged formulas have a captured array as a constant, so it is a proxy only if need be."""
         functions: dict[Any, Any] = {**STAND_INS, type: _type}
         fewest, most = partial(Proxies, {type: _type}), partial(Proxies, functions, captured_array)
-        attempts = [most, fewest] if hidden else [partial(Proxies, functions, _stop), fewest, most]
+        stopping = partial(Proxies, functions, _stop)
+        attempts = [most, fewest] if call.hidden else [stopping, fewest, most]
         errors: list[Exception] = []
         for make in attempts:
             if make is most and errors and not isinstance(errors[0], _CapturesArray):
                 break
             try:
-                return self._trace(arguments, hidden, counts, make()), make
+                return self._trace(call, make()), make
             except Exception as error:  # it may do what only real values allow, or only proxies
                 errors.append(error)
+                call.journal.undo()
         raise errors[-1 if isinstance(errors[0], _CapturesArray) else 0]
 
-    def _trace(
-        self,
-        arguments: Mapping[str, Any],
-        hidden: Hidden,
-        counts: Collection[int],
-        proxies: Proxies,
-    ) -> _Run:
-        recording, names, written = Recording(self.function), list(arguments), list[int]()
+    def _trace(self, call: _Call, proxies: Proxies) -> _Run:
+        arguments, hidden, counts = call.arguments, call.hidden, call.counts
+        recording = Recording(self.function, call.journal, proxies.namespaces)
+        names, written, output = list(arguments), list[int](), HeldOutput()
         for place in hidden:
             name = str(place.key) if place.get is not getattr else place.name.rpartition(".")[2]
             name = name if name.isidentifier() else "captured"
@@ -149,7 +162,7 @@ class Fused(Function):
             proxies.hide(captured)
             bound = self.bound(list(map(proxies.argument, arguments, values)))
             function = proxies.function(self.function)
-            with tracing(recording.on_call):
+            with redirect_stdout(output), tracing(recording.on_call):
                 return function(*bound.args, **bound.kwargs)
 
         def may_grow() -> bool:
@@ -170,7 +183,7 @@ class Fused(Function):
         if any(slot >= len(arguments) for slot in written):
             raise InputError("It writes a captured array. Pass that as an argument.")
         reach = Reach(self.function, arguments, hidden, recording, proxies)
-        return _Run(traced, recording, reach, proxies, written)
+        return _Run(traced, recording, reach, proxies, written, output.text)
 
     def _guards(self, run: _Run, arguments: Mapping[str, Any]) -> Guards:
         """Add those on arrays, which the function may reach by two routes."""
@@ -179,15 +192,17 @@ class Fused(Function):
         inputs = [each for each, _ in run.proxies.made.values() if isinstance(each, np.ndarray)]
         for array in inputs:
             guards.layout("the shape of a captured array", array)
-        if run.recording.asks_type:
-            raise InputError(
-                f"{self.name}: {run.recording.asks_type} would see a traced value. Use isinstance."
-            )
+        if reason := divergence(run.trace, run.recording, run.proxies):
+            raise InputError(reason)
+        for n, value in enumerate(values if run.reach.compared else ()):
+            kind: Any = type(value)
+            if is_value(value) and not (has_native_state(kind) or issubclass(kind, Enum)):
+                guards.require(names[n], f"args[{n}] is {{}}", value)  # an equal one will not do
         for name, array in run.reach.copied:
             for n in run.written:  # the kernel has a copy, which would miss the write
                 if share_memory(values[n], array):
                     raise InputError(
-                        f"{self.name}: {names[n]} is written and overlaps {name}, so the order of "
+                        f"{names[n]} is written and overlaps {name}, so the order of "
                         "writes would matter. Pass a copy, or only the numbers that it needs."
                     )
                 guards.require(name, f"not {{}}(args[{n}], {{}})", share_memory, array)
@@ -200,8 +215,7 @@ class Fused(Function):
             guards.require(_TWICE, " and ".join(tests) or "True", captured)
             if _TWICE in guards.broken(values):
                 raise InputError(
-                    f"{self.name} compares objects with `is`, and reaches one array by two names. "
-                    "Pass a copy."
+                    "It tests with `is`, and reaches one array by two names. Pass a copy."
                 )
         return guards
 
@@ -215,8 +229,8 @@ class Fused(Function):
 
     def _located(self, error: BaseException) -> BaseException:
         """A refusal, with the user's line that caused it. The function's own errors stay."""
-        refusal = error if isinstance(error, InputError) else error.__cause__
-        if not isinstance(refusal, InputError):
+        refusal = error if isinstance(error, InputError | CannotUndo) else error.__cause__
+        if not isinstance(refusal, InputError | CannotUndo):
             return error
         place = f"{self.name}: "
         for frame, number in traceback.walk_tb(error.__traceback__):
@@ -227,6 +241,10 @@ class Fused(Function):
         return (HasRun if isinstance(refusal, HasRun) else InputError)(f"{place}{refusal}")
 
 
+_CHANGES = (
+    "It changes {} outside itself each time that it runs, and a kernel would not. "
+    "Make that change outside it."
+)
 _TWICE = "which arguments are one array"
 
 

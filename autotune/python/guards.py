@@ -76,6 +76,8 @@ class Guards:
         self._names: dict[str, Any] = {"same": same, "same_items": same_items}
         self._names["can_be_hidden"] = can_be_hidden
         self._hidden = [f"hidden{n}" for n in range(len(hidden))]
+        # For a condition: the call's arguments and then the hidden ones.
+        self.values = f"(*args, {', '.join(map(self._read, hidden))})" if hidden else "args"
         for variable, (place, value) in zip(self._hidden, hidden.items(), strict=True):
             read = f"type({variable} := {self._read(place)}) is {self._constant(type(value))}"
             if isinstance(value, np.ndarray):

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from operator import contains
+from types import FunctionType
 from typing import Any, Unpack, overload
+
+import numpy as np
 
 from autotune.python.deferred_crosscheck import DeferredCrosscheck
 from autotune.python.function import Function
@@ -12,12 +15,14 @@ from autotune.python.guards import NOTHING_HIDDEN, Arguments, Guards, Hidden, It
 from autotune.python.options import Options
 from autotune.python.signature import with_item
 from autotune.python.translation import Translation
+from autotune.runtime.arguments import share_memory
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.warn import warn_once
 from space.errors import InputError
 from space.frontend.loops.big_integers import fits_64_bits
 from space.frontend.loops.captures import Captures, Item, hidden_name
 from space.frontend.loops.expressions import undecorated
+from space.frontend.loops.properties import arrays_read, getter_of
 from space.frontend.loops.sequences import List, static
 from space.frontend.loops.translate import Argument, Output, translate
 
@@ -95,11 +100,22 @@ class LoopFunction(Function):
         for tensor, array in captures.arrays.values():
             guards.layout(f"the shape of {tensor.name.partition('#')[0]}", array)
         for product in captures.recorder.products:
-            condition = "{}({}, {} | dict(zip({}, args)))"
-            integers = {name: value for name, value in arguments.items() if type(value) is int}
-            guards.require(
-                "an integer", condition, fits_64_bits, product, integers, self.parameters
-            )
+            condition = f"{{}}({{}}, dict(zip({{}}, {guards.values})))"
+            guards.require("an integer", condition, fits_64_bits, product, tuple(arguments))
+        written = {store.target.tensor for store in captures.recorder.stores}
+        places = [list(arguments).index(x) for t, x in captures.arguments.items() if t in written]
+        captured = [array for tensor, array in captures.arrays.values() if tensor in written]
+        for name, get, owner, key, value in captures.reads.values():
+            getter = getter_of(owner, str(key)) if get is getattr else None
+            read = arrays_read(owner, getter) if getter else []
+            if getter and read and not any(np.may_share_memory(value, each) for each in read):
+                is_apart = partial(_is_apart, owner, getter, places, captured)
+                if not is_apart(list(arguments.values())):
+                    raise InputError(
+                        f"{self.name}: the property {name} reads an array that is written. "
+                        "Read it outside, and pass the value in."
+                    )
+                guards.require(name, f"{{}}({guards.values})", is_apart)
         return guards
 
     def _builder(self, result: Any, names: list[str]) -> Callable[[Any, Arguments], Any]:
@@ -115,6 +131,14 @@ class LoopFunction(Function):
                 make = list if isinstance(result, List) else getattr(result, "_make", tuple)
                 return lambda outputs, arguments: make([part(outputs, arguments) for part in parts])
         return lambda _, __: result
+
+
+def _is_apart(
+    owner: Any, getter: FunctionType, places: list[int], captured: list[Any], values: Arguments
+) -> bool:
+    """Whether a property reads none of the arrays that are written."""
+    written = [*captured, *[values[n] for n in places]]
+    return not any(share_memory(x, y) for x in arrays_read(owner, getter) for y in written)
 
 
 def _output(position: int, weak: bool, outputs: Any, _: Arguments) -> Any:

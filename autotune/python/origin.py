@@ -8,6 +8,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+# What they read decides only what is printed or imported, and not what the function computes.
+MUTED = {"logging", "warnings", "importlib", "_frozen_importlib", "_frozen_importlib_external"}
 _OURS = tuple(str(Path(__file__).parents[2] / name / "_")[:-1] for name in ("autotune", "space"))
 _STANDARD = str(Path(dis.__file__).parent)
 

@@ -1,5 +1,6 @@
 """Signatures: what a translation assumes of a call's arguments, apart from their sizes."""
 
+from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import is_dataclass
 from enum import Enum
@@ -9,6 +10,8 @@ from types import BuiltinMethodType, MemberDescriptorType, MethodType, SimpleNam
 from typing import Any
 
 import numpy as np
+
+from space.ir.types import is_plain_array
 
 _VARIABLES = (np.ndarray, int, float, complex, np.number)
 DEEPEST_VALUE = 8  # below this, a nested value counts by its identity, so cycles end
@@ -38,6 +41,9 @@ def unfit_argument(name: str, value: Any) -> str | None:
     """What keeps the value from being an array, a number or a constant of a kernel."""
     if isinstance(value, np.matrix):
         return f"{name} is an np.matrix, whose * is no array's. Pass np.asarray({name})."
+    if isinstance(value, np.ndarray) and not is_plain_array(value):
+        kind = "masked array" if isinstance(value, np.ma.MaskedArray) else type(value).__name__
+        return f"{name} is a {kind}, with operations of its own. Pass a plain array."
     try:
         is_record = is_dataclass(value) or isinstance(value, SimpleNamespace)
         if not isinstance(value, np.ndarray) and (is_value(value) or not is_record):
@@ -111,6 +117,16 @@ def constant_signature(value: Any, depth: int = 0) -> Hashable:
     elif has_native_state(kind):
         own = value, repr(value)
     return kind, own, *[(name, constant_signature(part, depth + 1)) for name, part in parts]
+
+
+def stored_items(container: Any) -> list[Any]:
+    """A dict's keys and then its values. As they are stored, whatever methods a subclass has."""
+    bases = (OrderedDict, dict, list, set, deque, tuple, frozenset)
+    base: Any = next(base for base in bases if isinstance(container, base))
+    items = list(base.__iter__(container))
+    if base is OrderedDict:
+        return items + [dict.__getitem__(container, key) for key in items]
+    return items + list(dict.values(container)) if base is dict else items
 
 
 @lru_cache(1024)

@@ -9,14 +9,14 @@ import numpy as np
 
 from autotune.library import Kernel
 from autotune.python.guards import Arguments, Guards
-from autotune.runtime.arguments import share_memory
+from autotune.runtime.arguments import checked_inputs, overlaps_itself, share_memory
 from autotune.runtime.kernel_file import KernelFile
 from space.errors import InputError
 from space.frontend.formula.syntax import parse_lines
 
 
 class HasRun(InputError):
-    """A trace has had side effects, so the function cannot be run once more in its place."""
+    """A trace could not be undone, so the function cannot be run once more in its place."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,12 @@ class Translation:
         return [*self.inputs(values), *[values[position] for position in self.counts]]
 
 
-class OverlapError(InputError):
-    """A kernel cannot take this call, in which a written array overlaps another."""
+class UnfitCall(InputError):
+    """A kernel cannot take this call, though it takes others with these types and sizes."""
+
+
+class UnfitNumber(UnfitCall):
+    """A number does not fit the type that the kernel has for it, or any compiled code would."""
 
 
 class TranslatedKernel(Kernel):
@@ -48,17 +52,26 @@ class TranslatedKernel(Kernel):
 
     def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
         self._sizes(inputs)  # another translation may be the one for this call
-        self.refuse_overlap(inputs)
+        self.refuse_unfit(inputs)
         return super()._call_in_python(*inputs, out=out, **others)
 
-    def refuse_overlap(self, inputs: Sequence[object]) -> None:
-        """A formula reads the old values of an overlapping argument, and Python would see new."""
+    def refuse_unfit(self, inputs: Sequence[object]) -> None:
+        """Python may make sense of a number that does not fit its type, or of shared memory."""
         definition = self.source.definition
+        try:
+            checked_inputs(definition, inputs[: len(definition.inputs)])
+        except InputError as error:
+            raise UnfitNumber(f"{self.name}: {error}") from None
         pairs = zip(definition.inputs, inputs, strict=False)
         arrays = [(each, value) for each, value in pairs if isinstance(value, np.ndarray)]
+        for written, one in arrays:
+            if written in definition.outputs and (not one.flags.writeable or overlaps_itself(one)):
+                problem = "overlaps itself" if one.flags.writeable else "is read-only"
+                raise UnfitCall(f"{self.name}: {written.name} is written, and {problem}.")
+        # A formula reads the old values of an overlapping argument, and Python would see the new.
         for (written, one), (read, other) in permutations(arrays, 2):
             if written in definition.outputs and share_memory(one, other):
-                raise OverlapError(
+                raise UnfitCall(
                     f"{self._place_of(written.name)}\n{written.name} is written and overlaps "
                     f"{read.name}, so the order of writes would matter. Pass {read.name}.copy()."
                 )

@@ -92,3 +92,10 @@ def promote(*kinds: tuple[str, bool]) -> str:
 def accumulator_type(reduction: str, type: str) -> str:
     """The type that a reduction computes in: sums and products of integers widen to 64 bits."""
     return type if reduction in ("min", "max") or type in PARTS else TYPES[type].accumulator
+
+
+def is_plain_array(array: object) -> bool:
+    """Whether its class leaves indexing and arithmetic as they are for NumPy's arrays."""
+    methods = ("__getitem__", "__setitem__", "__array_ufunc__", "__array_function__", "__mul__")
+    own = [kind for kind in type(array).__mro__ if kind.__name__ not in ("ndarray", "memmap")]
+    return not any(name in vars(kind) for kind in own for name in methods)

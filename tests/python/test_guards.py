@@ -197,12 +197,9 @@ def test_a_change_is_seen_and_no_change_costs_nothing(decorator, name, monkeypat
 
 
 UNSEEN = {
-    "iterator": ("it = iter([1.0, 1.0, 2.0, 3.0])", "it.__next__()", "it, a list_iterator"),
-    "generator": ("it = (v for v in [1.0, 1.0, 2.0, 3.0])", "it.__next__()", "it, a generator"),
-    "counter": ("b = Bag(n=itertools.count())", "b.n.__next__()", "b.n, a count"),
     "clock": ("", "(time.time() > 0)", "time.time"),
     "date": ("", "(datetime.datetime.now().year > 0)", "datetime.datetime"),
-    "file": ("import pathlib; p = pathlib.Path(os.devnull)", "len(p.read_text())", "open"),
+    "file": ("import pathlib; p = os.devnull", "len(pathlib.Path(p).read_text())", "open"),
     "entropy": ("", "(np.random.default_rng().random() < 2)", "urandom"),
     "own seed": ("", "(random.Random().random() < 2)", "random.Random"),
 }
@@ -219,7 +216,7 @@ def test_state_that_cannot_be_seen_is_read_once_on_each_call_with_one_warning(na
 
 
 def test_a_translation_that_gives_the_same_formula_reuses_the_kernel():
-    kernel = autotune.fuse(program("it = itertools.repeat(2.0)", "x * it.__next__()"))
+    kernel = autotune.fuse(program("", "x * (time.time() > 0)"))
     with pytest.warns(RuntimeWarning):
         assert kernel.specialize([np.ones(1)]).kernel is kernel.specialize([np.ones(1)]).kernel
 

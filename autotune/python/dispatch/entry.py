@@ -9,7 +9,7 @@ import numpy as np
 
 from autotune.python.guards import Arguments, Place
 from autotune.python.signature import is_constant
-from autotune.python.translation import OverlapError, TranslatedKernel, Translation
+from autotune.python.translation import TranslatedKernel, Translation, UnfitCall
 from autotune.runtime.entry.pattern import Pattern
 from autotune.runtime.entry.table import Table
 from space.frontend.formula.declarations import names_in
@@ -57,8 +57,11 @@ class Entry:
                     return result(
                         kernel(*given) if out is None else kernel(*given, out=out), values
                     )
-                except (SizeError, OverlapError):  # neither of which the table can see
+                except (SizeError, UnfitCall):  # neither of which the table can see
                     pass
+                except (ArithmeticError, ValueError):  # the function may catch one of Python's
+                    if self.admits(values):
+                        raise
             table.remove(self)
             return table.fallback(*args) if out is None else table.fallback(*args, out=out)
 

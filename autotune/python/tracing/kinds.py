@@ -1,5 +1,6 @@
 """The kinds of object whose whole state guards can see, and the functions known to be pure."""
 
+import json
 import random
 import re
 import sys
@@ -15,6 +16,7 @@ from types import CodeType
 
 import numpy as np
 
+CACHE = type(cache(len))
 IMMUTABLE = (
     *(int, float, complex, str, bytes, range, date, time, timedelta, timezone, Decimal, re.Pattern),
     *(np.number, np.bool, np.datetime64, np.dtype, np.ufunc, np.finfo, np.iinfo, CodeType),
@@ -24,8 +26,8 @@ IMMUTABLE = (
 # They never change, and hold nothing but other objects, which the garbage collector can list.
 WRAPPERS = (
     *(partial, property, staticmethod, classmethod, slice, itemgetter, attrgetter, methodcaller),
-    *(types.MethodType, types.MethodWrapperType, types.MappingProxyType, type(cache(len))),
-    *map(type, ({}.keys(), {}.values(), {}.items())),
+    *(types.MethodType, types.MethodWrapperType, types.MappingProxyType, CACHE),
+    *map(type, ({}.keys(), {}.values(), {}.items(), vars(json.JSONDecoder())["scan_once"])),
 )
 OPAQUE = (*IMMUTABLE, *WRAPPERS, np.memmap)  # their attributes say nothing more
 KNOWN = (*IMMUTABLE, dict, list, set, tuple, deque, type, _local, BaseException)

@@ -11,6 +11,7 @@ from autotune.python.origin import Origin, origin
 
 # Code that uses one of these can read any attribute.
 _REFLECTIVE_NAMES = {"__dict__", "__getattribute__", "__getstate__", "__reduce_ex__", "format"}
+_COMPARING = ("index", "count", "eq", "ne")
 # These use reflection only on their own objects.
 _INCURIOUS = {"abc", "collections", "contextlib", "enum", "fractions", "functools", "re", "typing"}
 
@@ -24,6 +25,7 @@ class Mentions:
         self.is_reflective = False  # it may read attributes that it does not name
         # For each `is` that ran, the global or attribute on its right, or None for a variable.
         self.compared: set[str | None] = set()
+        self.tests_equality = False  # of two objects, which may read all of their attributes
         for code, namespace, instructions in ran:
             variables = self.variables.setdefault(code, set())
             for before, each in pairwise(instructions):
@@ -37,6 +39,7 @@ class Mentions:
                     is_named = each.opname == "IS_OP" and before.opcode in dis.hasname
                     self.compared.add(before.argval if is_named else None)
                 self.is_reflective |= each.opname == "MATCH_CLASS"
+                self.tests_equality |= _tests_equality(before, each)
 
 
 def _may_name_attribute(instruction: dis.Instruction) -> bool:
@@ -49,6 +52,12 @@ def _tests_identity(before: dis.Instruction, instruction: dis.Instruction) -> bo
     if instruction.opname == "IS_OP":
         return before.opname != "LOAD_CONST"
     return (instruction.opname, instruction.argval) == ("LOAD_GLOBAL", "id")
+
+
+def _tests_equality(before: dis.Instruction, instruction: dis.Instruction) -> bool:
+    if instruction.opname == "CONTAINS_OP" or instruction.argrepr in ("==", "!="):
+        return before.opname != "LOAD_CONST"
+    return instruction.opcode in dis.hasname and instruction.argval in _COMPARING
 
 
 def names_its_attribute(following: list[dis.Instruction]) -> bool:

@@ -16,21 +16,22 @@ import types
 import weakref
 from _thread import LockType, _local
 from array import array
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
+from decimal import Decimal, getcontext
 from functools import partial
 from operator import attrgetter, getitem, methodcaller
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from autotune.python.function import Function
 from autotune.python.guards import Guards, Hidden, Place
-from autotune.python.origin import Origin, is_native, origin, package_of
-from autotune.python.signature import has_native_state, slots
+from autotune.python.origin import MUTED, Origin, is_native, origin, package_of
+from autotune.python.signature import has_native_state, slots, stored_items
 from autotune.python.source import code_objects
 from autotune.python.tracing.kinds import (
     IMMUTABLE,
@@ -46,7 +47,7 @@ from autotune.python.tracing.kinds import (
 )
 from autotune.python.tracing.mentions import Mentions, is_curious, names_its_attribute
 from autotune.python.tracing.proxies import Proxies
-from autotune.python.tracing.recording import MUTED, Recording
+from autotune.python.tracing.recording import Recording
 from space.errors import InputError
 
 MOST_GUARDS = 10_000  # beyond this, checking them costs as much as tracing again
@@ -82,11 +83,14 @@ class Reach:
         self._variables, self._names = mentions.variables, mentions.attributes
         self._reads_any, self.compared = mentions.is_reflective, mentions.compared
         self.is_repeatable = True  # another run uses up no iterator, and reads no other time
+        self._compares_records = False  # so all of their attributes count
         self._array_names: set[object] = set()
         while True:
-            read_any = self._reads_any
+            before = self._reads_any, self._compares_records
             self._walk(function, arguments)
-            if self._reads_any == read_any:
+            records = [x for x in self.seen.values() if SimpleNamespace in _classes(x)]
+            self._compares_records = mentions.tests_equality and len(records) > 1
+            if before == (self._reads_any, self._compares_records):
                 break
 
     @property
@@ -174,6 +178,8 @@ class Reach:
                 "value has no numbers. Return it, and store it outside."
             )
         self._reads_any |= id(value) in REFLECTION_IDS or kind in (attrgetter, methodcaller)
+        if Decimal in _classes(value):
+            self.guards.require("the decimal context", "{}() == {}", _decimals, _decimals())
         if id(value) in IMPURE_IDS:
             self._unseen(name)
         elif issubclass(kind, type):
@@ -182,13 +188,15 @@ class Reach:
             self._module(value, route)
         elif kind is FunctionType:
             self._function(value, route)
-        elif kind in (BuiltinFunctionType, types.ClassMethodDescriptorType):
+        elif issubclass(kind, BuiltinFunctionType | types.ClassMethodDescriptorType):
             self._builtin(value, route)
         elif issubclass(kind, Function):
             if value.function.__code__ not in self._variables:
                 self._unseen(f"the kernel {name}", is_repeatable=True)
             self._follow(value.function, route)
             self._namespace(value, route)
+        elif hasattr(kind, "nopython_signatures"):
+            pass  # Numba makes constants of all that it captures
         elif route.is_proxied and issubclass(kind, np.ndarray):
             pass  # it is an input
         elif package_of(kind) not in MUTED and kind.__name__ not in NATIVE_PARTS:
@@ -220,7 +228,8 @@ class Reach:
             if is_foreign or self._reads_any or slot in self._names or slot == "default_factory":
                 self._binding(Place(f"{name}.{slot}", getattr, value, slot), route)
         if kind.__dictoffset__ or issubclass(kind, _local):
-            self._namespace(value, route, whole=is_foreign or self._reads_any)
+            is_compared = self._compares_records and issubclass(kind, SimpleNamespace)
+            self._namespace(value, route, whole=is_foreign or is_compared or self._reads_any)
         return None
 
     def _contents(self, value: Any, route: Route) -> bool:
@@ -233,12 +242,12 @@ class Reach:
                 place = Place(f"{name}[{key!r}]", getitem, value, key, route.place)
                 self._binding(place, route, self._is_cloned(place, route))
         elif issubclass(kind, dict | list | set | deque):
-            items = _items(value)
+            items = stored_items(value)
             read = "{2}" if kind is list else "{0}({2})"
-            require(name, f"same_items({read}, {{1}})", _items, items, value)
+            require(name, f"same_items({read}, {{1}})", stored_items, items, value)
             self._follow_all(items, route.to(f"{name}[...]"))
         elif issubclass(kind, tuple | frozenset):
-            self._follow_all(_items(value), route.to(f"{name}[...]"))
+            self._follow_all(stored_items(value), route.to(f"{name}[...]"))
         elif issubclass(kind, WRAPPERS):
             held = gc.get_referents(value)
             self._follow_all([each for each in held if each is not kind], route.to(name))
@@ -370,6 +379,16 @@ class Reach:
         self.is_repeatable &= is_repeatable
 
 
+def _classes(value: Any) -> tuple[type, ...]:
+    """Those that it is, or is an instance of."""
+    return value.__mro__ if issubclass(type(value), type) else type(value).__mro__
+
+
+def _decimals() -> object:
+    context = getcontext()
+    return context.prec, context.rounding, context.Emin, context.Emax
+
+
 def _entry(owner: Any, key: str) -> Any:
     return vars(owner)[key]
 
@@ -383,13 +402,6 @@ def _is_set(owner: Any, name: str) -> bool:
         return hasattr(owner, name)
     except ValueError:  # an empty cell
         return False
-
-
-def _items(container: Any) -> list[Any]:
-    """As they are stored, whatever methods a subclass has."""
-    bases = (OrderedDict, dict, list, set, deque, tuple, frozenset)
-    base: Any = next(base for base in bases if isinstance(container, base))
-    return [*base.__iter__(container), *(dict.values(container) if issubclass(base, dict) else ())]
 
 
 def _as_array(value: Any) -> Any:

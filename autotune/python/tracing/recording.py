@@ -1,20 +1,22 @@
 """Records which lines of Python a traced function runs, and so which names it can have read."""
 
 import dis
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from autotune.python.origin import Origin, module_origin
-from autotune.python.tracing.effects import effect_lines
-from space.frontend.tracing.graph import Refusal
+from autotune.python.origin import MUTED, Origin, module_origin
+from autotune.python.tracing.journal import Journal
 from space.frontend.tracing.proxy import Proxy
 
-# What they read decides only what is printed or imported, and not what the function computes.
-MUTED = {"logging", "warnings", "importlib", "_frozen_importlib", "_frozen_importlib_external"}
+# A real number causes these errors too.
+_REJECTION = re.compile(
+    r"(?!.*(no len|not iterable|not subscriptable|unhashable)).*(NdArray|Scalar)"
+)
 
 
 @contextmanager
@@ -29,8 +31,12 @@ def tracing(on_call: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
 
 
 class Recording:
-    def __init__(self, function: FunctionType) -> None:
-        self._globals = function.__globals__
+    def __init__(
+        self, function: FunctionType, journal: Journal, copies: Mapping[int, tuple[Any, Any]]
+    ) -> None:
+        """`copies` has each copy of some globals and its original, by the copy's id."""
+        self._globals, self._journal, self._copies = function.__globals__, journal, copies
+        self.rejected: str | None = None  # an error that a real value would not have caused
         # For each code and the id of the globals that it ran with, those and the lines that ran.
         self.runs: dict[tuple[CodeType, int], tuple[dict[str, Any], set[int | None]]] = {}
         self.asks_type: str | None = None  # a call that can tell a traced value from a real one
@@ -45,7 +51,8 @@ class Recording:
         whose = module_origin(module, str(names.get("__file__") or ""))
         if whose is Origin.TRUSTED or self._muted:
             return None
-        if module.partition(".")[0] in MUTED or code in self._printing:
+        is_compiler = module.startswith("numba.core.")  # of a helper's first call
+        if module.partition(".")[0] in MUTED or is_compiler or code in self._printing:
             self._muted = frame
             return self._unmute
         is_own = whose is Origin.USER or module == self._globals.get("__name__")
@@ -53,16 +60,23 @@ class Recording:
             return None  # a library that works for trusted code
         # A generator resumes, and a lambda runs, in the middle of a line.
         _, lines = self.runs.setdefault((code, id(names)), (names, {None}))
-        lines.add(frame.f_lineno)
+        real = self._copies.get(id(names), (names, names))[1] if is_own else None
+
+        def enter(line: int | None) -> None:
+            if line not in lines:
+                lines.add(line)
+                self._journal.before([each for n, each in _numbered(code) if n == line], real)
+
+        enter(frame.f_lineno)
         # Only a copy of a function has the `type` that sees through proxies.
         typed = _typed(code) if is_own and "type" not in names else {}
-        effects, loops = (effect_lines(code), _loop_lines(code)) if is_own else ((), ())
+        loops = _loop_lines(code) if is_own else set()
 
-        def on_line(frame: FrameType, event: str, _: Any) -> Any:
-            if event == "line" and frame.f_lineno in effects:
-                raise Refusal("It changes something outside itself, and a kernel would not.")
+        def on_line(frame: FrameType, event: str, detail: Any) -> Any:
+            if event == "exception" and detail[0] is TypeError and _REJECTION.match(str(detail[1])):
+                self.rejected = str(detail[1])
             self.has_looped |= event == "line" and frame.f_lineno in loops
-            lines.add(frame.f_lineno)
+            enter(frame.f_lineno)
             for name in typed.get(frame.f_lineno, ()):
                 if issubclass(type(frame.f_locals.get(name)), Proxy):
                     self.asks_type = f"type({name}) in {code.co_qualname}"
@@ -87,8 +101,14 @@ class Recording:
 @lru_cache(512)
 def _numbered(code: CodeType) -> list[tuple[int | None, dis.Instruction]]:
     lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
-    every = dis.get_instructions(code)
+    every: Iterator[dis.Instruction] = dis.get_instructions(code)
+    every = (x._replace(argval=code.co_consts[x.arg or 0]) if _has_keys(x) else x for x in every)
     return [(lines.get(each.offset), each) for each in every if each.opname != "EXTENDED_ARG"]
+
+
+def _has_keys(instruction: dis.Instruction) -> bool:
+    """`dis` leaves a call's keywords out."""
+    return instruction.opname == "KW_NAMES"
 
 
 @lru_cache(512)

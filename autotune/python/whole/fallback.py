@@ -8,9 +8,11 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from autotune.python.guards import Arguments
+from autotune.python.translation import UnfitNumber
 from autotune.python.whole.program import Program, Settings, splittable
 from autotune.runtime.warn import warn_once
-from space.errors import InputError
+from space.errors import Error, InputError
+from space.frontend.programs.failures import Overflow
 
 if TYPE_CHECKING:
     from autotune.python.whole.reports import Report
@@ -43,6 +45,20 @@ class Fallback:
                 raise
             warn_once(f"{error} Until then, it runs in Python.")
         return self._in_python
+
+    def run_refused(self, arguments: Arguments, reason: Exception) -> Any:
+        """Compiled code would go on with a NaN or a wrapped number where the kernel could not."""
+        is_pythons = isinstance(reason, ArithmeticError | ValueError) and not isinstance(
+            reason, Error
+        )
+        if not (is_pythons or isinstance(reason, UnfitNumber)):
+            return self.run(*arguments)
+        if self._settings.strict:
+            raise reason
+        try:
+            return self._in_python(*arguments)
+        except OverflowError as error:
+            raise error if is_pythons else Overflow(str(reason)) from None
 
     def compiles_whole(self, arguments: Arguments) -> bool:
         with suppress(InputError):

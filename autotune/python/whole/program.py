@@ -20,7 +20,7 @@ from autotune.python.origin import Origin, origin
 from autotune.python.signature import types_of
 from autotune.python.source import Sources, code_objects
 from autotune.python.whole.outlining import RUNTIME, UNSET, definition
-from autotune.python.whole.splitting import Split, has_loop, is_over_elements, statements
+from autotune.python.whole.splitting import Split, has_loop, is_over_elements
 from autotune.runtime.settings import PathLike
 from autotune.runtime.variant import compiling
 from autotune.runtime.warn import warn_once
@@ -31,6 +31,7 @@ from space.frontend.programs.liveness import body_of, loaded, parameters_of
 
 SMALL_ARRAY = 1024  # elements. On fewer, code with no loop gains less than its call costs
 MOST_VERSIONS = 32  # a part that needs more is given new objects on every call
+DEEPEST_HELPER = 32  # calls of itself. Each takes three frames of the stack, where Python takes one
 _REFLECTION = {"locals", "vars", "eval", "exec", "dir", "super", "__class__"}
 
 # If it is set, it is told of every program that is about to run compiled, with its arguments.
@@ -61,7 +62,6 @@ class Program:
         )
         self.drivers: dict[Hashable, Driver] = {}  # for the types that it was refused for
         self._has_loop = has_loop(source.node)
-        self._copied = _passed_on(source.node)
 
     def __call__(self, *arguments: Any) -> Any:
         if self.drivers and (driver := self.drivers.get(types_of(arguments))):
@@ -81,10 +81,7 @@ class Program:
 
     def attempt(self, *arguments: Any) -> Any:
         """As a part. It gives None, and has done nothing, if Python had better run it."""
-        if not (
-            self.is_worth_it(arguments)
-            and all(type(arguments[n]) is not list for n in self._copied)
-        ):
+        if not self.is_worth_it(arguments):
             return None
         if len(self.compiled.versions) >= MOST_VERSIONS:
             warn_once(
@@ -168,6 +165,7 @@ class Driver:
 class _Helper:
     def __init__(self, program: Program) -> None:
         self.program, self._code = program, program.function.__code__
+        self._depth = 0
 
     @staticmethod
     def of(function: FunctionType, settings: Settings) -> Callable[..., Any]:
@@ -191,11 +189,13 @@ class _Helper:
         is_usable = (
             function.__code__ is self._code and len(program.compiled.versions) < MOST_VERSIONS
         )
-        return (
-            program(*values)
-            if is_usable and program.is_worth_it(values)
-            else function(*args, **kwargs)
-        )
+        if not (is_usable and self._depth < DEEPEST_HELPER and program.is_worth_it(values)):
+            return function(*args, **kwargs)
+        self._depth += 1
+        try:
+            return program(*values)
+        finally:
+            self._depth -= 1
 
 
 def splittable(function: FunctionType, sources: Sources) -> Source:
@@ -208,21 +208,6 @@ def splittable(function: FunctionType, sources: Sources) -> Source:
     if is_coroutine or is_mangled or names & _REFLECTION & {*loaded(source.node)}:
         raise InputError(f"{function.__name__} is a generator, or looks at its own scope.")
     return source
-
-
-def _passed_on(node: ast.FunctionDef | ast.Lambda) -> list[int]:
-    """The parameters that get another name. A compiled part would give back a copy of a list."""
-    values = [x.value for x in statements(body_of(node)) if isinstance(x, ast.Assign | ast.Return)]
-    names = set()
-    while values:
-        match values.pop():
-            case ast.Name(name):
-                names.add(name)
-            case ast.Tuple(items) | ast.List(items) | ast.BoolOp(_, items):
-                values += items
-            case ast.IfExp(_, then, otherwise):
-                values += (then, otherwise)
-    return [n for n, name in enumerate(parameters_of(node)) if name in names]
 
 
 def _function(

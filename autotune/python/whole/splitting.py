@@ -14,6 +14,11 @@ _BLOCKS = ("body", "orelse")
 _PLAIN = ast.Assign | ast.AugAssign | ast.Expr | ast.Return | ast.Pass | ast.Break | ast.Continue
 _COMPILED = _PLAIN | ast.AnnAssign | ast.Raise | ast.Assert | ast.If | ast.For | ast.While
 _INNER = ast.FunctionDef | ast.Lambda | ast.GeneratorExp | ast.ClassDef
+_CONSUMERS = {"sum", "min", "max", "any", "all", "list", "tuple", "set", "dict", "sorted"}
+_ARITHMETIC = {
+    *("ValueError", "ArithmeticError", "ZeroDivisionError", "OverflowError"),
+    *("FloatingPointError", "RuntimeWarning", "Exception", "BaseException"),
+}
 
 
 class Split:
@@ -35,14 +40,17 @@ class Split:
         self._name, self._causes, self._is_helper = name, causes, is_helper
         self._body, self._liveness = body_of(node), liveness(node)
         every = [each for statement in self._body for each in ast.walk(statement)]
-        outer = {n for x in every if isinstance(x, ast.Global | ast.Nonlocal) for n in x.names}
+        declared = [x for x in statements(self._body) if isinstance(x, ast.Global | ast.Nonlocal)]
+        outer = {name for each in declared for name in each.names}
         self._variables = self._liveness.locals - outer
         # An inner function or a generator reads the variables of this one while it runs.
         inner = [x for x in every if isinstance(x, _INNER)]
         self._always_live = set(loaded(*inner))
         makers = [x for x in every if isinstance(x, ast.Assign) and isinstance(x.value, _INNER)]
         self._closures = {n for x in (*inner, *makers) for n in stored(x)}
-        self._outer = outer
+        # A part has its own copies of variables, so it cannot share one that changes as it runs.
+        self._unwritable = outer | _read_later(every)
+        self._unreadable = {n for x in every if isinstance(x, ast.Nonlocal) for n in x.names}
         groups = [[each] for each in self._body] if apart else [self._body]
         body = [new for group in groups for new in self._block(group, (), is_guarded=False)]
         self.function = definition(name, parameters_of(node), body)
@@ -57,9 +65,10 @@ class Split:
                     return self._causes[line]
         else:
             return self._causes.get(node.lineno, "A statement of this kind is not compiled.")
-        if self._outer.intersection(name for each in own for name in stored(each)):
-            return "It assigns a variable outside the function."
-        if self._closures.intersection([*loaded(*own), *[n for x in own for n in stored(x)]]):
+        assigned = {name for each in own for name in stored(each)}
+        if assigned & self._unwritable or self._unreadable.intersection(loaded(*own)):
+            return "It uses a variable that is shared with another function."
+        if self._closures.intersection([*loaded(*own), *assigned]):
             return "It uses an inner function, and the function around it is not compiled whole."
         return None
 
@@ -108,6 +117,10 @@ class Split:
 
     def _in_python(self, node: ast.stmt, loops: tuple[ast.stmt, ...], is_guarded: bool) -> ast.stmt:
         self.python[node] = self._stays(node) or ""
+        if _watches_arithmetic(node):
+            reason = "It handles errors of arithmetic, which compiled code does not raise."
+            self.python |= dict.fromkeys(statements([node]), reason)
+            return node
         if not isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try):
             return self._with_helpers(node)
         is_guarded |= isinstance(node, ast.With | ast.Try)
@@ -142,6 +155,33 @@ def statements(nodes: Sequence[ast.AST]) -> Iterator[ast.stmt]:
             yield node
         if not isinstance(node, ast.expr | _INNER):
             yield from statements(list(ast.iter_child_nodes(node)))
+
+
+def _read_later(every: Sequence[ast.AST]) -> set[str]:
+    """The variables of inner functions and generators that outlive their statements."""
+    calls = [x for x in every if isinstance(x, ast.Call) and ast.unparse(x.func) in _CONSUMERS]
+    keys = [each.value for call in calls for each in call.keywords]
+    spent = [*keys, *[x for call in calls for x in call.args if isinstance(x, ast.GeneratorExp)]]
+    found = set[str]()
+    for scope in [each for each in every if isinstance(each, _INNER) and each not in spent]:
+        inside = list(ast.walk(scope))
+        if isinstance(scope, ast.GeneratorExp):
+            own = {name for each in scope.generators for name in stored(each.target)}
+        else:
+            own = set() if isinstance(scope, ast.ClassDef) else liveness(scope).locals
+        found |= {x.id for x in inside if isinstance(x, ast.Name)} - own
+    return found
+
+
+def _watches_arithmetic(node: ast.stmt) -> bool:
+    """Whether it would notice an error that Python raises on data, such as `math.sqrt(-1)`."""
+    if isinstance(node, ast.Try):
+        kinds = [each.type for each in node.handlers]
+        return None in kinds or not _ARITHMETIC.isdisjoint(loaded(*kinds))
+    if isinstance(node, ast.With):
+        words = [getattr(x, "value", None) for item in node.items for x in ast.walk(item)]
+        return "raise" in words or not _ARITHMETIC.isdisjoint(loaded(*node.items))
+    return False
 
 
 def has_loop(node: ast.AST) -> bool:

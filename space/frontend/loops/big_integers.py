@@ -1,12 +1,17 @@
-"""Products of Python's integer arguments, which have any length where a kernel has 64 bits."""
+"""Products of integer arguments and sizes, which have any length in Python and 64 bits here."""
 
 from collections.abc import Mapping
+from functools import partial, reduce
 
-from space.frontend.terms.nodes import Number, Op, Read, Term, walk
-from space.frontend.terms.operations import OPERATORS
+from space.frontend.terms.nodes import Number, Op, Position, Read, Term, walk
+from space.frontend.terms.operations import OPERATORS, operation
+from space.frontend.terms.promotion import number
+from space.frontend.terms.sizes import Sizes
 from space.ir.types import fits
 
 SMALL_FACTOR = 1 << 16  # a guard costs each call something, and this rarely overflows
+LARGEST_PRODUCT = 1 << 60  # of sizes
+MOST_FACTORS = 16
 
 
 def can_outgrow(term: Term) -> bool:
@@ -15,6 +20,33 @@ def can_outgrow(term: Term) -> bool:
         return False
     scales = any(isinstance(x, Number) and abs(x.value) < SMALL_FACTOR for x in term.args)
     return not (scales and term.name == "mul") and all(map(_is_python_integer, walk(term)))
+
+
+def headroom(term: Term, sizes: Sizes) -> Term | None:
+    """For a product of sizes that could outgrow 64 bits, what is 0 or more while it does not."""
+    match term:
+        case Op("shl" | "pow" as name, (Number(base), Position(index)), "int64", True):
+            bits = abs(base).bit_length()
+            most = 63 - bits if name == "shl" else 62 // max((abs(base) - 1).bit_length(), 1)
+            return Position(-index + most) if sizes.is_size(index) else None
+        case Op("mul" | "pow", _, "int64", True) if product := _polynomial(term, sizes):
+            if sum(isinstance(each, Position) for each in walk(product)) > 2:
+                return operation("sub", number(LARGEST_PRODUCT), product)
+    return None
+
+
+def _polynomial(term: Term, sizes: Sizes) -> Term | None:
+    """The term with its powers multiplied out, if it has nothing but sizes and constants."""
+    match term:
+        case Op("pow", (base, Number(int(count)))) if 0 < count <= MOST_FACTORS:
+            factor = _polynomial(base, sizes)
+            return factor and reduce(partial(operation, "mul"), [factor] * count)
+        case Op("add" | "sub" | "mul" as name, args, "int64"):
+            parts = [part for arg in args if (part := _polynomial(arg, sizes))]
+            return operation(name, *parts) if len(parts) == len(args) else None
+        case Position(index) if sizes.is_size(index):
+            return Position(index)
+    return term if isinstance(term, Number) and term.type == "int64" else None
 
 
 def fits_64_bits(term: Term, arguments: Mapping[str, int]) -> bool:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.loops.big_integers import can_outgrow
+from space.frontend.loops.big_integers import can_outgrow, headroom
 from space.frontend.loops.complexes import ON_COMPLEX, apply_complex
 from space.frontend.loops.logic import negate
-from space.frontend.loops.recorder import Recorder
+from space.frontend.loops.recorder import Recorder, Restart
 from space.frontend.loops.scalars import COMPOSED, OPERATIONS, apply, attempt, extreme
 from space.frontend.loops.sequences import SEQUENCES
 from space.frontend.loops.views import ArrayRef, allocate
@@ -90,6 +90,10 @@ def operate(recorder: Recorder, function: Any, *args: Any) -> Term:
             )
     if can_outgrow(result) and not WIDEN.get():
         recorder.products.add(result)
+    room = None if WIDEN.get() else headroom(result, recorder.sizes)
+    if room and not recorder.sizes.decide(room):
+        recorder.sizes.pin(room)  # Python computes with constants
+        raise Restart
     return _settled(recorder, result)
 
 

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from space.errors import InputError
+from space.frontend.loops.properties import getter_of, has_effect
 from space.frontend.loops.recorder import Recorder
-from space.frontend.loops.sequences import List, like
+from space.frontend.loops.sequences import Borrowed, like
 from space.frontend.loops.views import ArrayRef
 from space.frontend.terms.nodes import Position, Read, Tensor, affine, position, stem
 from space.frontend.terms.promotion import number, type_name
-from space.ir.types import is_integer
+from space.ir.types import is_integer, is_plain_array
 
 Get = Callable[[Any, Any], Any]
 
@@ -62,6 +63,8 @@ class Captured(ABC):
         )
         if is_settled and hasattr(owner, name):
             return self.lift(name, getattr(owner, name))
+        if (getter := getter_of(owner, name)) and has_effect(owner, getter):
+            raise InputError(f"Reading {name} changes something. Read it outside, and pass it in.")
         return self._capture(name, getattr, owner, name)
 
     def item(self, owner: dict[Any, Any], key: Any) -> Any:
@@ -86,7 +89,7 @@ class Captured(ABC):
                 self._read(f"{name}.__kwdefaults__", _items, function.__kwdefaults__, tuple)
         if isinstance(value, tuple | list):
             items = [self.lift(name, item) for item in value]
-            return List(items) if isinstance(value, list) else like(value, items)
+            return Borrowed(items) if isinstance(value, list) else like(value, items)
         return value
 
     def _capture(self, name: str, get: Get, owner: Any, key: Hashable) -> Any:
@@ -100,6 +103,8 @@ class Captured(ABC):
                 value, again = get(owner, key), get(owner, key)
             except (AttributeError, KeyError, ValueError):
                 raise InputError(f"{name} is not defined.") from None
+            except Exception as error:  # of a property, in a line that may never run
+                raise InputError(f"Reading {name} raises {type(error).__name__}.") from None
             is_numeric = isinstance(value, int | float | complex | np.number | np.ndarray)
             if is_numeric and value is not again and not np.array_equal(value, again, True):
                 raise InputError(
@@ -166,6 +171,8 @@ class Captures(Captured):
         return ArrayRef.of(self.arrays[id(value)][0])
 
     def _tensor(self, name: str, array: Any) -> Tensor:
+        if not is_plain_array(array):
+            raise InputError(f"{stem(name)} has operations of its own. Use a plain array.")
         declare = self.recorder.sizes.declare
         shape = [
             declare(f"{stem(name)}{axis}#{name}", extent, f"{stem(name)}.shape[{axis}]")

@@ -3,7 +3,7 @@
 import ast
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType
@@ -166,6 +166,10 @@ class Expressions(ABC):
             raise InputError(f"A number has no .{name} in a kernel.")
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
+        if isinstance(owner, tuple):  # its own code cannot run on terms
+            owner = type(owner)
+            if hasattr(getattr(owner, name, None), "__get__"):
+                raise InputError(f"A kernel has a tuple's fields, but not its .{name}.")
         return self.captures.attribute(owner, name)
 
     def _item(self, owner: Any, node: ast.Subscript) -> Any:
@@ -289,7 +293,7 @@ class Expressions(ABC):
             case ast.Attribute(owner, "conjugate" | "conj") if not (args or named):
                 return apply_complex(conjugate, scalar(self.value(owner)))
         function = undecorated(decorated := self.value(node.func))
-        if not callable(function):
+        if not (callable(function) and isinstance(function, Hashable)):
             raise InputError(f"{ast.unparse(node.func)} is not a function.")
         is_helper = isinstance(function, FunctionType) and function is not static
         if is_helper and str(function.__module__).partition(".")[0] != "numpy":

@@ -34,10 +34,15 @@ class List(tuple[Any, ...]):
     """A list, which a kernel cannot change. It equals no tuple, and is no index of several axes."""
 
 
+class Borrowed(List):
+    """A list from outside the function. A result cannot be it, since a result is built anew."""
+
+
 def like(container: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
     """A list, a tuple or a named tuple, as the container is."""
-    make = List if isinstance(container, List) else getattr(container, "_make", tuple)
-    return make(items)
+    if isinstance(container, List):
+        return (Borrowed if isinstance(container, Borrowed) else List)(items)
+    return getattr(container, "_make", tuple)(items)
 
 
 @dataclass

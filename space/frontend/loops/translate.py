@@ -16,7 +16,7 @@ from space.frontend.loops.big_integers import fits_64_bits
 from space.frontend.loops.captures import Captures
 from space.frontend.loops.dependence import can_be_time_loop, dependences
 from space.frontend.loops.recorder import Learnt, Recorder, Restart
-from space.frontend.loops.sequences import like
+from space.frontend.loops.sequences import Borrowed, like
 from space.frontend.loops.statements import FindSource, Statements
 from space.frontend.loops.stores import Store
 from space.frontend.loops.tidy import tidy_blocks
@@ -95,6 +95,8 @@ def _read(
 
 def _stored(recorder: Recorder, value: Any) -> Any:
     """What the function returns, with each number in a tensor of its own."""
+    if isinstance(value, Borrowed):
+        raise InputError("A captured list cannot be returned. Return a copy.")
     if isinstance(value, tuple):
         return like(value, [_stored(recorder, item) for item in value])
     if isinstance(value, ArrayRef) and value != ArrayRef.of(value.element.tensor):

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from space.errors import InputError
-from space.frontend.loops.sequences import List, like
+from space.frontend.loops.sequences import Borrowed, List, like
 from space.frontend.programs.code import Body, Exit, If, View
 from space.frontend.programs.complexes import Complex
 from space.frontend.programs.expressions import usable
@@ -33,10 +33,16 @@ def leave(w: Writer, value: Any, error: type[BaseException] | None = None) -> No
             with suppress(Ended), w.inside(body):
                 leave(w, _replaced(value, maybe, option), error)
         raise Ended
+    _require_new_lists(value)
     parts: list[Term | View] = []
     build = _builder(value, parts)
+    # An array that has two names is one object.
+    firsts = [parts.index(x) if isinstance(x, View) else n for n, x in enumerate(parts)]
+    has_repeats = len({*firsts}) < len(firsts)
 
     def finish(*objects: Any) -> Any:
+        if has_repeats:
+            objects = tuple(objects[n] for n in firsts)
         if error:
             raise error(*build(iter(objects)))
         return build(iter(objects))
@@ -45,6 +51,21 @@ def leave(w: Writer, value: Any, error: type[BaseException] | None = None) -> No
     direct = PYTHON_TYPES[value.type] if isinstance(value, Term) and value.weak and parts else None
     w.emit(Exit(tuple(parts), direct or finish, fails=error))
     raise Ended
+
+
+def _require_new_lists(value: Any) -> None:
+    """Each list in a result is built anew, so it can have no other name."""
+    lists = list(_lists(value))
+    origins = {id(each.origin) for each in lists if hasattr(each, "origin")}
+    if any(isinstance(each, Borrowed) for each in lists) or len(lists) > max(len(origins), 1):
+        raise InputError("Compiled code cannot return a list that may have another name. Copy it.")
+
+
+def _lists(value: Any) -> Iterator[Any]:
+    if isinstance(value, List | Growing):
+        yield value
+    for item in value if isinstance(value, tuple) else ():
+        yield from _lists(item)
 
 
 def _first_maybe(value: Any) -> Maybe | None:

@@ -5,6 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -15,6 +16,7 @@ from space.errors import InputError
 from space.frontend.loops.captures import Captured
 from space.frontend.loops.expressions import FUNCTIONS, Unusable
 from space.frontend.loops.logic import connect, negate
+from space.frontend.loops.properties import arrays_read, getter_of
 from space.frontend.loops.sequences import List
 from space.frontend.programs import calls, numbers, statistics
 from space.frontend.programs.arrays import Array, Selected
@@ -169,6 +171,14 @@ class Expressions(ABC):
     def _attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
+        getter = (
+            None if isinstance(owner, _OWN | Items | Text | Closure) else getter_of(owner, name)
+        )
+        is_computed = getter and (isinstance(owner, tuple) or arrays_read(owner, getter))
+        if getter and is_computed and getter.__name__ != "__getattr__":
+            kind = type(owner) if isinstance(owner, tuple) else self._attribute(owner, "__class__")
+            self.captured.attribute(kind, name)  # for the guards
+            return self.call(getter, owner)
         if isinstance(owner, _OWN | tuple | Items | Text | Closure):
             return calls.attribute(self.w, owner, name)
         return self.captured.attribute(owner, name)
@@ -308,8 +318,11 @@ def _is_identical(left: Any, right: Any) -> Term:
         if other is None:
             return negate(one.present) if isinstance(one, Maybe) else number(one is None)
         if isinstance(other, Number) and other.type == "bool" and isinstance(one, Term):
-            is_pythons = one.type == "bool" and one.weak
-            return (one if other.value else negate(one)) if is_pythons else FALSE
+            is_alike = one.type == "bool" and one.weak == other.weak
+            return (one if other.value else negate(one)) if is_alike else FALSE
     if any(isinstance(each, _OWN | tuple | Maybe | str) for each in (left, right)):
         raise InputError("In compiled code, `is` compares with None. Use == for numbers.")
+    hashes = [type(each).__hash__ for each in (left, right) if not isinstance(each, Enum)]
+    if any(isinstance(each, FunctionType) for each in hashes):  # the guards let an equal one pass
+        raise InputError("In compiled code, `is` cannot tell equal records apart. Use ==.")
     return number(left is right)

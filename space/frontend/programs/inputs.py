@@ -7,7 +7,8 @@ import numpy as np
 
 from space.errors import InputError
 from space.frontend.loops.captures import Captured
-from space.frontend.loops.sequences import List, like
+from space.frontend.loops.properties import arrays_read, getter_of
+from space.frontend.loops.sequences import Borrowed, like
 from space.frontend.programs import numbers
 from space.frontend.programs.code import ONE, Layout, Memory, View, axes
 from space.frontend.programs.complexes import Scalar
@@ -81,9 +82,17 @@ class Inputs(Captured):
                 raise InputError(f"{name} is a long {type(value).__name__}. Pass an array.")
             self.containers[path] = value
             items = [self._argument(name, item, (*path, n)) for n, item in enumerate(value)]
-            return List(items) if isinstance(value, list) else like(value, items)
+            return Borrowed(items) if isinstance(value, list) else like(value, items)
         self.constants[path] = value
         return self.lift(name, value)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if (getter := getter_of(owner, name)) and arrays_read(owner, getter):
+            raise InputError(f"{name} is computed from an array, so it is no constant.")
+        found = super().attribute(owner, name)
+        if isinstance(found, View) and getattr(owner, name) is not getattr(owner, name):
+            raise InputError(f"{name} is a new array each time that it is read. Give it a name.")
+        return found
 
     def numeric(self, name: str, value: Any) -> Any:
         if not isinstance(value, np.ndarray):

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 Names = frozenset[str]
-SCOPES = ast.FunctionDef | ast.Lambda | ast.ListComp | ast.GeneratorExp
+SCOPES = ast.FunctionDef | ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_CAPTURES = ast.ExceptHandler | ast.MatchAs | ast.MatchStar | ast.MatchMapping
 
 
 def loaded(*nodes: ast.AST | None) -> list[str]:
@@ -23,7 +24,11 @@ def stored(node: ast.AST, updates: bool = True) -> Iterator[str]:
             yield other or name.partition(".")[0]
         case ast.AugAssign() if not updates:
             pass
+        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            yield from [x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr)]
         case _ if not isinstance(node, SCOPES):
+            if isinstance(node, _CAPTURES):
+                yield from filter(None, [getattr(node, "name", None), getattr(node, "rest", None)])
             for child in ast.iter_child_nodes(node):
                 yield from stored(child, updates)
 
@@ -80,10 +85,12 @@ class Liveness:
                 self.head[node] = head
                 return head.union(loaded(getattr(node, "iter", None)))
             case ast.Assign() | ast.AnnAssign(value=ast.expr()):
-                return live.difference(stored(node)).union(loaded(node))
+                maybe = [x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr)]
+                return live.difference({*stored(node)} - {*maybe}).union(loaded(node))
         inner = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.stmt)]
         self._block(inner, live, broken, again)
-        return live.union(loaded(node), stored(node))
+        jumps = any(isinstance(each, ast.Break | ast.Continue) for each in ast.walk(node))
+        return live.union(loaded(node), stored(node), broken | again if jumps else ())
 
 
 liveness = lru_cache(512)(Liveness)

@@ -169,6 +169,7 @@ class Array(Proxy, NDArrayOperatorsMixin):
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
+        self.memory.graph.exposed.add("text")
         return f"{TRACED} of shape {extents(self.sizes)}>"
 
     def __format__(self, spec: str) -> str:

@@ -88,6 +88,9 @@ class Graph:
         self.fixed: set[str] = set()  # the scalar parameters whose values the code looked at
         self.nodes: dict[Tensor, Node] = {}  # operands first
         self.own_lines: set[Tensor] = set()  # they must not become part of a reader's line
+        # Of "truth", "text" and "index": the function was given a traced bool or an array's
+        # text, or has read at indices from data.
+        self.exposed: set[str] = set()
         self.refusals: list[InputError] = []
         self._known: dict[Hashable, Tensor] = {}  # equal work is one node
         self._code, self._may_grow = code, may_grow
@@ -151,6 +154,7 @@ class Graph:
 
     def require(self, test: Term, operands: Sequence[View]) -> None:
         """Assert that indices are in bounds, whether or not anything uses what they read."""
+        self.exposed.add("index")
         if ("assert", test) not in self._known:
             self._known["assert", test] = tensor = Assertion()
             equation = Equation(tensor, (), test, self.place())

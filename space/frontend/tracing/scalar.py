@@ -12,6 +12,7 @@ import numpy as np
 
 from space.frontend.terms.arithmetic import evaluate, simplify
 from space.frontend.terms.nodes import (
+    Number,
     Op,
     Term,
     symbol,
@@ -151,7 +152,10 @@ def compute(function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
     if function is operator.pow and all(isinstance(arg, int) for arg in args):
         args = (args[0], look(args[1]))  # its sign decides between int and float
-    value = function(*map(peek, args))
+    try:
+        value = function(*map(peek, args))
+    except (ArithmeticError, ValueError):  # which the code may catch
+        value = function(*map(look, args))
     if function.__name__ in _ORDERS and _compares_count(*args):
         direction, gap = _ORDERS[function.__name__]
         low, high = map(as_size, args[::direction])
@@ -167,6 +171,8 @@ def compute(function: Callable[..., Any], *args: Any) -> Any:
             return Scalar(value, causes, Op(name, tuple(terms), "float64", weak=True))
         if type(value) in COUNT_TYPES and function is not operator.pow:
             return Scalar(value, causes, simplify(operation(name, *terms)))
+    if type(value) is bool:
+        active().exposed.add("truth")
     return Scalar(value, causes, slot=active().tape.step(function, list(map(slot_of, args))))
 
 
@@ -197,13 +203,22 @@ class _FromSizes:
 
 
 def _keep_sign(value: Scalar) -> None:
-    """A float's sign is taken to follow from those of the integers in it."""
-    pending = [value.term]
+    """A float's sign follows from those of its factors, and of its terms if none is negative."""
+    pending, sizes = [value.term], active().sizes
     for term in pending:
-        if isinstance(term, Op) and term.type != "int64":
-            pending += term.args
-        elif term and term.type == "int64":
-            active().sizes.sign(term)
+        match term:
+            case Op("sub", (whole, Number(limit)) | (Number(limit), whole), "float64") if (
+                whole.type == "int64" and math.isfinite(limit)
+            ):
+                sizes.sign(simplify(operation("sub", whole, number(math.floor(limit)))))
+            case Op("add" | "sub" as name, args, "float64") if name == "sub" or any(
+                evaluate(arg, sizes.values) < 0 for arg in args
+            ):
+                sizes.hold(term)
+            case Op(_, args, "float64"):
+                pending += args
+            case _ if term and term.type == "int64":
+                sizes.sign(term)
 
 
 def _compares_count(*values: object) -> bool:

@@ -1,5 +1,6 @@
 """Runs a function once on traced arguments, and works out how to call the formula in its place."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -23,7 +24,7 @@ from space.frontend.tracing.graph import (
     type_name,
 )
 from space.frontend.tracing.operands import as_array
-from space.frontend.tracing.scalar import COUNT_TYPES, Scalar
+from space.frontend.tracing.scalar import COUNT_TYPES, Scalar, look, peek
 from space.frontend.tracing.tape import Tape
 from space.frontend.tracing.writer import write_formula
 
@@ -42,6 +43,7 @@ class Trace:
     fixed: frozenset[str]  # the scalar parameters whose values it depends on
     build: Builder
     counts: tuple[int, ...]  # the positions of the arguments that are sizes
+    exposed: frozenset[str]  # as the graph has it
 
     def agrees_with(self, other: "Trace") -> bool:
         pairs = zip(self.tape.constants, other.tape.constants, strict=False)
@@ -70,11 +72,15 @@ def trace(
         for name in varying:
             _make_count(traced[name])
         arrays = [(array, array.value) for array in traced.values() if isinstance(array, Array)]
+        contents = [array.memory.contents for array, _ in arrays]
         with widening(widen):
             returned = run(traced)
         if graph.refusals:  # the function has caught one, and taken a branch that NumPy would not
             raise graph.refusals[0]
         updated = [(array, old.tensor) for array, old in arrays if array.value != old]
+        pairs = zip(arrays, contents, strict=True)
+        if sum(array.memory.contents is not old for (array, _), old in pairs) > len(updated):
+            raise Refusal("It writes an argument and then restores it. Work on a copy.")
         outputs = _Outputs([array for array, _ in updated])
         build = outputs.builder(returned)
         if not (outputs.results or updated):
@@ -89,6 +95,7 @@ def trace(
         frozenset(graph.fixed | graph.sizes.pinned_counts()),
         build,
         tuple(list(arguments).index(name) for name, _ in formula.assumptions.counts),
+        frozenset(graph.exposed),
     )
 
 
@@ -127,9 +134,9 @@ class _Outputs:
     def builder(self, value: Any) -> Builder:
         if value is None or (isinstance(value, str) and TRACED not in value):
             return lambda outputs: value
-        if isinstance(value, dict):
-            keys, build_values = list(value), self.builder(list(value.values()))
-            return lambda outputs: dict(zip(keys, build_values(outputs), strict=True))
+        if (kind := type(value)) in (dict, OrderedDict):
+            keys, build_values = list(map(_key, value)), self.builder(list(value.values()))
+            return lambda outputs: kind(zip(keys, build_values(outputs), strict=True))
         if isinstance(value, tuple | list):
             make, parts = getattr(value, "_make", type(value)), list(map(self.builder, value))
             return lambda outputs: make([part(outputs) for part in parts])
@@ -137,4 +144,11 @@ class _Outputs:
             if value is array:
                 return itemgetter(n - len(self.updated))
         self.results.append(as_array(value).value)
-        return itemgetter(len(self.results) - 1)
+        place = len(self.results) - 1
+        if type(peek(value)) in (bool, int, float, complex):
+            return lambda outputs: outputs[place].item()
+        return itemgetter(place)
+
+
+def _key(key: Any) -> Any:
+    return tuple(map(_key, key)) if type(key) is tuple else look(key)
