@@ -183,3 +183,8 @@ def test_complex_numbers_in_a_loop(c, most):
 @cases((floats(5), np.array([0, 1, 4])), (floats(5), np.array([0, 1, 5])))
 def test_a_bad_index_raises_even_if_its_element_is_then_left_out(x, ids):
     return (x[ids] + 1)[:2]
+
+
+@cases((floats(5), 2), (floats(5), 3))
+def test_a_power_of_bools_has_numpys_type(x, n):
+    return (x > 0) ** 2, (x > 0) ** 3, (x > 0) ** n

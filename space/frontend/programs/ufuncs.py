@@ -1,5 +1,6 @@
 """Functions of single elements on whole arrays, and their reductions."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -29,8 +30,8 @@ from space.frontend.programs.numbers import element_type
 from space.frontend.programs.shapes import HANDLERS, axes_of, expand_dims, implements
 from space.frontend.programs.values import as_array
 from space.frontend.programs.writer import Writer
-from space.frontend.terms.nodes import FALSE, Test
-from space.frontend.terms.promotion import number, widening
+from space.frontend.terms.nodes import FALSE, Term, Test, index_of
+from space.frontend.terms.promotion import WIDEN, number, widening
 from space.ir.expr import identity
 from space.ir.types import PARTS
 
@@ -53,7 +54,18 @@ def mapped(w: Writer, rule: Callable[..., Scalar], *args: Any) -> Any:
 
 
 def apply(w: Writer, function: Function, *args: Any) -> Any:
+    if function in (operator.pow, pow) and _squares_bools(w, *args):
+        function, args = np.square, args[:1]
     return mapped(w, partial(numbers.apply, w, function), *args)
+
+
+def _squares_bools(w: Writer, base: Any, exponent: Any = None, *_: Any) -> bool:
+    """An array's `** 2` is `np.square`, which for bools has another type than `np.power`."""
+    array = base.values if isinstance(base, Selected) else base
+    if not (isinstance(array, Array) and array.type == "bool") or WIDEN.get():
+        return False
+    index = index_of(exponent) if isinstance(exponent, Term) and exponent.weak else None
+    return index is not None and w.bounds.known(index) == 2
 
 
 def write_out(w: Writer, out: Any, result: Any) -> View:
