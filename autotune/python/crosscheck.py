@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from autotune.python.deferred_crosscheck import blank
 from autotune.python.function import Function
 from autotune.python.guards import Arguments, Hidden
 from autotune.python.origin import Origin, origin
+from autotune.python.signature import blank
 from autotune.python.tracing.proxies import Proxies
 from autotune.python.tracing.recording import tracing
 from autotune.python.translation import Translation

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from autotune.python.guards import Hidden
+from autotune.python.signature import blank
 from autotune.system.boundary import boundary
 
 if TYPE_CHECKING:
@@ -28,10 +27,3 @@ class DeferredCrosscheck:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # a pickled formula leaves the user's objects behind
-
-
-def blank(value: Any, sizes: Mapping[int, int]) -> Any:
-    """An array's type and shape, with these sizes replaced, and none of its memory."""
-    if not isinstance(value, np.ndarray):
-        return value
-    return np.broadcast_to(np.zeros((), value.dtype), [sizes.get(n, n) for n in value.shape])

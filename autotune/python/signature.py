@@ -1,7 +1,7 @@
 """Signatures: what a translation assumes of a call's arguments, apart from their sizes."""
 
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import lru_cache
@@ -142,3 +142,10 @@ def has_native_state(kind: Any) -> bool:
     words = len(slots(kind)) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
     visible = object.__basicsize__ + words * calcsize("P")
     return bool(kind.__basicsize__ > visible or kind.__itemsize__)
+
+
+def blank(value: Any, sizes: Mapping[int, int]) -> Any:
+    """An array's type and shape, with these sizes replaced, and none of its memory."""
+    if not isinstance(value, np.ndarray):
+        return value
+    return np.broadcast_to(np.zeros((), value.dtype), [sizes.get(n, n) for n in value.shape])

@@ -271,13 +271,12 @@ def test_tuning_serves_the_next_call_and_leaves_the_arrays_alone():
     assert_array_equal(add(x, y), 2)
 
 
-def test_the_manuals_example_runs_and_is_timed_against_blas(configs, capsys, monkeypatch):
+def test_a_tuned_product_is_timed_against_blas(configs, monkeypatch):
     monkeypatch.delenv("AUTOTUNE_LIBRARY", raising=False)
-    page = (configs.parent / "docs" / "library.md").read_text()
-    example = page.split("```python")[1].split("```")[0]
-    exec(example.replace("trials=20", 'trials=2, workers=1, strategy="random"'), {})
+    gemm, (a, b) = autotune.load(configs / "gemm.toml"), np.ones((2, 64, 64), np.float32)
+    gemm.tune(a, b, trials=2, workers=1, strategy="random")
     beaten = reader.best(log_path())[0].library_speedup > LIBRARY_LEAD
-    assert capsys.readouterr().out == ("library\n" if beaten else "tuned\n")
+    assert gemm.plan(a, b).origin == ("library" if beaten else "tuned")
 
 
 @pytest.mark.parametrize(

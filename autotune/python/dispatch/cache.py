@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from autotune.python.dispatch.bounded import trim
 from autotune.python.dispatch.entry import Entry
 from autotune.python.dispatch.generalize import Generalizer
+from autotune.python.dispatch.owner import Owner
 from autotune.python.guards import (
     Arguments,
     Hidden,
@@ -30,9 +31,6 @@ from autotune.runtime.warn import warn_once
 from autotune.system.boundary import boundary
 from space.errors import InputError, suggest
 
-if TYPE_CHECKING:
-    from autotune.python.function import Function
-
 
 class NoKernel(Exception):
     """The function is not one kernel for these arguments. Its argument is the reason."""
@@ -49,7 +47,7 @@ class Group:
 class TranslationCache:
     """Those of one code object. Its tables pass the calls that they cannot take to `miss`."""
 
-    def __init__(self, owner: "Function", miss: Callable[..., Any]) -> None:
+    def __init__(self, owner: Owner, miss: Callable[..., Any]) -> None:
         self._owner, self._miss, self._generalizer = owner, miss, Generalizer(owner)
         self._groups: dict[Hashable, Group] = {}
         self._kernels: dict[Hashable, TranslatedKernel] = {}

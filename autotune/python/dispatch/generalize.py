@@ -6,12 +6,13 @@ A captured value, or a number in a tuple, becomes a hidden argument. An integer 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from autotune.python.dispatch.bounded import trim
 from autotune.python.dispatch.entry import Entry
+from autotune.python.dispatch.owner import Owner
 from autotune.python.guards import (
     NOTHING_HIDDEN,
     Arguments,
@@ -32,16 +33,13 @@ from autotune.python.translation import Translation
 from autotune.runtime.settings import is_dynamic
 from autotune.runtime.warn import warn_once
 
-if TYPE_CHECKING:
-    from autotune.python.function import Function
-
 # A value that is set once stays a constant, and its kernel keeps the records that it was tuned to.
 CHANGES_TO_HIDE = 2
 CHANGES_TO_WARN = 8
 
 
 class Generalizer:
-    def __init__(self, owner: "Function") -> None:
+    def __init__(self, owner: Owner) -> None:
         self._owner = owner
         self._tuples: dict[Hashable, tuple[Any, set[Path]]] = {}  # the first, and what varied
 

@@ -126,7 +126,6 @@ class _Finder:
         own = {each.memory for each in statements(nests) if isinstance(each, Allocate)}
         placed = [(read, loops) for read, loops in _placed(nests, []) if read.tensor not in own]
         found = windows(placed, moving, changed)
-        shared = {name for name in changed if self.mentions[name] > inside[name]}
         if found is None or not _locates_only_subscripts(nests, shared):
             return None
 

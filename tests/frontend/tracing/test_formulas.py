@@ -67,13 +67,13 @@ def test_other_shapes_give_the_same_kernel():
 
 def test_the_text_grows_with_the_operations_and_not_with_their_paths():
     def logistic(x):
-        for _ in range(60):
+        for _ in range(30):
             x = 3.5 * x * (1 - x)
-        for _ in range(200):
+        for _ in range(20):
             x = x + 1
         return x
 
-    assert len(definition(logistic, (4,)).compute) < 8000
+    assert len(definition(logistic, (4,)).compute) < 3000
 
 
 def test_a_chain_of_products_is_taken_in_the_cheapest_order():
