@@ -24,14 +24,16 @@ def load(
     threads: int | None = None,
     target: str = "cpu",
     dynamic: Iterable[str] | bool | None = None,
+    fastmath: bool | None = None,
 ) -> Kernel:
     """The kernel in a file, or the one that was last tuned under this name.
 
     `sizes` sets those that no input's shape shows, `threads` is an upper bound, and `target`
     is "cpu" or "cuda". `dynamic` names the sizes that are read at run time; by default they are
-    those that calls are seen to vary.
+    those that calls are seen to vary. `fastmath` allows rewrites that round differently; by
+    default the file says.
     """
-    source = find_kernel(file_or_name, db, sizes)
+    source = find_kernel(file_or_name, db, sizes, fastmath)
     source = replace(source, sizes=source.sizes_with(sizes or {}))
     return _kernel(source, db, threads, target, checked_dynamic(dynamic))
 
@@ -49,17 +51,22 @@ def define(
     threads: int | None = None,
     target: str = "cpu",
     dynamic: Iterable[str] | bool | None = None,
+    fastmath: bool = False,
 ) -> Kernel:
     """A kernel from what a kernel file would hold."""
     if not isinstance(name, str) or not name.strip():
         raise InputError(f'name must be text, such as "gemm", not {name!r}.')
-    source = KernelFile(name, Definition.parse(compute, inputs, outputs, intermediates or {}))
+    definition = Definition.parse(compute, inputs, outputs, intermediates or {}, fastmath)
+    source = KernelFile(name, definition)
     source = replace(source, sizes=source.sizes_with(sizes or {}))
     return _kernel(source, db, threads, target, checked_dynamic(dynamic))
 
 
 def find_kernel(
-    file_or_name: PathLike, db: PathLike | None = None, sizes: Mapping[str, object] | None = None
+    file_or_name: PathLike,
+    db: PathLike | None = None,
+    sizes: Mapping[str, object] | None = None,
+    fastmath: bool | None = None,
 ) -> KernelFile:
     """A kernel file, `file.py:function`, or else the kernel that was last run under this name.
 
@@ -71,16 +78,17 @@ def find_kernel(
     if function := re.fullmatch(r"(.*\.py)(?::([^/\\]*))?", name, re.IGNORECASE):
         from autotune.python.loader import find_function
 
-        return find_function(Path(function[1]), function[2], sizes)
+        return find_function(Path(function[1]), function[2], sizes, fastmath)
     if path.suffix.lower() == ".toml" or _is_file(path):
-        return read_kernel_file(path)
+        file = read_kernel_file(path)
+        return replace(file, definition=file.definition.with_fastmath(fastmath))
     known = reader.names(log)
     if name not in known:
         fix = suggest(name, [*known, *map(str, path.parent.glob("*.toml"))])
         raise InputError(f"{name} is neither a kernel file nor a name in the log {log}. {fix}")
     text, logged = reader.definition_and_sizes(log, known[name])
     with prefixed(f"{log}, kernel {name}: "):
-        definition = Definition.from_json(text)
+        definition = Definition.from_json(text).with_fastmath(fastmath)
         return KernelFile(name, definition, [checked_sizes(definition, one) for one in logged])
 
 

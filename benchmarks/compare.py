@@ -31,6 +31,7 @@ def parse(arguments: Sequence[str] | None) -> tuple[argparse.Namespace, list[Cas
     add("--threads", nargs="+", type=positive, metavar="N", help="default: 1 and all")
     add("--peers", nargs="+", choices=PEERS, help="default: those that are installed")
     add("--db", type=absolute, help="the tuning log; default: autotune's own")
+    add("--fastmath", action="store_true", help="allow us rewrites that round differently")
     add("--no-tune", action="store_true", help="use what the log has")
     add("--seconds", type=float, help="of tuning for each workload")
     add("--trials", type=positive, help="of tuning for each workload")
@@ -143,7 +144,10 @@ def _progress(row: Row) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options, cases = parse(arguments)
-    setups = [Setup(threads, options.cache, options.db) for threads in options.threads]
+    setups = [
+        Setup(threads, options.cache, options.db, fastmath=options.fastmath)
+        for threads in options.threads
+    ]
     if not (options.prepare or options.self_race):
         return compare(cases, setups, options)
     for setup in setups:

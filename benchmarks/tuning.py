@@ -24,6 +24,7 @@ def tune(case: Case, setup: Setup, seconds: float | None, trials: int | None) ->
     command += [f"--size={name}={size}" for name, size in case.sizes.items()]
     options = {"threads": setup.threads, "db": setup.db, "seconds": seconds, "trials": trials}
     command += [f"--{name}={value}" for name, value in options.items() if value is not None]
+    command += ["--fastmath"] if setup.fastmath else []
     start = time.perf_counter()
     finished = subprocess.run(command, stdout=subprocess.PIPE)
     wall = time.perf_counter() - start

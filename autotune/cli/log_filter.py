@@ -9,6 +9,7 @@ from autotune.loading import find_kernel
 from autotune.log.rows import box_of
 from autotune.runtime.kernel_file import Stated, checked_sizes
 from autotune.runtime.settings import log_path
+from space.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,13 @@ def log_filter(
     threads: int | None,
     db: Path | None,
     cpu: str | None,
+    fastmath: bool | None = None,
 ) -> LogFilter:
     sizes, identity = parse_sizes(size_options), None
     if kernel is not None:
-        definition = find_kernel(kernel, db).definition
+        definition = find_kernel(kernel, db, None, fastmath).definition
         sizes, identity = checked_sizes(definition, sizes), definition.identity
+    elif fastmath is not None:
+        raise InputError("--fastmath and --no-fastmath choose a kernel's form. Name the kernel.")
     machine = machine_key(target_cpu(cpu)) if cpu else None
     return LogFilter(log_path(db), identity, sizes, threads, machine)

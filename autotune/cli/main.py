@@ -15,6 +15,7 @@ from autotune.cli import log, output
 from autotune.cli.options import (
     CpuName,
     Db,
+    Fastmath,
     Json,
     Kernel,
     OnlyCpu,
@@ -74,6 +75,7 @@ def run(
     db: Db = None,
     cpu: CpuName = None,
     target: Target = "cpu",
+    fastmath: Fastmath = None,
     json: Json = False,
 ) -> None:
     """Tune each workload until a budget is spent: by default 200 trials or 60 s."""
@@ -87,7 +89,7 @@ def run(
     flags = TuneOptions(trials, seconds, threads, workers, seed, strategy)
     cpu = processor(cpu, target)
     try:
-        selection = select(kernel, size, db, cpu)
+        selection = select(kernel, size, db, cpu, fastmath)
     except IsProgram as found:
         others = {"size": size, "cpu": cpu, "timeout": timeout, "cluster": cluster}
         programs.tune_program(programs.report_of(found, db, threads, **others), flags, json)
@@ -104,13 +106,14 @@ def best(
     db: Db = None,
     cpu: OnlyCpu = None,
     target: Target = "cpu",
+    fastmath: Fastmath = None,
     json: Json = False,
 ) -> None:
     """Print the best schedule of each logged workload and machine."""
     from autotune.cli.best import print_best
     from autotune.cli.log_filter import log_filter
 
-    print_best(log_filter(kernel, size, threads, db, processor(cpu, target)), top, json)
+    print_best(log_filter(kernel, size, threads, db, processor(cpu, target), fastmath), top, json)
 
 
 @app.command()
@@ -143,13 +146,16 @@ def bench(
     db: Db = None,
     cpu: CpuName = None,
     target: Target = "cpu",
+    fastmath: Fastmath = None,
     json: Json = False,
 ) -> None:
     """Time the tuned, default and named schedules, and NumPy where it has the operation."""
     from autotune.cli.bench import bench_all
     from autotune.cli.selection import select
 
-    bench_all(select(kernel, size, db, processor(cpu, target)), threads, schedule or [], json)
+    bench_all(
+        select(kernel, size, db, processor(cpu, target), fastmath), threads, schedule or [], json
+    )
 
 
 @app.command()
@@ -171,6 +177,7 @@ def show(
     db: Db = None,
     cpu: CpuName = None,
     target: Target = "cpu",
+    fastmath: Fastmath = None,
     json: Json = False,
 ) -> None:
     """Print the kernel at a stage of its compilation."""
@@ -182,7 +189,7 @@ def show(
     stage = stage or ("all" if dump else "asm" if target == "cuda" else "loops")
     cpu = processor(cpu, target)
     try:
-        selection = select(kernel, size, db, cpu)
+        selection = select(kernel, size, db, cpu, fastmath)
     except IsProgram as found:
         others = {"size": size, "cpu": cpu, "schedule": schedule, "dump": dump}
         programs.print_listing(programs.report_of(found, db, threads, **others), stage, json)
@@ -200,6 +207,7 @@ def explain(
     db: Db = None,
     cpu: CpuName = None,
     target: Target = "cpu",
+    fastmath: Fastmath = None,
     json: Json = False,
 ) -> None:
     """Say which loops were vectorized, unrolled or made parallel, or why not."""
@@ -210,7 +218,7 @@ def explain(
 
     cpu = processor(cpu, target, only_cpu="explain")
     try:
-        selection = select(kernel, size, db, cpu)
+        selection = select(kernel, size, db, cpu, fastmath)
     except IsProgram as found:
         report = programs.report_of(found, db, threads, size=size, cpu=cpu, schedule=schedule)
         programs.print_explanation(report, measure, json)
@@ -227,13 +235,14 @@ def report(
     db: Db = None,
     cpu: OnlyCpu = None,
     target: Target = "cpu",
+    fastmath: Fastmath = None,
     json: Json = False,
 ) -> None:
     """Write the log, or one kernel's part of it, as a self-contained HTML page."""
     from autotune.cli.log_filter import log_filter
     from autotune.cli.report import write_report
 
-    write_report(log_filter(kernel, size, threads, db, processor(cpu, target)), out, json)
+    write_report(log_filter(kernel, size, threads, db, processor(cpu, target), fastmath), out, json)
 
 
 @app.command()
@@ -247,6 +256,7 @@ def export(
     db: Db = None,
     cpu: CpuName = None,
     target: Target = "cpu",
+    fastmath: Fastmath = None,
     json: Json = False,
 ) -> None:
     """Write an object file and a header for each workload, for a program in C or C++."""
@@ -258,7 +268,7 @@ def export(
 
     cpu = processor(cpu, target, only_cpu="export")
     try:
-        selection = select(kernel, size, db, cpu)
+        selection = select(kernel, size, db, cpu, fastmath)
     except IsProgram as found:
         report = programs.report_of(found, db, threads, size=size, schedule=schedule)
         return export_program(report, cpu, out, name, json)

@@ -31,6 +31,9 @@ Threads = Annotated[int | None, Option(min=1, help="The most threads that the ke
 Db = Annotated[Path | None, Option(help="The log. Default: AUTOTUNE_DB, else one per user.")]
 CpuName = Annotated[str | None, Option(metavar="NAME", help="An LLVM CPU, or a GPU such as sm_90.")]
 Target = Annotated[str, Option(metavar="cpu|cuda", help="The kind of device.")]
+Fastmath = Annotated[
+    bool | None, Option(help="Allow rewrites that round differently. Default: as the kernel says.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON array and nothing else.")]
 ScheduleName = Annotated[
     str | None, Option(metavar="NAME", help="tuned, default, or one of the file's.")

@@ -68,7 +68,13 @@ class Selection:
         return prefixed(f"{self.file.path or self.file.name}, ")
 
 
-def select(kernel: str, sizes: list[str] | None, db: Path | None, cpu: str | None) -> Selection:
+def select(
+    kernel: str,
+    sizes: list[str] | None,
+    db: Path | None,
+    cpu: str | None,
+    fastmath: bool | None = None,
+) -> Selection:
     overrides = parse_sizes(sizes)
-    file = find_kernel(kernel, db, overrides)
+    file = find_kernel(kernel, db, overrides, fastmath)
     return Selection(file, file.sizes_with(overrides), log_path(db), target_cpu(cpu))

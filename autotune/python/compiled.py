@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import contains
 from types import FunctionType
@@ -123,9 +123,10 @@ class Compiled:
         widen: bool = False,
         db: PathLike | None = None,
         threads: int | None = None,
+        fastmath: bool = False,
     ) -> None:
         self.function, self.find, self._source = function, find, source
-        self.widen, self.db, self.threads = widen, db, threads
+        self.widen, self.db, self.threads, self.fastmath = widen, db, threads, fastmath
         self.versions: list[Version] = []  # that are loaded, the latest first
         self._kernels: dict[Hashable, Kernel] = {}
         self._refusals: dict[Hashable, tuple[Callable[[Arguments], object], Refused]] = {}
@@ -243,6 +244,7 @@ class Compiled:
         """Equal regions share one."""
         key = source.name, source.definition.identity, source.assumptions
         if key not in self._kernels:
+            source = replace(source, definition=source.definition.with_fastmath(self.fastmath))
             self._kernels[key] = TranslatedKernel(source, self.db, self.threads)
         return self._kernels[key]
 

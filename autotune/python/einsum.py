@@ -62,13 +62,16 @@ class Einsum:
         db: PathLike | None = None,
         threads: int | None = None,
         dynamic: Iterable[str] | bool | None = None,
+        fastmath: bool = False,
     ) -> Fused:
         """A function of the operands alone, with all the methods of a kernel."""
         if not isinstance(subscripts, str):
             raise InputError(f'Subscripts are text, such as "ij,jk->ik", not {subscripts!r}.')
-        if db is None and threads is None and dynamic is None:
+        if not isinstance(fastmath, bool):
+            raise InputError(f"fastmath must be True or False, not {fastmath!r}.")
+        if db is None and threads is None and dynamic is None and not fastmath:
             return _shared_kernel(subscripts, dtype)
-        return _kernel(subscripts, dtype, db, threads, checked_dynamic(dynamic))
+        return _kernel(subscripts, dtype, db, threads, checked_dynamic(dynamic), fastmath)
 
     def tune(self, subscripts: str, *operands: Any, dtype: Any = None, **options: Any) -> "Result":
         return self.kernel(subscripts, dtype=dtype).tune(*operands, **options)
@@ -89,6 +92,7 @@ def _kernel(
     db: PathLike | None = None,
     threads: int | None = None,
     dynamic: Dynamic = None,
+    fastmath: bool = False,
 ) -> Fused:
     def function(*operands: Any) -> Any:
         return np.einsum(subscripts, *operands, dtype=dtype)
@@ -97,7 +101,7 @@ def _kernel(
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__name__ = f"einsum({''.join(subscripts.split())})"
-    return _Einsum(function, db, threads, dynamic=dynamic)
+    return _Einsum(function, db, threads, dynamic=dynamic, fastmath=fastmath)
 
 
 @lru_cache(MOST_KERNELS)

@@ -61,6 +61,7 @@ class Function(ABC):
         widen: bool = False,
         dynamic: Dynamic = None,
         strict: bool = False,
+        fastmath: bool = False,
     ) -> None:
         if not inspect.isfunction(function):
             raise InputError(
@@ -72,6 +73,7 @@ class Function(ABC):
         self.name = function.__name__
         self.db, self.threads, self.example, self.schedule = db, threads, example, schedule
         self.widen, self.dynamic, self.strict = widen, checked_dynamic(dynamic), strict
+        self.fastmath = fastmath
         self.sources = Sources(function)
         self._code: object = None
         self._read_parameters()
@@ -159,7 +161,9 @@ class Function(ABC):
             with boundary:
                 from autotune.python.whole.fallback import Fallback, Settings
 
-            settings = Settings(self.sources, self.widen, self.strict, self.db, self.threads)
+            settings = Settings(
+                self.sources, self.widen, self.strict, self.db, self.threads, self.fastmath
+            )
             self._fallback = Fallback(self.function, settings, self.bound)
         return self._fallback
 
@@ -260,7 +264,7 @@ class Function(ABC):
 
     @property
     def _options(self) -> dict[str, Any]:
-        names = "db", "threads", "example", "schedule", "widen", "dynamic", "strict"
+        names = "db", "threads", "example", "schedule", "widen", "dynamic", "strict", "fastmath"
         return {name: getattr(self, name) for name in names}
 
     def refresh(self) -> None:

@@ -84,7 +84,7 @@ class Fused(Function):
         return Translation(
             KernelFile(
                 self.name,
-                formula.definition,
+                formula.definition.with_fastmath(self.fastmath),
                 [formula.sizes],
                 python=python,
                 crosscheck=check,
@@ -276,7 +276,7 @@ def fuse(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Fused]: .
 def fuse(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
     """Turn a function of NumPy arrays into a kernel that computes the same.
 
-    It takes `threads`, `db`, `dynamic`, `example`, `widen` and `strict`, and Numba's `parallel`,
-    `cache` and `nogil`.
+    It takes `threads`, `db`, `dynamic`, `example`, `widen`, `fastmath` and `strict`, and Numba's
+    `parallel`, `cache` and `nogil`.
     """
     return Fused.decorate(function, options)

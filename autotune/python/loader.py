@@ -20,9 +20,13 @@ from autotune.runtime.toml_source import no_such_file
 from space.errors import Error, InputError, suggest
 
 
-def find_function(path: Path, name: str | None, sizes: Mapping[str, object] | None) -> KernelFile:
+def find_function(
+    path: Path, name: str | None, sizes: Mapping[str, object] | None, fastmath: bool | None = None
+) -> KernelFile:
     """With `sizes`, the example's arrays are resized and the function is translated again."""
     function = _chosen(path, name, _run(path))
+    if fastmath is not None:
+        function = function.with_options(fastmath=fastmath)
     arguments = _example(path, function)
     try:
         translation = function.specialize(list(arguments.values())).translation

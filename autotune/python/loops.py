@@ -70,7 +70,7 @@ class LoopFunction(Function):
         return Translation(
             KernelFile(
                 self.name,
-                formula.definition,
+                formula.definition.with_fastmath(self.fastmath),
                 [formula.sizes],
                 python=python,
                 crosscheck=check,
@@ -153,7 +153,7 @@ def kernel(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], LoopFun
 def kernel(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
     """Compile a numerical function. It computes what the function would.
 
-    It takes `threads`, `db`, `dynamic`, `example`, `widen` and `strict`, and Numba's `parallel`,
-    `cache` and `nogil`.
+    It takes `threads`, `db`, `dynamic`, `example`, `widen`, `fastmath` and `strict`, and Numba's
+    `parallel`, `cache` and `nogil`.
     """
     return LoopFunction.decorate(function, options)

@@ -16,6 +16,7 @@ class Options(TypedDict, total=False):
     example: Example | None  # the arguments for `file.py:function`, or a function that gives them
     dynamic: Iterable[str] | bool | None  # the sizes, or parameters, that are read at run time
     widen: bool  # Numba's numbers in place of the undecorated function's
+    fastmath: bool  # allow rewrites that round differently
     strict: bool  # refuse a function of which any statement would stay in Python
     parallel: bool | None  # Numba's. False means `threads=1`, unless `threads` is given
     cache: bool  # Numba's, with no effect: compiled code is always cached
@@ -27,7 +28,7 @@ def checked_options(options: Options) -> dict[str, Any]:
     known = Options.__annotations__
     for name in options.keys() - known:
         raise InputError(f"The decorator takes no {name}=. {suggest(name, known)}")
-    for name in ("widen", "strict", "parallel", "cache", "nogil"):
+    for name in ("widen", "fastmath", "strict", "parallel", "cache", "nogil"):
         if not isinstance(value := options.get(name), bool | None):
             raise InputError(f"{name} must be True or False, not {value!r}.")
     threads = options.get("threads")
@@ -38,6 +39,7 @@ def checked_options(options: Options) -> dict[str, Any]:
         "threads": threads,
         "example": options.get("example"),
         "widen": bool(options.get("widen")),
+        "fastmath": bool(options.get("fastmath")),
         "dynamic": checked_dynamic(options.get("dynamic")),
         "strict": bool(options.get("strict")),
     }

@@ -26,6 +26,7 @@ Stated = Mapping[str, int | str]  # sizes, of which a range is text such as "1..
 KEYS = (
     "name",
     "compute",
+    "fastmath",
     "inputs",
     "outputs",
     "intermediates",
@@ -38,6 +39,7 @@ NAME: Kind = (Annotated[str, msgspec.Meta(pattern=r"\S")], 'text in quotes, such
 FORMULA: Kind = (str, 'a formula in quotes, such as "Y[i] = 2 * X[i]"')
 TYPE: Kind = (str, 'a type and shape in quotes, such as "float32[M, K]"')
 STEPS: Kind = (str, 'text with one step a line, between """ and """')
+FLAG: Kind = (bool, "true or false, with no quotes")
 COUNT: Kind = (Count, "a whole number of 1 or more")
 WHOLE: Kind = (Whole, "a whole number of 0 or more")
 SIZE: Kind = (Whole | Annotated[str, msgspec.Meta(pattern=r"\D")], WHOLE[1])
@@ -144,7 +146,7 @@ def read_kernel_file(path: PathLike) -> KernelFile:
     for key in top:
         if key not in KEYS:
             raise source.error("", key, f"{key} is not a key of a kernel file. {_home_of(key)}")
-    _refuse_stray_compute(source, top)
+    _refuse_stray_keys(source, top)
     for key, example in (("compute", 'compute = "Y[i] = 2 * X[i]"'), ("outputs", "[outputs]")):
         if key not in top:
             raise InputError(f"{source.path}: {key} is missing. Add it, as in {example}.")
@@ -154,8 +156,9 @@ def read_kernel_file(path: PathLike) -> KernelFile:
         source.table(table, top.get(table, {}), TYPE)
         for table in ("inputs", "outputs", "intermediates")
     )
+    fastmath = source.value("", "fastmath", top.get("fastmath", False), FLAG)
     with prefixed(f"{source.path}: "):
-        definition = Definition.parse(compute, inputs, outputs, intermediates)
+        definition = Definition.parse(compute, inputs, outputs, intermediates, fastmath)
     tables = top.get("sizes", [])
     sizes = [
         _read_sizes(source, definition, table, index)
@@ -196,12 +199,15 @@ def _read_sizes(source: TomlSource, definition: Definition, table: object, index
     return sizes
 
 
-def _refuse_stray_compute(source: TomlSource, top: Mapping[str, Any]) -> None:
+def _refuse_stray_keys(source: TomlSource, top: Mapping[str, Any]) -> None:
     """TOML puts a key that is written below a [table] into that table."""
     for table, content in top.items():
-        if "compute" not in top and isinstance(content, dict) and "compute" in content:
-            problem = f"compute has become part of [{table}]. Move it above the first table."
-            raise source.error(table, "compute", problem)
+        keys = content if isinstance(content, dict) else {}
+        is_stray = {"compute": "compute" in keys, "fastmath": type(keys.get("fastmath")) is bool}
+        for key in is_stray:
+            if is_stray[key] and key not in top:
+                problem = f"{key} has become part of [{table}]. Move it above the first table."
+                raise source.error(table, key, problem)
 
 
 def _home_of(key: str) -> str:

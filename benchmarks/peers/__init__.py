@@ -32,6 +32,7 @@ class Setup:
     # Bytes from a cache line's start to an array's, as in NumPy's large arrays. Small ones start
     # wherever malloc has room, which would favour one process over another.
     offset: int = 16
+    fastmath: bool = False  # for our kernels
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,14 @@ from benchmarks.peers import Job, Version
 
 
 def versions(job: Job) -> Iterator[Version]:
-    kernel = autotune.load(job.case.file, db=job.setup.db, threads=job.setup.threads)
+    setup = job.setup
+    kernel = autotune.load(
+        job.case.file, db=setup.db, threads=setup.threads, fastmath=setup.fastmath or None
+    )
     inputs = [array if array.ndim else array[()] for array in job.inputs]
     call = partial(kernel, *inputs)
     if all(array.ndim for array in job.outputs):  # a scalar can only be returned
         call = partial(call, out=tuple(job.outputs) if len(job.outputs) > 1 else job.outputs[0])
     plan = kernel.plan(*inputs)
-    yield Version("autotune", plan.origin, lambda: call, schedule=plan.schedule)
+    name = f"{plan.origin}, fastmath" if setup.fastmath else plan.origin
+    yield Version("autotune", name, lambda: call, schedule=plan.schedule)

@@ -130,6 +130,7 @@ class Program:
     requires: tuple[Index, ...] = field(default=(), kw_only=True)  # of those: each is >= 0
     # Scalars such as `sqrt(N)`, which are numbers in exact code, and are here computed first.
     derived: Mapping[str, Expr] = field(default_factory=dict, kw_only=True)
+    fastmath: bool = field(default=False, kw_only=True)  # rewrites may round it differently
 
     def at(self, sizes: Mapping[str, int]) -> "Program":
         """The same stages, with numbers for the run-time sizes."""

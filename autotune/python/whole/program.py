@@ -49,6 +49,7 @@ class Settings:
     strict: bool
     db: PathLike | None
     threads: int | None
+    fastmath: bool = False
     helpers: dict[FunctionType, Callable[..., Any]] = field(default_factory=dict)
 
 
@@ -58,7 +59,13 @@ class Program:
     def __init__(self, function: FunctionType, source: Source, settings: Settings) -> None:
         self.function, self.source, self.settings = function, source, settings
         self.compiled = Compiled(
-            function, settings.sources.find, source, settings.widen, settings.db, settings.threads
+            function,
+            settings.sources.find,
+            source,
+            settings.widen,
+            settings.db,
+            settings.threads,
+            settings.fastmath,
         )
         self.drivers: dict[Hashable, Driver] = {}  # for the types that it was refused for
         self._has_loop = has_loop(source.node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from numbers import Integral
 from types import MappingProxyType
@@ -47,6 +47,7 @@ class Definition:
     intermediates: tuple[Parameter, ...]
     size_names: tuple[str, ...]
     identity: str  # the same however the formula is laid out or commented
+    fastmath: bool = field(default=False, kw_only=True)
 
     @staticmethod
     def parse(
@@ -54,8 +55,11 @@ class Definition:
         inputs: Mapping[str, str],
         outputs: Mapping[str, str],
         intermediates: Mapping[str, str] = MappingProxyType({}),
+        fastmath: bool = False,
     ) -> Definition:
         """Read a kernel, and refuse whatever is wrong at every size."""
+        if not isinstance(fastmath, bool):
+            raise InputError(f"fastmath must be True or False, not {fastmath!r}.")
         ins, outs = _declare_all("input", inputs), _declare_all("output", outputs)
         between = _declare_all("intermediate", intermediates)
         lines = parse_lines(compute)
@@ -65,7 +69,7 @@ class Definition:
         names = [name for parameter in declared for name in parameter.size_names]
         names += size_uses(lines, declared)
         parts = [list(map(str, lines)), _pairs(ins), _pairs(outs), sorted(_pairs(between))]
-        identity = sha256(json.dumps(parts).encode()).hexdigest()
+        identity = sha256(json.dumps([*parts, *["fastmath"] * fastmath]).encode()).hexdigest()
         definition = Definition(compute, ins, outs, between, tuple(dict.fromkeys(names)), identity)
         # Shapes play no part in typing, and real ones could be negative at the trial size.
         shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
@@ -73,12 +77,19 @@ class Definition:
             translate_lines(
                 lines, shapeless, [p.name for p in ins], dict.fromkeys(names, constant(_TRIAL_SIZE))
             )
-        return definition
+        return replace(definition, fastmath=fastmath)
+
+    def with_fastmath(self, fastmath: bool | None) -> Definition:
+        """With the option on or off, which makes it another kernel. None leaves it as it is."""
+        if fastmath is None or fastmath is self.fastmath:
+            return self
+        return Definition.parse(**json.loads(self.to_json()) | {"fastmath": fastmath})
 
     def to_json(self) -> str:
         groups = ("inputs", "outputs", "intermediates")
         fields = {group: dict(_pairs(getattr(self, group))) for group in groups}
-        return json.dumps({"compute": self.compute, **fields})
+        options = {"fastmath": True} if self.fastmath else {}
+        return json.dumps({"compute": self.compute, **fields, **options})
 
     @staticmethod
     def from_json(text: str) -> Definition:
@@ -142,7 +153,8 @@ class Definition:
         program = copy_old_values(expand_complex(program))
         program = with_derived_scalars(program) if is_ranged else program
         declared_types = {stage.tensor for stage in unsized if stage.shape is not None}
-        return round_products(narrow_accumulators(program, declared_types))
+        program = round_products(narrow_accumulators(program, declared_types))
+        return replace(program, fastmath=self.fastmath)
 
     def _checked(self, given: Mapping[str, int]) -> dict[str, int]:
         sizes = {python_name(str(name)): size for name, size in given.items()}
