@@ -1,6 +1,7 @@
 """`Kernel`, which joins calling to tuning. The tuner is imported only when asked for."""
 
 import time
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from space.reference.pairs import as_pairs
 if TYPE_CHECKING:
     from autotune.explain.explanation import Explanation
     from autotune.explain.subject import Subject
-    from autotune.search.job import Result
+    from autotune.search.job import Job, Result
 
 __all__ = ["Kernel", "Plan"]
 
@@ -105,10 +106,29 @@ class Kernel(CallableKernel):
         self, workload: Workload, cluster: str | None = None, **options: Any
     ) -> "Result":
         """The same for one of this kernel's workloads. `options` are those of a search's job."""
-        from autotune.search.job import Job
+        from autotune.measure.children import start_ahead
+
+        started = time.monotonic()
+        if cluster is None:
+            start_ahead()
         from autotune.search.tune import tune
 
-        job = Job(
+        job, results = self.job(workload, **options), []
+        try:
+            for each in [job] if cluster is None else job.on_cluster(cluster):
+                results.append(tune(replace(each, started=started)))
+                started = time.monotonic()
+        finally:
+            self.refresh()
+        if results[0].ending == "no time":
+            warnings.warn(f"{self.name}: {results[0].note}", stacklevel=2)
+        return results[0]
+
+    def job(self, workload: Workload, **options: Any) -> "Job":
+        """What a search for one of this kernel's workloads is given."""
+        from autotune.search.job import Job
+
+        return Job(
             label=self.name,
             definition=self.source.definition,
             workload=workload,
@@ -119,12 +139,6 @@ class Kernel(CallableKernel):
             crosscheck=self.source.crosscheck,
             **options,
         )
-        try:
-            jobs = [job] if cluster is None else job.on_cluster(cluster)
-            results = [tune(replace(each, started=time.monotonic())) for each in jobs]
-            return results[0]
-        finally:
-            self.refresh()
 
     @boundary
     def show(self, *inputs: object, out: object = None, stage: str = "loops") -> str:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autotune.explain.limits import traffic_of
-from autotune.explain.probes import bandwidth, peak
+from autotune.measure.limits import traffic_of
+from autotune.measure.probes import bandwidth, peak
 from benchmarks.cases import Case
 
 # An operation's step, and how many it takes for each combination of its sizes. Any other

@@ -78,9 +78,13 @@ def run(
     fastmath: Fastmath = None,
     json: Json = False,
 ) -> None:
-    """Tune each workload until a budget is spent: by default 200 trials or 60 s."""
+    """Tune each workload until its budget is spent, or with none until little is left to gain."""
     started = time.monotonic()
     gc.set_threshold(50_000)  # the imports make many objects and no garbage
+    if cluster is None:
+        from autotune.measure.children import start_ahead
+
+        start_ahead()
     from autotune.cli import programs
     from autotune.cli.run import tune_all
     from autotune.cli.selection import select

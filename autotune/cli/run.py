@@ -18,6 +18,8 @@ from autotune.search.tune import Interrupted, Job, Result, tune
 from autotune.search.written import parsed_spaces, written_schedules
 from space.ir.program import Workload
 
+EXIT_S = 0.4  # for the interpreter to start and stop, and the workers to end
+
 
 def tune_all(
     selection: Selection,
@@ -36,6 +38,7 @@ def tune_all(
     jobs = [_job(selection, w, options, timeout) for w in selection.workloads(options.threads)]
     if cluster is not None:
         jobs = [each for job in jobs for each in job.on_cluster(cluster)]
+    jobs[-1:] = [replace(job, exit_s=EXIT_S) for job in jobs[-1:]]
     rows: list[output.Row] = []
 
     def title(job: Job) -> str:
@@ -102,6 +105,7 @@ def _row(job: Job, result: Result) -> output.Row:
         "wall_s": result.wall_s,
         "default_time_s": result.default_time_s,
         "model_s": result.model_s,
+        "ending": result.ending,
         "doubt": result.doubt,
         "library_speedup": result.library_speedup,
     }
@@ -121,8 +125,8 @@ def _summary(title: str, result: Result) -> str:
     lines = [
         f"{title}: {output.counted(result.trials, 'trial')} in {result.wall_s:.1f} s, {failed}"
     ]
-    if result.exhausted:
-        lines.append("The spaces hold no more schedules to try.")
+    if result.note:
+        lines.append(result.note)
     if result.schedule is not None and result.time_s:
         best = f"Best: {output.speed(result.time_s, result.gflops or 0)}"
         if default := result.default_time_s:

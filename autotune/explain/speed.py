@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autotune.compiler.compile import compile_object
-from autotune.explain.limits import Limits, moved_bytes, workload_limits
 from autotune.explain.subject import Subject
 from autotune.measure.cases import make_cases
 from autotune.measure.index_inputs import index_inputs
+from autotune.measure.limits import Limits, moved_bytes, workload_limits
 from autotune.measure.operands import Operands
 from autotune.measure.repeat import Repeater
 from autotune.measure.samples import samples_of

@@ -4,32 +4,35 @@ import gc
 import sys
 from multiprocessing.connection import Connection
 
-from autotune.measure.cases import Case
+from autotune.measure.children import IDLE_S
 from autotune.measure.outcome import attempt
 from autotune.measure.range_runner import RangeRunner
 from autotune.measure.repeat import repeat_loop
 from autotune.measure.runner import Runner
-from autotune.measure.samples import Sample
+from autotune.measure.worker import Setup
 from autotune.runtime.pool import parallel_for_address
 from autotune.system.host import HOST
-from space.cpu import Cpu
-from space.ir.program import Workload
 
 
 def serve(pipe: Connection) -> None:
-    runner = _make_runner(*pipe.recv())
     # A compile makes many objects and few cycles, so frequent collections only slow it.
     gc.freeze()
     gc.set_threshold(20_000)
-    pipe.send(True)
-    while True:
-        method, arguments = pipe.recv()
-        pipe.send(attempt(getattr(runner, method), *arguments))
+    runners: dict[str, Runner | RangeRunner] = {}
+    while runners or pipe.poll(IDLE_S):
+        token, method, arguments = pipe.recv()
+        if method == "set_up":
+            runners[token] = _make_runner(arguments)
+            pipe.send(True)
+        elif method == "drop":
+            del runners[token]
+            gc.collect()
+        else:
+            pipe.send(attempt(getattr(runners[token], method), *arguments))
 
 
-def _make_runner(
-    workload: Workload, cpu: Cpu, samples: list[tuple[Sample, list[Case]]]
-) -> Runner | RangeRunner:
+def _make_runner(setup: Setup) -> Runner | RangeRunner:
+    workload, cpu, samples = setup.workload, setup.cpu, setup.samples
     _, cases = samples[0]
     if cpu.gpu:
         from autotune.measure.gpu_runner import GpuRunner

@@ -115,7 +115,7 @@ class Remote(Worker):
         self.host, self.cores = slot.host, slot.cores
         self._client = client
         self._address = slot.address
-        self._setup: Setup = ()
+        self._setup: Setup | None = None
         self._process: Any = None  # the future of a `_Held`
         self._lost: Lost | None = None
 

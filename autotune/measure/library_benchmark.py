@@ -1,5 +1,6 @@
 """Times NumPy's BLAS against a run's winner, each called as a user's program would call it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from autotune.compiler.target import machine_key
 from autotune.log import reader
 from autotune.log.rows import WorkloadKey
 from autotune.log.writer import Writer
+from autotune.measure.cases import Case
 from autotune.measure.paired_benchmark import PairedBenchmark, WrongResult
 from autotune.runtime.blas import blas_views
 from autotune.runtime.kernel import CallableKernel
@@ -31,7 +33,7 @@ def library_can_compete(workload: Workload) -> bool:
 
 
 def time_against_library(
-    definition: Definition, workload: Workload, cpu: Cpu, db: Path
+    definition: Definition, workload: Workload, cpu: Cpu, db: Path, cases: Sequence[Case] = ()
 ) -> float | None:
     """Log and return how many times faster BLAS is than the workload's best, if it can compete."""
     if not library_can_compete(workload):
@@ -41,7 +43,7 @@ def time_against_library(
     if best is None:
         return None
     source = KernelFile(best.kernel, definition, [dict(workload.sizes)])
-    benchmark = PairedBenchmark(workload)
+    benchmark = PairedBenchmark(workload, cases)
     contenders = {
         name: benchmark.calling(kind(source, db, workload.threads, cpu.name, best.schedule))
         for name, kind in (("The best schedule", CallableKernel), ("BLAS", _LibraryKernel))

@@ -1,13 +1,15 @@
 """The measurer: gives each schedule a time or a failure, a batch at a time."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
 from math import inf
+from statistics import median
 
 from autotune.measure.outcome import Built, Failure
-from autotune.measure.timer import steady_times
+from autotune.measure.timer import HURRY_S, steady_times
 from autotune.measure.worker import Worker
 from autotune.measure.worker_pool import Use, WorkerPool
 
@@ -18,7 +20,8 @@ FIRST_CALLS_S = 600.0  # nothing is known yet of how long a call should take
 CALLS_S = 5.0  # afterwards: this long, plus this many of the incumbent's calls
 CALLS = 100
 CHECKS = 4  # and this many times what the first check took
-ANCHOR_S = 0.05
+ANCHOR_S = 0.02
+LONG_CALL_S = 0.05  # the check's own calls time one that is longer well enough for an anchor
 DRIFT = 1.5  # how far a machine's speed strays from one run to the next
 # The check's calls are enough to dismiss a candidate this many times slower than the incumbent,
 # unless they were so short that waiting for a core could explain it.
@@ -54,6 +57,7 @@ class Measurer:
         self._timeout = timeout
         self._spare_s = spare_s
         self._first_check_s = 0.0
+        self._builds_s: deque[float] = deque(maxlen=9)  # of the latest compiles with their checks
         self._known: list[Timed] = []  # the incumbent and, while it is new, its predecessor
         self._outcomes: dict[int, Outcome] = {}  # by the code's hash: identical code is timed once
 
@@ -65,6 +69,21 @@ class Measurer:
         return usual_s + CHECKS * self._first_check_s
 
     @property
+    def best_s(self) -> float:
+        """The incumbent's time. Unlike the least time of all, the next batch clears it of luck."""
+        return self._known[0].time_s if self._known else inf
+
+    @property
+    def build_s(self) -> float:
+        """What it usually takes to compile and check a candidate."""
+        return median(self._builds_s or [0])
+
+    @property
+    def timing_s(self) -> float:
+        """And to time one."""
+        return HURRY_S * len(self._worker_pool.timed) + 2 * self._call_s if self._known else 0
+
+    @property
     def _call_s(self) -> float:
         """For one of the incumbent's calls at each size that is timed."""
         return self._known[0].time_s * sum(sample.scale for sample in self._worker_pool.timed)
@@ -74,7 +93,8 @@ class Measurer:
     ) -> Iterator[tuple[str, Outcome]]:
         """Outcomes as they become known. `meanwhile` runs beside the compiles."""
         builds: dict[str, Built] = {}
-        for schedule, built in self._worker_pool.map(self._build, schedules, meanwhile=meanwhile):
+        build = partial(self._build, builds)
+        for schedule, built in self._worker_pool.map(build, schedules, meanwhile=meanwhile):
             if isinstance(built, Failure):
                 yield schedule, built
             elif built:
@@ -85,9 +105,12 @@ class Measurer:
                 self.codes[schedule] = built.code
                 yield schedule, outcome
 
-    def _build(self, worker: Worker, schedule: str) -> Built | Failure | None:
-        if self._time_left() <= 0:
+    def _build(self, builds: Sized, worker: Worker, schedule: str) -> Built | Failure | None:
+        """None if there would be no time left to time it and the `builds` before it."""
+        if self._time_left() <= self.build_s + (1 + len(builds)) * self.timing_s:
             return None
+        worker.wake()
+        begun = time.monotonic()
         code = worker.compile(schedule, min(COMPILE_S, self._time_left()))
         if isinstance(code, Failure):
             return self._unless_cut_short(code)
@@ -98,6 +121,7 @@ class Measurer:
         if isinstance(built, Failure):
             return self._unless_cut_short(built)
         self._first_check_s = self._first_check_s or time.monotonic() - start
+        self._builds_s.append(time.monotonic() - begun)
         return built
 
     def _time(self, builds: list[Built]) -> None:
@@ -106,7 +130,7 @@ class Measurer:
             if hash(built.code) in self._outcomes:
                 continue
             if not self._known:
-                self._time_anchor(built.code)
+                self._time_anchor(built)
             elif built.rough_s > max(CLEAR_LOSS * self._known[0].time_s, CLEAR_LOSS_S):
                 self._note(built.code, built.rough_s)
             else:
@@ -116,12 +140,14 @@ class Measurer:
             count = max(len(self._worker_pool.workers_for(use)), -(-len(codes) // LARGEST_GROUP))
             self._time_groups([codes[n::count] for n in range(min(count, len(codes)))], use)
 
-    def _time_anchor(self, code: bytes) -> None:
+    def _time_anchor(self, built: Built) -> None:
         def benchmark(worker: Worker, code: bytes) -> Outcome:
+            if built.rough_s > LONG_CALL_S:
+                return built.rough_s
             rounds = worker.benchmark([code], ANCHOR_S, False, self._timeout_for(1))
             return rounds if isinstance(rounds, Failure) else steady_times(rounds)[0]
 
-        [(_, outcome)] = self._worker_pool.map(benchmark, [code], "alone")
+        [(code, outcome)] = self._worker_pool.map(benchmark, [built.code], "alone")
         if not isinstance(outcome, Failure):
             if 1 / DRIFT < self.logged_anchor_s / outcome < DRIFT:
                 outcome = self.logged_anchor_s

@@ -14,10 +14,10 @@ GIB = 1 << 30
 
 def process_bytes(*workloads: Workload) -> int:
     """What the tuner needs, and each worker, to run code at all of these exact workloads."""
-    return PROCESS_BYTES + sum(map(_array_bytes, workloads))
+    return PROCESS_BYTES + sum(map(array_bytes, workloads))
 
 
-def _array_bytes(workload: Workload) -> int:
+def array_bytes(workload: Workload) -> int:
     program = workload.program
     inputs = sum(program.tensors[name].bytes for name in program.inputs)
     arguments = sum(span_bytes(workload, name) for name in program.arguments)
@@ -28,7 +28,7 @@ def affordable_workers(*workloads: Workload) -> int:
     """How many workers fit in the free memory beside the tuner. None is an error."""
     each, available = process_bytes(*workloads), free_memory()
     if 2 * each > available:
-        largest = max(workloads, key=_array_bytes)
+        largest = max(workloads, key=array_bytes)
         sizes = ", ".join(f"{name}={size}" for name, size in largest.sizes.items())
         raise InputError(
             f"Checking and timing {sizes or 'this kernel'} needs about {2 * each / GIB:,.1f} GiB "

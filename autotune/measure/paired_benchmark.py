@@ -1,10 +1,10 @@
 """A paired benchmark of whole calls from Python, in this process and on the same arrays."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from autotune.measure.cases import make_cases
+from autotune.measure.cases import Case, make_cases
 from autotune.measure.checker import check
 from autotune.measure.operands import Operands
 from autotune.measure.outcome import Failure
@@ -24,8 +24,8 @@ class WrongResult(Error):
 
 
 class PairedBenchmark:
-    def __init__(self, workload: Workload) -> None:
-        self._workload = workload
+    def __init__(self, workload: Workload, cases: Sequence[Case] = ()) -> None:
+        self._workload, self._cases = workload, cases
         self._operands = Operands(workload)
         self.arrays = {name: operand.array for name, operand in self._operands.items()}
 
@@ -40,7 +40,7 @@ class PairedBenchmark:
 
     def times(self, contenders: Mapping[str, Contender], seconds_each: float) -> dict[str, float]:
         """The seconds of one call of each."""
-        program, cases = self._workload.program, make_cases(self._workload)
+        program, cases = self._workload.program, self._cases or make_cases(self._workload)
         runs = {name: _looped(contender) for name, contender in contenders.items()}
         for name, run in runs.items():
             for case in cases:

@@ -1,45 +1,36 @@
 """A worker whose child runs on this machine."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import threading
-from contextlib import ExitStack
-from multiprocessing import Pipe
 from typing import Any
-from weakref import WeakSet
 
+from autotune.measure import children
+from autotune.measure.children import Child
 from autotune.measure.outcome import Failure
 from autotune.measure.worker import Setup, Worker
-from autotune.system.descriptors import is_shortage, none_left
-from autotune.system.forks import fork_guard
-from autotune.system.host import HOST
 from autotune.system.resources import usable_cores
 from space.errors import Error
 
 START_S = 120.0
-LONGEST_WAIT_S = 1e6  # the system refuses a wait of a month
-ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Process(Worker):
-    """Owns one child at a time. A dead one is replaced when next needed, not beside a timing."""
+    """Has one child at a time. A dead one is replaced when next needed, not beside a timing."""
 
     def __init__(self) -> None:
         self.host, self.cores = "", usable_cores()
-        self._setup: Setup = ()
+        self._setup: Setup | None = None
         self._lock = threading.Lock()
         self._closed = False
-        self._child: _Child | None = _Child()
+        self._child: Child | None = children.take()
 
     def set_up(self, setup: Setup) -> None:
         self._setup = setup
 
     def ask(self, timeout: float, method: str, *arguments: object) -> Any:
-        child = self._ready_child()
+        assert self._setup, "a worker is set up before it is asked"
+        child = self._ready_child(self._setup)
         try:
-            answer = child.exchange((method, arguments), timeout)
+            answer = child.exchange(self._setup.token, method, arguments, timeout)
         except TimeoutError:
             self._stop()
             return Failure("timeout", f"{method}: no answer in {timeout:.3g} s")
@@ -47,85 +38,45 @@ class Process(Worker):
             return Failure("crash", f"{method}: {self._stop()}")
         if isinstance(answer, Failure) and answer.status == "crash":
             self._stop()  # on Windows a kernel's fault can come back as an exception of ctypes
+        elif isinstance(answer, Failure) and answer.status == "wrong":
+            child.is_reusable = False  # it may have written anywhere
         return answer
+
+    def wake(self) -> None:
+        if self._setup:
+            self._ready_child(self._setup)
+
+    def rest(self) -> None:
+        with self._lock:
+            if self._child and not self._child.is_busy:
+                children.give_back(self._child)
+                self._child, self.ready = None, False
 
     def close(self) -> None:
         self._closed = True
         self._stop()
+        if self._setup:
+            children.forget(self._setup.token)
 
-    def _ready_child(self) -> "_Child":
+    def _ready_child(self, setup: Setup, may_retry: bool = True) -> Child:
         with self._lock:
             if self._closed:
                 raise Error("The run was stopped.")
-            child = self._child = self._child or _Child()
-        try:
-            self.ready = self.ready or child.exchange(self._setup, START_S)
-        except (EOFError, OSError):
-            raise Error(f"A worker could not start: {self._stop()}") from None
+            child = self._child = self._child or children.take(setup.token)
+        if child.holds.pop(setup.token, None) is None:
+            child.make_room()
+            child.is_reusable &= not setup.cpu.gpu  # its context would keep the GPU's memory
+            try:
+                child.exchange(setup.token, "set_up", setup, START_S)
+            except (EOFError, OSError) as error:
+                ending = self._stop()
+                if may_retry and not isinstance(error, TimeoutError):  # it may have idled too long
+                    return self._ready_child(setup, may_retry=False)
+                raise Error(f"A worker could not start: {ending}") from None
+        child.holds[setup.token], self.ready = setup.bytes, True
         return child
 
     def _stop(self) -> str:
         with self._lock:
             child, self._child, self.ready = self._child, None, False
             return child.kill() if child else "the run was stopped"
-
-
-class _Child:
-    def __init__(self) -> None:
-        try:
-            with fork_guard:  # a forked child would hold the pipes open, and `Popen` waits on one
-                self._start()
-                _children.add(self)
-        except OSError as error:
-            cause = f"{error.strerror}."
-            if is_shortage(error) or none_left():  # `tempfile` blames its folders
-                cause = "Too many open files. Use fewer workers, or raise `ulimit -n`."
-            raise Error(f"A worker could not start: {cause}") from None
-
-    def _start(self) -> None:
-        path = os.pathsep.join(map(str, sys.path))  # programs put Path objects there too
-        tempfile.gettempdir()  # while the pipe's descriptors are still free
-        self._pipe, far_end = Pipe()
-        with far_end, ExitStack() as unless_started:
-            unless_started.enter_context(self._pipe)
-            self._stderr = unless_started.enter_context(tempfile.TemporaryFile())
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "autotune.measure.child", str(far_end.fileno())],
-                stdout=subprocess.DEVNULL,
-                stderr=self._stderr,
-                env=os.environ | ONE_BLAS_THREAD | {"PYTHONPATH": path},
-                **HOST.child_options(far_end.fileno()),
-            )
-            HOST.adopt_child(self._process.pid)
-            unless_started.pop_all()
-
-    def exchange(self, message: object, timeout: float) -> Any:
-        self._pipe.send(message)
-        if not self._pipe.poll(min(timeout, LONGEST_WAIT_S)):
-            raise TimeoutError
-        return self._pipe.recv()
-
-    def disown(self) -> None:
-        """In a fork of the tuner, whose copy of the input would keep the child alive."""
-        if self._process.stdin:
-            self._process.stdin.close()
-
-    def kill(self) -> str:
-        """Returns how it ended."""
-        self._process.kill()
-        self._process.communicate()
-        with self._stderr as stderr:
-            stderr.seek(0)
-            last_words = stderr.read().decode(errors="replace").strip().splitlines()[-1:]
-        return ": ".join([HOST.describe_exit(self._process.returncode), *last_words])
-
-
-_children: WeakSet[_Child] = WeakSet()
-
-
-def _disown_children() -> None:
-    for child in _children:
-        child.disown()
-
-
-HOST.at_fork(after_in_child=_disown_children)

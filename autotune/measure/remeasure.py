@@ -37,6 +37,7 @@ class Remeasurement:
     codes: Mapping[str, bytes]  # the finalists', by schedule
     timeout_s: float  # for one candidate's calls
     default: str | None = None  # it is in the last benchmark too, unless it is clearly behind
+    baseline: str | None = None  # a schedule in use, which is treated as the default is
 
     def run(self, threaded: Collection[str], seconds: float) -> Ranking:
         """Screen all the finalists, and then spend the rest of the time on the best few."""
@@ -49,7 +50,9 @@ class Remeasurement:
         times |= self._demoted(times, woken, PAUSED_SHARE * seconds)
         ranked = sorted(times, key=times.__getitem__)
         bar = CLOSE * times[ranked[0]]
-        default = [code for text, code in self.codes.items() if text == self.default]
+        default = [
+            code for text, code in self.codes.items() if text in (self.default, self.baseline)
+        ]
         survivors = [c for c in dict.fromkeys(ranked[:SURVIVORS] + default) if times[c] < bar]
         left_s = max(0, end - time.monotonic())
         if len(survivors) == 1 and left_s < LEAST_ROUNDS * times[ranked[0]]:

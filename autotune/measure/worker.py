@@ -2,12 +2,27 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import uuid4
 
+from autotune.measure.cases import Case
 from autotune.measure.outcome import Built, Failure, Rounds, Starvation
+from autotune.measure.samples import Sample
+from space.cpu import Cpu
+from space.ir.program import Workload
 from space.rules.analysis import Analysis
 
-Setup = tuple[Any, ...]  # a workload, a CPU, and each sample with its cases
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What a child makes a runner from."""
+
+    workload: Workload
+    cpu: Cpu
+    samples: list[tuple[Sample, list[Case]]]
+    bytes: int  # that the runner takes
+    token: str = field(default_factory=lambda: uuid4().hex)
 
 
 class Lost(Exception):
@@ -34,6 +49,12 @@ class Worker(ABC):
     @abstractmethod
     def close(self) -> None:
         """End the child at once, even while another thread waits for its answer."""
+
+    def wake(self) -> None:  # noqa: B027
+        """Wait until its child is running and set up, as any request would."""
+
+    def rest(self) -> None:  # noqa: B027
+        """Let other pools use its child until it is next asked."""
 
     def analyse(self, schedules: Sequence[str], timeout: float) -> list[Analysis | Failure]:
         answer: list[Analysis | Failure] | Failure = self.ask(timeout, "analyse", schedules)

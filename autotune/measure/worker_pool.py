@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from joblib import Parallel, delayed
 
 from autotune.measure.cases import NOTHING_GIVEN, Case, make_cases
-from autotune.measure.memory import affordable_workers, process_bytes
+from autotune.measure.memory import affordable_workers, array_bytes, process_bytes
 from autotune.measure.operands import Array
 from autotune.measure.outcome import Failure
 from autotune.measure.process import Process
 from autotune.measure.samples import Sample
-from autotune.measure.worker import Lost, Starved, Worker
+from autotune.measure.worker import Lost, Setup, Starved, Worker
 from autotune.system.forks import forks_allowed
 from autotune.system.resources import usable_cores
 from space.cpu import Cpu
@@ -65,19 +65,27 @@ class WorkerPool:
             for _ in range(0 if cluster else min(workers or usual, affordable)):
                 self._workers.append(Process())
                 stack.callback(self._workers[-1].close)
-            setup = (workload, cpu, _with_cases(samples, given))  # while the children start
+            checked = _with_cases(samples, given)  # while the children start
+            self.setup = Setup(workload, cpu, checked, sum(map(array_bytes, calls)))
             for worker in self._workers:
-                worker.set_up(setup)
+                worker.set_up(self.setup)
             self._cleanup = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object = None, *_: object) -> None:
+        if kind is None:
+            self.rest()
         self._cleanup.close()
         if self._results:
             with warnings.catch_warnings(action="ignore"):  # after Ctrl-C, of the unfinished tasks
                 self._results.close()
+
+    def rest(self) -> None:
+        """Let other pools use the children. Each keeps this one's runner while it has room."""
+        for worker in self._workers:
+            worker.rest()
 
     @property
     def size(self) -> int:

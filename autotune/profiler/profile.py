@@ -13,11 +13,11 @@ import numpy as np
 
 from autotune.compiler.target import machine_key
 from autotune.explain.dump import dump
-from autotune.explain.limits import moved_bytes
 from autotune.explain.subject import Subject
 from autotune.library import Kernel
 from autotune.log import reader
 from autotune.log.rows import WorkloadKey
+from autotune.measure.limits import moved_bytes
 from autotune.profiler.shapes import Shapes
 from autotune.profiler.table import profile_table
 from autotune.runtime import observers

@@ -10,9 +10,9 @@ from pathlib import Path
 from autotune.compiler.passes.simplify import simplify
 from autotune.compiler.pipeline import Pipeline
 from autotune.compiler.target import cpu_of_key, host_cpu, machine_key
-from autotune.explain.limits import Limits, moved_bytes, workload_limits
 from autotune.log import reader
 from autotune.log.rows import LoggedTrial, Record, WorkloadKey
+from autotune.measure.limits import Limits, moved_bytes, workload_limits
 from autotune.report.choices import Choice, choices_that_mattered
 from autotune.runtime.kernel_file import row_major_workload
 from autotune.runtime.size_ranges import over_ranges, sizes_within

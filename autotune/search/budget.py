@@ -2,9 +2,10 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
 from statistics import median_low
-
-from autotune.search.job import Job
 
 # A larger batch leaves cores idle less often, and a smaller one learns sooner.
 SMALLEST_BATCH = 8
@@ -15,29 +16,51 @@ LARGEST_BATCH = 64  # unless there are workers for more
 MODEL_SHARE = 0.2  # of the time that a batch takes to measure, for choosing it
 FEWEST_DRAWS, FIRST_DRAWS, MOST_DRAWS = 1.25, 6.0, 8.0  # analysed for each candidate of a batch
 
-REMEASURE_SHARE = (
-    0.1  # of the run. Telling the leaders apart gains more than the last trials would.
-)
+REMEASURE_SHARE = 0.1  # of the run: to tell the leaders apart gains more than last trials would
 REMEASURE_ROUNDS = 150
-FEWEST_ROUNDS = 6
+FEWEST_ROUNDS, FEWEST_LONG_ROUNDS = 6, 2  # the second where the first would take this share:
+LONG_ROUNDS_SHARE = 0.2
 SPARE_SHARE, LEAST_SPARE_S = 0.04, 2.0  # what one very slow candidate may cost
-EXIT_S = 0.6  # for the interpreter to start and stop, and the workers to end
 
 
 class Budget:
-    def __init__(self, job: Job) -> None:
-        self.trials, self.seconds = job.budget
+    """One run's. Its clock runs only during its own turns."""
+
+    def __init__(self, trials: float, seconds: float, shared_s: float, settles: bool) -> None:
+        """`shared_s` are the seconds of all runs. One that `settles` ends once it has converged."""
+        self.trials, self.seconds, self.settles = trials, min(seconds, shared_s), settles
         self.spare_s = max(LEAST_SPARE_S, SPARE_SHARE * self.seconds)
         self.model_s = 0.0  # spent so far on choosing candidates
         self.draws = FIRST_DRAWS
-        self.epilogue_s = 0.0  # kept for after the re-measurement
-        self._end = job.started + self.seconds - min(EXIT_S, self.seconds / 4)
-        self._started = job.started
+        self.shared_trials = inf  # those that all runs have left
+        self._end = inf
+        self._spent_s = 0.0
+        self._since: float | None = None  # the start of this turn
         self._trial_s: deque[float] = deque(maxlen=3)  # wall time for each of a batch's candidates
 
     @property
-    def elapsed_s(self) -> float:
-        return time.monotonic() - self._started
+    def spent_s(self) -> float:
+        return self._spent_s + (0 if self._since is None else time.monotonic() - self._since)
+
+    @property
+    def left_s(self) -> float:
+        return min(self._end - time.monotonic(), self.seconds - self.spent_s)
+
+    @property
+    def trial_s(self) -> float:
+        return median_low(self._trial_s or [0])
+
+    def allow(self, trials: float, end: float) -> None:
+        """What the other runs leave to it: more trials, and a moment on the monotonic clock."""
+        self.shared_trials, self._end = trials, end
+
+    @contextmanager
+    def turn(self, since: float | None = None) -> Iterator[None]:
+        self._since = time.monotonic() if since is None else since
+        try:
+            yield
+        finally:
+            self._spent_s, self._since = self.spent_s, None
 
     def learn(self, count: int, choosing_s: float, measuring_s: float) -> None:
         """From a batch of `count` candidates."""
@@ -46,26 +69,19 @@ class Budget:
         if choosing_s:
             self.draws = next_draws(self.draws, choosing_s, measuring_s)
 
-    def deadline(self, round_s: float) -> float:
-        """When trials must end, on the monotonic clock, given a round of re-measurement."""
-        remeasure_s = max(FEWEST_ROUNDS * round_s, self._remeasure_s(round_s, self.seconds))
-        return self._end - self.epilogue_s - remeasure_s
+    def trials_left(self, done: int) -> float:
+        return min(self.trials - done, self.shared_trials)
 
-    def next_batch(self, done: int, workers: int, deadline: float) -> int:
-        """0 once the trials or the seconds are spent."""
-        # A batch that is cut short while it compiles is lost whole, so the last ones shrink.
-        usual_s = median_low(self._trial_s or [0])
-        fitting = max(0, deadline - time.monotonic()) / max(1.5 * usual_s, 0.001)
-        return int(min(batch_size(done, workers), self.trials - done, fitting))
+    def next_batch(self, done: int, workers: int, left_s: float) -> int:
+        """0 once the trials are spent, or none fits into `left_s`."""
+        fitting = max(0, left_s) / max(self.trial_s, 0.001)
+        return int(max(0, min(batch_size(done, workers), self.trials_left(done), fitting)))
 
     def remeasure_s(self, round_s: float) -> float:
-        left_s = self._end - self.epilogue_s - time.monotonic()
-        return max(
-            0, min(left_s, self._remeasure_s(round_s, self.elapsed_s / (1 - REMEASURE_SHARE)))
-        )
-
-    def _remeasure_s(self, round_s: float, run_s: float) -> float:
-        return min(REMEASURE_ROUNDS * round_s, REMEASURE_SHARE * run_s)
+        """What is due to the re-measurement by now, given one round of it."""
+        share_s = self.spent_s * REMEASURE_SHARE / (1 - REMEASURE_SHARE)
+        fewest_s = min(FEWEST_ROUNDS * round_s, LONG_ROUNDS_SHARE * self.seconds)
+        return max(FEWEST_LONG_ROUNDS * round_s, fewest_s, min(REMEASURE_ROUNDS * round_s, share_s))
 
 
 def batch_size(done: int, workers: int) -> int:

@@ -1,6 +1,6 @@
 """Which candidates are timed again at the end of a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from autotune.measure.remeasure import SHORT_CALL_S
 from autotune.measure.timer import COLD_S, SAMPLE_S
@@ -15,11 +15,11 @@ GAP = 1.2  # a candidate this much slower than the leader cannot win on a second
 def choose_finalists(
     history: History,
     codes: Mapping[str, bytes],
-    default: str,
+    baselines: Collection[str],
     run_s: float,
     scales: Sequence[float],
 ) -> dict[Candidate, float]:
-    """The leaders, the log's best, the default, and a serial one beside threaded ones.
+    """The leaders, the log's best, the baselines, and a serial one beside threaded ones.
 
     `scales` turn a candidate's time into that at each size that is timed.
     """
@@ -31,7 +31,7 @@ def choose_finalists(
     distinct = {codes[each.schedule]: each for each in reversed(ranked)}
     leaders = [c for c in ranked if distinct[codes[c.schedule]] is c and times[c] <= GAP * best_s]
     affordable = int(min(LEADERS, REMEASURE_SHARE * run_s / (FEWEST_ROUNDS * best_s * sum(scales))))
-    known = [each for each in ranked if each is history.logged_best or each.schedule == default]
+    known = [each for each in ranked if each is history.logged_best or each.schedule in baselines]
     serial = [each for each in ranked if not each.analysis.parallel and best_s < SHORT_CALL_S]
     return {each: times[each] for each in leaders[: max(1, affordable)] + known + serial[:1]}
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from math import inf
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from autotune.compiler.target import host_cpu, machine_key
 from autotune.log.rows import WorkloadKey
@@ -22,6 +22,30 @@ if TYPE_CHECKING:
 DEFAULT_TRIALS = 200
 DEFAULT_SECONDS = 60.0
 STRATEGIES = ("bayes", "random")
+
+Ending = Literal["trials", "seconds", "exhausted", "converged", "no time"]
+NOTES = {
+    "exhausted": "The spaces hold no more schedules to try.",
+    "converged": "It stopped since further trials are unlikely to gain 1%. "
+    "To go on, give it trials or seconds.",
+    "no time": "There was no time to search: only schedules that were known have been timed. "
+    "Give it more seconds.",
+}
+
+
+def checked_budget(trials: object, seconds: object) -> tuple[float, float]:
+    """The most trials and the most seconds. One of them may be infinite."""
+    if trials is None and seconds is None:
+        return DEFAULT_TRIALS, DEFAULT_SECONDS
+    if not isinstance(trials, Integral | None):
+        raise InputError(f"trials must be a whole number, not {trials!r}.")
+    return positive("trials", trials) or inf, positive("seconds", seconds) or inf
+
+
+def positive(name: str, value: Any) -> Any:
+    if value is not None and not (isinstance(value, Real) and float(value) > 0):
+        raise InputError(f"{name} must be above 0, not {value!r}.")
+    return value
 
 
 @dataclass(frozen=True)
@@ -44,15 +68,16 @@ class Job:
     crosscheck: Callable[[], None] | None = None  # of the formula itself, before any trial
     indices: Mapping[str, Any] = field(default_factory=dict)  # the inputs that indices come from
     timed: Sequence[Mapping[str, int]] = ()  # sizes in its ranges; default: spread over them
+    baseline: str | None = None  # a schedule in use. As with the default, nothing slower can win
+    exit_s: float = 0.0  # of `seconds`, for what the caller does afterwards
 
     def __post_init__(self) -> None:
-        for name in ("trials", "workers", "seed"):
+        checked_budget(self.trials, self.seconds)
+        for name in ("workers", "seed"):
             if not isinstance(value := getattr(self, name), Integral | None):
                 raise InputError(f"{name} must be a whole number, not {value!r}.")
-        for name in ("trials", "seconds", "workers", "timeout"):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Real) and float(value) > 0):
-                raise InputError(f"{name} must be above 0, not {value!r}.")
+        for name in ("workers", "timeout"):
+            positive(name, getattr(self, name))
         if self.strategy not in STRATEGIES:
             raise InputError(
                 f"There is no strategy {self.strategy!r}. {suggest(str(self.strategy), STRATEGIES)}"
@@ -66,10 +91,7 @@ class Job:
 
     @property
     def budget(self) -> tuple[float, float]:
-        """The most trials and the most seconds. One of them may be infinite."""
-        if self.trials is None and self.seconds is None:
-            return DEFAULT_TRIALS, DEFAULT_SECONDS
-        return self.trials or inf, self.seconds or inf
+        return checked_budget(self.trials, self.seconds)
 
     def on_cluster(self, address: str) -> list["Job"]:
         """A job for each kind of machine in a Dask cluster, this machine's kind first."""
@@ -106,6 +128,13 @@ class Result:
     model_s: float = 0.0  # of `wall_s`, spent on choosing candidates
     doubt: float | None = None  # if noise hid the finalists' order: how much the winner may lose by
     library_speedup: float | None = None  # of NumPy's BLAS over the winner, for a matrix product
+    baseline_time_s: float | None = None  # of the job's baseline
+    ending: Ending | None = None  # why the search ended, once it has
+
+    @property
+    def note(self) -> str | None:
+        """The ending in words, unless the budget was simply spent."""
+        return NOTES.get(self.ending or "")
 
     @property
     def failed(self) -> int:

@@ -58,8 +58,8 @@ def test_a_ranges_record_is_listed_shown_explained_and_copied(autotune, twice, t
 
 
 def test_explain_and_the_report_say_which_call_a_time_is_of(autotune, twice, tmp_path, monkeypatch):
-    monkeypatch.setattr("autotune.explain.limits._best_once", lambda *_: 1e9)
-    monkeypatch.setattr("autotune.explain.limits._best_today", lambda *_: 1e9)
+    monkeypatch.setattr("autotune.measure.limits._best_once", lambda *_: 1e9)
+    monkeypatch.setattr("autotune.measure.limits._best_today", lambda *_: 1e9)
     record_range(load(twice), SCHEDULE, N=f"1..{2**31 - 1}")
     assert "a call at N=11" in autotune("explain", twice).out
     autotune("report", "--out", page := tmp_path / "report.html")

@@ -133,7 +133,7 @@ def test_a_size_class_is_one_row_and_is_tuned_at_the_sizes_that_took_the_time(mo
         timed.extend(sizes)
         return samples_of(definition, workload, sizes)
 
-    monkeypatch.setattr("autotune.search.tune.samples_of", samples)
+    monkeypatch.setattr("autotune.search.run.samples_of", samples)
     assert len(profile.tune(trials=1, workers=1)) == 1 and timed == [{"N": 20}, {"N": 57}]
     assert twice.plan(ones(64)).origin == "tuned" and profile.tune() == []
 

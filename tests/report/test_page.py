@@ -7,9 +7,9 @@ from html.parser import HTMLParser
 import pytest
 
 from autotune.compiler.target import host_cpu, machine_key
-from autotune.explain.limits import Limits
 from autotune.log.rows import Trial, WorkloadKey
 from autotune.log.writer import Writer
+from autotune.measure.limits import Limits
 from autotune.report.page import layouts
 from autotune.report.study import read_studies
 from autotune.runtime.kernel_file import row_major_workload

@@ -2,6 +2,7 @@ import sys
 import time
 from collections import defaultdict
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -175,7 +176,8 @@ def test_each_kind_of_machine_gets_the_whole_budget_from_python_too(configs, mon
     moments = []
     monkeypatch.setattr(Job, "on_cluster", lambda job, address: [job, job])
     monkeypatch.setattr(
-        "autotune.search.tune.tune", lambda job: moments.extend([job.started, time.monotonic()])
+        "autotune.search.tune.tune",
+        lambda job: moments.extend([job.started, time.monotonic()]) or Mock(),
     )
     square = np.ones((4, 4), np.float32)
     load(configs / "gemm.toml").tune(square, square, seconds=5, cluster="two kinds")

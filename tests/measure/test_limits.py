@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from autotune.explain import limits
-from autotune.explain.limits import moved_bytes, workload_limits
+from autotune.measure import limits
+from autotune.measure.limits import moved_bytes, workload_limits
 from autotune.runtime.kernel_file import row_major_workload
 from space.frontend.formula.definition import Definition
 from tests.kernels import config
@@ -11,7 +11,7 @@ from tests.kernels import config
 
 def test_a_limit_from_a_busy_moment_gives_way_and_never_replaces_a_better_one(monkeypatch):
     def limit(rate):
-        monkeypatch.setattr("autotune.explain.probes._repeats_per_second", lambda loops: rate)
+        monkeypatch.setattr("autotune.measure.probes._repeats_per_second", lambda loops: rate)
         return workload_limits(workload, again=True).operations_per_s
 
     workload = replace(config("gemm", M=8, N=8, K=8), threads=3)
@@ -22,7 +22,7 @@ def test_a_limit_from_a_busy_moment_gives_way_and_never_replaces_a_better_one(mo
 def test_a_report_of_many_workloads_measures_each_limit_once(monkeypatch):
     first = workload_limits(config("gemm", M=8, N=8, K=8))
     assert first.operations_per_s > 0 and first.bytes_per_s > 0
-    monkeypatch.setattr("autotune.explain.probes._repeats_per_second", None)
+    monkeypatch.setattr("autotune.measure.probes._repeats_per_second", None)
     assert workload_limits(config("gemm", M=9, N=9, K=9)) == first
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from math import inf, prod
 
 from autotune.compiler.target import host_cpu, machine_key
-from autotune.explain.probes import bandwidth, peak
+from autotune.measure.probes import bandwidth, peak
 from autotune.runtime import code_cache
 from space.ir.expr import loads, variables
 from space.ir.program import Program, Workload
@@ -44,6 +44,13 @@ def workload_limits(workload: Workload, again: bool = False) -> Limits:
         traffic,
         footprint,
     )
+
+
+def least_seconds(workload: Workload) -> float:
+    """The time of a call that runs at the limits."""
+    limits = workload_limits(workload)
+    compute_s = workload.operations / limits.operations_per_s
+    return max(compute_s, sum(moved_bytes(workload)) / limits.bytes_per_s)
 
 
 def moved_bytes(workload: Workload) -> tuple[int, int]:

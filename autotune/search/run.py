@@ -1,0 +1,312 @@
+"""The tuning loop: the known schedules, then batches of candidates, then re-measurement."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from math import inf
+from typing import Self
+
+from autotune.compiler.compile import COMPILER_VERSION
+from autotune.compiler.target import require_runnable
+from autotune.log.writer import Writer
+from autotune.measure.library_benchmark import library_can_compete, time_against_library
+from autotune.measure.measurer import Measurer
+from autotune.measure.remeasure import Remeasurement
+from autotune.measure.samples import samples_of
+from autotune.measure.worker_pool import WorkerPool
+from autotune.search.budget import SMALLEST_BATCH, Budget
+from autotune.search.finalists import choose_finalists, round_seconds
+from autotune.search.history import History
+from autotune.search.job import Ending, Job, Result
+from autotune.search.pool import Candidate, Pool
+from autotune.search.progress import Progress
+from autotune.search.strategies import STRATEGIES
+from autotune.search.transfer import WarmStart, find_warm_start
+from autotune.search.written import for_target, parsed_spaces, written_schedules
+from space.errors import Error
+from space.rules.spaces import default_schedule, generate_spaces
+from space.schedule.text import canonical
+
+OnTrial = Callable[[Result], None]
+Turns = Iterator[None]  # it pauses after each batch
+
+WARM_UP_S = 4.0  # with less time left, importing the model would cost more than it could gain
+LIBRARY_BENCHMARK_S = (0.5, 1.3)  # on one thread and on several, besides this many calls
+LIBRARY_CALLS = 20
+
+
+class SearchFailed(Error):
+    """No candidate passed."""
+
+
+class Run:
+    """The search for one workload, a batch at a time. Between batches its workers serve others."""
+
+    def __init__(self, job: Job, budget: Budget, on_trial: OnTrial) -> None:
+        with budget.turn(since=job.started), ExitStack() as stack:
+            if not job.cluster:
+                require_runnable(job.cpu)
+            if job.crosscheck:
+                job.crosscheck()
+            self.job = job = replace(job, spaces=for_target(job.spaces, job.cpu))
+            named = written_schedules(job.workload, for_target(job.schedules, job.cpu))
+            spaces = parsed_spaces(job.spaces or generate_spaces(job.workload, job.cpu))
+            seed = None if job.seed is None else int(job.seed)  # it refuses NumPy's integers
+            samples = samples_of(job.definition, job.workload, job.timed)
+            log = stack.enter_context(Writer(job.db, COMPILER_VERSION))
+            self.worker_pool = stack.enter_context(
+                WorkerPool(job.workload, job.cpu, job.workers, job.cluster, job.indices, samples)
+            )
+            self.pool = Pool(spaces, self.worker_pool.analyse, not job.spaces, random.Random(seed))
+            self.history = History(job, log, self.pool)
+            self.strategy = STRATEGIES[job.strategy](self.pool)
+            self.default = canonical(default_schedule(job.workload, job.cpu))
+            self.baseline = self.default if job.baseline is None else canonical(job.baseline)
+            self._cleanup = stack.pop_all()
+        self.budget = budget
+        self.on_trial = on_trial
+        self.scales = [sample.scale for sample in self.worker_pool.timed]
+        self.measurer = Measurer(self.worker_pool, job.timeout, budget.spare_s)
+        self.warm_start = WarmStart()
+        self.meets_library = not (job.cluster or job.cpu.gpu) and library_can_compete(job.workload)
+        self.progress = Progress()
+        self.ending: Ending | None = None
+        self.closing_s = 0.0  # what `finish` will take
+        self._known_trials = 0  # those of the baselines
+        self._final: Result | None = None
+        self._turns = self.search(named)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.__exit__(*exception)  # type: ignore[arg-type]
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @property
+    def trials(self) -> int:
+        return self.history.added.total()
+
+    @property
+    def turn_s(self) -> float:
+        return max(SMALLEST_BATCH * self.budget.trial_s, 0.01)
+
+    @property
+    def result(self) -> Result:
+        return self._final or self.standing()
+
+    def step(self) -> None:
+        """Try one more batch, or find that the search has ended."""
+        with self.budget.turn():
+            if next(self._turns, "ended"):
+                self.ending = self.why_ended()
+            self.progress.note(self.trials, self.measurer.best_s)
+            self.closing_s = self.time_to_close()
+        self.worker_pool.rest()
+
+    def search(self, named: Mapping[str, str]) -> Turns:
+        # The first point is the default. Its trial does not wait for more than one worker.
+        draws = self.pool.first_draws()
+        firsts = self.pool.add(draws if self.job.spaces else draws[:1])
+        if self.job.spaces and self.has_only_illegal_points():
+            self.log_failed(int(min(len(self.pool.failed), self.budget.trials_left(0))))
+            return
+        self.try_baselines()
+        yield
+        # A run that was stopped had no re-measurement, so its leaders may still win.
+        leaders = [c for c in self.history.ranked()[:3] if c.schedule not in self.measurer.codes]
+        yield from self.try_in_batches(leaders, "search")
+        yield from self.try_in_batches(self.claim_new(list(named.values())), "named")
+        if self.next_batch_size():
+            firsts += self.pool.add(draws)
+            yield from self.try_in_batches(self.seeds() + self.still_waiting(firsts), "search")
+        while (count := self.next_batch_size()) and not (self.pool.exhausted or self.has_settled):
+            self.try_proposals(count)
+            yield
+
+    @property
+    def has_settled(self) -> bool:
+        return self.budget.settles and self.progress.has_converged
+
+    def why_ended(self) -> Ending:
+        if self.pool.exhausted:
+            return "exhausted"
+        if self.budget.trials_left(self.trials) <= 0:
+            return "trials"
+        if self.has_settled:
+            return "converged"
+        return "seconds" if self.trials > self._known_trials else "no time"
+
+    def has_only_illegal_points(self) -> bool:
+        self.pool.top_up(1)
+        return not self.pool.has_legal_points
+
+    def try_baselines(self) -> None:
+        """Time the schedules that are in use with no deadline, so that nothing slower can win."""
+        if not (default := self.known(self.default)):
+            raise Error(f"The rules wrote an illegal schedule, which is a bug:\n{self.default}")
+        self.measurer.logged_anchor_s = self.history.time_of(self.default)
+        self.measure(default, "default", meanwhile=self.find_warm_start)
+        if self.baseline != self.default:
+            self.measure(self.known(self.baseline), "named")
+        if (best := self.history.logged_best) and best.schedule not in self.measurer.codes:
+            self.measure([best], "search")
+        self._known_trials = self.trials
+        side_by_side_s = self.measurer.build_s / self.worker_pool.size
+        self.budget.learn(1, 0, side_by_side_s + self.measurer.timing_s)
+
+    def known(self, schedule: str) -> list[Candidate]:
+        found = self.history.find(schedule)
+        return [found] if found else self.pool.claim({schedule: None})
+
+    def find_warm_start(self) -> None:
+        if self.job.strategy != "random":
+            self.warm_start = find_warm_start(self.job, self.pool)
+
+    def seeds(self) -> list[Candidate]:
+        """The winners of similar workloads. Their other trials go to the model."""
+        self.strategy.hints = self.warm_start.hints(self.worker_pool.analyse)
+        refitted = self.pool.add(self.warm_start.draws)
+        written = [c for c in self.claim_new(self.warm_start.schedules) if c.analysis.sensible]
+        return written[:1] + self.still_waiting(refitted) + written[1:]
+
+    def still_waiting(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Takes those that no schedule claimed since then has displaced."""
+        return self.pool.take([each for each in candidates if each in self.pool.waiting])
+
+    def claim_new(self, schedules: list[str]) -> list[Candidate]:
+        return self.pool.claim({s: None for s in schedules if not self.history.knows(s)})
+
+    def try_in_batches(self, candidates: list[Candidate], origin: str) -> Turns:
+        waiting = list(candidates)
+        while waiting and (count := self.next_batch_size()):
+            start = time.monotonic()
+            made = self.measure(waiting[:count], origin)
+            self.budget.learn(made, 0, time.monotonic() - start)
+            del waiting[:count]
+            yield
+
+    def try_proposals(self, count: int) -> None:
+        start = time.monotonic()
+        batch = self.strategy.propose(self.history.times, count, self.budget.draws)
+        choosing_s = time.monotonic() - start
+        goes_on = count < self.budget.trials_left(self.trials)
+        roomy = goes_on and self.measurer.deadline - start > WARM_UP_S
+        made = self.measure(batch, "search", self.strategy.warm_up if roomy else lambda: None)
+        self.budget.learn(made, choosing_s, time.monotonic() - start - choosing_s)
+        # Points that failed in analysis must not use up the trials while good ones wait.
+        self.log_failed(min(self.next_batch_size(), 1 if batch else count))
+        for forgotten in self.history.trim(self.finalists()):
+            self.measurer.codes.pop(forgotten.schedule, None)
+
+    def measure(
+        self, batch: list[Candidate], origin: str, meanwhile: Callable[[], None] = lambda: None
+    ) -> int:
+        """Returns how many there was time for."""
+        candidates, made = {each.schedule: each for each in batch}, 0
+        for schedule, outcome in self.measurer.measure(list(candidates), meanwhile):
+            before = self.trials
+            self.history.record(candidates[schedule], outcome, origin)
+            self.budget.shared_trials -= self.trials - before
+            self.on_trial(self.standing())
+            made += 1
+        return made
+
+    def log_failed(self, count: int) -> None:
+        for schedule in list(self.pool.failed)[:count]:
+            self.history.log(schedule, self.pool.failed.pop(schedule), "search")
+            self.budget.shared_trials -= 1
+            self.on_trial(self.standing())
+
+    def next_batch_size(self) -> int:
+        """0 once a budget is spent. Also sets the deadline, leaving time to re-measure."""
+        left_s = self.budget.left_s - self.time_to_close()
+        self.pool.deadline = self.measurer.deadline = time.monotonic() + left_s
+        return self.budget.next_batch(self.trials, self.worker_pool.size, left_s)
+
+    def time_to_close(self) -> float:
+        round_s = round_seconds(self.finalists(), self.scales)
+        return self.budget.remeasure_s(round_s) + self.library_benchmark_s()
+
+    def finalists(self) -> dict[Candidate, float]:
+        codes, baselines = self.measurer.codes, (self.default, self.baseline)
+        return choose_finalists(self.history, codes, baselines, self.budget.spent_s, self.scales)
+
+    def library_benchmark_s(self) -> float:
+        """About how long timing the winner against BLAS takes, or 0 if that is not to be done."""
+        if not self.meets_library:
+            return 0
+        call_s = min(self.history.times.values(), default=inf)
+        seconds = LIBRARY_BENCHMARK_S[self.job.workload.threads > 1] + LIBRARY_CALLS * call_s
+        return seconds if seconds < self.budget.seconds / 3 else 0
+
+    def finish(self) -> None:
+        job, self.closing_s = self.job, 0
+        self.ending = self.ending or "seconds"
+        with self.budget.turn():
+            self._final = result = self.remeasured()
+            cases = self.worker_pool.setup.samples[0][1]
+            self.close()
+            if self.library_benchmark_s():
+                speedup = time_against_library(job.definition, job.workload, job.cpu, job.db, cases)
+                result = replace(result, library_speedup=speedup)
+        self._final = replace(result, wall_s=self.budget.spent_s)
+
+    def remeasured(self) -> Result:
+        self.require_a_pass()
+        finalists = self.finalists()
+        codes = {each.schedule: self.measurer.codes[each.schedule] for each in finalists}
+        threaded = {each.schedule for each in finalists if each.analysis.parallel}
+        due_s = self.budget.remeasure_s(round_seconds(finalists, self.scales))
+        seconds = max(0, min(due_s, self.budget.left_s - self.library_benchmark_s()))
+        timing = Remeasurement(
+            self.worker_pool, codes, self.measurer.timeout_s, self.default, self.baseline
+        )
+        ranking = timing.run(threaded, seconds)
+        if not (times := ranking.times):
+            return self.standing()
+        self.history.confirm(times)
+        winner = min(times, key=times.__getitem__)
+        return replace(
+            self.standing(),
+            schedule=winner,
+            time_s=times[winner],
+            default_time_s=times.get(self.default),
+            baseline_time_s=times.get(self.baseline),
+            doubt=ranking.doubt,
+        )
+
+    def standing(self) -> Result:
+        best = next(iter(self.history.ranked()), None)
+        default_time_s = self.history.time_of(self.default)
+        return Result(
+            schedule=best.schedule if best else None,
+            time_s=self.history.times[best] if best else None,
+            default_time_s=default_time_s if default_time_s < inf else None,
+            operations=self.job.workload.operations,
+            threads=self.job.workload.threads,
+            trials=self.trials,
+            failures=self.history.failures,
+            wall_s=self.budget.spent_s,
+            exhausted=self.pool.exhausted,
+            model_s=self.budget.model_s,
+            ending=self.ending,
+        )
+
+    def require_a_pass(self) -> None:
+        """The default's passing does not excuse a user's space in which nothing did."""
+        history, errors = self.history, self.history.first_errors
+        space_passed = history.added["search", "ok"] or any(c.draw for c in history.ranked())
+        if self.finalists() and not (self.job.spaces and "search" in errors and not space_passed):
+            return
+        if not errors:
+            raise SearchFailed(
+                "No candidate passed: the log holds every schedule of the spaces as illegal."
+            )
+        counts = ", ".join(f"{count} {status}" for status, count in history.failures.items())
+        first = errors.get("search") or next(iter(errors.values()))
+        raise SearchFailed(f"No candidate passed: {counts}. The first failure:\n{first}")

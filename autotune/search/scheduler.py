@@ -1,0 +1,182 @@
+"""The task scheduler: one budget for many workloads, given out by expected gain.
+
+Each turn is one batch of trials, for the task whose batch should save the most time for each second
+that it takes. That saving is the task's time in the program, by its distance from the machine's
+limit, by a share that falls as its trials stop paying.
+"""
+
+import time
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf
+from typing import Self
+
+from threadpoolctl import threadpool_limits
+
+from autotune.measure.limits import least_seconds, moved_bytes
+from autotune.search.budget import Budget
+from autotune.search.job import Job, Result, checked_budget
+from autotune.search.progress import Progress
+from autotune.search.run import OnTrial, Run, SearchFailed
+from autotune.system.boundary import boundary
+from autotune.system.resources import usable_cores, visible_cores
+from space.errors import InputError
+
+# Guesses for a task that has not started.
+TURN_S = 0.6
+TURN_CALLS = 10
+SETUP_BYTES_A_SECOND = 1e8  # for drawing inputs, references and the first check
+OPERATIONS_A_SECOND = 1e10
+USUAL_HEADROOM = 0.5  # where the limits are not this machine's to measure
+
+
+@dataclass(eq=False)
+class Task:
+    job: Job
+    calls: float = 1.0  # in the program. With 0 it gets no more turns
+    time_s: float | None = None  # a guess at one call, until that is timed
+    required: bool = False  # its baselines are timed, even if that overruns the budget
+    on_trial: OnTrial = lambda result: None
+    run: Run | None = field(default=None, init=False)
+    error: Exception | None = field(default=None, init=False)
+
+    @property
+    def result(self) -> Result | None:
+        """Where it stands, or how it ended. None if it has had no turn, or has failed."""
+        return self.run.result if self.run else None
+
+    @property
+    def call_s(self) -> float:
+        if self.run and self.run.progress.best_s < inf:
+            return self.run.progress.best_s
+        return self.time_s or max(self.job.workload.operations, 1) / OPERATIONS_A_SECOND
+
+    @property
+    def turn_s(self) -> float:
+        if self.run:
+            return self.run.turn_s
+        setup_s = sum(moved_bytes(self.job.workload.typical)) / SETUP_BYTES_A_SECOND
+        return TURN_S + TURN_CALLS * self.call_s + setup_s
+
+    @property
+    def priority(self) -> float:
+        """The seconds that its next turn should save the program, for each that it takes."""
+        headroom = USUAL_HEADROOM
+        if self._least_s is not None and (self.run or self.time_s):
+            headroom = 1 - self._least_s / self.call_s
+        progress = self.run.progress if self.run else Progress()
+        return self.calls * self.call_s * progress.expected_gain(headroom) / self.turn_s
+
+    @cached_property
+    def _least_s(self) -> float | None:
+        is_here = not (self.job.cluster or self.job.cpu.gpu)
+        return least_seconds(self.job.workload.typical) if is_here else None
+
+
+class Scheduler:
+    """With no budget it takes the default one, and ends each task once that has converged."""
+
+    def __init__(
+        self,
+        trials: int | None = None,
+        seconds: float | None = None,
+        started: float | None = None,
+        exit_s: float = 0.0,
+    ) -> None:
+        """`exit_s` are those of the `seconds` that the caller needs afterwards."""
+        self.tasks: list[Task] = []
+        self._trials, self._seconds = checked_budget(trials, seconds)
+        self._settles = trials is None and seconds is None
+        self._idle_since = time.monotonic() if started is None else started
+        self._end = self._idle_since + self._seconds - min(exit_s, self._seconds / 4)
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._cleanup.enter_context(boundary)
+        if usable_cores() < visible_cores():
+            # Under a CPU quota, the threads of the BLAS that computes references would use it up.
+            self._cleanup.enter_context(threadpool_limits(usable_cores()))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.__exit__(*exception)  # type: ignore[arg-type]
+
+    def add(
+        self,
+        job: Job,
+        calls: float = 1.0,
+        time_s: float | None = None,
+        required: bool = False,
+        on_trial: OnTrial = lambda result: None,
+    ) -> Task:
+        """The job's own `trials` and `seconds` limit what it may get."""
+        self.tasks.append(Task(job, calls, time_s, required, on_trial))
+        return self.tasks[-1]
+
+    def step(self) -> bool:
+        """Give one turn. False if no task can use one."""
+        if (task := self._next()) is None:
+            return False
+        try:
+            task.run = task.run or self._start(task)
+            task.run.budget.allow(self._trials_left(), self._end_for(task))
+            task.run.step()
+        except (InputError, SearchFailed) as error:
+            self._fail(task, error)
+        self._idle_since = time.monotonic()
+        return True
+
+    def finish(self) -> None:
+        """Use what is left, and re-measure each task's finalists. It fails only if all tasks do."""
+        while self.step():
+            pass
+        for task in self.tasks:
+            if task.run:
+                task.run.budget.allow(0, self._end_for(task))
+                try:
+                    task.run.finish()
+                except SearchFailed as error:
+                    self._fail(task, error)
+        for task in self.tasks:
+            if task.error and not any(each.result for each in self.tasks):
+                raise task.error
+            if task.error:
+                warnings.warn(f"{task.job.label} was not tuned. {task.error}", stacklevel=2)
+
+    def _next(self) -> Task | None:
+        waiting = [task for task in self.tasks if not (task.run or task.error)]
+        if required := [task for task in waiting if task.required]:
+            return required[0]
+        able = [task for task in self.tasks if task.run and not task.run.ending]
+        if self._trials_left() > 0:
+            # A start with no batch after it would gain nothing.
+            left_s = self._end_for(None) - time.monotonic()
+            able += [task for task in waiting if 2 * task.turn_s < left_s]
+        able = [task for task in able if task.calls > 0]
+        if len(able) < 2:  # there is no need to measure any limit
+            return next(iter(able), None)
+        return max(able, key=lambda task: task.priority)
+
+    def _start(self, task: Task) -> Run:
+        job = task.job
+        budget = Budget(job.trials or inf, job.seconds or inf, self._seconds, self._settles)
+        workers = job.workers
+        if not (workers or job.cluster):
+            workers = int(min(usable_cores(), self._trials, budget.trials))
+        job = replace(job, workers=workers, started=self._idle_since)
+        return self._cleanup.enter_context(Run(job, budget, task.on_trial))
+
+    def _fail(self, task: Task, error: Exception) -> None:
+        if task.run:
+            task.run.close()
+        task.run, task.error = None, error
+
+    def _trials_left(self) -> float:
+        return self._trials - sum(task.run.trials for task in self.tasks if task.run)
+
+    def _end_for(self, task: Task | None) -> float:
+        """When it has to have ended, for the others to re-measure their finalists."""
+        others = [each.run for each in self.tasks if each.run and each is not task]
+        return self._end - sum(run.closing_s for run in others)
