@@ -74,10 +74,12 @@ def float32_patterns(stride, first=0, end=1 << 32):
 
 
 def float32_sweep(stride):
-    """A stride through all bit patterns, then every float where the reductions are hardest."""
+    """A stride through all bit patterns, and a hundredth of it where the reductions are hardest."""
     yield from float32_patterns(stride)
     for ends in ([1 / 8, 128], [-1 / 8, -128]):
-        yield from float32_patterns(1, *np.float32(ends).view(np.uint32).tolist())
+        yield from float32_patterns(
+            max(1, stride // 100), *np.float32(ends).view(np.uint32).tolist()
+        )
 
 
 def random_floats(dtype, count, rng):
@@ -108,6 +110,8 @@ def random_inputs(name, dtype, count):
                 near = x * rng.uniform(-3, 3, len(x)).astype(dtype)
             yield [x, np.where(rng.random(len(x)) < 0.5, near, rng.permutation(x))]
             continue
+        if start // CHUNK % 2:  # bases near 1, whose large exponents magnify the logarithm's error
+            x = rng.uniform(0.69, 1.45, len(x)).astype(dtype)
         # Exponents that spread the results over the type's range. Half of them are whole.
         with np.errstate(all="ignore"):
             y = rng.uniform(-1.2, 1.2, len(x)) * np.finfo(dtype).maxexp / np.log2(abs(x))

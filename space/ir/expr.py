@@ -11,9 +11,9 @@ from space.ir.types import is_float, limits
 
 # The functions that are within 4 ulp, each with roughly how many instructions it takes.
 MATH = {
-    **{"exp": 12, "exp2": 40, "expm1": 40, "log": 20, "log2": 20, "log10": 50, "log1p": 28},
-    **{"sin": 30, "cos": 30, "tan": 100, "asin": 200, "acos": 200, "atan": 200},
-    **{"sinh": 50, "cosh": 50, "tanh": 16, "erf": 24, "erfc": 60, "pow": 60, "atan2": 40},
+    **{"exp": 12, "exp2": 12, "expm1": 20, "log": 20, "log2": 20, "log10": 22, "log1p": 28},
+    **{"sin": 30, "cos": 30, "tan": 30, "asin": 24, "acos": 24, "atan": 28},
+    **{"sinh": 26, "cosh": 22, "tanh": 16, "erf": 24, "erfc": 60, "pow": 60, "atan2": 40},
 }
 BINARY_MATH = ("pow", "atan2")
 

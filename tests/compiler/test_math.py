@@ -68,8 +68,58 @@ def test_a_result_depends_neither_on_its_neighbours_nor_on_the_lane_count(name, 
     inputs, _ = cases(name, dtype)
     order = np.random.default_rng(0).permutation(len(inputs[0]))
     alone = compiled(name, dtype, host_cpu(), lanes=1)(*inputs)
-    together = compiled(name, dtype, host_cpu(), lanes=8)(*[x[order] for x in inputs])
+    together = compiled(name, dtype, host_cpu(), lanes=16)(*[x[order] for x in inputs])
     np.testing.assert_array_equal(together, alone[order])
+
+
+@each_type
+@pytest.mark.parametrize("name", ["log", "log10", "pow"])
+def test_a_logarithm_has_the_same_bits_with_and_without_an_unusual_neighbour(name, dtype):
+    inputs, _ = cases(name, dtype)
+    inputs = [np.concatenate([x, x[np.argsort(inputs[0])]]) for x in inputs]
+    alone, together = (compiled(name, dtype, ARM, lanes)(*inputs) for lanes in (1, 8))
+    np.testing.assert_array_equal(together, alone)
+
+
+@each_cpu
+@each_type
+def test_a_power_or_logarithm_that_is_a_float_is_exact(dtype, cpu):
+    info = np.finfo(dtype)
+    cases = [(x, y, x**y) for x in range(2, 400) for y in range(54) if x**y < 2 << info.nmant]
+    x, y, powers = np.array(cases, dtype).T
+    np.testing.assert_array_equal(compiled("pow", dtype, cpu)(x, y), powers)
+    np.testing.assert_array_equal(compiled("pow", dtype, cpu)(x * x, y / 2), powers)
+    whole = list(range(-37, 39) if dtype == "float32" else range(-307, 309))
+    assert (
+        compiled("log10", dtype, cpu)(np.array([f"1e{n}" for n in whole], dtype)).tolist() == whole
+    )
+
+
+@each_cpu
+@each_type
+def test_a_huge_exponent_does_not_magnify_the_error_of_a_power(dtype, cpu):
+    rng = np.random.default_rng(0)
+    x, most = rng.uniform(0.69, 1.45, 50_000), np.log(np.finfo(dtype).max)
+    inputs = np.array([x, rng.uniform(-most, most, len(x)) / np.log(x)], dtype)
+    errors = ulp_errors(compiled("pow", dtype, cpu)(*inputs), true_values("pow", inputs))
+    assert errors.max() <= 2
+
+
+@each_type
+@pytest.mark.parametrize(("name", "function"), [("mod", np.mod), ("floordiv", np.floor_divide)])
+def test_a_remainder_is_exact_next_to_a_multiple_of_the_divisor(name, function, dtype):
+    rng = np.random.default_rng(0)
+    y = np.ldexp(rng.uniform(-2, 2, 20_000), rng.integers(-140, 60, 20_000)).astype(dtype)
+    x = y * np.rint(2 ** rng.uniform(0, np.finfo(dtype).nmant + 3, len(y))).astype(dtype)
+    x = np.concatenate([x, np.nextafter(x, 0), np.nextafter(-x, np.inf)])
+    x, y = (
+        np.concatenate(pair) for pair in zip((x, np.tile(y, 3)), edges("pow", dtype), strict=True)
+    )
+    with np.errstate(all="ignore"):
+        expected = function(x, y)
+    actual = compile_operation(operation(name, dtype, dtype, dtype), 8, host_cpu())(x, y)
+    np.testing.assert_array_equal(actual, expected)
+    assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
 @each_type
@@ -107,16 +157,13 @@ def test_a_bounded_function_never_exceeds_one(name, dtype, cpu):
 
 @pytest.mark.parametrize(("cpu", "bits"), [("skylake-avx512", 512), ("neoverse-n1", 128)])
 @each_type
-@pytest.mark.parametrize(
-    "name", ["exp", "log", "tanh", "erf", "erfc", "sin", "cos", "pow", "atan2"]
-)
+@each_function
 def test_other_targets_get_vector_code(name, dtype, cpu, bits):
     lanes = bits // np.finfo(dtype).bits
     listing = assembly(math_operation(name, dtype), lanes, target_cpu(cpu))
-    calls_libm = name in ("sin", "cos") or (name, dtype) == ("pow", "float64")
+    calls_libm = name in ("sin", "cos", "tan")  # for a huge argument
     assert ("\tcall" in listing or "\tbl\t" in listing) == calls_libm
-    if (name, dtype) != ("pow", "float64"):
-        assert ("zmm" if bits == 512 else "fmla") in listing
+    assert ("zmm" if bits == 512 else "fmla") in listing
 
 
 def test_the_error_measure_counts_ulps_and_rejects_wrong_special_values():

@@ -9,7 +9,7 @@ from math import isnan
 from autotune.compiler.llvm.builder import Builder, Type, Value, const
 from autotune.compiler.math.division import divide_by_odd
 from autotune.compiler.math.functions import math_function
-from autotune.compiler.math.libm import call_per_lane
+from autotune.compiler.math.remainder import fmod
 from space.cpu import Cpu
 from space.ir.expr import MATH, Const, Op, is_small_odd
 from space.ir.types import TYPES, is_float, is_signed
@@ -53,9 +53,9 @@ def _float_operation(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Val
         case "min" | "max" | "ordered_min" | "ordered_max", _:
             return _float_extreme(b, cpu, op, *args)
         case "floordiv", _:
-            return _float_divmod(b, *args)[0]
+            return _float_divmod(b, cpu, *args)[0]
         case "mod", _:
-            return _float_divmod(b, *args)[1]
+            return _float_divmod(b, cpu, *args)[1]
         case "pow", Const(0.5):
             return b.intrinsic("sqrt", x)  # as NumPy does, though pow differs at -0 and -inf
         case name, _ if name in MATH:
@@ -89,10 +89,10 @@ def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, second: Value) ->
     return b.bitcast(b.binary("or", bits, nans), first.type)
 
 
-def _float_divmod(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
+def _float_divmod(b: Builder, cpu: Cpu, x: Value, y: Value) -> tuple[Value, Value]:
     """The floored quotient and the remainder. `floor(x / y)` would round before it floors."""
     zero, ratio = const(x.type, 0), b.binary("fdiv", x, y)
-    rest = call_per_lane(b, "fmod", x, y)  # a GPU's own `frem` is not exact
+    rest = fmod(b, cpu, x, y)
     inexact = b.compare("une", rest, 0)
     signs_differ = b.binary("xor", b.compare("olt", rest, 0), b.compare("olt", y, 0))
     overshot = b.binary("and", inexact, signs_differ)

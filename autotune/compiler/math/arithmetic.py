@@ -20,6 +20,14 @@ class Arithmetic:
         # Floats of this size are one apart, so adding it rounds to an integer, which is then in
         # the low bits of the sum.
         self.rounder: float = 1.5 * 2**self.fraction_bits
+        # A constant in pieces of these widths: the first one's product with an exponent is exact.
+        self.exponent_widths = (16, 24) if self.single else (42, 53)
+
+    @property
+    def worth_a_test(self) -> bool:
+        """Whether to branch around rare cases: one test serves several vectors, with no masks."""
+        width = 8 * self.cpu.vector_bytes
+        return not self.cpu.gpu and width < 512 and self.type.lanes * self.type.bits > width
 
     def widened(self) -> "Arithmetic":
         return Arithmetic(self.b, self.cpu, self.type.of("double"))
@@ -48,12 +56,36 @@ class Arithmetic:
             return self.b.intrinsic("fma", self.value(x), y, z)
         return self.add(self.mul(x, y), z)
 
+    def cancelling(self, x: Value, y: ValueOrNumber, z: Value) -> Value:
+        """x * y + z where they nearly cancel, so that the product must not be rounded (Dekker)."""
+        if self.cpu.fma:
+            return self.fma(x, y, z)
+        (x1, x2), (y1, y2), product = self.halves(x), self.halves(self.value(y)), self.mul(x, y)
+        lost = self.fma(x1, y1, self.neg(product))
+        for left, right in (x1, y2), (x2, y1), (x2, y2):
+            lost = self.fma(left, right, lost)
+        return self.add(self.add(product, z), lost)
+
+    def halves(self, x: Value) -> tuple[Value, Value]:
+        """The leading digits, so few that their square is exact, and the rest."""
+        upper = self.from_bits(self.b.binary("and", self.bits(x), -2 << self.fraction_bits // 2))
+        return upper, self.sub(x, upper)
+
+    def odd_polynomial(self, x: Value, square: Value, coefficients: Sequence[float]) -> Value:
+        """x P(x**2), where P(0) is 1. The largest term is added last, and is exact."""
+        return self.fma(self.mul(x, square), self.polynomial(square, coefficients[1:]), x)
+
     def polynomial(self, x: Value, coefficients: Sequence[float]) -> Value:
         """Horner's rule, which takes the fewest instructions. The constant term comes first."""
         total = self.value(coefficients[-1])
         for coefficient in reversed(coefficients[:-1]):
             total = self.fma(total, x, coefficient)
         return total
+
+    def quick_polynomial(self, x: Value, coefficients: Sequence[float]) -> Value:
+        """The odd and the even terms apart, which halves the chain of dependent instructions."""
+        even, odd = (self.polynomial(self.mul(x, x), coefficients[n::2]) for n in (0, 1))
+        return self.fma(odd, x, even)
 
     def at_least(self, x: Value, bound: ValueOrNumber) -> Value:
         """One instruction, which keeps a NaN in `x` but on x86 ignores one in `bound`."""
@@ -80,13 +112,17 @@ class Arithmetic:
         return self.sub(shifted, offset), self.from_bits(power)
 
     def remainder(self, x: Value, n: Value, period: Fraction, widths: Sequence[int]) -> Value:
-        """x - n * period, with the period cut into pieces of so many bits (Cody and Waite).
-
-        The pieces are rounded down, so all are positive and x = -0 keeps its sign.
-        """
-        for width in widths:
-            unit = Fraction(2) ** (frexp(period)[1] - width)
-            piece = floor(period / unit) * unit
-            x = self.fma(n, -float(piece), x)
-            period -= piece
+        """x - n * period, with the period cut into pieces of so many bits (Cody and Waite)."""
+        for piece in pieces(period, widths):
+            x = self.fma(n, -piece, x)
         return x
+
+
+def pieces(number: Fraction, widths: Sequence[int]) -> list[float]:
+    """Terms of so many bits each. They are rounded down, so that -0 less 0 times each is -0."""
+    terms = []
+    for width in widths:
+        unit = Fraction(2) ** (frexp(number)[1] - width)
+        terms.append(float(floor(number / unit) * unit))
+        number -= Fraction(terms[-1])
+    return terms

@@ -1,12 +1,14 @@
 """exp, and the functions that are built on its argument reduction."""
 
+from collections.abc import Callable
 from decimal import Context
 from fractions import Fraction
 
-from autotune.compiler.llvm.builder import I32, Type, Value, const
-from autotune.compiler.llvm.shuffles import concatenate, fold
-from autotune.compiler.math.arithmetic import Arithmetic
-from autotune.compiler.math.coefficients import ERF, ERFC, EXP, LOG_ERFC, TANH
+from autotune.compiler.llvm.builder import Type, Value
+from autotune.compiler.llvm.shuffles import fold
+from autotune.compiler.math import avx512
+from autotune.compiler.math.arithmetic import Arithmetic, pieces
+from autotune.compiler.math.coefficients import COSH, ERF, ERFC, EXP, EXPM1, LOG_ERFC, SINH, TANH
 
 LN2 = Fraction(Context(prec=40).ln(2))
 
@@ -15,8 +17,7 @@ def exp(a: Arithmetic, x: Value) -> Value:
     """2**n * exp(r), where x = n ln 2 + r."""
     # Far enough down that the result is 0 outright: a subnormal one is slow on Intel.
     x = a.at_least(x, -120 if a.single else -800)
-    width = 8 * a.cpu.vector_bytes
-    if a.cpu.gpu or width == 512 or a.type.lanes * a.type.bits <= width:
+    if not a.worth_a_test:
         return _exp_anywhere(a, x)
     value = a.b.branch(
         _any_above(a, x, a.bias // 3),
@@ -48,51 +49,102 @@ def _exp_of_moderate(a: Arithmetic, x: Value) -> Value:
 
 
 def _exp_anywhere(a: Arithmetic, x: Value) -> Value:
+    def rest(n: Value, factor: float) -> Value:
+        return a.polynomial(_reduced(a, x, n), [factor * c for c in EXP[a.type.element]])
+
+    return _times_power(a, x, float(1 / LN2), rest)
+
+
+def exp2(a: Arithmetic, x: Value) -> Value:
+    x = a.at_least(x, -170 if a.single else -1150)
+
+    def rest(n: Value, factor: float) -> Value:
+        r = a.mul(a.sub(x, n), float(LN2))
+        return a.polynomial(r, [factor * c for c in EXP[a.type.element]])
+
+    return _times_power(a, x, 1, rest)
+
+
+def exp_of_sum(a: Arithmetic, x: Value, tail: Value) -> Value:
+    """exp(x + tail). It errs so little before its last rounding that an exact result stays so."""
+    far = 120 if a.single else 800
+    tail = a.b.select(a.b.compare("olt", a.b.intrinsic("fabs", x), far), tail, 0)
+    x = a.at_most(a.at_least(x, -far), far)
+
+    def rest(n: Value, factor: float) -> Value:
+        upper, lower = pieces(LN2, a.exponent_widths)
+        exact, small = a.fma(n, -upper, x), a.fma(n, -lower, tail)
+        r, leading = a.add(exact, small), a.add(exact, 1)
+        small = a.add(small, a.add(a.sub(1, leading), exact))
+        series = a.quick_polynomial(r, EXPM1[a.type.element][1:])
+        total = a.add(leading, a.fma(a.mul(r, r), series, small))
+        return total if factor == 1 else a.mul(total, factor)
+
+    return _times_power(a, x, float(1 / LN2), rest)
+
+
+def _times_power(
+    a: Arithmetic, x: Value, scale: float, rest: Callable[[Value, float], Value]
+) -> Value:
+    """2**n * rest(n, 1), for the n that is nearest to x * scale. `rest` takes a factor."""
     b = a.b
     offset = a.rounder + a.bias - 1
-    shifted = a.bits(a.fma(x, float(1 / LN2), offset))
+    shifted = a.bits(a.fma(x, scale, offset))
     # Only n is capped. Beyond the cap r grows, and the result overflows as it should. A NaN, being
     # a large unsigned integer, is capped too, and lives on in r.
     shifted = b.intrinsic("umin", shifted, a.bits(offset + a.bias + 1))
     n = a.sub(a.from_bits(shifted), offset)
-    r = _reduced(a, x, n)
-    coefficients = EXP[a.type.element]
-    if "avx512f" in a.cpu.features and a.type.lanes * a.type.bits >= 512:
-        return _scale_avx512(a, a.polynomial(r, coefficients), n)
+    if avx512.applies(a):
+        return avx512.scaled(a, rest(n, 1), n)
 
     # n spans more than the exponents of normal floats. At the top, 2 exp(r) * 2**(n - 1) stays
     # inside them. At the bottom, what the power cannot hold goes into the other factor's exponent.
-    doubled = a.polynomial(r, [2 * coefficient for coefficient in coefficients])
     exponent = b.binary("shl", shifted, a.fraction_bits)
     power = b.intrinsic("smax", exponent, 1 << a.fraction_bits)
-    lowered = b.binary("add", a.bits(doubled), b.binary("sub", exponent, power))
+    lowered = b.binary("add", a.bits(rest(n, 2)), b.binary("sub", exponent, power))
     return a.mul(a.from_bits(lowered), a.from_bits(power))
 
 
 def _reduced(a: Arithmetic, x: Value, n: Value) -> Value:
     """x - n ln 2. Both ways to exp take it from here, since they must give the same bits."""
-    return a.remainder(x, n, LN2, (16, 24) if a.single else (42, 53))
-
-
-def _scale_avx512(a: Arithmetic, x: Value, n: Value) -> Value:
-    """x * 2**n in one instruction. It rounds once, so it gives the same bits as the long way."""
-    name = f"llvm.x86.avx512.mask.scalef.{'ps' if a.single else 'pd'}.512"
-    b, lanes = a.b, 512 // a.type.bits
-    every_lane, current_rounding = const(Type(f"i{lanes}"), -1), const(I32, 4)
-    parts = []
-    for start in range(0, a.type.lanes, lanes):
-        part, power = (b.shuffle(each, None, range(start, start + lanes)) for each in (x, n))
-        parts.append(b.call(name, part.type, part, power, part, every_lane, current_rounding))
-    return concatenate(b, parts)
+    return a.remainder(x, n, LN2, a.exponent_widths)
 
 
 def expm1(a: Arithmetic, x: Value) -> Value:
-    """In float64: 2**n (exp(r) - 1) + (2**n - 1), halved on the way so that 2**n is finite."""
-    clamped = a.at_most(a.at_least(x, -40), 710)
+    """2**n (exp(r) - 1) + (2**n - 1), halved on the way so that 2**n is finite."""
+    clamped = a.at_most(a.at_least(x, -40), float((a.bias + 1.25) * LN2))
     n, half = a.nearest_power(clamped, float(1 / LN2), shift=-1)
-    r = a.remainder(clamped, n, LN2, (42, 53))
-    rest = a.fma(a.mul(r, r), a.polynomial(r, EXP["double"][2:]), r)
-    result = a.mul(a.fma(half, rest, a.sub(half, 0.5)), 2)
+    r = _reduced(a, clamped, n)
+    rest = a.fma(a.mul(r, r), a.polynomial(r, EXPM1[a.type.element][1:]), r)
+    return _unless_tiny(a, x, a.mul(a.fma(half, rest, a.sub(half, 0.5)), 2))
+
+
+def sinh(a: Arithmetic, x: Value) -> Value:
+    return _unless_tiny(a, x, a.b.intrinsic("copysign", _hyperbolic(a, x, odd=True), x))
+
+
+def cosh(a: Arithmetic, x: Value) -> Value:
+    return _hyperbolic(a, x, odd=False)
+
+
+def _hyperbolic(a: Arithmetic, x: Value, odd: bool) -> Value:
+    """The addition formula, with |x| = n ln 2 + r. It is halved on the way, as in `expm1`."""
+    b, element = a.b, a.type.element
+    size = a.at_most(b.intrinsic("fabs", x), float((a.bias + 2.25) * LN2))
+    n, rising = a.nearest_power(size, float(1 / LN2), shift=-2)
+    falling = b.binary("sub", a.bits(1 / 4), b.binary("sub", a.bits(rising), a.bits(1 / 4)))
+    falling = a.from_bits(b.intrinsic("smax", falling, 0))
+    main, other = a.add(rising, falling), a.sub(rising, falling)
+    if odd:
+        main, other = other, main
+    r = _reduced(a, size, n)
+    square = a.mul(r, r)
+    even = a.mul(a.mul(main, square), a.polynomial(square, COSH[element][1:]))
+    return a.mul(a.add(main, a.fma(other, a.odd_polynomial(r, square, SINH[element]), even)), 2)
+
+
+def _unless_tiny(a: Arithmetic, x: Value, result: Value) -> Value:
+    """A tiny x is its own result. Halving it would lose a digit, or a zero's sign."""
     return a.b.select(a.b.compare("olt", a.b.intrinsic("fabs", x), 2.0**-54), x, result)
 
 
@@ -143,6 +195,6 @@ def _gaussian(a: Arithmetic, z: Value) -> tuple[Value, Value]:
     if a.single:
         wide, z = a.widened(), b.convert("fpext", z, "double")
         return b.convert("fptrunc", exp(wide, wide.mul(wide.neg(z), z)), "float"), a.value(0)
-    upper = a.from_bits(b.binary("and", a.bits(z), -1 << 27))  # 26 bits, so its square is exact
-    d = a.mul(a.sub(upper, z), a.add(upper, z))
+    upper, lower = a.halves(z)
+    d = a.mul(a.neg(lower), a.add(upper, z))
     return exp(a, a.mul(a.neg(upper), upper)), a.mul(d, a.polynomial(d, (1, 1 / 2, 1 / 6)))

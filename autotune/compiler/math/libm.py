@@ -16,3 +16,17 @@ def call_per_lane(b: Builder, name: str, *args: Value) -> Value:
         slot = b.pure(POINTER, f"getelementptr {scalar}, {results}, {lane}")
         b.do(f"store {b.call(symbol, scalar, *operands)}, {slot}")
     return b.effect(type, f"load {type}, {results}, align {size}")
+
+
+def call_in_rare_lanes(b: Builder, rare: Value, quick: Value, name: str, *args: Value) -> Value:
+    """The function where `rare` holds. Other lanes keep `quick`, whatever is beside them."""
+    rare = b.pure(rare.type, f"freeze {rare}")
+    any_rare = b.compare("ne", b.bitcast(rare, Type(f"i{rare.type.lanes}")), 0)
+    result = b.branch(
+        any_rare,
+        lambda: b.select(rare, call_per_lane(b, name, *args), quick),
+        lambda: quick,
+        rarely=True,
+    )
+    assert result is not None
+    return result

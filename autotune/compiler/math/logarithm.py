@@ -1,23 +1,36 @@
 """The logarithms, and pow by way of them."""
 
+from decimal import Context
+from fractions import Fraction
 from math import inf, nan, sqrt
 
-from autotune.compiler.llvm.builder import Value
-from autotune.compiler.math.arithmetic import Arithmetic
-from autotune.compiler.math.coefficients import LOG
-from autotune.compiler.math.exponential import LN2, exp
-from autotune.compiler.math.libm import call_per_lane
+from autotune.compiler.llvm.builder import Type, Value
+from autotune.compiler.llvm.shuffles import concatenate, fold
+from autotune.compiler.math import avx512
+from autotune.compiler.math.arithmetic import Arithmetic, pieces
+from autotune.compiler.math.coefficients import LOG, LONG_LOG
+from autotune.compiler.math.exponential import LN2, exp_of_sum
+
+LN10 = Fraction(Context(prec=40).ln(10))
 
 
 def log(a: Arithmetic, x: Value) -> Value:
     """n ln 2 + log(1 + f), where x = 2**n (1 + f)."""
     n, fraction = _split(a, x)
-    return _mend_ends(a, x, a.fma(n, float(LN2), _log_near_one(a, fraction)))
+    return a.fma(n, float(LN2), _log_near_one(a, fraction))
 
 
 def log2(a: Arithmetic, x: Value) -> Value:
     n, fraction = _split(a, x)
-    return _mend_ends(a, x, a.fma(_log_near_one(a, fraction), float(1 / LN2), n))
+    return a.fma(_log_near_one(a, fraction), float(1 / LN2), n)
+
+
+def log10(a: Arithmetic, x: Value) -> Value:
+    """The multiple of log10(2) is rounded last, so that powers of ten come out whole."""
+    n, fraction = _split(a, x)
+    upper, lower = pieces(LN2 / LN10, a.exponent_widths)
+    rest = a.fma(_log_near_one(a, fraction), float(1 / LN10), a.mul(n, lower))
+    return a.fma(n, upper, rest)
 
 
 def log1p(a: Arithmetic, x: Value) -> Value:
@@ -38,38 +51,94 @@ def _log_near_one(a: Arithmetic, fraction: Value) -> Value:
     return a.fma(s, correction, f)
 
 
-def _mend_ends(a: Arithmetic, x: Value, result: Value) -> Value:
-    """A logarithm's values where x is not a positive number."""
-    b = a.b
-    result = b.select(b.compare("olt", x, inf), result, x)
-    undefined = b.select(b.compare("oeq", x, 0), a.value(-inf), nan)
-    return b.select(b.compare("ole", x, 0), undefined, result)
-
-
 def _split(a: Arithmetic, x: Value) -> tuple[Value, Value]:
-    """A positive x as 2**n times a fraction between sqrt(1/2) and sqrt(2)."""
+    """x as 2**n times a fraction between sqrt(1/2) and sqrt(2).
+
+    Where x is not a positive number, n is its logarithm, or else the fraction is NaN.
+    """
+    b = a.b
+    if avx512.applies(a):
+        n, fraction = avx512.exponent(a, x), avx512.mantissa(a, x)
+        large = b.compare("oge", fraction, sqrt(2))
+        return b.select(large, a.add(n, 1), n), b.select(large, a.mul(fraction, 0.5), fraction)
+    if not a.worth_a_test:
+        return _split_any(a, x)
+    both = b.branch(
+        _any_unusual(a, x),
+        lambda: concatenate(b, _split_any(a, x)),
+        lambda: concatenate(b, _split_normal(a, x)),
+        rarely=True,
+    )
+    assert both is not None
+    return fold(b, both)
+
+
+def _any_unusual(a: Arithmetic, x: Value) -> Value:
+    """Whether some lane is not a positive normal number, by the words that hold the exponents."""
+    b, size, least = a.b, a.type.bits // 32, 1 << a.fraction_bits
+    above = b.binary("sub", a.bits(b.pure(x.type, f"freeze {x}")), least)
+    words = b.bitcast(above, Type("i32", a.type.lanes * size))
+    while words.type.lanes * 4 > a.cpu.vector_bytes:
+        words = b.intrinsic("umax", *fold(b, words))
+    type = Type(above.type.element, words.type.lanes // size)
+    unusual = b.compare("uge", b.bitcast(words, type), 2 * a.bias * least)
+    return b.call(f"llvm.vector.reduce.or.v{type.lanes}i1", Type("i1"), unusual)
+
+
+def _split_any(a: Arithmetic, x: Value) -> tuple[Value, Value]:
     b = a.b
     subnormal = b.compare("olt", x, 2.0 ** (1 - a.bias))
     normal = b.select(subnormal, a.mul(x, 2**a.fraction_bits), x)
-    bias = b.select(subnormal, a.value(a.bias + a.fraction_bits), a.bias)
+    n, fraction = _split_normal(a, normal)
+    n = b.select(subnormal, a.sub(n, a.fraction_bits), n)
+    n = b.select(b.compare("olt", x, inf), n, x)
+    undefined = b.select(b.compare("oeq", x, 0), a.value(-inf), nan)
+    return b.select(b.compare("ole", x, 0), undefined, n), fraction
 
-    least = a.bits(sqrt(0.5))
-    bits = b.binary("add", a.bits(normal), b.binary("sub", a.bits(1), least))
-    # AVX2 converts only 32-bit integers.
-    exponent = b.convert("trunc", b.binary("lshr", bits, a.fraction_bits), "i32")
+
+def _split_normal(a: Arithmetic, x: Value) -> tuple[Value, Value]:
+    b, least = a.b, a.bits(sqrt(0.5))
+    bits = b.binary("add", a.bits(x), b.binary("sub", a.bits(1), least))
+    # Under the rounder's own bits, an integer is a float. AVX2 cannot convert a 64-bit one.
+    exponent = b.binary("or", b.binary("lshr", bits, a.fraction_bits), a.bits(a.rounder))
     fraction = b.binary("add", b.binary("and", bits, (1 << a.fraction_bits) - 1), least)
-    return a.sub(b.convert("sitofp", exponent, a.type.element), bias), a.from_bits(fraction)
+    return a.sub(a.from_bits(exponent), a.rounder + a.bias), a.from_bits(fraction)
+
+
+def _long_log(a: Arithmetic, x: Value) -> tuple[Value, Value]:
+    """A logarithm with ten more bits, as a sum. A `tail` is what a rounding has lost."""
+    n, fraction = _split(a, x)
+    f, reciprocal = a.sub(fraction, 1), a.div(1, a.add(fraction, 1))
+    s = a.mul(f, reciprocal)
+    twice = a.add(s, s)
+    s_tail = a.mul(a.cancelling(a.neg(s), f, a.sub(f, twice)), reciprocal)
+    square = a.mul(s, s)
+    cube = a.mul(square, s)
+    square_tail = a.cancelling(s, s, a.neg(square))
+    cube_tail = a.fma(square_tail, s, a.cancelling(square, s, a.neg(cube)))
+
+    series = a.quick_polynomial(square, LONG_LOG[a.type.element])
+    upper, lower = pieces(Fraction(2, 3), [a.fraction_bits + 1] * 2)
+    factor = a.fma(square, series, upper)
+    factor_tail = a.add(a.fma(square, series, a.sub(upper, factor)), lower)
+    near = a.fma(cube, factor, twice)
+    tail = a.cancelling(cube, factor, a.sub(twice, near))
+    tail = a.fma(cube, factor_tail, a.fma(cube_tail, factor, tail))
+    tail = a.fma(s_tail, a.fma(square, 2.05, 2), tail)  # the slope is 2 / (1 - s**2)
+
+    upper, lower = pieces(LN2, a.exponent_widths)
+    whole = a.mul(n, upper)
+    total = a.add(whole, near)
+    tail = a.add(a.add(a.sub(whole, total), near), a.fma(n, lower, tail))
+    return total, tail
 
 
 def power(a: Arithmetic, x: Value, y: Value) -> Value:
-    """exp(y log |x|), with C's special cases. It needs a wider type, which float64 lacks."""
+    """exp(y log |x|), with C's special cases. exp magnifies errors, so the log has more digits."""
     b = a.b
-    if not a.single:
-        return call_per_lane(b, "pow", x, y)
-    wide = a.widened()
-    logarithm = log(wide, b.convert("fpext", b.intrinsic("fabs", x), "double"))
-    size = exp(wide, wide.mul(b.convert("fpext", y, "double"), logarithm))
-    size = b.convert("fptrunc", size, "float")
+    logarithm, tail = _long_log(a, b.intrinsic("fabs", x))
+    product = a.mul(y, logarithm)
+    size = exp_of_sum(a, product, a.fma(y, tail, a.cancelling(y, logarithm, a.neg(product))))
 
     def is_whole(value: Value) -> Value:
         return b.compare("oeq", b.intrinsic("floor", value), value)

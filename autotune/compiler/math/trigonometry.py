@@ -1,11 +1,11 @@
-"""sin, cos and atan2."""
+"""The trigonometric functions and their inverses."""
 
 from fractions import Fraction
 
-from autotune.compiler.llvm.builder import Type, Value
+from autotune.compiler.llvm.builder import Value
 from autotune.compiler.math.arithmetic import Arithmetic
-from autotune.compiler.math.coefficients import ATAN, COS, SIN
-from autotune.compiler.math.libm import call_per_lane
+from autotune.compiler.math.coefficients import ASIN, ATAN, COS, SIN, TAN
+from autotune.compiler.math.libm import call_in_rare_lanes
 
 HALF_PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459") / 2
 
@@ -27,6 +27,49 @@ def cos(a: Arithmetic, x: Value) -> Value:
     return _mend_huge(a, "cos", x, _sine(a, x, quarter_turns=1))
 
 
+def tan(a: Arithmetic, x: Value) -> Value:
+    """tan(r) in the even quadrants, and -1 / tan(r) in the odd ones."""
+    r, _, odd = _in_quadrant(a, x, quarter_turns=0)
+    t = a.b.intrinsic("copysign", a.odd_polynomial(r, a.mul(r, r), TAN[a.type.element]), r)
+    return _mend_huge(a, "tan", x, a.b.select(odd, a.div(-1, t), t))
+
+
+def asin(a: Arithmetic, x: Value) -> Value:
+    far, angle = _small_arcsine(a, x)
+    angle = a.b.select(far, a.fma(angle, -2, float(HALF_PI)), angle)
+    return a.b.intrinsic("copysign", angle, x)
+
+
+def acos(a: Arithmetic, x: Value) -> Value:
+    b, (far, angle) = a.b, _small_arcsine(a, x)
+    angle = b.intrinsic("copysign", angle, x)
+    start = b.select(b.compare("olt", x, 0), a.value(float(2 * HALF_PI)), 0)
+    return b.select(far, a.fma(angle, 2, start), a.sub(float(HALF_PI), angle))
+
+
+def _small_arcsine(a: Arithmetic, x: Value) -> tuple[Value, Value]:
+    """Whether |x| is over 1/2. If it is, half of acos |x|, and if not, asin |x|."""
+    b, size = a.b, a.b.intrinsic("fabs", x)
+    far = b.compare("ogt", size, 0.5)
+    square = b.select(far, a.fma(size, -0.5, 0.5), a.mul(x, x))
+    sine = b.select(far, b.intrinsic("sqrt", square), size)
+    return far, a.odd_polynomial(sine, square, ASIN[a.type.element])
+
+
+def atan(a: Arithmetic, x: Value) -> Value:
+    """The angle is measured from the nearest of the two axes and the diagonal."""
+    b, size = a.b, a.b.intrinsic("fabs", x)
+    turned, steep = b.compare("ogt", size, 0.5), b.compare("ogt", size, 2)
+
+    def pick(flat: Value, diagonal: Value, upright: Value) -> Value:
+        return b.select(steep, upright, b.select(turned, diagonal, flat))
+
+    t = a.div(pick(size, a.sub(size, 1), a.value(-1)), pick(a.value(1), a.add(size, 1), size))
+    start = pick(*[a.value(float(HALF_PI * n / 2)) for n in range(3)])
+    angle = a.add(start, a.odd_polynomial(t, a.mul(t, t), ATAN[a.type.element]))
+    return b.intrinsic("copysign", angle, x)
+
+
 def atan2(a: Arithmetic, y: Value, x: Value) -> Value:
     """The angle in the first octant, from one division, and then reflected into its own."""
     b = a.b
@@ -43,8 +86,7 @@ def atan2(a: Arithmetic, y: Value, x: Value) -> Value:
     rise = b.select(turned, a.sub(short, long), short)
     t = a.div(rise, b.select(turned, a.add(short, long), long))
     t = b.select(b.compare("oeq", short, long), a.value(0), t)  # two zeros or two infinities
-    square = a.mul(t, t)
-    angle = a.fma(a.mul(t, square), a.polynomial(square, ATAN[a.type.element][1:]), t)
+    angle = a.odd_polynomial(t, a.mul(t, t), ATAN[a.type.element])
 
     angle = a.add(angle, b.select(turned, a.value(float(HALF_PI / 2)), 0))
     angle = b.select(steep, a.sub(float(HALF_PI), angle), angle)
@@ -53,31 +95,26 @@ def atan2(a: Arithmetic, y: Value, x: Value) -> Value:
 
 
 def _sine(a: Arithmetic, x: Value, quarter_turns: int) -> Value:
-    """sin(x + quarter_turns * pi / 2), as the sine or cosine of r, where x = n pi / 2 + r."""
+    """sin(x + quarter_turns * pi / 2), as the sine or cosine of r."""
     b, element = a.b, a.type.element
-    _, widths = REDUCTIONS[element, a.cpu.fma]
-    offset = a.rounder + quarter_turns
-    shifted = a.fma(x, float(1 / HALF_PI), offset)
-    r = a.remainder(x, a.sub(shifted, offset), HALF_PI, widths)
+    r, quadrant, odd = _in_quadrant(a, x, quarter_turns)
     square = a.mul(r, r)
     sine = a.mul(r, a.polynomial(square, SIN[element]))
     cosine = a.polynomial(square, COS[element])
-
-    quadrant = a.bits(shifted)
-    odd = b.compare("slt", b.binary("shl", quadrant, a.type.bits - 1), 0)
     sign = b.binary("shl", b.binary("lshr", quadrant, 1), a.type.bits - 1)
     return a.from_bits(b.binary("xor", a.bits(b.select(odd, cosine, sine)), sign))
 
 
+def _in_quadrant(a: Arithmetic, x: Value, quarter_turns: int) -> tuple[Value, Value, Value]:
+    """With x = n pi / 2 + r: r, the quadrant in an integer's low bits, and whether it is odd."""
+    _, widths = REDUCTIONS[a.type.element, a.cpu.fma]
+    offset = a.rounder + quarter_turns
+    shifted = a.fma(x, float(1 / HALF_PI), offset)
+    r, quadrant = a.remainder(x, a.sub(shifted, offset), HALF_PI, widths), a.bits(shifted)
+    return r, quadrant, a.b.compare("slt", a.b.binary("shl", quadrant, a.type.bits - 1), 0)
+
+
 def _mend_huge(a: Arithmetic, name: str, x: Value, quick: Value) -> Value:
-    """Ask libm about huge arguments. Other lanes keep their result, whatever is beside them."""
-    b = a.b
     limit, _ = REDUCTIONS[a.type.element, a.cpu.fma]
-    huge = b.compare("ogt", b.intrinsic("fabs", x), limit)
-    huge = b.pure(huge.type, f"freeze {huge}")
-    any_huge = b.compare("ne", b.bitcast(huge, Type(f"i{a.type.lanes}")), 0)
-    result = b.branch(
-        any_huge, lambda: b.select(huge, call_per_lane(b, name, x), quick), lambda: quick
-    )
-    assert result is not None
-    return result
+    huge = a.b.compare("ogt", a.b.intrinsic("fabs", x), limit)
+    return call_in_rare_lanes(a.b, huge, quick, name, x)
