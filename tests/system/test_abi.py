@@ -87,7 +87,7 @@ def test_every_workload_compiles_to_mach_o_and_needs_only_what_macos_has(path):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_math_functions_need_only_the_c_library(dtype, cpu, present):
     needed = undefined_symbols(code_of(every_function(dtype), cpu), cpu)
-    assert {"atan", "atanf"} & needed and needed <= present
+    assert {"tan", "tanf"} & needed and needed <= present
 
 
 def test_the_pool_and_the_entry_need_only_what_macos_and_python_have():
@@ -141,6 +141,6 @@ def test_an_export_is_in_the_format_of_its_system():
 
 @pytest.mark.parametrize("cpu", [M1, WINDOWS], ids=["macOS", "Windows"])
 def test_explain_can_read_which_function_is_called(cpu):
-    workload = formula("Y[i] = atan(X[i])", {"X": "float32[N]"}, {"Y": "float32[N]"}, N=64)
+    workload = formula("Y[i] = tan(X[i])", {"X": "float32[N]"}, {"Y": "float32[N]"}, N=64)
     instructions = read_assembly(listing(workload, "", cpu, "asm"))
     assert {each.callee for each in instructions if each.loop} == {None, "atanf"}
