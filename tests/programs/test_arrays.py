@@ -119,6 +119,7 @@ def test_the_rest_of_the_library(a, k):
     return (
         (np.bincount(k), np.bincount(k, X, 6), np.outer(a[0], k), np.flip(a, 0), np.roll(k, -2)),
         (np.concatenate((a, a[:2])), np.stack([k, k], 1), np.append(k, 0.5), np.diff(a), a.trace()),
+        (np.repeat(a, 3, -1), np.repeat(a.T, k[0], 0), np.repeat(a, 2), np.repeat(k[1], 0)),
         (
             np.clip(a, 0, None),
             np.round(a, 1),

@@ -136,6 +136,18 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((arr, values), axis)
 
 
+@stands_for(np.repeat)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    """For one number of repeats."""
+    if axis is None:
+        return np.repeat(np.ravel(a), repeats, 0)
+    a = np.atleast_1d(a)
+    before, after = a.shape[:axis], a.shape[axis:][1:]
+    out = np.empty((*before, a.shape[axis], repeats, *after), a.dtype)
+    out[...] = np.expand_dims(a, len(before) + 1)
+    return out.reshape((*before, a.shape[axis] * int(repeats), *after))
+
+
 @stands_for(np.atleast_1d)
 def atleast_1d(a: Any) -> Any:
     return np.asarray(a) if np.ndim(a) else np.asarray(a)[None]

@@ -75,7 +75,7 @@ def _shape(w: Writer, shape: Any) -> Shape:
     return tuple(extents)
 
 
-@implements(np.empty)
+@implements(np.empty, np.ndarray)
 def _empty(w: Writer, shape: Any, dtype: Any = None) -> View:
     return allocate(w, "array", element_type(dtype), _shape(w, shape))
 
