@@ -25,6 +25,7 @@ from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.program import LoadedProgram
 from autotune.runtime.settings import PathLike
 from autotune.runtime.variant import compiling
+from autotune.runtime.warn import warn_once
 from autotune.system.boundary import boundary
 from space.errors import Error, InputError, suggest
 from space.frontend.loops.captures import hidden_name
@@ -205,6 +206,8 @@ class Compiled:
             for each in program.written:
                 if not each.example.flags.writeable:
                     raise BadValue(f"{self.name} writes {each.name}, which is read-only.")
+            if program.warning:
+                warn_once(program.warning)
             return Version(self, program, self._guards(program.captured, hidden), signature)
 
     def _drop_stale(self, signature: Hashable, arguments: Arguments) -> dict[Place, Any]:

@@ -19,11 +19,11 @@ def total(a):
     return s
 
 
-def warnings_of(function, *arguments, **options):
+def warnings_of(function, stage, *arguments, **options):
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")
         for _ in range(2):
-            autotune.kernel(function, **options).formula(*arguments)
+            autotune.kernel(function, **options).show(*arguments, stage=stage)
     return [str(each.message) for each in seen]
 
 
@@ -42,11 +42,13 @@ def warnings_of(function, *arguments, **options):
         ("wide[i] = a[i] // 2 ^ max(a[i], b[i])", False),
     ],
 )
-def test_a_narrow_integer_warns_once_where_its_wrapping_shows(line, warns):
-    function = from_cell(f"def f(a, b, out, wide):\n    for i in range(len(a)):\n        {line}\n")
+@pytest.mark.parametrize("stage", ["source", "serial"])
+def test_a_narrow_integer_warns_once_where_its_wrapping_shows(line, warns, stage):
+    text = f"def f(a, b, out, wide):\n    for i in range(len(a)):\n        {line}\n"
+    function = from_cell(text + "        if a[i] == 3: break\n" * (stage == "serial"))
     arguments = PIXELS, PIXELS, PIXELS.copy(), np.zeros(5, np.int64)
-    assert warnings_of(function, *arguments, widen=True) == []
-    seen = warnings_of(function, *arguments)
+    assert warnings_of(function, stage, *arguments, widen=True) == []
+    seen = warnings_of(function, stage, *arguments)
     assert len(seen) == warns
     assert all(f"line 3: {line}" in each and "widen=True" in each for each in seen)
 

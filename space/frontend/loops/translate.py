@@ -21,15 +21,10 @@ from space.frontend.loops.statements import FindSource, Statements
 from space.frontend.loops.stores import Store
 from space.frontend.loops.tidy import tidy_blocks
 from space.frontend.loops.views import ArrayRef
-from space.frontend.loops.wrapping import first_wrap
+from space.frontend.loops.wrapping import wrap_warning
 from space.frontend.terms.nodes import Read, Tensor, Term, reads
 from space.frontend.terms.printer import Formula, Printer
 from space.frontend.terms.promotion import widening
-
-_WRAPS = (
-    "{}\nThis arithmetic is in {} and can wrap around, as in Python. Numba would widen it to 64 "
-    "bits. For that, give the decorator widen=True, or cast an operand with np.int64."
-)
 
 
 @dataclass(frozen=True)
@@ -147,8 +142,8 @@ def _translated(captures: Captures, returned: Any, warns: bool) -> Translated:
     except InputError:  # every read is proved to be in bounds, but the formula's check sees less
         formula = checked(clamps=True)
     captures.fixed |= recorder.sizes.pinned_counts()
-    wrap = first_wrap(recorder.stores, outputs) if warns else None
-    return Translated(formula, captures, result, _WRAPS.format(*wrap) if wrap else None)
+    warning = wrap_warning(recorder.stores, outputs) if warns else None
+    return Translated(formula, captures, result, warning)
 
 
 def _result(value: Any, captures: Captures, outputs: list[Tensor]) -> Any:

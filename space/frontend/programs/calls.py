@@ -13,6 +13,7 @@ from space.errors import InputError
 from space.frontend.loops.logic import all_of, any_of, negate
 from space.frontend.loops.scalars import Function, attempt
 from space.frontend.loops.sequences import List
+from space.frontend.loops.wrapping import may_wrap
 from space.frontend.programs import indexing, library, numbers, ufuncs
 from space.frontend.programs.arrays import Array, Selected, in_memory, real, scalar
 from space.frontend.programs.builtin import LIST_METHODS, Spent
@@ -24,7 +25,7 @@ from space.frontend.programs.shapes import HANDLERS
 from space.frontend.programs.values import Items, as_array, at_least_zero, items_of
 from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import FALSE, Number, Term, Test
-from space.frontend.terms.promotion import number
+from space.frontend.terms.promotion import WIDEN, number
 from space.ir.index import constant
 from space.ir.types import PARTS
 
@@ -165,7 +166,10 @@ def operate(w: Writer, function: Function, *args: Any) -> Any:
     if any(isinstance(arg, Array | Selected) for arg in args) or all(
         isinstance(arg, Scalar) for arg in args
     ):
-        return ufuncs.apply(w, function, *args)
+        found = ufuncs.apply(w, function, *args)
+        if may_wrap(found) and not WIDEN.get():
+            w.narrow.setdefault(found, w.place)
+        return found
     left, right = args[0], args[-1]
     if function in (operator.eq, operator.ne):
         same = _equal(w, left, right)

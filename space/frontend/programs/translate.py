@@ -23,6 +23,7 @@ from space.frontend.programs.inputs import Input, Inputs
 from space.frontend.programs.liveness import parameters_of
 from space.frontend.programs.regions import with_regions
 from space.frontend.programs.tidy import tidy
+from space.frontend.programs.wrapping import wrap_warning
 from space.frontend.programs.writer import Cause, Ended, TooLarge, Writer
 from space.frontend.terms.nodes import Test
 from space.frontend.terms.promotion import widening
@@ -49,6 +50,7 @@ class Program:
     written: tuple[Input, ...]  # the arrays that it may write
     lines: tuple[int, ...]  # of the function's statements
     assumptions: Sequence[Index]  # each is 0 or more
+    warning: str | None
 
     @property
     def inputs(self) -> Sequence[Input]:
@@ -81,7 +83,8 @@ def translate(
             with widening(False):  # every conversion is spelled out by now
                 views = tuple((_view(arrays[m]), _view(arrays[n])) for m, n in pairs)
                 entry = _entry_tests(w, views, bool(shared))
-                body = with_accumulators(with_fast_paths(with_regions(tidy(w.body))))
+                plain = tidy(w.body)
+                body = with_accumulators(with_fast_paths(with_regions(plain)))
             changed = tuple(arrays[n] for n in written)
             return Program(
                 [*entry, *body],
@@ -89,6 +92,7 @@ def translate(
                 changed,
                 tuple(sorted(w.lines)),
                 w.bounds.assumptions,
+                wrap_warning(plain, w.narrow),
             )
 
 

@@ -77,6 +77,7 @@ class Writer:
         self.bits: dict[Tensor, int] = {}  # that a Python integer needs, if fewer than all
         self.adopted: dict[Term, str] = {}  # the NumPy type that a carried Python integer takes
         self.large: set[Term] = set()  # the integer arguments that need over 31 bits
+        self.narrow: dict[Term, Place] = {}  # operators on numbers, which Numba would widen
         self.stretched: list[View] = []  # what the latest array expression broadcasts
         self.copies: dict[View, View] = {}  # to read in place of those
         self.in_counted_loop = False
