@@ -1,13 +1,17 @@
 """Random legal schedules: random steps are proposed, and those that are refused are dropped."""
 
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from math import prod
 
 from space.errors import ScheduleError
 from space.ir.expr import loads
 from space.lower.apply import apply_schedule, place_schedule
 from space.rules.features import analyse
-from space.rules.spaces import generate_spaces
+from space.rules.spaces import fused_space, generate_spaces
 from space.schedule.holes import Space
+from space.schedule.parts import distinct_parts, joined
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 24, 32, 100]
 DRAWS = 8  # nearly every point is sensible
@@ -29,6 +33,16 @@ def random_schedule(workload, rng):
             nest = tried
             lines.append(line)
     return "\n".join(lines)
+
+
+def schedule_in_parts(workload, cpu, rng):
+    """Cut anywhere but in the time loop. Each part has random steps, or the rules' guess."""
+    stages = workload.program.stages
+    places = [n for n in range(1, len(stages)) if not (stages[n - 1].time and stages[n].time)]
+    ends = [0, *[n for n in places if rng.random() < 0.6], len(stages)]
+    parts = distinct_parts(workload, [range(*pair) for pair in pairwise(ends)])
+    draws = [partial(random_schedule, rng=rng), lambda w: Space.parse(fused_space(w, cpu)).guess]
+    return joined([replace(each, schedule=rng.choice(draws)(each.workload)) for each in parts])
 
 
 def _is_affordable(stage, workload):

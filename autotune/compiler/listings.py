@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import getdoc
 
+from llvmlite.binding import ModuleRef
+
+from autotune.compiler.compile import optimized_module
 from autotune.compiler.llvm.backend import assembly, optimize
 from autotune.compiler.pipeline import PASSES, Pipeline, left_to_llvm, loop_nests
 from space.cpu import Cpu
@@ -14,6 +17,7 @@ from space.ir.loops import Function
 from space.ir.printer import format_function, format_program
 from space.ir.program import Workload
 from space.rules.spaces import generate_spaces
+from space.schedule.parts import Part, for_each_part, is_in_parts, parts_of
 from space.schedule.text import canonical
 
 
@@ -85,11 +89,35 @@ class Listings:
         if (summary := self.summaries.get(stage)) is None:
             known = suggest(stage, [*self.summaries, "all"])
             raise InputError(f"There is no listing called {stage!r}. {known}")
+        if self.parts and stage in (*self._passes, "loops", "llvm"):
+            return self._of_parts(stage, summary)
         if stage not in self._passes:
             return Section(stage, summary, self._text(stage).rstrip("\n"))
         at, functions = self._passes.index(stage), self.functions
         changed = at == 0 or functions[at] != functions[at - 1]
         return Section(stage, summary, format_function(functions[at]), changed)
+
+    @cached_property
+    def parts(self) -> list[tuple[Part, "Listings"]]:
+        """Those of a schedule in parts, and otherwise none."""
+        if self.cpu.gpu or not is_in_parts(self.schedule):
+            return []
+        parts = parts_of(self.workload, self.schedule)
+        listings = for_each_part(parts, lambda part, steps: Listings(part, steps, self.cpu))
+        return list(zip(parts, listings, strict=True))
+
+    def _of_parts(self, stage: str, summary: str) -> Section:
+        texts, changed, comment = [], False, ";" if stage == "llvm" else "#"
+        for part, listings in self.parts:
+            heading = f"{comment} part({part.title})"
+            if part.like is not None:
+                texts.append(f"{heading} runs the code of part({self.parts[part.like][0].title})")
+                continue
+            with part.blamed():
+                section = listings.section(stage)
+            texts.append(f"{heading}{', unless BLAS takes it' * part.library}\n{section.text}")
+            changed |= section.changed
+        return Section(stage, summary, "\n\n".join(texts), changed)
 
     @cached_property
     def summaries(self) -> dict[str, str]:
@@ -131,8 +159,13 @@ class Listings:
     @cached_property
     def _from_llvm(self) -> dict[str, str]:
         """The IR is printed first, because generating code rewrites the module."""
-        module = optimize(self._emitted, self.cpu, left_to_llvm(self.functions[-1]))
+        module = self._optimized()
         return {"llvm_optimized": str(module), "asm": assembly(module, self.cpu)}
+
+    def _optimized(self) -> ModuleRef:
+        if self.parts:
+            return optimized_module(self.workload, self.schedule, self.cpu)
+        return optimize(self._emitted, self.cpu, left_to_llvm(self.functions[-1]))
 
 
 def listing(workload: Workload, schedule: str, cpu: Cpu, stage: str) -> str:

@@ -56,7 +56,10 @@ def _code(findings: Findings) -> Iterator[str]:
         yield "BLAS: yes, NumPy's was faster than the best schedule when this workload was tuned"
         return
     named = findings.subject.schedule_name
-    yield f"BLAS: no, {'the schedule was asked for' if named else 'the call runs this code'}"
+    if taken := [stage.name for stage in findings.stages if stage.placement == "library"]:
+        yield f"BLAS: yes, for {', '.join(taken)}"
+    else:
+        yield f"BLAS: no, {'the schedule was asked for' if named else 'the call runs this code'}"
     loops = [loop.name for stage in findings.stages for loop in stage.loops if loop.spills]
     if findings.spills:
         where = f", in {', '.join(loops)}" if loops else ""

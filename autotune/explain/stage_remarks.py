@@ -24,14 +24,17 @@ _WRITE = re.compile(r"^store |@llvm\.(masked\.store|masked\.scatter|mem)", re.M)
 class StageRemark:
     name: str
     line: int  # of the formula
-    placement: Literal["inlined", "fused", "stored", "library", "time"]
+    placement: Literal["inlined", "fused", "stored", "library", "time", "shared"]
     description: str
     bytes: int = 0  # of memory that it writes its results to
     loops: tuple[LoopRemark, ...] = ()
 
 
-def stage_remarks(subject: Subject, evidence: Evidence) -> list[StageRemark]:
-    """Inlined stages first, and then the others in the order in which they are computed."""
+def stage_remarks(subject: Subject, evidence: Evidence, whole: Program) -> list[StageRemark]:
+    """Inlined stages first, and then the others in the order in which they are computed.
+
+    The subject is a part of `whole`, or all of it.
+    """
     program = subject.workload.program
     nest, placed = place_schedule(subject.workload, subject.schedule, subject.cpu.vector_bytes)
     kept = {plan.stage.name for plan in nest.plans}
@@ -41,7 +44,7 @@ def stage_remarks(subject: Subject, evidence: Evidence) -> list[StageRemark]:
         if program.time and [stage.plan.stage.name] == repeated[:1]:
             remarks.append(_time_loop(subject, program.time, repeated))
         loops = StageLoops(subject, evidence, nest, stage).remarks()
-        remarks.append(_computed(nest, stage, evidence, tuple(loops)))
+        remarks.append(_computed(nest, stage, evidence, tuple(loops), whole))
     return remarks
 
 
@@ -49,6 +52,13 @@ def library_remarks(subject: Subject) -> list[StageRemark]:
     return [
         StageRemark(stage.name, stage.line, "library", "computed by NumPy's BLAS")
         for stage in subject.workload.program.stages
+    ]
+
+
+def shared_remarks(part: Program, model: Program) -> list[StageRemark]:
+    return [
+        StageRemark(stage.name, stage.line, "shared", f"runs the code of {first.name}")
+        for stage, first in zip(part.stages, model.stages, strict=True)
     ]
 
 
@@ -73,7 +83,7 @@ def _time_loop(subject: Subject, time: Axis, stages: list[str]) -> StageRemark:
 
 
 def _computed(
-    nest: Nest, placed: Placed, evidence: Evidence, loops: tuple[LoopRemark, ...]
+    nest: Nest, placed: Placed, evidence: Evidence, loops: tuple[LoopRemark, ...], whole: Program
 ) -> StageRemark:
     plan, stage = placed.plan, placed.plan.stage
     buffer = reused_buffers(nest).get(stage.tensor, stage.tensor)
@@ -82,7 +92,7 @@ def _computed(
     parts = [f"a copy of {loads(stage.body)[0].tensor}"] if plan.copy else []
     if plan.at:
         parts.append(f"fused into {nest.owner(plan.at).stage.name} at loop {nest.spell(plan.at)}")
-    if is_output:
+    if buffer in whole.outputs:
         parts.append(f"stored in the output, {byte_size(size)}")
     else:
         parts.append(f"stored in a buffer of {byte_size(size)}" if size else "kept in registers")

@@ -10,6 +10,7 @@ from autotune.compiler.llvm.backend import link, object_code, parse
 from autotune.explain.subject import Subject
 from autotune.export.cpu_check import cpu_check_source
 from autotune.export.wrapper import wrapper_source
+from autotune.runtime.gemm import GEMM, NO_GEMM
 from autotune.runtime.jit import KERNEL
 from autotune.runtime.pool import FORGET_WORKERS, PARALLEL_FOR, pool_source
 from autotune.system.abi import abi_of
@@ -34,6 +35,10 @@ def linked(
     cpu = replace(cpu, triple=cpu.triple.removesuffix(abi.triple_suffix))
     threaded = any(f"@{PARALLEL_FOR}" in text for text in modules)
     sources = [_for_any_cpu(wrapper(threaded and abi.forks) + cpu_check_source(cpu), cpu), *modules]
+    if any(
+        f"@{GEMM}" in text for text in modules
+    ):  # C gets the generated code that BLAS has beaten
+        sources, inner = [*sources, NO_GEMM], [*inner, GEMM]
     if threaded:
         sources = _with_shared_pool(sources, cpu)
 

@@ -86,9 +86,16 @@ def _allowed_memory(translated: Translated) -> int:
 def _scratch(program: Program, sizes: Mapping[str, int]) -> int:
     """The bytes that the default schedule allocates."""
     from space.lower.lower import lower_schedule
+    from space.lower.scratch import shared_scratch
     from space.rules.spaces import default_schedule
+    from space.schedule.parts import for_each_part, parts_of
 
     workload, cpu = Workload(program, sizes, {}, 1), host_cpu()
-    function = lower_schedule(workload, default_schedule(workload, cpu), cpu)
-    own = [each for each in function.buffers.values() if each not in function.arguments]
-    return sum(each.span[1] for each in own)
+
+    def allocated(part: Workload, schedule: str) -> int:
+        function = lower_schedule(part, schedule, cpu)
+        own = [each for each in function.buffers.values() if each not in function.arguments]
+        return sum(each.span[1] for each in own)
+
+    parts = parts_of(workload, default_schedule(workload, cpu))
+    return shared_scratch(workload, parts)[1].const + max(for_each_part(parts, allocated))

@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from autotune.runtime.gemm import GEMM, gemm_address
 from autotune.runtime.linker import Library
 from autotune.runtime.pool import PARALLEL_FOR, parallel_for_address
 from space.errors import BoundsError, Error
@@ -47,5 +48,6 @@ def failure(status: int) -> Error:
 
 def load_object(code: bytes) -> Loaded:
     """The code stays loaded for as long as the result is referenced."""
-    imports = {PARALLEL_FOR: parallel_for_address()} if PARALLEL_FOR.encode() in code else {}
+    services = {PARALLEL_FOR: parallel_for_address, GEMM: gemm_address}
+    imports = {name: address() for name, address in services.items() if name.encode() in code}
     return Loaded(Library(code, [KERNEL], imports))

@@ -8,6 +8,7 @@ from space.errors import ScheduleError, prefixed
 from space.ir.program import Workload
 from space.lower.apply import apply_schedule
 from space.schedule.holes import Space
+from space.schedule.parts import for_each_part, parts_of
 from space.schedule.step import STEPS
 from space.schedule.text import canonical
 
@@ -23,7 +24,7 @@ def written_schedules(workload: Workload, schedules: Mapping[str, str]) -> dict[
     """Each one's canonical text, once it is known to be legal."""
     for name, text in schedules.items():
         with prefixed(f'schedule "{name}", ', ScheduleError):
-            apply_schedule(workload, text)
+            for_each_part(parts_of(workload, text), apply_schedule)
     return {name: canonical(text) for name, text in schedules.items()}
 
 

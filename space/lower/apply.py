@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from space.errors import ScheduleError, suggest
+from space.ir.parts import LONGEST_PART
 from space.ir.program import Workload
 from space.lower.placed import Placed
 from space.lower.placement import place
@@ -12,6 +13,7 @@ from space.schedule.step import STEPS
 from space.schedule.text import Directive, parse
 
 WIDEST_VECTOR = 64
+MOST_STEPS = 5000
 
 Placer = Callable[[Nest, int], list[Placed]]
 
@@ -26,6 +28,11 @@ def place_schedule(
 ) -> tuple[Nest, list[Placed]]:
     """The scheduled nest and its placed stages. An error names the line at fault."""
     lines = parse(text)
+    if max(len(workload.program.stages) / LONGEST_PART, len(lines) / MOST_STEPS) > 1:
+        raise ScheduleError(
+            f"One schedule takes at most {LONGEST_PART} stages and {MOST_STEPS:,} lines. For a "
+            "CPU, cut it with lines such as part(first, last), as the default schedule does."
+        )
     nests = [Nest.plain(workload)]
     for line in lines:
         try:
@@ -44,6 +51,8 @@ def place_schedule(
 def apply_line(nest: Nest, line: Directive) -> Nest:
     if line.step in ("maybe", "choice"):
         raise ScheduleError("A schedule has no holes. Put this text under [spaces].")
+    if line.step == "part":
+        raise ScheduleError("Only a schedule for a CPU has parts.")
     if line.step not in STEPS:
         raise ScheduleError(f"There is no step {line.step}. {suggest(line.step, STEPS)}")
     return STEPS[line.step].apply(nest, line)

@@ -1,12 +1,14 @@
 """What the cost models of the CPU and the GPU both report about a schedule."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from math import prod
+from math import exp, log, prod
 
 from space.lower.lower import accumulator_depth
 from space.lower.placed import Placed
 from space.schedule.nest import Nest
+from space.schedule.parts import Part
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,20 @@ class Analysis:
     cost: float  # the log of a modelled time
     parallel: bool
     key: str  # equal for schedules that give the same loops
+
+
+def combined(parts: Sequence[Part], analyses: Sequence[Analysis]) -> Analysis:
+    """That of a schedule in parts, whose features count by their shares of the time."""
+    total = sum([exp(each.cost) for each in analyses])
+    shares = [[f * exp(each.cost) / total for f in each.features] for each in analyses]
+    keys = [(part.span, part.library, each.key) for part, each in zip(parts, analyses, strict=True)]
+    return Analysis(
+        tuple(map(sum, zip(*shares, strict=True))),
+        all(each.sensible for each in analyses),
+        log(total),
+        any(each.parallel for each in analyses),
+        sha256(repr(keys).encode()).hexdigest()[:24],
+    )
 
 
 def points(stage: Placed) -> int:

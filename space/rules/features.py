@@ -5,6 +5,7 @@ them.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import inf, log, log2, prod
 
 from space.analysis.ranges import Ranges
@@ -18,9 +19,10 @@ from space.lower.apply import place_schedule
 from space.lower.lower import accumulator_depth
 from space.lower.placed import Placed
 from space.lower.placement import lanes_of
-from space.rules.analysis import Analysis, key_of, points
+from space.rules.analysis import Analysis, combined, key_of, points
 from space.rules.register_tile import LATENCY, PORTS
 from space.schedule.nest import Nest
+from space.schedule.parts import for_each_part, is_in_parts, parts_of
 
 MOST_CODE = 700  # instructions in one copy of the tiles; edges multiply it, and compile time too
 BYTES_A_CYCLE = (24, 12, 6)  # into the first, second and third cache
@@ -47,6 +49,9 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
         from space.rules.gpu.features import analyse_launches
 
         return analyse_launches(workload, schedule, cpu)
+    if is_in_parts(schedule):
+        parts = parts_of(workload, schedule)
+        return combined(parts, for_each_part(parts, partial(analyse, cpu=cpu)))
     if workload.dynamic:
         place_schedule(workload, schedule, cpu.vector_bytes)  # it has to be legal at every size
         workload = workload.typical

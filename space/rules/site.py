@@ -102,6 +102,9 @@ class Site:
             own[:shared] = [Level(task, None)] * shared
         self.compute_levels = [len(self.levels) + depth for depth in depths]
         self.levels += own
+        for member, level in zip(self.members, self.compute_levels, strict=True):
+            if not level:  # no loop holds it, so it is computed whole
+                self.fused -= {plan.stage.tensor for plan in member.op.plans}
 
     def _follows(self, level: Level, follows: Mapping[str, str]) -> bool:
         return level.axis in follows or self.outer.extents.get(level.axis or "") == 1

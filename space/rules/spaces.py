@@ -1,12 +1,14 @@
 """Writes a workload's spaces, by choosing which stages run together and a rule for each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from space.cpu import Cpu
 from space.ir.program import Workload
 from space.lower.apply import apply_schedule
 from space.rules.builder import SpaceBuilder
+from space.rules.cuts import LONG_RUN, cut, cut_finely
 from space.rules.elementwise import elementwise
 from space.rules.groups import Group, Grouping
 from space.rules.horizontal_fusion import fuse_siblings
@@ -18,11 +20,27 @@ from space.rules.site import Level, Site
 from space.rules.tiled import Tile, tiled
 from space.schedule.holes import Space
 from space.schedule.nest import StagePlan
+from space.schedule.parts import Part, distinct_parts, joined
 
 
 def default_schedule(workload: Workload, cpu: Cpu) -> str:
     """The rules' best guess: the first option of every hole in the first space."""
     return Space.parse(next(_spaces(workload, cpu))[1]).guess
+
+
+def fused_space(workload: Workload, cpu: Cpu) -> str:
+    """The best guess at a space that has no parts."""
+    return next(_fused_spaces(workload, cpu))[1]
+
+
+def parted_space(parts: Sequence[Part], cpu: Cpu) -> str:
+    """The same for each of these parts, as one text."""
+    return joined(
+        [
+            p if p.like is not None else replace(p, schedule=fused_space(p.workload, cpu))
+            for p in parts
+        ]
+    )
 
 
 def generate_spaces(workload: Workload, cpu: Cpu) -> dict[str, str]:
@@ -39,6 +57,19 @@ def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
 
         yield from gpu_spaces(workload, cpu)
         return
+    spans = cut(workload, cpu)
+    if len(spans) > 1:
+        yield "main", parted_space(distinct_parts(workload, spans), cpu)
+        if len(workload.program.stages) <= LONG_RUN:
+            for name, text in _fused_spaces(workload, cpu):
+                yield "fused" if name == "main" else name, text
+    else:
+        yield from _fused_spaces(workload, cpu)
+    if (finer := cut_finely(workload, cpu)) != spans:
+        yield "alone", parted_space(distinct_parts(workload, finer), cpu)
+
+
+def _fused_spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
     main = _space(workload, cpu, "main", aggressive=True)
     fuses = main.called & {"compute_at", "compute_with"}
     aggressive = not fuses or main.guess_is_legal(apply_schedule)

@@ -60,7 +60,7 @@ class Space:
 
     def refuse_unknown(self, steps: Iterable[str]) -> None:
         """A misspelt step is a fault of the text, even where only some points take it."""
-        known = [*steps, "choice", "maybe", "any_order", "min", "max"]
+        known = [*steps, "part", "choice", "maybe", "any_order", "min", "max"]
         for line in self.directives:
             for name in (ast.unparse(call.func) for call in calls_in(line.value)):
                 if name not in known:
@@ -83,9 +83,13 @@ class _Filling:
     first_hole: Mapping[ast.Call, int]
     values: dict[str, ast.expr] = field(default_factory=dict)  # of the named holes
     dropped: set[str] = field(default_factory=set)  # names that a dropped step would have bound
+    shared: dict[str, ast.expr] | None = None  # the values that were named above the first part
 
     def step(self, line: Directive) -> str | None:
         """The line's text in the schedule, if it has any."""
+        if line.step == "part":  # what the part before it has named ends here
+            self.shared = dict(self.values) if self.shared is None else self.shared
+            self.values, self.dropped = dict(self.shared), set()
         value = self.fill(line.value)
         if line.target and not _holds_step(line.value):
             self.bind(line.target, value, line)

@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from space.errors import InputError, ScheduleError, suggest
 from space.parsing import ARITHMETIC, parse_statements
 
-LONGEST_TEXT = 200_000
-MOST_LINES = 5000
+LONGEST_TEXT = 2_000_000
+MOST_LINES = 60_000
 MAX_DEPTH = 50
 LARGEST_NUMBER = 1 << 62
 _NOT_A_STEP = "This is not a step. Write one like `vectorize(ni)` or `mo, mi = split(m, 4)`."
@@ -81,13 +81,13 @@ def parse_space(text: str) -> list[Directive]:
     if len(text) > LONGEST_TEXT:
         raise ScheduleError(f"A schedule or a space has at most {LONGEST_TEXT:,} characters.")
     rows = [" ".join(row.split()) for row in text.removeprefix("\ufeff").splitlines()]
+    if sum([bool(row) + row.count(";") for row in rows]) > MOST_LINES:
+        raise ScheduleError(f"A schedule or a space has at most {MOST_LINES:,} lines.")
     try:
         statements = parse_statements("\n".join(rows), MAX_DEPTH)
     except InputError as error:
         number = min(error.line or 1, len(rows))
         raise _refusal(number, rows[number - 1], error) from None
-    if len(statements) > MOST_LINES:
-        raise ScheduleError(f"A schedule or a space has at most {MOST_LINES:,} lines.")
     return [_directive(statement, rows[statement.lineno - 1]) for statement in statements]
 
 

@@ -259,11 +259,11 @@ def test_v13_a_read_past_the_end_is_refused():
         mapped("X[i + 1]", X=np.zeros(5, np.float32))
 
 
-def test_the_longest_chain_of_stages_compiles_and_a_longer_one_is_refused():
+def test_the_longest_part_compiles_and_a_longer_one_is_refused():
     def chain(count):
         lines = "\n".join(f"T{n + 1}[i] = T{n}[i] + 1" for n in range(count))
         return formula(lines, {"T0": "int32[3]"}, {f"T{count}": "int32[3]"})
 
     assert_array_equal(run(chain(200), "", np.zeros(3, np.int32)), [200] * 3)
-    with pytest.raises(InputError, match="the limit is 200"):
-        chain(201)
+    with pytest.raises(InputError, match="at most 200 stages"):
+        run(chain(201), "", np.zeros(3, np.int32))

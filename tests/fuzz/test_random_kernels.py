@@ -20,7 +20,7 @@ from space.reference.reference import reference
 from tests.fuzz.arrays import Layout, random_values
 from tests.fuzz.kernels import random_kernel
 from tests.fuzz.oracle import run_oracle
-from tests.random_schedules import generated_schedule, random_schedule
+from tests.random_schedules import generated_schedule, random_schedule, schedule_in_parts
 
 
 def fuzz(examples):
@@ -81,8 +81,10 @@ def check_compiled(example):
 
 
 def draw_schedule(rng, workload):
-    """Random steps, a point of a generated space, or None for the default."""
+    """Random steps or parts, a point of a generated space, or None for the default."""
     kind = rng.choice(["steps", "steps", "space", "space", "default"])
+    if len(workload.program.stages) > 1 and rng.random() < 0.3:
+        return schedule_in_parts(workload, target_cpu(), rng)
     if kind == "steps":
         return random_schedule(workload, rng)
     return generated_schedule(workload, target_cpu(), rng) if kind == "space" else None

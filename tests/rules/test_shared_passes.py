@@ -16,7 +16,9 @@ from space.errors import ScheduleError
 from space.lower.apply import apply_schedule
 from space.reference.evaluate import evaluate
 from space.rules import partial_reductions
-from space.rules.spaces import default_schedule, generate_spaces
+from space.rules.spaces import default_schedule, fused_space, generate_spaces
+from space.schedule.holes import Space
+from space.schedule.parts import is_in_parts
 from tests.kernels import AVX2, formula, whole_numbers
 from tests.random_schedules import generated_schedule
 
@@ -141,6 +143,9 @@ def test_random_kernels_give_the_same_however_their_passes_are_shared(seed, monk
     workload, cpu = random_kernel(rng), replace(AVX2, l1=64, l2=256, l3=1024)
     default = default_schedule(workload, cpu)
     schedule = rng.choice([default, generated_schedule(workload, cpu, rng)])
+    if is_in_parts(schedule):
+        assert_right(workload, schedule)
+        schedule = Space.parse(fused_space(workload, cpu)).guess
     nest = apply_schedule(workload, schedule)
     loops = [loop for plan in nest.plans for loop in plan.order] or [None]
     for _ in range(rng.choice([0, 60])):

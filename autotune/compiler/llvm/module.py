@@ -107,15 +107,17 @@ class _Module:
     def entry(self, function: Function) -> None:
         b, arguments = Builder(self.declarations), Value(POINTER, "%arguments")
         count = len(function.arguments)
-        pointers = [b.effect(POINTER, f"load ptr, {_field(b, arguments, n)}") for n in range(count)]
+        pointers = [
+            b.effect(POINTER, f"load ptr, {field_of(b, arguments, n)}") for n in range(count)
+        ]
         sizes = [
-            b.effect(I64, f"load i64, {_field(b, arguments, count + n)}")
+            b.effect(I64, f"load i64, {field_of(b, arguments, count + n)}")
             for n in range(len(function.parameters))
         ]
         at = Scope(b, known=dict(zip(function.parameters, sizes, strict=True)))
         size = self.arena.shared + self.arena.each * self.threads
         if sizes:
-            _check_sizes(at, function, size)
+            check_sizes(at, function, size)
         block = arena = Value(POINTER, "null")
         if size != Index():
             block = b.effect(POINTER, b.declare("malloc", POINTER, [at.index(size + CACHE_LINE)]))
@@ -231,7 +233,7 @@ class _Body:
         captured += sizes.values()
         context = b.alloca(8 * len(captured), 8)
         for number, value in enumerate(captured):
-            b.do(f"store {value}, {_field(b, context, number)}")
+            b.do(f"store {value}, {field_of(b, context, number)}")
         count = maximum(loop.stop - loop.start, Index())
         tasks = minimum(count, constant(module.threads * TASKS_PER_THREAD))
 
@@ -260,7 +262,7 @@ class _Body:
         b = Builder(self.module.declarations)
         context, number, slot = Value(POINTER, "%context"), Value(I64, "%task"), Value(I64, "%slot")
         values = [
-            b.effect(value.type, f"load {value.type}, {_field(b, context, n)}")
+            b.effect(value.type, f"load {value.type}, {field_of(b, context, n)}")
             for n, value in enumerate(captured)
         ]
         at = _unpacked(at, b, values)
@@ -293,7 +295,7 @@ def _off_stack(body: Body) -> set[str]:
     return names
 
 
-def _field(b: Builder, record: Value, number: int) -> Value:
+def field_of(b: Builder, record: Value, number: int) -> Value:
     return b.pure(POINTER, f"getelementptr i8, {record}, i64 {8 * number}")
 
 
@@ -305,7 +307,7 @@ def _bytes(buffer: Buffer) -> Index:
     return (size + (CACHE_LINE - 1)) // CACHE_LINE * CACHE_LINE + SLACK
 
 
-def _check_sizes(at: Scope, function: Function, scratch: Index) -> None:
+def check_sizes(at: Scope, function: Function, scratch: Index) -> None:
     """Return before anything is touched, if the code was not made for these sizes."""
     b, tests = at.b, []
     for size in function.parameters:

@@ -10,9 +10,9 @@ from space.frontend.formula.syntax import refuse_over
 from space.frontend.formula.unsized import UnsizedStage
 from space.ir.expr import Expr, children
 
-MAX_STAGES = 200  # each one's buffer nests the loops deeper, and the passes recurse
+MAX_STAGES = 4000
 MAX_LINE_NODES = 20_000
-MAX_NODES = 50_000
+MAX_NODES = 200_000
 
 
 class NodeCount:

@@ -13,8 +13,8 @@ from space.errors import InputError
 from space.parsing import parse_statements
 
 MAX_DEPTH = 150
-MAX_CHARACTERS = 100_000
-MAX_LINES = 500
+MAX_CHARACTERS = 1_000_000
+MAX_LINES = 5000
 
 _ASSIGNMENT = re.compile(r"[^\s\[\]()=<>!+*/-]+ ?(\[[^=]*\])? ?(//|\*\*|<<|>>|[-+*/%&|^])?=(?!=)")
 _ASSERTION = re.compile(r"assert\b")

@@ -33,7 +33,7 @@ from space.frontend.tracing.extents import ONE, ZERO, Shape, Size, extents, term
 from space.frontend.tracing.tape import Tape
 
 ACTIVE: ContextVar[Graph] = ContextVar("graph")
-MANY_NODES, MOST_NODES = 120, 4000
+MANY_NODES, MOST_NODES = 120, 20_000
 LARGEST_SUBSCRIPT = 2000  # nodes
 
 
