@@ -143,6 +143,9 @@ class StageLoops:
             return "it is reduced over"
         if self.nest.workload.threads == 1:
             return "one thread"
+        tiles = self.nest.time_tiles
+        if tiles and tiles.parts > 1 and self.stage.plan.stage.time:
+            return "the threads share the time tiles"
         if other := next(filter(self._is_parallel, path), None):
             side = "inside" if path.index(other) < path.index(loop) else "around"
             return f"it is {side} {self.nest.spell(other.name)}"

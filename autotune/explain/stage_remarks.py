@@ -8,13 +8,14 @@ from autotune.explain.evidence import Evidence, optimized_of
 from autotune.explain.loop_remarks import LoopRemark, StageLoops
 from autotune.explain.subject import Subject
 from autotune.explain.vectors import Vectors
-from autotune.phrases import byte_size
+from autotune.phrases import byte_size, counted
 from space.frontend.formula.syntax import parse_lines
 from space.ir.expr import loads
 from space.ir.program import Axis, Program, Stage
 from space.lower.apply import place_schedule
 from space.lower.buffer_reuse import reused_buffers
 from space.lower.placed import Placed
+from space.lower.time_tiles import Tiling
 from space.schedule.nest import Nest
 
 _WRITE = re.compile(r"^store |@llvm\.(masked\.store|masked\.scatter|mem)", re.M)
@@ -42,7 +43,7 @@ def stage_remarks(subject: Subject, evidence: Evidence, whole: Program) -> list[
     repeated = [stage.plan.stage.name for stage in placed if stage.plan.stage.time]
     for stage in placed:
         if program.time and [stage.plan.stage.name] == repeated[:1]:
-            remarks.append(_time_loop(subject, program.time, repeated))
+            remarks.append(_time_loop(subject, program.time, repeated, _tiles(nest, placed)))
         loops = StageLoops(subject, evidence, nest, stage).remarks()
         remarks.append(_computed(nest, stage, evidence, tuple(loops), whole))
     return remarks
@@ -74,12 +75,30 @@ def _inlined(stage: Stage, program: Program, kept: set[str]) -> StageRemark:
     return StageRemark(stage.name, stage.line, "inlined", f"inlined into {', '.join(hosts)}")
 
 
-def _time_loop(subject: Subject, time: Axis, stages: list[str]) -> StageRemark:
+def _time_loop(subject: Subject, time: Axis, stages: list[str], tiles: str) -> StageRemark:
     lines = parse_lines(subject.source.definition.compute)
     line = next(each.loop.number for each in lines if each.loop)
     reason = "each step needs the one before"
     loop = LoopRemark(time.name, time.extent, Vectors(reason), "", False, reason)
-    return StageRemark(time.name, line, "time", f"repeats {', '.join(stages)}", loops=(loop,))
+    description = f"repeats {', '.join(stages)}; {tiles}"
+    return StageRemark(time.name, line, "time", description, loops=(loop,))
+
+
+def _tiles(nest: Nest, placed: list[Placed]) -> str:
+    tiling = Tiling.of(nest, placed)
+    if tiling is None:
+        return "its steps are not tiled"
+    axes = tiling.stages[0].plan.stage.axes
+    sides = [
+        f"{skew.size * skew.unit} along {nest.spell(axes[skew.dim].name)} "
+        f"(a step lags by {skew.period * skew.unit})"
+        for skew in tiling.skews
+    ]
+    slabs = f"; the threads share up to {tiling.parts} slabs" * (tiling.parts > 1)
+    return (
+        f"tiles of {counted(tiling.steps, 'step')} by {' by '.join(sides)}, "
+        f"which keep about {byte_size(tiling.footprint(nest))} in cache{slabs}"
+    )
 
 
 def _computed(
@@ -92,6 +111,11 @@ def _computed(
     parts = [f"a copy of {loads(stage.body)[0].tensor}"] if plan.copy else []
     if plan.at:
         parts.append(f"fused into {nest.owner(plan.at).stage.name} at loop {nest.spell(plan.at)}")
+    if window := placed.window:
+        rows = placed.region.shape[window.dim]
+        parts.append(f"slides, and computes {window.step} of its {rows} rows in each iteration")
+    elif plan.slides:
+        parts.append("does not slide, since no iteration can use the rows of the one before")
     if buffer in whole.outputs:
         parts.append(f"stored in the output, {byte_size(size)}")
     else:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from autotune.compiler.target import host_cpu
 from autotune.library import Kernel
 from autotune.python.growth import grows_faster
 from autotune.runtime import observers
@@ -25,9 +26,11 @@ from space.frontend.loops.statements import Source
 from space.frontend.loops.translate import translate
 from space.frontend.programs import code
 from space.frontend.programs.printer import region_function
+from space.rules.time_tiles import tiles_win
 
 MOST_KEYS = 16  # of one region. With any other operands it runs inline
 MOST_REFUSALS = 2
+_STEP_BY_STEP = "Tiles across its steps would gain nothing on these arrays."
 
 _Code = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 
@@ -85,7 +88,7 @@ class Regions:
         with boundary, compiling:
             if (site, bytes(key)) not in self.made:
                 known = [made for (each, _), made in self.made.items() if each == site]
-                refusals = sum(isinstance(each, str) for each in known)
+                refusals = sum(isinstance(each, str) and each != _STEP_BY_STEP for each in known)
                 if len(known) >= MOST_KEYS or refusals >= MOST_REFUSALS:
                     return b"", None
                 try:
@@ -114,7 +117,7 @@ class Regions:
         held = {*captures.fixed, *[name for name, _ in formula.assumptions.counts]}
         if not held <= {*names[len(names) - len(region.sizes) :]}:
             raise InputError("Its loops' ends or its indices change from one time to the next.")
-        if program.time or not program.checks_first:
+        if (program.time and not region.is_time_loop) or not program.checks_first:
             raise InputError("Its iterations depend on one another.")
         if reason := grows_faster(translated):
             raise InputError(reason)
@@ -133,6 +136,8 @@ class Regions:
         )
         places = [names.index(name) for name in captures.arguments.values()]
         inputs = [operands[n] for n in places] + [given[x] for x, _ in formula.assumptions.counts]
+        if region.is_time_loop and not tiles_win(kernel.workload(*inputs), host_cpu()):
+            raise InputError(_STEP_BY_STEP)
         variant, sizes, values = kernel.native(*inputs)
         # BLAS may have beaten the schedule, but only Python can call that.
         loaded = (

@@ -7,7 +7,13 @@ from space.ir.parts import LONGEST_PART
 from space.ir.program import Workload
 from space.lower.placed import Placed
 from space.lower.placement import place
-from space.schedule import cache_read, compute_with, loop_steps, stage_steps  # noqa: F401  (steps)
+from space.schedule import (  # noqa: F401  (steps)
+    cache_read,
+    compute_with,
+    loop_steps,
+    stage_steps,
+    time_tiles,
+)
 from space.schedule.nest import Nest
 from space.schedule.step import STEPS
 from space.schedule.text import Directive, parse

@@ -1,6 +1,6 @@
 """Lowering: placed stages to one loop nest with every guard in it, which the passes simplify."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import groupby
@@ -22,7 +22,7 @@ from space.ir.loops import (
     Store,
     counted,
 )
-from space.ir.program import Workload
+from space.ir.program import Axis, Workload
 from space.ir.strides import dense_strides
 from space.ir.types import size_of
 from space.lower.apply import place_schedule
@@ -30,11 +30,11 @@ from space.lower.buffer_reuse import reused_buffers
 from space.lower.layout import locate
 from space.lower.placed import Loop, Placed
 from space.lower.prefetches import prefetches
+from space.lower.slices import narrowed
+from space.lower.time_tiles import TiledLoop, Tiling
 from space.schedule.nest import Nest
 
 LARGEST_AT_CAPACITY = 64 << 10  # bytes; a buffer this small may as well have constant strides
-
-Wrap = Callable[[Loop, Body], Body]
 
 
 def lower_schedule(workload: Workload, schedule: str, cpu: Cpu) -> Function:
@@ -100,11 +100,24 @@ class Lowering:
                 for stage in neighbours:
                     rest = self.allocated(stage, self.root(stage) + rest)
                 continue
-            stages = list(neighbours)
-            step = tuple([stmt for stage in reversed(stages) for stmt in self.root(stage)])
-            rest = (counted(time.name, time.stop, "serial", step), *rest)
-            for stage in stages:
-                rest = self.allocated(stage, rest)
+            rest = self.time_loop(time, list(neighbours)[::-1], rest)
+        return rest
+
+    def time_loop(self, time: Axis, stages: Sequence[Placed], rest: Body) -> Body:
+        tiling = Tiling.of(self.nest, self.stages)
+        plain, inputs = (tiling.apart, tiling.inputs) if tiling else (stages, ())
+        if plain:
+            rest = (counted(time.name, time.stop, "serial", sum(map(self.root, plain), ())), *rest)
+
+        def with_inputs(step: Body) -> Body:
+            for stage in reversed(inputs):
+                step = self.allocated(stage, self.root(stage) + step)
+            return step
+
+        if tiling:
+            rest = TiledLoop(tiling, [*map(self.root, tiling.stages)], with_inputs).loops() + rest
+        for stage in reversed((*plain, *(tiling.stages if tiling else ()))):
+            rest = self.allocated(stage, rest)
         return rest
 
     def root(self, stage: Placed) -> Body:
@@ -115,9 +128,18 @@ class Lowering:
     def computed_at(self, loop: str, rest: Body) -> Body:
         """The stages that run in a loop, and then the rest of its body."""
         for stage in reversed(self.stages):
-            if stage.plan.at == loop:
+            if stage.plan.at == loop and (window := stage.window):
+                rest = narrowed(self.stage(stage), window.rows, window.first_row) + rest
+            elif stage.plan.at == loop:
                 rest = self.allocated(stage, self.stage(stage) + rest)
         return rest
+
+    def with_windows(self, loop: Loop, body: Body) -> Body:
+        """The buffers that outlast a loop's iterations, around that loop."""
+        for stage in self.stages:
+            if stage.window and stage.plan.at == loop.name:
+                body = self.allocated(stage, body)
+        return body
 
     def allocated(self, stage: Placed, body: Body) -> Body:
         if not self.is_local(stage):
@@ -144,7 +166,7 @@ class Lowering:
             return replace(load, tensor=self.reused[load.tensor])
         for stage in self.stages:
             if stage.plan.stage.tensor == load.tensor and self.is_local(stage):
-                indices = locate(stage.layout, stage.region.relative(load.indices), reader.ranges)
+                indices = locate(stage.layout, stage.in_storage(load.indices), reader.ranges)
                 return Load(load.tensor, indices, load.type)
         return load
 
@@ -167,14 +189,14 @@ class Lowering:
             depth, body = len(loops), store(target, term, stage.plan.stream)
         inner = {loop.name for loop in loops[depth:]}
         outer_guards = [guard for guard in stage.guards if not guard.variables() & inner]
-        return nested(loops[:depth], outer_guards, body, self.with_producers)
+        return nested(loops[:depth], outer_guards, body, self)
 
     def terms(self, stage: Placed, depth: int, total: Load, term: Expr) -> Body:
         """The loops below `depth`, taking each term into `total`."""
         op, loops = stage.plan.stage.reduction, stage.loops[depth:]
         update = store(total, Op(op, (total, term), term.type) if op else term)
         guards = _guards_on(loops, stage.guards) + list(stage.term_guards)
-        return nested(loops, guards, update, self.with_producers)
+        return nested(loops, guards, update, self)
 
     def accumulated(self, stage: Placed, depth: int, target: Load, term: Expr) -> Body:
         """Start a tile of accumulators, take the terms into it, and write it back."""
@@ -225,16 +247,18 @@ def elements(stage: Placed, depth: int, body: Body) -> Body:
 
 
 def nested(
-    loops: Sequence[Loop], guards: Sequence[Index], body: Body, wrap: Wrap | None = None
+    loops: Sequence[Loop], guards: Sequence[Index], body: Body, host: Lowering | None = None
 ) -> Body:
     """Loops around `body`, with each guard as far out as it can go."""
     for loop in reversed(loops):
-        if wrap:
-            body = wrap(loop, body)
+        if host:
+            body = host.with_producers(loop, body)
         if here := _guards_on([loop], guards):
             body = (If(tuple(here), body),)
             guards = [guard for guard in guards if guard not in here]
         body = (counted(loop.name, loop.stop, loop.kind, body),)
+        if host:
+            body = host.with_windows(loop, body)
     return (If(tuple(guards), body),) if guards else body
 
 

@@ -33,6 +33,17 @@ class Loop:
 
 
 @dataclass(frozen=True, slots=True)
+class Window:
+    """A box that slides along one dimension, in a circular buffer."""
+
+    dim: int
+    moved: Index  # how far, since the first iteration
+    rows: str  # the stage's own loop along that dimension
+    first_row: Index  # the first of its iterations that computes something new
+    step: int  # rows for each iteration
+
+
+@dataclass(frozen=True, slots=True)
 class Placed:
     """A stage with everything stated in terms of the loops that will run."""
 
@@ -47,6 +58,7 @@ class Placed:
     guards: tuple[Index, ...]
     term_guards: tuple[Index, ...]
     ranges: Ranges  # inside all of its loops and guards
+    window: Window | None = None
 
     @property
     def path(self) -> tuple[Loop, ...]:
@@ -56,6 +68,13 @@ class Placed:
     def unguarded(self) -> Ranges:
         """What holds inside its loops, before any guard."""
         return Ranges.of({loop.name: loop.extent for loop in self.path})
+
+    def in_storage(self, indices: tuple[Index, ...]) -> tuple[Index, ...]:
+        """An element's place from the start of the box, or of a window's first box."""
+        places = list(self.region.relative(indices))
+        if self.window:
+            places[self.window.dim] += self.window.moved
+        return tuple(places)
 
     def access(self, indices: tuple[Index, ...]) -> Access:
         names = tuple([loop.name for loop in self.path])

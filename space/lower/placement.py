@@ -21,6 +21,8 @@ from space.lower.layout import Layout, packed_layout, plain_layout
 from space.lower.partition import check_updates, partition_box
 from space.lower.placed import Loop, Placed, Reads
 from space.lower.region import Region, region
+from space.lower.time_tiles import Tiling
+from space.lower.windows import with_window
 from space.schedule.extents import Unfolded, unfold
 from space.schedule.nest import Fuse, Nest, Split, StagePlan
 
@@ -60,13 +62,15 @@ def place(
         around = _around(nest, plan, placed, reads[tensor.name])
         accesses = [reader.access(load.indices) for reader, load in reads[tensor.name]]
         outer = {a.name for a in around if a.kind != "thread" or plan.stage.name not in for_all}
-        box = region(accesses, () if tensor.name in whole else outer, tensor.dims)
+        is_swept = nest.time_tiles and plan.at is None
+        box = region(accesses, () if tensor.name in whole or is_swept else outer, tensor.dims)
         if plan.at and plan.beside is not None:
             host = next(stage for stage in placed if around[-1] in stage.loops)
             box = partition_box(nest, plan, host, around, reads[tensor.name])
         plan, layout = fit(nest, plan, around, box, reads[tensor.name])
         stage = _place(nest, plan, around, box, layout, vector_bytes)
         _check(nest, stage)
+        stage = with_window(nest, stage, placed) if plan.slides else stage
         placed.append(stage)
         for load in dict.fromkeys(loads(stage.body)):
             reads[load.tensor].append((stage, load))
@@ -75,6 +79,7 @@ def place(
     for request in nest.prefetches:
         if request.of not in [loop.name for loop in _host_loops(nest, request.at, placed)]:
             raise ScheduleError(f"{nest.spell(request.at)} is not in {nest.spell(request.of)}.")
+    Tiling.of(nest, placed[::-1])
     return placed[::-1]
 
 

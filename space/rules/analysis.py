@@ -41,6 +41,7 @@ def points(stage: Placed) -> int:
 def key_of(nest: Nest, stages: list[Placed]) -> str:
     """A digest of the loops that will run. Loops of one iteration do not count."""
     parts: list[object] = [[(p.tensor, p.at, p.ahead, p.of) for p in nest.prefetches]]
+    parts += filter(None, [nest.time_tiles, *[stage.window for stage in stages]])
     for stage in stages:
         loops = [loop for loop in stage.path if loop.extent > 1]
         depth = accumulator_depth(stage)

@@ -4,7 +4,7 @@ The times here are rough. They order candidates before any is timed, and the sur
 them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf, log, log2, prod
 
@@ -19,6 +19,7 @@ from space.lower.apply import place_schedule
 from space.lower.lower import accumulator_depth
 from space.lower.placed import Placed
 from space.lower.placement import lanes_of
+from space.lower.time_tiles import Tiling
 from space.rules.analysis import Analysis, combined, key_of, points
 from space.rules.register_tile import LATENCY, PORTS
 from space.schedule.nest import Nest
@@ -57,6 +58,8 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
         workload = workload.typical
     nest, stages = place_schedule(workload, schedule, cpu.vector_bytes)
     works = [_work(nest, stage, cpu) for stage in stages]
+    if tiling := Tiling.of(nest, stages):
+        works = [_in_tiles(w, tiling, nest, cpu) if w.stage.plan.stage.time else w for w in works]
     if not works:
         return Analysis((), True, 0, False, "")
     times = [
@@ -66,6 +69,7 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
     ]
     parallel = any(work.speedup > 1 for work in works)
     steps = workload.program.time.extent if workload.program.time else 1
+    steps = -(-steps // tiling.steps) if tiling else steps
     total = 1 + sum(times) + FORK_CYCLES * parallel * steps
     main = max(works, key=lambda work: points(work.stage) * (not work.stage.plan.copy))
     copying = sum([time for time, work in zip(times, works, strict=True) if work.stage.plan.copy])
@@ -136,6 +140,8 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
         cycles = max(cycles, LATENCY * copies / accumulators) + (across * accumulators + 10) / turns
     else:
         cycles += copies / 2
+    if window := stage.window:
+        fullness *= window.step / stage.region.shape[window.dim]
     cycles *= points(stage) * fullness / copies / lanes
 
     target = Load(stage.plan.stage.tensor, stage.target, stage.body.type)
@@ -163,6 +169,18 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
         fullness,
         speedup,
     )
+
+
+def _in_tiles(work: _Work, tiling: Tiling, nest: Nest, cpu: Cpu) -> _Work:
+    """Of a time tile's sweeps, only the first misses a cache that holds the tile."""
+    size, sweeps = tiling.footprint(nest), tiling.steps * len(tiling.stages)
+    again = prod([1 + skew.most(tiling.steps) / skew.size for skew in tiling.skews[1:]])
+    traffic = [
+        moved * min(1, again / sweeps) if size <= capacity * 0.75 else moved
+        for moved, capacity in zip(work.traffic, (cpu.l1, cpu.l2, cpu.l3), strict=True)
+    ]
+    shared = tiling.parts / -(-tiling.parts // nest.workload.threads)
+    return replace(work, traffic=tuple(traffic), speedup=work.speedup * shared)
 
 
 def _gathered(nest: Nest, read: Load, lane: str) -> bool:

@@ -18,6 +18,7 @@ from space.rules.lane_sums import lane_sums
 from space.rules.partial_reductions import factor_reductions
 from space.rules.site import Level, Site
 from space.rules.tiled import Tile, tiled
+from space.rules.time_tiles import TimeLoop
 from space.schedule.holes import Space
 from space.schedule.nest import StagePlan
 from space.schedule.parts import Part, distinct_parts, joined
@@ -74,7 +75,7 @@ def _fused_spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
     fuses = main.called & {"compute_at", "compute_with"}
     aggressive = not fuses or main.guess_is_legal(apply_schedule)
     yield "main", (main if aggressive else _space(workload, cpu, "main", aggressive)).text
-    for name in ("turned", "staged", "inlined"):
+    for name in ("turned", "staged", "inlined", *["timed"] * bool(workload.program.time)):
         yield name, _space(workload, cpu, name, aggressive).text
     yield "apart", _space(workload, cpu, "apart", aggressive=False).text
 
@@ -90,6 +91,10 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
         nest, siblings = fuse_siblings(space.nest, groups, cpu.l1)
         if siblings:
             groups = Grouping(nest, in_registers, aggressive, column_sums, siblings).groups()
+    time_loop = TimeLoop.of(space)
+    if time_loop and time_loop.wins != (name == "timed"):
+        time_loop.schedule()
+        groups = [group for group in groups if not group.root.plan.stage.time]
     for group in groups:
         _schedule_group(space, group, variant=int(name == "turned"))
     return space

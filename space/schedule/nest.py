@@ -49,6 +49,13 @@ class PrefetchRequest:
 
 
 @dataclass(frozen=True, slots=True)
+class TimeTiles:
+    sizes: tuple[int, ...]  # along each dimension, or 0 for all of it
+    steps: int
+    parts: int
+
+
+@dataclass(frozen=True, slots=True)
 class StagePlan:
     """One stage's part of a schedule. Its axes are named `stage.index`."""
 
@@ -64,6 +71,7 @@ class StagePlan:
     guards: tuple[Index, ...] = ()  # on the reduction's terms, left by rfactor
     copy: Literal["packed", "plain"] | None = None
     stream: bool = False
+    slides: bool = False  # whether it keeps what the last iteration of `at` computed
 
     @staticmethod
     def plain(stage: Stage) -> StagePlan:
@@ -112,6 +120,7 @@ class Nest:
     tensors: Mapping[str, Tensor]
     plans: tuple[StagePlan, ...]  # producers before their readers
     prefetches: tuple[PrefetchRequest, ...] = ()
+    time_tiles: TimeTiles | None = None
 
     @staticmethod
     def plain(workload: Workload) -> Nest:
@@ -127,7 +136,7 @@ class Nest:
     def updated(self, plan: StagePlan) -> Nest:
         """Replace the plan of the stage that has this one's name."""
         plans = [plan if old.stage.name == plan.stage.name else old for old in self.plans]
-        return Nest(self.workload, self.tensors, tuple(plans), self.prefetches)
+        return replace(self, plans=tuple(plans))
 
     def preceded(self, later: StagePlan, plan: StagePlan) -> Nest:
         """Insert a new stage, and its tensor, just before `later`."""
@@ -223,7 +232,7 @@ class Nest:
         if self.is_time(name):
             raise ScheduleError(
                 f"{name} is the time loop, which stays serial and around its stages. "
-                "Schedule the loops of a stage inside it."
+                "Use tile_time, or schedule the loops of a stage inside it."
             )
         for plan in self.plans:
             for relation in plan.relations:

@@ -68,14 +68,27 @@ def compute_at(nest: Nest, stage: StageName, at: LoopName | None = None) -> Nest
         for ii in range(8): ...                 for ii in range(8): ... T[ii] + T[ii + 1]
     """
     if at is None:
-        return nest.updated(replace(nest.plan(stage), at=None, beside=None))
+        return nest.updated(replace(nest.plan(stage), at=None, beside=None, slides=False))
     plan, host = _intermediate(nest, stage), nest.owner(at)
     if nest.position(host) <= nest.position(plan):
         raise ScheduleError(
             f"{nest.spell(at)} is a loop of {host.stage.name}. "
             f"{stage} can only run in a loop of a stage that comes after it."
         )
-    return nest.updated(replace(plan, at=at, beside=None))
+    return nest.updated(replace(plan, at=at, beside=None, slides=False))
+
+
+@step()
+def slide(nest: Nest, stage: StageName, at: LoopName) -> Nest:
+    """As `compute_at`, but keep the box's rows in a circular buffer and compute only the new ones.
+
+    for i in range(64):                       for i in range(64):
+        for k in range(3): T[k] = f(i + k)  ->    for k in range(2 if i else 0, 3):
+        Y[i] = T[0] + T[2]                            T[(i + k) % 3] = f(i + k)
+                                                  Y[i] = T[i % 3] + T[(i + 2) % 3]
+    """
+    nest = compute_at(nest, stage, at)
+    return nest.updated(replace(nest.plan(stage), slides=True))
 
 
 @step()

@@ -24,6 +24,10 @@ SUMS = formula(
     "S[i] = S[i] + X[i]\nY[i] = S[i] + edge(S)[i + 1]\nZ[i] = Y[7 - i]",
     *({"X": "int32[8]", "S": "int32[8]"}, dict.fromkeys("SYZ", "int32[8]")),
 )
+STEPPED = formula(
+    "for t in range(9):\n    B[i] = edge(A)[i - 1]\n    A[i] = edge(B)[i + 1]",
+    *[dict.fromkeys("AB", "int8[50]")] * 2,
+)
 
 EXAMPLES = {
     "plain": (GEMM, ""),
@@ -41,6 +45,8 @@ EXAMPLES = {
     "cache_write_resumed": (GEMM, "ko, ki = split(k, 4)\nreorder(ko, m, n)\ncache_write(C, at=n)"),
     "inline": (BLUR, "inline(Row)"),
     "compute_at": (BLUR, "yo, yi = split(Y.y, 4)\ncompute_at(Row, at=yo)"),
+    "slide": (BLUR, "slide(Row, at=Y.y)"),
+    "tile_time": (STEPPED, "tile_time(2, steps=3)"),
     "compute_with": (ENDS, "io, ii = split(High.i, 4)\ncompute_with(Low, X, at=io)"),
     "rfactor": (TOTAL, "io, ii = split(i, 32)\nP = rfactor(io)\nparallel(P.io)"),
     "stream": (config("transpose", M=8, N=8), "stream(Y)"),
@@ -123,6 +129,7 @@ def test_a_refusal_names_the_line_the_reason_and_the_choices():
         (SUMS, "compute_with(S, Y, at=Z.i)", "do not step through Y alike"),
         (SUMS, "compute_with(Z, at=Y.i)", "Z cannot start until Y is done"),
         (SUMS, "compute_with(S, at=Z.i)", "Y reads S before all of it is there"),
+        (GEMM, "tile_time(4, steps=2)", "no time loop"),
         (GEMM, "prefetch(A, at=m, of=n)", "m is not in n"),
         (UPDATE, "inline(X.old)", "after parts of it have been overwritten"),
         (UPDATE, "compute_at(X.old, at=X.i)", "after parts of it have been overwritten"),

@@ -214,6 +214,7 @@ class Region:
     test: Term  # whether it has work enough, and its operands lie inside their arrays
     pairs: tuple[tuple[View, View], ...]  # of operands, which must not overlap
     work: Term  # about how many times its longest loop nest goes round
+    is_time_loop: bool = False  # if so, a kernel is worth having only if it tiles the steps
 
 
 Statement = (

@@ -5,7 +5,7 @@ and strides that it has then. If it does not, the regions inside it get their tu
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations, groupby, pairwise
@@ -14,9 +14,12 @@ from space.frontend.loops.logic import all_of
 from space.frontend.programs.code import (
     Allocate,
     Assign,
+    Bind,
+    Block,
     Body,
     For,
     If,
+    Jump,
     Locate,
     Memory,
     Region,
@@ -32,6 +35,7 @@ from space.frontend.programs.code import (
     statements,
 )
 from space.frontend.programs.lanes import in_lanes
+from space.frontend.programs.rounds import Rounds
 from space.frontend.programs.triangles import squared
 from space.frontend.programs.windows import Loops, extreme, windows
 from space.frontend.terms.nodes import (
@@ -48,10 +52,11 @@ from space.frontend.terms.nodes import (
 )
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number
-from space.ir.index import Index, variable
+from space.ir.index import Index, constant, minimum, variable
 
 # Iterations of one nest. Below it, a kernel gains too little to be worth its compile.
 LEAST_WORK = 1 << 16
+STEPS_A_CALL = 240  # of a time loop's kernel; between calls, Ctrl-C is heard
 
 Mentions = Counter[str | Memory]
 
@@ -74,17 +79,24 @@ class _Finder:
         for is_plain, run in [(x, run) for x, group in groups for run in _cut_at_products(group)]:
             nests = [n for n, each in enumerate(run) if isinstance(each, For)]
             if not is_plain or len(nests) < 2:
-                result += self._each(run, moving, is_plain)
+                named = {each.memory for each in result if isinstance(each, Bind)}
+                result += self._each(run, moving, is_plain, named)
                 continue
             first = next(n for n, each in enumerate(run) if isinstance(each, For | Allocate))
             whole = self._run(run[first : nests[-1] + 1], moving)
             result += [*run[:first], *whole, *run[nests[-1] + 1 :]]
         return result
 
-    def _each(self, run: Body, moving: set[str], is_plain: bool = True) -> Body:
+    def _each(
+        self, run: Body, moving: set[str], is_plain: bool = True, named: Collection[Memory] = ()
+    ) -> Body:
         result: Body = []
         for each in run:
             inner = moving | assigned([each]) if isinstance(each, For | Repeat) else moving
+            named = {*named, each.memory} if isinstance(each, Bind) else named
+            if isinstance(each, For) and (stepped := self._time_loop(each, moving, named)):
+                result += stepped
+                continue
             if not (is_plain and isinstance(each, For)):
                 result.append(map_bodies(each, partial(self.block, moving=inner)))
                 continue
@@ -96,6 +108,37 @@ class _Finder:
             region = self._region([each], inline, moving)
             result += [region] if region else inline
         return result
+
+    def _time_loop(self, loop: For, moving: set[str], named: Collection[Memory]) -> Body | None:
+        """A kernel takes whole rounds of steps, and the loop as written takes any that are left."""
+        first, count = variable(f"{loop.name}_first"), variable(f"{loop.name}_count")
+        inside = _mentions([loop])
+        used = [each for each in inside if self.mentions[each] > inside[each]]
+        rounds = None if loop.kind == "free" else Rounds.of(loop, first, count, named, used)
+        if rounds is None or not all(map(_is_plain, rounds.nests)):
+            return None
+        tests = [Test(each, exact=True) for each in rounds.differences]
+        if names_in(*operands(loop), *tests) & assigned([loop]):
+            return None
+        declined, moving = f"{loop.name}_declined", moving | {str(first)}
+        shared = self._shared([loop])
+        region = self._region(rounds.nests, [Jump(declined)], moving, shared, rounds.differences)
+        if region is None:
+            return None
+        most = STEPS_A_CALL // rounds.steps
+        left = (loop.stop - rounds.leaves_last - first) // rounds.steps
+        is_large = build("least <= work", least=position(count * LEAST_WORK), work=region.work)
+        test = all_of([region.test, is_large, *tests])
+        calls = [
+            Assign(str(count), Position(minimum(left, constant(most)))),
+            If(Test(-count), [Jump(declined)], []),
+            *rounds.before,
+            replace(region, test=test, is_time_loop=True),
+            *rounds.after,
+            Assign(str(first), Position(first + count * rounds.steps)),
+        ]
+        rest = replace(loop, start=first, body=self.block(loop.body, moving | assigned([loop])))
+        return [Assign(str(first), Position(loop.start)), Block(declined, [Repeat(calls)]), rest]
 
     def _shared(self, body: Body) -> set[str]:
         """The variables that it assigns, and that are used elsewhere too."""
@@ -117,8 +160,15 @@ class _Finder:
         region = self._region(rest, inline, moving)
         return [*early, *([region] if region else inline)]
 
-    def _region(self, nests: Body, inline: Body, moving: set[str]) -> Region | None:
-        changed, shared = assigned(nests), self._shared(nests)
+    def _region(
+        self,
+        nests: Body,
+        inline: Body,
+        moving: set[str],
+        shared: set[str] | None = None,
+        zeros: Sequence[Index] = (),
+    ) -> Region | None:
+        changed, shared = assigned(nests), self._shared(nests) if shared is None else shared
         moving = moving - changed
         work = _work(nests, [], changed | moving)
         if work is None or (isinstance(work, Number) and work.value < LEAST_WORK):
@@ -126,7 +176,7 @@ class _Finder:
         own = {each.memory for each in statements(nests) if isinstance(each, Allocate)}
         placed = [(read, loops) for read, loops in _placed(nests, []) if read.tensor not in own]
         found = windows(placed, moving, changed)
-        if found is None or not _locates_only_subscripts(nests, shared):
+        if found is None or not _locates_only_subscripts(nests, shared, zeros):
             return None
 
         def moved(read: Read) -> Term:
@@ -220,7 +270,7 @@ def _placed(body: Body, loops: Loops) -> Iterator[tuple[Read, Loops]]:
             yield from ((read, loops) for read in accesses([each]))
 
 
-def _locates_only_subscripts(nests: Body, shared: set[str]) -> bool:
+def _locates_only_subscripts(nests: Body, shared: set[str], zeros: Sequence[Index]) -> bool:
     """A kernel counts from the end and checks as `Locate` does, but only along a whole axis."""
     extents = {each.name: each.extent for each in statements(nests) if isinstance(each, Locate)}
     uses = {
@@ -231,7 +281,10 @@ def _locates_only_subscripts(nests: Body, shared: set[str]) -> bool:
     }
     nodes = [node for each in statements(nests) for term in operands(each) for node in walk(term)]
     as_values = variables(*[node for node in nodes if isinstance(node, Position | Test)])
-    is_whole = uses == {(variable(name), extent) for name, extent in extents.items()}
+    is_whole = {index for index, _ in uses} == {*map(variable, extents)} and all(
+        extent - extents[str(index)] in (Index(), *zeros, *[-each for each in zeros])
+        for index, extent in uses
+    )
     return is_whole and extents.keys().isdisjoint(as_values | shared)
 
 

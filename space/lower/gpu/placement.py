@@ -3,7 +3,7 @@
 from itertools import groupby
 from math import prod
 
-from space.errors import InputError
+from space.errors import InputError, ScheduleError
 from space.gpu import VECTOR_BYTES, WARP
 from space.ir.expr import loads
 from space.ir.program import Program, Workload
@@ -40,6 +40,8 @@ def refuse_unsupported(program: Program) -> None:
 
 
 def _place(nest: Nest, vector_bytes: int) -> list[Placed]:
+    if nest.time_tiles or any(plan.slides for plan in nest.plans):
+        raise ScheduleError("This step is for a CPU's caches. On a GPU, use compute_at and bind.")
     check_bindings(nest)
     return place(nest, vector_bytes, _fit, for_all=set(leaders(nest).values()))
 

@@ -71,8 +71,8 @@ def test_a_ping_pong_stencil_copies_nothing_and_runs_on_all_lanes_and_threads():
     nest = lowered(workload, default_schedule(workload, AVX2))
     kinds = [stmt.kind for stmt in nest if isinstance(stmt, For)]
     assert not any(isinstance(stmt, Alloc) for stmt in nest)
-    assert (nest[0].name, kinds[0]) == ("t", "serial")
-    assert kinds.count("parallel") == kinds.count("vector") == 2
+    assert (nest[0].name, kinds[0]) == ("t:block", "serial")
+    assert (kinds.count("parallel"), kinds.count("vector")) == (2, 4)  # in the slabs and the gaps
 
 
 def test_work_and_modelled_time_grow_with_the_steps():

@@ -1,0 +1,149 @@
+"""The rule for a time loop of stencils: plain sweeps, in tiles that span several steps.
+
+The tiles already keep each sweep's results in cache for the next, so no stage is fused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from math import prod
+
+from space.cpu import Cpu
+from space.errors import ScheduleError
+from space.ir.program import Workload
+from space.lower.distances import Step, Sweep, sweeps
+from space.lower.time_tiles import footprint, lags
+from space.rules.access_summary import AccessSummary
+from space.rules.builder import SpaceBuilder
+from space.rules.inlining import inline_stages
+from space.rules.site import PERHAPS_PARALLEL
+
+STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+OPTIONS = 8
+FULL = 0.75  # the share of a cache that a tile may take
+# The time of a sweep beyond its arithmetic, by where its data lies: each cache, and then memory.
+PENALTIES = (0.0, 0.02, 0.25, 1.0)
+LEAST_GAIN = 0.1  # in those units, for tiles to be the default
+SHORTEST_RUN = 16 << 10  # bytes; the hardware's prefetchers start afresh with every run
+LEAST_SLICE = 512  # elements of one sweep in one tile, to pay for computing its bounds
+MOST_UNROLLED_TERMS = 32
+
+
+@dataclass(frozen=True)
+class TimeLoop:
+    space: SpaceBuilder
+    stages: list[AccessSummary]
+    along: Mapping[int, list[Sweep]]  # the one or two dimensions to tile, the wavefront's first
+
+    @staticmethod
+    def of(space: SpaceBuilder) -> TimeLoop | None:
+        """None unless there is a time loop whose tiles could gain."""
+        stages = [space.summary(plan) for plan in Step.of(space.nest).grid]
+        if not stages or footprint(space.nest, {}) <= space.cpu.l1:
+            return None
+        axes, along = [axis.name for axis in stages[0].plan.stage.axes], dict[int, list[Sweep]]()
+        for dim in [axes.index(a) for a in stages[0].free if stages[0].extents[a] > 4][:2]:
+            with suppress(ScheduleError):
+                found = sweeps(space.ranged or space.nest, dim)
+                if not (along and any(sweep.wraps for sweep in found)):
+                    along[dim] = found
+        return TimeLoop(space, stages, along) if along else None
+
+    @property
+    def wins(self) -> bool:
+        """Narrow rows are left to the other rules, which find them lanes."""
+        wide = all(stage.extents[stage.free[-1]] >= 2 * stage.lanes for stage in self.stages)
+        if any(plan.stage.reduction for plan in Step.of(self.space.nest).inputs):
+            return False  # every tile would repeat it
+        return wide and min(self._tiles())[0] + LEAST_GAIN < self._penalty({}, self._threads)
+
+    def schedule(self) -> None:
+        space, front = self.space, next(iter(self.along))
+        vectors, rows = space.holes(["vectors", "rows"], self._shapes)
+        for stage in self.stages:
+            _sweep(space, stage, vectors, rows)
+        tiles = [tile for _, tile in sorted(self._tiles())]
+        tiles = list(dict.fromkeys(tiles[: OPTIONS // 2] + tiles[OPTIONS // 2 :: 3]))[:OPTIONS]
+        steps, size = space.holes(["steps", "size"], tiles)
+        least = -(-LEAST_SLICE * self._extent(front) // max(1, self.stages[0].elements))
+        sizes = dict.fromkeys(self.along, size) | {front: space.choice([least, 4 * least])}
+        parts = space.choice(["threads", "2 * threads", 1]) if self._threads > 1 else None
+        given = [sizes.get(dim, 0) for dim in range(max(sizes) + 1)]
+        space.step("tile_time", *given, steps=steps, parts=parts)
+
+    @property
+    def _shapes(self) -> list[tuple[int, int]]:
+        """Vectors and rows of a register tile. Its rows share their loads."""
+        flat = len(self.stages[0].free) == 1
+        return [(4, 1), (2, 1), (8, 1)] if flat else [(2, 2), (4, 1), (1, 2), (1, 4), (2, 1)]
+
+    @property
+    def _threads(self) -> int:
+        is_long = sum([stage.cycles for stage in self.stages]) >= PERHAPS_PARALLEL
+        return self.space.nest.workload.threads if is_long else 1
+
+    def _extent(self, dim: int) -> int:
+        return self.stages[0].plan.stage.axes[dim].extent
+
+    def _period(self, dim: int) -> int:
+        """Indices by which a step lags behind the one before, with the first register tile."""
+        stage, (vectors, rows) = self.stages[0], self._shapes[0]
+        units = dict(zip(stage.free[::-1], (vectors * stage.lanes, rows), strict=False))
+        unit = units.get(stage.plan.stage.axes[dim].name, 1)
+        return lags(self.along[dim], unit)[1] * unit
+
+    def _penalty(self, reach: Mapping[int, int], sharers: int = 1) -> float:
+        """Of data within this reach, which so many threads share out."""
+        cpu, size = self.space.cpu, footprint(self.space.nest, reach) / sharers
+        caches = (cpu.l1, cpu.l2, cpu.l3 / 2 / self._threads)
+        return PENALTIES[next((n for n, each in enumerate(caches) if size <= FULL * each), -1)]
+
+    def _tiles(self) -> Iterator[tuple[float, tuple[int, int]]]:
+        """The modelled penalty of each count of steps and each size along the second dimension."""
+        (front, *second), time = self.along, self.stages[0].plan.stage.time
+        assert time
+        periods = {dim: self._period(dim) for dim in self.along}
+        sizes, first = [0], self.stages[0]
+        for dim in second:
+            stride = first.result.strides[first.plan.stage.axes[dim].name] * first.item
+            cuts = [-(-self._extent(dim) // (1 << n)) for n in range(1, 12)]
+            sizes += [size for size in cuts if size * stride >= SHORTEST_RUN and size >= 8]
+        cold = self._penalty({}, self._threads)
+        for steps in dict.fromkeys(min(n, max(1, time.extent)) for n in STEPS):
+            lag = {dim: steps * period for dim, period in periods.items()}
+            slab = self._extent(front) / self._threads
+            if self._threads > 1 and steps > 1 and 2 * lag[front] > slab:
+                break
+            passes = -(-time.extent // steps) / max(1, time.extent) / len(self.stages)
+            for size in sizes:
+                reach = {front: lag[front] + 2} | {dim: size + lag[dim] for dim in second if size}
+                again = prod([1 + lag[dim] / size for dim in second if size])
+                again *= 1 + 2 * lag[front] / slab * (self._threads > 1)
+                misses = min(1, passes * again)
+                yield misses * cold + (1 - misses) * self._penalty(reach), (steps, size)
+
+
+def tiles_win(workload: Workload, cpu: Cpu) -> bool:
+    """Whether the default schedule tiles the time loop."""
+    space = SpaceBuilder.of(cpu, workload)
+    inline_stages(space, eagerly=False)
+    loop = TimeLoop.of(space)
+    return bool(loop and loop.wins)
+
+
+def _sweep(space: SpaceBuilder, stage: AccessSummary, vectors: str, rows: str) -> None:
+    """Loops in the order of memory, none fused, so that a tile can cut any."""
+    free, unrolled = list(stage.free), []
+    if space.nest.tensors[stage.result.tensor].is_complex and len(free) > 1:
+        unrolled.append(stage.plan.stage.axes[-1].name)
+        free.remove(unrolled[0])
+    free[-1], lanes = space.split(free[-1], free[-1], "oi", f"{vectors} * {stage.lanes}")
+    if len(free) > 1:
+        free[-2], row = space.split(free[-2], free[-2], "oi", rows)
+        unrolled.insert(0, row)
+    space.step("reorder", *free, *stage.reduced, *unrolled, lanes)
+    space.step("vectorize", lanes)
+    for loop in [*stage.reduced] * (stage.most_terms <= MOST_UNROLLED_TERMS) + unrolled:
+        space.step("unroll", loop)
