@@ -24,6 +24,7 @@ from tests.fuzz.test_random_kernels import check_compiled, check_stages
 from tests.fuzz.test_readers import check_file, check_formula, check_schedule
 from tests.fuzz.test_run_time_sizes import check_ranged
 from tests.random_calls import WAYS
+from tests.random_halves import check_halves
 from tests.random_loops import check_widened
 from tests.random_numpy import check_numpy
 from tests.random_programs import check_loops
@@ -31,6 +32,7 @@ from tests.random_sizes import check_loops_sizes, check_numpy_sizes
 
 # A check raises where the product is wrong. These return how an example ran.
 OF_DECORATORS = (check_loops, check_widened, check_numpy, check_loops_sizes, check_numpy_sizes)
+OF_DECORATORS += (check_halves,)
 CHECKS = {
     check.__name__.removeprefix("check_"): check
     for check in (

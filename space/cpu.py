@@ -37,6 +37,10 @@ class Cpu:
         return not self.x86 or "fma" in self.features
 
     @property
+    def converts_float16(self) -> bool:
+        return self.gpu or not self.features.isdisjoint({"f16c", "neon"})
+
+    @property
     def byte_dot(self) -> bool:
         """Whether one instruction sums four byte products into each 32-bit lane."""
         wanted = {"avx512vnni"} if self.vector_bytes == 64 else {"avxvnni", "dotprod"}

@@ -294,6 +294,9 @@ def assert_alike(ours, theirs, ulps=0):
     else:
         assert isinstance(ours, np.ndarray | np.generic), f"{ours!r} for {theirs!r}"
         ours, theirs = np.asarray(ours), np.asarray(theirs)
+        if theirs.dtype.name == "bfloat16":  # in which NumPy's assertions find no NaN
+            assert ours.dtype == theirs.dtype
+            ours, theirs = ours.astype("float32"), theirs.astype("float32")
         if ulps and theirs.dtype.kind == "f":
             info = np.finfo(theirs.dtype)
             np.testing.assert_allclose(ours, theirs, ulps * info.eps, info.tiny, strict=True)

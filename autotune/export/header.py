@@ -10,8 +10,10 @@ from autotune.export.signature import Status, by_value
 from autotune.phrases import one_line
 from autotune.system.abi import abi_of
 from space.ir.program import Program, Workload
+from space.ir.types import HALVES
 
 C_TYPES = {"float32": "float", "float64": "double", "bool": "bool"}
+C_TYPES |= dict.fromkeys(HALVES, "uint16_t")  # not every compiler has a type for them
 
 MANUAL = """\
 {label}, made by `autotune export`.
@@ -132,9 +134,15 @@ def _c_type(program: Program, argument: str) -> str:
 def _described(program: Program, argument: str) -> str:
     shape = "".join(f"[{extent}]" for extent in program.tensors[argument].dims)
     shape += ", the parts of complex numbers" * program.tensors[argument].is_complex
+    shape += as_bits(program.tensors[argument].type)
     if argument not in program.outputs:
         return f"{argument}{shape}: read"
     return f"{argument}{shape}: {'updated in place' if argument in program.inputs else 'written'}"
+
+
+def as_bits(type: str) -> str:
+    """What a parameter's comment adds where its C type does not tell."""
+    return f", the bits of {type}" * (type in HALVES)
 
 
 def commented(line: str) -> str:

@@ -7,7 +7,7 @@ from textwrap import fill, indent
 import numpy as np
 
 from autotune.export.cpu_check import needed_features
-from autotune.export.header import C_TYPES, HEADER, commented
+from autotune.export.header import C_TYPES, HEADER, as_bits, commented
 from autotune.export.signature import Status
 from autotune.phrases import one_line
 from autotune.system.abi import abi_of
@@ -81,25 +81,27 @@ def _c_type(type: str) -> str:
 
 
 def _input(input: Input, is_written: bool) -> Iterator[Parameter]:
-    view, name = input.value, input.name
+    view, name, bits = input.value, input.name, as_bits(input.value.type)
     if not isinstance(view, View):
-        yield from (Parameter(_c_type(x.type), TYPES[x.type].stored, name) for x in parts(view))
+        yield from (
+            Parameter(_c_type(x.type), TYPES[x.type].stored, name + bits) for x in parts(view)
+        )
     elif view.memory.layout != "dense" or (input.path is not None and input.is_transposed):
         raise InputError(f"C takes arrays that are row-major. Give the example {name}.copy().")
     elif input.path is None and is_written:
         raise InputError(f"C cannot write the captured array {name}. Pass it as an argument.")
     elif input.path is not None:
         sizes = [f"{name}{n}" for n in range(len(view.shape))]
-        role = (
-            f"{name}{''.join(f'[{size}]' for size in sizes)}: {'updated' if is_written else 'read'}"
-        )
+        shape = "".join(f"[{size}]" for size in sizes)
+        role = f"{name}{shape}{bits}: {'updated' if is_written else 'read'}"
         yield Parameter(f"{'' if is_written else 'const '}{_c_type(view.type)} *", "ptr", role)
         yield from (Parameter("int64_t", "i64", size) for size in sizes)
 
 
 def _result(name: str, value: Term | View) -> Iterator[Parameter]:
     is_array = isinstance(value, View)
-    yield Parameter(f"{_c_type(value.type)} *{'*' * is_array}", "ptr", f"receives {name}")
+    role = f"receives {name}{as_bits(value.type)}"
+    yield Parameter(f"{_c_type(value.type)} *{'*' * is_array}", "ptr", role)
     for n in range(len(value.shape) if isinstance(value, View) else 0):
         yield Parameter("int64_t *", "ptr", f"receives the extent {n} of {name}")
 

@@ -11,7 +11,7 @@ from autotune.measure.probes import bandwidth, peak
 from autotune.runtime import code_cache
 from space.ir.expr import loads, variables
 from space.ir.program import Program, Workload
-from space.ir.types import is_float, size_of
+from space.ir.types import computed_in, is_float, size_of
 
 LEAST_FOOTPRINT = 8 << 10  # less would time the loop's overhead
 MOST_FOOTPRINT = 256 << 20  # stands for main memory
@@ -75,8 +75,8 @@ def _working_type(program: Program) -> str:
     """That of the stage with most iterations. Integers count in the narrowest that it reads."""
     body = max(program.stages, key=lambda stage: prod(stage.domain.values())).body
     if is_float(body.type):
-        return body.type
-    return min([body.type, *[load.type for load in loads(body)]], key=size_of)
+        return computed_in(body.type)
+    return min([body.type, *[computed_in(load.type) for load in loads(body)]], key=size_of)
 
 
 def _operations_a_step(dtype: str) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from autotune.measure.operands import Array, Operands
 from autotune.measure.outcome import Rounds
+from space.ir.types import is_float
 
 Run = Callable[[int], float]  # makes that many calls and returns the seconds that they took
 Sampler = Callable[[], float]  # measures the seconds of one call
@@ -136,7 +137,7 @@ class Timer:
         return sum(
             int(np.count_nonzero(np.isfinite(array) & (abs(array) >= np.finfo(array.dtype).tiny)))
             for array in arrays
-            if array.dtype.kind == "f"
+            if is_float(array.dtype.name)
         )
 
 

@@ -24,7 +24,7 @@ from autotune.runtime.warn import warn_once
 from space.errors import Error
 from space.ir.expr import Op, walk
 from space.ir.program import Program
-from space.ir.types import limits
+from space.ir.types import HALVES, dtype_kind, is_float, limits
 from space.reference.pairs import as_pairs, declared
 from space.reference.reference import Reference, reference
 
@@ -148,8 +148,7 @@ class _Trial:
         lows, highs = (self._formula(drawn, inputs, bounds, end) for end in (0, 1))
         if python.keys() != lows.keys():
             return f"Python gives {', '.join(python)}, and the formula {', '.join(lows)}"
-        types = {tensor.type for tensor in self.program.tensors.values()}
-        eps = float(np.finfo("float32" if "float32" in types else "float64").eps)
+        eps = _coarsest_step(self.program)
         nudged = None
         for name, value in python.items():
             low, high = lows[name], highs[name]
@@ -165,7 +164,7 @@ class _Trial:
     def _python(self, plain: Callable[..., Any], drawn: Arguments, nudge: float) -> dict[str, Any]:
         copies = [x.copy() if isinstance(x, np.ndarray) else x for x in drawn]
         for copy in copies:
-            if isinstance(copy, np.ndarray) and copy.dtype.kind in "fc":
+            if isinstance(copy, np.ndarray) and dtype_kind(copy.dtype) in "fc":
                 copy *= 1 + nudge
         bound = self.function.bound(copies)
         errors, quiet = np.errstate(all="raise", under="ignore"), warnings.catch_warnings
@@ -204,11 +203,18 @@ class _Trial:
         return self._on_call
 
 
+def _coarsest_step(program: Program) -> float:
+    """The epsilon of its narrowest float."""
+    types = {tensor.type for tensor in program.tensors.values()}
+    types |= {node.type for stage in program.stages for node in walk(stage.body)} & {*HALVES}
+    return max(float(np.finfo(type).eps) for type in ["float64", *filter(is_float, types)])
+
+
 def _draw(rng: np.random.Generator, like: Any, floats: Any, integers: Any) -> Any:
     if like.dtype.kind == "c":
         real, imaginary = rng.uniform(floats[0], floats[1], (2, *like.shape))
         return np.asarray(real + 1j * imaginary, like.dtype)
-    if like.dtype.kind == "f":
+    if dtype_kind(like.dtype) == "f":
         return np.asarray(rng.uniform(floats[0], floats[1], like.shape), like.dtype)
     low, high = (0, 1) if like.dtype.kind == "b" else integers
     low = low if like.dtype.kind == "i" else max(low, 0)
@@ -235,7 +241,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _outside(value: Any, low: Any, high: Any, eps: float, nudged: Any) -> Any:
     """NumPy may reach a value by other steps than the formula, so the bounds get a wide margin."""
-    if value.dtype.kind != "f" and low.dtype.kind != "f":
+    if dtype_kind(value.dtype) != "f" and dtype_kind(low.dtype) != "f":
         return np.asarray(((value < low) | (value > high)) & (value == nudged))
     value, low, high, nudged = (np.asarray(each, float) for each in (value, low, high, nudged))
     with np.errstate(all="ignore"):

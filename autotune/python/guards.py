@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from autotune.python.signature import Path, constant_signature, is_value, item_at
+from space.ir.types import NumpyNumber
 
 Arguments = Sequence[Any]
 
@@ -64,7 +65,7 @@ NOTHING_HIDDEN: Hidden = MappingProxyType({})
 def can_be_hidden(value: object) -> bool:
     if type(value) is int:
         return value.bit_length() < 32  # so that a product of two fits a kernel's 64 bits
-    return type(value) in (float, complex, np.ndarray) or isinstance(value, np.number)
+    return type(value) in (float, complex, np.ndarray) or isinstance(value, NumpyNumber)
 
 
 class Guards:

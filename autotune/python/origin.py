@@ -46,7 +46,7 @@ def is_native(kind: type) -> bool:
 @lru_cache(4096)
 def module_origin(module: str, file: str) -> Origin:
     package = module.partition(".")[0]
-    if package in ("numpy", "scipy") or file.startswith(_OURS):
+    if package in ("numpy", "scipy", "ml_dtypes") or file.startswith(_OURS):
         return Origin.TRUSTED
     if "site-packages" in file or "dist-packages" in file:
         return Origin.INSTALLED

@@ -4,6 +4,7 @@ import ast
 import ctypes
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -104,6 +105,7 @@ class Regions:
     def _make(self, region: code.Region, operands: Sequence[Any]) -> Region:
         texts, lines = zip(*region_function(region), strict=True)
         text, namespace = "\n".join(texts), dict[str, Any](np=np, math=math)
+        namespace["ml_dtypes"] = sys.modules.get("ml_dtypes")  # there if the text has a bfloat16
         tree = ast.parse(text)
         exec(compile(tree, "<region>", "exec"), namespace)
         node = tree.body[0]

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from space.ir.types import is_plain_array
+from space.ir.types import NumpyNumber, is_plain_array
 
-_VARIABLES = (np.ndarray, int, float, complex, np.number)
+_VARIABLES = (np.ndarray, int, float, complex, NumpyNumber)
 DEEPEST_VALUE = 8  # below this, a nested value counts by its identity, so cycles end
 
 Path = tuple[int, ...]  # to a number in a tuple, from the position of that argument
@@ -60,7 +60,7 @@ def numbers_in(value: Any, path: Path) -> Iterator[Path]:
     """The paths to those in a tuple or a named tuple, at any depth."""
     if _is_plain_tuple(value):
         for n, item in enumerate(value):
-            if isinstance(item, int | float | np.number) and not isinstance(item, bool | Enum):
+            if isinstance(item, int | float | NumpyNumber) and not isinstance(item, bool | Enum):
                 yield (*path, n)
             yield from numbers_in(item, (*path, n))
 

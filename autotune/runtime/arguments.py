@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from space.errors import Error, InputError
 from space.frontend.formula.definition import Definition, Parameter
 from space.ir.program import Program, Tensor, row_major
-from space.ir.types import PARTS, is_complex, is_float, limits
+from space.ir.types import PARTS, BFloat16, is_complex, is_float, limits
 from space.reference.pairs import as_pairs
 
 Array = NDArray[Any]
@@ -133,14 +133,14 @@ def _array(name: str, value: object, type: str, expected: str) -> Array:
 
 def _scalar(parameter: Parameter, value: object) -> Array:
     name, type = parameter.name, parameter.type
-    if is_complex(type) and isinstance(value, float | complex | np.inexact):
+    if is_complex(type) and isinstance(value, float | complex | np.inexact | BFloat16):
         with np.errstate(over="ignore"):
             return np.array(value, type)
     if isinstance(value, int | np.integer | np.bool) and not isinstance(value, np.timedelta64):
         low, high = limits(type)
         if not low <= int(value) <= high:
             raise InputError(f"{name} must be {type}, from {low} to {high}, but is {value}.")
-    elif not (is_float(type) and isinstance(value, float | np.floating)):
+    elif not (is_float(type) and isinstance(value, float | np.floating | BFloat16)):
         raise InputError(f"{name} must be a scalar of type {type}, but is {_kind(value)}.")
     try:
         with np.errstate(over="ignore"):

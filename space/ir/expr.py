@@ -58,8 +58,11 @@ class Op:
     lt le eq ne                                    two operands of one type, giving bool
     select                                         a bool and two values, both evaluated
     cast                                           any type to any other
+    bitcast                                        the same bits, as another type of their size
     round                                          its operand, which fuses with no add
     gather                                         a load, then the value of each `Indirect` in it
+
+    Of these, only select, cast, bitcast and gather take or give a half float.
 
     Passes add `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
     and `ordered_min` and `ordered_max`, whose operands are never NaN. On a GPU, `shuffle` is its

@@ -10,7 +10,7 @@ from space.ir.expr import MATH, Expr, Load, Op, walk
 from space.ir.index import Index, Size, as_index, constant, flattened
 from space.ir.polynomials import flattened_at_run_time
 from space.ir.program import byte_span
-from space.ir.types import size_of
+from space.ir.types import HALVES, size_of
 
 # A `vector` loop runs its iterations in lanes. It holds no loop but a `dot` loop, which is a short
 # reduction inside each lane. Every kind means the same as `serial`, up to the order of a sum.
@@ -164,9 +164,22 @@ def has_loop(body: Body, kind: Kind) -> bool:
 
 def instructions(expr: Expr) -> int:
     """Roughly how many instructions an expression takes, not counting its loads."""
-    weights = MATH | {"round": 0, "div": 4, "div_fma": 7, "sqrt": 4, "floordiv": 8, "mod": 8}
+    weights = MATH | {
+        "round": 0,
+        "bitcast": 0,
+        "div": 4,
+        "div_fma": 7,
+        "sqrt": 4,
+        "floordiv": 8,
+        "mod": 8,
+    }
     weights["gather"] = 4
-    return sum([weights.get(node.name, 1) for node in walk(expr) if isinstance(node, Op)])
+    operations = [node for node in walk(expr) if isinstance(node, Op)]
+    return sum([weights.get(op.name, 1) for op in operations if not _is_widening_load(op)])
+
+
+def _is_widening_load(op: Op) -> bool:
+    return op.name == "cast" and op.args[0].type in HALVES and isinstance(op.args[0], Load)
 
 
 def code_size(body: Body) -> int:

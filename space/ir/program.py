@@ -11,7 +11,7 @@ from typing import Literal
 from space.ir.expr import Expr, Load, Op, loads, map_indices, substitute, walk
 from space.ir.index import Index, Size, constant, variable
 from space.ir.strides import dense_strides
-from space.ir.types import size_of
+from space.ir.types import import_type, size_of
 
 # Why a stage exists. Its name shows this too, but only for people to read.
 Role = Literal[
@@ -131,6 +131,13 @@ class Program:
     # Scalars such as `sqrt(N)`, which are numbers in exact code, and are here computed first.
     derived: Mapping[str, Expr] = field(default_factory=dict, kw_only=True)
     fastmath: bool = field(default=False, kw_only=True)  # rewrites may round it differently
+
+    def __setstate__(self, state: Mapping[str, object]) -> None:
+        """A worker gets a program without reading its formula."""
+        vars(self).update(state)
+        nodes = [node for stage in self.stages for node in walk(stage.body)]
+        for type in {node.type for node in nodes} | {each.type for each in self.tensors.values()}:
+            import_type(type)
 
     def at(self, sizes: Mapping[str, int]) -> "Program":
         """The same stages, with numbers for the run-time sizes."""

@@ -3,12 +3,16 @@
 Everywhere else, a type is the name of its NumPy dtype.
 """
 
+from abc import ABC
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from math import inf
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+
+from space.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +33,12 @@ def _integer(bits: int, signed: bool) -> ElementType:
     return ElementType("unsigned", bits // 8, span, llvm, llvm, "uint64")
 
 
+# Storage types: a stage loads, stores, selects and casts them, and computes in float32.
+HALVES = ("float16", "bfloat16")
 TYPES = {
     "float32": ElementType("float", 4, (-inf, inf), "float", "float", "float32"),
     "float64": ElementType("float", 8, (-inf, inf), "double", "double", "float64"),
+    **{name: ElementType("float", 2, (-inf, inf), "i16", "i16", name) for name in HALVES},
     "bool": ElementType("bool", 1, (0, 1), "i1", "i8", "int64"),
     **{f"int{bits}": _integer(bits, signed=True) for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": _integer(bits, signed=False) for bits in (8, 16, 32, 64)},
@@ -40,6 +47,38 @@ TYPES = {
 PARTS = {"complex64": "float32", "complex128": "float64"}
 _FLOATS = {name for name, type in TYPES.items() if type.kind == "float"}
 _INTEGERS = {name for name, type in TYPES.items() if type.kind in ("signed", "unsigned")}
+
+
+class BFloat16(ABC):  # noqa: B024
+    """For `isinstance`. ml_dtypes' scalars are no `np.number`, and it is slow to import."""
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> bool:
+        return kind.__name__ == "bfloat16" and issubclass(kind, np.generic)
+
+
+if TYPE_CHECKING:
+    NumpyNumber = np.number
+else:
+    NumpyNumber = np.number | BFloat16
+
+
+def import_type(type: str) -> None:
+    """Make sure that NumPy knows the name."""
+    if type == "bfloat16":
+        try:
+            import_module("ml_dtypes")
+        except ImportError:
+            raise InputError("bfloat16 needs another package. Run pip install ml_dtypes.") from None
+
+
+def computed_in(type: str) -> str:
+    return "float32" if type in HALVES else type
+
+
+def dtype_kind(dtype: np.dtype[Any]) -> str:
+    """NumPy's letter, with "f" for bfloat16 too."""
+    return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
 
 
 def is_float(type: str) -> bool:

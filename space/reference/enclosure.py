@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 
 from space.ir.expr import MATH, Op
-from space.ir.types import is_float, limits
+from space.ir.types import dtype_kind, is_float, limits
 from space.reference.evaluate import operate
 from space.reference.grid import Array
 
@@ -66,7 +66,7 @@ def hull(values: Sequence[Array]) -> Enclosure:
     if len(values) == 1:
         return point(values[0])
     low, high = np.asarray(reduce(np.minimum, values)), np.asarray(reduce(np.maximum, values))
-    if low.dtype.kind != "f" or not (some := np.isnan(low)).any():
+    if dtype_kind(low.dtype) != "f" or not (some := np.isnan(low)).any():
         return Enclosure(low, high)
     return Enclosure(low, high).forget(some & ~np.isnan(reduce(np.fmax, values)))
 
@@ -96,6 +96,8 @@ def enclose(op: Op, args: Sequence[Enclosure]) -> Enclosure:
         return chosen[0] if len(chosen) == 1 else hull([*chosen[0].ends, *chosen[1].ends])
     if op.name == "ne" and op.args[0] == op.args[1]:  # the test for NaN
         return point(np.asarray(np.isnan(args[0].low))).forget(args[0].unknown)
+    if op.name == "bitcast":
+        return _reinterpreted(op, args[0])
     corners = product(*[arg.ends for arg in args])
     result = hull([operate(op.name, op.type, corner) for corner in corners])
     if not is_float(op.args[0].type):
@@ -110,6 +112,14 @@ def enclose(op: Op, args: Sequence[Enclosure]) -> Enclosure:
         result = _widen_math(op.name, result)
     doubts = [_float_doubt(op, args), *[arg.unknown for arg in args]]
     return result.forget(np.asarray(reduce(np.logical_or, doubts)))
+
+
+def _reinterpreted(op: Op, value: Enclosure) -> Enclosure:
+    """Only a point has known bits, and neither a NaN's payload nor a zero's sign is fixed."""
+    doubt = value.loose
+    if is_float(op.args[0].type):
+        doubt = doubt | np.isnan(value.low) | (value.low == 0)
+    return point(operate(op.name, op.type, [value.low])).forget(np.asarray(doubt))
 
 
 def _widen_math(name: str, value: Enclosure) -> Enclosure:

@@ -53,6 +53,8 @@ def evaluate(program: Program, inputs: Mapping[str, Array]) -> dict[str, Array]:
 
 def operate(name: str, type: str, args: Sequence[Array]) -> Array:
     """The value of an `Op` on arrays that broadcast."""
+    if name == "bitcast":
+        return np.asarray(args[0]).view(type)
     if name == "pow" and not is_float(type):
         # NumPy refuses a negative exponent. The true power, rounded to zero, is 0 or ±1.
         base, exponent = args

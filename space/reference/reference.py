@@ -86,7 +86,9 @@ class Reference:
         if self.problem is None:
             return None
         poison = np.full(actual.itemsize, POISON_BYTE, np.uint8).view(actual.dtype)
-        found = np.flatnonzero(np.isnan(actual) if actual.dtype.kind == "f" else actual == poison)
+        found = np.flatnonzero(
+            np.isnan(actual) if is_float(actual.dtype.name) else actual == poison
+        )
         if not found.size:
             return None
         suspects = found[np.linspace(0, found.size - 1, _SUSPECTS).astype(int)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from math import isqrt, prod
 
 from space.cpu import Cpu
-from space.ir.types import is_float, size_of
+from space.ir.types import HALVES, is_float, size_of
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import SpaceBuilder, even_factors
 from space.rules.register_tile import LARGEST_WINDOW, arithmetic, tile_shapes
@@ -240,7 +240,8 @@ def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
     for operand in stage.operands:
         reuse, size = stage.reuse(operand), stage.touched(operand)
         narrow = width == 2 and size_of(operand.load.type) == 1
-        type = "int16" if narrow else None
+        widened = operand.load.type in HALVES and reuse > FEW_ROWS  # once, and not in every tile
+        type = "int16" if narrow else "float32" if widened else None
         if not operand.strides or (reuse < 2 and not operand.load.border):
             continue
         if operand in tile.columns:
@@ -257,7 +258,7 @@ def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
         elif operand.argument or narrow:
             packed = space.choice([False, True]) if not operand.moves(along) else None
             needed = narrow or (width > 1 and not any(s == 1 for s in operand.strides.values()))
-            likely = bool(operand.load.border) and stage.terms > LARGEST_WINDOW
+            likely = (widened or bool(operand.load.border)) and stage.terms > LARGEST_WINDOW
             site.copy(operand, None if needed else likely, innermost, packed=packed, type=type)
     if site.group and stage.touched(stage.result) > cpu.l2 // 2 and site.outer.result.argument:
         space.maybe(stage.terms > 32, "prefetch", site.outer.result.tensor, at=tiles[-1], ahead=0)

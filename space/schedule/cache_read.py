@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from space.analysis.domain import Domain, axis_to, count, greatest, least
 from space.errors import ScheduleError
-from space.ir.expr import Expr, Load, Op, cast, loads, map_loads
+from space.ir.expr import Expr, Load, Op, cast, loads, map_loads, rewrite
 from space.ir.index import Index, variable
 from space.ir.program import Axis, Stage
-from space.ir.types import holds_all, is_float
+from space.ir.types import HALVES, computed_in, holds_all, is_float
 from space.schedule.nest import Nest, StagePlan
 from space.schedule.step import LoopName, Names, StageName, TensorName, TypeName, step
 
@@ -31,8 +31,8 @@ def cache_read(
     """Copy what one iteration of `at` reads, border included, and read the copy.
 
     The copy is laid out in the order in which the loops inside `at` read it, or like the tensor
-    if `packed=False`. `type` widens integers on the way. `stage` and `read` narrow the reads that
-    it serves to one stage's, and to one of them.
+    if `packed=False`. `type` widens integers or half floats on the way. `stage` and `read` narrow
+    the reads that it serves to one stage's, and to one of them.
 
     for no:                          for no:
         for k:                 ->        for k: for n: Bp[k, n] = B[k, 16 * no + n]
@@ -40,8 +40,10 @@ def cache_read(
     """
     source = nest.tensors[tensor]
     type = type or source.type
-    if type != source.type and (is_float(type) or not holds_all(type, source.type)):
-        raise ScheduleError(f"{type} is not an integer type that holds every {source.type}.")
+    widens = not is_float(type) and holds_all(type, source.type)
+    if not (widens or type in (source.type, computed_in(source.type))):
+        wanted = "float32, which" if source.type in HALVES else "an integer type that"
+        raise ScheduleError(f"{type} is not {wanted} holds every {source.type}.")
     reads = _chosen(nest, tensor, at, read, stage)
     spare = (f"{tensor}.copy{n if n > 1 else ''}" for n in itertools.count(1))
     name = names[0] if names else next(name for name in spare if name not in nest.tensors)
@@ -86,10 +88,18 @@ def cache_read(
             value = Load(name, moved, type)
             return value if type == source.type else Op("narrow", (value,), source.type)
 
-        nest = nest.updated(reader.with_body(map_loads(reader.stage.body, from_copy)))
+        body = rewrite(map_loads(reader.stage.body, from_copy), _without_round_trip)
+        nest = nest.updated(reader.with_body(body))
     if time == first.time:
         return nest.preceded(reads[0][0], copy)
     return nest.preceded(next(plan for plan in nest.plans if plan.stage.time), copy)
+
+
+def _without_round_trip(node: Expr) -> Expr:
+    match node:
+        case Op("cast", (Op("narrow", (wide,), half),), type) if half in HALVES:
+            return cast(wide, type)
+    return node
 
 
 def _changes_in_time(nest: Nest, tensor: str) -> bool:

@@ -5,7 +5,7 @@ import pytest
 
 from autotune.compiler.target import host_cpu, target_cpu
 from space.ir.expr import Const
-from space.ir.types import TYPES, is_float, limits
+from space.ir.types import HALVES, TYPES, is_float, limits
 from tests.compiler.single_operation import (
     ARM,
     RUNNABLE_CPUS,
@@ -17,6 +17,7 @@ from tests.compiler.single_operation import (
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 FLOATS = ["float32", "float64"]
+COMPUTED = [dtype for dtype in TYPES if dtype not in HALVES]
 INTEGERS = [dtype for dtype in TYPES if "int" in dtype]
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal}
 ORDER = {"min": np.minimum, "max": np.maximum, **COMPARISONS}
@@ -137,10 +138,10 @@ def test_the_power_one_half_is_a_square_root():
 
 
 @pytest.mark.parametrize(
-    ("source", "cpu"), [*product(TYPES, [host_cpu()]), *product(FLOATS, [ARM])]
+    ("source", "cpu"), [*product(COMPUTED, [host_cpu()]), *product(FLOATS, [ARM])]
 )
 def test_casts_equal_numpy_where_it_defines_them(source, cpu):
-    for target in TYPES:
+    for target in COMPUTED:
         x = awkward(source)
         if is_float(source) and target in INTEGERS:
             least, greatest = limits(target)

@@ -10,7 +10,7 @@ def random_values(generator, type, shape):
     """Mostly halves and small integers, with which few products or sums round."""
     if type == "bool":
         return np.asarray(generator.random(shape) < 0.5)
-    if type.startswith("float"):
+    if "float" in type:
         values = generator.integers(-8, 9, shape) / 2
         rare = generator.choice([np.nan, np.inf, -np.inf, -0.0, 100, 1e-40], shape)
         share = generator.choice([0, 0, 0, 0.03, 0.2])

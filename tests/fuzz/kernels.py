@@ -1,10 +1,12 @@
 """Random kernels as text, always valid, and small enough for Python loops to run."""
 
 import math
+import random
 import re
 from dataclasses import dataclass, field, replace
 
 from tests.fuzz.oracle import FLOATS, INTEGERS, TYPES
+from tests.halves import HALVES
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 5, 7, 8, 9, 11, 13, 16, 17, 19, 24, 31, 32, 33, 37, 67]
 MAX_POINTS = 1200  # of one loop nest
@@ -51,6 +53,26 @@ class Place:
 def random_kernel(rng):
     kernel = Writer(rng).write()
     return with_awkward_names(kernel, rng) if rng.random() < 0.4 else kernel
+
+
+def with_halves(kernel, seed):
+    """Some kernels get half floats for their float32 tensors, and an output made of bits."""
+    rng = random.Random(f"halves {seed}")
+    if rng.random() < 0.7:
+        return kernel
+    for name, (type, shape) in kernel.declared.items():
+        if type == "float32" and name not in kernel.ulps and rng.random() < 0.7:
+            kernel.declared[name] = (half := rng.choice(HALVES), shape)
+            for group in (kernel.inputs, kernel.outputs, kernel.intermediates):
+                group |= {name: group[name].replace(type, half)} if name in group else {}
+    for name in [each for each in kernel.inputs if each not in kernel.outputs][:1]:
+        shape, (_, *dimensions) = kernel.declared[name][1], kernel.inputs[name].partition("[")
+        indices = [f"bit{n}" for n in range(len(shape))]
+        bits = f"as_uint32(float32({subscript(name, indices)})) ^ 0x80000000"
+        kernel.lines.append(f"{subscript('Bits', indices)} = as_float32({bits})")
+        kernel.outputs["Bits"] = "float32" + "".join(dimensions)
+        kernel.declared["Bits"] = ("float32", shape)
+    return kernel
 
 
 def with_awkward_names(kernel, rng):

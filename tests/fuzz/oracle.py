@@ -15,6 +15,7 @@ import numpy as np
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float32", "float64"]
+HALVES = ["float16", "bfloat16"]  # a tensor of these is read as float32
 TYPES = [*FLOATS, *INTEGERS, "bool"]
 
 
@@ -26,7 +27,8 @@ def run_oracle(kernel, inputs):
     """The outputs as masked arrays."""
     names = dict(kernel.sizes)
     for name, array in inputs.items():
-        names[name] = Tensor(array.__getitem__, array.dtype.name, array.shape)
+        values = array.astype("float32") if array.dtype.name in HALVES else array
+        names[name] = Tensor(values.__getitem__, array.dtype.name, array.shape)
     scalars = {name for name, array in inputs.items() if not np.ndim(array)}
     for statement, step in unrolled(kernel):
         target, *indices = [n.id for n in ast.walk(statement.targets[0]) if isinstance(n, ast.Name)]
@@ -131,6 +133,8 @@ def functions(strict):
         "sqrt": lambda x: np.sqrt(x) if isinstance(x, np.generic) else math.sqrt(x),
         **{name: getattr(np, name) for name in ("real", "imag", "conj")},
         "complex": lambda a, b: np.array([a, b]).view(np.result_type(a, 1j))[0],
+        "as_uint32": lambda x: x.view(np.uint32),
+        "as_float32": lambda x: x.view(np.float32),
         "floor": np.floor,
         "ceil": np.ceil,
         "inf": math.inf,
@@ -159,7 +163,7 @@ def convert(type, value):
         info = np.iinfo(type)
         if not (math.isfinite(value) and info.min <= int(value) <= info.max):
             raise OpenError
-    return np.asarray(value).astype(type)[()]
+    return np.asarray(value).astype(type).astype("float32" if type in HALVES else type)[()]
 
 
 def rounded(function):

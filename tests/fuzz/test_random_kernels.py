@@ -18,7 +18,7 @@ from space.ir.program import Workload
 from space.reference.evaluate import evaluate
 from space.reference.reference import reference
 from tests.fuzz.arrays import Layout, random_values
-from tests.fuzz.kernels import random_kernel
+from tests.fuzz.kernels import random_kernel, with_halves
 from tests.fuzz.oracle import run_oracle
 from tests.random_schedules import generated_schedule, random_schedule, schedule_in_parts
 
@@ -47,7 +47,7 @@ def test_compiled_kernels_do_too_under_any_schedule_and_strides(example):
 
 def check_compiled(example):
     rng = random.Random(example)
-    kernel = random_kernel(rng)
+    kernel = with_halves(random_kernel(rng), example)
     print(kernel)
     program, threads = program_of(kernel), rng.choice([1, 1, 2, 3])
     layouts = {
@@ -74,7 +74,7 @@ def check_compiled(example):
 
     # With values that round, the tuner's checker must still pass this right kernel.
     noise = np.random.default_rng(example).standard_normal
-    noisy = {n: noise(x.shape) if x.dtype.kind == "f" else x for n, x in inputs.items()}
+    noisy = {n: noise(x.shape) if x.dtype.kind in "fV" else x for n, x in inputs.items()}
     inputs, results = call(compiled, kernel, layouts, noisy)
     for name, bounds in reference(program, inputs).items():
         assert bounds.mismatch(results[name]) is None
@@ -108,7 +108,7 @@ def call(compiled, kernel, layouts, values):
 
 
 def check_stages(example):
-    kernel = random_kernel(random.Random(example))
+    kernel = with_halves(random_kernel(random.Random(example)), example)
     print(kernel)
     inputs = random_inputs(kernel, example)
     program, expected = program_of(kernel), run_oracle(kernel, inputs)
@@ -136,4 +136,6 @@ def assert_agrees(kernel, name, actual, expected):
         limits = {"rtol": ulps * info.eps, "atol": ulps * info.smallest_subnormal}
         np.testing.assert_allclose(actual[known], expected.data[known], **limits, err_msg=name)
     else:
-        np.testing.assert_array_equal(actual[known], expected.data[known], err_msg=name)
+        type = "float32" if actual.dtype.kind == "V" else actual.dtype  # NumPy finds no NaN in one
+        sides = (each[known].astype(type) for each in (actual, expected.data))
+        np.testing.assert_array_equal(*sides, err_msg=name)

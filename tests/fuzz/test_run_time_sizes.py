@@ -24,7 +24,7 @@ from space.reference.reference import reference
 from space.rules.spaces import default_schedule
 from tests.fuzz.arrays import Layout, random_values
 from tests.fuzz.fenced import ROOM, Fenced
-from tests.fuzz.kernels import SIZES, random_kernel
+from tests.fuzz.kernels import SIZES, random_kernel, with_halves
 from tests.fuzz.test_random_kernels import draw_schedule, fuzz
 
 CALLS = 8
@@ -54,7 +54,7 @@ def test_a_read_past_a_fenced_array_is_a_crash():
 
 def check_ranged(example):
     rng, cpu = random.Random(example), target_cpu()
-    kernel = random_kernel(rng)
+    kernel = with_halves(random_kernel(rng), example)
     definition = Definition.parse(
         kernel.compute, kernel.inputs, kernel.outputs, kernel.intermediates
     )

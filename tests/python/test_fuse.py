@@ -279,7 +279,7 @@ def adds_to_a_real_array(x):
         (lambda x: x + x.T, r"\(5, 19\) and \(19, 5\) do not broadcast"),
         (lambda x: x @ x, "have lengths 19 and 5"),
         (lambda x: (x * 1j).astype(float), "cannot hold a complex number"),
-        (lambda x: x.astype("float16"), "float16 is not supported"),
+        (lambda x: x.astype("U3"), "There is no type str"),
         (lambda x: x.astype("int8") + 300, "300 out of bounds for int8"),
         (lambda x: x[:0].max(), "length 0 has no max"),
         (adds_to_a_real_array, r"a = a \+ b in place of a \+= b"),

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from math import isnan
 
 from autotune.compiler.llvm.builder import Builder, Type, Value, const
+from autotune.compiler.llvm.halves import narrow, widen
 from autotune.compiler.math.division import divide_by_odd
 from autotune.compiler.math.functions import math_function
 from autotune.compiler.math.remainder import fmod
 from space.cpu import Cpu
 from space.ir.expr import MATH, Const, Op, is_small_odd
-from space.ir.types import TYPES, is_float, is_signed
+from space.ir.types import HALVES, TYPES, is_float, is_signed, size_of
 
 
 def operate(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
@@ -24,6 +25,8 @@ def operate(b: Builder, cpu: Cpu, op: Op, args: Sequence[Value]) -> Value:
             return b.select(*args)
         case "cast" | "narrow":
             return _cast(b, cpu, args[0], op.args[0].type, op.type)
+        case "bitcast":
+            return b.convert("bitcast", args[0], TYPES[op.type].llvm)
     if is_float(op.args[0].type):
         return _float_operation(b, cpu, op, args)
     return _integer_operation(b, op, args)
@@ -201,6 +204,13 @@ def _integer_power(b: Builder, x: Value, exponent: Value, signed: bool) -> Value
 
 
 def _cast(b: Builder, cpu: Cpu, x: Value, source: str, target: str) -> Value:
+    if source in HALVES:
+        return _cast(b, cpu, widen(b, cpu, x, source), "float32", target)
+    if target in HALVES:
+        # An integer that float32 would round is beyond every float16, but not every bfloat16.
+        is_long = source == "float64" or (target == "bfloat16" and not is_float(source))
+        wide = "float64" if is_long and size_of(source) > 2 else "float32"
+        return narrow(b, cpu, _cast(b, cpu, x, source, wide), target)
     element = TYPES[target].llvm
     if target == "bool":
         return b.compare("une" if is_float(source) else "ne", x, 0)

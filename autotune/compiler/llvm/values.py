@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from autotune.compiler.llvm.builder import Type, Value, const
+from autotune.compiler.llvm.builder import Value
 from autotune.compiler.llvm.dot import dot
+from autotune.compiler.llvm.halves import literal
 from autotune.compiler.llvm.memory import Memory
 from autotune.compiler.llvm.operators import operate
 from autotune.compiler.llvm.scope import Scope
@@ -15,7 +16,6 @@ from space.cpu import Cpu
 from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, cast, gathered, identity
 from space.ir.index import Index
 from space.ir.loops import Alloc, Body, For, If, Store, statements
-from space.ir.types import TYPES
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Values:
     def value(self, at: Scope, expr: Expr) -> Value:
         match expr:
             case Const(number, type):
-                return const(Type(TYPES[type].llvm), number)
+                return literal(number, type)
             case Load(tensor, subscripts, type):
                 return self.memories[tensor].load(at, subscripts, type)
             case IndexValue(index, type):

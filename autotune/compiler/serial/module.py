@@ -107,9 +107,10 @@ class _Emitter(Loops):
         if not isinstance(view, View):
             for n, part in enumerate(parts(view)):
                 assert isinstance(part, Read)
-                type = llvm_type(part.type)
+                type = Type(TYPES[part.type].stored)
                 address = b.pure(POINTER, f"getelementptr {type}, {record}, i64 {n}")
-                b.set(part.tensor.name, b.effect(type, f"load {type}, {address}"))
+                value = b.effect(type, f"load {type}, {address}")
+                b.set(part.tensor.name, self.from_memory(value, part.type))
             return
         memory, rank = view.memory, len(view.shape)
         data, owner = (b.load(record, n, POINTER) for n in range(2))
@@ -201,7 +202,7 @@ class _Emitter(Loops):
                 strides = [b.binary("mul", each, item) for each in self.strides(value)]
                 fields = [self.origin(value.reals), owner, *map(self.index, value.shape), *strides]
             else:
-                fields = [b.convert("zext", self.term(value), TYPES[value.type].stored)]
+                fields = [self.to_memory(self.term(value), value.type)]
             for n, field in enumerate(fields):
                 b.do(f"store {field}, {b.word(_RESULTS, word + n)}")
             word += words_of(value)
@@ -226,7 +227,7 @@ class _Emitter(Loops):
                 boxes = {name: b.alloca(8, 8) for name in region.scalars}
                 for name, type in region.scalars.items():
                     value = b.get(name, llvm_type(type))
-                    b.do(f"store {b.convert('zext', value, TYPES[type].stored)}, {boxes[name]}")
+                    b.do(f"store {self.to_memory(value, type)}, {boxes[name]}")
                 operands = [*map(self.origin, views), *boxes.values()]
                 arguments = [HOST, site, b.record(key), b.record(operands)]
                 status = b.effect(I32, b.declare("autotune_region", I32, arguments))
@@ -235,6 +236,6 @@ class _Emitter(Loops):
                 for name in [name for name in boxes if name in changed]:
                     stored = Type(TYPES[region.scalars[name]].stored)
                     value = b.effect(stored, f"load {stored}, {boxes[name]}")
-                    b.set(name, b.convert("trunc", value, TYPES[region.scalars[name]].llvm))
+                    b.set(name, self.from_memory(value, region.scalars[name]))
                 b.jump(done)
             self._body(region.body)

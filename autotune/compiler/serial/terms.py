@@ -1,8 +1,10 @@
 """Emits terms. The formula language says what each operation means, as it does for regions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from autotune.compiler.llvm.builder import I64, POINTER, Type, Value, const
+from autotune.compiler.llvm.halves import literal, narrow, widen
 from autotune.compiler.llvm.operators import operate
 from autotune.compiler.math.libm import call_per_lane
 from autotune.compiler.serial.builder import SerialBuilder
@@ -16,7 +18,7 @@ from space.frontend.programs.numbers import LIBM
 from space.frontend.terms.nodes import Number, Op, Position, Read, Term, Test, reads, walk
 from space.ir import expr
 from space.ir.index import Index, Piece
-from space.ir.types import TYPES
+from space.ir.types import HALVES, TYPES, computed_in
 
 BOOL = Type("i1")
 _RENAMED = {"bitand": "and", "bitor": "or", "invert": "not"}
@@ -24,7 +26,8 @@ _PIECES = {"//": "floordiv", "%": "mod", "min": "min", "max": "max"}
 
 
 def llvm_type(type: str) -> Type:
-    return Type(TYPES[type].llvm)
+    """Of a variable. A half float is rounded only where it is cast or stored."""
+    return Type(TYPES[computed_in(type)].llvm)
 
 
 class Terms:
@@ -47,13 +50,23 @@ class Terms:
             case Read(Memory()):
                 stored = Type(TYPES[term.type].stored)
                 loaded = b.effect(stored, f"load {stored}, {self._access(term)}")
-                return b.compare("ne", loaded, 0) if term.type == "bool" else loaded
+                return self.from_memory(loaded, term.type)
             case Read(tensor):
                 return b.get(tensor.name, llvm_type(term.type))
         assert isinstance(term, Op)
         if term.name in ("select", "and", "or") and _is_guarded(term):
             return self._guarded(term)
         return self.operation(term, [self.term(arg) for arg in term.args])
+
+    def from_memory(self, value: Value, type: str) -> Value:
+        if type in HALVES:
+            return widen(self.b, self.cpu, value, type)
+        return self.b.compare("ne", value, 0) if type == "bool" else value
+
+    def to_memory(self, value: Value, type: str) -> Value:
+        if type in HALVES:
+            return narrow(self.b, self.cpu, value, type)
+        return self.b.convert("zext", value, TYPES[type].stored)
 
     def typed(self, term: Term, type: str) -> Value:
         return self.operation(Op(type, (term,), type), [self.term(term)])
@@ -64,16 +77,22 @@ class Terms:
             name = f"llvm.s{op.name.removeprefix('fits_')}.with.overflow.i64"
             pair = b.call(name, Type("{i64, i1}"), *args)
             return b.binary("xor", b.pure(BOOL, f"extractvalue {pair}, 1"), 1)
+        if op.name.startswith("as_"):
+            bits = self.to_memory(args[0], op.args[0].type)
+            return self.from_memory(b.convert("bitcast", bits, TYPES[op.type].stored), op.type)
         operands = [
             values.from_number(arg.value)
             if isinstance(arg, Number) and arg.weak
-            else values.Value(expr.Const(arg.value, arg.type))
+            else values.Value(expr.Const(arg.value, computed_in(arg.type)))
             if isinstance(arg, Number)
             else values.Value(
-                expr.Load(str(n), (), arg.type), arg.weak and isinstance(arg, Position)
+                expr.Load(str(n), (), computed_in(arg.type)), arg.weak and isinstance(arg, Position)
             )
             for n, arg in enumerate(op.args)
         ]
+        if op.name in HALVES:
+            operands = [values.Value(expr.cast(values.convert(operands[0], op.name), "float32"))]
+        op = replace(op, type=computed_in(op.type))
         if op.name in LIBM.values() and op.name not in expr.MATH:
             typed = [self._lowered(values.convert(each, op.type), args) for each in operands]
             return call_per_lane(b, op.name, *typed)
@@ -81,7 +100,7 @@ class Terms:
 
     def _lowered(self, node: expr.Expr, args: Sequence[Value]) -> Value:
         if isinstance(node, expr.Const):
-            return const(llvm_type(node.type), node.value)
+            return literal(node.value, node.type)
         if isinstance(node, expr.Load):
             return args[int(node.tensor)]
         assert isinstance(node, expr.Op)
@@ -118,8 +137,7 @@ class Terms:
         return b.binary("add" + flags, total, index.const) if index.const else total
 
     def store(self, target: Read, value: Value) -> None:
-        stored = self.b.convert("zext", value, "i8") if target.type == "bool" else value
-        self.b.do(f"store {stored}, {self._access(target)}")
+        self.b.do(f"store {self.to_memory(value, target.type)}, {self._access(target)}")
 
     def _access(self, read: Read) -> str:
         memory = read.tensor

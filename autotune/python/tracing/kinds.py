@@ -16,10 +16,12 @@ from types import CodeType
 
 import numpy as np
 
+from space.ir.types import NumpyNumber
+
 CACHE = type(cache(len))
 IMMUTABLE = (
     *(int, float, complex, str, bytes, range, date, time, timedelta, timezone, Decimal, re.Pattern),
-    *(np.number, np.bool, np.datetime64, np.dtype, np.ufunc, np.finfo, np.iinfo, CodeType),
+    *(NumpyNumber, np.bool, np.datetime64, np.dtype, np.ufunc, np.finfo, np.iinfo, CodeType),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.GetSetDescriptorType),
     *(types.MemberDescriptorType, types.GenericAlias, types.UnionType, LockType, RLock),
 )

@@ -1,7 +1,7 @@
 """Proxies for what a traced function captures, which are put into a copy of the function.
 
-A captured array becomes an input of the kernel. `np.zeros`, `np.asarray`, `math.sqrt` and `len`,
-which no protocol lets a traced value take over, are replaced by functions that it can.
+A captured array becomes an input of the kernel. `np.zeros`, `math.sqrt`, `len` and SciPy's
+`softmax`, which no protocol lets a traced value take over, are replaced by functions that it can.
 """
 
 import builtins
@@ -21,6 +21,8 @@ from autotune.python.origin import Origin, origin
 from autotune.python.signature import has_native_state, is_value, slots
 from autotune.python.source import code_objects
 from space.errors import InputError
+from space.frontend.programs import special
+from space.frontend.tracing.operands import is_traced
 from space.ir.types import PARTS, TYPES
 
 
@@ -126,9 +128,9 @@ class Proxies:
 
     def _new(self, name: str, value: Any) -> Any:
         plain = partial(getattr, value)
-        if id(value) in self._functions:
-            return CallableProxy(value, self._functions[id(value)], plain)
-        if value is np or value is math:
+        if stand_in := self._stand_in(value):
+            return CallableProxy(value, stand_in, plain)
+        if _has_stand_ins(value):
             return ForwardingProxy(value, None, lambda name: self._member(plain(name)))
         if function := helper(value):  # copied when it is called, since it may refer to itself
             return CallableProxy(value, lambda *a, **k: self.function(function)(*a, **k), plain)
@@ -141,7 +143,13 @@ class Proxies:
         return self._clone(value) if id(value) in self._hidden else None
 
     def _member(self, value: Any) -> Any:
-        return self.of("", value) if id(value) in self._functions else value
+        is_replaced = self._stand_in(value) or _has_stand_ins(value)
+        return self.of("", value) if is_replaced else value
+
+    def _stand_in(self, value: Any) -> Callable[..., Any] | None:
+        if self._array and (own := special.stand_in(value)):
+            return lambda *a, **k: (own if is_traced([*a, *k.values()]) else value)(*a, **k)
+        return self._functions.get(id(value))
 
     def _entry(self, owner: object, key: object, name: str, value: Any) -> Any:
         hidden = self._hidden.get(id(owner), {})
@@ -180,6 +188,11 @@ def helper(value: Any) -> FunctionType | None:
     if type(value) is FunctionType and origin(value) in (Origin.USER, Origin.INSTALLED):
         return value
     return None
+
+
+def _has_stand_ins(value: Any) -> bool:
+    is_scipy = type(value) is ModuleType and value.__name__ in ("scipy", "scipy.special")
+    return is_scipy or value is np or value is math
 
 
 def _flat(entries: Mapping[Any, Any]) -> list[Any]:

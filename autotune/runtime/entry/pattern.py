@@ -21,10 +21,9 @@ from autotune.runtime.entry.structs import (
 )
 from space.frontend.formula.declarations import evaluate, names_in, parsed
 from space.ir.program import byte_span
-from space.ir.types import is_complex, is_float, limits
+from space.ir.types import HALVES, BFloat16, is_complex, is_float, limits
 
 NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in "bhilqBHILQfd")}
-COMPLEX_TYPES = {complex: "complex128", np.complex128: "complex128", np.complex64: "complex64"}
 LARGEST = 1 << 61  # of a step's value, so that no sum of two overflows
 _OPS = {
     **{ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL},
@@ -94,9 +93,10 @@ class Pattern:
 
     def number(self, given: object, type: str) -> None:
         """One of the class of `given`, which the kernel takes as this type."""
-        if is_complex(type):
-            self.is_simple &= COMPLEX_TYPES.get(given.__class__) == type
-            self._operand(Kind.COMPLEX, given)
+        if is_complex(type) or type in HALVES:
+            own = np.complex128 if given.__class__ is complex else given.__class__
+            self.is_simple &= own is np.dtype(type).type
+            self._operand(Kind.INLINE, given)
             return
         self._number(given, Kind[type.upper()] if is_float(type) else Kind.INTEGER)
         if not is_float(type):
@@ -111,7 +111,7 @@ class Pattern:
 
     def constant(self, given: Any) -> None:
         """This very number."""
-        if isinstance(given, complex | np.complexfloating):
+        if isinstance(given, complex | np.complexfloating | BFloat16):
             self.is_simple = False
             return
         is_real = isinstance(given, float | np.floating)
@@ -156,7 +156,7 @@ class Pattern:
     def _operand(self, kind: Kind, given: object, dtype: Any = None, **fields: int) -> ArgumentSpec:
         self._operands.append(operand := ArgumentSpec(kind=kind, type=id(type(given)), **fields))
         if dtype is not None:
-            dtype = np.dtype(dtype.char)  # the one object, which an unpickled array's is not
+            dtype = np.dtype(dtype.type)  # the one object, which an unpickled array's is not
             operand.dtype, operand.itemsize = cast(id(dtype), POINTER(Dtype)), dtype.itemsize
         self.kept += [type(given), dtype]
         return operand

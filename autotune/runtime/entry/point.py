@@ -325,7 +325,7 @@ def _point(signature: Signature, frame: Frame) -> None:
             array: Array = frame.objects[n]
             if signature.operands[n].kind <= Kind.ALLOCATED:
                 frame.pointers[place] = array.data
-            elif signature.operands[n].kind == Kind.COMPLEX:
+            elif signature.operands[n].kind == Kind.INLINE:
                 frame.pointers[place] = api.address_of(array.data)
             else:
                 frame.pointers[place] = api.address_of(frame.numbers[n])

@@ -64,7 +64,7 @@ class Kind(IntEnum):
     FLOAT64 = 3
     INTEGER = 4
     OTHER = 5  # only its type matters
-    COMPLEX = 6  # the kernel reads its parts where they are, after the object's head
+    INLINE = 6  # a complex number or a half float, which the kernel reads after the object's head
 
 
 class Span(Structure):

@@ -13,7 +13,7 @@ from space.frontend.formula.folding import fold_indices
 from space.frontend.formula.syntax import MAX_DEPTH, SizeError
 from space.ir.index import Index, constant
 from space.ir.program import Tensor
-from space.ir.types import PARTS, TYPES
+from space.ir.types import PARTS, TYPES, import_type
 from space.parsing import ARITHMETIC, parse_statements
 
 MAX_RANK = 32
@@ -21,7 +21,7 @@ MAX_SHAPE_CHARACTERS = 2000
 MAX_ELEMENTS = 1 << 56  # keeps every byte offset inside 64 bits
 
 _SPELLINGS = {"float": "float32", "double": "float64", "int": "int32", "long": "int64"}
-_SPELLINGS["complex"] = "complex128"
+_SPELLINGS |= {"complex": "complex128", "half": "float16"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Parameter:
             raise SizeError(f"{place}.\nIts shape would be {shape}. Use larger sizes.")
         if prod(max(1, extent) for extent in shape) > MAX_ELEMENTS:
             raise SizeError(f"{place}.\nNo memory could hold that. Use smaller sizes.")
-        return Tensor(self.name, self.type, shape)
+        return Tensor(self.name, known_type(self.type), shape)
 
 
 def python_name(name: str) -> str:
@@ -73,13 +73,12 @@ def declare(role: str, name: str, text: str) -> Parameter:
 def known_type(name: str) -> str:
     if name not in (*TYPES, *PARTS):
         raise InputError(unknown_type(name))
+    import_type(name)
     return name
 
 
 def unknown_type(name: str) -> str:
     """Why a name is no type, and what to use."""
-    if name in ("float16", "bfloat16", "half"):
-        return f"{name} is not supported. Use float32."
     if name in _SPELLINGS:
         return f"{name} does not say how wide it is. Did you mean {_SPELLINGS[name]}?"
     return f"There is no type {name}. {suggest(name, (*TYPES, *PARTS))}"

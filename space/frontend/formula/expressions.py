@@ -9,7 +9,7 @@ from functools import reduce
 from math import inf, nan, pi
 
 from space.errors import InputError, suggest
-from space.frontend.formula.declarations import MAX_ELEMENTS, unknown_type
+from space.frontend.formula.declarations import MAX_ELEMENTS, known_type, unknown_type
 from space.frontend.formula.functions import BINARY, UNARY, make_complex
 from space.frontend.formula.gathers import Subscript, gather
 from space.frontend.formula.generators import Range, unit_range
@@ -27,6 +27,7 @@ from space.frontend.formula.values import (
     from_number,
     is_derived,
     truth,
+    widened,
 )
 from space.ir.expr import Const, Expr, Load, Where, loads
 from space.ir.index import Index, constant
@@ -275,7 +276,9 @@ class Scope:
         if len(args) != 1:
             raise InputError(f"{name} takes one argument, and got {len(args)}.")
         value = self.value(args[0])
-        return Value(self.lifter.cast(value, name)) if name in _CASTS else UNARY[name](value)
+        if name in _CASTS:
+            return Value(self.lifter.cast(value, known_type(name)))
+        return UNARY[name](value)
 
     def _reduce(self, function: str, over: ast.GeneratorExp | ast.ListComp) -> Value:
         name = self.lifter.reserve(function)
@@ -287,7 +290,7 @@ class Scope:
             if clause.ifs:
                 test = truth(inner.value(ast.BoolOp(ast.And(), clause.ifs)))
                 inner, keep = inner._where(test), choose(keep, test, FALSE)
-        body = inner.value(over.elt)
+        body = widened(inner.value(over.elt))
         if is_complex(body.type) and function != "sum":
             raise InputError(f"Complex numbers have a sum, but no {function} here.")
         typed = convert(body, body.type)

@@ -5,17 +5,18 @@ from functools import partial, reduce
 from math import inf
 
 from space.errors import InputError
+from space.frontend.formula.declarations import known_type
 from space.frontend.formula.operators import FLOAT_FUNCTIONS, apply, compare, connect, select
 from space.frontend.formula.values import Value, common_type, convert, from_number
-from space.ir.expr import Op
-from space.ir.types import PARTS, TYPES, is_complex, is_float
+from space.ir.expr import Op, cast
+from space.ir.types import PARTS, TYPES, computed_in, is_complex, is_float, size_of
 
 
 def make_complex(real: Value, imaginary: Value) -> Value:
     if is_complex(real.type) or is_complex(imaginary.type):
         raise InputError("complex takes two real numbers. Write a + 1j * b for complex ones.")
     weak, type = real.weak and imaginary.weak, common_type(real, imaginary)
-    type = "complex64" if type == "float32" else "complex128"
+    type = "complex64" if computed_in(type) == "float32" else "complex128"
     parts = convert(real, PARTS[type]), convert(imaginary, PARTS[type])
     return Value(Op("complex", parts, type), weak)
 
@@ -47,8 +48,21 @@ def _sign(value: Value) -> Value:
     return select(compare("lt", zero, value), from_number(1.0), not_positive)
 
 
+def _reinterpreted(type: str, value: Value) -> Value:
+    if value.weak or is_complex(value.type) or size_of(value.type) != size_of(known_type(type)):
+        given = "a Python number" if value.weak else value.type
+        raise InputError(
+            f"as_{type} takes a real value of {size_of(type)} byte(s), and got {given}. "
+            "Cast it to the type whose bits are wanted."
+        )
+    if value.type == type or not (is_float(value.type) or is_float(type)):
+        return Value(cast(value.expr, type))
+    return Value(Op("bitcast", (value.expr,), type))
+
+
 UNARY: dict[str, Callable[[Value], Value]] = {
     **{name: partial(apply, name) for name in (*FLOAT_FUNCTIONS, "abs", "floor", "ceil", "trunc")},
+    **{f"as_{type}": partial(_reinterpreted, type) for type in TYPES if type != "bool"},
     "round": partial(apply, "rint"),
     "sign": _sign,
     "isnan": lambda value: compare("ne", value, value),

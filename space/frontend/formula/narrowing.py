@@ -43,7 +43,7 @@ def _narrow_indices(body: Expr, ranges: Ranges) -> Expr:
 
     def rule(node: Expr) -> Expr:
         match node:
-            case Op("cast", (IndexValue(index, "int64"),), "float32" | "float64" as type):
+            case Op("cast", (IndexValue(index, "int64"),), type) if is_float(type):
                 if all(fits(end, "int32") for end in ranges.bounds(index)):
                     return cast(IndexValue(index, "int32"), type)
         return node

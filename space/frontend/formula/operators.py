@@ -19,6 +19,7 @@ from space.frontend.formula.values import (
     from_number,
     is_derived,
     truth,
+    widened,
 )
 from space.ir.expr import BINARY_MATH, MATH, Const, Expr, Op, Where, cast
 from space.ir.types import PARTS, fits, is_complex, is_float, is_integer
@@ -34,7 +35,7 @@ MOST_COMPLEX_POWER = 99  # NumPy multiplies up to here too
 
 def apply(name: str, *args: Value) -> Value:
     """Apply an operation named as in `Op`, other than a comparison, a select or a cast."""
-    weak = all(arg.weak for arg in args)
+    weak, args = all(arg.weak for arg in args), tuple(map(widened, args))
     if any(is_complex(arg.type) for arg in args):
         return Value(_on_complex(name, args), weak)
     if name in _ROUNDINGS and not is_float(args[0].type):
@@ -218,7 +219,8 @@ def _multiply_out(base: Expr, count: int) -> Expr:
 def _compare_as(name: str, left: Value, right: Value, type: str) -> Expr:
     if type == "bool":
         type = "uint8"
-    return Op(name, (convert(left, type), convert(right, type)), "bool")
+    sides = [widened(Value(convert(side, type))).expr for side in (left, right)]
+    return Op(name, tuple(sides), "bool")
 
 
 def _compare_integers(name: str, left: Value, right: Value) -> Expr:

@@ -9,7 +9,7 @@ from space.errors import InputError
 from space.frontend.formula.syntax import SizeError
 from space.ir.expr import Const, Expr, IndexValue, Op, Where, cast, loads, variables, walk
 from space.ir.index import Index, constant
-from space.ir.types import PARTS, fits, is_complex, is_float, is_integer, limits, promote
+from space.ir.types import HALVES, PARTS, fits, is_complex, is_float, is_integer, limits, promote
 
 TRUE, FALSE = Const(1, "bool"), Const(0, "bool")
 
@@ -60,6 +60,11 @@ def is_derived(expr: Expr) -> bool:
     return any(index.sizes() for index in tested + used) and not (loads(expr) or variables(expr))
 
 
+def widened(value: Value) -> Value:
+    """A half float as the float32 that operations take."""
+    return Value(convert(value, "float32")) if value.type in HALVES else value
+
+
 def common_type(*values: Value) -> str:
     return promote(*[(value.type, value.weak) for value in values])
 
@@ -107,6 +112,7 @@ def truth(value: Value) -> Expr:
         return TRUE if value.number else FALSE
     if (index := value.index) is not None:
         return Where((index, -index), FALSE, TRUE)
+    value = widened(value)
     return Op("ne", (value.expr, convert(from_number(0), value.type)), "bool")
 
 

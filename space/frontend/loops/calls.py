@@ -14,9 +14,10 @@ from space.frontend.loops.big_integers import can_outgrow, headroom
 from space.frontend.loops.complexes import ON_COMPLEX, apply_complex
 from space.frontend.loops.logic import negate
 from space.frontend.loops.recorder import Recorder, Restart
-from space.frontend.loops.scalars import COMPOSED, OPERATIONS, apply, attempt, extreme
+from space.frontend.loops.scalars import COMPOSED, OPERATIONS, apply, attempt, cast, extreme
 from space.frontend.loops.sequences import SEQUENCES
 from space.frontend.loops.views import ArrayRef, allocate
+from space.frontend.terms.halves import half_type, rounded
 from space.frontend.terms.nodes import Number, Op, Position, Term, Test, index_of, position
 from space.frontend.terms.promotion import WIDEN, number, type_name
 from space.ir.index import constant
@@ -59,6 +60,8 @@ def call(
         return reduce(lambda best, x: extreme(name, recorder.operand(best), x), map(scalar, args))
     if function is float and len(args) == 1 and isinstance(args[0], str):
         return number(attempt(float, args[0]))
+    if (half := half_type(function)) and len(args) == 1:
+        return rounded(cast(scalar(args[0]), half))
     if function in ON_COMPLEX:
         return apply_complex(function, *map(scalar, args))
     is_math = package == "math" or isinstance(function, np.ufunc)

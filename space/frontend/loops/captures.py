@@ -17,7 +17,7 @@ from space.frontend.loops.sequences import Borrowed, like
 from space.frontend.loops.views import ArrayRef
 from space.frontend.terms.nodes import Position, Read, Tensor, affine, position, stem
 from space.frontend.terms.promotion import number, type_name
-from space.ir.types import is_integer, is_plain_array
+from space.ir.types import NumpyNumber, is_integer, is_plain_array
 
 Get = Callable[[Any, Any], Any]
 
@@ -75,7 +75,7 @@ class Captured(ABC):
 
     def lift(self, name: str, value: Any) -> Any:
         """A Python object as a value of the function's variables."""
-        if isinstance(value, int | float | complex | np.number | np.bool | np.ndarray):
+        if isinstance(value, int | float | complex | NumpyNumber | np.bool | np.ndarray):
             return self.numeric(name, value)
         if isinstance(value, tuple | list) and not _is_plain_sequence(value):
             raise InputError(f"{name} has its own way of indexing. Use tuple({name}).")
@@ -105,7 +105,7 @@ class Captured(ABC):
                 raise InputError(f"{name} is not defined.") from None
             except Exception as error:  # of a property, in a line that may never run
                 raise InputError(f"Reading {name} raises {type(error).__name__}.") from None
-            is_numeric = isinstance(value, int | float | complex | np.number | np.ndarray)
+            is_numeric = isinstance(value, int | float | complex | NumpyNumber | np.ndarray)
             if is_numeric and value is not again and not np.array_equal(value, again, True):
                 raise InputError(
                     f"{name} has another value each time that it is read. Read it outside, and "
@@ -141,7 +141,7 @@ class Captures(Captured):
             self.arguments[tensor] = name
             return ArrayRef.of(tensor)
         if isinstance(value, bool | np.bool) or not isinstance(
-            value, int | float | complex | np.number
+            value, int | float | complex | NumpyNumber
         ):
             self.fixed.add(name)
             return self.lift(name, value)

@@ -23,7 +23,8 @@ from space.frontend.loops.sequences import Items, List, static
 from space.frontend.loops.views import ArrayRef, subscript
 from space.frontend.terms.nodes import Number, Op, Read, Term, position, reads
 from space.frontend.terms.operations import OPERATORS
-from space.frontend.terms.promotion import number
+from space.frontend.terms.promotion import number, type_name
+from space.frontend.terms.views import reinterpreted
 
 FUNCTIONS: dict[type[ast.AST], Function] = {
     **{each.syntax: each.function for each in OPERATORS.values() if each.syntax and each.function},
@@ -292,6 +293,9 @@ class Expressions(ABC):
                 return call(self.recorder, np.copy, [array, *args], named, label)
             case ast.Attribute(owner, "conjugate" | "conj") if not (args or named):
                 return apply_complex(conjugate, scalar(self.value(owner)))
+            case ast.Attribute(owner, "view") if len(args) == 1 and not named:
+                if isinstance(element := self.value(owner), Term):
+                    return reinterpreted(element, type_name(args[0]))
         function = undecorated(decorated := self.value(node.func))
         if not (callable(function) and isinstance(function, Hashable)):
             raise InputError(f"{ast.unparse(node.func)} is not a function.")

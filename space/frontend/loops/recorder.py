@@ -14,6 +14,7 @@ from space.frontend.loops.scalars import cast
 from space.frontend.loops.stores import Context, ForLoop, Local, Store, greatest
 from space.frontend.terms.equations import Place
 from space.frontend.terms.gathers import Assertion
+from space.frontend.terms.halves import rounded
 from space.frontend.terms.nodes import (
     Op,
     Position,
@@ -95,6 +96,7 @@ class Recorder:
         if len(self.stores) >= MOST_STORES:
             raise InputError(f"This unrolls to over {MOST_STORES} assignments. Use a plain loop.")
         value = cast(value, target.type)
+        value = rounded(value) if target.tensor.shape else value
         self.stores.append(Store(target, value, self.context, self.place, len(self.stores)))
 
     def step(self, place: Place) -> None:

@@ -13,6 +13,7 @@ from space.frontend.formula.folding import fold_indices
 from space.frontend.formula.functions import UNARY
 from space.frontend.formula.operators import FLOAT_FUNCTIONS
 from space.frontend.loops.logic import connect, negate
+from space.frontend.terms.halves import needs_cast
 from space.frontend.terms.nodes import Number, Op, Position, Term, Test, index_of, position
 from space.frontend.terms.operations import COMPARISONS, OPERATORS, UFUNCS
 from space.frontend.terms.promotion import (
@@ -26,7 +27,7 @@ from space.frontend.terms.promotion import (
     widening,
 )
 from space.ir.index import maximum, minimum
-from space.ir.types import TYPES, fits, is_complex, is_float, is_integer
+from space.ir.types import HALVES, TYPES, fits, is_complex, is_float, is_integer
 
 Function = Callable[..., Any]
 
@@ -191,6 +192,7 @@ def choose(test: Term, then: Term, otherwise: Term) -> Term:
 def _operands(args: tuple[Term, ...], type: str) -> tuple[Term, ...]:
     """Each in the operation's type, but a literal or an index stays bare beside a typed value."""
     bare = [arg.weak and isinstance(arg, Number | Position) for arg in args]
+    bare = [keep and not needs_cast(arg, type) for arg, keep in zip(args, bare, strict=True)]
     bare[0] = bare[0] and not all(bare)
     return tuple(arg if keep else cast(arg, type) for arg, keep in zip(args, bare, strict=True))
 
@@ -237,7 +239,7 @@ def _hypot(x: Term, y: Term) -> Term:
 # `apply` casts each of these to the type that the real function gives.
 COMPOSED: dict[Function, Callable[..., Term]] = {
     **{kind: lambda x: x for kind in (int, float, math.trunc, operator.pos)},
-    **{np.dtype(name).type: lambda x: x for name in TYPES},
+    **{np.dtype(name).type: lambda x: x for name in TYPES if name not in HALVES},
     bool: _truth,
     pow: lambda x, y: apply(operator.pow, x, y),
     **{math.floor: _whole(np.floor), math.ceil: _whole(np.ceil), round: _whole(np.rint)},

@@ -14,7 +14,7 @@ from space.frontend.loops.logic import all_of, any_of, negate
 from space.frontend.loops.scalars import Function, attempt
 from space.frontend.loops.sequences import List
 from space.frontend.loops.wrapping import may_wrap
-from space.frontend.programs import indexing, library, numbers, ufuncs
+from space.frontend.programs import indexing, library, numbers, special, ufuncs
 from space.frontend.programs.arrays import Array, Selected, in_memory, real, scalar
 from space.frontend.programs.builtin import LIST_METHODS, Spent
 from space.frontend.programs.complexes import Scalar
@@ -24,10 +24,11 @@ from space.frontend.programs.lists import Growing, changed
 from space.frontend.programs.shapes import HANDLERS
 from space.frontend.programs.values import Items, as_array, at_least_zero, items_of
 from space.frontend.programs.writer import Writer
+from space.frontend.terms.halves import half_type
 from space.frontend.terms.nodes import FALSE, Number, Term, Test
 from space.frontend.terms.promotion import WIDEN, number
 from space.ir.index import constant
-from space.ir.types import PARTS
+from space.ir.types import HALVES, PARTS, TYPES
 
 MOST_COMPARED = 8  # items of a tuple, beyond which it is put in memory to be indexed
 
@@ -43,9 +44,9 @@ _SAME_NAME = (
     "nonzero prod ravel reshape round searchsorted std sum swapaxes take trace transpose var"
 )
 METHODS: dict[str, Any] = {name: getattr(np, name) for name in _SAME_NAME.split()}
-METHODS |= {"flatten": library.flatten, "fill": library.fill}
+METHODS |= {"flatten": library.flatten, "fill": library.fill, "view": np.ndarray.view}
 _OF_ARRAYS = (abs, pow, np.angle)  # apart from ufuncs and operators
-_CASTS = {np.dtype(name).type for name in (*numbers.REAL_TYPES, *PARTS)}
+_CASTS = {np.dtype(name).type for name in (*TYPES, *PARTS) if name not in HALVES}
 
 
 class Method(partial[Any]):
@@ -105,18 +106,20 @@ def _item(w: Writer, owner: Any) -> Scalar:
 
 
 def resolved(function: Any) -> Any:
-    """Numba's names for a range and for a type mean Python's and NumPy's."""
+    """Numba's names for a range and for a type mean Python's and NumPy's, and SciPy's mean ours."""
     if str(getattr(function, "__module__", "")).startswith("numba"):
         if getattr(function, "__name__", "") == "prange":
             return range
-        if str(function) in (*numbers.REAL_TYPES, *PARTS):
+        if str(function) in (*TYPES, *PARTS):
             return np.dtype(str(function)).type
-    return function
+    return special.stand_in(function) or function
 
 
 def is_known(function: Any) -> bool:
     if isinstance(getattr(function, "__self__", None), np.ufunc):
         return function.__name__ in ufuncs.METHODS
+    if half_type(function):
+        return True
     with suppress(TypeError):  # it cannot be hashed
         tables = (HANDLERS, library.LIBRARY, _CASTS, (operator.getitem, list))
         return any(function in table for table in tables) or numbers.is_known(function)
@@ -140,7 +143,7 @@ def call(w: Writer, function: Any, args: Sequence[Any], named: Mapping[str, Any]
         return item(w, *args)
     if named:
         raise InputError(f"{name} cannot be compiled with {next(iter(named))}=.")
-    if function in _CASTS and len(args) == 1:
+    if (function in _CASTS or half_type(function)) and len(args) == 1:
         is_number = isinstance(args[0], Scalar)
         return w.call(np.astype if is_number else np.asarray, args[0], function)
     if function is bool and len(args) == 1 and (test := truth(w, args[0])):

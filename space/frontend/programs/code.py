@@ -13,6 +13,7 @@ from typing import Any, Literal
 from space.frontend.terms.equations import Place
 from space.frontend.terms.nodes import Position, Read, Tensor, Term, reads, variables
 from space.ir.index import Index, constant, variable
+from space.ir.types import computed_in
 
 Shape = tuple[Index, ...]
 # What is known of the strides, from the most to the least: C order, a last stride of 1, nothing.
@@ -102,7 +103,7 @@ class View:
 
 
 def complex_type(part: str) -> str:
-    return "complex64" if part == "float32" else "complex128"
+    return "complex64" if computed_in(part) == "float32" else "complex128"
 
 
 @dataclass(frozen=True)

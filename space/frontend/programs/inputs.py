@@ -15,7 +15,7 @@ from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Position, Read
 from space.ir.index import Index, constant, variable
-from space.ir.types import PARTS
+from space.ir.types import PARTS, NumpyNumber
 
 LONGEST_LIST = 64  # items of an argument, each of which is passed by itself
 SHORT_ROW = 4  # elements, as of a point or a pixel, for which a row's length is a constant
@@ -54,7 +54,7 @@ def is_passed(value: Any) -> bool:
     """Whether it is a value at run time. All else is a constant, for which code is made."""
     if type(value) is int:
         return -(1 << 63) <= value < 1 << 63
-    return type(value) in (float, complex) or isinstance(value, np.number | np.ndarray)
+    return type(value) in (float, complex) or isinstance(value, NumpyNumber | np.ndarray)
 
 
 class Inputs(Captured):

@@ -23,6 +23,12 @@ def stands_for(*functions: Any) -> Callable[[Function], Function]:
     return register
 
 
+def wide_type(dtype: Any) -> Any:
+    """float32 for a half float, whose range is too small for a total or a count."""
+    is_half = np.dtype(dtype).kind in "fV" and np.dtype(dtype).itemsize == 2
+    return np.dtype(np.float32 if is_half else dtype)
+
+
 # Making arrays
 
 
@@ -171,6 +177,9 @@ def fill(a: Any, value: Any) -> None:
 
 @stands_for(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    a = np.asarray(a) if isinstance(a, (list, tuple)) else a
+    if a_min is not None and a_max is not None and np.result_type(a).kind == "V":
+        a = np.astype(a, np.float32)  # NumPy's has no loop for bfloat16
     low = np.copy(a) if a_min is None else np.maximum(a, a_min)
     return low if a_max is None else np.minimum(low, a_max)
 
@@ -239,6 +248,7 @@ def matmul(a: Any, b: Any) -> Any:
     if a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
         raise ValueError("The inner dimensions of this product differ.")
     kind = np.result_type(a, b)
+    kind = wide_type(kind) if kind.kind == "V" else kind  # NumPy's has no loop for bfloat16
     if b.ndim == 1:
         return np.sum(a * b, -1, kind)
     if a.ndim == 1:
@@ -252,7 +262,7 @@ def dot(a: Any, b: Any) -> Any:
         return np.asarray(a) * np.asarray(b)
     if np.ndim(a) > 1 and np.ndim(b) > 2:
         return np.tensordot(a, b, (-1, -2))  # which is refused
-    return np.matmul(a, b)
+    return np.astype(np.matmul(a, b), np.result_type(np.asarray(a), np.asarray(b)), copy=False)
 
 
 @stands_for(np.linalg.norm)

@@ -18,14 +18,8 @@ from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import Number, Op, Position, Read, Term
 from space.frontend.terms.operations import build, operation
 from space.frontend.terms.promotion import WIDEN, number
-from space.ir.types import PARTS, is_float, is_integer, limits
+from space.ir.types import HALVES, PARTS, TYPES, is_float, is_integer, limits
 
-REAL_TYPES = (
-    "bool",
-    "float32",
-    "float64",
-    *(f"{u}int{8 << n}" for u in ("", "u") for n in range(4)),
-)
 # The functions that are left to the C library, by its names for them.
 LIBM: dict[Function, str] = {
     **{np.arctan2: "atan2", np.arcsinh: "asinh", np.arccosh: "acosh", np.arctanh: "atanh"},
@@ -43,7 +37,7 @@ _TOO_LARGE = (
 
 def element_type(dtype: Any) -> str:
     known = attempt(np.dtype, str(dtype) if type(dtype).__module__.startswith("numba") else dtype)
-    if known.name not in (*REAL_TYPES, *PARTS) or not known.isnative:
+    if known.name not in (*TYPES, *PARTS) or not known.isnative:
         raise InputError(f"Compiled code has no numbers of type {known}.")
     return str(known.name)
 
@@ -79,6 +73,8 @@ def on_reals(w: Writer, function: Function, *args: Term) -> Term:
         w.fail(DivisionByZero, "This divides by zero.")
     if function in LIBM and function not in OPERATIONS and function not in COMPOSED:
         result = number(attempt(function, *[_typical(function, arg) for arg in args]))
+        if function is np.nextafter and result.type in HALVES:
+            raise InputError("np.nextafter cannot be compiled for half floats.")
         operands = tuple(cast(arg, result.type) for arg in args)
         return Op(LIBM[function], operands, result.type, result.weak)
     if function not in OPERATIONS and function not in COMPOSED:

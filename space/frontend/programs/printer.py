@@ -29,12 +29,13 @@ from space.frontend.programs.code import (
 from space.frontend.terms.nodes import Number, Op, Position, Read, Term, Test, stem
 from space.frontend.terms.operations import COMPARISONS, OPERATORS
 from space.ir.index import Index, variable
+from space.ir.types import is_float
 
 _FORMS = {name: each.form for name, each in OPERATORS.items()}
 _FORMS |= {"min": "np.minimum({}, {})", "max": "np.maximum({}, {})", "round": "np.rint({})"}
 _FORMS |= {name: f"np.{name}" for name in ("inf", "nan", "pi")} | {"boxed": "np.float64({})"}
 _OF_MATH = ("erf", "erfc", "lgamma")
-_TAKEN = {"np", "math", "range", "float", "min", "max", *keyword.kwlist}
+_TAKEN = {"np", "ml_dtypes", "math", "range", "float", "min", "max", *keyword.kwlist}
 
 Line = tuple[str, int | None]  # with the line of the function that it came from
 
@@ -74,7 +75,9 @@ class Printer:
                 return f"{self.name(name)} = {self.term(value)}  # checked: {self.index(extent)}"
             case Allocate(memory):
                 shape = "".join(f"{self.index(extent)}, " for extent in memory.extents)
-                return f"{self.name(memory)} = np.empty(({shape.strip()}), np.{memory.type})"
+                return (
+                    f"{self.name(memory)} = np.empty(({shape.strip()}), {_qualified(memory.type)})"
+                )
             case Bind(memory, view):
                 return f"{self.name(memory)} = {self._view(view)}"
             case Overlap(name, pairs):
@@ -110,7 +113,13 @@ class Printer:
         match term:
             case Number(value, type, weak):
                 text = repr(value) if math.isfinite(value) else f"float('{value}')"
-                return f"({text})" if weak and value < 0 else text if weak else f"np.{type}({text})"
+                return (
+                    f"({text})"
+                    if weak and value < 0
+                    else text
+                    if weak
+                    else f"{_qualified(type)}({text})"
+                )
             case Position(index, "int64"):
                 return self.index(index) if index.name else f"({self.index(index)})"
             case Position(index, type):
@@ -127,7 +136,9 @@ class Printer:
             return f"({_FORMS[term.name].format(*texts)})"
         if term.name in _OF_MATH:
             return f"np.{term.type}(math.{term.name}({texts[0]}))"
-        return f"np.{term.name}({', '.join(texts)})"
+        if term.name.startswith("as_"):
+            return f"{_qualified(term.args[0].type)}({texts[0]}).view({_qualified(term.type)})"
+        return f"{_qualified(term.name)}({', '.join(texts)})"
 
     def _operand(self, arg: Term, user: Op) -> str:
         """A variable in an index may hold NumPy's int64, which would widen what it meets."""
@@ -135,12 +146,14 @@ class Printer:
             "bool"
         }
         type = types.pop() if user.name in COMPARISONS and types else user.type
-        is_converted = type.startswith("float") or (
-            user.name not in COMPARISONS and type != "int64"
-        )
+        is_converted = is_float(type) or (user.name not in COMPARISONS and type != "int64")
         if isinstance(arg, Position) and is_converted and user.name != type:
-            return f"np.{type}({self.term(arg)})"
+            return f"{_qualified(type)}({self.term(arg)})"
         return self.term(arg)
+
+
+def _qualified(name: str) -> str:
+    return f"{'ml_dtypes' if name == 'bfloat16' else 'np'}.{name}"
 
 
 def listing(body: Body) -> str:

@@ -29,9 +29,11 @@ from space.frontend.programs.failures import BadValue
 from space.frontend.programs.numbers import element_type
 from space.frontend.programs.values import as_array
 from space.frontend.programs.writer import Writer
+from space.frontend.terms.halves import rounded
 from space.frontend.terms.nodes import Number, Position, Test, index_of, position
 from space.frontend.terms.operations import build
 from space.frontend.terms.promotion import number
+from space.frontend.terms.views import check_view, reinterpreted
 from space.ir.index import Index, constant
 from space.ir.types import PARTS
 
@@ -102,12 +104,35 @@ def _contiguous(w: Writer, a: Any, dtype: Any = None) -> Array:
 @implements(np.astype)
 def _astype(w: Writer, x: Any, dtype: Any, copy: Any = True) -> Any:
     type = element_type(dtype)
+
+    def converted(value: Scalar) -> Scalar:
+        found = numbers.convert(value, type)
+        return found if isinstance(found, Complex) else rounded(found)
+
     if isinstance(x, Scalar):
-        return numbers.convert(x, type)
+        return converted(x)
     array = as_array(w, x)
     if copy is not True and not w.constant(real(w, copy)) and array.type == type:
         return array
-    return Lazy(array.shape, type, lambda at: numbers.convert(element(w, array, at), type))
+    return Lazy(array.shape, type, lambda at: converted(element(w, array, at)))
+
+
+@implements(np.ndarray.view)
+def _view(w: Writer, a: Any, dtype: Any = None) -> Any:
+    value = a if isinstance(a, Scalar) else as_array(w, a)
+    if dtype is None or (type := element_type(dtype)) == value.type:
+        return value
+    check_view(value.type, type)
+    if not isinstance(value, View):
+        return elementwise(w, lambda x: reinterpreted(x, type), value)
+    if type == "bool":  # its bytes may be neither 0 nor 1, and kernels would copy them
+        raise InputError("A .view as bool cannot be compiled. Compare with 0.")
+    name, shape = w.fresh(name_of(value)), tuple(map(Position, value.shape or (ONE,)))
+    memory = replace(value.memory, name=name, type=type, shape=shape, layout=value.layout)
+    if value.memory in w.originals:
+        w.originals[memory] = w.originals[value.memory]
+    w.emit(Bind(memory, value))
+    return View.of(memory, rank=len(value.shape))
 
 
 @implements(np.copy)

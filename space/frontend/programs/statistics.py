@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from space.frontend.programs.library import stands_for
+from space.frontend.programs.library import stands_for, wide_type
 
 
 def _count(a: Any, axis: Any) -> Any:
@@ -20,7 +20,7 @@ def _count(a: Any, axis: Any) -> Any:
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     a = np.asarray(a) if isinstance(a, (list, tuple)) else a
     kind = np.result_type(a, 1.0) if dtype is None else dtype
-    total = np.sum(a, axis, kind, keepdims=keepdims)
+    total = np.sum(a, axis, wide_type(kind), keepdims=keepdims)
     return np.astype(total / _count(a, axis), kind)
 
 
@@ -28,8 +28,8 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) 
 def var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     a = np.asarray(a)
     distance = np.abs(a - np.mean(a, axis, keepdims=True))
-    total = np.sum(distance * distance, axis, keepdims=keepdims)
-    return np.astype(total / max(_count(a, axis) - ddof, 0), total.dtype)
+    total = np.sum(distance * distance, axis, wide_type(distance.dtype), keepdims=keepdims)
+    return np.astype(total / max(_count(a, axis) - ddof, 0), distance.dtype)
 
 
 @stands_for(np.std)
@@ -62,7 +62,7 @@ def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
 
 
 def _ignoring_nan(extreme: Any, worst: Any, a: Any, axis: Any, keepdims: Any) -> Any:
-    if np.result_type(a).kind != "f":
+    if np.result_type(a).kind not in "fV":
         return extreme(a, axis, keepdims=keepdims)
     best = extreme(np.where(np.isnan(a), worst, a), axis, keepdims=keepdims)
     return np.where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, best)

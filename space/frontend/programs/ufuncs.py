@@ -12,6 +12,7 @@ from space.frontend.loops.scalars import Function
 from space.frontend.programs import indexing, numbers
 from space.frontend.programs.arrays import (
     Array,
+    Lazy,
     Selected,
     allocate,
     element,
@@ -33,7 +34,7 @@ from space.frontend.programs.writer import Writer
 from space.frontend.terms.nodes import FALSE, Term, Test, index_of
 from space.frontend.terms.promotion import WIDEN, number, widening
 from space.ir.expr import identity
-from space.ir.types import PARTS
+from space.ir.types import PARTS, computed_in
 
 _REDUCTIONS: dict[Any, str] = {np.add: "add", np.multiply: "mul", np.minimum: "min"}
 _REDUCTIONS |= {np.maximum: "max", np.logical_and: "min", np.logical_or: "max"}
@@ -126,7 +127,8 @@ def reduce(
     is_masked = isinstance(a, Selected) and axis is None and keepdims == FALSE
     array, mask = (a.values, a.mask) if is_masked else (as_array(w, a), None)
     reduced = axes_of(w, axis, len(array.shape))
-    type = element_type(ufunc.reduce(np.ones(1, array.type)).dtype if dtype is None else dtype)
+    wanted = element_type(ufunc.reduce(np.ones(1, array.type)).dtype if dtype is None else dtype)
+    type = computed_in(wanted)
     if type in PARTS and name in ("min", "max"):
         raise InputError("Complex numbers have no order. Take their abs.")
     if name in ("min", "max") and not is_logical:
@@ -142,7 +144,8 @@ def reduce(
 
     def fold(at: Shape) -> None:
         own, term = tuple(at[n] for n in others), element(w, array, at)
-        term = numbers.convert(numbers.nonzero(w, term) if is_logical else term, type)
+        term = numbers.convert(numbers.nonzero(w, term) if is_logical else term, wanted)
+        term = numbers.convert(term, type)
         if mask is not None:
             term = numbers.eager_select(w, real(w, element(w, mask, at)), term, start)
         with widening(False):
@@ -150,9 +153,14 @@ def reduce(
         store(w, result, own, folded)
 
     w.emit(*nest(w, array.shape, fold))
+    total = result if type == wanted else _as_half(w, result, wanted)
     if w.constant(real(w, keepdims)):
-        return expand_dims(w, result, tuple(map(number, reduced)))
-    return result if others else kept(w, element(w, result, ()), "total")
+        return expand_dims(w, total, tuple(map(number, reduced)))
+    return total if others else kept(w, element(w, total, ()), "total")
+
+
+def _as_half(w: Writer, total: View, type: str) -> Lazy:
+    return Lazy(total.shape, type, lambda at: numbers.convert(element(w, total, at), type))
 
 
 def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:

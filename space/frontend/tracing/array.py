@@ -14,7 +14,7 @@ from space.frontend.terms.nodes import (
 )
 from space.frontend.tracing.dispatch import HANDLERS, MOVE_IT_OUT, call, call_ufunc, function_name
 from space.frontend.tracing.extents import Shape, extents, product
-from space.frontend.tracing.graph import Refusal, View, active, axes, compose
+from space.frontend.tracing.graph import Refusal, View, active, axes, compose, type_name
 from space.frontend.tracing.proxy import Proxy
 from space.frontend.tracing.scalar import BINARY_OPERATORS, Scalar, is_number
 
@@ -42,11 +42,19 @@ class Array(Proxy, NDArrayOperatorsMixin):
     is_scalar = False
 
     def __init__(
-        self, memory: Memory, subscripts: tuple[Term, ...], sizes: Shape, is_writable: bool = True
+        self,
+        memory: Memory,
+        subscripts: tuple[Term, ...],
+        sizes: Shape,
+        is_writable: bool = True,
+        type: str = "",
     ) -> None:
-        """The subscripts are into the memory, in terms of this array's axes."""
+        """The subscripts are into the memory, in terms of this array's axes.
+
+        After a `.view`, its `type` is not the memory's.
+        """
         self.memory, self.subscripts, self.sizes = memory, subscripts, sizes
-        self.is_writable = is_writable
+        self.is_writable, self.type = is_writable, type or memory.type
 
     @staticmethod
     def of(view: View, is_scalar: bool | None = None) -> Array:
@@ -65,12 +73,12 @@ class Array(Proxy, NDArrayOperatorsMixin):
                 "An array was written after a reshape, and NumPy may or may not share the memory "
                 "of the two. Reshape a .copy(), or write y = y + b in place of y += b."
             )
-        return self.memory.contents.at(self.subscripts, self.sizes)
+        return self.memory.contents.as_type(self.type).at(self.subscripts, self.sizes)
 
     def viewed(self, subscripts: Sequence[Term], shape: Shape, is_writable: bool = True) -> Array:
         memory = Memory(self.value) if self.is_scalar else self.memory
         composed = compose(self.subscripts, subscripts)
-        return NdArray(memory, composed, shape, self.is_writable and is_writable)
+        return NdArray(memory, composed, shape, self.is_writable and is_writable, self.type)
 
     def twin(self, view: View) -> Array:
         """An array that NumPy makes as a view or as a copy, depending on the strides."""
@@ -82,7 +90,7 @@ class Array(Proxy, NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.memory.type)
+        return np.dtype(self.type)
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -125,6 +133,17 @@ class Array(Proxy, NDArrayOperatorsMixin):
 
     def flatten(self, order: str = "C") -> Any:
         return self.copy().ravel(order)
+
+    def view(self, dtype: Any = None) -> Array:
+        if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+            raise Refusal(f"A .view as another class of array cannot be traced. {MOVE_IT_OUT}")
+        name = self.type if dtype is None else type_name(dtype)
+        if not (dtype is None or np.dtype(dtype).isnative):
+            raise Refusal(f"A .view in another byte order cannot be traced. {MOVE_IT_OUT}")
+        value = self.value.as_type(name)
+        if self.is_scalar:
+            return Array.of(value)
+        return NdArray(self.memory, self.subscripts, self.sizes, self.is_writable, name)
 
     def fill(self, value: Any) -> None:
         self[...] = value

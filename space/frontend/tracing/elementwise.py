@@ -14,14 +14,14 @@ from space.frontend.tracing.graph import Refusal, View, active, type_name
 from space.frontend.tracing.operands import (
     as_array,
     as_view,
-    cast,
     combine,
     common_type,
     literal,
+    stored,
     weak_type,
 )
 from space.frontend.tracing.scalar import compute, is_number, look, peek
-from space.ir.types import PARTS, is_complex, is_float
+from space.ir.types import PARTS, dtype_kind, is_complex, is_float
 
 _OPERATORS = {
     **{
@@ -137,6 +137,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         low = compute(builtins.max, low, limits.min) if type(peek(low)) is int else low
         high = compute(builtins.min, high, limits.max) if type(peek(high)) is int else high
     dtype = common_type(array, *[bound for bound in (low, high) if bound is not None])
+    if dtype.name == "bfloat16" and low is not None and high is not None:
+        dtype = np.dtype("float32")  # NumPy's has no loop for bfloat16
     result: Any = Array.of(as_view(array, dtype))
     result = result if low is None else np.maximum(result, low)
     return result if high is None else np.minimum(result, high)
@@ -147,7 +149,7 @@ def round_(a: Any, decimals: Any = 0) -> Any:
     array, places = as_array(a), look(decimals)
     if array.dtype.kind in "iu" and places >= 0:
         return array.copy()
-    if array.dtype.kind != "f":
+    if dtype_kind(array.dtype) != "f":
         raise Refusal(f"np.round cannot be traced on {array.dtype}. Cast it to a float first.")
     scale = 10.0 ** abs(places)
     if places < 0:
@@ -214,7 +216,7 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Array:
     array = as_array(x)
     if not copy and array.dtype == dtype:
         return array
-    return Array.of(cast(array.value, type_name(dtype)), array.is_scalar)
+    return Array.of(stored(array.value, type_name(dtype)), array.is_scalar)
 
 
 @implements("copy")

@@ -29,6 +29,7 @@ from space.frontend.terms.nodes import (
     walk,
 )
 from space.frontend.terms.sizes import Sizes
+from space.frontend.terms.views import reinterpreted
 from space.frontend.tracing.extents import ONE, ZERO, Shape, Size, extents, terms
 from space.frontend.tracing.tape import Tape
 
@@ -75,6 +76,16 @@ class View:
             copy = active().define("reshaped", self.type, self.shape, self.element, [self], True)
             element = Read(copy.tensor, compose(copy.element.subscripts, subscripts))
         return View(element, shape)
+
+    def as_type(self, type: str) -> View:
+        """The same bits."""
+        if type == self.type:
+            return self
+        try:
+            value = reinterpreted(self.element, type)
+        except InputError as error:
+            raise Refusal(*error.args) from None
+        return active().define("view", type, self.shape, value, [self])
 
 
 class Graph:

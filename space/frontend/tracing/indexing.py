@@ -18,7 +18,7 @@ from space.frontend.tracing.dispatch import implements
 from space.frontend.tracing.extents import ONE, ZERO, Size, product
 from space.frontend.tracing.gathering import gathered
 from space.frontend.tracing.graph import Refusal, View, active, axes, axis_names
-from space.frontend.tracing.operands import as_array, as_view, cast, chosen, combine
+from space.frontend.tracing.operands import as_array, as_view, cast, chosen, combine, stored
 from space.frontend.tracing.scalar import as_size, look
 
 
@@ -121,7 +121,7 @@ def assign(target: Array, value: View) -> None:
             "Write to a .copy(), or make a captured array a parameter."
         )
     graph, memory = active(), target.memory
-    value = graph.broadcast_to(value, target.sizes)
+    value = graph.broadcast_to(stored(value, target.type).as_type(memory.type), target.sizes)
     old = Array(memory, axes(len(memory.shape)), memory.shape).value
     if graph.is_empty(target.sizes):
         graph.pin(product(target.sizes))

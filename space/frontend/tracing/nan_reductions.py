@@ -10,6 +10,7 @@ from space.frontend.tracing.dispatch import HANDLERS, implements
 from space.frontend.tracing.operands import as_array
 from space.frontend.tracing.reductions import squared_size
 from space.frontend.tracing.scalar import look
+from space.ir.types import dtype_kind
 
 
 def _replaced(a: Any, value: float, mask: Any = None) -> Any:
@@ -20,7 +21,7 @@ def _replaced(a: Any, value: float, mask: Any = None) -> Any:
 
 
 def _may_be_nan(a: Any) -> bool:
-    return as_array(a).dtype.kind in "fc"
+    return dtype_kind(as_array(a).dtype) in "fc"
 
 
 def _count(a: Any, axis: Any, keepdims: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from space.frontend.terms.halves import needs_cast, rounded
 from space.frontend.terms.nodes import (
     Term,
     children,
@@ -16,7 +17,7 @@ from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS
 from space.frontend.tracing.graph import Refusal, View, active, type_name
 from space.frontend.tracing.scalar import Scalar, is_number, peek, slot_of
-from space.ir.types import is_complex, is_float, promote
+from space.ir.types import HALVES, dtype_kind, is_complex, is_float, promote
 
 
 def is_traced(value: object) -> bool:
@@ -44,8 +45,9 @@ def as_view(value: Any, dtype: Any) -> View:
     if not is_traced(value):
         return literal(float(value) if is_float(type) else np.array(value, type).item(), type)
     own = np.asarray(value.value).dtype.name
-    changes_kind = np.dtype(own).kind != np.dtype(type).kind
-    if changes_kind and (type == "bool" or is_float(own) or is_complex(own)):
+    changes_kind = dtype_kind(np.dtype(own)) != dtype_kind(np.dtype(type))
+    is_rounded = type in HALVES and own != type  # by the kernel, since the entry point cannot
+    if is_rounded or (changes_kind and (type == "bool" or is_float(own) or is_complex(own))):
         return cast(as_view(value, own), type)
     if value.slot is None:
         return literal(value.term, type)
@@ -77,6 +79,15 @@ def cast(view: View, type: str) -> View:
     return active().define("cast", type, view.shape, operation(type, view.element), [view])
 
 
+def stored(view: View, type: str) -> View:
+    """As an array of this type holds it: a half float loses the precision that it had gained."""
+    view = cast(view, type)
+    node = active().nodes.get(view.tensor)
+    if type not in HALVES or not node or rounded(node.equation.value) is node.equation.value:
+        return view
+    return active().define("cast", type, view.shape, rounded(view.element), [view])
+
+
 def combine(name: str, type: str, template: str, views: Sequence[View], bare: bool = False) -> View:
     """An elementwise operation, whose `template` calls its operands a, b and c.
 
@@ -87,8 +98,9 @@ def combine(name: str, type: str, template: str, views: Sequence[View], bare: bo
     literals = [view.tensor.name == "literal" and not view.tensor.is_input for view in views]
     terms, operands = dict[str, Term](), []
     for letter, view, is_literal in zip("abc", views, literals, strict=False):
-        if bare and is_literal and not all(literals):
-            (terms[letter],) = children(graph.nodes[view.tensor].equation.value)
+        value = children(graph.nodes[view.tensor].equation.value) if is_literal else ()
+        if bare and is_literal and not all(literals) and not needs_cast(value[0], view.type):
+            (terms[letter],) = value
         else:
             terms[letter] = view.element
             operands.append(view)

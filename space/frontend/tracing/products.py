@@ -45,7 +45,8 @@ def matmul(x1: Any, x2: Any) -> Array:
         raise Refusal("A scalar has no matrix product. Use * in place of @.")
     _match(left, -1, right, -min(2, right.ndim))
     rows, columns = "m" * (left.ndim > 1), "n" * (right.ndim > 1)
-    return einsum(f"...{rows}k,...k{columns}->...{rows}{columns}", left, right)
+    dtype = np.matmul.resolve_dtypes((left.dtype, right.dtype, None))[-1]  # no bfloat16 loop
+    return einsum(f"...{rows}k,...k{columns}->...{rows}{columns}", left, right, dtype=dtype)
 
 
 @implements("vecdot")

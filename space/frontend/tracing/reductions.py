@@ -17,10 +17,10 @@ from space.frontend.terms.operations import operation
 from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS, implements
 from space.frontend.tracing.extents import ONE, ZERO, Shape, product
-from space.frontend.tracing.graph import Refusal, View, active, axes, type_name
+from space.frontend.tracing.graph import Refusal, View, active, axes
 from space.frontend.tracing.operands import as_array, as_view, cast, literal
 from space.frontend.tracing.scalar import Scalar, as_size, look
-from space.ir.types import accumulator_type
+from space.ir.types import accumulator_type, computed_in, dtype_kind
 
 _WIDENING = ("sum", "prod")
 _UFUNCS = {
@@ -115,9 +115,14 @@ for _function, _ufunc in _UFUNCS.items():
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Array:
     array = as_array(a)
     if dtype is None:
-        dtype = array.dtype if array.dtype.kind in "fc" else "float64"
-    quotient = _reduce("sum", array, axis, dtype, keepdims=keepdims) / _count(array, axis)
-    return Array.of(cast(quotient.value, type_name(dtype)))
+        dtype = array.dtype if dtype_kind(array.dtype) in "fc" else "float64"
+    return _divided(_reduce("sum", array, axis, dtype, keepdims=keepdims), _count(array, axis))
+
+
+def _divided(total: Array, count: Any) -> Array:
+    """In the total's type, which as a half float could not hold the count."""
+    type = total.dtype.name
+    return Array.of(cast((Array.of(cast(total.value, computed_in(type))) / count).value, type))
 
 
 @implements("average")
@@ -140,7 +145,7 @@ def var(
     total = _reduce("sum", squared_size(deviations), axis, dtype, keepdims=keepdims)
     count, lost = _count(array, axis), look(ddof)
     freedom, is_positive = count - lost, active().is_ordered(math.floor(lost) + 1, as_size(count))
-    return (total / (freedom if is_positive else 0 * look(freedom))).astype(total.dtype)
+    return _divided(total, freedom if is_positive else 0 * look(freedom))
 
 
 @implements("std")

@@ -24,6 +24,7 @@ from space.frontend.tracing.dispatch import HANDLERS, call, call_ufunc, function
 from space.frontend.tracing.extents import Shape, Size
 from space.frontend.tracing.graph import ACTIVE, active
 from space.frontend.tracing.proxy import Proxy
+from space.ir.types import NumpyNumber
 
 BINARY_OPERATORS = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"),
@@ -121,7 +122,7 @@ def is_number(value: object) -> bool:
     """Not a traced array, though one of rank 0 passes for a number with `isinstance`."""
     if type(value) is np.ndarray:
         return value.ndim == 0
-    return issubclass(type(value), (Scalar, int, float, complex, np.number, np.bool))
+    return issubclass(type(value), (Scalar, int, float, complex, NumpyNumber, np.bool))
 
 
 def peek(value: Any) -> Any:

@@ -27,6 +27,7 @@ from space.frontend.tracing.operands import as_array
 from space.frontend.tracing.scalar import COUNT_TYPES, Scalar, look, peek
 from space.frontend.tracing.tape import Tape
 from space.frontend.tracing.writer import write_formula
+from space.ir.types import NumpyNumber
 
 _TABLES = ("creation", "elementwise", "indexing", "joining", "nan_reductions", "products", "shapes")
 for _module in _TABLES:
@@ -112,7 +113,7 @@ def _argument(name: str, value: Any, slot: int) -> Any:
         return Array.of(view, is_scalar=False)
     if isinstance(value, bool | np.bool):
         active().fixed.add(name)
-    elif isinstance(value, int | float | complex | np.number):
+    elif isinstance(value, int | float | complex | NumpyNumber):
         return Scalar(value, frozenset([name]), slot=slot, name=name)
     return value
 

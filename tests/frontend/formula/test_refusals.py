@@ -27,7 +27,7 @@ def parse(compute, inputs=INPUTS, output="float32[N]"):
         ("X[i * i]", "not an index"),
         ("X[i / 2]", "not an index"),
         ("X[1:]", "not part of the formula language"),
-        ("float16(X[i])", "float16 is not supported"),
+        ("float8(X[i])", "There is no type float8"),
         ("X[i] * 2j", "cannot hold a complex number"),
         ("X[i] ^ 2", "A power is written **"),
         ("(X[i] > 0) - (X[i] < 0)", "no - on bools"),
