@@ -44,6 +44,11 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("AUTOTUNE_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def no_warning_given_yet(monkeypatch):
+    monkeypatch.setattr("autotune.runtime.warn._given", set())
+
+
 @pytest.fixture(scope="session")
 def configs():
     return Path(__file__).parent.parent / "configs"

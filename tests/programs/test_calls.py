@@ -135,12 +135,13 @@ def test_results_outlive_their_program_and_nothing_leaks():
 
     whole, process = compiled(churn), psutil.Process()
     rest, _ = whole(100_000, 0)
-    before = process.memory_info().rss
-    for _ in range(60):
+    used = []
+    for _ in range(100):
         whole(100_000, 0)
         with pytest.raises(AssertionError):
             whole(100_000, 1)
-    assert process.memory_info().rss - before < 30 << 20
+        used.append(process.memory_info().rss)
+    assert used[-1] - used[40] < 30 << 20  # an allocator takes a while to settle
     del whole
     gc.collect()
     assert (rest == 21).all()

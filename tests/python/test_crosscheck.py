@@ -12,7 +12,6 @@ import pytest
 
 import autotune
 from autotune.python import crosscheck
-from autotune.runtime import warn
 from space.frontend.loops import expressions
 from space.frontend.tracing import trace  # noqa: F401 - it fills the table
 from space.frontend.tracing.dispatch import HANDLERS
@@ -31,8 +30,7 @@ A, X = np.ones((3000, 2000), "float32"), np.ones(2000, "float32")
 
 
 @pytest.fixture(autouse=True)
-def patient_and_fresh(monkeypatch):
-    monkeypatch.setattr(warn, "_given", set())
+def patient(monkeypatch):
     monkeypatch.setattr(crosscheck, "SECONDS", 600)
 
 

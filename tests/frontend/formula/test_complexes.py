@@ -1,3 +1,4 @@
+import cmath
 import random
 from itertools import product
 
@@ -13,8 +14,11 @@ from tests.kernels import AVX2, formula
 from tests.random_schedules import random_schedule
 
 each_type = pytest.mark.parametrize("type", ["complex64", "complex128"])
-NUMPY = {name: getattr(np, name) for name in ("conj", "angle", "exp", "sqrt", "real", "imag")}
+NUMPY = {name: getattr(np, name) for name in ("conj", "angle", "real", "imag")}
 NUMPY |= {name: getattr(np, name) for name in ("isnan", "isinf", "isfinite", "complex64")}
+# On Windows, NumPy's own are inexact near the ends of the range.
+NUMPY["exp"] = lambda z: np.vectorize(cmath.exp, [z.dtype])(z)
+NUMPY["sqrt"] = lambda z: np.vectorize(cmath.sqrt, [z.dtype])(z)
 
 
 def drawn(shape, type="complex128", seed=0):
