@@ -20,6 +20,7 @@ from autotune.log.rows import (
     has_strides,
 )
 from space.errors import InputError
+from space.ir.parts import PART_HEADING
 from space.ir.program import Workload
 
 CALL_PATIENCE_S = 1.0  # outlasts any commit; after it, a call does without the log
@@ -129,6 +130,13 @@ def tuned_sizes(
             [kernel, machine],
         )
         return [box_of(dict(json.loads(sizes))) for (sizes,) in rows]
+
+
+def has_parts(path: Path, patience_s: float) -> bool:
+    """Whether any part of a kernel has been tuned as a kernel of its own."""
+    with reading_in_time(path, patience_s) as log:
+        found = log.execute("SELECT 1 FROM kernels WHERE instr(definition, ?)", [PART_HEADING])
+        return found.fetchone() is not None
 
 
 def workloads(path: Path) -> list[tuple[str, WorkloadKey, int]]:

@@ -1,7 +1,7 @@
 """Loads a compiled kernel."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -48,6 +48,9 @@ def failure(status: int) -> Error:
 
 def load_object(code: bytes) -> Loaded:
     """The code stays loaded for as long as the result is referenced."""
-    services = {PARALLEL_FOR: parallel_for_address, GEMM: gemm_address}
+    services: dict[str, Callable[[], int]] = {
+        PARALLEL_FOR: parallel_for_address,
+        GEMM: gemm_address,
+    }
     imports = {name: address() for name, address in services.items() if name.encode() in code}
     return Loaded(Library(code, [KERNEL], imports))

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from autotune.compiler.target import machine_key
 from autotune.log import reader
 from autotune.log.rows import Neighbour, Record, WorkloadKey, box_of
 from autotune.runtime import code_cache
 from autotune.runtime.blas import blas_views
-from autotune.runtime.size_classes import Box, around, contains, narrowed, point, ranges_in
+from autotune.runtime.neighbours import adapted, reach_of
+from autotune.runtime.size_classes import Box, contains, narrowed, point, ranges_in
 from autotune.runtime.variant import Origin, Variant, compiling
 from autotune.runtime.warn import warn_once
 from autotune.system.forks import fork_guard
@@ -19,12 +20,14 @@ from space.cpu import Cpu
 from space.errors import Error
 from space.frontend.formula.definition import Definition
 from space.frontend.formula.ranged import ranged
-from space.ir.program import Workload, row_major
+from space.ir.program import Workload
+
+if TYPE_CHECKING:
+    from autotune.runtime.part_records import Choice, PartRecords
 
 RECORDS_TRIED = 3  # of each workload, should its best ones be illegal in this version
 # A smaller lead is within the noise of one benchmark, and generated code costs less for each call.
 LIBRARY_LEAD = 1.02
-FARTHEST = 4  # a workload that differs by more than this factor in a size says little of another
 RETRY_PATIENCE_S = 0.01  # for a log that has failed a call: each new shape looks, and none waits
 
 _unreadable: set[Path] = set()  # the logs whose latest lookup failed
@@ -45,7 +48,7 @@ class Planner:
     def variant(
         self, exact: Workload, box: Box | None = None, facts: Sequence[str] = ()
     ) -> Variant:
-        """The manual schedule, else the log's best, else its nearest, else the default.
+        """The manual schedule, else the log's best, its parts' best, its nearest, or the default.
 
         The code serves the sizes in `box`, or as many of them as have the same choice. With no box
         it is made for `exact` as it is, even if that has ranges. With `library`, BLAS takes over
@@ -61,19 +64,24 @@ class Planner:
             return maker(box).written(self.manual, "manual")
         key = WorkloadKey.of(self.definition.identity, exact, machine_key(self.cpu))
         records, of_ranges, neighbours = list[Record](), list[Record](), list[Neighbour]()
+        has_parts = False
         with self._reading() as patience_s:
             records = reader.lookup(self.db, key, RECORDS_TRIED, patience_s)
             if not records:
                 of_ranges = reader.covering(self.db, key, exact, RECORDS_TRIED, patience_s)
                 neighbours = reader.nearest(self.db, key, exact.operations, patience_s=patience_s)
+                if len(exact.program.stages) > 1 and not self.cpu.gpu:
+                    has_parts = reader.has_parts(self.db, patience_s)
         for record in records:
             with self._passing_over(record):
                 return maker(point(sizes)).tuned(record, self.library)
         for record in of_ranges:
             with self._passing_over(record):
                 return maker(box_of(record.sizes) if may_vary else box).tuned(record, library=False)
+        if has_parts and (variant := self._from_parts(maker(box))):
+            return variant
         for neighbour in [each for each in neighbours if each.key.strides == key.strides]:
-            reach = around(neighbour.key.box, FARTHEST)
+            reach = reach_of(neighbour)
             box = narrowed(box, reach, sizes)
             if contains(reach, sizes):
                 with self._passing_over(neighbour.records[0]):
@@ -88,6 +96,15 @@ class Planner:
                 identity, machine = self.definition.identity, machine_key(self.cpu)
                 boxes = reader.tuned_sizes(self.db, identity, machine, patience_s)
         return [box for box in boxes if box.keys() == {*self.definition.size_names}]
+
+    def _from_parts(self, maker: "_Maker") -> Variant | None:
+        """From the records of its parts, if any of them has one."""
+        from autotune.runtime.part_records import PartRecords
+
+        records, choices = PartRecords(maker.workload, self.cpu, self.db, machine_key(self.cpu)), []
+        with self._reading() as patience_s:
+            choices = records.choices(patience_s)
+        return maker.joined(records, choices) if any(each.source for each in choices) else None
 
     @contextmanager
     def _reading(self) -> Iterator[float]:
@@ -128,16 +145,19 @@ class _Maker:
         record = neighbour.records[0]
 
         def choose() -> tuple[str, Origin]:
-            from space.rules.adapt import Winner, adapt
             from space.rules.spaces import default_schedule
 
-            winner = Winner(self._workload_of(neighbour), record.schedule, neighbour.speedup, here)
-            if (schedule := adapt(winner, self.workload, self.cpu)) is None:
+            schedule = adapted(self.definition, self.workload, neighbour, self.cpu, here)
+            if schedule is None:
                 return default_schedule(self.workload, self.cpu), "default"
             return schedule, "nearest"
 
         recipe = (record.schedule, record.sizes, record.threads, neighbour.speedup, here)
         return self._cached(recipe, choose)
+
+    def joined(self, records: "PartRecords", choices: Sequence["Choice"]) -> Variant:
+        recipe = [choice.recipe for choice in choices]
+        return self._cached(recipe, lambda: (records.schedule(choices), "nearest"))
 
     def default(self) -> Variant:
         def choose() -> tuple[str, Origin]:
@@ -146,18 +166,6 @@ class _Maker:
             return default_schedule(self.workload, self.cpu), "default"
 
         return self._cached(None, choose)
-
-    def _workload_of(self, neighbour: Neighbour) -> Workload:
-        """The log keeps only the classes of strides, so unusual ones are taken from this call."""
-        call = self.workload.typical
-        tensors, box = call.program.tensors, neighbour.key.box
-        sizes = {name: min(max(call.sizes[name], low), high) for name, (low, high) in box.items()}
-        strides = {
-            name: strides
-            for name, strides in call.strides.items()
-            if strides != row_major(tensors[name].shape)
-        }
-        return Workload(self.definition.program(sizes), sizes, strides, neighbour.key.threads)
 
     def _cached(self, recipe: object, choose: Callable[[], tuple[str, Origin]]) -> Variant:
         """`recipe` is all that decides the choice, which is cached with its code."""

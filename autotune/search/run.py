@@ -70,7 +70,9 @@ class Run:
         self.scales = [sample.scale for sample in self.worker_pool.timed]
         self.measurer = Measurer(self.worker_pool, job.timeout, budget.spare_s)
         self.warm_start = WarmStart()
-        self.meets_library = not (job.cluster or job.cpu.gpu) and library_can_compete(job.workload)
+        self.meets_library = not (
+            job.cluster or job.cpu.gpu or job.is_part
+        ) and library_can_compete(job.workload)
         self.progress = Progress()
         self.ending: Ending | None = None
         self.closing_s = 0.0  # what `finish` will take
@@ -158,6 +160,15 @@ class Run:
         self._known_trials = self.trials
         side_by_side_s = self.measurer.build_s / self.worker_pool.size
         self.budget.learn(1, 0, side_by_side_s + self.measurer.timing_s)
+
+    def try_written(self, schedules: list[str]) -> None:
+        """Time these too, with no deadline."""
+        with self.budget.turn():
+            self.measurer.deadline = self.pool.deadline = inf
+            texts = [
+                s for s in dict.fromkeys(map(canonical, schedules)) if s not in self.measurer.codes
+            ]
+            self.measure([each for text in texts for each in self.known(text)], "named")
 
     def known(self, schedule: str) -> list[Candidate]:
         found = self.history.find(schedule)

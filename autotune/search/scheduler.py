@@ -84,11 +84,12 @@ class Scheduler:
         seconds: float | None = None,
         started: float | None = None,
         exit_s: float = 0.0,
+        settles: bool = False,
     ) -> None:
         """`exit_s` are those of the `seconds` that the caller needs afterwards."""
         self.tasks: list[Task] = []
         self._trials, self._seconds = checked_budget(trials, seconds)
-        self._settles = trials is None and seconds is None
+        self._settles = settles or (trials is None and seconds is None)
         self._idle_since = time.monotonic() if started is None else started
         self._end = self._idle_since + self._seconds - min(exit_s, self._seconds / 4)
         self._cleanup = ExitStack()

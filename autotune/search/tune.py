@@ -1,6 +1,9 @@
-"""Tunes one workload: a scheduler with a single task."""
+"""Tunes one workload: a scheduler with a single task, and its parts' if it has any."""
+
+from dataclasses import replace
 
 from autotune.search.job import Job, Result
+from autotune.search.parts import PartedSearch, with_library_schedule
 from autotune.search.run import OnTrial, SearchFailed
 from autotune.search.scheduler import Scheduler
 from autotune.system.boundary import boundary
@@ -16,13 +19,20 @@ class Interrupted(KeyboardInterrupt):
 @boundary
 def tune(job: Job, on_trial: OnTrial = lambda result: None) -> Result:
     """Search, log each trial and time the finalists again. `on_trial` is told of each trial."""
+    parted = PartedSearch.of(job)
+    summed = parted.summed if parted else lambda result: result
+    # The whole's run only times what it is given, so it needs no warm start.
+    job = replace(job, strategy="random") if parted else with_library_schedule(job)
     with Scheduler(job.trials, job.seconds, job.started, job.exit_s) as scheduler:
-        task = scheduler.add(job, required=True, on_trial=on_trial)
+        task = scheduler.add(job, required=True, on_trial=lambda result: on_trial(summed(result)))
         try:
+            if parted and scheduler.step() and task.run:
+                parted.run(task.run, on_trial)
+                task.calls = 0
             scheduler.finish()
         except KeyboardInterrupt:
             if task.result:
-                raise Interrupted(task.result) from None
+                raise Interrupted(summed(task.result)) from None
             raise
     assert task.result, "a required task has its turn"
-    return task.result
+    return summed(task.result)

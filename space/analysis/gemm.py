@@ -1,5 +1,6 @@
 """Recognises a workload that is one call of BLAS's `gemm`."""
 
+from itertools import permutations
 from typing import NamedTuple
 
 from space.analysis.product import LabelledTensor, find_product
@@ -39,7 +40,7 @@ def find_gemm(workload: Workload) -> Gemm | None:
         return None
     if any(stage.body.type != type for stage in program.stages):
         return None
-    for row, column in (product.result.letters, product.result.letters[::-1]):
+    for row, column in permutations(product.result.letters):
         left, right = sorted(product.factors, key=lambda term: column in term.letters)
         sides = (left, row + depth), (right, depth + column), (product.result, row + column)
         match [_matrix(workload, term, letters) for term, letters in sides]:

@@ -8,6 +8,7 @@ from space.ir.program import Stage, Workload
 
 # Steps look at all of a part's stages, and each one's buffer nests its loops deeper.
 LONGEST_PART = 200
+PART_HEADING = "# A part of a larger kernel."  # the first line of its formula
 
 
 class Slicer:

@@ -15,6 +15,7 @@ from math import inf, log
 from space.cpu import Cpu
 from space.errors import ScheduleError
 from space.ir.program import Workload
+from space.rules.cuts import LONG_RUN
 from space.rules.features import analyse
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.holes import Point, Space
@@ -61,11 +62,12 @@ def adapt(winner: Winner, workload: Workload, cpu: Cpu) -> str | None:
         error = old_cost - analyse(winner.workload, old_default, cpu).cost
         limit += max(0, error) + TRUSTED_SHARE * log(max(1, winner.speedup or 1))
 
-    space, point = refit(winner, workload, cpu)
-    whole = [space.fill(point)]
-    if winner.workload.threads == workload.threads:
-        whole.insert(0, winner.schedule)
-    cost, _, schedule = min((_cost(workload, s, cpu), n, s) for n, s in enumerate(whole))
+    whole = [winner.schedule] if winner.workload.threads == workload.threads else []
+    if len(workload.program.stages) <= LONG_RUN:  # a longer program is refitted part by part
+        space, point = refit(winner, workload, cpu)
+        whole.append(space.fill(point))
+    costs = [(_cost(workload, s, cpu), n, s) for n, s in enumerate(whole)]
+    cost, _, schedule = min(costs, default=(inf, 0, ""))
     return schedule if cost <= limit < inf else None
 
 

@@ -94,18 +94,20 @@ class Sizes:
 
     def equate(self, one: Term, other: Term) -> None:
         """Record that two terms, whose values are equal, have to be. The later size gives way."""
-        if one == other:
+        if one == other or self.resolve(one) == self.resolve(other):
             return
         difference = simplify(self.resolve(build("a - b", a=one, b=other)))
         leaves, counts = list(walk(difference)), coefficients(difference)
-        for name in reversed(self.values):
+        for name in filter(variables(difference).__contains__, reversed(self.values)):
             if leaves.count(own := symbol(name)) == 1 and counts.get(own) in (1, -1):
                 return self.solve(name, build("n - c * d", n=own, c=counts[own], d=difference))
         return self.pin(difference)
 
     def solve(self, name: str, value: Term) -> None:
-        solved = self.solved | {name: symbol(name)}
-        self.solved = {n: simplify(substitute(old, {name: value})) for n, old in solved.items()}
+        stale = {n: old for n, old in self.solved.items() if name in variables(old)}
+        stale[name] = symbol(name)
+        fresh = {n: simplify(substitute(old, {name: value})) for n, old in stale.items()}
+        self.solved = self.solved | fresh
         if name in self.spellings and isinstance(value, Position):
             self.spell(value.index, self.spellings[name])
 

@@ -1,0 +1,222 @@
+"""Tuning by parts: each distinct part of a program is searched and logged as a kernel of its own.
+
+First it is measured which neighbours should fuse. Then the parts share the budget by expected gain.
+Their winners are joined into one schedule, which is checked and timed against the default.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import exp, inf
+
+from autotune.log.rows import WorkloadKey
+from autotune.runtime.gemm import has_gemm
+from autotune.runtime.part_records import PartKernel, PartRecords
+from autotune.search.job import Ending, Job, Result
+from autotune.search.run import OnTrial, Run, SearchFailed
+from autotune.search.scheduler import Scheduler, Task
+from space.analysis.gemm import find_gemm
+from space.errors import InputError
+from space.ir.parts import Slicer
+from space.ir.program import Workload
+from space.rules.cuts import LONG_RUN, cut_out_products
+from space.rules.features import BYTES_A_CYCLE, analyse
+from space.rules.spaces import fused_space, parted_space
+from space.schedule.holes import Space
+from space.schedule.parts import distinct_parts
+
+FEWEST_TRIALS = 8  # a smaller budget goes to the whole
+LEAST_TUNABLE = 0.75  # of the modelled time must lie in parts that a formula can state
+LEAST_GAIN = 0.01  # of the program's time, that fusing two parts must be able to save to be tried
+FUSING_SHARE = 0.25  # of the budget, at most, for trying that
+FUSING_TRIALS = 3  # for each pair: its default, and it fused and apart
+LEAST_FOR_LIBRARY = (
+    1 << 18
+)  # terms of a product; a call of BLAS costs more than a smaller one gains
+# The search ends for the first of these reasons that any part has.
+ENDINGS: tuple[Ending, ...] = ("seconds", "trials", "converged", "exhausted", "no time")
+
+
+@dataclass(frozen=True)
+class Share:
+    """A distinct part's search, and its place in the program."""
+
+    job: Job
+    count: int
+    fraction: float  # of the program's time for each of them, by the cost model
+
+
+def with_library_schedule(job: Job) -> Job:
+    """Also try a schedule that hands the products to BLAS. A lone one is raced afterwards.
+
+    On several threads, BLAS's would spin while the other stages need the cores.
+    """
+    workload = job.workload
+    if job.spaces or job.cluster or job.cpu.gpu or workload.threads > 1 or workload.dynamic:
+        return job
+    parts = distinct_parts(workload, cut_out_products(workload, job.cpu))
+    gemms = [find_gemm(part.workload) for part in parts]
+    large = [bool(g and g.rows * g.columns * g.depth >= LEAST_FOR_LIBRARY) for g in gemms]
+    if not any(large) or (find_gemm(workload) and not job.is_part) or not has_gemm():
+        return job
+    parts = [replace(part, library=each) for part, each in zip(parts, large, strict=True)]
+    schedule = Space.parse(parted_space(parts, job.cpu)).guess
+    return replace(job, schedules={**job.schedules, "BLAS": schedule})
+
+
+class PartedSearch:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.records = PartRecords(job.workload, job.cpu, job.db, job.key.machine)
+        self._slicer = Slicer(job.workload)
+        self._cycles: dict[object, float] = {}
+        self._tasks: list[Task] = []
+
+    @staticmethod
+    def of(job: Job) -> "PartedSearch | None":
+        """None for a job that is searched as a whole."""
+        if job.spaces or job.cpu.gpu or job.budget[0] < FEWEST_TRIALS:
+            return None
+        search = PartedSearch(job)
+        if len(spans := search.records.guess) < 2:
+            return None
+        tunable = sum([search.cycles(span) for span in spans if search.records.kernel(span)])
+        return search if tunable >= LEAST_TUNABLE * sum(map(search.cycles, spans)) else None
+
+    def cycles(self, span: range) -> float:
+        """A part's modelled time."""
+        kernel = self.records.kernel(span)
+        if (key := kernel.key if kernel else span) not in self._cycles:
+            part = self._slicer.part(span)
+            self._cycles[key] = exp(analyse(part, self._fused(part), self.job.cpu).cost)
+        return self._cycles[key]
+
+    def shares(self) -> list[Share]:
+        """The parts as the log now has them fused, each distinct one once."""
+        spans = self.records.spans()
+        total = sum(map(self.cycles, spans))
+        kernels = [(span, kernel) for span in spans if (kernel := self.records.kernel(span))]
+        counts, firsts = Counter([k.key for _, k in kernels]), dict[WorkloadKey, Share]()
+        for span, kernel in kernels:
+            if kernel.key not in firsts:
+                job = with_library_schedule(self._job(span, kernel))
+                firsts[kernel.key] = Share(job, counts[kernel.key], self.cycles(span) / total)
+        return list(firsts.values())
+
+    def pairs(self) -> list[Share]:
+        """The neighbours that might gain by fusing and have no record yet, the likeliest first."""
+        spans, tensors = self.records.guess, self.job.workload.typical.program.tensors
+        total, found = sum(map(self.cycles, spans)), dict[WorkloadKey, Share]()
+        gains, kernels = Counter[WorkloadKey](), dict[WorkloadKey, PartKernel]()
+        for first, second in pairwise(spans):
+            if not (kernel := self.records.pair(first, second)):
+                continue
+            both = range(first.start, second.stop)
+            passed = {*self._slicer.part(first).program.outputs}
+            passed -= {*self._slicer.part(both).program.outputs}
+            moved = sum([tensors[name].bytes for name in passed])
+            rate = BYTES_A_CYCLE[(moved > self.job.cpu.l1) + (moved > self.job.cpu.l2)]
+            gains[kernel.key] += int(moved / rate)
+            if kernels.setdefault(kernel.key, kernel) and kernel.key not in found:
+                apart = distinct_parts(
+                    kernel.workload, [range(len(first)), range(len(first), len(both))]
+                )
+                schedules = {
+                    "fused": self._fused(kernel.workload),
+                    "apart": Space.parse(parted_space(apart, self.job.cpu)).guess,
+                }
+                job = replace(self._job(both, kernel), schedules=schedules, trials=FUSING_TRIALS)
+                found[kernel.key] = Share(
+                    job, 1, (self.cycles(first) + self.cycles(second)) / total
+                )
+        return [
+            found[key]
+            for key, gain in gains.most_common()
+            if gain >= LEAST_GAIN * total and not self.records.record(kernels[key])
+        ]
+
+    def joined(self) -> str:
+        """The best that the log has for each part, as one schedule."""
+        return self.records.schedule(self.records.choices())
+
+    def run(self, whole: Run, on_trial: OnTrial) -> None:
+        """`whole` has timed its baselines, and is left with the joined schedule timed as well."""
+        job, call_s = self.job, whole.progress.best_s
+        trials, seconds = job.budget
+        # The joined schedule takes about as long to compile and time as the default did.
+        once_s = whole.measurer.build_s + whole.measurer.timing_s
+        end = job.started + seconds - job.exit_s - 2 * once_s - 2 * whole.closing_s
+        others = dict(job.schedules)
+        if len(job.workload.program.stages) <= LONG_RUN and len(self.records.guess) > 2:
+            others["fused"], end = self._fused(job.workload), end - once_s
+        trials -= whole.trials + 1 + len(others)
+
+        def report(_: Result) -> None:
+            on_trial(self.summed(whole.result))
+
+        for share in self.pairs():
+            if (
+                time.monotonic() > job.started + FUSING_SHARE * seconds
+                or self.trials + FUSING_TRIALS > FUSING_SHARE * trials
+            ):
+                break
+            self._search([share], call_s, FUSING_TRIALS, end, report)
+        self._search(self.shares(), call_s, trials - self.trials, end, report)
+        whole.try_written([self.joined(), *others.values()])
+
+    @property
+    def trials(self) -> int:
+        return sum([task.result.trials for task in self._tasks if task.result])
+
+    def summed(self, whole: Result) -> Result:
+        """The whole's result, with the parts' trials counted in."""
+        results = [task.result for task in self._tasks if task.result]
+        endings = [each.ending for each in results if each.trials > FUSING_TRIALS]
+        ending = next((each for each in ENDINGS if each in endings), ENDINGS[-1])
+        return replace(
+            whole,
+            trials=whole.trials + self.trials,
+            failures=sum([Counter(each.failures) for each in results], Counter(whole.failures)),
+            wall_s=time.monotonic() - self.job.started,
+            model_s=sum([each.model_s for each in results]),
+            exhausted=ending == "exhausted",
+            ending=whole.ending and ending,
+        )
+
+    def _search(
+        self, shares: Sequence[Share], call_s: float, trials: float, end: float, report: OnTrial
+    ) -> None:
+        if trials < 1 or (seconds := end - time.monotonic()) <= 0:
+            return
+        settles = self.job.trials is None and self.job.seconds is None
+        limits = (int(trials) if trials < inf else None), (seconds if seconds < inf else None)
+        with Scheduler(*limits, settles=settles) as scheduler:
+            for share in shares:
+                task = scheduler.add(
+                    share.job, share.count, call_s * share.fraction, on_trial=report
+                )
+                self._tasks.append(task)
+            with suppress(InputError, SearchFailed):  # such a part keeps the rules' guess
+                scheduler.finish()
+
+    def _job(self, span: range, kernel: PartKernel) -> Job:
+        job = self.job
+        return Job(
+            f"{job.label}.{job.workload.program.stages[span[-1]].name}",
+            kernel.definition,
+            kernel.workload,
+            job.cpu,
+            job.db,
+            workers=job.workers,
+            seed=job.seed,
+            strategy=job.strategy,
+            timeout=job.timeout,
+            cluster=job.cluster,
+            is_part=True,
+        )
+
+    def _fused(self, workload: Workload) -> str:
+        return Space.parse(fused_space(workload, self.job.cpu)).guess
