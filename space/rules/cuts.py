@@ -11,13 +11,14 @@ from itertools import accumulate, pairwise
 from math import prod
 
 from space.cpu import Cpu
-from space.ir.expr import Load, variables
+from space.ir.expr import Load, Where, variables, walk
 from space.ir.loops import instructions
 from space.ir.parts import LONGEST_PART
 from space.ir.program import Stage, Workload
 from space.ir.types import size_of
 
 FEWEST_TERMS = 16  # of a product; a shorter sum is a stencil, or a few elementwise operations
+DEEP = 768  # terms; with more, a pass of its own for the epilogue costs next to nothing
 THIN = 128  # with no more terms or columns, a product's rows take longer to move than the rest
 NEARBY = 8  # stages; a tensor that is read further on is stored, even if it is cheap to compute
 # A run of stages is cut if it is longer than the first, into parts between the other two. Longer
@@ -30,16 +31,14 @@ class _Product:
     """A reduction that uses one operand for each row of its result, and another for all rows."""
 
     at: int
-    again: int  # bytes that every block of rows would read again
-    moved: int  # bytes of its rows or its result, whichever are more: what fusion keeps in cache
-    is_thin: bool
-    waits: bool = False  # for an earlier stage to finish what it reads again
+    runs_alone: bool  # it would lose more by sharing its loops than its neighbours gain
+    is_deep: bool  # its terms want cache blocks, which a tile with an epilogue cannot have
 
 
 def cut(workload: Workload, cpu: Cpu) -> list[range]:
     """The rules' best guess at the parts."""
     flow = _Dataflow(workload, cpu)
-    return flow.spans(flow.around(flow.unfused(flow.products)))
+    return flow.spans(flow.around([each for each in flow.products if each.runs_alone]))
 
 
 def cut_finely(workload: Workload, cpu: Cpu) -> list[range]:
@@ -95,22 +94,14 @@ class _Dataflow:
             if name not in self.arguments
         )
 
-    def unfused(self, products: Iterable[_Product]) -> Iterator[_Product]:
-        """Those that lose more by sharing their loops than their neighbours gain."""
-        cpu, held = self.cpu, 0  # what the products of one part read again
-        for product in products:
-            held += 0 if product.is_thin else product.again
-            gains = product.moved > cpu.l2 // 4 and not product.waits
-            if held > cpu.l2 // 2 or (product.again > cpu.l1 and not gains):
-                held = 0
-                yield product
-
     def around(self, products: Iterable[_Product]) -> list[int]:
         """The cuts before each product and after its epilogue, moved out to where they are free."""
         cuts = [0]
         for product in products:
             before = range(product.at, max(cuts[-1], product.at - 2 * NEARBY), -1)
             end = self._epilogue_end(product.at)
+            if product.is_deep and not self._is_masked(product.at + 1, end):
+                end = product.at + 1
             after = range(end, min(end + 2 * NEARBY, len(self.stages)))
             for places in (before, after):
                 cuts += [at for at in places if self.is_free(at)][:1]
@@ -136,7 +127,7 @@ class _Dataflow:
         return size > min(self.giant, max(self.cpu.l1, 1.5 * read)) or not instructions(stage.body)
 
     def _product(self, at: int) -> _Product | None:
-        stage, tensors = self.stages[at], self.program.tensors
+        stage, tensors, cpu = self.stages[at], self.program.tensors, self.cpu
         reads = [load for each in stage.reads.values() for load in dict.fromkeys(each)]
         terms = prod([axis.extent for axis in stage.reduced])
         if terms < FEWEST_TERMS or len(reads) < 2 or tensors[stage.tensor].is_complex:
@@ -157,13 +148,15 @@ class _Dataflow:
             # Stages that go over the same matrix, or one that makes it, share their pass with it.
             name = whole[0].tensor
             is_own = name in self.arguments and len(self.readers[name]) == 1
-            return _Product(at, size(whole[0]), 0, True) if is_own and not batch else None
-        again = [load for load in reads if sides[0] not in axes[load]]
-        waits = not batch and any(load.tensor not in self.arguments for load in again)
+            return _Product(at, size(whole[0]) > cpu.l1, True) if is_own and not batch else None
+        shared = [load for load in reads if sides[0] not in axes[load]]
+        again = sum(map(size, shared))  # bytes that every block of rows would read again
         rows = [tensors[load.tensor].bytes for load in reads if sides[0] in axes[load]]
-        moved = max([tensors[stage.tensor].bytes, *rows])
         columns = prod([stage.extents[name] for name in sides[1:]])
-        return _Product(at, sum(map(size, again)), moved, min(terms, columns) <= THIN, waits)
+        is_thin = min(terms, columns) <= (THIN // 2 if again > 2 * cpu.l2 else THIN)
+        spills = max([tensors[stage.tensor].bytes, *rows]) > cpu.l2 // 4
+        waits = not batch and any(load.tensor not in self.arguments for load in shared)
+        return _Product(at, again > cpu.l1 and (waits or not (is_thin and spills)), terms > DEEP)
 
     def _epilogue_end(self, at: int) -> int:
         """Past the stages that go on with a product's result, element by element."""
@@ -177,6 +170,11 @@ class _Dataflow:
                 return end
             made.add(stage.tensor)
         return min(at + NEARBY, len(self.stages))
+
+    def _is_masked(self, start: int, stop: int) -> bool:
+        """Whether these stages test their indices, and so may need only some of a result."""
+        bodies = [stage.body for stage in self.stages[start:stop]]
+        return any(isinstance(node, Where) for body in bodies for node in walk(body))
 
     def _shorten(self, start: int, stop: int) -> Iterator[int]:
         """Cuts in a long run, where the fewest bytes cross. Like stages give like parts."""

@@ -20,8 +20,13 @@ def lengths(workload):
 
 
 def test_products_with_large_weights_run_alone_with_their_epilogues():
-    for rows in (1, 8, 2000):
-        assert lengths(formula(PERCEPTRON, *TYPES, M=rows, N=1024)) == [2, 2]
+    for rows in (8, 2000):
+        assert lengths(formula(PERCEPTRON, *TYPES, M=rows, N=512)) == [2, 2]
+
+
+def test_a_product_that_needs_blocks_of_terms_leaves_its_epilogue():
+    for rows, width in ((1, 512), (2000, 2048)):
+        assert lengths(formula(PERCEPTRON, *TYPES, M=rows, N=width)) == [1, 1, 1, 1]
 
 
 def test_products_whose_weights_stay_in_cache_fuse():
@@ -46,7 +51,7 @@ def test_a_product_waits_for_the_operand_that_all_its_rows_read():
 def test_weights_that_are_widened_stay_with_their_product():
     compute = PERCEPTRON.replace("V[k, j]", "W[k, j]").replace("Y[", "W[k, j] = V[k, j] * s\nY[")
     inputs = TYPES[0] | {"V": "int8[N, N]", "s": "float32"}
-    assert lengths(formula(compute, inputs, TYPES[1], M=4, N=1024)) == [2, 3]
+    assert lengths(formula(compute, inputs, TYPES[1], M=4, N=512)) == [2, 3]
 
 
 def test_products_that_go_over_one_matrix_share_their_pass():
