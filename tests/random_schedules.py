@@ -86,6 +86,7 @@ def _proposal(nest, rng, n):
         f"cache_read({tensor}, at={read_at}, read={n % 2}, type={rng.choice([None, 'int16'])})": 1,
         f"p{n}_ = rfactor({loop})": 1,
         f"stream({stage})": 0.3,
+        f"align({stage})": 1,
         f"prefetch({tensor}, at={loop}, ahead={n % 3}, of={other})": 0.3,
     }
     return rng.choices(list(options), list(options.values()))[0]

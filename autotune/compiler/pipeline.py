@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from autotune.compiler.llvm.module import emit_module
+from autotune.compiler.passes.align_stores import align_stores
 from autotune.compiler.passes.dot_products import dot_products
 from autotune.compiler.passes.fuse_multiply_add import fuse_multiply_add
 from autotune.compiler.passes.hoist_guards import hoist_guards
@@ -20,6 +21,7 @@ PASSES: tuple[Callable[[Function, Cpu], Function], ...] = (
     simplify,
     hoist_guards,
     dot_products,
+    align_stores,
     unroll,
     hoist_nan_tests,
 )

@@ -65,7 +65,8 @@ class Op:
     Of these, only select, cast, bitcast and gather take or give a half float.
 
     Passes add `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
-    and `ordered_min` and `ordered_max`, whose operands are never NaN. On a GPU, `shuffle` is its
+    and `ordered_min` and `ordered_max`, whose operands are never NaN. `misalignment` is a load's
+    address in elements, modulo a power of two. On a GPU, `shuffle` is its
     first operand in the thread whose number differs in the bit that the second gives.
     """
 

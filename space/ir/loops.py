@@ -77,7 +77,7 @@ class Alloc:
 
 @dataclass(frozen=True, slots=True)
 class Let:
-    """Names an int64 that depends on data, for tests to use. Only the last pass makes one."""
+    """Names an int64 that depends on data, or on an address. Only the last passes make one."""
 
     name: str
     value: Expr
@@ -123,6 +123,7 @@ class Function:
     terms: int  # of its longest reduction by min or max, in a typical call
     parameters: tuple[Size, ...] = field(default=(), kw_only=True)  # passed after the arguments
     requires: tuple[Index, ...] = field(default=(), kw_only=True)  # of those: each is >= 0
+    aligned: frozenset[str] = field(default=frozenset(), kw_only=True)  # buffers, by `align`
 
     @property
     def buffers(self) -> dict[str, Buffer]:

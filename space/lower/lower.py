@@ -89,6 +89,7 @@ class Lowering:
             terms,
             parameters=workload.parameters,
             requires=program.requires,
+            aligned=frozenset([self.target(s).tensor for s in self.stages if s.plan.aligned]),
         )
 
     def top_level(self) -> Body:

@@ -8,7 +8,7 @@ from math import prod
 
 from space.cpu import Cpu
 from space.ir.expr import Expr, Load, Op, loads
-from space.ir.index import flattened
+from space.ir.index import Terms, flattened
 from space.ir.loops import instructions
 from space.ir.types import limits, size_of
 from space.lower.placement import lanes_of
@@ -117,6 +117,15 @@ class AccessSummary:
         work = max(1, instructions(self.plan.stage.body)) / 2
         moved = sum([self.touched(operand) for operand in (*self.operands, self.result)]) / 16
         return self.elements * self.terms * work / self.lanes + moved
+
+    def spread(self, axis: str | None) -> int:
+        """How far apart along an axis its reads of one tensor lie, as a stencil's do."""
+        offsets: dict[tuple[str, int, Terms], list[int]] = {}
+        for operand in self.operands:
+            for dim, index in enumerate(operand.load.indices):
+                if axis in index.variables():
+                    offsets.setdefault((operand.tensor, dim, index.terms), []).append(index.const)
+        return max([max(found) - min(found) for found in offsets.values()], default=0)
 
     def touched(self, operand: AccessPattern) -> int:
         """Bytes, counting a window's overlaps more than once."""

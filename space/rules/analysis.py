@@ -49,5 +49,6 @@ def key_of(nest: Nest, stages: list[Placed]) -> str:
         resume = stage.plan.accumulator and stage.plan.accumulator.resume
         inside = sum([loop.extent > 1 for loop in stage.around])
         parts += [stage.plan.stage.name, loops, inside, held, resume, stage.plan.stream]
+        parts += ["aligned"] * stage.plan.aligned
         parts += [stage.layout, stage.target, stage.body]
     return sha256(repr(parts).encode()).hexdigest()[:24]

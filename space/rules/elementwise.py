@@ -4,7 +4,6 @@ from dataclasses import replace
 from math import lcm, prod
 
 from space.cpu import CACHE_LINE
-from space.ir.index import Index, Terms
 from space.ir.loops import instructions
 from space.rules.access_summary import AccessSummary
 from space.rules.builder import even_factors
@@ -74,7 +73,7 @@ def elementwise(site: Site, variant: int) -> None:
 def _second_axis(site: Site, axis: str, rest: list[str]) -> str | None:
     """The axis to cut into blocks of rows, if an operand, a member or an overlap calls for one."""
     across = _transposed_axis(site.outer, axis, rest)
-    if across is None and rest and (site.members or _overlapping_axes(site.outer) & set(rest)):
+    if across is None and rest and (site.members or any(map(site.outer.spread, rest))):
         return max(reversed(rest), key=site.followers)
     return across
 
@@ -84,7 +83,7 @@ def _widths(
 ) -> list[int]:
     """Elements for one turn of the innermost loop."""
     unit, length = stage.lanes, stage.extents[lanes_along[-1]]
-    vectors = [2, 4, 1] if across in _overlapping_axes(stage) else [4, 2, 1]
+    vectors = [2, 4, 1] if stage.spread(across) else [4, 2, 1]
     if transposed:
         vectors = [max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4]
     if len(lanes_along) > 1 and length < stage.lanes and lanes_along[-1] not in stage.capacities:
@@ -97,7 +96,7 @@ def _widths(
 def _row_blocks(site: Site, across: str, transposed: bool) -> list[str]:
     """The loops over blocks, over a block's tiles and, if it may have several, a tile's rows."""
     space, stage = site.space, site.outer
-    heights = [1, 2, 4] if across in _overlapping_axes(stage) else [1]
+    heights = [1, 2, 4] if stage.spread(across) else [1]
     targets = [8, 1, 2, 4, 16, 32, 64] if site.members else [32, 8, 16, 64, 128]
     if transposed:
         heights = [n for n in (16, 4, 8, 32, 64) if 16 <= n * stage.item <= 64]
@@ -156,13 +155,3 @@ def _transposed_axis(stage: AccessSummary, axis: str, rest: list[str]) -> str | 
             if operand.gathered(axis) and operand.strides.get(other) == 1:
                 return other if stage.extents[other] > 1 else None
     return None
-
-
-def _overlapping_axes(stage: AccessSummary) -> set[str]:
-    """The axes along which neighbouring elements read some of the same data."""
-    offsets: dict[tuple[str, int, Terms], set[int]] = {}
-    for operand in stage.operands:
-        for dim, index in enumerate(operand.load.indices):
-            offsets.setdefault((operand.tensor, dim, index.terms), set()).add(index.const)
-    shifted = [Index(terms) for (_, _, terms), found in offsets.items() if len(found) > 1]
-    return {name for index in shifted for name in index.variables()}

@@ -37,6 +37,7 @@ class Site:
     compute_levels: list[int] = field(
         default_factory=list
     )  # for each member, how many levels hold it
+    sliding: Level | None = None  # the loop along which its members slide
 
     @staticmethod
     def of(space: SpaceBuilder, op: FusedOp, block: Mapping[str, int] | None = None) -> Site:
@@ -145,16 +146,17 @@ class Site:
         else:
             self.space.maybe(likely, "cache_read", operand.tensor, **options)
 
-    def prefetch(self, operands: Sequence[AccessPattern], at: str) -> None:
+    def prefetch(self, operands: Sequence[AccessPattern], at: str, is_band: bool = False) -> None:
         """Offer software prefetches, since the hardware's prefetchers stop at each page."""
         space, turns = self.space, not self.inner.reduced and len(self.fused) > 1
         known = [each for each in operands if not each.load.indirect]
+        distances = [8, 4, 32] if is_band else [16, 4, 64]  # a band has many rows in flight
         for name in dict.fromkeys(each.tensor for each in known if each.argument):
             size = space.nest.tensors[name].bytes
             # A group's stages take turns, and each turn has to start the prefetchers again.
-            likely = turns and size > space.cpu.l3 // 2
+            likely = is_band or (turns and size > space.cpu.l3 // 2)
             if size > space.cpu.l2:
-                space.maybe(likely, "prefetch", name, at=at, ahead=space.choice([16, 4, 64]))
+                space.maybe(likely, "prefetch", name, at=at, ahead=space.choice(distances))
 
     def spare_divider(self) -> None:
         """Offer `spare_divider` for an invariant divisor. Whether it pays depends on the CPU."""

@@ -17,6 +17,7 @@ from space.rules.lane_axes import lane_axes
 from space.rules.lane_sums import lane_sums
 from space.rules.partial_reductions import factor_reductions
 from space.rules.site import Level, Site
+from space.rules.stencils import band_axis, has_long_rows, stencil, window
 from space.rules.tiled import Tile, tiled
 from space.rules.time_tiles import TimeLoop
 from space.schedule.holes import Space
@@ -72,7 +73,7 @@ def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
 
 def _fused_spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
     main = _space(workload, cpu, "main", aggressive=True)
-    fuses = main.called & {"compute_at", "compute_with"}
+    fuses = main.called & {"compute_at", "compute_with", "slide"}
     aggressive = not fuses or main.guess_is_legal(apply_schedule)
     yield "main", (main if aggressive else _space(workload, cpu, "main", aggressive)).text
     for name in ("turned", "staged", "inlined", *["timed"] * bool(workload.program.time)):
@@ -83,7 +84,7 @@ def _fused_spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
 def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBuilder:
     """An `aggressive` space also fuses stages that are legal in only some orders of the loops."""
     space = SpaceBuilder.of(cpu, workload)
-    inline_stages(space, eagerly=name == "inlined")
+    inline_stages(space, eagerly=name == "inlined", in_bands=name not in ("turned", "staged"))
     column_sums = factor_reductions(space, aggressive)
     in_registers = partial(_stays_in_registers, space, name == "staged")
     groups = Grouping(space.nest, in_registers, aggressive, column_sums).groups()
@@ -130,6 +131,11 @@ def _schedule_group(space: SpaceBuilder, group: Group, variant: int) -> None:
         site.fused = root.fused
         if levels and member.beside is not None:
             space.step("compute_with", site.outer.name, *member.beside, at=levels[-1].loop)
+        elif root.sliding and levels[-1:] == [root.sliding]:
+            space.step("slide", member.op.plan.stage.name, at=root.sliding.loop)
+            if not member.op.reduction and has_long_rows(space, site.outer):
+                window(site, follows[root.sliding.axis or ""])
+                continue
         elif levels:
             space.step("compute_at", member.op.plan.stage.name, at=levels[-1].loop)
         else:
@@ -140,7 +146,10 @@ def _schedule_group(space: SpaceBuilder, group: Group, variant: int) -> None:
 def _schedule_op(site: Site, variant: int) -> None:
     stage = site.inner
     if not stage.reduced:
-        elementwise(site, variant)
+        if not variant and (across := band_axis(site)):
+            stencil(site, across)
+        else:
+            elementwise(site, variant)
         return
     axes = lane_axes(stage)
     axis = axes[min(variant, len(axes) - 1)]

@@ -19,6 +19,7 @@ from space.rules.access_summary import AccessSummary
 from space.rules.builder import SpaceBuilder
 from space.rules.inlining import inline_stages
 from space.rules.site import PERHAPS_PARALLEL
+from space.rules.stencils import offer_alignment, sweep
 
 STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 OPTIONS = 8
@@ -28,7 +29,6 @@ PENALTIES = (0.0, 0.02, 0.25, 1.0)
 LEAST_GAIN = 0.1  # in those units, for tiles to be the default
 SHORTEST_RUN = 16 << 10  # bytes; the hardware's prefetchers start afresh with every run
 LEAST_SLICE = 512  # elements of one sweep in one tile, to pay for computing its bounds
-MOST_UNROLLED_TERMS = 32
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,9 @@ class TimeLoop:
         space, front = self.space, next(iter(self.along))
         vectors, rows = space.holes(["vectors", "rows"], self._shapes)
         for stage in self.stages:
-            _sweep(space, stage, vectors, rows)
+            axes = stage.free[: -1 if space.nest.tensors[stage.result.tensor].is_complex else None]
+            sweep(space, stage, f"{vectors} * {stage.lanes}", dict.fromkeys(axes[-2:-1], rows))
+            offer_alignment(space, stage)
         tiles = [tile for _, tile in sorted(self._tiles())]
         tiles = list(dict.fromkeys(tiles[: OPTIONS // 2] + tiles[OPTIONS // 2 :: 3]))[:OPTIONS]
         steps, size = space.holes(["steps", "size"], tiles)
@@ -77,7 +79,7 @@ class TimeLoop:
     def _shapes(self) -> list[tuple[int, int]]:
         """Vectors and rows of a register tile. Its rows share their loads."""
         flat = len(self.stages[0].free) == 1
-        return [(4, 1), (2, 1), (8, 1)] if flat else [(2, 2), (4, 1), (1, 2), (1, 4), (2, 1)]
+        return [(4, 1), (2, 1), (8, 1)] if flat else [(1, 2), (2, 1), (2, 2), (1, 4), (4, 1)]
 
     @property
     def _threads(self) -> int:
@@ -131,19 +133,3 @@ def tiles_win(workload: Workload, cpu: Cpu) -> bool:
     inline_stages(space, eagerly=False)
     loop = TimeLoop.of(space)
     return bool(loop and loop.wins)
-
-
-def _sweep(space: SpaceBuilder, stage: AccessSummary, vectors: str, rows: str) -> None:
-    """Loops in the order of memory, none fused, so that a tile can cut any."""
-    free, unrolled = list(stage.free), []
-    if space.nest.tensors[stage.result.tensor].is_complex and len(free) > 1:
-        unrolled.append(stage.plan.stage.axes[-1].name)
-        free.remove(unrolled[0])
-    free[-1], lanes = space.split(free[-1], free[-1], "oi", f"{vectors} * {stage.lanes}")
-    if len(free) > 1:
-        free[-2], row = space.split(free[-2], free[-2], "oi", rows)
-        unrolled.insert(0, row)
-    space.step("reorder", *free, *stage.reduced, *unrolled, lanes)
-    space.step("vectorize", lanes)
-    for loop in [*stage.reduced] * (stage.most_terms <= MOST_UNROLLED_TERMS) + unrolled:
-        space.step("unroll", loop)

@@ -71,6 +71,7 @@ class StagePlan:
     guards: tuple[Index, ...] = ()  # on the reduction's terms, left by rfactor
     copy: Literal["packed", "plain"] | None = None
     stream: bool = False
+    aligned: bool = False
     slides: bool = False  # whether it keeps what the last iteration of `at` computed
 
     @staticmethod

@@ -200,6 +200,12 @@ def stream(nest: Nest, stage: StageName) -> Nest:
 
 
 @step()
+def align(nest: Nest, stage: StageName) -> Nest:
+    """Start a stage's vectors where its rows' cache lines do, at the cost of one more iteration."""
+    return nest.updated(replace(nest.plan(stage), aligned=True))
+
+
+@step()
 def spare_divider(nest: Nest, stage: StageName) -> Nest:
     """Do half of the divisions by one number with a corrected reciprocal, to the same result."""
     plan = nest.plan(stage)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 AXES, SIZES = "ijk", "NMK"
-LENGTHS = {1: [1, 7, 40, 131, 300], 2: [1, 3, 9, 20, 37, 64], 3: [2, 5, 9, 14, 21]}
+LENGTHS = {1: [1, 7, 40, 131, 300], 2: [1, 3, 9, 20, 37, 90], 3: [2, 5, 9, 14, 21]}
 
 
 @dataclass
@@ -104,11 +104,15 @@ def sweep_steps(rng, plan, number):
     for depth, axis in enumerate(plan.stage.axes):
         if rng.random() < 0.5:
             outer, inner = f"o{number}_{depth}", f"n{number}_{depth}"
-            lines.append(f"{outer}, {inner} = split({axis.name}, {rng.choice([1, 2, 3, 4, 16])})")
+            lines.append(
+                f"{outer}, {inner} = split({axis.name}, {rng.choice([1, 2, 3, 4, 4, 8, 16])})"
+            )
             order[order.index(axis.name)] = outer
             order.append(inner)
     if len(order) > 1:
         lines.append(f"reorder({', '.join(order)})")
     if len(order) > len(plan.order) and rng.random() < 0.7:
         lines.append(f"vectorize({order[-1]})")
+    if rng.random() < 0.5:
+        lines.append(f"align({plan.stage.name})")
     return lines, order

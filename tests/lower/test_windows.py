@@ -5,7 +5,8 @@ import autotune
 from space.errors import ScheduleError
 from space.lower.apply import apply_schedule
 from space.lower.lower import lower_schedule
-from tests.kernels import AVX2, ROOT, config, run
+from space.rules.spaces import default_schedule
+from tests.kernels import AVX2, ROOT, config, formula, run, whole_numbers
 
 BLUR = config("blur", threads=2, H=40, W=37)
 
@@ -36,3 +37,15 @@ def test_nothing_slides_along_a_parallel_loop():
 def test_explain_says_whether_a_stage_slides(at, remark):
     kernel = autotune.load(ROOT / "configs" / "blur.toml").with_schedule(f"slide(Row, at={at})")
     assert remark in str(kernel.explain(np.ones((9, 9), np.float32), measure=False))
+
+
+def test_the_rules_slide_a_pipeline_and_inline_what_a_band_of_rows_shares():
+    taps = " + ".join(f"{n + 2} * X[y, x + {n}]" for n in range(7))
+    compute = f"Row[y, x] = {taps}\nY[y, x] = Row[y, x] - Row[y + 6, x]"
+    wide = formula(compute, {"X": "float32[H, W]"}, {"Y": "float32[H - 6, W - 6]"}, H=70, W=90)
+    assert "slide(Row" in default_schedule(wide, AVX2)
+    assert "inline(Row)" in default_schedule(BLUR, AVX2)
+    image = whole_numbers(wide)[0]
+    np.testing.assert_array_equal(
+        run(wide, default_schedule(wide, AVX2), image), run(wide, "", image)
+    )

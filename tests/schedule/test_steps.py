@@ -50,6 +50,7 @@ EXAMPLES = {
     "compute_with": (ENDS, "io, ii = split(High.i, 4)\ncompute_with(Low, X, at=io)"),
     "rfactor": (TOTAL, "io, ii = split(i, 32)\nP = rfactor(io)\nparallel(P.io)"),
     "stream": (config("transpose", M=8, N=8), "stream(Y)"),
+    "align": (BLUR, "align(Y)"),
     "spare_divider": (BLUR, "spare_divider(Y)"),
     "prefetch": (GEMM, "prefetch(A, at=m, ahead=2)"),
 }

@@ -268,6 +268,11 @@ class Memory:
             lambda: self._write(at, address, value),
         )
 
+    def misalignment(self, at: Scope, indices: tuple[Index, ...], period: int) -> Value:
+        address = at.b.convert("ptrtoint", self.pointer_to(at, self.buffer.address(indices)), "i64")
+        elements = at.b.binary("udiv", address, size_of(self.buffer.type))
+        return at.b.binary("and", elements, period - 1)
+
     def prefetch(self, at: Scope, indices: tuple[Index, ...]) -> None:
         if in_row := row_address(self.buffer, indices):
             pointer = self._row(in_row).pointer_to(at, in_row.within)

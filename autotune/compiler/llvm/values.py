@@ -64,6 +64,8 @@ class Values:
                 return value if type == "int64" else operate(at.b, self.cpu, conversion, [value])
             case Where():
                 return self._where(at, expr)
+            case Op("misalignment", (Load(tensor, subscripts), IndexValue(period))):
+                return self.memories[tensor].misalignment(at, subscripts, period.const)
             case Op("gather"):
                 load, data = gathered(expr)
                 indices = {dim: self.value(at, cast(index, "int64")) for dim, index in data.items()}

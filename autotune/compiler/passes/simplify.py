@@ -50,8 +50,8 @@ def _statement(stmt: Stmt, ranges: Ranges, unrolling: bool) -> Body:
             return (Alloc(buffer, body),) if body else ()
         case For():
             return _loop(stmt, ranges, unrolling)
-        case Let(body=body):
-            return (replace(stmt, body=simplified(body, ranges, unrolling)),)
+        case Let(name, value, body):
+            return (Let(name, _expression(value, ranges), simplified(body, ranges, unrolling)),)
         case If(conditions, then, otherwise):
             tests = _open_tests(conditions, ranges)
             if not tests:
