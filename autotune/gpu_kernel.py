@@ -58,7 +58,7 @@ class GpuKernel(Kernel):
         if (module := _modules.get(variant)) is None:
             module = _modules[variant] = Module(variant.object_file)
         if observers.active:
-            observers.called(self, variant, module.time(pointers, call.borrowed.stream), sizes)
+            observers.called(self, variant, module.time(pointers, call.borrowed.stream), sizes, {})
         else:
             module.run(pointers, call.borrowed.stream)
         return call.finish(arrays)

@@ -51,23 +51,28 @@ class Kernel(CallableKernel):
         With the address of a Dask `cluster`, each kind of machine in it is tuned, and the result
         is for this machine's kind if it is among them.
         """
+        workload, given = self.to_tune(inputs, out, threads, sizes)
+        budget = {"trials": trials, "seconds": seconds, "workers": workers}
+        return self.tune_workload(
+            workload, cluster, seed=seed, strategy=strategy, **budget, **given
+        )
+
+    def to_tune(
+        self,
+        inputs: tuple[object, ...],
+        out: object = None,
+        threads: int | None = None,
+        sizes: Mapping[str, int | str | range] | None = None,
+    ) -> tuple[Workload, dict[str, Any]]:
+        """The workload that `tune` searches for, and what its job takes from the arguments."""
         exact = self.workload(*inputs, out=out)
         if threads is not None:
             exact = replace(exact, threads=thread_limit(threads))
         with self._naming_errors():
             workload = self._widened(exact, sizes)
         indices = self._index_inputs(exact.program, inputs, out)
-        return self.tune_workload(
-            workload,
-            cluster,
-            trials=trials,
-            seconds=seconds,
-            workers=workers,
-            seed=seed,
-            strategy=strategy,
-            indices=indices,
-            timed=[exact.sizes] if indices else [],  # no other size has the caller's indices
-        )
+        timed = [exact.sizes] if indices else []  # no other size has the caller's indices
+        return workload, {"indices": indices, "timed": timed}
 
     def _widened(self, exact: Workload, sizes: Mapping[str, object] | None) -> Workload:
         definition, facts = self.source.definition, self.source.assumptions.conditions

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autotune.measure.limits import traffic_of
+from autotune.measure.limits import streams_of, traffic_of
 from autotune.measure.probes import bandwidth, peak
 from benchmarks.cases import Case
 
@@ -40,7 +40,7 @@ def measure_limit(case: Case, threads: int) -> Limit | None:
         return None
     read, written = (sum(each.nbytes for each in side) for side in (case.inputs, case.outputs))
     traffic = traffic_of(read, written)
-    rate = bandwidth(traffic, read + written, threads)
+    rate = bandwidth(streams_of(read, written), read + written, threads)
     bounds = {traffic: (read + written) / rate}
     gflops = None
     if case.operation in TERMS:

@@ -12,12 +12,11 @@
 import re
 import shlex
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from autotune.search import tune
+from autotune.search.scheduler import Scheduler
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"(<!-- not run -->\n)?```(\w+)\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
@@ -37,11 +36,11 @@ PAGES = [
 
 @pytest.fixture
 def short_searches(monkeypatch):
-    search = tune._tune
+    def one_trial(self, trials=None, seconds=None, *_, rightly=Scheduler.__init__):
+        rightly(self, 1)
+
     monkeypatch.setenv("AUTOTUNE_LIBRARY", "0")
-    monkeypatch.setattr(
-        tune, "_tune", lambda job, told: search(replace(job, trials=1, seconds=None), told)
-    )
+    monkeypatch.setattr(Scheduler, "__init__", one_trial)
 
 
 @pytest.mark.usefixtures("short_searches")

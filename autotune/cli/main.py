@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that the light ones start quickly."""
 
 import gc
+import os
 import sys
 import time
 import warnings
@@ -99,6 +100,29 @@ def run(
         programs.tune_program(programs.report_of(found, db, threads, **others), flags, json)
     else:
         tune_all(selection, flags, timeout, started, json, cluster)
+
+
+@app.command()
+def profile(
+    script: Annotated[Path, Argument(metavar="SCRIPT", help="A Python file.")],
+    arguments: Annotated[
+        list[str] | None, Argument(metavar="[-- ARGS...]", help="The script's own.")
+    ] = None,
+    tune: Annotated[
+        float | None, Option(metavar="SECONDS", help="Tune its kernels, in this time in all.")
+    ] = None,
+    workers: Annotated[int | None, Option(min=1, help="Default: one per core.")] = None,
+    threads: Threads = None,
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Run a script and show where its time in kernels goes. Then, if asked, tune them."""
+    from autotune.cli.profile import profile_script
+
+    # They are the defaults of the kernels that the script makes.
+    settings = {"AUTOTUNE_THREADS": threads, "AUTOTUNE_DB": db and db.absolute()}
+    os.environ.update({name: str(value) for name, value in settings.items() if value})
+    profile_script(script, arguments or [], tune, workers, json)
 
 
 @app.command()

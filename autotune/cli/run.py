@@ -106,6 +106,7 @@ def _row(job: Job, result: Result) -> output.Row:
         "default_time_s": result.default_time_s,
         "model_s": result.model_s,
         "ending": result.ending,
+        "slice": result.slice,
         "doubt": result.doubt,
         "library_speedup": result.library_speedup,
     }
@@ -127,6 +128,8 @@ def _summary(title: str, result: Result) -> str:
     ]
     if result.note:
         lines.append(result.note)
+    if result.slice:
+        lines.append(f"Trials were timed at {sizes_text(result.slice)}, and the best at full size.")
     if result.schedule is not None and result.time_s:
         best = f"Best: {output.speed(result.time_s, result.gflops or 0)}"
         if default := result.default_time_s:

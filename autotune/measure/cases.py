@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from autotune.measure.index_inputs import failed_line, index_inputs, index_limits
 from autotune.measure.memory import affordable_workers
 from autotune.measure.operands import Array, Operand
+from autotune.system.resources import usable_cores
 from space.errors import InputError
 from space.ir.program import Workload
 from space.ir.types import is_float, is_integer, limits
@@ -52,10 +55,11 @@ def make_cases(workload: Workload, given: Mapping[str, Array] = NOTHING_GIVEN) -
         return [_whole_loop(workload, make_cases(opening, given))]
     whole = [_whole_numbers(*values) for values in WHOLE_NUMBERS]
     random = [_uniform(-2, 2), _uniform(0.5, 1.5), _uniform(0.01, 0.1), _uniform(0.999, 1.001)]
-    found = [
-        _first_informative(workload, given, "whole numbers", whole, poison=POISON_BYTE, exact=True),
-        _first_informative(workload, given, "random values", random, poison=0xFF, exact=False),
-    ]
+    find = partial(_first_informative, workload, given)
+    with ThreadPoolExecutor(min(2, usable_cores())) as threads:  # NumPy does nearly all the work
+        exact = threads.submit(find, "whole numbers", whole, poison=POISON_BYTE, exact=True)
+        rounded = threads.submit(find, "random values", random, poison=0xFF, exact=False)
+    found = [exact.result(), rounded.result()]
     if not (cases := [case for case in found if case]):
         raise InputError(
             "An index from data is out of bounds on every range of inputs that was tried. "

@@ -12,6 +12,7 @@ from autotune.measure.runner import Runner
 from autotune.measure.worker import Setup
 from autotune.runtime.pool import parallel_for_address
 from autotune.system.host import HOST
+from space.rules.features import analyse
 
 
 def serve(pipe: Connection) -> None:
@@ -19,14 +20,18 @@ def serve(pipe: Connection) -> None:
     gc.freeze()
     gc.set_threshold(20_000)
     runners: dict[str, Runner | RangeRunner] = {}
+    setups: dict[str, Setup] = {}
     while runners or pipe.poll(IDLE_S):
         token, method, arguments = pipe.recv()
         if method == "set_up":
-            runners[token] = _make_runner(arguments)
+            runners[token], setups[token] = _make_runner(arguments), arguments
             pipe.send(True)
         elif method == "drop":
-            del runners[token]
+            del runners[token], setups[token]
             gc.collect()
+        elif method == "analyse":
+            workload, cpu = setups[token].analysed, setups[token].cpu
+            pipe.send([attempt(analyse, workload, schedule, cpu) for schedule in arguments[0]])
         else:
             pipe.send(attempt(getattr(runners[token], method), *arguments))
 
@@ -42,7 +47,9 @@ def _make_runner(setup: Setup) -> Runner | RangeRunner:
     repeat_loop()
     if workload.threads > 1:
         parallel_for_address()
-    return RangeRunner(workload, cpu, samples) if workload.dynamic else Runner(workload, cpu, cases)
+    if workload.dynamic:
+        return RangeRunner(workload, cpu, samples, setup.cold)
+    return Runner(workload, cpu, cases, cold=setup.cold)
 
 
 if __name__ == "__main__":

@@ -16,11 +16,11 @@ from weakref import WeakSet
 from autotune.system.descriptors import is_shortage, none_left
 from autotune.system.forks import GuardedLock, fork_guard
 from autotune.system.host import HOST
-from autotune.system.resources import visible_cores
+from autotune.system.resources import free_memory, usable_cores, visible_cores
 from space.errors import Error
 
 IDLE_S = 15.0  # a child that holds no workload exits after this long
-HELD_BYTES = 1 << 28  # of other workloads' arrays, which a child keeps for their next turn
+HELD_SHARE = 0.25  # of the free memory, for the arrays that children keep for another turn
 LONGEST_WAIT_S = 1e6  # the system refuses a wait of a month
 ONE_BLAS_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -76,7 +76,8 @@ class Child:
                 self._pipe.send((token, "drop", ()))
 
     def make_room(self) -> None:
-        while sum(self.holds.values()) > HELD_BYTES:
+        room = HELD_SHARE * free_memory() / usable_cores() if self.holds else 0
+        while sum(self.holds.values()) > room:
             self.drop(next(iter(self.holds)))
 
     def disown(self) -> None:

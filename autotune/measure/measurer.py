@@ -65,7 +65,7 @@ class Measurer:
     def timeout_s(self) -> float:
         if self._timeout or not self._known:
             return self._timeout or FIRST_CALLS_S
-        usual_s = min(CALLS_S + CALLS * self._call_s, self._spare_s)
+        usual_s = min(CALLS_S + CALLS * self.call_s, self._spare_s)
         return usual_s + CHECKS * self._first_check_s
 
     @property
@@ -81,10 +81,10 @@ class Measurer:
     @property
     def timing_s(self) -> float:
         """And to time one."""
-        return HURRY_S * len(self._worker_pool.timed) + 2 * self._call_s if self._known else 0
+        return HURRY_S * len(self._worker_pool.timed) + 2 * self.call_s if self._known else 0
 
     @property
-    def _call_s(self) -> float:
+    def call_s(self) -> float:
         """For one of the incumbent's calls at each size that is timed."""
         return self._known[0].time_s * sum(sample.scale for sample in self._worker_pool.timed)
 
@@ -105,9 +105,19 @@ class Measurer:
                 self.codes[schedule] = built.code
                 yield schedule, outcome
 
-    def _build(self, builds: Sized, worker: Worker, schedule: str) -> Built | Failure | None:
+    def build(self, schedules: Sequence[str]) -> Iterator[tuple[str, Failure]]:
+        """Compile and check those that have no code yet, and give the failures."""
+        missing = [schedule for schedule in schedules if schedule not in self.codes]
+        for schedule, built in self._worker_pool.map(partial(self._build, None), missing):
+            if isinstance(built, Failure):
+                yield schedule, built
+            elif built:
+                self.codes[schedule] = built.code
+
+    def _build(self, builds: Sized | None, worker: Worker, schedule: str) -> Built | Failure | None:
         """None if there would be no time left to time it and the `builds` before it."""
-        if self._time_left() <= self.build_s + (1 + len(builds)) * self.timing_s:
+        timing_s = 0 if builds is None else (1 + len(builds)) * self.timing_s
+        if self._time_left() <= self.build_s + timing_s:
             return None
         worker.wake()
         begun = time.monotonic()
@@ -194,7 +204,7 @@ class Measurer:
         return worker.compare(known, group, self._timeout_for(len(group)))
 
     def _use(self) -> Use:
-        if self._worker_pool.cpu.gpu:
+        if self._worker_pool.cpu.gpu or self._worker_pool.setup.cold:
             return "alone"
         largest = max(self._worker_pool.timed, key=lambda sample: sample.scale)
         program, time_s = largest.workload.program, largest.scale * self._known[0].time_s
@@ -208,7 +218,7 @@ class Measurer:
             self._outcomes[hash(code)] = outcome
 
     def _timeout_for(self, candidates: int) -> float:
-        calls_s = CALLS * self._call_s if self._known else 0
+        calls_s = CALLS * self.call_s if self._known else 0
         return max(0, min((3 + candidates) * self.timeout_s + calls_s, self._time_left()))
 
     def _time_left(self) -> float:

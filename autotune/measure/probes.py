@@ -15,10 +15,15 @@ import numpy as np
 from autotune.compiler.target import host_cpu
 from autotune.runtime.linker import Library, assemble
 from autotune.system.host import HOST
+from space.cpu import CACHE_LINE
 from space.ir.types import TYPES, size_of
 
-SAMPLE_SECONDS = 0.01
-SAMPLES = 5
+Streams = tuple[int, int]  # how many are read, and how many written
+
+SAMPLE_SECONDS = 0.003  # short ones fall between other programs' turns
+SAMPLES = 6
+STEP_BYTES = 128  # of each stream, in one turn of the loop
+PREFETCH_BYTES = 1024
 
 VECTOR_BYTES = host_cpu().vector_bytes
 # Enough independent chains to hide any latency, and few enough to stay in registers.
@@ -47,18 +52,24 @@ def peak(step: str, dtype: str, threads: int) -> float:
     return CHAINS * lanes * _repeats_per_second([loop] * threads) * threads
 
 
-def bandwidth(traffic: str, footprint: int, threads: int) -> float:
-    """Bytes a second, read and written, in a "read" or "copy" of `footprint` bytes, repeated."""
-    share = max(1, footprint // threads // 1024) * 1024
+def bandwidth(streams: tuple[Streams, ...], footprint: int, threads: int) -> float:
+    """Bytes a second, read and written, going over `footprint` bytes again and again.
+
+    It is the best of several ways. One stream seldom keeps enough cache lines on their way.
+    """
+    share = max(8, footprint // threads // 1024) * 1024
     memory = np.ones(threads * share + 64, np.uint8)
     starts = [-(-memory.ctypes.data // 64) * 64 + thread * share for thread in range(threads)]
-    rates = []
-    # Non-temporal stores win once the footprint is beyond the caches.
-    for store in [None] if traffic == "read" else ["", ", !nontemporal !{i32 1}"]:
-        loop = _compile(_memory_loop(store), ctypes.c_void_p, ctypes.c_int64)
-        length = share if store is None else share // 2
-        rates.append(_repeats_per_second([functools.partial(loop, at, length) for at in starts]))
-    return max(rates) * share * threads
+    rates, is_far = [], share > host_cpu().l2
+    for reads, writes in streams:
+        # An odd number of steps puts each stream in other sets of the cache.
+        length = (share // (reads + writes) // STEP_BYTES - 1 | 1) * STEP_BYTES
+        # Prefetches and non-temporal stores can win once the footprint is beyond a core's caches.
+        for is_hinted in [False, True] if is_far else [False]:
+            loop = _compile(_memory_loop(reads, writes, is_hinted), ctypes.c_void_p, ctypes.c_int64)
+            rate = _repeats_per_second([functools.partial(loop, at, length) for at in starts])
+            rates.append(rate * length * (reads + writes) * threads)
+    return max(rates)
 
 
 def _arithmetic_loop(step: str, vector: str) -> str:
@@ -88,18 +99,26 @@ def _arithmetic_loop(step: str, vector: str) -> str:
     }}"""
 
 
-def _memory_loop(store: str | None) -> str:
-    """Reads `%length` bytes. Unless `store` is None, it copies them to the bytes that follow."""
+def _memory_loop(reads: int, writes: int, is_hinted: bool) -> str:
+    """Goes through that many streams side by side, which start `%length` bytes apart."""
     vector = f"<{VECTOR_BYTES // 4} x float>"
+    hint = ", !nontemporal !{i32 1}" if is_hinted else ""
     body = ""
-    for offset in range(0, 256, VECTOR_BYTES):
+    for stream in range(reads + writes):
         body += f"""
-        %from{offset} = getelementptr i8, ptr %here, i64 {offset}
-        %value{offset} = load volatile {vector}, ptr %from{offset}"""
-        if store is not None:
-            body += f"""
-            %to{offset} = getelementptr i8, ptr %from{offset}, i64 %length
-            store {vector} %value{offset}, ptr %to{offset}{store}"""
+        %skip{stream} = mul i64 %length, {stream}
+        %in{stream} = getelementptr i8, ptr %here, i64 %skip{stream}"""
+        for offset in range(0, STEP_BYTES, VECTOR_BYTES):
+            at = f"%at{stream}.{offset}"
+            body += f"\n{at} = getelementptr i8, ptr %in{stream}, i64 {offset}\n"
+            if stream >= reads:
+                body += f"store volatile {vector} splat (float 1.0), ptr {at}{hint}"
+                continue
+            body += f"load volatile {vector}, ptr {at}"
+            if is_hinted and offset % CACHE_LINE == 0:
+                body += f"""
+                {at}.ahead = getelementptr i8, ptr {at}, i64 {PREFETCH_BYTES}
+                call void @llvm.prefetch(ptr {at}.ahead, i32 0, i32 3, i32 1)"""
     return f"""
     define void @run(ptr %start, i64 %length, i64 %repeats) {{
     entry:
@@ -111,7 +130,7 @@ def _memory_loop(store: str | None) -> str:
         %at = phi i64 [0, %pass], [%further, %loop]
         %here = getelementptr i8, ptr %start, i64 %at
         {body}
-        %further = add i64 %at, 256
+        %further = add i64 %at, {STEP_BYTES}
         %more = icmp ult i64 %further, %length
         br i1 %more, label %loop, label %passed
     passed:
@@ -144,14 +163,15 @@ def _repeats_per_second(loops: Sequence[Callable[[int], None]]) -> float:
         loops[index](repeats)
         return start, time.perf_counter()
 
-    repeats = 1
+    repeats, spent_s = 1, 0.0
     rates: list[float] = []
     with ThreadPoolExecutor(len(loops)) as pool:
-        while len(rates) < SAMPLES:
+        while len(rates) < SAMPLES and spent_s < 4 * SAMPLES * SAMPLE_SECONDS:
             spans = pool.map(run, range(len(loops)), [repeats] * len(loops))
             starts, ends = zip(*spans, strict=True)
             rate = repeats / (max(ends) - min(starts))
             if repeats / rate > SAMPLE_SECONDS / 2:
                 rates.append(rate)
+                spent_s += repeats / rate if len(rates) > 1 else 0
             repeats = max(repeats, math.ceil(rate * SAMPLE_SECONDS))
     return max(rates)

@@ -1,20 +1,18 @@
 """A runner for a range of sizes: each candidate is compiled once, and run at several."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from autotune.compiler.compile import compile_object
 from autotune.measure.cases import Case, opening_of
-from autotune.measure.outcome import Built, Failure, Rounds, attempt
+from autotune.measure.cold import Cold
+from autotune.measure.outcome import Built, Failure, Rounds
 from autotune.measure.runner import Runner
 from autotune.measure.samples import Sample
 from autotune.phrases import sizes_text
 from space.cpu import Cpu
 from space.ir.program import Workload
-from space.rules.analysis import Analysis
-from space.rules.features import analyse
 
 
 class RangeRunner:
@@ -24,15 +22,16 @@ class RangeRunner:
     """
 
     def __init__(
-        self, workload: Workload, cpu: Cpu, samples: list[tuple[Sample, list[Case]]]
+        self,
+        workload: Workload,
+        cpu: Cpu,
+        samples: list[tuple[Sample, list[Case]]],
+        cold: Cold | None = None,
     ) -> None:
         self._workload, self._cpu = workload, cpu
-        self._all = [(s, Runner(s.workload, cpu, cases, s.values)) for s, cases in samples]
+        self._all = [(s, Runner(s.workload, cpu, cases, s.values, cold)) for s, cases in samples]
         self._timed = [(sample, runner) for sample, runner in self._all if sample.is_timed]
         self._has_opening = any(cases[-1].opening for _, cases in samples)
-
-    def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
-        return [attempt(analyse, self._workload, schedule, self._cpu) for schedule in schedules]
 
     def compile(self, schedule: str) -> bytes | Failure:
         if self._has_opening and (opening := opening_of(self._workload)):
@@ -72,6 +71,9 @@ class RangeRunner:
         pooled = [[np.median(part, axis=0) for part in np.array_split(own, count)] for own in logs]
         means: Rounds = np.exp(np.mean(pooled, axis=0)).tolist()
         return means
+
+    def busy_cores(self, code: bytes) -> float:
+        return max(self._timed, key=lambda each: each[0].scale)[1].busy_cores(code)
 
 
 def _placed(failure: Failure, sample: Sample) -> Failure:

@@ -1,40 +1,42 @@
 """The runner, in a worker's child process: the only place where unchecked code is called."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 from autotune.compiler.compile import compile_object
 from autotune.measure.cases import Case, opening_of
 from autotune.measure.checker import check
+from autotune.measure.cold import Cold, Cooler
 from autotune.measure.operands import Operands
-from autotune.measure.outcome import Built, Failure, Rounds, attempt
+from autotune.measure.outcome import Built, Failure, Rounds
 from autotune.measure.repeat import Repeater
 from autotune.measure.timer import Run, Timer
 from space.cpu import Cpu
 from space.ir.program import Workload
-from space.rules.analysis import Analysis
-from space.rules.features import analyse
 
 LOADED = 16  # kernels: the incumbent, and a batch between its check and its timing
 
 
 class Runner:
-    """Analyses, compiles, checks and times the candidates of one workload, on one set of arrays."""
+    """Compiles, checks and times the candidates of one workload, on one set of arrays."""
 
     operands_type = Operands
 
     def __init__(
-        self, workload: Workload, cpu: Cpu, cases: list[Case], values: tuple[int, ...] = ()
+        self,
+        workload: Workload,
+        cpu: Cpu,
+        cases: list[Case],
+        values: tuple[int, ...] = (),
+        cold: Cold | None = None,
     ) -> None:
         self._workload = workload
         self._cpu = cpu
         self._cases = cases
         self._operands = self.operands_type(workload, values)
         self._load = lru_cache(LOADED)(self._make_run)
-        self._timer = Timer(self._operands, cases[-1].inputs, workload.program.updated)
-
-    def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
-        return [attempt(analyse, self._workload, schedule, self._cpu) for schedule in schedules]
+        cool = Cooler(self._operands, cold, cpu, workload.threads) if cold else None
+        self._timer = Timer(self._operands, cases[-1].inputs, workload.program.updated, cool)
 
     def compile(self, schedule: str) -> bytes | Failure:
         """The steps of a time loop are compiled in, so checking the first few takes other code."""
@@ -64,6 +66,9 @@ class Runner:
 
     def benchmark(self, codes: list[bytes], seconds: float, pause: bool) -> Rounds | Failure:
         return self._timer.rounds([self._load(code) for code in codes], seconds, pause)
+
+    def busy_cores(self, code: bytes) -> float:
+        return self._timer.busy_cores(self._load(code))
 
     def _make_run(self, code: bytes) -> Run:
         return Repeater(code, self._operands)

@@ -19,8 +19,10 @@ Sampler = Callable[[], float]  # measures the seconds of one call
 SAMPLE_S = 0.0005  # long beside the clock and ctypes, short beside the machine's drift
 COLD_S = 0.005  # a call this long warms the caches for itself
 PAUSE_S = 0.003  # long enough for idle threads to stop spinning and sleep
+BUSY_S = 0.05  # a few ticks of the coarsest clock of CPU time
 MOST_REPEATS = 1 << 16
-LEAST_ROUNDS = 3  # of a benchmark
+LEAST_ROUNDS = 3  # of a benchmark, unless they are slow
+LONG_S = 0.5  # one round is enough if it takes this long, and two if they take half of it
 # After this many rounds, a candidate this many times slower than the incumbent is dropped.
 GIVE_UP = {1: 1.6, 2: 1.25, 3: 1.12, 5: 1.04, 9: 1.0, 15: 0.0}
 HURRY_S = 0.015  # for each candidate; after that, only a likely winner goes on, and not for long
@@ -28,7 +30,15 @@ GIVE_UP_IN_A_HURRY = {1: 1.08, 2: 1.03, 3: 1.0, 4: 1.0}
 
 
 class Timer:
-    def __init__(self, operands: Operands, inputs: dict[str, Array], updated: set[str]) -> None:
+    def __init__(
+        self,
+        operands: Operands,
+        inputs: dict[str, Array],
+        updated: set[str],
+        cool: Callable[[], None] | None = None,
+    ) -> None:
+        """With `cool`, each call is timed alone, and that is called before it."""
+        self._cool = cool
         self._operands = operands
         self._inputs = inputs
         self._old_values = {name: inputs[name] for name in updated}
@@ -70,28 +80,34 @@ class Timer:
             settled = time.perf_counter() + settle_s
             while (warm_up := sample()) < settle_s and time.perf_counter() < settled:
                 pass
-            return warm_up if warm_up > 10 * settle_s else median(sample() for _ in range(3))
+            if warm_up > 10 * settle_s:
+                return warm_up
+            return median(sample() for _ in range(3 if warm_up < 10 * COLD_S else 1))
 
         samplers = [partial(block, self._sampler(run)) for run in candidates]
-        return steady_times(self._shuffled_rounds(samplers, seconds))
+        return steady_times(self._shuffled_rounds(samplers, seconds, long_s=2 * LONG_S))
 
-    def _shuffled_rounds(self, samplers: Sequence[Sampler], seconds: float) -> Rounds:
+    def _shuffled_rounds(
+        self, samplers: Sequence[Sampler], seconds: float, long_s: float = LONG_S
+    ) -> Rounds:
         """The least number, and then as many as end within `seconds`."""
         start = time.perf_counter()
         self._operands.load(self._inputs)
         order = list(range(len(samplers)))
         rounds: Rounds = []
-        while (
-            len(rounds) < LEAST_ROUNDS
-            or (time.perf_counter() - start) * (1 + 1 / len(rounds)) < seconds
-        ):
+        while True:
             random.shuffle(order)
             times = {candidate: samplers[candidate]() for candidate in order}
             rounds.append([times[candidate] for candidate in sorted(times)])
-        return rounds
+            spent_s = time.perf_counter() - start
+            is_enough = len(rounds) >= LEAST_ROUNDS or spent_s > long_s / len(rounds)
+            if is_enough and spent_s * (1 + 1 / len(rounds)) >= seconds:
+                return rounds
 
     def _sampler(self, run: Run) -> Sampler:
         """Times one call. The first sample of a short kernel also settles how often to repeat."""
+        if self._cool:
+            return self._cooled(run, self._cool)
         repeats = 0
         warm_up = True
 
@@ -106,6 +122,26 @@ class Timer:
             return self._fresh(run, repeats) / repeats
 
         return sample
+
+    def _cooled(self, run: Run, cool: Callable[[], None]) -> Sampler:
+        self._fresh(run, 1)  # a first call also maps its scratch space
+
+        def sample() -> float:
+            self._operands.load(self._old_values)
+            cool()
+            return run(1)
+
+        return sample
+
+    def busy_cores(self, run: Run) -> float:
+        """How many cores its calls keep busy. Threads that share a core count as one."""
+        self._operands.load(self._inputs)
+        sample = self._sampler(run)
+        sample()
+        start, used = time.perf_counter(), time.process_time()
+        while time.perf_counter() < start + BUSY_S:
+            sample()
+        return (time.process_time() - used) / (time.perf_counter() - start)
 
     def _paused(self, run: Run) -> Sampler:
         def sample() -> float:

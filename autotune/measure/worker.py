@@ -7,6 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from autotune.measure.cases import Case
+from autotune.measure.cold import Cold
 from autotune.measure.outcome import Built, Failure, Rounds, Starvation
 from autotune.measure.samples import Sample
 from space.cpu import Cpu
@@ -22,6 +23,8 @@ class Setup:
     cpu: Cpu
     samples: list[tuple[Sample, list[Case]]]
     bytes: int  # that the runner takes
+    cold: Cold
+    analysed: Workload  # the one that candidates are for, of which `workload` may be a slice
     token: str = field(default_factory=lambda: uuid4().hex)
 
 
@@ -79,6 +82,10 @@ class Worker(ABC):
     ) -> Rounds | Failure:
         rounds: Rounds | Failure = self._run(timeout, "benchmark", codes, seconds, pause)
         return rounds
+
+    def busy_cores(self, code: bytes, timeout: float) -> float | Failure:
+        cores: float | Failure = self._run(timeout, "busy_cores", code)
+        return cores
 
     def _run(self, timeout: float, method: str, *arguments: object) -> Any:
         if isinstance(answer := self.ask(timeout, method, *arguments), Starvation):

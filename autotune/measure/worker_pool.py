@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from joblib import Parallel, delayed
 
 from autotune.measure.cases import NOTHING_GIVEN, Case, make_cases
+from autotune.measure.cold import Cold
 from autotune.measure.memory import affordable_workers, array_bytes, process_bytes
 from autotune.measure.operands import Array
 from autotune.measure.outcome import Failure
@@ -47,6 +48,8 @@ class WorkerPool:
         cluster: "Cluster | None" = None,
         given: Mapping[str, Array] = NOTHING_GIVEN,
         samples: Sequence[Sample] = (),
+        cold: Cold | None = None,
+        slice_of: Workload | None = None,
     ) -> None:
         """A workload with ranges needs `samples`. `given` are inputs for the first of them."""
         samples = samples or [Sample(workload)]
@@ -66,7 +69,14 @@ class WorkerPool:
                 self._workers.append(Process())
                 stack.callback(self._workers[-1].close)
             checked = _with_cases(samples, given)  # while the children start
-            self.setup = Setup(workload, cpu, checked, sum(map(array_bytes, calls)))
+            self.setup = Setup(
+                workload,
+                cpu,
+                checked,
+                sum(map(array_bytes, calls)),
+                cold or {},
+                slice_of or workload,
+            )
             for worker in self._workers:
                 worker.set_up(self.setup)
             self._cleanup = stack.pop_all()
@@ -86,6 +96,11 @@ class WorkerPool:
         """Let other pools use the children. Each keeps this one's runner while it has room."""
         for worker in self._workers:
             worker.rest()
+
+    def keep_one(self) -> None:
+        """So that only one child has to hold the arrays."""
+        self.rest()
+        self._workers = self._workers[:1]
 
     @property
     def size(self) -> int:

@@ -1,8 +1,8 @@
 """Counts and times every kernel's calls, variant by variant."""
 
+import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from math import inf
 from pathlib import Path
 from threading import RLock
@@ -18,8 +18,10 @@ from autotune.library import Kernel
 from autotune.log import reader
 from autotune.log.rows import WorkloadKey
 from autotune.measure.limits import moved_bytes
+from autotune.measure.reuse import Distances, Uses
 from autotune.profiler.shapes import Shapes
 from autotune.profiler.table import profile_table
+from autotune.profiler.tuning import Gain, Tuning
 from autotune.runtime import observers
 from autotune.runtime.kernel import CallableKernel
 from autotune.runtime.settings import cache_folder
@@ -32,12 +34,11 @@ from space.errors import Error, InputError, suggest
 from space.ir.program import Workload
 
 if TYPE_CHECKING:
-    from autotune.search.job import Result
+    from autotune.search.job import Job, Result
 
-Row = dict[str, Any]
-
-TUNE_OPTIONS = ("trials", "seconds", "workers", "seed", "strategy")
+TUNE_OPTIONS = ("trials", "seconds", "workers", "seed", "strategy", "total_seconds")
 HOT_SHARE = 0.05  # of the time in all kernels; tuning a smaller part would not be felt
+REMEDY = "profile.tune() tunes just these."
 
 
 @dataclass(eq=False)
@@ -51,18 +52,44 @@ class _Tally:
     min_s: float = inf
     max_s: float = 0.0
     compile_s: float = 0.0
+    distances: Distances = field(default_factory=Distances)
+    file: str | None = None  # its assembly, once that has been asked for
 
-    @cached_property
-    def file(self) -> str | None:
-        """Written when first asked for, so that it takes nothing from the program's time."""
-        if self.subject.origin == "library":
-            return None
-        try:
-            with compiling:
-                return str(dump(self.subject, cache_folder() / "dumps", ["asm"])["asm"])
-        except InputError as error:
-            warn_once(f"The profile cannot name its code. {error} (Set AUTOTUNE_CACHE.)")
-            return None
+    @boundary
+    def write_assembly(self) -> str | None:
+        if self.file is None and self.subject.origin != "library":
+            try:
+                with compiling:
+                    self.file = str(dump(self.subject, cache_folder() / "dumps", ["asm"])["asm"])
+            except InputError as error:
+                warn_once(f"The profile cannot name its code. {error} (Set AUTOTUNE_CACHE.)")
+        return self.file
+
+    @property
+    def cold(self) -> dict[str, int]:
+        """The operands that its calls fetch from beyond their cores' own caches."""
+        return self.distances.beyond(self.subject.cpu.l2 * self.subject.workload.threads)
+
+    def job(self, **options: Any) -> "Job":
+        """A search that times it as the program ran it, beside the schedule that it had."""
+        subject, threads = self.subject, max(kernel.threads for kernel in self.kernels)
+        workload = replace(self.workload, threads=threads)
+        return Kernel(subject.source, self.db, threads, subject.cpu.name).job(
+            workload,
+            timed=self.shapes.representatives(workload),
+            cold=self.cold,
+            baseline=subject.schedule,
+            **options,
+        )
+
+    def gain(self, result: "Result | None") -> Gain:
+        subject, speedup = self.subject, 1.0
+        if result and result.time_s and subject.origin == "library":
+            speedup = 1 / min(1, result.library_speedup or 1)
+        elif result and result.time_s:
+            speedup = (result.baseline_time_s or result.time_s) / result.time_s
+        sizes, threads = self.shapes.stated, subject.workload.threads
+        return Gain(subject.source.name, sizes, threads, self.count, self.total_s, speedup, result)
 
     @property
     def workload(self) -> Workload:
@@ -83,10 +110,31 @@ class _Tally:
         return True
 
 
+class Row(dict[str, Any]):
+    """Writing a variant's assembly takes a compile, so that waits until `file` is looked up."""
+
+    def __init__(self, tally: _Tally, **more: object) -> None:
+        super().__init__(_row(tally), **more)
+        self._tally = tally
+
+    def __getitem__(self, key: str) -> Any:
+        if key == "file":
+            self[key] = self._tally.write_assembly()
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (list(self.items()),)
+
+
 class Profile:
     """Between `start()` and `stop()`, or in a `with` block, it sees the calls of every thread."""
 
     def __init__(self) -> None:
+        self._uses = Uses()
+        self._wall_s, self._since = 0.0, 0.0  # while it was on, and when it was last started
         self._tallies: dict[tuple[str, Path], _Tally] = {}
         self._by_variant: WeakKeyDictionary[Variant, _Tally] = WeakKeyDictionary()
         self._lock = RLock()
@@ -105,10 +153,12 @@ class Profile:
         """Start counting, or go on from where `stop()` left off."""
         if self not in observers.active:
             observers.watch(self)
+            self._since = time.perf_counter()
         return self
 
     def stop(self) -> Self:
         if self in observers.active:
+            self._wall_s = self.wall_s
             observers.unwatch(self)
         return self
 
@@ -117,7 +167,12 @@ class Profile:
     def rows(self) -> list[Row]:
         """One for each variant that was called, the greatest total time first."""
         tallies, hot = self._called(), self._hot()
-        return [_row(each) | {"untuned_hot": each in hot and each.never_tuned} for each in tallies]
+        return [Row(each, untuned_hot=each in hot and each.never_tuned) for each in tallies]
+
+    @property
+    def wall_s(self) -> float:
+        """For how long it has been on."""
+        return self._wall_s + (time.perf_counter() - self._since if self in observers.active else 0)
 
     @property
     def compile_s(self) -> float:
@@ -125,30 +180,68 @@ class Profile:
             return sum(tally.compile_s for tally in self._tallies.values())
 
     @boundary
-    def report(self) -> str:
-        return profile_table(self.rows, self.compile_s)
+    def report(self, remedy: str = REMEDY) -> str:
+        return profile_table([dict(row.items()) for row in self.rows], self.compile_s, remedy)
 
-    def tune(self, **options: Any) -> "list[Result]":
-        """Tune each hot variant that was never tuned, with a search's `trials=`, `seconds=`..."""
+    @boundary
+    def tune(self, **options: Any) -> Tuning:
+        """Tune each hot variant that was never tuned, with a search's `trials=`, `seconds=`...
+
+        With `total_seconds=`, all variants share that time, and a table of the gains is printed.
+        """
+        from autotune.search.tune import tune
+
         for option in options.keys() - TUNE_OPTIONS:
             raise InputError(f"profile.tune takes no {option}=. {suggest(option, TUNE_OPTIONS)}")
-        results = []
-        for tally in self._hot():
-            subject, threads = tally.subject, max(kernel.threads for kernel in tally.kernels)
-            if tally.never_tuned:
-                tuner = Kernel(subject.source, tally.db, threads, subject.cpu.name)
-                workload = replace(tally.workload, threads=threads)
-                timed = tally.shapes.representatives(workload)
-                results.append(tuner.tune_workload(workload, timed=timed, **options))
-            for kernel in tally.kernels:
-                kernel.refresh()
-        return results
+        if (total_seconds := options.pop("total_seconds", None)) is not None:
+            print(tuning := self.tune_together(total_seconds, **options))
+            return tuning
+        hot, program_s = self._hot(), self.wall_s - self.compile_s
+        try:
+            results = {each: tune(each.job(**options)) for each in hot if each.never_tuned}
+        finally:
+            self._refresh(hot)
+        return Tuning([each.gain(results.get(each)) for each in self._called()], program_s)
+
+    @boundary
+    def tune_together(self, total_seconds: float, **options: Any) -> Tuning:
+        """Share the time by expected gain, among the variants that have no manual schedule."""
+        started, program_s = time.monotonic(), self.wall_s - self.compile_s
+        from autotune.search.job import positive
+        from autotune.search.scheduler import Scheduler, Task
+
+        called, tasks = self._called(), dict[_Tally, Task]()
+        try:
+            with Scheduler(None, positive("total_seconds", total_seconds), started) as scheduler:
+                by_key: dict[object, Task] = {}
+                for tally in [each for each in called if each.subject.origin != "manual"]:
+                    job = tally.job(**options)
+                    if (key := (job.key, job.db)) not in by_key:
+                        by_key[key] = scheduler.add(job, 0, tally.total_s / tally.count)
+                    tasks[tally] = by_key[key]
+                    tasks[tally].calls += tally.count
+                scheduler.finish()
+        finally:
+            self._refresh(list(tasks))
+        results = {tally: task.result for tally, task in tasks.items()}
+        return Tuning([each.gain(results.get(each)) for each in called], program_s)
+
+    def _refresh(self, tallies: list[_Tally]) -> None:
+        for kernel in {kernel for tally in tallies for kernel in tally.kernels}:
+            kernel.refresh()
+        observers.clear_tables()  # whole programs then ask for their regions' code again
 
     def called(
-        self, kernel: CallableKernel, variant: Variant, seconds: float, sizes: Sizes
+        self,
+        kernel: CallableKernel,
+        variant: Variant,
+        seconds: float,
+        sizes: Sizes,
+        operands: observers.Operands | None = None,
     ) -> None:
         with self._lock:
             tally = self._tally(kernel, variant)
+            tally.distances.add(operands or {}, self._uses)
             tally.shapes.add(sizes, seconds)
             tally.count += 1
             tally.total_s += seconds
@@ -199,7 +292,7 @@ def profile() -> Profile:
     return Profile()
 
 
-def _row(tally: _Tally) -> Row:
+def _row(tally: _Tally) -> dict[str, Any]:
     """Its shapes and strides are those of the calls that took the most time."""
     subject, shapes = tally.subject, tally.shapes.by_time()
     calls = [subject.workload.at(shape.sizes) for shape in shapes]
@@ -218,6 +311,7 @@ def _row(tally: _Tally) -> Row:
         "threads": subject.workload.threads,
         "origin": subject.origin,
         "file": tally.file,
+        "cold": tally.cold,
         "count": tally.count,
         "total_s": tally.total_s,
         "mean_s": tally.total_s / tally.count,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.phrases import counted, duration, one_line, sizes_text, workload_title
+from autotune.phrases import byte_size, counted, duration, one_line, sizes_text, workload_title
 from space.ir.program import row_major
 
 Row = Mapping[str, Any]
@@ -13,7 +13,7 @@ RATES = {"in GB/s": "bytes_in_per_s", "out GB/s": "bytes_out_per_s", "GFLOPS": "
 SHAPES_SHOWN = 4
 
 
-def profile_table(rows: Sequence[Row], compile_s: float) -> str:
+def profile_table(rows: Sequence[Row], compile_s: float, remedy: str) -> str:
     """Sizes and files are long, so they stand under a row's numbers, which keep their columns."""
     if not rows:
         return "No kernel was called while the profile was on."
@@ -24,7 +24,7 @@ def profile_table(rows: Sequence[Row], compile_s: float) -> str:
         f"Compiling took {duration(compile_s)} besides."
     ]
     if any(row["untuned_hot"] for row in rows):
-        closing.append("* Hot, and never tuned. profile.tune() tunes just these.")
+        closing.append(f"* Hot, and never tuned. {remedy}")
     return "\n".join([heading, *map(_entry, rows), "", *closing])
 
 
@@ -39,10 +39,14 @@ def _entry(row: Row) -> str:
         _variant(row),
         _columns(f"  {row['origin']}{'*' * row['untuned_hot']}", numbers),
         *_seen(row),
-        "  NumPy's BLAS"
-        if row["origin"] == "library"
-        else f"  {one_line(row['file'] or 'no file')}",
     ]
+    if row["cold"]:
+        names, distance = one_line(", ".join(row["cold"])), byte_size(max(row["cold"].values()))
+        lines.append(f"  cold: {names}, last used {distance} of other arrays ago")
+    if row["origin"] == "library":
+        lines.append("  NumPy's BLAS")
+    elif row["file"]:
+        lines.append(f"  {one_line(row['file'])}")
     return "\n".join(lines)
 
 

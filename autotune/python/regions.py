@@ -14,6 +14,7 @@ import numpy as np
 
 from autotune.compiler.target import host_cpu
 from autotune.library import Kernel
+from autotune.measure.reuse import Distances, Uses
 from autotune.python.growth import grows_faster
 from autotune.runtime import observers
 from autotune.runtime.jit import Loaded, load_object
@@ -50,6 +51,8 @@ class Region:
     arguments: Sequence[tuple[int, int]]  # of the code: an operand's number, or -1 and a value
     calls: int = 0  # in a rehearsal, or under a profiler
     seconds: float = 0.0
+    uses: Uses | None = field(default=None, repr=False)  # in a rehearsal, of all regions' arrays
+    distances: Distances = field(default_factory=Distances, repr=False)
 
     def timed(self, arguments: int) -> bool:
         """To call in place of the code. True if it has failed."""
@@ -57,7 +60,13 @@ class Region:
         start, status = perf_counter(), untimed(arguments)
         seconds = perf_counter() - start
         self.calls, self.seconds = self.calls + 1, self.seconds + seconds
-        observers.called(self.kernel, self.variant, seconds, self.sizes)
+        names = self.variant.workload.program.arguments
+        sizes = [np.asarray(each).nbytes for each in self.inputs[: len(names)]]
+        arrays = zip((Word * len(names)).from_address(arguments), sizes, strict=True)
+        operands = dict(zip(names, arrays, strict=True))
+        if self.uses:
+            self.distances.add(operands, self.uses)
+        observers.called(self.kernel, self.variant, seconds, self.sizes, operands)
         return bool(status)
 
 
@@ -74,6 +83,7 @@ class Regions:
         self.sites, self._origin, self._name, self._load = sites, origin, name, load
         self.made: dict[tuple[int, bytes], Region | str] = {}  # or else why not
         self.is_rehearsal = False
+        self._uses = Uses()
         self._retired: list[object] = []  # another thread may still run their code
 
     def forget(self) -> None:
@@ -87,6 +97,10 @@ class Regions:
         key = (Word * count).from_address(key_at)
         addresses = (Word * (len(region.arrays) + len(region.scalars))).from_address(operands_at)
         with boundary, compiling:
+            old = self.made.get((site, bytes(key)))
+            if isinstance(old, Region) and old.variant not in old.kernel.variants():
+                self._retired.append(old.code)  # its kernel has been tuned since
+                del self.made[site, bytes(key)]
             if (site, bytes(key)) not in self.made:
                 known = [made for (each, _), made in self.made.items() if each == site]
                 refusals = sum(isinstance(each, str) and each != _STEP_BY_STEP for each in known)
@@ -148,7 +162,15 @@ class Regions:
         arguments = [*[(n, 0) for n in places], *[(-1, value) for value in values]]
         inputs = copies(inputs, are_filled=self.is_rehearsal)
         return Region(
-            kernel, inputs, tuple(sorted({*lines})), text, variant, sizes, loaded, arguments
+            kernel,
+            inputs,
+            tuple(sorted({*lines})),
+            text,
+            variant,
+            sizes,
+            loaded,
+            arguments,
+            uses=self._uses if self.is_rehearsal else None,
         )
 
 

@@ -159,7 +159,7 @@ class CallableKernel:
             seconds = code.run(list(call.arrays.values()), parameters)
         except BoundsError as error:
             raise self.source.out_of_bounds(error.line) from None
-        observers.called(self, variant, seconds, sizes)
+        observers.called(self, variant, seconds, sizes, call.arrays)
         if call.direct and not (call.program.updated and out is not None):
             self._learn(inputs, out, sizes, call, variant)
         return call.results()
@@ -179,8 +179,20 @@ class CallableKernel:
                 report = partial(self._report, variant) if observers.active else None
                 add_case(self._table, pattern, variant, key, report, self.source.out_of_bounds)
 
-    def _report(self, variant: Variant, inputs: Sequence[object], seconds: float) -> None:
-        observers.called(self, variant, seconds, self._sizes(inputs)[0])
+    def _report(
+        self, variant: Variant, inputs: Sequence[object], results: object, seconds: float
+    ) -> None:
+        program, outputs = (
+            variant.workload.program,
+            results if isinstance(results, tuple) else [results],
+        )
+        operands = dict(
+            [
+                *zip(program.inputs, inputs, strict=False),
+                *zip(program.outputs, outputs, strict=False),
+            ]
+        )
+        observers.called(self, variant, seconds, self._sizes(inputs)[0], operands)
 
     def _bind(self, values: Sequence[object], out: object) -> tuple[Sizes, Call]:
         definition = self.source.definition

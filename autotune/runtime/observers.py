@@ -4,18 +4,24 @@ It costs nothing while nobody watches, because no call tests for it: the dispatc
 cleared when an observer comes or goes, and learn their cases again with or without a stopwatch.
 """
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 from weakref import WeakSet
 
 from autotune.runtime.size_classes import Sizes
 from autotune.runtime.variant import Variant, compiling
 
+# A call's arguments by name. From compiled code, an array is its address and its bytes.
+Operands = Mapping[str, object]
+
 
 class Observer(Protocol):
     """Its methods run in the caller's thread. `kernel` is the `CallableKernel` that was called,
     and `sizes` are the call's."""
 
-    def called(self, kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
+    def called(
+        self, kernel: Any, variant: Variant, seconds: float, sizes: Sizes, operands: Operands
+    ) -> None:
         """A call has ended. Checking and copying its arguments are no part of its `seconds`."""
 
     def compiled(self, kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
@@ -33,17 +39,17 @@ tables: WeakSet[Table] = WeakSet()  # of all live kernels; changed only under `c
 
 def watch(observer: Observer) -> None:
     active.append(observer)
-    _clear_tables()
+    clear_tables()
 
 
 def unwatch(observer: Observer) -> None:
     active.remove(observer)
-    _clear_tables()
+    clear_tables()
 
 
-def called(kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
+def called(kernel: Any, variant: Variant, seconds: float, sizes: Sizes, operands: Operands) -> None:
     for observer in active.copy():
-        observer.called(kernel, variant, seconds, sizes)
+        observer.called(kernel, variant, seconds, sizes, operands)
 
 
 def compiled(kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> None:
@@ -51,7 +57,7 @@ def compiled(kernel: Any, variant: Variant, seconds: float, sizes: Sizes) -> Non
         observer.compiled(kernel, variant, seconds, sizes)
 
 
-def _clear_tables() -> None:
+def clear_tables() -> None:
     with compiling:
         for table in tables:
             table.clear()

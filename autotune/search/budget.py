@@ -18,8 +18,8 @@ FEWEST_DRAWS, FIRST_DRAWS, MOST_DRAWS = 1.25, 6.0, 8.0  # analysed for each cand
 
 REMEASURE_SHARE = 0.1  # of the run: to tell the leaders apart gains more than last trials would
 REMEASURE_ROUNDS = 150
-FEWEST_ROUNDS, FEWEST_LONG_ROUNDS = 6, 2  # the second where the first would take this share:
-LONG_ROUNDS_SHARE = 0.2
+FEWEST_ROUNDS = 6  # unless they take more than this share of the run:
+LONG_ROUNDS_SHARE = 0.15
 SPARE_SHARE, LEAST_SPARE_S = 0.04, 2.0  # what one very slow candidate may cost
 
 
@@ -32,6 +32,7 @@ class Budget:
         self.spare_s = max(LEAST_SPARE_S, SPARE_SHARE * self.seconds)
         self.model_s = 0.0  # spent so far on choosing candidates
         self.draws = FIRST_DRAWS
+        self.fair_s = self.seconds  # what it would get if all runs got the same
         self.shared_trials = inf  # those that all runs have left
         self._end = inf
         self._spent_s = 0.0
@@ -81,7 +82,7 @@ class Budget:
         """What is due to the re-measurement by now, given one round of it."""
         share_s = self.spent_s * REMEASURE_SHARE / (1 - REMEASURE_SHARE)
         fewest_s = min(FEWEST_ROUNDS * round_s, LONG_ROUNDS_SHARE * self.seconds)
-        return max(FEWEST_LONG_ROUNDS * round_s, fewest_s, min(REMEASURE_ROUNDS * round_s, share_s))
+        return max(round_s, fewest_s, min(REMEASURE_ROUNDS * round_s, share_s))
 
 
 def batch_size(done: int, workers: int) -> int:

@@ -78,6 +78,11 @@ class History:
         by_id = {id: time_s for text, time_s in times.items() if (id := self._ids[hash(text)])}
         self._log.confirm(self._workload, by_id)
 
+    def outrank_estimates(self, schedule: str) -> None:
+        """Until a re-measurement, calls get a confirmed trial. See that there is one."""
+        if not self._has_confirmed:
+            self.confirm({schedule: self.time_of(schedule)})
+
     def trim(self, needed: Collection[Candidate]) -> list[Candidate]:
         """Forget some trials once there are too many. Returns them."""
         if len(self.times) <= REMEMBERED:
@@ -98,6 +103,7 @@ class History:
                 pool.skip(trial.schedule, legal=trial.status != "invalid")
                 trials[trial.schedule] = trial
         records = [r for r in reader.lookup(job.db, job.key) if r.threads == job.key.threads]
+        self._has_confirmed = any(record.confirmed for record in records)
         best = [record.schedule for record in records]
         ranked = sorted(trials, key=lambda schedule: trials[schedule].time_s or inf)
         defaults = [schedule for schedule in trials if trials[schedule].origin == "default"]

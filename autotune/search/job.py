@@ -70,6 +70,7 @@ class Job:
     timed: Sequence[Mapping[str, int]] = ()  # sizes in its ranges; default: spread over them
     baseline: str | None = None  # a schedule in use. As with the default, nothing slower can win
     is_part: bool = False  # of a larger kernel, whose machine code calls it
+    cold: Mapping[str, int] = field(default_factory=dict)  # operands, with their reuse distances
     exit_s: float = 0.0  # of `seconds`, for what the caller does afterwards
 
     def __post_init__(self) -> None:
@@ -130,6 +131,7 @@ class Result:
     doubt: float | None = None  # if noise hid the finalists' order: how much the winner may lose by
     library_speedup: float | None = None  # of NumPy's BLAS over the winner, for a matrix product
     baseline_time_s: float | None = None  # of the job's baseline
+    slice: Mapping[str, int] | None = None  # the smaller sizes at which trials were timed
     ending: Ending | None = None  # why the search ended, once it has
 
     @property

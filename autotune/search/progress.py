@@ -29,14 +29,14 @@ class Progress:
     def has_converged(self) -> bool:
         return self.trials > PATIENCE and self._recent_gain() < WORTHWHILE
 
-    def expected_gain(self, headroom: float) -> float:
+    def expected_gain(self, headroom: float, earlier_trials: int = 0) -> float:
         """The share of the time that the next batch should save. `headroom` is the most it could.
 
         The best of n draws is beaten by the next b with a chance of b / (n + b).
         """
         headroom = max(headroom, LEAST_HEADROOM)
         gain = min(headroom, FIRST_SHARE * headroom + self._recent_gain())
-        return gain * BATCH / (self.trials + BATCH)
+        return gain * BATCH / (earlier_trials + self.trials + BATCH)
 
     def _recent_gain(self) -> float:
         since = self.trials - max(PATIENCE, PATIENCE_SHARE * self.trials)

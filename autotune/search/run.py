@@ -2,22 +2,27 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from math import inf
+from math import exp, inf
 from typing import Self
 
 from autotune.compiler.compile import COMPILER_VERSION
 from autotune.compiler.target import require_runnable
 from autotune.log.writer import Writer
+from autotune.measure.index_inputs import index_inputs
 from autotune.measure.library_benchmark import library_can_compete, time_against_library
-from autotune.measure.measurer import Measurer
+from autotune.measure.limits import moved_bytes
+from autotune.measure.measurer import CLEAR_LOSS, Measurer
+from autotune.measure.outcome import Failure
 from autotune.measure.remeasure import Remeasurement
 from autotune.measure.samples import samples_of
+from autotune.measure.sliced_measurer import SlicedMeasurer
+from autotune.measure.slices import slice_of
 from autotune.measure.worker_pool import WorkerPool
 from autotune.search.budget import SMALLEST_BATCH, Budget
-from autotune.search.finalists import choose_finalists, round_seconds
+from autotune.search.finalists import affordable_leaders, choose_finalists, round_seconds
 from autotune.search.history import History
 from autotune.search.job import Ending, Job, Result
 from autotune.search.pool import Candidate, Pool
@@ -25,7 +30,8 @@ from autotune.search.progress import Progress
 from autotune.search.strategies import STRATEGIES
 from autotune.search.transfer import WarmStart, find_warm_start
 from autotune.search.written import for_target, parsed_spaces, written_schedules
-from space.errors import Error
+from space.errors import Error, InputError
+from space.rules.analysis import Analysis
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.text import canonical
 
@@ -33,8 +39,9 @@ OnTrial = Callable[[Result], None]
 Turns = Iterator[None]  # it pauses after each batch
 
 WARM_UP_S = 4.0  # with less time left, importing the model would cost more than it could gain
-LIBRARY_BENCHMARK_S = (0.5, 1.3)  # on one thread and on several, besides this many calls
-LIBRARY_CALLS = 20
+LIBRARY_BENCHMARK_S = (0.4, 1.2)  # on one thread and on several, besides this many calls
+LIBRARY_CALLS = 5
+SLOW_SHARE = 0.02  # of the seconds. A named schedule whose check would take more is left out
 
 
 class SearchFailed(Error):
@@ -57,9 +64,12 @@ class Run:
             samples = samples_of(job.definition, job.workload, job.timed)
             log = stack.enter_context(Writer(job.db, COMPILER_VERSION))
             self.worker_pool = stack.enter_context(
-                WorkerPool(job.workload, job.cpu, job.workers, job.cluster, job.indices, samples)
+                WorkerPool(
+                    job.workload, job.cpu, job.workers, job.cluster, job.indices, samples, job.cold
+                )
             )
-            self.pool = Pool(spaces, self.worker_pool.analyse, not job.spaces, random.Random(seed))
+            self.trial_pool = self.worker_pool  # or a slice's
+            self.pool = Pool(spaces, self.analyse, not job.spaces, random.Random(seed))
             self.history = History(job, log, self.pool)
             self.strategy = STRATEGIES[job.strategy](self.pool)
             self.default = canonical(default_schedule(job.workload, job.cpu))
@@ -68,7 +78,7 @@ class Run:
         self.budget = budget
         self.on_trial = on_trial
         self.scales = [sample.scale for sample in self.worker_pool.timed]
-        self.measurer = Measurer(self.worker_pool, job.timeout, budget.spare_s)
+        self.measurer = self.whole = Measurer(self.worker_pool, job.timeout, budget.spare_s)
         self.warm_start = WarmStart()
         self.meets_library = not (
             job.cluster or job.cpu.gpu or job.is_part
@@ -108,7 +118,10 @@ class Run:
                 self.ending = self.why_ended()
             self.progress.note(self.trials, self.measurer.best_s)
             self.closing_s = self.time_to_close()
-        self.worker_pool.rest()
+        self.trial_pool.rest()
+
+    def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
+        return self.trial_pool.analyse(schedules)
 
     def search(self, named: Mapping[str, str]) -> Turns:
         # The first point is the default. Its trial does not wait for more than one worker.
@@ -122,13 +135,19 @@ class Run:
         # A run that was stopped had no re-measurement, so its leaders may still win.
         leaders = [c for c in self.history.ranked()[:3] if c.schedule not in self.measurer.codes]
         yield from self.try_in_batches(leaders, "search")
-        yield from self.try_in_batches(self.claim_new(list(named.values())), "named")
+        written = self.claim_new(list(named.values()))
+        yield from self.try_in_batches(list(filter(self.is_affordable, written)), "named")
+        seeds = []
         if self.next_batch_size():
             firsts += self.pool.add(draws)
-            yield from self.try_in_batches(self.seeds() + self.still_waiting(firsts), "search")
-        while (count := self.next_batch_size()) and not (self.pool.exhausted or self.has_settled):
-            self.try_proposals(count)
+            seeds = self.seeds() + self.still_waiting(firsts)
+        while (count := self.next_batch_size()) and not self.has_settled:
+            if self.pool.exhausted and not seeds:
+                break
+            self.try_proposals(seeds[:count], count)
+            del seeds[:count]
             yield
+        self.pool.waiting += seeds  # so that it does not count as exhausted
 
     @property
     def has_settled(self) -> bool:
@@ -158,7 +177,9 @@ class Run:
         if (best := self.history.logged_best) and best.schedule not in self.measurer.codes:
             self.measure([best], "search")
         self._known_trials = self.trials
-        side_by_side_s = self.measurer.build_s / self.worker_pool.size
+        if self.next_batch_size():
+            self.move_to_slice()
+        side_by_side_s = self.measurer.build_s / self.trial_pool.size
         self.budget.learn(1, 0, side_by_side_s + self.measurer.timing_s)
 
     def try_written(self, schedules: list[str]) -> None:
@@ -169,6 +190,42 @@ class Run:
                 s for s in dict.fromkeys(map(canonical, schedules)) if s not in self.measurer.codes
             ]
             self.measure([each for text in texts for each in self.known(text)], "named")
+    def move_to_slice(self) -> None:
+        """If calls are long. Indices from data fit only the sizes that they were made for."""
+        job, timed = self.job, [c for c in self.history.ranked() if c.schedule in self.whole.codes]
+        if not timed or index_inputs(job.workload.program):
+            return
+        schedule, call_s = timed[0].schedule, self.history.times[timed[0]]
+        if (part := slice_of(job.definition, job.workload, job.cpu, call_s)) is None:
+            return
+        # Arrays that are too large for the caches are gone from them by the next call.
+        moved = sum(moved_bytes(job.workload))
+        cold = dict.fromkeys(part.program.arguments, moved) if moved > job.cpu.l3 else job.cold
+        self.worker_pool.rest()
+        with ExitStack() as stack:
+            try:
+                slice_pool = stack.enter_context(
+                    WorkerPool(
+                        part, job.cpu, job.workers, job.cluster, cold=cold, slice_of=job.workload
+                    )
+                )
+            except InputError:  # no memory is left for it
+                return
+            measurer = SlicedMeasurer(self.whole, slice_pool)
+            if measurer.calibrate(schedule, call_s):
+                self.history.outrank_estimates(schedule)
+                self.worker_pool.keep_one()
+                self.measurer, self.trial_pool = measurer, slice_pool
+                self._cleanup.enter_context(stack.pop_all())
+
+    def is_affordable(self, candidate: Candidate) -> bool:
+        """Whether the rules expect its check to be short beside the run, or beside the best's."""
+        best = next(iter(self.history.ranked()), None)
+        if not best or self.measurer.best_s == inf:
+            return True
+        slowdown = exp(candidate.analysis.cost - best.analysis.cost)
+        check_s = 2 * slowdown * self.measurer.call_s
+        return slowdown < 2 * CLEAR_LOSS or check_s < SLOW_SHARE * self.budget.seconds
 
     def known(self, schedule: str) -> list[Candidate]:
         found = self.history.find(schedule)
@@ -180,7 +237,7 @@ class Run:
 
     def seeds(self) -> list[Candidate]:
         """The winners of similar workloads. Their other trials go to the model."""
-        self.strategy.hints = self.warm_start.hints(self.worker_pool.analyse)
+        self.strategy.hints = self.warm_start.hints(self.analyse)
         refitted = self.pool.add(self.warm_start.draws)
         written = [c for c in self.claim_new(self.warm_start.schedules) if c.analysis.sensible]
         return written[:1] + self.still_waiting(refitted) + written[1:]
@@ -201,9 +258,13 @@ class Run:
             del waiting[:count]
             yield
 
-    def try_proposals(self, count: int) -> None:
+    def try_proposals(self, batch: list[Candidate], count: int) -> None:
+        """The strategy fills the batch up to `count`."""
         start = time.monotonic()
-        batch = self.strategy.propose(self.history.times, count, self.budget.draws)
+        if len(batch) < count:
+            batch += self.strategy.propose(
+                self.history.times, count - len(batch), self.budget.draws
+            )
         choosing_s = time.monotonic() - start
         goes_on = count < self.budget.trials_left(self.trials)
         roomy = goes_on and self.measurer.deadline - start > WARM_UP_S
@@ -237,15 +298,30 @@ class Run:
         """0 once a budget is spent. Also sets the deadline, leaving time to re-measure."""
         left_s = self.budget.left_s - self.time_to_close()
         self.pool.deadline = self.measurer.deadline = time.monotonic() + left_s
-        return self.budget.next_batch(self.trials, self.worker_pool.size, left_s)
+        return self.budget.next_batch(self.trials, self.trial_pool.size, left_s)
 
     def time_to_close(self) -> float:
-        round_s = round_seconds(self.finalists(), self.scales)
-        return self.budget.remeasure_s(round_s) + self.library_benchmark_s()
+        finalists = self.finalists()
+        unbuilt = sum(each.schedule not in self.whole.codes for each in finalists)
+        remeasure_s = self.budget.remeasure_s(round_seconds(finalists, self.scales))
+        return unbuilt * self.whole.build_s + remeasure_s + self.library_benchmark_s()
 
     def finalists(self) -> dict[Candidate, float]:
-        codes, baselines = self.measurer.codes, (self.default, self.baseline)
-        return choose_finalists(self.history, codes, baselines, self.budget.spent_s, self.scales)
+        call_s = min(self.history.times.values(), default=inf) * sum(self.scales)
+        build_s = None if self.measurer is self.whole else self.whole.build_s
+        count = affordable_leaders(self.budget.spent_s, call_s, build_s)
+        baselines = self.default, self.baseline
+        return choose_finalists(self.history, self.measurer.codes, baselines, count)
+
+    def checked_finalists(self) -> dict[Candidate, float]:
+        """One that was timed on a slice takes part only if it passes on the whole, in time."""
+        finalists = {each.schedule: each for each in self.finalists()}
+        round_s = round_seconds(self.finalists(), self.scales)
+        self.whole.deadline = time.monotonic() + self.budget.left_s - round_s
+        for schedule, failure in self.whole.build(list(finalists)):
+            self.history.record(finalists[schedule], failure, "search")
+        times = self.history.times
+        return {c: times[c] for schedule, c in finalists.items() if schedule in self.whole.codes}
 
     def library_benchmark_s(self) -> float:
         """About how long timing the winner against BLAS takes, or 0 if that is not to be done."""
@@ -253,33 +329,36 @@ class Run:
             return 0
         call_s = min(self.history.times.values(), default=inf)
         seconds = LIBRARY_BENCHMARK_S[self.job.workload.threads > 1] + LIBRARY_CALLS * call_s
-        return seconds if seconds < self.budget.seconds / 3 else 0
+        seconds += self.whole.build_s
+        return seconds if seconds < max(self.budget.fair_s, self.budget.spent_s) / 3 else 0
 
     def finish(self) -> None:
         job, self.closing_s = self.job, 0
         self.ending = self.ending or "seconds"
         with self.budget.turn():
             self._final = result = self.remeasured()
-            cases = self.worker_pool.setup.samples[0][1]
+            cases = self.worker_pool.setup.samples[0][1][-1:]  # the winner has passed them all
             self.close()
-            if self.library_benchmark_s():
+            if 0 < self.library_benchmark_s() < 2 * self.budget.left_s:
                 speedup = time_against_library(job.definition, job.workload, job.cpu, job.db, cases)
                 result = replace(result, library_speedup=speedup)
         self._final = replace(result, wall_s=self.budget.spent_s)
 
     def remeasured(self) -> Result:
         self.require_a_pass()
-        finalists = self.finalists()
-        codes = {each.schedule: self.measurer.codes[each.schedule] for each in finalists}
+        finalists = self.checked_finalists()
+        codes = {each.schedule: self.whole.codes[each.schedule] for each in finalists}
         threaded = {each.schedule for each in finalists if each.analysis.parallel}
         due_s = self.budget.remeasure_s(round_seconds(finalists, self.scales))
         seconds = max(0, min(due_s, self.budget.left_s - self.library_benchmark_s()))
         timing = Remeasurement(
-            self.worker_pool, codes, self.measurer.timeout_s, self.default, self.baseline
+            self.worker_pool, codes, self.whole.timeout_s, self.default, self.baseline
         )
         ranking = timing.run(threaded, seconds)
         if not (times := ranking.times):
-            return self.standing()
+            if self.measurer is self.whole:
+                return self.standing()
+            times = {each.schedule: time_s for each, time_s in finalists.items()}
         self.history.confirm(times)
         winner = min(times, key=times.__getitem__)
         return replace(
@@ -305,6 +384,7 @@ class Run:
             wall_s=self.budget.spent_s,
             exhausted=self.pool.exhausted,
             model_s=self.budget.model_s,
+            slice=None if self.measurer is self.whole else dict(self.trial_pool.workload.sizes),
             ending=self.ending,
         )
 

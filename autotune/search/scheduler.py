@@ -7,7 +7,7 @@ limit, by a share that falls as its trials stop paying.
 
 import time
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -15,6 +15,7 @@ from typing import Self
 
 from threadpoolctl import threadpool_limits
 
+from autotune.log import reader
 from autotune.measure.limits import least_seconds, moved_bytes
 from autotune.search.budget import Budget
 from autotune.search.job import Job, Result, checked_budget
@@ -22,7 +23,7 @@ from autotune.search.progress import Progress
 from autotune.search.run import OnTrial, Run, SearchFailed
 from autotune.system.boundary import boundary
 from autotune.system.resources import usable_cores, visible_cores
-from space.errors import InputError
+from space.errors import Error, InputError
 
 # Guesses for a task that has not started.
 TURN_S = 0.6
@@ -67,11 +68,25 @@ class Task:
         if self._least_s is not None and (self.run or self.time_s):
             headroom = 1 - self._least_s / self.call_s
         progress = self.run.progress if self.run else Progress()
-        return self.calls * self.call_s * progress.expected_gain(headroom) / self.turn_s
+        return (
+            self.calls
+            * self.call_s
+            * progress.expected_gain(headroom, self._logged_trials)
+            / self.turn_s
+        )
+
+    @cached_property
+    def _logged_trials(self) -> int:
+        """Those of earlier runs, which have taken the easy gains."""
+        with suppress(Error):
+            return len(reader.trials(self.job.db, self.job.key)) - (
+                self.run.trials if self.run else 0
+            )
+        return 0
 
     @cached_property
     def _least_s(self) -> float | None:
-        is_here = not (self.job.cluster or self.job.cpu.gpu)
+        is_here = self.job.workload.program.stages and not (self.job.cluster or self.job.cpu.gpu)
         return least_seconds(self.job.workload.typical) if is_here else None
 
 
@@ -163,6 +178,7 @@ class Scheduler:
     def _start(self, task: Task) -> Run:
         job = task.job
         budget = Budget(job.trials or inf, job.seconds or inf, self._seconds, self._settles)
+        budget.fair_s = min(budget.seconds, self._seconds / len(self.tasks))
         workers = job.workers
         if not (workers or job.cluster):
             workers = int(min(usable_cores(), self._trials, budget.trials))

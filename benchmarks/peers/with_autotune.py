@@ -9,9 +9,8 @@ from benchmarks.peers import Job, Version
 
 def versions(job: Job) -> Iterator[Version]:
     setup = job.setup
-    kernel = autotune.load(
-        job.case.file, db=setup.db, threads=setup.threads, fastmath=setup.fastmath or None
-    )
+    options = {"fastmath": True} if setup.fastmath else {}  # a release may not know it
+    kernel = autotune.load(job.case.file, db=setup.db, threads=setup.threads, **options)
     inputs = [array if array.ndim else array[()] for array in job.inputs]
     call = partial(kernel, *inputs)
     if all(array.ndim for array in job.outputs):  # a scalar can only be returned

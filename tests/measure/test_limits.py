@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from autotune.measure import limits
+from autotune.compiler.target import host_cpu
+from autotune.measure import limits, probes
 from autotune.measure.limits import moved_bytes, workload_limits
 from autotune.runtime.kernel_file import row_major_workload
 from space.frontend.formula.definition import Definition
@@ -37,6 +38,30 @@ def test_a_report_of_many_workloads_measures_each_limit_once(monkeypatch):
 def test_a_workload_is_held_against_its_own_type_and_traffic(name, sizes, dtype, traffic):
     found = workload_limits(config(name, **sizes))
     assert (found.dtype, found.traffic, found.footprint) == (dtype, traffic, limits.LEAST_FOOTPRINT)
+
+
+@pytest.mark.parametrize(("read", "written"), [(9, 1), (2, 1), (1, 1), (1, 9)])
+def test_the_bandwidth_is_the_best_of_mixes_on_either_side_of_a_calls(read, written, monkeypatch):
+    streams = limits.streams_of(read, written)
+    shares = [writes / (reads + writes) for reads, writes in streams]
+    assert min(shares) <= written / (read + written) <= max(*shares, 1 / 8)
+
+    def run_once(loops):
+        loops[0](1)
+        rates.append(len(rates) + 1)
+        return rates[-1]
+
+    rates = []
+    monkeypatch.setattr(probes, "_repeats_per_second", run_once)
+    footprint = 2 * host_cpu().l2
+    assert probes.bandwidth(streams, footprint, 1) == pytest.approx(len(rates) * footprint, 0.01)
+    assert len(rates) == 2 * len(streams)
+
+
+def test_a_formula_with_spare_additions_is_held_against_the_adders_too(monkeypatch):
+    monkeypatch.setattr(limits, "_best_once", lambda probe, *arguments: 1.0)
+    product, distances = config("gemm", M=8, N=8, K=8), config("distances", M=8, N=8, K=8)
+    assert [workload_limits(each).operations_per_s for each in (product, distances)] == [2, 3]
 
 
 def test_a_broadcast_operand_counts_only_the_bytes_that_it_has():

@@ -6,15 +6,17 @@ from autotune.measure.outcome import Failure
 from autotune.measure.remeasure import Remeasurement, doubt
 
 
-def ranking_of(benchmark, names, threaded=()):
+def ranking_of(benchmark, names, threaded=(), busy_cores=2):
     """A re-measurement whose times come from a function of the names and the pause."""
     worker = SimpleNamespace(
         benchmark=lambda codes, seconds, pause, timeout: benchmark(
             [code.decode() for code in codes], pause
-        )
+        ),
+        busy_cores=lambda code, timeout: busy_cores,
     )
     worker_pool = SimpleNamespace(
-        map=lambda task, items, use: [(i, task(worker, i)) for i in items]
+        map=lambda task, items, use: [(i, task(worker, i)) for i in items],
+        workload=SimpleNamespace(threads=2),
     )
     return Remeasurement(worker_pool, {name: name.encode() for name in names}, 1, "default").run(
         threaded, 1
@@ -49,6 +51,50 @@ def test_a_finalist_that_beats_the_default_in_only_one_benchmark_does_not_win():
     )
     assert ranking.times == pytest.approx({"default": 1.0, "fickle": 1.1})
     assert ranking.doubt == pytest.approx(1 / 0.9 - 1)
+
+
+@pytest.mark.parametrize(
+    ("samples", "winner"),
+    [
+        ([0.97] * 9, "new"),
+        ([0.99, 0.8, 1.2] * 3, "default"),  # within the noise
+        ([0.98], "default"),  # one round
+        ([0.9], "new"),
+    ],
+)
+def test_a_lead_over_the_default_that_may_be_noise_does_not_win(samples, winner):
+    def benchmark(names, pause):
+        return [[{"default": 1e-3, "new": sample * 1e-3}[n] for n in names] for sample in samples]
+
+    times = ranking_of(benchmark, ["new", "default"]).times
+    assert min(times, key=times.get) == winner
+
+
+def test_a_default_that_is_faster_whenever_it_has_its_cores_stays():
+    def benchmark(names, pause):
+        samples = [0.01, 0.01, *[0.02] * 9]
+        return [[{"default": sample, "new": 0.018}[n] for n in names] for sample in samples]
+
+    times = ranking_of(benchmark, ["new", "default"], {"default"}).times
+    assert min(times, key=times.get) == "default"
+
+
+@pytest.mark.parametrize(("busy_cores", "winner"), [(1.0, "default"), (1.9, "serial")])
+def test_serial_code_does_not_beat_threads_that_got_only_one_core(busy_cores, winner):
+    def benchmark(names, pause):
+        return [[{"default": 0.02, "serial": 0.018}[name] for name in names]] * 3
+
+    times = ranking_of(benchmark, ["serial", "default"], {"default"}, busy_cores).times
+    assert min(times, key=times.get) == winner
+
+
+def test_threads_that_wake_more_slowly_than_the_defaults_do_not_win():
+    def benchmark(names, pause):
+        times = {"default": 2e-5, "new": 4e-5 if pause else 1.8e-5}
+        return [[times[name] for name in names]] * 3
+
+    times = ranking_of(benchmark, ["new", "default"], {"new", "default"}).times
+    assert min(times, key=times.get) == "default"
 
 
 def test_a_lone_survivor_with_long_calls_is_not_timed_past_the_end_of_the_run():

@@ -42,6 +42,13 @@ def test_one_interruption_does_not_condemn_a_short_kernel(timer):
     assert ratios == pytest.approx([1, 1])
 
 
+def test_with_cold_operands_each_timed_call_is_alone_and_follows_a_sweep(operands):
+    events = []
+    timer = Timer(operands, {}, set(), cool=lambda: events.append("sweep"))
+    timer.benchmark([lambda count: events.append(count) or 1e-6], 0, pause=False)
+    assert events == [1, *["sweep", 1] * 3]
+
+
 def test_updates_in_place_are_not_timed_on_subnormals(timer, operands):
     x = operands["X"].array
 

@@ -1,3 +1,5 @@
+import json
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -67,7 +69,41 @@ def test_a_fused_function_is_one_row_and_one_file(tmp_path):
             weighted(np.ones((5, 19), np.uint8), ones(19))
     [row] = profile.rows
     assert (row["name"], row["count"]) == ("weighted", 3)
-    assert list(tmp_path.rglob("*.s")) == [Path(row["file"])]
+    assert [Path(row["file"])] == list(tmp_path.rglob("*.s"))
+    assert row["file"] in str(profile)
+
+
+def test_reading_a_profile_compiles_nothing(monkeypatch):
+    with autotune.profile() as profile:
+        doubling()(ones(8))
+    monkeypatch.setattr("autotune.profiler.profile.dump", None)
+    monkeypatch.setattr("autotune.compiler.compile.compile_object", None)
+    assert "1 call took" in str(profile)
+    assert json.loads(json.dumps(profile.rows)) == pickle.loads(pickle.dumps(profile.rows))
+
+
+def test_weights_that_other_arrays_push_out_of_the_cache_are_cold_for_the_tuner(monkeypatch):
+    vector = "float32[N]"
+    scale = autotune.define("Y[i] = X[i] * W[i]", {"X": vector, "W": vector}, {"Y": vector})
+    scale.threads, jobs = 1, []
+    x = ones(scale.cpu.l2 // 16)
+
+    def cold_with(layers):
+        weights = [ones(len(x)) for _ in range(layers)]
+        with autotune.profile() as profile:
+            for w in weights * 3:
+                scale(scale(x, w) + 1, w) if layers == 1 else scale(x + 1, w)
+        return profile
+
+    assert cold_with(1).rows[0]["cold"] == {}
+    profile = cold_with(8)
+    [(name, distance)] = profile.rows[0]["cold"].items()
+    assert name == "W" and distance >= 7 * x.nbytes and "cold: W" in str(profile)
+    monkeypatch.setattr("autotune.search.tune.tune", jobs.append)
+    profile.tune()
+    assert [(job.cold, job.baseline) for job in jobs] == [
+        ({"W": distance}, scale.plan(x, x).schedule)
+    ]
 
 
 def test_loops_and_einsum_are_seen():

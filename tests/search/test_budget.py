@@ -10,7 +10,7 @@ def budget_of(trials, seconds):
 
 
 @pytest.mark.parametrize(
-    ("round_s", "due_s"), [(0.005, 0.75), (0.2, 6), (1.5, 9), (5, 12), (8, 16)]
+    ("round_s", "due_s"), [(0.005, 0.75), (0.2, 6), (1.5, 9), (5, 9), (12, 12)]
 )
 def test_remeasurement_gets_a_tenth_of_the_run_and_a_few_rounds_at_least(clock, round_s, due_s):
     budget = budget_of(inf, 60)

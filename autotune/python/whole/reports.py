@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,12 @@ from autotune.python.signature import types_of
 from autotune.python.whole.program import VISITOR, Program
 from autotune.python.whole.splitting import statements
 from autotune.runtime.settings import thread_limit
-from autotune.search.job import DEFAULT_SECONDS, DEFAULT_TRIALS, Result
+from autotune.search.job import Ending, Job, Result
 from space.errors import InputError
 from space.frontend.programs.liveness import body_of
 
-LEAST_SHARE = 0.02  # of the work. A region with less is not tuned
+# Of its regions' searches, the first that any had is the program's.
+_ENDINGS: tuple[Ending, ...] = ("trials", "seconds", "converged", "no time", "exhausted")
 _RANK = {"python": 0, "serial": 1, "region": 2}
 
 
@@ -53,48 +54,61 @@ class Report:
                 root(*[_copy(each) for each in copies(arguments)])
             finally:
                 VISITOR.reset(token)
-        return Report(root, list({_key(region): region for region in found}.values()), arguments)
+        distinct: dict[object, Region] = {}
+        for region in found:
+            if (first := distinct.get(key := _key(region))) and first is not region:
+                region = replace(
+                    first, calls=first.calls + region.calls, seconds=first.seconds + region.seconds
+                )
+            distinct[key] = region
+        return Report(root, list(distinct.values()), arguments)
 
     def tune(
-        self, trials: int | None = None, seconds: float | None = None, **options: Any
+        self,
+        trials: int | None = None,
+        seconds: float | None = None,
+        threads: int | None = None,
+        cluster: str | None = None,
+        **options: Any,
     ) -> Result:
-        """The budget is for all regions together, each of which gets its share of the work."""
-        if options.get("sizes"):
+        """The budget is for all regions together. Times are those of all their calls."""
+        from autotune.search.scheduler import Scheduler
+
+        if options.pop("sizes", None):
             raise InputError(
                 f"{self.root.function.__name__} is a whole program, whose regions each have sizes "
                 "of their own. Run it under autotune.profile(), and call the profile's tune()."
             )
-        if trials is None and seconds is None:
-            trials, seconds = DEFAULT_TRIALS, DEFAULT_SECONDS
-        start, total = time.monotonic(), sum(map(_work, self.regions))
-        waiting = sorted([x for x in self.regions if _work(x) >= LEAST_SHARE * total], key=_work)
+        start, regions = time.monotonic(), sorted(self.regions, key=_seconds, reverse=True)
+        jobs = [_job(region, threads, options) for region in regions]
+        kinds = zip(*[job.on_cluster(cluster) if cluster else [job] for job in jobs], strict=False)
         results: dict[Region, Result] = {}
         try:
-            for n, region in enumerate(waiting):
-                share = _work(region) / sum(map(_work, waiting[n:]))
-                trials_left = trials and trials - sum(each.trials for each in results.values())
-                seconds_left = seconds and max(seconds - (time.monotonic() - start), 0.1)
-                results[region] = region.kernel.tune(
-                    *region.inputs,
-                    trials=trials and max(1, round(share * (trials_left or 0))),
-                    seconds=seconds_left and share * seconds_left,
-                    **options,
-                )
+            for kind in kinds:  # of machine, each with the whole budget
+                with Scheduler(trials, seconds) as scheduler:
+                    tasks = {
+                        x: scheduler.add(job, _calls(x), x.seconds / _calls(x), x is regions[0])
+                        for x, job in zip(regions, kind, strict=True)
+                    }
+                    scheduler.finish()
+                results = results or {x: task.result for x, task in tasks.items() if task.result}
         finally:
             for program in self.root.with_helpers():
                 program.compiled.refresh()
-        every = list(results.values())
+        every, endings = list(results.values()), {each.ending for each in results.values()}
         return Result(
             schedule=self._joined([(x, result.schedule or "") for x, result in results.items()])
             or None,
-            time_s=sum(each.time_s or 0 for each in every) or None,
-            default_time_s=sum(each.default_time_s or 0 for each in every) or None,
-            operations=sum(each.operations for each in every),
-            threads=thread_limit(options.get("threads") or self.root.settings.threads),
+            time_s=sum(_calls(x) * (each.time_s or 0) for x, each in results.items()) or None,
+            default_time_s=sum(_calls(x) * (r.default_time_s or 0) for x, r in results.items())
+            or None,
+            operations=sum(_calls(x) * each.operations for x, each in results.items()),
+            threads=thread_limit(threads or self.root.settings.threads),
             trials=sum(each.trials for each in every),
             failures=sum((Counter(each.failures) for each in every), Counter[str]()),
             wall_s=time.monotonic() - start,
             exhausted=all(each.exhausted for each in every),
+            ending=next((each for each in _ENDINGS if each in endings), None),
         )
 
     def plan(self) -> Plan:
@@ -185,6 +199,20 @@ def _copy(value: Any) -> Any:
 def _key(region: Region) -> object:
     workload = region.kernel.workload(*region.inputs)
     return region.kernel.source.definition.identity, repr(workload.signature)
+
+
+def _job(region: Region, threads: int | None, options: dict[str, Any]) -> Job:
+    workload, given = region.kernel.to_tune(tuple(region.inputs), threads=threads)
+    cold = region.distances.beyond(region.kernel.cpu.l2 * workload.threads)
+    return region.kernel.job(workload, cold=cold, **given, **options)
+
+
+def _calls(region: Region) -> int:
+    return max(1, region.calls)
+
+
+def _seconds(region: Region) -> tuple[float, int]:
+    return region.seconds, _work(region)
 
 
 def _work(region: Region) -> int:

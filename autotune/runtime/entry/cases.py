@@ -21,7 +21,7 @@ from space.reference.pairs import as_pairs
 # finish sooner than that keeps it.
 LONG_OPERATIONS = 1 << 18
 
-Report = Callable[[Sequence[object], float], None]  # is told a call's inputs, and its seconds
+Report = Callable[[Sequence[object], object, float], None]  # a call's inputs, results and seconds
 
 
 def pattern_of(
@@ -146,7 +146,7 @@ def _timed(function: Function, report: Report) -> Function:
     def timed(*inputs: object, out: object = None) -> Any:
         start = perf_counter()
         results = function(*inputs, out=out)
-        report(inputs, perf_counter() - start)
+        report(inputs, results, perf_counter() - start)
         return results
 
     return timed
