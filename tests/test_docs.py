@@ -36,7 +36,7 @@ PAGES = [
 
 @pytest.fixture
 def short_searches(monkeypatch):
-    def one_trial(self, trials=None, seconds=None, *_, rightly=Scheduler.__init__):
+    def one_trial(self, trials=None, seconds=None, *_, rightly=Scheduler.__init__, **__):
         rightly(self, 1)
 
     monkeypatch.setenv("AUTOTUNE_LIBRARY", "0")

@@ -17,6 +17,7 @@ from autotune.explain.subject import Subject
 from autotune.library import Kernel
 from autotune.log import reader
 from autotune.log.rows import WorkloadKey
+from autotune.measure.children import start_ahead
 from autotune.measure.limits import moved_bytes
 from autotune.measure.reuse import Distances, Uses
 from autotune.profiler.shapes import Shapes
@@ -207,23 +208,17 @@ class Profile:
     def tune_together(self, total_seconds: float, **options: Any) -> Tuning:
         """Share the time by expected gain, among the variants that have no manual schedule."""
         started, program_s = time.monotonic(), self.wall_s - self.compile_s
+        start_ahead()
         from autotune.search.job import positive
-        from autotune.search.scheduler import Scheduler, Task
+        from autotune.search.together import Use, tune_together
 
-        called, tasks = self._called(), dict[_Tally, Task]()
+        seconds, called = positive("total_seconds", total_seconds), self._called()
+        tunable = [each for each in called if each.subject.origin != "manual"]
+        uses = [Use(each.job(**options), each.count, each.total_s) for each in tunable]
         try:
-            with Scheduler(None, positive("total_seconds", total_seconds), started) as scheduler:
-                by_key: dict[object, Task] = {}
-                for tally in [each for each in called if each.subject.origin != "manual"]:
-                    job = tally.job(**options)
-                    if (key := (job.key, job.db)) not in by_key:
-                        by_key[key] = scheduler.add(job, 0, tally.total_s / tally.count)
-                    tasks[tally] = by_key[key]
-                    tasks[tally].calls += tally.count
-                scheduler.finish()
+            results = dict(zip(tunable, tune_together(uses, None, seconds, started), strict=True))
         finally:
-            self._refresh(list(tasks))
-        results = {tally: task.result for tally, task in tasks.items()}
+            self._refresh(tunable)
         return Tuning([each.gain(results.get(each)) for each in called], program_s)
 
     def _refresh(self, tallies: list[_Tally]) -> None:

@@ -13,6 +13,7 @@ from itertools import pairwise
 from math import exp, inf
 
 from autotune.log.rows import WorkloadKey
+from autotune.measure.reuse import LEAST_BYTES
 from autotune.runtime.gemm import has_gemm
 from autotune.runtime.part_records import PartKernel, PartRecords
 from autotune.search.job import Ending, Job, Result
@@ -73,7 +74,7 @@ class PartedSearch:
         self.records = PartRecords(job.workload, job.cpu, job.db, job.key.machine)
         self._slicer = Slicer(job.workload)
         self._cycles: dict[object, float] = {}
-        self._tasks: list[Task] = []
+        self.tasks: list[Task] = []
 
     @staticmethod
     def of(job: Job) -> "PartedSearch | None":
@@ -169,11 +170,11 @@ class PartedSearch:
 
     @property
     def trials(self) -> int:
-        return sum([task.result.trials for task in self._tasks if task.result])
+        return sum([task.result.trials for task in self.tasks if task.result])
 
     def summed(self, whole: Result) -> Result:
         """The whole's result, with the parts' trials counted in."""
-        results = [task.result for task in self._tasks if task.result]
+        results = [task.result for task in self.tasks if task.result]
         endings = [each.ending for each in results if each.trials > FUSING_TRIALS]
         ending = next((each for each in ENDINGS if each in endings), ENDINGS[-1])
         return replace(
@@ -198,7 +199,7 @@ class PartedSearch:
                 task = scheduler.add(
                     share.job, share.count, call_s * share.fraction, on_trial=report
                 )
-                self._tasks.append(task)
+                self.tasks.append(task)
             with suppress(InputError, SearchFailed):  # such a part keeps the rules' guess
                 scheduler.finish()
 
@@ -216,7 +217,21 @@ class PartedSearch:
             timeout=job.timeout,
             cluster=job.cluster,
             is_part=True,
+            cold=self._cold(span, kernel),
         )
+
+    def _cold(self, span: range, kernel: PartKernel) -> dict[str, int]:
+        """Between two uses of a program's input, its other inputs pass through the caches too."""
+        job, part = self.job, self._slicer.part(span).program
+        own = [name for name in part.tensors if name in part.inputs or name in part.derived]
+        program = job.workload.typical.program
+        others = sum([program.tensors[name].bytes for name in program.inputs if name not in own])
+        distances = {
+            renamed: job.cold.get(name, 0) + others
+            for name, renamed in zip(own, kernel.workload.program.inputs, strict=False)
+            if name in program.inputs and program.tensors[name].bytes >= LEAST_BYTES
+        }
+        return {n: far for n, far in distances.items() if far > job.cpu.l2 * job.workload.threads}
 
     def _fused(self, workload: Workload) -> str:
         return Space.parse(fused_space(workload, self.job.cpu)).guess

@@ -132,6 +132,10 @@ class Run:
             return
         self.try_baselines()
         yield
+        if self.next_batch_size():
+            self.move_to_slice()
+        side_by_side_s = self.measurer.build_s / self.trial_pool.size
+        self.budget.learn(1, 0, side_by_side_s + self.measurer.timing_s)
         # A run that was stopped had no re-measurement, so its leaders may still win.
         leaders = [c for c in self.history.ranked()[:3] if c.schedule not in self.measurer.codes]
         yield from self.try_in_batches(leaders, "search")
@@ -177,10 +181,6 @@ class Run:
         if (best := self.history.logged_best) and best.schedule not in self.measurer.codes:
             self.measure([best], "search")
         self._known_trials = self.trials
-        if self.next_batch_size():
-            self.move_to_slice()
-        side_by_side_s = self.measurer.build_s / self.trial_pool.size
-        self.budget.learn(1, 0, side_by_side_s + self.measurer.timing_s)
 
     def try_written(self, schedules: list[str]) -> None:
         """Time these too, with no deadline."""
@@ -190,6 +190,8 @@ class Run:
                 s for s in dict.fromkeys(map(canonical, schedules)) if s not in self.measurer.codes
             ]
             self.measure([each for text in texts for each in self.known(text)], "named")
+        self.trial_pool.rest()
+
     def move_to_slice(self) -> None:
         """If calls are long. Indices from data fit only the sizes that they were made for."""
         job, timed = self.job, [c for c in self.history.ranked() if c.schedule in self.whole.codes]
@@ -332,9 +334,11 @@ class Run:
         seconds += self.whole.build_s
         return seconds if seconds < max(self.budget.fair_s, self.budget.spent_s) / 3 else 0
 
-    def finish(self) -> None:
+    def finish(self, spent: Ending) -> None:
+        """`spent` is the shared budget that has run out, if the search is still under way."""
         job, self.closing_s = self.job, 0
-        self.ending = self.ending or "seconds"
+        has_searched = self.trials > self._known_trials
+        self.ending = self.ending or (spent if has_searched or spent == "trials" else "no time")
         with self.budget.turn():
             self._final = result = self.remeasured()
             cases = self.worker_pool.setup.samples[0][1][-1:]  # the winner has passed them all

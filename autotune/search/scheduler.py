@@ -43,6 +43,8 @@ class Task:
     run: Run | None = field(default=None, init=False)
     error: Exception | None = field(default=None, init=False)
 
+    is_over: bool = field(default=False, init=False)
+
     @property
     def result(self) -> Result | None:
         """Where it stands, or how it ended. None if it has had no turn, or has failed."""
@@ -131,30 +133,50 @@ class Scheduler:
         self.tasks.append(Task(job, calls, time_s, required, on_trial))
         return self.tasks[-1]
 
-    def step(self) -> bool:
-        """Give one turn. False if no task can use one."""
-        if (task := self._next()) is None:
+    @property
+    def left_s(self) -> float:
+        """For trials."""
+        return self._end_for(None) - time.monotonic()
+
+    @property
+    def trials_left(self) -> float:
+        return self._trials - sum(task.run.trials for task in self.tasks if task.run)
+
+    def step(self, task: Task | None = None) -> bool:
+        """Give one turn, to this task or the most promising. False if none can use one."""
+        if (task := task or self._next()) is None:
             return False
         try:
             task.run = task.run or self._start(task)
-            task.run.budget.allow(self._trials_left(), self._end_for(task))
+            task.run.budget.allow(self.trials_left, self._end_for(task))
             task.run.step()
         except (InputError, SearchFailed) as error:
             self._fail(task, error)
         self._idle_since = time.monotonic()
         return True
 
+    def run_to_end(self, task: Task) -> None:
+        while not (task.error or (task.run and task.run.ending)):
+            self.step(task)
+        self.conclude(task)
+
+    def conclude(self, task: Task) -> None:
+        """End its search, and re-measure its finalists."""
+        is_open, task.is_over = not task.is_over, True
+        if task.run and is_open:
+            task.run.budget.allow(0, self._end_for(task))
+            try:
+                task.run.finish("seconds" if self.trials_left > 0 else "trials")
+            except SearchFailed as error:
+                self._fail(task, error)
+            self._idle_since = time.monotonic()
+
     def finish(self) -> None:
-        """Use what is left, and re-measure each task's finalists. It fails only if all tasks do."""
+        """Use what is left, and conclude each task. It fails only if all tasks do."""
         while self.step():
             pass
         for task in self.tasks:
-            if task.run:
-                task.run.budget.allow(0, self._end_for(task))
-                try:
-                    task.run.finish()
-                except SearchFailed as error:
-                    self._fail(task, error)
+            self.conclude(task)
         for task in self.tasks:
             if task.error and not any(each.result for each in self.tasks):
                 raise task.error
@@ -162,13 +184,13 @@ class Scheduler:
                 warnings.warn(f"{task.job.label} was not tuned. {task.error}", stacklevel=2)
 
     def _next(self) -> Task | None:
-        waiting = [task for task in self.tasks if not (task.run or task.error)]
+        waiting = [task for task in self.tasks if not (task.run or task.error or task.is_over)]
         if required := [task for task in waiting if task.required]:
             return required[0]
         able = [task for task in self.tasks if task.run and not task.run.ending]
-        if self._trials_left() > 0:
+        if self.trials_left > 0:
             # A start with no batch after it would gain nothing.
-            left_s = self._end_for(None) - time.monotonic()
+            left_s = self.left_s
             able += [task for task in waiting if 2 * task.turn_s < left_s]
         able = [task for task in able if task.calls > 0]
         if len(able) < 2:  # there is no need to measure any limit
@@ -189,9 +211,6 @@ class Scheduler:
         if task.run:
             task.run.close()
         task.run, task.error = None, error
-
-    def _trials_left(self) -> float:
-        return self._trials - sum(task.run.trials for task in self.tasks if task.run)
 
     def _end_for(self, task: Task | None) -> float:
         """When it has to have ended, for the others to re-measure their finalists."""

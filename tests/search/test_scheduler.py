@@ -8,9 +8,12 @@ import pytest
 from autotune.compiler.target import host_cpu
 from autotune.log import reader
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
+from autotune.search.parts import PartedSearch
 from autotune.search.progress import PATIENCE
 from autotune.search.scheduler import Scheduler
+from autotune.search.together import Use, tune_together
 from autotune.search.tune import Job, SearchFailed, tune
+from space.frontend.formula.definition import Definition
 
 SPACE = {"rows": f"mo, mi = split(m, choice{tuple(range(2, 302))})"}
 
@@ -93,6 +96,23 @@ def test_nothing_slower_than_the_schedule_in_use_wins(machine, job_of):
     machine.seconds = lambda _, schedule: 5e-4 if schedule == "reorder(k, m, n)" else 1e-3
     result = tune(job_of(16, seconds=0.1, baseline="reorder(k, m, n)"))
     assert (result.schedule, result.baseline_time_s) == ("reorder(k, m, n)", 5e-4)
+
+
+def test_a_kernel_in_parts_shares_the_budget_through_them_with_its_weights_cold(machine, job_of):
+    machine.seconds = lambda workload, schedule: workload.operations / 1e11
+    square = "float32[N, N]"
+    compute = "\n".join(
+        f"{y}[i, j] = sum({x}[i, k] * {w}[k, j] for k in range(N))" for y, x, w in ("HXV", "YHW")
+    )
+    chain = Definition.parse(compute, dict.fromkeys("XVW", square), {"Y": square})
+    other = job_of(64)
+    workload = row_major_workload(chain, {"N": 600}, 1)
+    job = replace(other, label="chain", definition=chain, workload=workload, spaces={})
+    uses = [Use(job, 100, 1.0), Use(other, 1, 1e-5), Use(job, 1, 0.01)]
+    whole, rare, again = tune_together(uses, 24, None)
+    assert whole is again and whole.trials >= 24 and rare is None
+    assert {record.kernel for record in reader.best(job.db)} > {"chain"}
+    assert all(share.job.cold for share in PartedSearch.of(job).shares())
 
 
 def at_200_gflops(workload, schedule):

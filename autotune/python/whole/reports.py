@@ -72,7 +72,7 @@ class Report:
         **options: Any,
     ) -> Result:
         """The budget is for all regions together. Times are those of all their calls."""
-        from autotune.search.scheduler import Scheduler
+        from autotune.search.together import Use, tune_together
 
         if options.pop("sizes", None):
             raise InputError(
@@ -85,13 +85,11 @@ class Report:
         results: dict[Region, Result] = {}
         try:
             for kind in kinds:  # of machine, each with the whole budget
-                with Scheduler(trials, seconds) as scheduler:
-                    tasks = {
-                        x: scheduler.add(job, _calls(x), x.seconds / _calls(x), x is regions[0])
-                        for x, job in zip(regions, kind, strict=True)
-                    }
-                    scheduler.finish()
-                results = results or {x: task.result for x, task in tasks.items() if task.result}
+                uses = [
+                    Use(job, _calls(x), x.seconds) for x, job in zip(regions, kind, strict=True)
+                ]
+                found = zip(regions, tune_together(uses, trials, seconds), strict=True)
+                results = results or {region: result for region, result in found if result}
         finally:
             for program in self.root.with_helpers():
                 program.compiled.refresh()
