@@ -100,6 +100,10 @@ class Writer:
 
     @contextmanager
     def transaction(self) -> Iterator[Database]:
+        """Within another, it is part of that one."""
+        if self._db.conn.in_transaction:
+            yield self._db
+            return
         # A deferred transaction that reads first fails at once beside another writer.
         with explained(self.path, "written"), self._db.conn:
             self._db.conn.execute("BEGIN IMMEDIATE")

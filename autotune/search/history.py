@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from hashlib import sha256
 from math import inf
 from typing import TypeVar
@@ -56,6 +57,10 @@ class History:
     @property
     def failures(self) -> Counter[str]:
         return Counter(status for _, status in self.added.elements() if status != "ok")
+
+    def together(self) -> AbstractContextManager[object]:
+        """Log some trials in one commit, each of which waits for the disk."""
+        return self._log.transaction()
 
     def record(self, candidate: Candidate, outcome: Outcome, origin: str) -> None:
         """A logged schedule that passes again is no new trial. Only its time is brought up."""

@@ -14,7 +14,7 @@ from autotune.log.writer import Writer
 from autotune.measure.index_inputs import index_inputs
 from autotune.measure.library_benchmark import library_can_compete, time_against_library
 from autotune.measure.limits import moved_bytes
-from autotune.measure.measurer import CLEAR_LOSS, Measurer
+from autotune.measure.measurer import CLEAR_LOSS, Measurer, Outcome
 from autotune.measure.outcome import Failure
 from autotune.measure.remeasure import Remeasurement
 from autotune.measure.samples import samples_of
@@ -281,14 +281,19 @@ class Run:
         self, batch: list[Candidate], origin: str, meanwhile: Callable[[], None] = lambda: None
     ) -> int:
         """Returns how many there was time for."""
-        candidates, made = {each.schedule: each for each in batch}, 0
-        for schedule, outcome in self.measurer.measure(list(candidates), meanwhile):
-            before = self.trials
-            self.history.record(candidates[schedule], outcome, origin)
-            self.budget.shared_trials -= self.trials - before
-            self.on_trial(self.standing())
-            made += 1
-        return made
+        candidates = {each.schedule: each for each in batch}
+        outcomes, standings, before = list[tuple[str, Outcome]](), [], self.trials
+        try:
+            outcomes += self.measurer.measure(list(candidates), meanwhile)
+        finally:
+            with self.history.together():
+                for schedule, outcome in outcomes:
+                    self.history.record(candidates[schedule], outcome, origin)
+                    standings.append(self.standing())
+        self.budget.shared_trials -= self.trials - before
+        for standing in standings:
+            self.on_trial(standing)
+        return len(outcomes)
 
     def log_failed(self, count: int) -> None:
         for schedule in list(self.pool.failed)[:count]:
