@@ -1,6 +1,7 @@
 """Loop normalization: `for k in range(start, stop, step)` as a loop of step 1."""
 
 from dataclasses import dataclass
+from math import inf
 
 from space.analysis.ranges import operands_of
 from space.frontend.formula.unsized import LoopBounds
@@ -29,9 +30,13 @@ def unit_range(name: str, start: Index, stop: Index, step: int) -> Range:
         count = (length + (abs(step) - 1)) // abs(step)
         return Range(LoopBounds(name, (constant(0),), (count,)), start + own * step, own, count)
     starts, stops = operands_of("max", start), operands_of("min", stop)
-    # Counting from the start of a sliding window keeps its box as small as the window.
-    sliding = [low for low in starts for high in stops if low.terms and low.terms == high.terms]
-    base = sliding[0] if sliding else constant(0)
+    # Counting from the start of a sliding window keeps its box as small as the window, unless the
+    # ends that stand still are closer: those of a filter whose taps beyond a border are left out.
+    spans = [
+        (high.const - low.const, low) for low in starts for high in stops if low.terms == high.terms
+    ]
+    fixed = min([length for length, low in spans if not low.terms], default=inf)
+    base = next((low for length, low in spans if low.terms and length <= fixed), constant(0))
     loop = LoopBounds(
         name, tuple(low - base for low in starts), tuple(high - base for high in stops)
     )
