@@ -3,7 +3,7 @@
 import math
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,17 +66,22 @@ def read_cases(folder: Path) -> list[Case]:
     return [case for file in sorted(folder.resolve().glob("*.toml")) for case in _read_file(file)]
 
 
+def read_case(file: Path, sizes: dict[str, int]) -> Case:
+    kernel = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    inputs, outputs = (
+        tuple(Operand.parse(name, declared, sizes) for name, declared in kernel[side].items())
+        for side in ("inputs", "outputs")
+    )
+    return Case(file.stem, file, sizes, inputs, outputs)
+
+
 def _read_file(file: Path) -> list[Case]:
     kernel = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     several = isinstance(kernel["sizes"], list)
     cases = []
     for sizes in kernel["sizes"] if several else [kernel["sizes"]]:
-        inputs, outputs = (
-            tuple(Operand.parse(name, declared, sizes) for name, declared in kernel[side].items())
-            for side in ("inputs", "outputs")
-        )
         suffix = "-" + "x".join(map(str, sizes.values())) if several else ""
-        cases.append(Case(file.stem + suffix, file, sizes, inputs, outputs))
+        cases.append(replace(read_case(file, sizes), id=file.stem + suffix))
     return cases
 
 

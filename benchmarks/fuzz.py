@@ -22,6 +22,7 @@ from benchmarks.scratch import scratch_folder
 from tests.fuzz.test_large_kernels import check_large
 from tests.fuzz.test_random_kernels import check_compiled, check_stages
 from tests.fuzz.test_readers import check_file, check_formula, check_schedule
+from tests.fuzz.test_rewrites import check_rewritten
 from tests.fuzz.test_run_time_sizes import check_ranged
 from tests.random_calls import WAYS
 from tests.random_halves import check_halves
@@ -40,6 +41,7 @@ CHECKS = {
         check_compiled,
         check_large,
         check_ranged,
+        check_rewritten,
         check_formula,
         check_file,
         check_schedule,

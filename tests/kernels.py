@@ -58,6 +58,10 @@ def formula(compute, inputs, outputs, threads=1, **sizes):
     return row_major_workload(Definition.parse(compute, inputs, outputs), sizes, threads)
 
 
+def fastmath(workload):
+    return replace(workload, program=replace(workload.program, fastmath=True))
+
+
 def whole_numbers(workload, seed=0):
     """Inputs on which sums of products are exact in any order."""
     rng, program = np.random.default_rng(seed), workload.program

@@ -1,5 +1,6 @@
 """Random legal schedules: random steps are proposed, and those that are refused are dropped."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -7,26 +8,59 @@ from math import prod
 
 from space.errors import ScheduleError
 from space.ir.expr import loads
-from space.lower.apply import apply_schedule, place_schedule
+from space.lower.apply import apply_line, apply_schedule
+from space.lower.placement import place
 from space.rules.features import analyse
 from space.rules.spaces import fused_space, generate_spaces
 from space.schedule.holes import Space
 from space.schedule.parts import distinct_parts, joined
+from space.schedule.rewrites.names import rewrites_in
+from space.schedule.text import parse
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 24, 32, 100]
 DRAWS = 8  # nearly every point is sensible
 MOST_COPIES = 48  # of one stage's body, to keep compiles quick
 
 
-def random_schedule(workload, rng):
-    lines = []
-    nest = apply_schedule(workload, "")
+def random_rewrites(workload, rng):
+    """A few legal rewrites, with inlining between them. Most that are proposed do not match."""
+    nest, lines, wanted = apply_schedule(workload, ""), [], rng.choice([1, 1, 2, 3])
+    for _ in range(60 if nest.plans else 0):
+        with suppress(ScheduleError):
+            line = _rewrite(nest, rng)
+            nest = apply_line(nest, parse(line)[0])
+            lines.append(line)
+        if len(rewrites_in("\n".join(lines))) == wanted:
+            break
+    return lines
+
+
+def _rewrite(nest, rng):
+    stage = rng.choice([p for p in nest.plans for _ in range(1 + 3 * bool(p.reduced))]).stage
+    free, reduced = ([a.name for a in axes] for axes in (stage.axes, stage.reduced))
+    rows = ", ".join(rng.sample(free, min(2, len(free))))
+    terms = ", ".join(rng.sample(reduced, min(rng.choice([1, 2, 2, 3]), len(reduced))))
+    forms = ["inline({})", "triangle({})", "reciprocal({})"] + [f"symmetric({{}}, {rows})"] * bool(
+        rows
+    )
+    if terms:
+        forms += [f"factorize({{}}, {terms})"]
+        taps = ", ".join([a.name for a in stage.reduced if a.extent < 6 and rng.random() < 0.8])
+        forms += [f"winograd({{}}, {taps or terms}, tile={rng.choice([2, 3, 4, 4, 5])})"] * 8
+        forms += [f"strassen({{}}, {rows}, {rng.choice(reduced)})"] * bool(rows)
+    return rng.choice(forms).format(stage.name)
+
+
+def random_schedule(workload, rng, first=()):
+    lines = list(first)
+    nest = apply_schedule(workload, "\n".join(lines))
     for attempt in range(rng.choice([4, 10, 20, 30])):
         if not nest.plans:
             break
         line = _proposal(nest, rng, attempt)
         try:
-            tried, stages = place_schedule(workload, "\n".join([*lines, line]), 16)
+            tried = apply_line(nest, parse(line)[0])
+            stages = place(tried, 16)
         except ScheduleError:
             continue
         if all(_is_affordable(stage, workload) for stage in stages):
@@ -85,6 +119,8 @@ def _proposal(nest, rng, n):
         f"c{n}_ = cache_read({tensor}, at={read_at}, packed={n % 4 > 0})": 2.5,
         f"cache_read({tensor}, at={read_at}, read={n % 2}, type={rng.choice([None, 'int16'])})": 1,
         f"p{n}_ = rfactor({loop})": 1,
+        _rewrite(nest, rng): 1.5,
+        f"pack({stage})": 0.5,
         f"stream({stage})": 0.3,
         f"align({stage})": 1,
         f"prefetch({tensor}, at={loop}, ahead={n % 3}, of={other})": 0.3,

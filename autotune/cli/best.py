@@ -1,5 +1,6 @@
 """`autotune best`."""
 
+from contextlib import suppress
 from dataclasses import asdict
 
 from autotune.cli import output
@@ -7,6 +8,8 @@ from autotune.cli.log_filter import LogFilter
 from autotune.log import reader
 from autotune.log.rows import Record, unusual_strides
 from autotune.runtime.planner import LIBRARY_LEAD
+from space.errors import ScheduleError
+from space.schedule.rewrites.names import rewrites_in
 
 
 def print_best(wanted: LogFilter, top: int, json: bool) -> None:
@@ -23,6 +26,12 @@ def print_best(wanted: LogFilter, top: int, json: bool) -> None:
         output.note(f"The log {wanted.log} holds no such record. `autotune run` makes them.")
 
 
+def _rewrites(schedule: str) -> str:
+    with suppress(ScheduleError):  # a log may hold any text
+        return ", ".join(dict.fromkeys(line.step for line in rewrites_in(schedule)))
+    return ""
+
+
 def _described(record: Record, ranked: bool) -> str:
     title = output.workload_title(record.kernel, record.sizes, record.threads)
     layouts = unusual_strides(record.strides)
@@ -35,6 +44,7 @@ def _described(record: Record, ranked: bool) -> str:
             f": {output.speed(record.time_s, record.gflops)}",
             "" if record.confirmed else " (unconfirmed)",
             f"; BLAS is {lead:.2f}x as fast and takes the calls" if lead > LIBRARY_LEAD else "",
+            f"; rewritten by {rewrites}" if (rewrites := _rewrites(record.schedule)) else "",
             f"\n{output.steps(record.schedule)}",
         ]
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from autotune.explain.findings import Findings
 from autotune.explain.loop_remarks import LoopRemark
+from autotune.explain.rewrites import rewrite_remarks
 from autotune.explain.speed import Speed
 from autotune.explain.stage_remarks import StageRemark
 from autotune.explain.subject import Subject
@@ -15,12 +16,14 @@ VECTORIZERS = {"schedule": "by the schedule", "llvm": "by LLVM", None: "no"}
 
 
 def section_of(findings: Findings) -> str:
+    subject = findings.subject
     parts = [
-        [*findings.subject.heading, *findings.subject.size_notes],
-        *[_stage(findings.subject, stage) for stage in findings.stages],
+        [*subject.heading, *subject.size_notes],
+        rewrite_remarks(subject.workload, subject.schedule) * (subject.origin != "library"),
+        *[_stage(subject, stage) for stage in findings.stages],
         [*_code(findings), *_speed(findings.speed)],
     ]
-    return "\n\n".join("\n".join(lines) for lines in parts)
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
 def _stage(subject: Subject, stage: StageRemark) -> Iterator[str]:

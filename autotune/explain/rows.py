@@ -6,6 +6,7 @@ from autotune.explain.findings import Findings
 from autotune.explain.loop_remarks import LoopRemark
 from autotune.explain.speed import Speed
 from autotune.explain.vectors import Vectors
+from space.schedule.rewrites.names import rewrites_in
 
 Row = dict[str, Any]
 
@@ -38,6 +39,7 @@ def _variant(findings: Findings) -> Row:
         "cpu": subject.cpu.name,
         "origin": subject.origin,
         "file": subject.file,
+        "rewrites": list(map(str, rewrites_in(subject.schedule))),
     }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autotune.compiler.compile import compile_object
+from autotune.explain.rewrites import operations_left
 from autotune.explain.subject import Subject
 from autotune.measure.cases import make_cases
 from autotune.measure.index_inputs import index_inputs
@@ -50,7 +51,8 @@ def measure_speed(subject: Subject, parallel: bool) -> Speed:
     [time_s] = timer.benchmark([_run(subject, operands)], SECONDS, pause=False)
     threads = min(workload.threads, usable_cores()) if parallel else 1
     used = replace(workload, threads=threads)
-    rates = program.operations / time_s, sum(moved_bytes(workload)) / time_s
+    operations = operations_left(subject.workload.at(workload.sizes), subject.schedule)
+    rates = operations / time_s, sum(moved_bytes(workload)) / time_s
     sizes = {name: workload.sizes[name] for name in subject.workload.dynamic}
     return Speed(time_s, *rates, threads, workload_limits(used, again=True), sizes)
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from space.ir.expr import MATH, Expr, Load, Op, walk
+from space.ir.expr import MATH, Expr, Load, Op, Where, walk
 from space.ir.index import Index, Size, as_index, constant, flattened
 from space.ir.polynomials import flattened_at_run_time
 from space.ir.program import byte_span
@@ -163,18 +163,16 @@ def has_loop(body: Body, kind: Kind) -> bool:
     return any(isinstance(stmt, For) and stmt.kind == kind for stmt in statements(body))
 
 
-def instructions(expr: Expr) -> int:
-    """Roughly how many instructions an expression takes, not counting its loads."""
-    weights = MATH | {
-        "round": 0,
-        "bitcast": 0,
-        "div": 4,
-        "div_fma": 7,
-        "sqrt": 4,
-        "floordiv": 8,
-        "mod": 8,
-    }
-    weights["gather"] = 4
+def instructions(expr: Expr, unrolled: Collection[str] = ()) -> int:
+    """Roughly how many instructions an expression takes, not counting its loads.
+
+    Of a choice that `unrolled` loops settle, each copy has one branch.
+    """
+    match expr:
+        case Where(tests) if unrolled and all(t.variables() <= {*unrolled} for t in tests):
+            return max(instructions(expr.then, unrolled), instructions(expr.otherwise, unrolled))
+    weights = MATH | {"round": 0, "div": 4, "div_fma": 7, "sqrt": 4, "floordiv": 8, "mod": 8}
+    weights |= {"bitcast": 0, "gather": 4}
     operations = [node for node in walk(expr) if isinstance(node, Op)]
     return sum([weights.get(op.name, 1) for op in operations if not _is_widening_load(op)])
 
@@ -183,19 +181,19 @@ def _is_widening_load(op: Op) -> bool:
     return op.name == "cast" and op.args[0].type in HALVES and isinstance(op.args[0], Load)
 
 
-def code_size(body: Body) -> int:
+def code_size(body: Body, unrolled: tuple[str, ...] = ()) -> int:
     """Roughly how many instructions a body takes once it is unrolled."""
     size = 0
     for stmt in body:
         match stmt:
-            case For(_, start, stop, "unrolled" | "dot", inside):
-                size += (stop.const - start.const) * code_size(inside)
+            case For(name, start, stop, "unrolled" | "dot", inside):
+                size += (stop.const - start.const) * code_size(inside, (*unrolled, name))
             case For(body=inside) | Alloc(body=inside):
-                size += code_size(inside)
+                size += code_size(inside, unrolled)
             case If(_, then, otherwise):
-                size += code_size(then + otherwise)
+                size += code_size(then + otherwise, unrolled)
             case Store(value=value):
-                size += 1 + instructions(value)
+                size += 1 + instructions(value, unrolled)
             case Prefetch():
                 size += 1
     return size

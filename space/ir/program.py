@@ -1,7 +1,7 @@
 """Stages: what a kernel computes at concrete sizes, with no order chosen yet."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -11,6 +11,7 @@ from typing import Literal
 from space.ir.expr import Expr, Load, Op, loads, map_indices, substitute, walk
 from space.ir.index import Index, Size, constant, variable
 from space.ir.strides import dense_strides
+from space.ir.triangles import Conditions, needed_part, share, term_guards
 from space.ir.types import import_type, size_of
 
 # Why a stage exists. Its name shows this too, but only for people to read.
@@ -22,6 +23,7 @@ Role = Literal[
     "copy",  # made by cache_read
     "partial",  # rfactor's partial results
     "total",  # rfactor's reduction over those
+    "rewritten",  # made by a rewrite of another stage: Y.half, Y.product
 ]
 
 
@@ -226,11 +228,8 @@ class Program:
 
     @property
     def operations(self) -> int:
-        """The arithmetic that the formula spells out. A stage that only copies counts 1."""
-        return sum(
-            prod(stage.domain.values()) * max(1, _arithmetic(stage.body) + bool(stage.reduction))
-            for stage in self.stages
-        )
+        """The arithmetic that the formula spells out."""
+        return operations_of(self.stages, self.whole)
 
 
 @dataclass(frozen=True)
@@ -354,6 +353,22 @@ def byte_span(shape: Sequence[int], strides: Sequence[int], item: int) -> tuple[
         return 0, 0
     ends = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
     return sum([min(0, end) for end in ends]), sum([max(0, end) for end in ends]) + item
+
+
+def operations_of(stages: Sequence[Stage], whole: Collection[str]) -> int:
+    """Only the terms and the elements that are needed count. A stage that only copies counts 1."""
+    total, readers = 0, defaultdict[str, list[tuple[Expr, Conditions]]](list)
+    for stage in reversed(stages):
+        found = () if stage.tensor in whole else readers[stage.tensor]
+        needed = needed_part(stage.tensor, stage.element, found)
+        for tensor in stage.reads:
+            readers[tensor].append((stage.body, needed))
+        count = prod(stage.domain.values()) * max(
+            1, _arithmetic(stage.body) + bool(stage.reduction)
+        )
+        tests = needed + term_guards(stage.body, stage.reduction)[0]
+        total += max(min(count, 1), round(count * share(tests, stage.domain))) if tests else count
+    return total
 
 
 def _arithmetic(body: Expr) -> int:

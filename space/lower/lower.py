@@ -317,7 +317,23 @@ def _buffer(
             and not _guards_on([vector], stage.term_guards)
         )
     pitch = (*shape[:-1], *[_pitch(row, width, type, len(shape)) for row in shape[-1:]])
-    return _with_shape(Buffer(name, type, (), (), padded), pitch, dense_strides(pitch))
+    strides = dense_strides(pitch)
+    if stage.plan.stage.role == "rewritten" and not any(dim.terms for dim in pitch):
+        strides = _staggered(pitch, written, stage)
+    return _with_shape(Buffer(name, type, (), (), padded), pitch, strides)
+
+
+def _staggered(
+    shape: tuple[Index, ...], written: tuple[Index, ...], stage: Placed
+) -> tuple[Index, ...]:
+    """Strides by which the planes that a transform writes at once fall in different cache sets."""
+    unrolled = {loop.name for loop in stage.loops if loop.kind == "unrolled"}
+    size, strides = size_of(stage.body.type), [1]
+    for dim, above in zip(shape[:0:-1], written[-2::-1], strict=True):
+        stride = strides[0] * dim.const
+        collides = above.name in unrolled and stride * size % 1024 == 0
+        strides.insert(0, stride + collides * CACHE_LINE // size)
+    return tuple(map(constant, strides[: len(shape)]))
 
 
 def _pitch(row: Index, width: int, type: str, rank: int) -> Index:

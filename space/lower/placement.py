@@ -10,8 +10,9 @@ from math import prod
 from space.analysis.domain import greatest
 from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
+from space.ir import triangles
 from space.ir.borders import expand_borders
-from space.ir.expr import MATH, Expr, Op, Where, children, identity, loads, map_indices, walk
+from space.ir.expr import MATH, Expr, Op, children, loads, map_indices, walk
 from space.ir.index import Index, atom_variables, constant, variable
 from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.program import Axis
@@ -39,7 +40,8 @@ def _fit(
     nest: Nest, plan: StagePlan, around: tuple[Loop, ...], box: Region, reads: Reads
 ) -> tuple[StagePlan, Layout]:
     accesses = [reader.access(load.indices) for reader, load in reads]
-    layout = packed_layout(box, accesses) if plan.copy == "packed" else plain_layout(box.shape)
+    is_packed = plan.copy == "packed" or (plan.packed and plan.stage.tensor not in nest.whole)
+    layout = packed_layout(box, accesses) if is_packed else plain_layout(box.shape)
     if plan.copy and is_unscheduled(nest, plan):
         shared = not _parallel(around) and any(_parallel(reader.path) for reader, _ in reads)
         threads = nest.workload.threads if shared else 1
@@ -190,14 +192,11 @@ def _place(
         if not ranges.decide(axis.stop - start - size):
             guards.append(axis.stop - 1 - values[axis.name])
     guards = _with_implied([ranges.simplify(guard) for guard in guards], loops, ranges)
-    body, skips = expand_borders(stage.body, nest.tensors), plan.guards
-    while stage.reduction and isinstance(body, Where):
-        if body.otherwise != identity(stage.reduction, body.type):
-            break
-        skips += body.conditions  # a term that changes nothing is skipped
-        body = body.then
+    needed = [ranges.simplify(test.substitute(values)) for test in plan.needed]
+    guards += _for_whole_tiles(needed, loops, ranges)
+    skips, body = triangles.term_guards(expand_borders(stage.body, nest.tensors), stage.reduction)
     term_guards = unfolded.term_guards + [end for reduced, end in ends if reduced]
-    term_guards += [guard.substitute(values) for guard in skips]
+    term_guards += [guard.substitute(values) for guard in plan.guards + skips]
     term_guards = _with_implied(list(map(ranges.simplify, term_guards)), loops, ranges)
     body = map_indices(body, lambda index: ranges.simplify(index.substitute(values)))
     target = tuple([values[axis.name] for axis in stage.axes])
@@ -252,6 +251,22 @@ def _with_implied(guards: list[Index], loops: Sequence[Loop], ranges: Ranges) ->
                 if guard.variables() & {each.name for each in loops} and not ranges.decide(guard):
                     found.append(guard)
     return found if found == guards else list(dict.fromkeys(found))
+
+
+def _for_whole_tiles(tests: list[Index], loops: Sequence[Loop], ranges: Ranges) -> list[Index]:
+    """Guards by which each serial loop skips the turns in which no element passes a test."""
+    found = []
+    for test in tests:
+        for loop in reversed(loops):
+            if moving := tuple([t for t in test.terms if loop.name in atom_variables(t[0])]):
+                found += [] if _has_tile(test, loops) else [test]
+                test = test - Index(moving) + ranges.bounds(Index(moving))[1]
+        found.append(test)
+    return [test for test in found if not ranges.decide(test)]
+
+
+def _has_tile(test: Index, loops: Sequence[Loop]) -> bool:
+    return any(loop.kind in TILE_KINDS and loop.name in test.variables() for loop in loops)
 
 
 def _cut(plan: StagePlan, vector: str, extent: int, lanes: int) -> StagePlan:

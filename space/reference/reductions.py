@@ -58,7 +58,8 @@ class Reduction:
             whole = is_whole(left).all() and is_whole(right).all()
             self._merge("whole", "min", place, np.asarray(whole))
 
-    def result(self) -> Enclosure:
+    def result(self, ulps: int = 0) -> Enclosure:
+        """A sum of floats gets so many `ulps` more, of the greatest sum of absolute terms."""
         if not self.totals:
             return point(np.full(self.shape, identity(self.op, self.type).value, self.type))
         totals = self.totals
@@ -70,7 +71,7 @@ class Reduction:
             wraps = totals.get("size", 0) >= limits(self.type)[1] / 2
             result = result.forget(np.asarray(totals.get("loose", False) & wraps))
         else:
-            result = self._float_sum() if self.op == "add" else self._float_product()
+            result = self._float_sum(ulps) if self.op == "add" else self._float_product()
         result = result.forget(totals.get("doubt", np.asarray(False)))
         return result if result.loose.any() else point(result.low)
 
@@ -112,12 +113,16 @@ class Reduction:
         error = (self.count + 1) * (float(np.finfo(self.type).eps) / 2 + 2.0**-51)
         return np.where(self.totals.get("whole", False) & (size < whole_limit(self.type)), 0, error)
 
-    def _float_sum(self) -> Enclosure:
+    def _float_sum(self, ulps: int) -> Enclosure:
         low, high, size = (self.totals[name] for name in ("low", "high", "size"))
         # No partial sum exceeds that of the positive terms alone, or of the negative ones.
         peak = np.fmin(size, (size + np.maximum(np.abs(low), np.abs(high))) / 2)
         info, relative = np.finfo(self.type), self._relative_error(peak)
         error = relative * size + (relative > 0) * (self.count * float(info.smallest_subnormal))
+        if ulps:  # an element that is not finite may spread to any other
+            largest = np.max(size, initial=0) if np.isfinite(low + high + size).all() else np.inf
+            error = np.nan_to_num(error + ulps * float(info.eps) * largest, nan=np.inf)
+            size = np.nan_to_num(size)
         ends = [np.asarray(end).astype(self.type) for end in (low - error, high + error)]
         return hull(ends).forget(np.asarray(size + error >= info.max))
 

@@ -10,6 +10,7 @@ from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, variables
 from space.ir.program import Program, Stage
 from space.ir.types import is_float, limits
 from space.reference.enclosure import Enclosure, enclose, is_whole, pick, point, whole_limit, widen
+from space.reference.fastmath import QUOTIENT_ULPS, SUM_ULPS, may_be_rewritten
 from space.reference.grid import (
     Array,
     Grid,
@@ -158,7 +159,7 @@ class _Evaluator:
             for place, grid in blocks(points(stage, sample)):
                 terms = self._value(stage.body, grid, is_added=stage.reduction == "add")
                 reduction.add_terms(place[:rank], terms, shape_of(grid))
-        return reduction.result()
+        return reduction.result(SUM_ULPS if may_be_rewritten(self.program, stage) else 0)
 
     def _value(self, expr: Expr, grid: Grid, is_added: bool = False) -> Enclosure:
         match expr:
@@ -183,6 +184,8 @@ class _Evaluator:
                 result = enclose(expr, args)
                 if name == "mul" and is_added and is_float(type):
                     return self._unrounded(result, *args)
+                if name == "div" and self.program.fastmath:
+                    return widen(result, QUOTIENT_ULPS)
                 return result
 
     def _unrounded(self, rounded: Enclosure, left: Enclosure, right: Enclosure) -> Enclosure:

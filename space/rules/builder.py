@@ -22,6 +22,7 @@ class SpaceBuilder:
     names: set[str] = field(default_factory=set)
     called: set[str] = field(default_factory=set)  # the steps that it has
     ranged: Nest | None = None  # with run-time sizes, if there are any; `nest` has typical ones
+    has_doubts: bool = False  # about a rewrite, which only a measurement can settle
 
     @staticmethod
     def of(cpu: Cpu, workload: Workload) -> "SpaceBuilder":
@@ -37,6 +38,18 @@ class SpaceBuilder:
         self.nest = apply_line(self.nest, parse(line)[0])
         self.ranged = self.ranged and apply_line(self.ranged, parse(line)[0])
         self.lines.append(line)
+        self.called.add(parse(line)[0].step)
+
+    def tried(self, *lines: str) -> "SpaceBuilder | None":
+        """A copy after `restructure`, if the steps are legal and have one effect at every size."""
+        copy = replace(self, lines=[], called=set())
+        try:
+            for line in lines:
+                copy.restructure(line)
+        except ScheduleError:
+            return None
+        nests = (copy.nest, copy.ranged or copy.nest)
+        return copy if len({tuple([plan.order for plan in n.plans]) for n in nests}) == 1 else None
 
     def step(self, name: str, *args: object, **keywords: object) -> None:
         self.lines.append(self.call(name, *args, **keywords))
@@ -47,6 +60,9 @@ class SpaceBuilder:
 
     def call(self, name: str, *args: object, **keywords: object) -> str:
         self.called.add(name)
+        return self.spelled(name, *args, **keywords)
+
+    def spelled(self, name: str, *args: object, **keywords: object) -> str:
         given = [self.spell(arg) for arg in args]
         given += [f"{key}={self.spell(arg)}" for key, arg in keywords.items() if arg is not None]
         return f"{name}({', '.join(given)})"

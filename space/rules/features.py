@@ -128,7 +128,7 @@ def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:
         moves += count * (lanes / 2 if vector and _gathered(nest, read, vector.name) else 1)
     spanned = -(-vector.extent // lanes_of(stage.body, cpu.vector_bytes)) if vector else 1
     copies, moves, lanes = copies * spanned, moves * spanned, lanes / spanned
-    arithmetic = max(1, instructions(stage.body))
+    arithmetic = max(1, instructions(stage.body, tile))
     depth, accumulators = accumulator_depth(stage), 0
     cycles = max(copies * arithmetic, moves) / PORTS + 0.1 * moves + 0.5
     if depth is not None:
@@ -184,7 +184,10 @@ def _in_tiles(work: _Work, tiling: Tiling, nest: Nest, cpu: Cpu) -> _Work:
 
 
 def _gathered(nest: Nest, read: Load, lane: str) -> bool:
-    if any(plan.copy == "packed" and plan.stage.tensor == read.tensor for plan in nest.plans):
+    if any(
+        (plan.copy == "packed" or plan.packed) and plan.stage.tensor == read.tensor
+        for plan in nest.plans
+    ):
         return False
     strides = nest.workload.strides_of(nest.tensors[read.tensor])
     return flattened(read.indices, strides).stride(lane) not in (0, 1)

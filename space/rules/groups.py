@@ -84,10 +84,12 @@ class Grouping:
     aggressive: bool = False  # whether outputs, and readers of what is overwritten, may be members
     column_sums: Collection[str] = ()  # reductions that have to be roots
     siblings: Mapping[str, Sibling] = field(default_factory=dict)
+    scheduled: Collection[str] = ()  # stages that another rule has taken, and nothing joins
     assigned: dict[str, tuple[Group, Mapping[str, str]]] = field(default_factory=dict, init=False)
 
     def groups(self) -> list[Group]:
         groups = []
+        self.assigned |= {n: (Group(FusedOp(self.nest.plan(n))), {}) for n in self.scheduled}
         for plan in reversed(self.nest.plans):
             name = plan.stage.name
             if name in self.assigned:
@@ -190,6 +192,12 @@ def _overwriters(nest: Nest, plan: StagePlan) -> list[StagePlan]:
 def _stays_with(nest: Nest, plan: StagePlan, readers: Sequence[StagePlan]) -> bool:
     """Whether a stage may fuse with its readers: not across the time loop, nor a partial result."""
     return plan.parts is None and not any(nest.time_between(plan, reader) for reader in readers)
+
+
+def epilogue_of(nest: Nest, plan: StagePlan) -> StagePlan | None:
+    """The stage that finishes a reduction."""
+    readers = nest.readers(plan.stage.tensor)
+    return next((each for each in readers if _reduction_under(nest, each) is plan), None)
 
 
 def _reduction_under(nest: Nest, plan: StagePlan) -> StagePlan | None:

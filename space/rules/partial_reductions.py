@@ -1,5 +1,6 @@
 """Which reductions to split with `rfactor`: for threads, or to share each part's data."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from math import prod
 
@@ -15,10 +16,14 @@ from space.schedule.nest import Nest, StagePlan
 TERMS_IN_CACHE = 1 << 14  # of a part: its operands fit the second cache, and its ends cost little
 
 
-def factor_reductions(space: SpaceBuilder, aggressive: bool) -> set[str]:
+def factor_reductions(
+    space: SpaceBuilder, aggressive: bool, scheduled: Collection[str] = ()
+) -> set[str]:
     """Returns the sums down a matrix's columns, whose rows another stage writes or reads."""
     nest, cpu, threads, column_sums = space.nest, space.cpu, space.nest.workload.threads, set()
-    reductions = [plan for plan in nest.plans if plan.stage.reduced]
+    reductions = [
+        plan for plan in nest.plans if plan.stage.reduced and plan.stage.name not in scheduled
+    ]
     large = [name for name, tensor in nest.tensors.items() if aggressive and tensor.bytes >= cpu.l2]
     streamed = {plan.stage.name: streamed_tensors(nest, [plan], 0) for plan in reductions if large}
     for plan in reductions:

@@ -16,13 +16,16 @@ from space.rules.inlining import inline_stages
 from space.rules.lane_axes import lane_axes
 from space.rules.lane_sums import lane_sums
 from space.rules.partial_reductions import factor_reductions
+from space.rules.rewriting import rewrite_stages
 from space.rules.site import Level, Site
 from space.rules.stencils import band_axis, has_long_rows, stencil, window
 from space.rules.tiled import Tile, tiled
 from space.rules.time_tiles import TimeLoop
+from space.rules.winograd import schedule_convolution
 from space.schedule.holes import Space
 from space.schedule.nest import StagePlan
 from space.schedule.parts import Part, distinct_parts, joined
+from space.schedule.rewrites.names import REWRITES
 
 
 def default_schedule(workload: Workload, cpu: Cpu) -> str:
@@ -79,23 +82,39 @@ def _fused_spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
     for name in ("turned", "staged", "inlined", *["timed"] * bool(workload.program.time)):
         yield name, _space(workload, cpu, name, aggressive).text
     yield "apart", _space(workload, cpu, "apart", aggressive=False).text
+    if main.has_doubts:
+        yield "rewritten", _space(workload, cpu, "rewritten", aggressive=False).text
+    if main.called & REWRITES.keys():
+        direct = _space(workload, cpu, "direct", aggressive=True)
+        if not direct.guess_is_legal(apply_schedule):
+            direct = _space(workload, cpu, "direct", aggressive=False)
+        yield "direct", direct.text
 
 
 def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBuilder:
     """An `aggressive` space also fuses stages that are legal in only some orders of the loops."""
     space = SpaceBuilder.of(cpu, workload)
-    inline_stages(space, eagerly=name == "inlined", in_bands=name not in ("turned", "staged"))
-    column_sums = factor_reductions(space, aggressive)
+    inline = partial(
+        inline_stages, space, eagerly=name == "inlined", in_bands=name not in ("turned", "staged")
+    )
+    inline()
+    convolutions = (
+        [] if name == "direct" else rewrite_stages(space, inline, doubtful=name == "rewritten")
+    )
+    taken = [stage for each in convolutions for stage in each.stages]
+    column_sums = factor_reductions(space, aggressive, taken)
     in_registers = partial(_stays_in_registers, space, name == "staged")
-    groups = Grouping(space.nest, in_registers, aggressive, column_sums).groups()
+    groups = Grouping(space.nest, in_registers, aggressive, column_sums, scheduled=taken).groups()
     if aggressive and len(groups) > 1:
         nest, siblings = fuse_siblings(space.nest, groups, cpu.l1)
         if siblings:
-            groups = Grouping(nest, in_registers, aggressive, column_sums, siblings).groups()
-    time_loop = TimeLoop.of(space)
+            groups = Grouping(nest, in_registers, aggressive, column_sums, siblings, taken).groups()
+    time_loop = None if convolutions else TimeLoop.of(space)
     if time_loop and time_loop.wins != (name == "timed"):
         time_loop.schedule()
         groups = [group for group in groups if not group.root.plan.stage.time]
+    for convolution in convolutions:
+        schedule_convolution(space, convolution)
     for group in groups:
         _schedule_group(space, group, variant=int(name == "turned"))
     return space

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from math import isqrt, prod
 
 from space.cpu import Cpu
+from space.ir.triangles import share, term_guards
 from space.ir.types import HALVES, is_float, size_of
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import SpaceBuilder, even_factors
@@ -18,6 +19,7 @@ from space.rules.register_tile import LARGEST_WINDOW, arithmetic, tile_shapes
 from space.rules.site import Level, Site
 
 LONGEST_CHAIN = 4096  # float additions in a row; longer sums go in blocks, or they lose digits
+UNEVEN = 0.75  # a stage with a smaller share of its box is a triangle
 FEW_ROWS = 32  # with no more, copying the other operand costs more than it saves
 
 
@@ -143,12 +145,12 @@ def _lane_blocks(site: Site, tile: Tile, count: int, terms: int) -> list[int]:
     """How many of the `count` tiles make a block. The guess fills half of the second cache."""
     stage, cpu = site.inner, site.space.cpu
     panel = max(1, terms * tile.shapes[0][1] * stage.item // stage.dot_width(cpu))
-    share, fitting = count // site.threads, max(1, cpu.l2 // 2 // panel)
-    targets = [share if tile.streams else fitting, fitting // 2, 2 * fitting, 4 * fitting]
+    each, fitting = count // site.threads, max(1, cpu.l2 // 2 // panel)
+    targets = [each if tile.streams else fitting, fitting // 2, 2 * fitting, 4 * fitting]
     whole = count * tile.shapes[0][1] // stage.lanes  # one block, however narrow the tile
     if tile.along in stage.capacities:
-        return [max(1, n) for n in (*targets, 1, 2, 4, 8, share, whole)]
-    return [*even_factors(count, [*targets, 1, 2, 4, 8, share, count]), whole]
+        return [max(1, n) for n in (*targets, 1, 2, 4, 8, each, whole)]
+    return [*even_factors(count, [*targets, 1, 2, 4, 8, each, count]), whole]
 
 
 def _threads_part(site: Site, row_side: list[Level], supply: int) -> Level:
@@ -156,6 +158,10 @@ def _threads_part(site: Site, row_side: list[Level], supply: int) -> Level:
     options = ["1", "threads", "2 * threads", "4 * threads"]
     if (supply % site.threads or site.inner.capacities) and supply < 8 * site.threads:
         options.insert(0, "threads")
+    plan = site.inner.plan
+    tests = plan.needed + term_guards(plan.stage.body, plan.stage.reduction)[0]
+    if share(tests, plan.stage.extents) < UNEVEN:  # a thread with short rows then takes more parts
+        options.insert(0, "4 * threads")
     long = (n for n, level in enumerate(row_side) if site.outer.extents[level.axis or ""] > 3)
     at = next(long, -1)
     axis = row_side[at].axis or ""

@@ -73,6 +73,8 @@ class StagePlan:
     stream: bool = False
     aligned: bool = False
     slides: bool = False  # whether it keeps what the last iteration of `at` computed
+    needed: tuple[Index, ...] = ()  # by triangle: what holds of each element that is read
+    packed: bool = False  # by pack: it is laid out as a packed copy is
 
     @staticmethod
     def plain(stage: Stage) -> StagePlan:
@@ -85,7 +87,7 @@ class StagePlan:
     @property
     def helper(self) -> bool:
         """Whether a schedule must write its loops as `stage.index`, and never as the bare index."""
-        return self.stage.role in ("snapshot", "check", "copy", "total")
+        return self.stage.role in ("snapshot", "check", "copy", "total", "rewritten")
 
     def split(self, relation: Split) -> StagePlan:
         at, made = self.order.index(relation.loop), (relation.outer, relation.inner)

@@ -206,6 +206,12 @@ def align(nest: Nest, stage: StageName) -> Nest:
 
 
 @step()
+def pack(nest: Nest, stage: StageName) -> Nest:
+    """Lay a stage out in the order in which its reader's loops read it, as a copy is."""
+    return nest.updated(replace(_intermediate(nest, stage), packed=True))
+
+
+@step()
 def spare_divider(nest: Nest, stage: StageName) -> Nest:
     """Do half of the divisions by one number with a corrected reciprocal, to the same result."""
     plan = nest.plan(stage)

@@ -5,7 +5,7 @@ from space.errors import ScheduleError
 from space.lower.apply import apply_schedule
 from space.schedule.step import STEPS
 from space.schedule.text import canonical
-from tests.kernels import AVX2, assert_golden, config, formula
+from tests.kernels import AVX2, assert_golden, config, fastmath, formula
 
 GEMM = config("gemm", threads=2, M=8, N=32, K=12)
 BLUR = config("blur", H=18, W=10)
@@ -28,6 +28,19 @@ STEPPED = formula(
     "for t in range(9):\n    B[i] = edge(A)[i - 1]\n    A[i] = edge(B)[i + 1]",
     *[dict.fromkeys("AB", "int8[50]")] * 2,
 )
+
+FAST_GEMM = fastmath(config("gemm", M=4, N=5, K=6))
+FILTERED = formula(
+    "Y[y, x] = sum(U[r] * V[s] * X[y + r, x + s] for r in range(3) for s in range(3)) / D[y]",
+    {"X": "float32[6, 9]", "U": "float32[3]", "V": "float32[3]", "D": "float32[4]"},
+    {"Y": "float32[4, 7]"},
+)
+SIGNAL = formula(
+    "Y[y] = sum(X[y + r] * F[r] for r in range(3))",
+    *({"X": "float32[10]", "F": "float32[3]"}, {"Y": "float32[8]"}),
+)
+GRAM = "G[i, j] = sum(X[k, i] * X[k, j] for k in range(5))"
+SQUARE = {"X": "float32[5, 12]"}, {"G": "float32[12, 12]"}
 
 EXAMPLES = {
     "plain": (GEMM, ""),
@@ -52,6 +65,16 @@ EXAMPLES = {
     "stream": (config("transpose", M=8, N=8), "stream(Y)"),
     "align": (BLUR, "align(Y)"),
     "spare_divider": (BLUR, "spare_divider(Y)"),
+    "pack": (BLUR, "xo, xi = split(Y.x, 4)\nreorder(xo, Y.y)\npack(Row)"),
+    "symmetric": (formula(GRAM, *SQUARE), "symmetric(G, i, j)"),
+    "triangle": (
+        formula(f"{GRAM} if j <= i else 0", *SQUARE),
+        "triangle(G.sum)\njo, ji = split(G.sum.j, 4)\nunroll(ji)",
+    ),
+    "factorize": (fastmath(FILTERED), "factorize(Y.sum, s)"),
+    "reciprocal": (fastmath(FILTERED), "reciprocal(Y)"),
+    "winograd": (fastmath(SIGNAL), "winograd(Y, r, tile=2)"),
+    "strassen": (FAST_GEMM, "strassen(C, m, n, k)"),
     "prefetch": (GEMM, "prefetch(A, at=m, ahead=2)"),
 }
 

@@ -177,8 +177,9 @@ class Memory:
         """One element from each of several rows. Neighbouring columns share the shuffles."""
         size = Type(element).bits // 8
         count = BLOCK // size
-        if at.width % count == 0:
-            column = self._column_number(base, size, count)
+        usual = self._column_number(base, size, count)
+        # A block that could end past the buffer starts earlier, as in the last row of 3 elements.
+        for column in range(usual, min(usual + 2, count)) if at.width % count == 0 else ():
             rows = [base + (offset - column * size) for offset in offsets]
             ends = (min(rows, key=lambda row: row.const), max(rows, key=lambda row: row.const))
             if all(self._holds(at, row, BLOCK) for row in ends):
@@ -242,7 +243,11 @@ class Memory:
         elif at.full or spare:
             self._storing(at, "contiguous")
             self._write(at, base, value)
-        elif self.private and (at.mask is None or at.count) and at.active[0] == 0:
+        elif self.private and (
+            ((at.mask is None or at.count) and at.active[0] == 0)
+            # A masked store would keep a whole tile of accumulators out of the registers.
+            or (self.buffer.accumulates and self._holds(at, base, size * at.width))
+        ):
             self._storing(at, "blended")
             old = self._read(at, base, value.type)
             self._write(at, base, b.select(at.flags(), value, old))
