@@ -74,6 +74,14 @@ def make_cases(workload: Workload, given: Mapping[str, Array] = NOTHING_GIVEN) -
     return cases
 
 
+def unchecked_cases(workload: Workload, given: Mapping[str, Array]) -> list[Case]:
+    """Inputs to time it on, with references that accept any values."""
+    inputs = _inputs(workload, given, _uniform(-2, 2))
+    if inputs is None:
+        return make_cases(workload, given)
+    return [Case("random values", inputs, no_reference(workload.program), poison=0xFF)]
+
+
 def opening_of(workload: Workload) -> Workload | None:
     """The first steps of a time loop, if it has more."""
     program = workload.program.first_steps(OPENING_STEPS)

@@ -23,6 +23,7 @@ class Sample:
     values: tuple[int, ...] = ()  # the run-time sizes and strides that the code is given
     scale: float = 1.0  # its operations over those of the typical call
     is_timed: bool = True
+    is_checked: bool = True  # against references. If not, only a stray write or a crash shows
 
 
 def samples_of(
@@ -38,6 +39,18 @@ def samples_of(
         if (key := frozenset(sizes.items())) not in samples:
             samples[key] = _sample(definition, workload, sizes, sizes in timed)
     return list(samples.values())
+
+
+def unchecked_samples(workload: Workload, timed: Sequence[Sizes] = ()) -> list[Sample]:
+    """Those that are timed, for code whose values are checked elsewhere."""
+    if not workload.dynamic:
+        return [Sample(workload, is_checked=False)]
+    samples = []
+    for sizes in timed or _spread(workload)[::2]:
+        call = workload.at(sizes := {**workload.sizes, **sizes})
+        scale = max(1, call.operations) / max(1, workload.operations)
+        samples.append(Sample(call, workload.values(sizes, call.strides) or (), scale, True, False))
+    return samples
 
 
 def _sample(definition: Definition, workload: Workload, sizes: Sizes, is_timed: bool) -> Sample:

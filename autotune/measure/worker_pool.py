@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from joblib import Parallel, delayed
 
-from autotune.measure.cases import NOTHING_GIVEN, Case, make_cases
+from autotune.measure.cases import NOTHING_GIVEN, Case, make_cases, unchecked_cases
 from autotune.measure.cold import Cold
 from autotune.measure.memory import affordable_workers, array_bytes, process_bytes
 from autotune.measure.operands import Array
@@ -196,7 +196,8 @@ def _with_cases(
             if sample is not largest:
                 stack.enter_context(warnings.catch_warnings(action="ignore"))
                 stack.enter_context(suppress(InputError))
-            found.append((sample, make_cases(sample.workload, NOTHING_GIVEN if number else given)))
+            make = make_cases if sample.is_checked else unchecked_cases
+            found.append((sample, make(sample.workload, NOTHING_GIVEN if number else given)))
     return found
 
 

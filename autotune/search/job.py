@@ -69,6 +69,7 @@ class Job:
     indices: Mapping[str, Any] = field(default_factory=dict)  # the inputs that indices come from
     timed: Sequence[Mapping[str, int]] = ()  # sizes in its ranges; default: spread over them
     baseline: str | None = None  # a schedule in use. As with the default, nothing slower can win
+    is_checked: bool = True  # False if it only times schedules whose parts have been checked
     is_part: bool = False  # of a larger kernel, whose machine code calls it
     cold: Mapping[str, int] = field(default_factory=dict)  # operands, with their reuse distances
     exit_s: float = 0.0  # of `seconds`, for what the caller does afterwards

@@ -87,6 +87,16 @@ class PartedSearch:
         tunable = sum([search.cycles(span) for span in spans if search.records.kernel(span)])
         return search if tunable >= LEAST_TUNABLE * sum(map(search.cycles, spans)) else None
 
+    def whole_job(self) -> Job:
+        """It only times what it is given, so it needs no warm start.
+
+        Through a long program, references are slow and their bounds grow until anything passes.
+        So there the checks of its parts stand in.
+        """
+        job = self.job
+        is_short = len(job.workload.program.stages) <= LONG_RUN
+        return replace(job, strategy="random", is_checked=is_short or bool(job.schedules))
+
     def cycles(self, span: range) -> float:
         """A part's modelled time."""
         kernel = self.records.kernel(span)

@@ -17,7 +17,7 @@ from autotune.measure.limits import moved_bytes
 from autotune.measure.measurer import CLEAR_LOSS, Measurer, Outcome
 from autotune.measure.outcome import Failure
 from autotune.measure.remeasure import Remeasurement
-from autotune.measure.samples import samples_of
+from autotune.measure.samples import samples_of, unchecked_samples
 from autotune.measure.sliced_measurer import SlicedMeasurer
 from autotune.measure.slices import slice_of
 from autotune.measure.worker_pool import WorkerPool
@@ -61,7 +61,10 @@ class Run:
             named = written_schedules(job.workload, for_target(job.schedules, job.cpu))
             spaces = parsed_spaces(job.spaces or generate_spaces(job.workload, job.cpu))
             seed = None if job.seed is None else int(job.seed)  # it refuses NumPy's integers
-            samples = samples_of(job.definition, job.workload, job.timed)
+            if job.is_checked:
+                samples = samples_of(job.definition, job.workload, job.timed)
+            else:
+                samples = unchecked_samples(job.workload, job.timed)
             log = stack.enter_context(Writer(job.db, COMPILER_VERSION))
             self.worker_pool = stack.enter_context(
                 WorkerPool(

@@ -1,7 +1,5 @@
 """Tunes one workload: a scheduler with a single task, and its parts' if it has any."""
 
-from dataclasses import replace
-
 from autotune.search.job import Job, Result
 from autotune.search.parts import PartedSearch, with_library_schedule
 from autotune.search.run import OnTrial, SearchFailed
@@ -21,8 +19,7 @@ def tune(job: Job, on_trial: OnTrial = lambda result: None) -> Result:
     """Search, log each trial and time the finalists again. `on_trial` is told of each trial."""
     parted = PartedSearch.of(job)
     summed = parted.summed if parted else lambda result: result
-    # The whole's run only times what it is given, so it needs no warm start.
-    job = replace(job, strategy="random") if parted else with_library_schedule(job)
+    job = parted.whole_job() if parted else with_library_schedule(job)
     with Scheduler(job.trials, job.seconds, job.started, job.exit_s) as scheduler:
         task = scheduler.add(job, required=True, on_trial=lambda result: on_trial(summed(result)))
         try:

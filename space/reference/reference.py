@@ -114,7 +114,7 @@ def reference(
 
 
 def no_reference(program: Program) -> dict[str, Reference]:
-    """References that accept any values, for a time loop that is too long to evaluate."""
+    """References that accept any values, for a program that is too long to evaluate."""
     references = {}
     for tensor in map(program.tensors.__getitem__, program.outputs):
         nothing = tuple(np.arange(0) for _ in tensor.shape)
