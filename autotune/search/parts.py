@@ -6,21 +6,20 @@ Their winners are joined into one schedule, which is checked and timed against t
 
 import time
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from math import exp, inf
+from math import exp
 
 from autotune.log.rows import WorkloadKey
 from autotune.measure.reuse import LEAST_BYTES
 from autotune.runtime.gemm import has_gemm
 from autotune.runtime.part_records import PartKernel, PartRecords
 from autotune.search.job import Ending, Job, Result
-from autotune.search.run import OnTrial, Run, SearchFailed
 from autotune.search.scheduler import Scheduler, Task
+from autotune.search.written import for_target
 from space.analysis.gemm import find_gemm
-from space.errors import InputError
 from space.ir.parts import Slicer
 from space.ir.program import Workload
 from space.rules.cuts import LONG_RUN, cut_out_products
@@ -39,6 +38,8 @@ LEAST_FOR_LIBRARY = (
 )  # terms of a product; a call of BLAS costs more than a smaller one gains
 # The search ends for the first of these reasons that any part has.
 ENDINGS: tuple[Ending, ...] = ("seconds", "trials", "converged", "exhausted", "no time")
+
+AddTask = Callable[[Job, float, float], Task]  # with its calls, and the time of one
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,10 @@ class PartedSearch:
                 firsts[kernel.key] = Share(job, counts[kernel.key], self.cycles(span) / total)
         return list(firsts.values())
 
-    def pairs(self) -> list[Share]:
+    def pairs(self) -> list[Job]:
         """The neighbours that might gain by fusing and have no record yet, the likeliest first."""
         spans, tensors = self.records.guess, self.job.workload.typical.program.tensors
-        total, found = sum(map(self.cycles, spans)), dict[WorkloadKey, Share]()
+        total, found = sum(map(self.cycles, spans)), dict[WorkloadKey, Job]()
         gains, kernels = Counter[WorkloadKey](), dict[WorkloadKey, PartKernel]()
         for first, second in pairwise(spans):
             if not (kernel := self.records.pair(first, second)):
@@ -139,9 +140,8 @@ class PartedSearch:
                     "fused": self._fused(kernel.workload),
                     "apart": Space.parse(parted_space(apart, self.job.cpu)).guess,
                 }
-                job = replace(self._job(both, kernel), schedules=schedules, trials=FUSING_TRIALS)
-                found[kernel.key] = Share(
-                    job, 1, (self.cycles(first) + self.cycles(second)) / total
+                found[kernel.key] = replace(
+                    self._job(both, kernel), schedules=schedules, trials=FUSING_TRIALS
                 )
         return [
             found[key]
@@ -153,30 +153,41 @@ class PartedSearch:
         """The best that the log has for each part, as one schedule."""
         return self.records.schedule(self.records.choices())
 
-    def run(self, whole: Run, on_trial: OnTrial) -> None:
-        """`whole` has timed its baselines, and is left with the joined schedule timed as well."""
-        job, call_s = self.job, whole.progress.best_s
-        trials, seconds = job.budget
-        # The joined schedule takes about as long to compile and time as the default did.
-        once_s = whole.measurer.build_s + whole.measurer.timing_s
-        end = job.started + seconds - job.exit_s - 2 * once_s - 2 * whole.closing_s
-        others = dict(job.schedules)
-        if len(job.workload.program.stages) <= LONG_RUN and len(self.records.guess) > 2:
-            others["fused"], end = self._fused(job.workload), end - once_s
-        trials -= whole.trials + 1 + len(others)
+    def open(self, scheduler: Scheduler, whole: Task, weight: float, add: AddTask) -> None:
+        """The whole has been timed, and from now on its parts take its turns.
 
-        def report(_: Result) -> None:
-            on_trial(self.summed(whole.result))
-
-        for share in self.pairs():
-            if (
-                time.monotonic() > job.started + FUSING_SHARE * seconds
-                or self.trials + FUSING_TRIALS > FUSING_SHARE * trials
-            ):
+        `weight` is its share of the time of all that the scheduler tunes.
+        """
+        assert whole.run
+        calls, call_s, whole.calls = whole.calls, whole.call_s, 0
+        # Each of the last schedules takes about as long to compile and time as the default did.
+        count, measurer = 1 + len(self._others), whole.run.measurer
+        whole.run.closing_s += (count + 1) * (measurer.build_s + measurer.timing_s)
+        scheduler.reserve(count)
+        share = FUSING_SHARE * weight
+        end, most = time.monotonic() + share * scheduler.left_s, share * scheduler.trials_left
+        for pair in self.pairs():
+            if time.monotonic() >= end or self.trials + FUSING_TRIALS > most:
                 break
-            self._search([share], call_s, FUSING_TRIALS, end, report)
-        self._search(self.shares(), call_s, trials - self.trials, end, report)
-        whole.try_written([self.joined(), *others.values()])
+            self.tasks.append(scheduler.add(pair, on_trial=whole.on_trial))
+            scheduler.run_to_end(self.tasks[-1])
+        for part in self.shares():
+            self.tasks.append(add(part.job, calls * part.count, call_s * part.fraction))
+
+    def close(self, scheduler: Scheduler, whole: Task) -> None:
+        """End the parts' searches, and time the whole with their winners."""
+        for task in self.tasks:
+            scheduler.conclude(task)
+        if whole.run:
+            whole.run.try_written([self.joined(), *self._others])
+
+    @cached_property
+    def _others(self) -> list[str]:
+        """The user's schedules, and all parts fused, unless a pair is that or it is too long."""
+        workload = self.job.workload
+        fuses = len(workload.program.stages) <= LONG_RUN and len(self.records.guess) > 2
+        named = for_target(self.job.schedules, self.job.cpu).values()
+        return [*named, self._fused(workload)] if fuses else [*named]
 
     @property
     def trials(self) -> int:
@@ -196,22 +207,6 @@ class PartedSearch:
             exhausted=ending == "exhausted",
             ending=whole.ending and ending,
         )
-
-    def _search(
-        self, shares: Sequence[Share], call_s: float, trials: float, end: float, report: OnTrial
-    ) -> None:
-        if trials < 1 or (seconds := end - time.monotonic()) <= 0:
-            return
-        settles = self.job.trials is None and self.job.seconds is None
-        limits = (int(trials) if trials < inf else None), (seconds if seconds < inf else None)
-        with Scheduler(*limits, settles=settles) as scheduler:
-            for share in shares:
-                task = scheduler.add(
-                    share.job, share.count, call_s * share.fraction, on_trial=report
-                )
-                self.tasks.append(task)
-            with suppress(InputError, SearchFailed):  # such a part keeps the rules' guess
-                scheduler.finish()
 
     def _job(self, span: range, kernel: PartKernel) -> Job:
         job = self.job

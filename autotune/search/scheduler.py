@@ -101,12 +101,11 @@ class Scheduler:
         seconds: float | None = None,
         started: float | None = None,
         exit_s: float = 0.0,
-        settles: bool = False,
     ) -> None:
         """`exit_s` are those of the `seconds` that the caller needs afterwards."""
         self.tasks: list[Task] = []
         self._trials, self._seconds = checked_budget(trials, seconds)
-        self._settles = settles or (trials is None and seconds is None)
+        self._settles = trials is None and seconds is None
         self._idle_since = time.monotonic() if started is None else started
         self._end = self._idle_since + self._seconds - min(exit_s, self._seconds / 4)
         self._cleanup = ExitStack()
@@ -141,6 +140,10 @@ class Scheduler:
     @property
     def trials_left(self) -> float:
         return self._trials - sum(task.run.trials for task in self.tasks if task.run)
+
+    def reserve(self, trials: int) -> None:
+        """Keep these from the tasks, for the caller to make."""
+        self._trials -= trials
 
     def step(self, task: Task | None = None) -> bool:
         """Give one turn, to this task or the most promising. False if none can use one."""
@@ -203,7 +206,7 @@ class Scheduler:
         budget.fair_s = min(budget.seconds, self._seconds / len(self.tasks))
         workers = job.workers
         if not (workers or job.cluster):
-            workers = int(min(usable_cores(), self._trials, budget.trials))
+            workers = int(min(usable_cores(), max(1, self._trials), budget.trials))
         job = replace(job, workers=workers, started=self._idle_since)
         return self._cleanup.enter_context(Run(job, budget, task.on_trial))
 

@@ -1,11 +1,11 @@
 """One budget for several kernels. One that is tuned by parts competes with each of its parts."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from autotune.search.job import Job, Result, checked_budget
-from autotune.search.parts import FEWEST_TRIALS, FUSING_SHARE, PartedSearch, with_library_schedule
+from autotune.search.parts import FEWEST_TRIALS, PartedSearch, with_library_schedule
 from autotune.search.scheduler import Scheduler, Task
 
 
@@ -36,39 +36,24 @@ def tune_together(
         tasks[key].calls += calls
         return tasks[key]
 
-    def open_parts(whole: Task, parted: PartedSearch) -> None:
-        """The whole has been timed, and from now on its parts take its turns."""
-        assert whole.run
-        calls, call_s, whole.calls = whole.calls, whole.call_s, 0
-        whole.run.closing_s += 3 * (whole.run.measurer.build_s + whole.run.measurer.timing_s)
-        share = FUSING_SHARE * min(1, calls * call_s / total_s)
-        end, most = time.monotonic() + share * scheduler.left_s, share * scheduler.trials_left
-        for pair in parted.pairs():
-            if time.monotonic() >= end or parted.trials + (pair.job.trials or 0) > most:
-                break
-            parted.tasks.append(scheduler.add(pair.job))
-            scheduler.run_to_end(parted.tasks[-1])
-        for part in parted.shares():
-            job = replace(part.job, trials=whole.job.trials, seconds=whole.job.seconds)
-            parted.tasks.append(task_of(job, calls * part.count, call_s * part.fraction))
+    def part_task(whole: Job, part: Job, calls: float, call_s: float) -> Task:
+        return task_of(replace(part, trials=whole.trials, seconds=whole.seconds), calls, call_s)
 
     with Scheduler(trials, seconds, started) as scheduler:
         own = []
         for use in uses:
             parted = PartedSearch.of(use.job) if by_parts else None
-            job = replace(use.job, strategy="random") if parted else with_library_schedule(use.job)
+            job = parted.whole_job() if parted else with_library_schedule(use.job)
             own.append(task_of(job, use.calls, use.total_s / use.calls))
             if parted:
                 waiting.setdefault(own[-1], parted)
         while scheduler.step():
             for task in [each for each in waiting if each.run]:
                 opened[task] = waiting.pop(task)
-                open_parts(task, opened[task])
+                weight = min(1, task.calls * task.call_s / total_s)
+                opened[task].open(scheduler, task, weight, partial(part_task, task.job))
         for task, parted in opened.items():
-            for part in parted.tasks:
-                scheduler.conclude(part)
-            if task.run:
-                task.run.try_written([parted.joined(), *task.job.schedules.values()])
+            parted.close(scheduler, task)
         scheduler.finish()
     results = {task: _summed(task, opened.get(task)) for task in own}
     return [results[task] for task in own]
