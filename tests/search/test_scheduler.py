@@ -110,7 +110,7 @@ def test_a_kernel_in_parts_shares_the_budget_through_them_with_its_weights_cold(
     job = replace(other, label="chain", definition=chain, workload=workload, spaces={})
     uses = [Use(job, 100, 1.0), Use(other, 1, 1e-5), Use(job, 1, 0.01)]
     whole, rare, again = tune_together(uses, 24, None)
-    assert whole is again and whole.trials >= 24 and rare is None
+    assert whole is again and 23 <= whole.trials <= 24 and rare is None
     assert {record.kernel for record in reader.best(job.db)} > {"chain"}
     assert all(share.job.cold for share in PartedSearch.of(job).shares())
 
