@@ -45,6 +45,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     """Import each part on first use, so that commands and workers start without it."""
+    if name == "torch":  # not in `__all__` or `dir`, since PyTorch is optional
+        return import_module("autotune.torch")
     if name not in _HOMES:
         raise AttributeError(f"module 'autotune' has no attribute {name!r}")
     with _boundary:

@@ -21,8 +21,10 @@ from autotune.python.regions import Region, Regions, copies
 from autotune.python.signature import constant_signature
 from autotune.python.translation import TranslatedKernel
 from autotune.runtime import observers
+from autotune.runtime.entry.table import TORCH
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.program import LoadedProgram
+from autotune.runtime.pytorch import mark_written
 from autotune.runtime.settings import PathLike
 from autotune.runtime.variant import compiling
 from autotune.runtime.warn import warn_once
@@ -70,6 +72,13 @@ class Version:
         self.inputs: Callable[[Arguments], Arguments] = eval(
             f"lambda args: ({picks})", {"captured": program.inputs}
         )
+        self._written = [n for n, each in enumerate(program.inputs) if each in program.written]
+
+    def mark_tensors(self, values: Arguments) -> None:
+        """Raise the version of each PyTorch tensor that a call has written."""
+        inputs = self.inputs(values)
+        for n in self._written:
+            mark_written(inputs[n])
 
     @cached_property
     def module(self) -> Module:
@@ -152,12 +161,15 @@ class Compiled:
             if (values := version.check(arguments)) is not None:
                 loaded = version.loaded
                 if outcome := loaded.enter(*version.inputs(values)):
+                    if TORCH.mark_written:
+                        version.mark_tensors(values)
                     result = loaded.finishers[outcome[0]](*outcome[1:])
                     if version.has_only_failed:
                         self._drop(version)
                     return result
         version = self.prepare(arguments)
-        if not (outcome := version.loaded.enter(*version.inputs(version.check(arguments) or ()))):
+        version.mark_tensors(values := version.check(arguments) or ())
+        if not (outcome := version.loaded.enter(*version.inputs(values))):
             self._drop(version)
             raise Error(f"Something that {self.name} reads has changed while it was compiled.")
         version.has_only_failed = outcome[0] > 0 and bool(version.module.exits[outcome[0]].fails)

@@ -5,6 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import partial, update_wrapper
+from itertools import chain, repeat
 from operator import is_
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -25,7 +26,7 @@ from autotune.python.signature import (
 )
 from autotune.python.source import Sources
 from autotune.python.translation import TranslatedKernel, Translation, UnfitCall
-from autotune.runtime.dlpack import viewed
+from autotune.runtime.dlpack import has_tensor, viewed, with_tensors
 from autotune.runtime.entry.table import Table
 from autotune.runtime.settings import Dynamic, PathLike, checked_dynamic
 from autotune.runtime.variant import compiling
@@ -114,6 +115,8 @@ class Function(ABC):
 
     def _route(self, /, *args: Any, **kwargs: Any) -> Any:
         """A call that has keywords or constants, or is the first of its kind."""
+        if has_tensor(args) or (kwargs and has_tensor(kwargs.values())):
+            return self._call_on_arrays(args, kwargs)
         if not kwargs and self._positional == len(self.parameters):
             given, missing = args, self._positional - len(args)
             if 0 < missing <= len(defaults := self.function.__defaults__ or ()):
@@ -125,6 +128,12 @@ class Function(ABC):
         arguments, out = self.bind(args, kwargs)
         groups = self._cache.groups_of(arguments, most=1)
         return (groups[0].table.function if groups else self._miss)(*arguments, out=out)
+
+    def _call_on_arrays(self, args: Arguments, kwargs: Mapping[str, Any]) -> Any:
+        arrays = list(map(viewed, chain(self.parameters, repeat("an argument")), args))
+        named = {name: viewed(name, value) for name, value in kwargs.items()}
+        results = self(*arrays, **named)
+        return with_tensors(results, (*args, *kwargs.values()), (*arrays, *named.values()))
 
     def _miss(self, /, *given: Any, out: object = None, omitted: int = 0) -> Any:
         """A call that no case of a table has taken, with defaults for the `omitted` arguments."""

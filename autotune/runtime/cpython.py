@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
 
-METH_FASTCALL, METH_KEYWORDS = 0x80, 0x02
+METH_FASTCALL, METH_KEYWORDS, METH_O = 0x80, 0x02, 0x08
 # Their places in NumPy's table of functions.
 _NUMPY_API = {
     "PyArray_Scalar": 60,
@@ -39,8 +39,12 @@ def keep_forever(*objects: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))
 
 
+capsule_pointer: Callable[[object, bytes | None], int] = ctypes.PYFUNCTYPE(
+    ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
+)(("PyCapsule_GetPointer", ctypes.pythonapi))
+
+
 def numpy_functions(names: Iterable[str]) -> dict[str, int]:
-    signature = (ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    open_capsule = ctypes.PYFUNCTYPE(*signature)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table = open_capsule(import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
+    address = capsule_pointer(import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
+    table = ctypes.cast(address, ctypes.POINTER(ctypes.c_size_t))
     return {name: table[_NUMPY_API[name]] for name in names}

@@ -1,10 +1,12 @@
 """Takes other libraries' tensors, through DLPack, as NumPy arrays over the same memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from autotune.runtime.pytorch import array_of, is_torch_tensor
 from space.errors import InputError
 from space.frontend.formula.definition import Definition, Parameter
 
@@ -12,18 +14,26 @@ Arguments = tuple[Sequence[object], object]  # the inputs, and `out`
 
 
 def is_tensor(value: object) -> bool:
-    return not isinstance(value, np.ndarray) and hasattr(type(value), "__dlpack__")
+    return _lends(type(value))
+
+
+def has_tensor(values: Iterable[object]) -> bool:
+    return any(map(_lends, map(type, values)))
+
+
+@lru_cache(256)
+def _lends(kind: type) -> bool:
+    return not issubclass(kind, np.ndarray) and hasattr(kind, "__dlpack__")
 
 
 def viewed(name: str, value: Any) -> Any:
     """A tensor as an array. Any other value is left as it is."""
     if not is_tensor(value):
         return value
-    # PyTorch can hold a negation back as a flag, which DLPack drops without a word.
-    if getattr(value, "is_neg", bool)():
-        raise InputError(f"{name} is a lazily negated tensor. Pass {name}.resolve_neg().")
     try:
-        return _imported(value)
+        return array_of(name, value) if is_torch_tensor(value) else _imported(value)
+    except InputError:
+        raise
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"{name} cannot be used through DLPack: {str(error).rstrip('.')}. "
@@ -38,11 +48,10 @@ def viewed_arguments(definition: Definition, inputs: Sequence[object], out: obje
     return arrays, viewed(definition.outputs[0].name, out)
 
 
-def call_on_arrays(kernel: Callable[..., Any], given: Arguments, arrays: Arguments) -> Any:
-    """Call with `arrays`. A result that was written into a given tensor comes back as that."""
-    originals = dict(zip(map(id, flattened(*arrays)), flattened(*given), strict=True))
-    results = kernel(*arrays[0], out=arrays[1])
-    if isinstance(results, tuple):
+def with_tensors(results: Any, given: Iterable[object], arrays: Iterable[object]) -> Any:
+    """The results of a call on `arrays`. One that is among them comes back as it was given."""
+    originals = dict(zip(map(id, arrays), given, strict=True))
+    if type(results) is tuple:
         return tuple(originals.get(id(result), result) for result in results)
     return originals.get(id(results), results)
 

@@ -13,11 +13,17 @@ import numpy as np
 from autotune.compiler.target import host_cpu, target_cpu
 from autotune.runtime import observers
 from autotune.runtime.arguments import Call, checked_inputs, prepare
-from autotune.runtime.dlpack import call_on_arrays, flattened, is_tensor, viewed_arguments
+from autotune.runtime.dlpack import (
+    flattened,
+    has_tensor,
+    viewed_arguments,
+    with_tensors,
+)
 from autotune.runtime.entry.cases import add_case, pattern_of
 from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.planner import Planner
+from autotune.runtime.pytorch import mark_written
 from autotune.runtime.settings import (
     Dynamic,
     PathLike,
@@ -145,16 +151,18 @@ class CallableKernel:
                 f"{self.name}: {next(iter(others))}= is not accepted. "
                 "Pass the inputs in order, then out=."
             )
-        if any(map(is_tensor, flattened(inputs, out))):
+        if has_tensor(given := flattened(inputs, out)):
             with self._naming_errors():
                 arrays = viewed_arguments(self.source.definition, inputs, out)
-            return call_on_arrays(self, (inputs, out), arrays)
+            return with_tensors(self(*arrays[0], out=arrays[1]), given, flattened(*arrays))
         with self._naming_errors():
             sizes, call = self._bind(inputs, out)
             variant = self._variant(sizes, call, is_call=True)
             code = variant.code
         parameters = variant.parameters(sizes, call)
         assert parameters is not None, "a variant serves the call that it was chosen for"
+        for name in call.program.outputs:
+            mark_written(call.given[name])
         try:
             seconds = code.run(list(call.arrays.values()), parameters)
         except BoundsError as error:

@@ -72,6 +72,6 @@ def test_pytorchs_tensors_work_and_those_that_cannot_are_refused(add):
     x, y = torch.arange(6.0), torch.ones(6)
     assert add(x, y)[0] is y
     assert torch.equal(y, x + 1)
-    for bad in (x.bfloat16(), x.clone().requires_grad_(), (x * 1j).conj().imag, x.to("meta")):
+    for bad in (x.half(), x.clone().requires_grad_(), (x * 1j).conj().imag, x.to("meta")):
         with pytest.raises(autotune.InputError, match="add: X "):
             add(bad, y)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from autotune.python.guards import Arguments
 from autotune.python.translation import UnfitNumber
 from autotune.python.whole.program import Program, Settings, splittable
+from autotune.runtime.pytorch import run_watched
 from autotune.runtime.warn import warn_once
 from space.errors import Error, InputError
 from space.frontend.programs.failures import Overflow
@@ -76,4 +77,4 @@ class Fallback:
 
     def _in_python(self, *arguments: Any) -> Any:
         bound = self._bound(arguments)
-        return self._function(*bound.args, **bound.kwargs)
+        return run_watched(lambda *_: self._function(*bound.args, **bound.kwargs), arguments)

@@ -21,6 +21,7 @@ from autotune.python.signature import types_of
 from autotune.python.source import Sources, code_objects
 from autotune.python.whole.outlining import RUNTIME, UNSET, definition
 from autotune.python.whole.splitting import Split, has_loop, is_over_elements
+from autotune.runtime.pytorch import run_watched
 from autotune.runtime.settings import PathLike
 from autotune.runtime.variant import compiling
 from autotune.runtime.warn import warn_once
@@ -72,7 +73,7 @@ class Program:
 
     def __call__(self, *arguments: Any) -> Any:
         if self.drivers and (driver := self.drivers.get(types_of(arguments))):
-            return driver.run(*arguments)
+            return run_watched(driver.run, arguments)
         try:
             if visit := VISITOR.get():
                 visit(self, arguments)
@@ -84,7 +85,7 @@ class Program:
                 ) from None
             with boundary, compiling:
                 driver = self.drivers[types_of(arguments)] = Driver(self, refusal, arguments)
-        return driver.run(*arguments)
+        return run_watched(driver.run, arguments)
 
     def attempt(self, *arguments: Any) -> Any:
         """As a part. It gives None, and has done nothing, if Python had better run it."""

@@ -1,6 +1,5 @@
 """An array on the GPU, which other libraries lend and borrow with no copy."""
 
-import ctypes
 from dataclasses import dataclass
 from math import prod
 from types import SimpleNamespace
@@ -10,31 +9,17 @@ import numpy as np
 
 from autotune.compiler.cuda.driver import call, current
 from autotune.runtime.arguments import Array
+from autotune.runtime.cpython import capsule_pointer
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, Allocation, Stream, download, wait
+from autotune.runtime.entry.structs import DLTensor
 from space.ir.program import byte_span, row_major
 
 DLPACK_CUDA = 2
 DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}  # NumPy's letter for each code
 
 
-class _DLTensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_size_t),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-    )
-
-
-_contents = ctypes.PYFUNCTYPE(ctypes.POINTER(_DLTensor), ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+def _contents(capsule: object) -> DLTensor:
+    return DLTensor.from_address(capsule_pointer(capsule, b"dltensor"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +43,7 @@ class DeviceArray:
     def from_dlpack(value: Any, stream: Stream) -> "DeviceArray":
         """The capsule is never marked as used, so it frees the lender's record when it goes."""
         capsule = value.__dlpack__(stream=stream)
-        tensor = _contents(capsule, b"dltensor").contents
+        tensor = _contents(capsule)
         if tensor.code not in DLPACK_KINDS or tensor.lanes != 1 or tensor.bits % 8:
             raise TypeError("NumPy has no such type")
         dtype = np.dtype(f"{DLPACK_KINDS[tensor.code]}{tensor.bits // 8}")
@@ -117,7 +102,7 @@ class DeviceArray:
         if stream != -1:
             wait(stream or DEFAULT_STREAM, self.stream)
         capsule = self.unreadable().__dlpack__()
-        _contents(capsule, b"dltensor").contents.device_type = DLPACK_CUDA
+        _contents(capsule).device_type = DLPACK_CUDA
         return capsule
 
     def numpy(self) -> Array:

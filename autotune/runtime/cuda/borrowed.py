@@ -10,6 +10,7 @@ from autotune.runtime.arguments import Array, Placeholder
 from autotune.runtime.cuda.array import DLPACK_CUDA, DeviceArray, interface_of
 from autotune.runtime.cuda.memory import DEFAULT_STREAM, Stream, wait
 from autotune.runtime.dlpack import flattened
+from autotune.runtime.pytorch import detached, is_torch_tensor
 from space.errors import InputError
 from space.frontend.formula.definition import Definition, Parameter
 
@@ -82,9 +83,8 @@ def _is_on_gpu(value: Any) -> bool:
 
 def _stream_of(value: Any) -> object:
     """The one that an array's library is using, if it tells."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor):  # its interface names no stream
-        return torch.cuda.current_stream(value.device)
+    if is_torch_tensor(value):  # its interface names no stream
+        return sys.modules["torch"].cuda.current_stream(value.device)
     return interface_of(value).get("stream")
 
 
@@ -100,9 +100,7 @@ def _handle(stream: Any) -> Stream:
 
 def _borrowed(name: str, value: Any, stream: Stream) -> DeviceArray:
     """A library's array, ready for work on the stream."""
-    # PyTorch can hold a negation back as a flag, which neither protocol shows.
-    if getattr(value, "is_neg", bool)():
-        raise InputError(f"{name} is a lazily negated tensor. Pass {name}.resolve_neg().")
+    value = detached(name, value) if is_torch_tensor(value) else value
     try:
         if hasattr(type(value), "__dlpack__") and not isinstance(value, DeviceArray):
             array = DeviceArray.from_dlpack(value, stream)

@@ -11,6 +11,7 @@ from autotune.runtime.arguments import Call, Strides, element_strides, overlaps_
 from autotune.runtime.cuda.array import DeviceArray
 from autotune.runtime.cuda.borrowed import BorrowedBuffers, is_read_only
 from autotune.runtime.cuda.memory import upload
+from autotune.runtime.pytorch import mark_written
 from space.errors import InputError
 from space.ir.program import row_major
 
@@ -64,6 +65,7 @@ class DeviceCall(Call):
                 continue
             if name not in self.borrowed.arrays:
                 np.copyto(given, arrays[name].numpy())
+            mark_written(self.borrowed.given[name])
             results.append(self.borrowed.given[name])
         self.borrowed.hand_back()
         return tuple(results) if len(results) > 1 else results[0]

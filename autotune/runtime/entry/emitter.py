@@ -27,6 +27,9 @@ _BUILT_IN = {
     "api.bit_length": ["call i64 @llvm.ctlz.i64(i64 {0}, i1 false)", "sub i64 64, @@"],
     "api.saturated_product": ["call i64 @llvm.smul.fix.sat.i64(i64 {0}, i64 {1}, i32 0)"],
     "api.call": ["inttoptr i64 {0} to ptr", "call i32 @@(i64 {1})", "sext i32 @@ to i64"],
+    "api.call_with_two": [
+        *("inttoptr i64 {0} to ptr", "call i32 @@(i64 {1}, i64 {2})", "sext i32 @@ to i64"),
+    ],
     "api.narrowed": [
         *("bitcast i64 {0} to double", "fptrunc double @@ to float"),
         *("bitcast float @@ to i32", "zext i32 @@ to i64"),

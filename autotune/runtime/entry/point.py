@@ -11,6 +11,7 @@ from autotune.runtime.entry.structs import (
     BUCKETS,
     HASH_FACTOR,
     MOST_OPERANDS,
+    WRITEABLE,
     ArgumentSpec,
     Array,
     Case,
@@ -25,13 +26,14 @@ from autotune.runtime.entry.structs import (
     Slot,
     Span,
     Step,
+    Words,
 )
+from autotune.runtime.entry.tensors import _mark_written, _release, _view_all, _with_tensors
 
 api: Any = None  # C functions, and those that are built into the emitter
 symbol: Any = None  # Python objects
 
 BIG_ENDIAN = ord(">")
-WRITEABLE = 0x400  # among an array's flags
 
 
 def autotune_entry(table: List, args: int, count: int, keywords: int) -> Any:
@@ -41,14 +43,29 @@ def autotune_entry(table: List, args: int, count: int, keywords: int) -> Any:
     frame.count = count
     case: List = _find(table, frame, keywords)
     if not case:
-        return api.PyObject_Vectorcall(table.items[Slot.FALLBACK], args, count, keywords)
+        return _miss(table, args, count, keywords)
     api.Py_IncRef(case)
     function = case.items[Case.FUNCTION]
-    if function == symbol.none:
+    if not _mark_written(_contents(case, Case.SIGNATURE), frame.objects):
+        result = 0
+    elif function == symbol.none:
         result = _run(_contents(case, Case.SIGNATURE), frame)
     else:
         result = api.PyObject_Vectorcall(function, args, count, keywords)
     api.Py_DecRef(case)
+    return result
+
+
+def _miss(table: List, args: Any, count: int, keywords: int) -> Any:
+    """A call with PyTorch's tensors starts again with arrays. Python takes any other."""
+    total = count
+    if keywords:
+        total += api.PyTuple_Size(keywords)
+    viewed: Any = Words()
+    if total > MOST_OPERANDS or not _view_all(args, total, viewed):
+        return api.PyObject_Vectorcall(table.items[Slot.FALLBACK], args, count, keywords)
+    result = _with_tensors(autotune_entry(table, viewed, count, keywords), args, total, viewed)
+    _release(args, total, viewed)
     return result
 
 

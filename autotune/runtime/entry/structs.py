@@ -1,12 +1,27 @@
 """The one description of all that the entry point reads. Python fills it in through ctypes, and the
 emitter takes its offsets from the same classes."""
 
-from ctypes import POINTER, Structure, c_char, c_int32, c_int64
+from ctypes import (
+    POINTER,
+    Structure,
+    c_char,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint8,
+    c_uint16,
+    c_uint64,
+)
 from enum import IntEnum
 
 Word = c_int64
 MOST_OPERANDS, MOST_PARAMETERS, MOST_STEPS = 32, 64, 512
 BUCKETS = 128
+WRITEABLE = 0x400  # among an array's flags
+MOST_AXES = 32  # of a tensor
+DL_CPU, DL_WIDTHS = 1, 32  # DLPack's number for the device, and how many sizes an element may have
+DL_CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "c": 5, "b": 6}  # by NumPy's kind; "V" is bfloat16
+DL_COMPLEX = DL_CODES["c"]
 HASH_FACTOR = 0x1E37_79B9_7F4A_7C15
 
 
@@ -54,6 +69,53 @@ class Array(Structure):
         ("base", Word),
         ("dtype", POINTER(Dtype)),
         ("flags", c_int32),
+    )
+
+
+class Words(Structure):
+    _fields_ = (("items", Word * MOST_OPERANDS),)
+
+
+class Strides(Structure):
+    _fields_ = (("items", Word * MOST_AXES),)
+
+
+class DLTensor(Structure):
+    """DLPack's description of a tensor."""
+
+    _fields_ = (
+        ("data", c_size_t),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("ndim", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", POINTER(Word)),
+        ("strides", POINTER(Word)),  # in elements
+        ("byte_offset", c_uint64),
+    )
+
+
+class ExchangeApi(Structure):
+    """The head of DLPack's table of C functions. `describe` fills a `DLTensor` from an object."""
+
+    _fields_ = (("major", c_int32), ("minor", c_int32), ("others", Word * 4), ("describe", Word))
+
+
+class Torch(Structure):
+    """The addresses of PyTorch's objects, or 0 until Python has met a tensor."""
+
+    _fields_ = (
+        ("tensor_type", Word),
+        ("parameter_type", Word),
+        ("describe", Word),
+        ("requires_grad", Word),  # the attribute's name
+        ("is_grad_enabled", Word),
+        ("is_neg", Word),
+        ("is_conj", Word),
+        ("mark_written", Word),  # ours
+        ("dtypes", Word * (256 * DL_WIDTHS)),  # NumPy's, by DLPack's code and then the size
     )
 
 

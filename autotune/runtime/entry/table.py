@@ -14,29 +14,32 @@ from autotune.runtime import code_cache
 from autotune.runtime.cpython import (
     METH_FASTCALL,
     METH_KEYWORDS,
+    METH_O,
     MethodDefinition,
     builtin_function,
     keep_forever,
     numpy_functions,
 )
 from autotune.runtime.entry.pattern import Pattern
-from autotune.runtime.entry.structs import BUCKETS, HASH_FACTOR, Case, Header, Slot
+from autotune.runtime.entry.structs import BUCKETS, HASH_FACTOR, Case, Header, Slot, Torch
 from autotune.runtime.jit import OUT_OF_MEMORY
 from autotune.runtime.linker import Library
 from autotune.runtime.variant import compiling
 from space.cpu import Cpu
 from space.errors import Error
 
-ENTRY = "autotune_entry"
+ENTRY, VIEW = "autotune_entry", "autotune_view"
 # The entry point reads objects' fields, which lie elsewhere in a free-threaded build or NumPy 3.
 KNOWN_LAYOUT = object.__basicsize__ == 16 and np.__version__.startswith("2.")
-NUMPY_API = ("PyArray_Return", "PyArray_NewFromDescr")
+NUMPY_API = ("PyArray_Return", "PyArray_NewFromDescr", "PyArray_SetBaseObject")
+TORCH = Torch()
 OBJECTS = {
     **{"none": None, "out": sys.intern("out"), "tuple_type": tuple, "array_type": np.ndarray},
     **{"error_type": Error, "out_of_memory": OUT_OF_MEMORY},
+    **{"false": False, "torch": TORCH},
 }
 
-SOURCES = ("point", "structs", "emitter")
+SOURCES = ("point", "tensors", "structs", "emitter")
 
 Function = Callable[..., Any]
 
@@ -55,7 +58,9 @@ class Table:
         # Each list of cases is replaced, and never changed.
         self._slots: list[Any] = [fallback, header, *[[]] * (1 + BUCKETS)]
         with compiling:
-            self.function = builtin_function(_method(), self._slots) if KNOWN_LAYOUT else fallback
+            self.function = (
+                builtin_function(_methods()[0], self._slots) if KNOWN_LAYOUT else fallback
+            )
 
     def add(
         self,
@@ -100,18 +105,26 @@ def entry_code(cpu: Cpu) -> bytes:
     sources = [folder.joinpath(f"{name}.py").read_text("utf-8") for name in SOURCES]
 
     def build() -> bytes:
-        from autotune.runtime.entry import emitter, point
+        from autotune.runtime.entry import emitter, point, tensors
 
-        text = emitter.emit(sources[0], vars(point))
+        text = emitter.emit("\n".join(sources[:2]), vars(point) | vars(tensors))
         return object_code(optimize(text, cpu, scalar_loops=False), cpu)
 
     return code_cache.cached((code_cache.compiler_fingerprint(), sources), cpu, build)
 
 
 @cache
-def _method() -> MethodDefinition:
+def native_view() -> Function:
+    """It makes an array of a PyTorch tensor as the entry point does, or else gives None."""
+    with compiling:
+        return builtin_function(_methods()[1], None) if KNOWN_LAYOUT else lambda tensor: None
+
+
+@cache
+def _methods() -> tuple[MethodDefinition, MethodDefinition]:
     imports = {name: id(value) for name, value in OBJECTS.items()} | numpy_functions(NUMPY_API)
-    library = Library(entry_code(host_cpu()), [ENTRY], imports)
+    library = Library(entry_code(host_cpu()), [ENTRY, VIEW], imports)
     method = MethodDefinition(b"kernel", library.addresses[ENTRY], METH_FASTCALL | METH_KEYWORDS)
-    keep_forever(method, library, OBJECTS.copy())
-    return method
+    view = MethodDefinition(b"view", library.addresses[VIEW], METH_O)
+    keep_forever(method, view, library, OBJECTS.copy())
+    return method, view

@@ -1,0 +1,125 @@
+"""`autotune.torch.op`: a kernel with tensors in and out, a backward pass, and a place in graphs."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.utils._pytree import tree_leaves
+
+from autotune.library import Kernel
+from autotune.python.function import Function
+from autotune.torch.graph import OPERATORS, traced
+from autotune.torch.values import NUMERIC, Template, run, tensor_of
+from space.errors import Error, InputError
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_NUMBERS = (int, float)
+_serial_numbers = count()
+
+
+class Operator:
+    """Called as its `function` is."""
+
+    def __init__(self, function: Any, backward: Callable[..., Any] | None = None) -> None:
+        if not isinstance(function, Kernel | Function):
+            raise InputError(
+                f"Expected a kernel, not {function!r}. Decorate it with autotune.fuse or "
+                "autotune.kernel first."
+            )
+        if not (backward is None or callable(backward)):
+            raise InputError(f"backward is a kernel or a function of tensors, not {backward!r}.")
+        self.function = function
+        self.backward = Operator(backward) if isinstance(backward, Kernel | Function) else backward
+        self.key = f"{function.name}.{next(_serial_numbers)}"
+        OPERATORS[self.key] = self
+
+    def __repr__(self) -> str:
+        return f"<operator of {self.function!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Operator, (self.function, self.backward)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling():
+            from autotune.torch.dynamo import apply
+
+            return apply(self.key, args, kwargs)
+        if kwargs or _is_observed():
+            return self.apply(args, kwargs)
+        for each in args:
+            if type(each) in _PLAIN:
+                if each.requires_grad and torch.is_grad_enabled():
+                    return self.apply(args, kwargs)
+            elif type(each) not in _NUMBERS:
+                return self.apply(args, kwargs)
+        result = self.function(*args)  # the entry point takes tensors by itself
+        if type(result) is np.ndarray:
+            return tensor_of(result)
+        template, values = Template.of(result, NUMERIC)
+        return template.filled(list(map(tensor_of, values)))
+
+    def apply(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Any call, by the long way."""
+        call, tensors = Template.of((tuple(args), dict(kwargs)))
+        if not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
+            return self.forward(call, tensors, may_write=True)
+        templates: list[Template] = []
+        outputs = _Recorded.apply(self, call, templates, *tensors)
+        return templates[0].filled(outputs)
+
+    def forward(self, call: Template, tensors: Sequence[Any], may_write: bool) -> Any:
+        if tensors and (_is_observed() or any(type(each) not in _PLAIN for each in tensors)):
+            return traced(self.function, call, tensors, may_write)
+        return run(self.function, call, tensors, range(len(tensors) * may_write))
+
+    def gradients(self, call: Template, tensors: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+        """One for each tensor, from one for each output."""
+        name = self.function.name
+        if self.backward is None:
+            raise Error(f"{name} has no gradient. Give one with autotune.torch.op(..., backward=).")
+        args, kwargs = call.filled(tensors)
+        found = tree_leaves(self.backward(*given, *args, **kwargs))
+        if len(found) == len(call.leaves):
+            found = [found[n] for n in call.holes]
+        if len(found) != len(tensors):
+            raise Error(
+                f"The backward of {name} has returned {len(found)} gradient(s) for "
+                f"{len(tensors)} tensor(s). Return one for each, or None in its place."
+            )
+        return [tensor_of(each) if isinstance(each, NUMERIC) else each for each in found]
+
+
+class _Recorded(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(
+        context: Any, operator: Operator, call: Template, templates: list[Template], *tensors: Any
+    ) -> tuple[Any, ...]:
+        """`templates` receives that of the result."""
+        template, outputs = Template.of(operator.forward(call, tensors, may_write=False))
+        templates.append(template)
+        context.operator, context.call = operator, call
+        context.save_for_backward(*tensors)
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(context: Any, *given: Any) -> tuple[Any, ...]:
+        found = context.operator.gradients(context.call, context.saved_tensors, given)
+        pairs = zip(found, context.needs_input_grad[3:], strict=True)
+        return None, None, None, *[each if is_needed else None for each, is_needed in pairs]
+
+
+def _is_observed() -> bool:
+    """Whether a tracer or a mode has to see every operation."""
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+
+
+def op(function: Any, backward: Callable[..., Any] | None = None) -> Operator:
+    """Wrap a kernel or a decorated function as a PyTorch operator, with tensors in and out.
+
+    `backward` is another kernel, or a function of tensors. It takes the gradient of each output
+    and then the call's own arguments, and returns a gradient or None for each tensor among them.
+    """
+    return Operator(function, backward)

@@ -1,0 +1,157 @@
+"""`autotune.torch.op`."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import autotune
+from tests.halves import needs_bfloat16
+
+torch = pytest.importorskip("torch")
+assert_close = torch.testing.assert_close
+
+
+@autotune.fuse
+def dense(x, w, scale):
+    return np.tanh(x @ w) * scale
+
+
+@autotune.fuse
+def dense_backward(grad, x, w, scale):
+    inner = grad * scale * (1 - np.tanh(x @ w) ** 2)
+    return inner @ w.T, x.T @ inner
+
+
+def dense_backward_in_pytorch(grad, x, w, scale):
+    inner = grad * scale * (1 - torch.tanh(x @ w) ** 2)
+    return inner @ w.T, x.T @ inner, None
+
+
+@autotune.kernel
+def add_into(x, total):
+    for i in range(len(x)):
+        total[i] += x[i]
+    return total
+
+
+@autotune.kernel
+def running_positives(x):
+    return np.cumsum(x[x > 0])
+
+
+def operands(rows=5):
+    torch.manual_seed(rows)
+    return torch.randn(rows, 7, requires_grad=True), torch.nn.Parameter(torch.randn(7, 3))
+
+
+def assert_same_with_gradients(function, x, w):
+    found, wanted = function(x, w, 2.0), torch.tanh(x @ w) * 2
+    assert_close(found, wanted)
+    assert_close(*[torch.autograd.grad((y * y).sum(), (x, w)) for y in (found, wanted)])
+
+
+@pytest.fixture
+def compiled():
+    """Compiles a function as one graph, and keeps the graphs that it has needed."""
+    from torch._dynamo.backends.debugging import aot_eager
+
+    def backend(graph, inputs):
+        compile.graphs.append(graph)
+        return aot_eager(graph, inputs)
+
+    def compile(function, **options):
+        return torch.compile(function, backend=backend, fullgraph=True, **options)
+
+    compile.graphs = []
+    yield compile
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("backward", [dense_backward, dense_backward_in_pytorch])
+def test_it_has_the_gradient_that_backward_gives(backward):
+    operator = autotune.torch.op(dense, backward)
+    assert_same_with_gradients(operator, *operands())
+    assert_same_with_gradients(lambda x, w, s: copy.copy(operator)(x, w=w, scale=s), *operands())
+
+
+def test_a_missing_or_short_gradient_is_an_error_of_the_backward_pass():
+    for backward, words in [
+        (None, "dense has no gradient"),
+        (lambda g, *_: g, "1 gradient.s. for 2"),
+    ]:
+        y = autotune.torch.op(dense, backward)(*operands(), 2.0)
+        with pytest.raises(autotune.Error, match=words):
+            y.sum().backward()
+    with pytest.raises(autotune.InputError, match="Decorate it"):
+        autotune.torch.op(np.tanh)
+
+
+@needs_bfloat16
+def test_every_number_and_array_in_a_result_is_a_tensor():
+    operator = autotune.torch.op(autotune.fuse(lambda x: {"twice": x * 2, "more": (x.sum(), None)}))
+    x = torch.nn.Parameter(torch.ones(4, dtype=torch.bfloat16))
+    for mode in (torch.no_grad, torch.enable_grad):
+        with mode():
+            assert_close(operator(x), {"twice": x * 2, "more": (x.sum(), None)})
+
+
+def test_it_writes_a_tensor_only_while_no_gradient_is_recorded():
+    operator, total = autotune.torch.op(add_into), torch.zeros(3)
+    assert operator(torch.ones(3), total) is total is operator(x=torch.ones(3), total=total)
+    with pytest.raises(autotune.Error, match="writes total, which is read-only"):
+        operator(torch.ones(3, requires_grad=True), total)
+    assert total[0] == 2
+
+
+def test_one_graph_serves_many_sizes_with_their_gradients(compiled):
+    operator = autotune.torch.op(dense, dense_backward)
+    model = compiled(lambda x, w, scale: operator(x + 0, w, scale) * 1, dynamic=True)
+    counts = set()
+    for rows in (5, 6, 9):
+        assert_same_with_gradients(model, *operands(rows))
+        counts.add(len(compiled.graphs))
+    assert len(counts) == 1
+
+
+def test_a_graph_is_made_again_where_the_translation_changes(compiled):
+    head = autotune.torch.op(autotune.fuse(lambda x: x[:4] * 2))
+    model = compiled(lambda x: head(x) + 1, dynamic=True)
+    for length in (6, 7, 3):
+        assert_close(model(torch.ones(length)), torch.full((min(length, 4),), 3.0))
+    assert len(compiled.graphs) == 2
+
+
+def test_a_graph_sees_what_is_written(compiled):
+    lines, vector = "Y[i] = X[i] * 2\nS = sum(X[k] for k in range(N))", "float32[N]"
+    double = autotune.torch.op(autotune.define(lines, {"X": vector}, {"Y": vector, "S": "float32"}))
+    add = autotune.torch.op(add_into)
+
+    def step(x, total):
+        before = total * 1
+        add(double(x)[0], total)
+        return before, add(total, total) + double(x)[1]
+
+    ours, theirs = torch.ones(3), torch.ones(3)
+    assert_close(compiled(step)(torch.ones(3), ours), step(torch.ones(3), theirs))
+    assert ours[0] == theirs[0] == 6
+
+
+def test_a_whole_program_is_part_of_a_graph_if_its_shapes_do_not_depend_on_data(compiled):
+    fixed = autotune.torch.op(autotune.kernel(lambda x: np.cumsum(x)))
+    x = torch.ones(9)
+    assert_close(compiled(lambda x: fixed(x) * 2)(x), x.cumsum(0) * 2)
+    varying = autotune.torch.op(running_positives)
+    with pytest.raises(autotune.Error, match="the graph was made for"):
+        compiled(lambda x: varying(x))(x)
+
+
+def test_an_exported_graph_calls_the_custom_operator():
+    class Layer(torch.nn.Module):
+        def forward(self, x, w):
+            return operator(x, w, 2.0)
+
+    operator, (x, w) = autotune.torch.op(dense), (each.detach() for each in operands())
+    exported = torch.export.export(Layer(), (x, w))
+    assert "autotune.call" in exported.graph_module.code
+    assert_close(exported.module()(-x, w), Layer()(-x, w))
