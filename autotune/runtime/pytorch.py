@@ -100,6 +100,7 @@ def _describe(torch: Any) -> None:
                 "requires_grad": sys.intern("requires_grad"),
                 "is_grad_enabled": torch.is_grad_enabled,
                 **{name: getattr(torch.Tensor, name) for name in ("is_neg", "is_conj")},
+                "increment_version": torch._C._increment_version,  # less its Python wrapper
                 "parameter_type": torch.nn.Parameter,  # these two last, since they let it start
                 "tensor_type": torch.Tensor,
             }

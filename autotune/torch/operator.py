@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._C import _get_tracing_state, _len_torch_dispatch_stack
 from torch.compiler import is_dynamo_compiling
 from torch.utils._pytree import tree_leaves
 
@@ -58,6 +59,8 @@ class Operator:
         result = self.function(*args)  # the entry point takes tensors by itself
         if type(result) is np.ndarray:
             return tensor_of(result)
+        if type(result) in _PLAIN:
+            return result
         template, values = Template.of(result, NUMERIC)
         return template.filled(list(map(tensor_of, values)))
 
@@ -113,7 +116,7 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
 
 def _is_observed() -> bool:
     """Whether a tracer or a mode has to see every operation."""
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state())
+    return _len_torch_dispatch_stack() > 0 or _get_tracing_state() is not None
 
 
 def op(function: Any, backward: Callable[..., Any] | None = None) -> Operator:

@@ -114,6 +114,7 @@ class Torch(Structure):
         ("is_grad_enabled", Word),
         ("is_neg", Word),
         ("is_conj", Word),
+        ("increment_version", Word),
         ("mark_written", Word),  # ours
         ("dtypes", Word * (256 * DL_WIDTHS)),  # NumPy's, by DLPack's code and then the size
     )

@@ -15,7 +15,6 @@ from autotune.runtime.entry.structs import (
     Array,
     Data,
     DLTensor,
-    Kind,
     Object,
     Signature,
     Strides,
@@ -147,22 +146,29 @@ def _original(value: Any, given: Words, count: int, viewed: Words) -> Any:
 
 
 def _mark_written(signature: Signature, objects: Words) -> Any:
-    """Tell Python of each written array that may be a tensor's. False with an error set."""
+    """Raise the version of each tensor that the call will write. False with an error set."""
     torch: Torch = _torch()
     if not signature.writes_given or not torch.mark_written:
         return True
     for n in range(signature.operand_count):
-        array: Array = objects.items[n]
-        if signature.operands[n].kind == Kind.ARRAY and signature.operands[n].written:  # noqa: SIM102
-            if array.base and _is_lent(array.base):
-                answer = api.PyObject_CallOneArg(torch.mark_written, array)
-                if not answer:
-                    return False
-                api.Py_DecRef(answer)
+        if signature.operands[n].written and not _mark(torch, objects.items[n]):
+            return False
     return True
 
 
-def _is_lent(base: Any) -> Any:
-    """Whether the memory may belong to something other than an array."""
-    owner: Array = base
-    return owner.head.type != symbol.array_type or owner.base
+def _mark(torch: Torch, array: Array) -> Any:
+    owner: Array = array.base
+    if not owner or (owner.head.type == symbol.array_type and not owner.base):
+        return True
+    if _is_tensor(owner):
+        tensors = api.PyTuple_New(1)
+        if not tensors:
+            return False
+        api.Py_IncRef(owner)
+        api.PyTuple_SetItem(tensors, 0, owner)
+        answer = api.PyObject_CallOneArg(torch.increment_version, tensors)
+        api.Py_DecRef(tensors)
+    else:
+        answer = api.PyObject_CallOneArg(torch.mark_written, array)  # it follows the bases
+    api.Py_DecRef(answer)
+    return answer
