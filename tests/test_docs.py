@@ -48,6 +48,8 @@ def short_searches(monkeypatch):
 def test_a_pages_examples_run_and_print_what_it_shows(
     page, autotune, configs, tmp_path, monkeypatch, capsys
 ):
+    if page.stem == "torch":
+        pytest.importorskip("torch")
     shutil.copytree(configs, tmp_path / "configs")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "page"}

@@ -14,7 +14,7 @@ Arguments = tuple[Sequence[object], object]  # the inputs, and `out`
 
 
 def is_tensor(value: object) -> bool:
-    return _lends(type(value))
+    return has_tensor((value,))
 
 
 def has_tensor(values: Iterable[object]) -> bool:

@@ -49,7 +49,7 @@ _FLOATS = {name for name, type in TYPES.items() if type.kind == "float"}
 _INTEGERS = {name for name, type in TYPES.items() if type.kind in ("signed", "unsigned")}
 
 
-class BFloat16(ABC):  # noqa: B024
+class _BFloat16(ABC):  # noqa: B024
     """For `isinstance`. ml_dtypes' scalars are no `np.number`, and it is slow to import."""
 
     @classmethod
@@ -58,9 +58,10 @@ class BFloat16(ABC):  # noqa: B024
 
 
 if TYPE_CHECKING:
+    BFloat16 = np.floating
     NumpyNumber = np.number
 else:
-    NumpyNumber = np.number | BFloat16
+    BFloat16, NumpyNumber = _BFloat16, np.number | _BFloat16
 
 
 def import_type(type: str) -> None:

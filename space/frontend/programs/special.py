@@ -49,5 +49,5 @@ def stand_in(function: object) -> Callable[..., Any] | None:
     """By its name, since importing SciPy takes long."""
     if type(function) is FunctionType and str(function.__module__).startswith("scipy.special."):
         own = {each.__name__: each for each in (softmax, log_softmax, logsumexp)}
-        return own.get(function.__name__)  # type: ignore[return-value]
+        return own.get(function.__name__)
     return None
