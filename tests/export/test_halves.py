@@ -13,7 +13,7 @@ outputs = { Y = "bfloat16[3]" }
 PROGRAM = """
 import autotune, numpy as np
 
-@autotune.kernel(example=(np.ones(3, np.float16), np.float16(2)))
+@autotune.kernel(example=(np.ones(3, np.float16), np.float16(0)))
 def first_above(x, limit):
     i = 0
     while x[i] <= limit:

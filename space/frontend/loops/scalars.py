@@ -27,7 +27,7 @@ from space.frontend.terms.promotion import (
     widening,
 )
 from space.ir.index import maximum, minimum
-from space.ir.types import HALVES, TYPES, fits, is_complex, is_float, is_integer
+from space.ir.types import HALVES, TYPES, computed_in, fits, is_complex, is_float, is_integer
 
 Function = Callable[..., Any]
 
@@ -108,7 +108,7 @@ def _as_in_numba(function: Any, args: tuple[Term, ...]) -> tuple[Any, tuple[Term
     if any(map(is_complex, types)) and len(args) == 2 and name != "pow":
         return function, tuple(cast(arg, widened_type(name, types)) for arg in args)
     if function in (float, int) and is_float(types[0]) == (function is float):
-        return np.dtype(types[0]).type if types[0] != "bool" else int, args
+        return np.dtype(computed_in(types[0])).type if types[0] != "bool" else int, args
     if getattr(function, "__module__", "") == "math" and widened_type("", types) == "float32":
         return _IN_FLOAT32.get(function, function), args
     if function is operator.pos or (name in OPERATORS and function is OPERATORS[name].function):

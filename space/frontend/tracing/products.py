@@ -51,8 +51,10 @@ def matmul(x1: Any, x2: Any) -> Array:
 
 @implements("vecdot")
 def vecdot(x1: Any, x2: Any) -> Array:
-    _match(as_array(x1), -1, as_array(x2), -1)
-    return einsum("...k,...k->...", as_array(x1).conj(), x2)
+    left, right = as_array(x1), as_array(x2)
+    _match(left, -1, right, -1)
+    dtype = np.vecdot.resolve_dtypes((left.dtype, right.dtype, None))[-1]
+    return einsum("...k,...k->...", left.conj(), right, dtype=dtype)
 
 
 @implements("tensordot")
