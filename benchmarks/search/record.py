@@ -3,6 +3,7 @@
 import argparse
 import random
 import time
+from math import ceil
 from pathlib import Path
 from statistics import median
 
@@ -11,10 +12,12 @@ from autotune.measure.measurer import Measurer
 from autotune.measure.outcome import Failure
 from autotune.measure.timer import steady_times
 from autotune.measure.worker_pool import WorkerPool
+from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.search.pool import Candidate, Pool
 from autotune.search.written import parsed_spaces
 from benchmarks.search.jobs import config_job
 from benchmarks.search.recording import FOLDER, Recording, Timed
+from space.ir.program import Workload
 from space.rules.spaces import generate_spaces
 
 # Calls of under a millisecond, so that compiling is all that limits a recording's size.
@@ -25,15 +28,23 @@ WORKLOADS = {
     "blur": {"H": 240, "W": 1024},
     "transpose": {"M": 512, "N": 640},
 }
-BATCH = 32
-LEADERS = 160
-REMEASURE_SHARE = 0.06
+PROGRAMS = {path.stem: path for path in Path(__file__).parent.glob("programs/*.toml")}
+BATCH = 24
+LEADERS_SHARE, MOST_LEADERS = 0.15, 160
+REMEASURE_SHARE = 0.1
+
+
+def workload_of(name: str) -> Workload:
+    if name in WORKLOADS:
+        return config_job(name, WORKLOADS[name], 1, db=Path()).workload
+    file = read_kernel_file(PROGRAMS[name])
+    return row_major_workload(file.definition, file.sizes[0], 1)
 
 
 def record(name: str, seconds: float, most: int) -> Recording:
     end = time.monotonic() + (1 - REMEASURE_SHARE) * seconds
-    path, cpu, sizes = FOLDER / f"{name}.json.gz", host_cpu(), WORKLOADS[name]
-    workload = config_job(name, sizes, 1, db=Path()).workload
+    path, cpu, workload = FOLDER / f"{name}.json.gz", host_cpu(), workload_of(name)
+    sizes = dict(workload.sizes)
     with WorkerPool(workload, cpu) as worker_pool:
         fresh = Recording(sizes, machine_key(cpu), worker_pool.size, generate_spaces(workload, cpu))
         recording = Recording.read(path) if path.exists() else fresh
@@ -69,15 +80,14 @@ def _remeasure_leaders(
 ) -> None:
     """The best of thousands of quick times is mostly luck."""
     passed = sorted([timed for timed in added if timed.seen], key=lambda timed: timed.seen)
-    codes = [measurer.codes[default]] + [
-        measurer.codes[timed.schedule] for timed in passed[:LEADERS]
-    ]
+    leaders = passed[: min(MOST_LEADERS, ceil(LEADERS_SHARE * len(passed)))]
+    codes = [measurer.codes[default]] + [measurer.codes[timed.schedule] for timed in leaders]
     rounds = worker_pool.workers_for("alone")[0].benchmark(codes, seconds, False, seconds + 60)
     default_s, *times = steady_times(rounds)
     for timed, time_s in zip(passed, times, strict=False):
         timed.time = round(time_s / default_s, 4)
-    if others := passed[LEADERS:]:
-        luck = median(timed.time / timed.seen for timed in passed[:LEADERS])
+    if others := passed[len(leaders) :]:
+        luck = median(timed.time / timed.seen for timed in leaders)
         for timed in others:
             timed.time = round(timed.seen * luck, 4)
 
@@ -98,7 +108,7 @@ def _timed(candidate: Candidate, ratio: float | None) -> Timed:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=WORKLOADS)
+    parser.add_argument("names", nargs="+", choices=[*WORKLOADS, *PROGRAMS])
     parser.add_argument("--seconds", type=float, default=300, help="for each workload")
     parser.add_argument("--most", type=int, default=2000, help="schedules in a recording")
     options = parser.parse_args()

@@ -12,6 +12,8 @@ import msgspec
 from benchmarks.cases import ROOT
 
 FOLDER = ROOT / "results" / "recordings"
+# No constant of the search may be chosen by looking at these.
+HELD_OUT = ("chain", "edges", "normal", "normed")
 
 
 @dataclass
