@@ -13,7 +13,7 @@ from benchmarks.cases import ROOT
 
 FOLDER = ROOT / "results" / "recordings"
 # No constant of the search may be chosen by looking at these.
-HELD_OUT = ("chain", "edges", "normal", "normed")
+HELD_OUT = ("chain", "edges", "gradient", "standardize")
 
 
 @dataclass
