@@ -119,6 +119,27 @@ def nearest(
         return found
 
 
+def other_kernels(
+    path: Path, key: WorkloadKey, operations: int, compiler: int, fewest: int
+) -> list[tuple[WorkloadKey, str]]:
+    """A workload of each other kernel, with its definition. The nearest in work comes first.
+
+    They are of the same machine, as serial or as parallel, and have `fewest` trials that passed.
+    """
+    with reading(path) as log:
+        rows = log.execute(
+            """SELECT workloads.*, definition,
+                min(max((operations + 1.0) / :work, :work / (operations + 1.0))) AS ratio
+            FROM workloads JOIN kernels ON kernels.id = kernel
+            WHERE machine = :machine AND kernel != :kernel AND (threads > 1) = (:threads > 1)
+                AND :fewest <= (SELECT count(*) FROM trials
+                    WHERE workload = workloads.id AND status = 'ok' AND compiler = :compiler)
+            GROUP BY kernel ORDER BY ratio""",
+            asdict(key) | {"work": operations + 1.0, "compiler": compiler, "fewest": fewest},
+        )
+        return [(key_of(row), str(row["definition"])) for row in rows]
+
+
 def tuned_sizes(
     path: Path, kernel: str, machine: str, patience_s: float
 ) -> list[Mapping[str, tuple[int, int]]]:

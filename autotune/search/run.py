@@ -25,6 +25,7 @@ from autotune.search.budget import SMALLEST_BATCH, Budget
 from autotune.search.finalists import affordable_leaders, choose_finalists, round_seconds
 from autotune.search.history import History
 from autotune.search.job import Ending, Job, Result
+from autotune.search.other_kernels import logged_effects
 from autotune.search.pool import Candidate, Pool
 from autotune.search.progress import Progress
 from autotune.search.strategies import STRATEGIES
@@ -38,7 +39,7 @@ from space.schedule.text import canonical
 OnTrial = Callable[[Result], None]
 Turns = Iterator[None]  # it pauses after each batch
 
-WARM_UP_S = 4.0  # with less time left, importing the model would cost more than it could gain
+WARM_UP_S = 4.0  # with less time left, importing the forest would cost more than it could gain
 LIBRARY_BENCHMARK_S = (0.4, 1.2)  # on one thread and on several, besides this many calls
 LIBRARY_CALLS = 5
 SLOW_SHARE = 0.02  # of the seconds. A named schedule whose check would take more is left out
@@ -239,6 +240,7 @@ class Run:
     def find_warm_start(self) -> None:
         if self.job.strategy != "random":
             self.warm_start = find_warm_start(self.job, self.pool)
+            self.strategy.effects = logged_effects(self.job)
 
     def seeds(self) -> list[Candidate]:
         """The winners of similar workloads. Their other trials go to the model."""

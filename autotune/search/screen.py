@@ -1,29 +1,31 @@
 """Picks the points that are worth an analysis, which costs a hundred times more than this does.
 
-Each option of each hole is given an effect on the speed, by ridge regression on the trials.
+Each option of each hole is given an effect, by ridge regression on what the surrogate believes of
+the points that have been analysed. So the screen learns what features say without computing any.
 """
 
-from collections.abc import Sequence
+import random
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from autotune.search.encoding import Floats, merits
-from autotune.search.pool import Draw, Times
+from autotune.search.encoding import Floats
+from autotune.search.pool import Draw
 
-RIDGE = 1.5  # in trials: an option that is tried this often gets half of the credit
-LUCK = 0.3  # the spread of an untried option's effect, which lets it through now and then
+RIDGE = 1.5  # in points: an option that is taken this often gets half of the credit
+LUCK = 0.3  # the spread of an unknown option's effect, which lets it through now and then
 
 
-def screen(draws: Sequence[Draw], times: Times, count: int, seed: int) -> list[Draw]:
-    tried = {each.draw: time_s for each, time_s in times.items() if each.draw}
-    if len(draws) <= count or not tried:
+def screen(
+    draws: Sequence[Draw], merits: Mapping[Draw, float], count: int, rng: random.Random
+) -> list[Draw]:
+    if len(draws) <= count:
         return list(draws)
-    known, new = np.split(_options([*tried, *draws]), [len(tried)])
-    similarity = known @ known.T + RIDGE * np.eye(len(tried))
-    speeds = min(times.values()) / np.array([*tried.values()])
-    effects = known.T @ np.linalg.solve(similarity, merits(speeds))
+    known, new = np.split(_options([*merits, *draws]), [len(merits)])
+    similarity = known @ known.T + RIDGE * np.eye(len(merits))
+    effects = known.T @ np.linalg.solve(similarity, np.array([*merits.values()]))
     doubts = LUCK * np.sqrt(new @ (1 / (1 + known.sum(axis=0) / RIDGE)))
-    scores = new @ effects + doubts * np.random.default_rng(seed).standard_normal(len(draws))
+    scores = new @ effects + doubts * np.array([rng.gauss() for _ in draws])
     return [draws[index] for index in np.argsort(-scores)[:count]]
 
 
@@ -35,6 +37,5 @@ def _options(draws: Sequence[Draw]) -> Floats:
         for space, point in draws
     ]
     table = np.zeros((len(rows), len(columns)))
-    for values, row in zip(table, rows, strict=True):
-        values[row] = 1
+    table[np.repeat(range(len(rows)), [*map(len, rows)]), np.concatenate(rows)] = 1
     return table

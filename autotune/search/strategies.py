@@ -1,25 +1,31 @@
 """Which candidates to try next, given the times of those tried."""
 
-from collections.abc import Callable, Hashable
-from math import isfinite, log
+from collections.abc import Hashable
+from functools import cache
+from math import isfinite
 
 from threadpoolctl import ThreadpoolController
 
+from autotune.search.encoding import Floats
 from autotune.search.pool import Candidate, Draw, Pool, Times
 from autotune.search.screen import screen
+from autotune.search.surrogate import Regressor, Surrogate
 
-INITIAL_TRIALS = 8  # with fewer, the rules' modelled cost ranks better than a learned model
+FOREST_TRIALS = 64  # a shorter run would not repay the import
 POOL_SIZE = 300
-LEADERS = 5
-# Shares of the draws. The rest are neighbours of the leaders.
-RANDOM_SHARE = 0.12
-PROMISING_SHARE = 0.25
+LEADERS, PROMISING = 5, 8
+RANDOM_SHARE = 0.12  # of the draws, at least. The rest are neighbours.
+EVEN_TRIALS = 4  # after this many, half of the draws are neighbours
+PROMISING_SHARE = 0.3  # of the neighbours. The rest are the leaders'.
 SCREENED = 6  # neighbours for each one that is analysed
+
+_blas = cache(ThreadpoolController)
 
 
 class RandomSearch:
     def __init__(self, pool: Pool) -> None:
         self.hints: Times = {}  # trials of a similar workload, with times over that one's best
+        self.effects: Floats | None = None  # of the features, in the log's other workloads
         self._pool = pool
 
     def warm_up(self) -> None:
@@ -36,35 +42,38 @@ class BayesianSearch(RandomSearch):
 
     def __init__(self, pool: Pool) -> None:
         super().__init__(pool)
-        self._choose: Callable[..., tuple[list[Candidate], list[Candidate]]] | None = None
-        self._promising: list[Candidate] = []  # their neighbours reach further than a leader's
-        self._blas = ThreadpoolController()
+        self._trials = 0
+        self._forest: Regressor | None = None
 
     def warm_up(self) -> None:
-        if self._choose is None:
-            from autotune.search.surrogate import choose  # scikit-optimize takes over a second
+        if self._trials >= FOREST_TRIALS and self._forest is None:
+            from autotune.search.forest import predict  # scikit-optimize takes over a second
 
-            self._choose = choose
-            self._blas = ThreadpoolController()  # SciPy has brought a BLAS of its own
+            self._forest = predict
 
     def propose(self, times: Times, count: int, draws: float) -> list[Candidate]:
-        pool, passed = self._pool, sum(map(isfinite, times.values()))
-        with self._blas.limit(limits=1):  # its idle threads would spin beside the workers
-            self._grow(times, round(draws * count), SCREENED if passed >= INITIAL_TRIALS else 1)
+        pool, self._trials = self._pool, len(times) + count
+        with _blas().limit(limits=1):  # its idle threads would spin beside the workers
+            self._grow(times, round(draws * count))
             pool.top_up(count)
-            informed = passed and passed + len(self.hints) >= INITIAL_TRIALS
-            if not (self._choose and informed and len(pool.waiting) > count):
-                return pool.take(_initial_design(pool, times, count))
-            batch, ranked = self._choose(times, self.hints, pool.waiting, count)
+            if len(pool.waiting) <= count:
+                return pool.take(pool.waiting)
+            surrogate = Surrogate(times, self.hints, pool.waiting, self.effects, self._forest)
+            batch, ranked = surrogate.choose(count)
         pool.forget([each for each in ranked[POOL_SIZE:] if each not in batch])
-        self._promising = ranked[:count]
         return pool.take(batch)
 
-    def _grow(self, times: Times, count: int, screened: int) -> None:
-        pool, nearby = self._pool, int((1 - RANDOM_SHARE) * count)
-        draws = self._neighbours(self._promising, int(PROMISING_SHARE * count * screened))
-        draws += self._neighbours(_leaders(times), nearby * screened - len(draws))
-        draws = screen(list(dict.fromkeys(draws)), times, nearby, pool.rng.getrandbits(32))
+    def _grow(self, times: Times, count: int) -> None:
+        """Analyse `count` more points: those that the model has most hope of, and random ones."""
+        pool, draws = self._pool, []
+        if times:
+            surrogate = Surrogate(times, self.hints, pool.waiting, self.effects)
+            # Their neighbours reach further than a leader's.
+            promising = surrogate.choose(1)[1][:PROMISING] if pool.waiting else []
+            nearby = int(count * min(1 - RANDOM_SHARE, len(times) / (len(times) + EVEN_TRIALS)))
+            draws = self._neighbours(promising, int(PROMISING_SHARE * nearby * SCREENED))
+            draws += self._neighbours(_leaders(times), nearby * SCREENED - len(draws))
+            draws = screen([*dict.fromkeys(draws)], surrogate.merits, nearby, pool.rng)
         pool.add(draws + pool.random_draws(count - len(draws)))
 
     def _neighbours(self, parents: list[Candidate], count: int) -> list[Draw]:
@@ -73,26 +82,6 @@ class BayesianSearch(RandomSearch):
         weights = [1 / (2 + place) for place in range(len(points))]
         chosen = pool.rng.choices(points, weights, k=2 * count) if points else []
         return [*dict.fromkeys(filter(pool.is_new, map(pool.neighbour, chosen)))][:count]
-
-
-def _initial_design(pool: Pool, times: Times, count: int) -> list[Candidate]:
-    """The cheapest by the rules' cost, blurred for variety, from each family in turn."""
-    blurred = {each: each.analysis.cost + pool.rng.gauss(0, 0.1) for each in pool.waiting}
-    families: dict[Hashable, list[Candidate]] = {}
-    for candidate in sorted(blurred, key=blurred.__getitem__):
-        families.setdefault(_family(candidate), []).append(candidate)
-    # The rules can misjudge a whole family, as its trials show. One with none gets the benefit.
-    errors: dict[Hashable, float] = {}
-    for candidate in _passed(times):
-        errors.setdefault(_family(candidate), log(times[candidate]) - candidate.analysis.cost)
-    least_error = min(errors.values(), default=0)
-    # A family's n-th member pays for the n before it, so a much worse family still gets few.
-    scores = {
-        candidate: blurred[candidate] + errors.get(family, least_error) + 0.1 * place
-        for family, members in families.items()
-        for place, candidate in enumerate(members[:count])
-    }
-    return sorted(scores, key=scores.__getitem__)[:count]
 
 
 def _leaders(times: Times) -> list[Candidate]:

@@ -103,6 +103,7 @@ def _timed(candidate: Candidate, ratio: float | None) -> Timed:
         analysis.parallel,
         rounded,
         rounded,
+        round(analysis.correction, 3),
     )
 
 

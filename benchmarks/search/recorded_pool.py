@@ -8,7 +8,7 @@ import numpy as np
 
 from autotune.measure.outcome import Failure
 from autotune.search.pool import Draw, Pool
-from benchmarks.search.recording import Recording
+from benchmarks.search.recording import Recording, Timed
 from space.rules.analysis import Analysis
 from space.schedule.holes import Hole, Point, Space
 
@@ -32,6 +32,10 @@ class Landscape:
         self.recording = recording
         self.timed = {timed.schedule: timed for timed in recording.schedules}
         self.best = min(timed.time for timed in recording.schedules if timed.time)
+        self.analyses = {
+            prior: {timed.schedule: _analysis(timed, prior) for timed in recording.schedules}
+            for prior in (False, True)
+        }
         self.spaces = {}
         for name, text in recording.spaces.items():
             space = Space.parse(text)
@@ -59,7 +63,7 @@ class RecordedPool(Pool):
         self.spaces = landscape.spaces
         self.analysed = 0
         self._landscape = landscape
-        self._prior = prior
+        self._analysed = landscape.analyses[prior]
         self._listed = {name: rng.sample(own, len(own)) for name, own in landscape.points.items()}
 
     def first_draws(self) -> list[Draw]:
@@ -70,8 +74,9 @@ class RecordedPool(Pool):
 
     def _look_up(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
         self.analysed += len(schedules)
-        found = [self._landscape.timed[schedule] for schedule in schedules]
-        return [
-            Analysis(each.features, True, each.cost * self._prior, each.parallel, str(id(each)))
-            for each in found
-        ]
+        return [self._analysed[schedule] for schedule in schedules]
+
+
+def _analysis(timed: Timed, prior: bool) -> Analysis:
+    cost, correction = (timed.cost, timed.correction) if prior else (0, 0)
+    return Analysis(timed.features, True, cost, timed.parallel, str(id(timed)), correction)

@@ -26,6 +26,7 @@ class Timed:
     parallel: bool
     seen: float | None  # its time over the default's, as a trial saw it; None if it failed
     time: float | None  # the same, but for the leaders from a long race
+    correction: float  # of `cost`
 
 
 @dataclass

@@ -18,6 +18,7 @@ class Analysis:
     cost: float  # the log of a modelled time
     parallel: bool
     key: str  # equal for schedules that give the same loops
+    correction: float = 0.0  # to add to `cost` in ordering the schedules of one workload
 
 
 def combined(parts: Sequence[Part], analyses: Sequence[Analysis]) -> Analysis:
@@ -31,6 +32,7 @@ def combined(parts: Sequence[Part], analyses: Sequence[Analysis]) -> Analysis:
         log(total),
         any(each.parallel for each in analyses),
         sha256(repr(keys).encode()).hexdigest()[:24],
+        sum([each.correction * exp(each.cost) / total for each in analyses]),
     )
 
 

@@ -28,6 +28,8 @@ from space.schedule.parts import for_each_part, is_in_parts, parts_of
 MOST_CODE = 700  # instructions in one copy of the tiles; edges multiply it, and compile time too
 BYTES_A_CYCLE = (24, 12, 6)  # into the first, second and third cache
 FORK_CYCLES = 3000
+# Recorded timings show that traffic counts for less than it is modelled to, and copies for more.
+ARITHMETIC_WEIGHT, COPYING_WEIGHT = 0.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,10 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
     sensible = code <= MOST_CODE * max(1, len(stages) // 4) and all(
         work.accumulators < cpu.registers for work in works
     )
-    return Analysis(
-        tuple(map(float, features)), sensible, log(total), parallel, key_of(nest, stages)
-    )
+    arithmetic = total - sum(times) + sum([work.cycles / work.speedup for work in works])
+    correction = ARITHMETIC_WEIGHT * log(arithmetic / total) + COPYING_WEIGHT * copying / total
+    key = key_of(nest, stages)
+    return Analysis(tuple(map(float, features)), sensible, log(total), parallel, key, correction)
 
 
 def _work(nest: Nest, stage: Placed, cpu: Cpu) -> _Work:

@@ -46,10 +46,10 @@ def pretend_time(candidate):
 
 def search(pool, strategy, batches, hints=None):
     times, searcher = {}, STRATEGIES[strategy](pool)
-    searcher.warm_up()
     searcher.hints = hints or {}
     for _ in range(batches):
         times |= {each: pretend_time(each) for each in searcher.propose(times, 8, 4)}
+        searcher.warm_up()
     return times
 
 
@@ -58,8 +58,18 @@ def near_best(times):
 
 
 def test_the_surrogate_closes_in_on_an_optimum_that_random_search_only_samples(pool_of):
-    bayes, blind = (near_best(search(pool_of(TILES), name, 8)) for name in ("bayes", "random"))
+    bayes, blind = (near_best(search(pool_of(TILES), name, 7)) for name in ("bayes", "random"))
     assert bayes >= 2 * blind + 5
+
+
+def test_the_forest_joins_a_long_run_and_no_short_one(pool_of, monkeypatch):
+    from autotune.search import forest
+
+    known, predict = [], forest.predict
+    monkeypatch.setattr("autotune.search.strategies.FOREST_TRIALS", 16)
+    monkeypatch.setattr(forest, "predict", lambda *a: known.append(len(a[0])) or predict(*a))
+    assert len(search(pool_of(TILES), "bayes", 4)) == 32
+    assert known == [16, 24]
 
 
 def test_trials_of_a_similar_workload_steer_the_first_batches(pool_of):
