@@ -78,7 +78,8 @@ class Surrogate:
         gains = mean - (self._mean[: self._tried] if self._tried else mean).max()
         spaces = np.array([_space(each) for each in waiting])
         tried = Counter(map(_space, self._candidates[: self._tried]))
-        trials = np.array([tried[space] for space in spaces])
+        # After the default, each space's first point is tried, if only in this very batch.
+        trials = np.array([tried[space] or min(1, self._tried) for space in spaces])
         variance, explained = np.diag(self._covariance), np.zeros((count, len(waiting)))
         picks: list[int] = []
         for number in range(count):
