@@ -52,9 +52,8 @@ def gated_block(x, gain, gate, up, down):
     return x + (g / (1 + np.exp(-g)) * (h @ up)) @ down
 
 
-def normal_equations(x, y, weights):
-    weighted = x * weights[:, None]
-    return x.T @ weighted, weighted.T @ y
+def normal_equations(x, y):
+    return x.T @ x, x.T @ y
 
 
 def ridge_gradient(x, y, w):
@@ -99,7 +98,7 @@ CASES = {
         "float32",
         [(128, 512), (512,), (512, 1376), (512, 1376), (1376, 512)],
     ),
-    "normal_equations": (normal_equations, "float64", [(20_000, 200), (20_000,), (20_000,)]),
+    "normal_equations": (normal_equations, "float64", [(20_000, 200), (20_000,)]),
     "ridge_gradient": (ridge_gradient, "float32", [(4000, 500), (4000, 64), (500, 64)]),
     "smoothing": (smoothing, "float32", [(1500, 1500)]),
     "corners": (corners, "float32", [(1080, 1920)]),
