@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from autotune.library import Kernel, Plan
     from autotune.loading import define, load
     from autotune.profiler.profile import Profile, profile
+    from autotune.python.constant import constant
     from autotune.python.einsum import einsum
     from autotune.python.fuse import fuse
     from autotune.python.loops import kernel, static
@@ -24,6 +25,7 @@ __all__ = [
     "Plan",
     "Profile",
     "ScheduleError",
+    "constant",
     "define",
     "einsum",
     "fuse",
@@ -37,6 +39,7 @@ _HOMES = {
     **dict.fromkeys(["Kernel", "Plan"], "library"),
     **dict.fromkeys(["define", "load"], "loading"),
     **dict.fromkeys(["Profile", "profile"], "profiler.profile"),
+    "constant": "python.constant",
     "einsum": "python.einsum",
     "fuse": "python.fuse",
     **dict.fromkeys(["kernel", "static"], "python.loops"),

@@ -75,7 +75,8 @@ class Kernel(CallableKernel):
         return workload, {"indices": indices, "timed": timed}
 
     def _widened(self, exact: Workload, sizes: Mapping[str, object] | None) -> Workload:
-        definition, facts = self.source.definition, self.source.assumptions.conditions
+        definition = self.source.definition.with_constants(exact.program.constants)
+        facts = self.source.assumptions.conditions
         if sizes is not None:
             boxes = [box_of(checked_sizes(definition, sizes))]
             for name, (low, high) in boxes[0].items():
@@ -89,7 +90,7 @@ class Kernel(CallableKernel):
         for box in boxes:
             if contains(box, exact.sizes):
                 return over_ranges(definition, exact, box, self.cpu, facts)
-        ranges = ranges_in(self._variants.declared_class(exact.sizes))
+        ranges = ranges_in(self._family_of((), ()).declared_class(exact.sizes))
         return ranged(definition, exact, ranges, self.cpu, facts=facts)
 
     @boundary
@@ -135,7 +136,7 @@ class Kernel(CallableKernel):
 
         return Job(
             label=self.name,
-            definition=self.source.definition,
+            definition=self.source.definition.with_constants(workload.program.constants),
             workload=workload,
             cpu=self.cpu,
             db=self.db,

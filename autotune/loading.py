@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,11 +52,14 @@ def define(
     target: str = "cpu",
     dynamic: Iterable[str] | bool | None = None,
     fastmath: bool = False,
+    constants: Collection[str] = (),
 ) -> Kernel:
     """A kernel from what a kernel file would hold."""
     if not isinstance(name, str) or not name.strip():
         raise InputError(f'name must be text, such as "gemm", not {name!r}.')
-    definition = Definition.parse(compute, inputs, outputs, intermediates or {}, fastmath)
+    definition = Definition.parse(
+        compute, inputs, outputs, intermediates or {}, fastmath, constants
+    )
     source = KernelFile(name, definition)
     source = replace(source, sizes=source.sizes_with(sizes or {}))
     return _kernel(source, db, threads, target, checked_dynamic(dynamic))

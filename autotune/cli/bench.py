@@ -18,6 +18,7 @@ from autotune.runtime.planner import Planner
 from autotune.runtime.size_classes import Box
 from autotune.runtime.variant import Variant
 from space.errors import Error
+from space.frontend.formula.definition import Definition
 from space.ir.program import Workload
 
 SECONDS_EACH = 0.3
@@ -89,8 +90,8 @@ class _FixedKernel(CallableKernel):
 
     box: Box
 
-    def _planner(self) -> Planner:
-        return _FixedPlanner(**vars(super()._planner()), box=self.box)
+    def _planner(self, definition: Definition) -> Planner:
+        return _FixedPlanner(**vars(super()._planner(definition)), box=self.box)
 
 
 def _row(selection: Selection, workload: Workload, name: str, time_s: float) -> output.Row:

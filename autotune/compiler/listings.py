@@ -8,7 +8,7 @@ from inspect import getdoc
 
 from llvmlite.binding import ModuleRef
 
-from autotune.compiler.compile import optimized_module
+from autotune.compiler.compile import optimized
 from autotune.compiler.llvm.backend import assembly, optimize
 from autotune.compiler.pipeline import PASSES, Pipeline, left_to_llvm, loop_nests
 from space.cpu import Cpu
@@ -164,7 +164,7 @@ class Listings:
 
     def _optimized(self) -> ModuleRef:
         if self.parts:
-            return optimized_module(self.workload, self.schedule, self.cpu)
+            return optimized(self.workload, self.schedule, self.cpu).module
         return optimize(self._emitted, self.cpu, left_to_llvm(self.functions[-1]))
 
 

@@ -26,10 +26,14 @@ GEMM = "autotune_gemm"  # see runtime/gemm.ll
 
 @in_llvm()
 def linked_parts(
-    workload: Workload, parts: Sequence[Part], modules: Sequence[llvm.ModuleRef], cpu: Cpu
+    workload: Workload,
+    parts: Sequence[Part],
+    modules: Sequence[llvm.ModuleRef],
+    prepared: Sequence[int],
+    cpu: Cpu,
 ) -> llvm.ModuleRef:
-    """`modules` has each part's optimized code."""
-    whole = parse(driver_source(workload, parts), cpu)
+    """`modules` has each part's optimized code, and `prepared` its number of prepared buffers."""
+    whole = parse(driver_source(workload, parts, prepared), cpu)
     for number, (part, module) in enumerate(zip(parts, modules, strict=True)):
         if part.like is None:
             link(whole, str(module).replace(f"@{KERNEL}(", f"@part{number}("), cpu)
@@ -37,12 +41,12 @@ def linked_parts(
     return whole
 
 
-def driver_source(workload: Workload, parts: Sequence[Part]) -> str:
+def driver_source(workload: Workload, parts: Sequence[Part], prepared: Sequence[int]) -> str:
     declarations: dict[str, str] = {}
-    names, arguments = workload.program.arguments, Value(POINTER, "%arguments")
+    count, arguments = len(workload.program.arguments) + sum(prepared), Value(POINTER, "%arguments")
     b = Builder(declarations)
     sizes = {
-        size: b.effect(I64, f"load i64, {field_of(b, arguments, len(names) + n)}")
+        size: b.effect(I64, f"load i64, {field_of(b, arguments, count + n)}")
         for n, size in enumerate(workload.parameters)
     }
     at, (offsets, total) = Scope(b, known=dict(sizes.items())), shared_scratch(workload, parts)
@@ -60,7 +64,7 @@ def driver_source(workload: Workload, parts: Sequence[Part]) -> str:
     return "\n\n".join(
         [
             f"define i32 @{KERNEL}({arguments}) {ATTRIBUTES} {{\n{b.body()}\n}}",
-            _calls(workload, parts, offsets, declarations),
+            _calls(workload, parts, prepared, offsets, declarations),
             *declarations.values(),
         ]
     )
@@ -69,6 +73,7 @@ def driver_source(workload: Workload, parts: Sequence[Part]) -> str:
 def _calls(
     workload: Workload,
     parts: Sequence[Part],
+    prepared: Sequence[int],
     offsets: dict[str, Index],
     declarations: dict[str, str],
 ) -> str:
@@ -78,10 +83,11 @@ def _calls(
         Value(POINTER, "%arguments"),
         Value(POINTER, "%scratch"),
     )
-    words = [*workload.program.arguments, *workload.parameters]
+    buffers = [(number, n) for number, count in enumerate(prepared) for n in range(count)]
+    words = [*workload.program.arguments, *buffers, *workload.parameters]
     places = {word: n for n, word in enumerate(words)}
     widest = max([len(p.workload.program.arguments + p.workload.parameters) for p in parts])
-    passed = b.alloca(8 * max(1, widest), 8)
+    passed = b.alloca(8 * max(1, widest + max(prepared)), 8)
     for number, part in enumerate(parts):
         # Read again for each part, since values that live across every call slow LLVM down.
         sizes = {
@@ -98,7 +104,13 @@ def _calls(
                 pointers[name] = b.effect(
                     POINTER, f"getelementptr i8, {scratch}, {at.index(offsets[name])}"
                 )
-        for n, value in enumerate([*pointers.values(), *map(sizes.get, part.workload.parameters)]):
+        own = [
+            b.effect(POINTER, f"load ptr, {field_of(b, arguments, places[number, n])}")
+            for n in range(prepared[number])
+        ]
+        for n, value in enumerate(
+            [*pointers.values(), *own, *map(sizes.get, part.workload.parameters)]
+        ):
             b.do(f"store {value}, {field_of(b, passed, n)}")
         call = b.declare(f"part{number if part.like is None else part.like}", I32, [passed])
         if part.library:

@@ -13,7 +13,7 @@ from autotune.compiler.passes.simplify import simplify, unroll
 from space.cpu import Cpu
 from space.ir.loops import Function, has_loop
 from space.ir.program import Workload
-from space.lower.lower import lower_schedule
+from space.lower.preparation import lower_with_preparations
 
 # In the order in which they run. A pass's docstring is its description in listings.
 PASSES: tuple[Callable[[Function, Cpu], Function], ...] = (
@@ -41,14 +41,17 @@ class Pipeline:
             from autotune.compiler.cuda import pipeline
 
             return Pipeline(pipeline.lower_schedule, pipeline.PASSES, pipeline.emit_module)
-        return Pipeline(lower_schedule, PASSES, emit_module)
+        return Pipeline(lower_with_preparations, PASSES, emit_module)
 
 
 def loop_nests(workload: Workload, schedule: str, cpu: Cpu) -> list[Function]:
     """The loop nest as lowered, and after each pass."""
-    pipeline = Pipeline.of(cpu)
-    functions = [pipeline.lower(workload, schedule, cpu)]
-    for run in pipeline.passes:
+    return through_passes(Pipeline.of(cpu).lower(workload, schedule, cpu), cpu)
+
+
+def through_passes(function: Function, cpu: Cpu) -> list[Function]:
+    functions = [function]
+    for run in Pipeline.of(cpu).passes:
         functions.append(run(functions[-1], cpu))
     return functions
 

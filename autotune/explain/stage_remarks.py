@@ -15,6 +15,7 @@ from space.ir.program import Axis, Program, Stage
 from space.lower.apply import place_schedule
 from space.lower.buffer_reuse import reused_buffers
 from space.lower.placed import Placed
+from space.lower.preparation import prepared_stages
 from space.lower.time_tiles import Tiling
 from space.schedule.nest import Nest
 
@@ -25,7 +26,7 @@ _WRITE = re.compile(r"^store |@llvm\.(masked\.store|masked\.scatter|mem)", re.M)
 class StageRemark:
     name: str
     line: int  # of the formula
-    placement: Literal["inlined", "fused", "stored", "library", "time", "shared"]
+    placement: Literal["inlined", "fused", "stored", "prepared", "library", "time", "shared"]
     description: str
     bytes: int = 0  # of memory that it writes its results to
     loops: tuple[LoopRemark, ...] = ()
@@ -41,7 +42,11 @@ def stage_remarks(subject: Subject, evidence: Evidence, whole: Program) -> list[
     kept = {plan.stage.name for plan in nest.plans}
     remarks = [_inlined(each, program, kept) for each in program.stages if each.name not in kept]
     repeated = [stage.plan.stage.name for stage in placed if stage.plan.stage.time]
+    prepared = prepared_stages(nest, placed)
     for stage in placed:
+        if stage.plan.stage.name in prepared:
+            remarks.append(_prepared(stage, evidence))
+            continue
         if program.time and [stage.plan.stage.name] == repeated[:1]:
             remarks.append(_time_loop(subject, program.time, repeated, _tiles(nest, placed)))
         loops = StageLoops(subject, evidence, nest, stage).remarks()
@@ -73,6 +78,15 @@ def _inlined(stage: Stage, program: Program, kept: set[str]) -> StageRemark:
             else:
                 tensors.add(reader.tensor)
     return StageRemark(stage.name, stage.line, "inlined", f"inlined into {', '.join(hosts)}")
+
+
+def _prepared(placed: Placed, evidence: Evidence) -> StageRemark:
+    stage, kept = placed.plan.stage, evidence.function.buffers.get(placed.plan.stage.tensor)
+    parts = [f"a copy of {loads(stage.body)[0].tensor}"] if placed.plan.copy else []
+    parts.append("computed once from constants")
+    if size := kept.span[1] if kept else 0:
+        parts.append(f"kept in a buffer of {byte_size(size)}")
+    return StageRemark(stage.name, stage.line, "prepared", "; ".join(parts), size)
 
 
 def _time_loop(subject: Subject, time: Axis, stages: list[str], tiles: str) -> StageRemark:

@@ -29,6 +29,7 @@ class Subject:
 
     @staticmethod
     def of(source: KernelFile, variant: Variant) -> "Subject":
+        source = source.with_constants(variant.workload.program.constants)
         return Subject(source, variant.workload, variant.schedule, variant.origin, variant.cpu)
 
     @cached_property
@@ -76,7 +77,7 @@ class Subject:
             layout = tensor.dims, self.workload.actual_strides_of(tensor)
             dims, strides = (", ".join(map(str, each)) for each in layout)
             shape = f"[{dims}], strides [{strides}]" if dims else ""
-            lines.append(f"  {name}: {tensor.type}{shape}")
+            lines.append(f"  {name}: {tensor.type}{shape}{', constant' * tensor.is_constant}")
         return lines
 
     @property

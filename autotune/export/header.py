@@ -4,6 +4,7 @@ import re
 from textwrap import dedent, fill, indent
 
 from autotune.explain.subject import Subject
+from autotune.export.constants import BLOCK, Block
 from autotune.export.cpu_check import needed_features
 from autotune.export.identifiers import identifier
 from autotune.export.signature import Status, by_value
@@ -24,7 +25,7 @@ Link:     {link}
 CPU:      {cpu}
 Threads:  {threads}
 Arrays:   row-major with no gaps, and aligned as their elements are.
-
+{constants}
 Several threads may call it at once. It returns one of:
 
     AUTOTUNE_OK               the outputs are written
@@ -36,6 +37,12 @@ Several threads may call it at once. It returns one of:
 After a failure, nothing has been written{unless}. Its schedule:
 
 {schedule}"""
+
+CONSTANTS = """\
+Prepare:  {name}_prepare packs the constants into {name}_prepared_bytes bytes of yours,
+          which every call takes in their place. The arrays are not needed after that. The
+          block may be copied, and calls are quickest if it is aligned to 64 bytes.
+"""
 
 HEADER = """\
 /*
@@ -53,9 +60,7 @@ HEADER = """\
 extern "C" {{
 #endif
 
-int {name}(
-{parameters}
-);
+{functions}
 
 #ifdef __cplusplus
 }}
@@ -69,7 +74,12 @@ def header(name: str, subject: Subject) -> str:
     source, workload, cpu = subject.source, subject.workload, subject.cpu
     features = ", ".join(needed_features(cpu)) or "no optional feature"
     architecture = cpu.triple.partition("-")[0]
+    block = Block(subject) if workload.program.constants else None
+    functions = {name: workload.program}
+    if block:
+        functions = {f"{name}_prepare": block.preparing, name: block.calling}
     manual = MANUAL.format(
+        constants=CONSTANTS.format(name=name) if block else "",
         link=abi_of(cpu.triple).link_command.format(name=name),
         unless="" if workload.program.checks_first else ",\nunless it is a bad index",
         bad_size=_bad_size(workload),
@@ -82,8 +92,11 @@ def header(name: str, subject: Subject) -> str:
     return HEADER.format(
         name=name,
         manual="\n".join(f" * {commented(line)}".rstrip() for line in manual.splitlines()),
-        macros="\n".join(_macros(name, workload)),
-        parameters="\n".join(_parameters(workload.program)),
+        macros="\n".join(_macros(name, workload, block)),
+        functions="\n\n".join(
+            "\n".join([f"int {function}(", *_parameters(program), ");"])
+            for function, program in functions.items()
+        ),
     )
 
 
@@ -95,14 +108,14 @@ def _bad_size(workload: Workload) -> str:
     return "".join(f"    {line}\n" for line in lines)
 
 
-def _macros(name: str, workload: Workload) -> list[str]:
+def _macros(name: str, workload: Workload, block: Block | None) -> list[str]:
     """Every header defines the statuses alike, which C allows."""
-    sizes: dict[str, int] = {}
+    sizes = {f"{name}_prepared_bytes": block.bytes} if block else {}
     for size, value in workload.sizes.items():
         ends = workload.ranges.get(size)
         for end, number in zip(("min", "max"), ends, strict=True) if ends else [("", value)]:
             macro = identifier(f"{name} {size} {end}")
-            while macro in (name, *sizes):
+            while macro in (name, *sizes, *[f"{name}_prepare"] * bool(block)):
                 macro += "_"
             sizes[macro] = number
     statuses = {f"AUTOTUNE_{status.name}": status.value for status in Status}
@@ -125,7 +138,7 @@ def _parameters(program: Program) -> list[str]:
 
 def _c_type(program: Program, argument: str) -> str:
     type = program.tensors[argument].type
-    element = C_TYPES.get(type, f"{type}_t")
+    element = "void" if argument == BLOCK else C_TYPES.get(type, f"{type}_t")
     if by_value(program, argument):
         return element
     return f"{element} *" if argument in program.outputs else f"const {element} *"

@@ -8,6 +8,7 @@ from hashlib import sha256
 
 from autotune.compiler.llvm.backend import link, object_code, parse
 from autotune.explain.subject import Subject
+from autotune.export.constants import CALL, FILL, Block
 from autotune.export.cpu_check import cpu_check_source
 from autotune.export.wrapper import wrapper_source
 from autotune.runtime.gemm import GEMM, NO_GEMM
@@ -22,19 +23,33 @@ ANY_ARM = '"target-cpu"="generic" "target-features"="+neon"'
 
 
 def object_file(name: str, subject: Subject) -> bytes:
-    """`name` is its only strong symbol, so any number of exports link into one program."""
+    """Its only strong symbols start with `name`, so any number of exports link into one program."""
+    if subject.workload.program.constants:
+        block = Block(subject)
+        call = partial(wrapper_source, name, block.calling, callee=CALL)
+        fill = partial(wrapper_source, f"{name}_prepare", block.preparing, callee=FILL)
+        modules = block.modules()
+        return linked(call, list(modules.values()), list(modules), subject.cpu, [fill])
     wrapper = partial(wrapper_source, name, subject.workload.program)
     return linked(wrapper, [subject.listings.text("llvm_optimized")], [KERNEL], subject.cpu)
 
 
 def linked(
-    wrapper: Callable[[bool], str], modules: Sequence[str], inner: Sequence[str], cpu: Cpu
+    wrapper: Callable[[bool], str],
+    modules: Sequence[str],
+    inner: Sequence[str],
+    cpu: Cpu,
+    more: Sequence[Callable[[bool], str]] = (),
 ) -> bytes:
-    """`wrapper` is told whether a pool has to survive forks. The `inner` functions are hidden."""
+    """`wrapper` is told whether a pool has to survive forks. So are any `more` of its kind.
+
+    The `inner` functions are hidden.
+    """
     abi = abi_of(cpu.triple)
     cpu = replace(cpu, triple=cpu.triple.removesuffix(abi.triple_suffix))
     threaded = any(f"@{PARALLEL_FOR}" in text for text in modules)
-    sources = [_for_any_cpu(wrapper(threaded and abi.forks) + cpu_check_source(cpu), cpu), *modules]
+    wrappers = [each(threaded and abi.forks) + cpu_check_source(cpu) for each in (wrapper, *more)]
+    sources = [*[_for_any_cpu(each, cpu) for each in wrappers], *modules]
     if any(
         f"@{GEMM}" in text for text in modules
     ):  # C gets the generated code that BLAS has beaten

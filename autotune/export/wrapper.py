@@ -57,13 +57,13 @@ define internal i32 @arguments.check({parameters}) nounwind {{
 AFTER_FORK = f"call i32 @pthread_atfork(ptr null, ptr null, ptr @{FORGET_WORKERS})"
 
 
-def wrapper_source(name: str, program: Program, forks_pool: bool) -> str:
+def wrapper_source(name: str, program: Program, forks_pool: bool, callee: str = KERNEL) -> str:
     """`forks_pool` says whether there is a pool, and a fork that it would have to survive."""
     types = [_passed_as(program, argument) for argument in program.arguments]
     types += ["i64"] * len(program.sizes)
     checks = Builder({})
     _check_arguments(checks, program)
-    return wrapper_of(name, KERNEL, types, _pack(program), checks, forks_pool)
+    return wrapper_of(name, callee, types, _pack(program), checks, forks_pool)
 
 
 def wrapper_of(

@@ -28,8 +28,12 @@ SECONDS_EACH = 0.1
 
 
 def library_can_compete(workload: Workload) -> bool:
-    """A range's calls stay in machine code, since BLAS's lead changes from size to size."""
-    return library_allowed() and not workload.dynamic and blas_views(workload) is not None
+    """A range's calls stay in machine code, since BLAS's lead changes from size to size.
+
+    So do those with constants, which BLAS would pack again on every call.
+    """
+    is_plain = not (workload.dynamic or workload.program.constants)
+    return library_allowed() and is_plain and blas_views(workload) is not None
 
 
 def time_against_library(
@@ -71,5 +75,5 @@ class _LibraryPlanner(Planner):
 
 
 class _LibraryKernel(CallableKernel):
-    def _planner(self) -> Planner:
-        return _LibraryPlanner(**vars(super()._planner()))
+    def _planner(self, definition: Definition) -> Planner:
+        return _LibraryPlanner(**vars(super()._planner(definition)))

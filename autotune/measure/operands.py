@@ -1,7 +1,9 @@
 """Arrays with a workload's strides, between guards that show a stray write."""
 
 import ctypes
+from collections.abc import Hashable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -48,8 +50,12 @@ class Operands(dict[str, Operand]):
         super().__init__({name: Operand(workload, name) for name in workload.program.arguments})
         words = [*[operand.array.ctypes.data for operand in self.values()], *values]
         self.pointers = (ctypes.c_void_p * len(words))(*words)
+        self._constants = frozenset(workload.program.constants)
+        self.constant_loads = 0  # what was prepared before the last of them is stale
+        self.prepared = WeakValueDictionary[Hashable, Array]()  # candidates share equal buffers
 
     def load(self, arrays: dict[str, Array]) -> None:
+        self.constant_loads += not self._constants.isdisjoint(arrays)
         for name, values in arrays.items():
             self[name].array[...] = values
 

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from autotune.measure.cases import Case, make_cases
 from autotune.measure.checker import check
 from autotune.measure.operands import Operands
 from autotune.measure.outcome import Failure
 from autotune.measure.timer import Run, Timer
+from autotune.runtime.constants import as_constant
 from space.errors import Error
 from space.ir.program import Workload
 from space.reference.pairs import declared
@@ -34,9 +35,20 @@ class PairedBenchmark:
         arrays = {name: declared(each, program.tensors[name]) for name, each in self.arrays.items()}
         outputs = tuple(arrays[name] for name in program.outputs)
         inputs = [arrays[name] for name in program.inputs]
-        if set(program.outputs) <= set(program.inputs):
+        if not set(program.outputs) <= set(program.inputs):
+            kernel = partial(kernel, out=outputs if len(outputs) > 1 else outputs[0])
+        if not program.constants:
             return partial(kernel, *inputs)
-        return partial(kernel, *inputs, out=outputs if len(outputs) > 1 else outputs[0])
+
+        @lru_cache(1)
+        def with_snapshots(loads: int) -> Contender:
+            """Taken again, outside the clock, after each change of the arrays."""
+            pairs = zip(program.inputs, inputs, strict=True)
+            return partial(
+                kernel, *[as_constant(x) if n in program.constants else x for n, x in pairs]
+            )
+
+        return lambda: with_snapshots(self._operands.constant_loads)()
 
     def times(self, contenders: Mapping[str, Contender], seconds_each: float) -> dict[str, float]:
         """The seconds of one call of each."""

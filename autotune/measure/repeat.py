@@ -3,8 +3,10 @@
 import ctypes
 import time
 from functools import cache, lru_cache
+from typing import Any
 
 from autotune.measure.operands import Operands
+from autotune.runtime.constants import address_of, aligned_bytes
 from autotune.runtime.jit import failure, load_object
 from autotune.runtime.linker import Library, assemble
 
@@ -34,10 +36,29 @@ class Repeater:
         self._kernel = _load(code)
         self._operands = operands
         self._repeat = SIGNATURE(repeat_loop().addresses["repeat"])
+        self.prepared = [  # from the constants, outside the clock
+            operands.prepared.setdefault(each, aligned_bytes(each.bytes))
+            for each in self._kernel.buffers
+        ]
+        self._prepared_at = -1
+
+    def _pointers(self) -> Any:
+        operands, kernel = self._operands, self._kernel
+        if not self.prepared:
+            return operands.pointers
+        if self._prepared_at != operands.constant_loads:
+            arrays = [operand.array for operand in operands.values()]
+            for buffer, memory in zip(kernel.buffers, self.prepared, strict=True):
+                memory.fill(0)  # of what another candidate has left
+                kernel.preparers[buffer.key].run([*[arrays[n] for n in buffer.sources], memory])
+            self._prepared_at = operands.constant_loads
+        words = list(operands.pointers)
+        words[len(operands) : len(operands)] = map(address_of, self.prepared)
+        return (ctypes.c_void_p * len(words))(*words)
 
     def __call__(self, count: int = 1) -> float:
         """Make that many calls. Returns the seconds that they took."""
-        kernel, pointers = self._kernel.address, self._operands.pointers
+        kernel, pointers = self._kernel.address, self._pointers()
         start = time.perf_counter()
         status = self._repeat(kernel, pointers, count)
         seconds = time.perf_counter() - start

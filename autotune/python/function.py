@@ -11,6 +11,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from autotune.library import Plan
+from autotune.python.containers import Structure, flatten
 from autotune.python.dispatch.bounded import trim
 from autotune.python.dispatch.cache import NoKernel, TranslationCache
 from autotune.python.dispatch.entry import Entry, pattern_of_types
@@ -26,6 +27,7 @@ from autotune.python.signature import (
 )
 from autotune.python.source import Sources
 from autotune.python.translation import TranslatedKernel, Translation, UnfitCall
+from autotune.runtime.constants import snapshot_of
 from autotune.runtime.dlpack import has_tensor, viewed, with_tensors
 from autotune.runtime.entry.table import Table
 from autotune.runtime.settings import Dynamic, PathLike, checked_dynamic
@@ -36,6 +38,15 @@ from space.errors import InputError
 if TYPE_CHECKING:
     from autotune.python.whole.fallback import Fallback
     from autotune.search.job import Result
+
+
+# Each record that is known by its identity costs a trace. A model's layers are worth that, and a
+# state that every call makes anew is not.
+MOST_RECORDS = 16
+
+
+class _NotFlat(Exception):
+    """The leaves make no kernel, so the call runs on their containers. Its argument is why."""
 
 
 class Specialized(NamedTuple):
@@ -50,6 +61,7 @@ class Function(ABC):
     __slots__ = ("__call__", "__dict__", "__weakref__")  # as in a kernel
     __call__: Callable[..., Any]
     is_traced = False  # if so, another decorated function that calls it inlines its code
+    opens_records = False  # whether dataclasses are flattened, as tuples, lists and dicts are
     refusals: type[Exception] = InputError  # of `translate`, after which it runs as a program
 
     def __init__(
@@ -76,6 +88,7 @@ class Function(ABC):
         self.widen, self.dynamic, self.strict = widen, checked_dynamic(dynamic), strict
         self.fastmath = fastmath
         self.sources = Sources(function)
+        self.structure: Structure | None = None  # if it takes the leaves of such arguments
         self._code: object = None
         self._read_parameters()
 
@@ -85,14 +98,51 @@ class Function(ABC):
         self._defaults = function.__defaults__, dict(function.__kwdefaults__ or {})
         self._signature = inspect.signature(function, follow_wrapped=False)
         kinds = [each.kind.description for each in self._signature.parameters.values()]
-        self.is_variadic = any("variadic" in kind for kind in kinds)
+        self._variadic = [n for n, kind in enumerate(kinds) if "variadic" in kind]
         if self._code is not function.__code__:
-            self._code, self.parameters = function.__code__, tuple(self._signature.parameters)
-            self._positional = function.__code__.co_argcount
-            self._cache = TranslationCache(self, self._miss)
-            self._fallback: Fallback | None = None
-            self._refused: dict[Hashable, Arguments] = {}  # the calls that it has taken
-            self.__call__ = self._route
+            self._code = function.__code__
+            self._start(tuple(self._signature.parameters), function.__code__.co_argcount)
+
+    def _start(self, parameters: tuple[str, ...], positional: int) -> None:
+        self.parameters, self._positional = parameters, positional
+        self._cache = TranslationCache(self, self._miss)
+        self._fallback: Fallback | None = None
+        self._refused: dict[Hashable, Arguments] = {}  # the calls that it has taken
+        self._flat: dict[Hashable, Self] = {}  # itself as a function of leaves, for each structure
+        self._records_vary = False
+        self.__call__ = self._route
+
+    @property
+    def is_variadic(self) -> bool:
+        return bool(self._variadic) and not self.structure
+
+    def flattened(self, arguments: Arguments) -> tuple[Self, Arguments]:
+        """If containers hold arrays, the function that takes their leaves instead, and those.
+
+        A mutable record is first known by its identity, as any object is, since logged formulas
+        have its numbers as constants.
+        """
+        found = not self.structure and flatten(arguments, self._variadic, self.opens_records)
+        if not found:
+            return self, arguments
+        tokens, leaves = found
+        if (flat := self._flat.get(tokens)) is None:
+            is_usual = not (self._records_vary or self._cache.unfit(arguments))
+            if is_usual and not any(map(snapshot_of, leaves)):
+                return self, arguments
+            with compiling:
+                flat = self._flat.setdefault(tokens, self._for_leaves(Structure(tokens)))
+                trim(self._flat)
+        return flat, leaves
+
+    def _for_leaves(self, structure: Structure) -> Self:
+        names, dynamic = structure.names(self.parameters), self.dynamic
+        if isinstance(dynamic, tuple):  # a parameter's name stands for all of its leaves
+            dynamic = tuple([leaf for name in dynamic for leaf in names.get(name, [name])])
+        flat = self.with_options(dynamic=dynamic)
+        flat.structure, leaves = structure, [leaf for each in names.values() for leaf in each]
+        flat._start(tuple(leaves), len(leaves))
+        return flat
 
     @classmethod
     def decorate(cls, function: Callable[..., Any] | None, options: Options) -> Any:
@@ -123,6 +173,8 @@ class Function(ABC):
                 given += defaults[-missing:]
                 if not any(map(is_constant, args)):
                     return self._miss(*given, omitted=missing)
+            if self._flat and self._cache.is_empty and len(args) == self._positional:
+                return self._miss(*args)
             if len(given) == self._positional and (groups := self._cache.groups_of(given, most=1)):
                 return groups[0].table.function(*given)
         arguments, out = self.bind(args, kwargs)
@@ -140,22 +192,48 @@ class Function(ABC):
         if self._has_reloaded() and len(given) != len(self.parameters):
             return self._route(*given[: len(given) - omitted])
         arguments = tuple(map(viewed, self.parameters, given))
+        flat, leaves = self.flattened(arguments)
+        if flat is not self:
+            try:
+                return flat(*leaves) if out is None else flat(*leaves, out=out)
+            except _NotFlat as refusal:
+                cause = refusal.args[0]
+            return self.fallback.run_refused(arguments, cause)
         if self._refused and out is None and self._cache.refusal_key(arguments) in self._refused:
+            if self.structure:
+                raise _NotFlat(self._refused[self._cache.refusal_key(arguments)][0])
             return self.fallback.run(*arguments)
         try:
             entry, values = self._cache.entry_for(arguments)
             entry.kernel.refuse_unfit(operands := entry.translation.operands(values))
         except (NoKernel, UnfitCall) as refusal:
+            if self._turns_to_leaves(arguments):
+                return self._miss(*given, out=out, omitted=omitted)
             if out is not None or self.schedule is not None:
                 raise refusal.args[0] if isinstance(refusal, NoKernel) else refusal from None
             is_lasting = isinstance(refusal, NoKernel)
             reason = refusal.args[0] if is_lasting else refusal
         else:
+            if self._cache.group_count > MOST_RECORDS:
+                self._turns_to_leaves(arguments)
             return self._run(entry, values, operands, out, omitted)
+        if self.structure:
+            if is_lasting:
+                key, kept = self._cache.refusal_key(arguments), filter(is_constant, arguments)
+                self._refused[key] = [InputError(str(reason)), *kept]
+                trim(self._refused)
+            raise _NotFlat(reason)
         result = self.fallback.run_refused(arguments, reason)
         if is_lasting:  # and no error, which may be all that a kernel was refused for
             self._learn_refusal(arguments, all(map(is_, given, arguments)), omitted)
         return result
+
+    def _turns_to_leaves(self, arguments: Arguments) -> bool:
+        """Flatten records from now on, if these have arrays in one and it is not done yet."""
+        if self._records_vary or self.structure or not flatten(arguments, (), self.opens_records):
+            return False
+        self._records_vary = True
+        return True
 
     def _run(
         self, entry: Entry, values: Arguments, operands: Arguments, out: object, omitted: int
@@ -251,11 +329,12 @@ class Function(ABC):
 
         if args or kwargs.keys() - {"measure"} or not self.parameters:
             return self._delegate("explain", args, kwargs)
-        if self._refused:
+        if self._refused or any(flat._refused for flat in self._flat.values()):
             return self.fallback.report().explain(**kwargs)
-        return explain(
-            [each for kernel in self._cache.kernels() for each in kernel.subjects()], **kwargs
-        )
+        return explain([each for kernel in self._kernels() for each in kernel.subjects()], **kwargs)
+
+    def _kernels(self) -> list[TranslatedKernel]:
+        return [kernel for each in (self, *self._flat.values()) for kernel in each._cache.kernels()]
 
     def formula(self, /, *args: Any, **kwargs: Any) -> str:
         """What the function is in the formula language, for arguments like these."""
@@ -278,13 +357,15 @@ class Function(ABC):
 
     def refresh(self) -> None:
         """Look in the log again on the next call with each shape."""
-        for kernel in self._cache.kernels():
+        for kernel in self._kernels():
             kernel.refresh()
-        if self._refused:
+        if self._refused or any(flat._refused for flat in self._flat.values()):
             self.fallback.refresh()
 
     def bind(self, args: Arguments, kwargs: Mapping[str, Any]) -> tuple[Arguments, object]:
         """A value for each parameter, and `out=` unless that is one of them."""
+        if self.structure:
+            return tuple(map(viewed, self.parameters, args)), kwargs.get("out")
         self._has_reloaded()
         named = dict(kwargs)
         takes_out = (
@@ -301,19 +382,31 @@ class Function(ABC):
     def bound(self, arguments: Arguments) -> inspect.BoundArguments:
         """The reverse of `bind`: the positions and keywords by which the function takes these."""
         bound = self._signature.bind_partial()
-        bound.arguments.update(zip(self.parameters, arguments, strict=False))
+        values = self.structure.build(arguments) if self.structure else arguments
+        bound.arguments.update(zip(self._signature.parameters, values, strict=False))
         return bound
 
     def specialize(self, arguments: Arguments) -> Specialized:
         try:
-            entry, values = self._cache.entry_for(arguments)
+            entry, values = self._entry_for(arguments)
         except NoKernel as refusal:
             raise refusal.args[0] from None
         return Specialized(entry.translation, entry.kernel, values)
 
+    def _entry_for(self, arguments: Arguments) -> tuple[Entry, Arguments]:
+        flat, leaves = self.flattened(arguments)
+        try:
+            return flat._cache.entry_for(tuple(map(viewed, flat.parameters, leaves)))
+        except NoKernel:
+            if flat is not self or not self._turns_to_leaves(arguments):
+                raise
+        return self._entry_for(arguments)
+
     def _has_reloaded(self) -> bool:
         function, (positional, named) = self.function, self._defaults
         now = function.__kwdefaults__ or {}
+        if self.structure:  # the function that it was made from sees to that
+            return False
         is_same = function.__code__ is self._code and function.__defaults__ is positional
         if is_same and same_items([*now, *now.values()], [*named, *named.values()]):
             return False
@@ -325,7 +418,7 @@ class Function(ABC):
         options = {name: value for name, value in kwargs.items() if name not in own}
         arguments, _ = self.bind(args, own)
         try:
-            entry, values = self._cache.entry_for(arguments)
+            entry, values = self._entry_for(arguments)
         except NoKernel as refusal:
             if self.schedule is not None or options.get("out") is not None:
                 raise refusal.args[0] from None

@@ -13,6 +13,7 @@ from typing import Any, NoReturn, Unpack, overload
 
 import numpy as np
 
+from autotune.python.containers import flatten
 from autotune.python.deferred_crosscheck import DeferredCrosscheck
 from autotune.python.function import Function
 from autotune.python.guards import NOTHING_HIDDEN, Guards, Hidden, ItemPlace, Place
@@ -25,13 +26,21 @@ from autotune.python.tracing.output import HeldOutput
 from autotune.python.tracing.proxies import Proxies
 from autotune.python.tracing.reach import Reach
 from autotune.python.tracing.recording import Recording, tracing
+from autotune.python.tracing.weights import Weights
 from autotune.python.translation import HasRun, Translation
 from autotune.runtime.arguments import share_memory
+from autotune.runtime.constants import snapshot_of
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from space.errors import InputError
 from space.frontend.formula.node_count import MAX_STAGES
 from space.frontend.tracing.creation import STAND_INS
+from space.frontend.tracing.graph import ACTIVE
+from space.frontend.tracing.operands import is_traced
 from space.frontend.tracing.trace import Trace, captured_array, trace
+from space.frontend.tracing.weight import weight
+
+# Bytes of captured arrays. Comparing the first costs a call a microsecond, and the second ten.
+LEAST_WEIGHT, LARGE_WEIGHT = 1 << 10, 1 << 15
 
 
 @dataclass(frozen=True)
@@ -57,8 +66,14 @@ class _Call:
 class Fused(Function):
     """A NumPy function that is traced once for each combination of ranks and types."""
 
-    is_traced = True
+    is_traced = opens_records = True
     refusals: type[Exception] = Exception  # code may fail in any way on a traced value
+
+    def _route(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Another function's trace goes on through this one, as through a layer of a model."""
+        if ACTIVE.get(None) and is_traced([*args, *kwargs.values()]):
+            return self.function(*args, **kwargs)
+        return super()._route(*args, **kwargs)
 
     def translate(
         self,
@@ -66,9 +81,11 @@ class Fused(Function):
         hidden: Hidden = NOTHING_HIDDEN,
         counts: Collection[int] = (),
     ) -> Translation:
-        call = _Call(arguments, hidden, counts, Journal(self.function, arguments.values()))
+        call = _Call(
+            arguments, hidden, counts, Journal(self.function, self._roots(arguments).values())
+        )
         try:
-            run = self._trace_twice(call)
+            run = self._trace_with_weights(call)
             traced, guards = run.trace, self._guards(run, arguments)
             formula, build = traced.formula, traced.build
             if len(formula.lines) > MAX_STAGES // 2:  # refuse too many now, and not in a call
@@ -97,9 +114,56 @@ class Fused(Function):
             traced.counts,
         )
 
-    def _trace_twice(self, call: _Call) -> _Run:
+    def _roots(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments, and the classes of the containers that are built around them."""
+        kinds = self.structure.classes if self.structure else ()
+        return {f"{kind.__name__} {n}": kind for n, kind in enumerate(kinds)} | dict(arguments)
+
+    def _trace_with_weights(self, call: _Call) -> _Run:
+        """Logged formulas have a captured array as a copy, which each call has to compare with it.
+
+        Proxies spare that, and are used unless they would give a small array another formula, or
+        make each call repeat much that NumPy has computed from the arrays.
+        """
+        weights = Weights(self.function, call.arguments.values())
+        if weights.has_constants and (run := self._through(call, weights)):
+            return run
+        try:
+            plain = self._trace_twice(call)
+        except Exception as error:
+            may_retry = weights.ids and not weights.has_constants and not isinstance(error, HasRun)
+            if may_retry and (run := self._through(call, weights)):
+                return run
+            raise
+        copied = [array for _, array in plain.reach.copied if id(array) in weights.ids]
+        size = sum(array.nbytes for array in copied)
+        if size < LEAST_WEIGHT or weights.has_constants or plain.reach.guards.unseen:
+            return plain
+        if run := self._through(call, weights):
+            old, new = (each.trace.formula for each in (plain, run))
+            if old.definition.identity == new.definition.identity:
+                return run
+            before, after = (x.definition.program(x.sizes).operations for x in (old, new))
+            if size >= LARGE_WEIGHT and after <= before + size:
+                return run
+        call.journal.undo()
+        return self._trace_twice(call)
+
+    def _through(self, call: _Call, weights: Weights) -> _Run | None:
+        """With proxies for the arrays behind objects, if the function can run on those."""
+        call.journal.undo()
+        make = partial(Proxies, {**STAND_INS, type: _type}, weight, weights=weights.ids)
+        try:
+            return self._trace_twice(call, make)
+        except HasRun:
+            raise
+        except Exception:  # it may need their elements
+            call.journal.undo()
+            return None
+
+    def _trace_twice(self, call: _Call, make: Callable[..., Proxies] | None = None) -> _Run:
         """The first run may fill a cache. A kernel can stand in only if the second repeats it."""
-        first, make = self._trace_first(call)
+        first, make = (self._trace(call, make()), make) if make else self._trace_first(call)
         if real := _told_apart(first):
             make = partial(make, real=real)
             call.journal.undo()
@@ -162,14 +226,19 @@ class Fused(Function):
             proxies.hide(captured)
             bound = self.bound(list(map(proxies.argument, arguments, values)))
             function = proxies.function(self.function)
+            built = self.structure.contents(bound.arguments.values()) if self.structure else []
             with redirect_stdout(output), tracing(recording.on_call):
-                return function(*bound.args, **bound.kwargs)
+                result = function(*bound.args, **bound.kwargs)
+            if any(each.has_changed() for each in built):
+                raise InputError("It changes a container among its arguments. Return a new one.")
+            return result
 
         def may_grow() -> bool:
             """A loop that would unroll into much code stays a loop, if it can be compiled so."""
-            return not (
-                recording.has_looped and self.fallback.compiles_whole([*arguments.values()])
-            )
+            values = [*arguments.values(), *[each for each, _ in proxies.made.values()]]
+            if not recording.has_looped or any(map(snapshot_of, values)):  # regions pack nothing
+                return True
+            return not self.fallback.compiles_whole([*self.bound(values).arguments.values()])
 
         given = dict(zip(names, [*arguments.values(), *hidden.values()], strict=True))
         traced = trace(
@@ -182,7 +251,10 @@ class Fused(Function):
                 written.append(slot)
         if any(slot >= len(arguments) for slot in written):
             raise InputError("It writes a captured array. Pass that as an argument.")
-        reach = Reach(self.function, arguments, hidden, recording, proxies)
+        reach = Reach(self.function, self._roots(arguments), hidden, recording, proxies)
+        seen = reach.seen.values() if self.structure and reach.compared else None
+        if seen is not None and (None in reach.compared or any(flatten([each]) for each in seen)):
+            raise InputError("It tests with `is`, and its containers are not the caller's own.")
         return _Run(traced, recording, reach, proxies, written, output.text)
 
     def _guards(self, run: _Run, arguments: Mapping[str, Any]) -> Guards:

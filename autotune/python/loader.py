@@ -14,6 +14,7 @@ import numpy as np
 
 from autotune.log.rows import box_of
 from autotune.python.function import Function
+from autotune.runtime.constants import snapshot_of
 from autotune.runtime.kernel_file import IsProgram, KernelFile
 from autotune.runtime.size_ranges import sizes_within
 from autotune.runtime.toml_source import no_such_file
@@ -29,7 +30,7 @@ def find_function(
         function = function.with_options(fastmath=fastmath)
     arguments = _example(path, function)
     try:
-        translation = function.specialize(list(arguments.values())).translation
+        translation, kernel, values = function.specialize(list(arguments.values()))
     except InputError as error:
         found = IsProgram(str(error))
         found.report = partial(_report, path, function, arguments)
@@ -38,9 +39,12 @@ def find_function(
     if sizes:
         (stated,) = source.sizes_with(sizes)
         wanted = sizes_within(source.definition, box_of(stated), source.common_sizes)
-        resized = _resized(arguments, source, wanted)
-        source = function.translate(resized, counts=translation.counts).source
-    return replace(source, path=path)
+        flat, leaves = function.flattened(list(arguments.values()))
+        resized = _resized(dict(zip(flat.parameters, leaves, strict=True)), source, wanted)
+        source = flat.translate(resized, counts=translation.counts).source
+    given = zip(kernel.source.definition.inputs, translation.inputs(values), strict=True)
+    constants = [each.name for each, value in given if snapshot_of(value)]
+    return replace(source.with_constants(constants), path=path)
 
 
 def _report(

@@ -54,7 +54,12 @@ class LoopFunction(Function):
             if isinstance(place, ItemPlace):
                 values = with_item(values, place.path, Item(name))
         arguments = dict(zip(arguments, values, strict=True))
-        translated = translate(self.py_func, arguments, self.sources.find, self.widen)
+        names, given = list(arguments), arguments
+        if self.structure:  # no variable has a # in its name, so no leaf hides one
+            names[: len(self.parameters)] = [f"{name}#" for name in self.parameters]
+            arguments = dict(zip(names, values, strict=True))
+            given = arguments | self.bound(list(map(Item, names))).arguments
+        translated = translate(self.py_func, given, self.sources.find, self.widen)
         if reason := grows_faster(translated):
             raise InputError(f"{self.name}: {reason}")
         if translated.warning:
@@ -80,7 +85,7 @@ class LoopFunction(Function):
             if takes_all
             else lambda given: [*[given[n] for n in positions], *captured],
             result=self._builder(translated.result, list(arguments)),
-            fixed=frozenset(captures.fixed),
+            fixed=frozenset(name.removesuffix("#") for name in captures.fixed if name in names),
             guards=self._guards(captures, hidden, arguments),
             counts=tuple(list(arguments).index(name) for name, _ in formula.assumptions.counts),
         )

@@ -51,7 +51,7 @@ def unfit_argument(name: str, value: Any) -> str | None:
     except TypeError:
         return (
             f"{name} is of type {type(value).__name__}. Pass np.asarray({name}), "
-            "or each array in it as an argument of its own, or a tuple of constants."
+            "or a tuple of constants, or a tuple, list, dict or dataclass of arrays."
         )
     return None
 

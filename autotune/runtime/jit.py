@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from autotune.compiler.bundle import Bundle
 from autotune.runtime.gemm import GEMM, gemm_address
 from autotune.runtime.linker import Library
 from autotune.runtime.pool import PARALLEL_FOR, parallel_for_address
@@ -20,15 +21,23 @@ OUT_OF_RANGE = "The kernel's code was made for other sizes."
 class Loaded:
     """A kernel's machine code. `address` is that of `i32 autotune_kernel(ptr args)`."""
 
-    def __init__(self, library: Library) -> None:
-        self._library = library
+    def __init__(self, bundle: Bundle) -> None:
+        code = bundle.kernel
+        services: dict[str, Callable[[], int]] = {
+            PARALLEL_FOR: parallel_for_address,
+            GEMM: gemm_address,
+        }
+        imports = {name: address() for name, address in services.items() if name.encode() in code}
+        self._library = library = Library(code, [KERNEL], imports)
+        self.buffers = bundle.buffers
+        self.preparers = {key: load_object(each) for key, each in bundle.preparers.items()}
         self.address = library.addresses[KERNEL]
         self._function = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(self.address)
 
     def run(self, arrays: Sequence[NDArray[Any]], values: Sequence[int] = ()) -> float:
-        """Call it, unchecked, on one array for each argument. Returns the seconds.
+        """Call it, unchecked, on one array for each argument and each of `buffers`.
 
-        `values` are those of `Workload.parameters`.
+        It returns the seconds. `values` are those of `Workload.parameters`.
         """
         words = [*[array.ctypes.data for array in arrays], *values]
         arguments = (ctypes.c_int64 * len(words))(*words)
@@ -48,9 +57,4 @@ def failure(status: int) -> Error:
 
 def load_object(code: bytes) -> Loaded:
     """The code stays loaded for as long as the result is referenced."""
-    services: dict[str, Callable[[], int]] = {
-        PARALLEL_FOR: parallel_for_address,
-        GEMM: gemm_address,
-    }
-    imports = {name: address() for name, address in services.items() if name.encode() in code}
-    return Loaded(Library(code, [KERNEL], imports))
+    return Loaded(Bundle.decode(code))

@@ -13,6 +13,7 @@ import numpy as np
 from autotune.compiler.target import host_cpu, target_cpu
 from autotune.runtime import observers
 from autotune.runtime.arguments import Call, checked_inputs, prepare
+from autotune.runtime.constants import is_usable, snapshot_of
 from autotune.runtime.dlpack import (
     flattened,
     has_tensor,
@@ -38,8 +39,11 @@ from autotune.runtime.variants import MOST_VARIANTS, Variants
 from autotune.system.boundary import boundary
 from space.errors import BoundsError, InputError, ScheduleError, suggest
 from space.frontend.formula.assumptions import Assumptions
+from space.frontend.formula.definition import Definition
 from space.frontend.formula.syntax import SizeError
 from space.ir.program import Program, Workload
+
+Names = tuple[str, ...]
 
 
 class CallableKernel:
@@ -74,7 +78,8 @@ class CallableKernel:
         self._declared = lru_cache(MOST_VARIANTS)(self._declare)
         counts = enumerate(self._assumptions.counts, len(source.definition.inputs))
         self._table = Table(self._call_in_python, [n for n, (_, size) in counts if size in names])
-        self._variants = Variants(source, self._assumptions, self.dynamic, self._table)
+        # By the inputs that come as constants, and those of them that the code treats so.
+        self._families: dict[tuple[Names, Names], Variants] = {}
         with compiling:
             observers.tables.add(self._table)
         self.__call__ = self._table.function
@@ -129,21 +134,24 @@ class CallableKernel:
 
     def variants(self) -> list[Variant]:
         """Those that it has made and still holds, the oldest first."""
-        return self._variants.all()
+        return [variant for each in list(self._families.values()) for variant in each.all()]
 
     def workload(self, *inputs: object, out: object = None) -> Workload:
         """For exactly these sizes."""
         with self._naming_errors():
             sizes, call = self._bind(inputs, out)
-            return self._variants.workload(sizes, call, self.threads)
+            return self._family(call).workload(sizes, call, self.threads)
 
     def check_sizes(self, inputs: Sequence[object]) -> None:
         """Raise a `SizeError` if the formula cannot be had for these inputs' shapes."""
-        self._variants.check(self._sizes(inputs)[0])
+        sizes = self._sizes(inputs)[0]
+        if not any(variant.workload.admits(sizes) for variant in self.variants()):
+            self._family_of((), ()).check(sizes)
 
     def refresh(self) -> None:
         """Look in the log again on the next call with each shape."""
-        self._variants.clear()
+        for each in list(self._families.values()):
+            each.clear()
 
     def _call_in_python(self, *inputs: object, out: object = None, **others: object) -> Any:
         if others:
@@ -158,13 +166,13 @@ class CallableKernel:
         with self._naming_errors():
             sizes, call = self._bind(inputs, out)
             variant = self._variant(sizes, call, is_call=True)
-            code = variant.code
+            code, prepared = variant.code, variant.prepared(call)
         parameters = variant.parameters(sizes, call)
         assert parameters is not None, "a variant serves the call that it was chosen for"
         for name in call.program.outputs:
             mark_written(call.given[name])
         try:
-            seconds = code.run(list(call.arrays.values()), parameters)
+            seconds = code.run([*call.arrays.values(), *prepared], parameters)
         except BoundsError as error:
             raise self.source.out_of_bounds(error.line) from None
         observers.called(self, variant, seconds, sizes, call.arrays)
@@ -176,14 +184,15 @@ class CallableKernel:
         self, inputs: Sequence[object], out: object, sizes: Sizes, call: Call, variant: Variant
     ) -> None:
         workload, counts = variant.workload, inputs[len(call.program.inputs) :]
+        family = self._family(call)
         pattern = pattern_of(
-            self.source.definition, self._assumptions, workload, sizes, call, counts, out
+            family.definition, self._assumptions, variant, sizes, call, counts, out
         )
         with compiling:  # under which tables are cleared, and variants dropped
-            if pattern.is_simple and variant in self._variants.all():
+            if pattern.is_simple and variant in family.all():
                 if workload.dynamic:
-                    self._variants.reserve(variant, self._planner())
-                key = None if workload.dynamic else self._variants.key(workload.sizes)
+                    family.reserve(variant, self._planner(family.definition))
+                key = None if workload.dynamic else family.key(workload.sizes)
                 report = partial(self._report, variant) if observers.active else None
                 add_case(self._table, pattern, variant, key, report, self.source.out_of_bounds)
 
@@ -234,14 +243,29 @@ class CallableKernel:
         return sizes, Program(tensors, tuple(inputs), tuple(outputs), ())
 
     def _variant(self, sizes: Sizes, call: Call, is_call: bool = False) -> Variant:
-        start = perf_counter()
-        variant, is_new = self._variants.get(sizes, call, self._planner(), is_call)
+        start, family = perf_counter(), self._family(call)
+        variant, is_new = family.get(sizes, call, self._planner(family.definition), is_call)
         if is_new:
             observers.compiled(self, variant, perf_counter() - start, sizes)
         return variant
 
-    def _planner(self) -> Planner:
-        definition = self.source.definition
+    def _family(self, call: Call) -> Variants:
+        """A file's own constants stand for any more too, since its records are for those."""
+        program, declared = call.program, self.source.definition.constants
+        given = tuple([name for name in program.inputs if snapshot_of(call.given[name])])
+        usable = tuple([n for n in given if n not in program.outputs and is_usable(call.arrays[n])])
+        if self.cpu.gpu or (declared and {*declared} <= {*usable}):
+            usable = declared
+        return self._family_of(given, usable)
+
+    def _family_of(self, given: Names, constants: Names) -> Variants:
+        if (given, constants) not in self._families:
+            source = self.source.with_constants(constants)
+            family = Variants(source, self._assumptions, self.dynamic, self._table, given)
+            self._families.setdefault((given, constants), family)
+        return self._families[given, constants]
+
+    def _planner(self, definition: Definition) -> Planner:
         return Planner(definition, self.cpu, self.db, self.threads, self._schedule, self._library)
 
     @contextmanager

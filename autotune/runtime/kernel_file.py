@@ -1,7 +1,7 @@
 """Reads a kernel file."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,6 +27,7 @@ KEYS = (
     "name",
     "compute",
     "fastmath",
+    "constants",
     "inputs",
     "outputs",
     "intermediates",
@@ -40,6 +41,7 @@ FORMULA: Kind = (str, 'a formula in quotes, such as "Y[i] = 2 * X[i]"')
 TYPE: Kind = (str, 'a type and shape in quotes, such as "float32[M, K]"')
 STEPS: Kind = (str, 'text with one step a line, between """ and """')
 FLAG: Kind = (bool, "true or false, with no quotes")
+NAMES: Kind = (list[str], 'a list of inputs, such as ["B"]')
 COUNT: Kind = (Count, "a whole number of 1 or more")
 WHOLE: Kind = (Whole, "a whole number of 0 or more")
 SIZE: Kind = (Whole | Annotated[str, msgspec.Meta(pattern=r"\D")], WHOLE[1])
@@ -109,6 +111,10 @@ class KernelFile:
         exact = {name: size for name, size in first.items() if isinstance(size, int)}
         return {name: n for name, n in exact.items() if all(one.get(name) == n for one in rest)}
 
+    def with_constants(self, names: Collection[str]) -> "KernelFile":
+        definition = self.definition.with_constants(names)
+        return self if definition is self.definition else replace(self, definition=definition)
+
     def workload(self, sizes: Stated, threads: int, cpu: Cpu | None = None) -> Workload:
         """On contiguous arrays, with these sizes read at run time where they are ranges."""
         box = box_of(sizes)
@@ -157,8 +163,9 @@ def read_kernel_file(path: PathLike) -> KernelFile:
         for table in ("inputs", "outputs", "intermediates")
     )
     fastmath = source.value("", "fastmath", top.get("fastmath", False), FLAG)
+    constants = source.value("", "constants", top.get("constants", []), NAMES)
     with prefixed(f"{source.path}: "):
-        definition = Definition.parse(compute, inputs, outputs, intermediates, fastmath)
+        definition = Definition.parse(compute, inputs, outputs, intermediates, fastmath, constants)
     tables = top.get("sizes", [])
     sizes = [
         _read_sizes(source, definition, table, index)
@@ -204,6 +211,7 @@ def _refuse_stray_keys(source: TomlSource, top: Mapping[str, Any]) -> None:
     for table, content in top.items():
         keys = content if isinstance(content, dict) else {}
         is_stray = {"compute": "compute" in keys, "fastmath": type(keys.get("fastmath")) is bool}
+        is_stray["constants"] = type(keys.get("constants")) is list
         for key in is_stray:
             if is_stray[key] and key not in top:
                 problem = f"{key} has become part of [{table}]. Move it above the first table."

@@ -1,14 +1,15 @@
 """A kernel made for one workload: its plan and its code."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from autotune.compiler.target import require_runnable
-from autotune.runtime.arguments import Call
+from autotune.runtime.arguments import Array, Call
 from autotune.runtime.blas import BlasProduct
 from autotune.runtime.jit import Loaded, load_object
+from autotune.runtime.prepared import Prepared, prepared_for
 from autotune.runtime.size_classes import Box, Sizes, point
 from autotune.system.forks import GuardedLock
 from space.cpu import Cpu
@@ -37,6 +38,7 @@ class Variant:
     schedule: str
     origin: Origin
     object_file: bytes  # the schedule's
+    _held: set[Prepared] = field(default_factory=set, init=False, repr=False)
 
     @property
     def plan(self) -> Plan:
@@ -53,6 +55,13 @@ class Variant:
         if not self.workload.dynamic:
             return ()
         return self.workload.values(sizes, dict(zip(call.arrays, call.strides, strict=True)))
+
+    def prepared(self, call: Call) -> list[Array]:
+        """The buffers that its code takes after the call's arrays, made on their first use."""
+        if not (isinstance(code := self.code, Loaded) and code.buffers):
+            return []
+        with compiling:
+            return prepared_for(code, list(call.arrays.values()), self._held)
 
     @cached_property
     def code(self) -> Loaded | BlasProduct:

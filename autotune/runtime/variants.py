@@ -4,10 +4,11 @@ The first call's sizes are compiled exactly. A size that later calls change is r
 from then on, by one variant for each size class and pattern of strides.
 """
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from functools import lru_cache
 
 from autotune.runtime.arguments import Call
+from autotune.runtime.entry.structs import CONSTANT_MARK
 from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.planner import Planner
@@ -26,8 +27,15 @@ MOST_VARIANTS = 256  # kept loaded for each kernel; the others come back from th
 
 class Variants:
     def __init__(
-        self, source: KernelFile, assumptions: Assumptions, dynamic: Dynamic, table: Table
+        self,
+        source: KernelFile,
+        assumptions: Assumptions,
+        dynamic: Dynamic,
+        table: Table,
+        given: Collection[str] = (),
     ) -> None:
+        """`given` are the inputs that come as constants, whether or not `source` has them so."""
+        self.definition, self._given = source.definition, given
         self._source, self._assumptions, self._dynamic = source, assumptions, dynamic
         self._table, names = table, source.definition.size_names
         shown = {size for each in source.definition.inputs for size in each.dimensions}
@@ -53,8 +61,7 @@ class Variants:
 
     def check(self, sizes: Sizes) -> None:
         """Raise the error that the formula has at these sizes, if any."""
-        if not any(variant.workload.admits(sizes) for variant in self.all()):
-            self._program(*sizes.values())
+        self._program(*sizes.values())
 
     def workload(self, sizes: Sizes, call: Call, threads: int) -> Workload:
         program = self._program(*sizes.values())
@@ -102,7 +109,9 @@ class Variants:
 
     def key(self, sizes: Sizes) -> list[int]:
         """What the table hashes of a call."""
-        key = [n for each in self._source.definition.inputs for n in each.tensor(sizes).shape]
+        key = []
+        for each in self.definition.inputs:
+            key += [*each.tensor(sizes).shape, *[CONSTANT_MARK] * (each.name in self._given)]
         return key + [sizes[size] for _, size in self._assumptions.counts if size in sizes]
 
     def declared_class(self, sizes: Sizes) -> Box:
@@ -149,8 +158,7 @@ class Variants:
         return box
 
     def _make_program(self, *sizes: int) -> Program:
-        definition = self._source.definition
-        return definition.program(dict(zip(definition.size_names, sizes, strict=True)))
+        return self.definition.program(dict(zip(self.definition.size_names, sizes, strict=True)))
 
     def _keep(self, variant: Variant, key: Hashable) -> None:
         self._made[variant] = key

@@ -96,6 +96,7 @@ class Store:
 class Prefetch:
     tensor: str
     indices: tuple[Index, ...]  # may lie outside the tensor
+    is_far: bool = False  # it is used so much later that it should wait in the second cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,11 +125,20 @@ class Function:
     parameters: tuple[Size, ...] = field(default=(), kw_only=True)  # passed after the arguments
     requires: tuple[Index, ...] = field(default=(), kw_only=True)  # of those: each is >= 0
     aligned: frozenset[str] = field(default=frozenset(), kw_only=True)  # buffers, by `align`
+    preparations: tuple[Preparation, ...] = field(default=(), kw_only=True)  # of the last arguments
 
     @property
     def buffers(self) -> dict[str, Buffer]:
         local = [stmt.buffer for stmt in statements(self.body) if isinstance(stmt, Alloc)]
         return {buffer.name: buffer for buffer in (*self.arguments, *local)}
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How one of a kernel's buffers is computed from constants, once for all calls."""
+
+    function: Function  # it takes those constants, and then the buffer
+    key: str  # equal where equal constants would give an equal buffer
 
 
 def counted(name: str, extent: Index | int, kind: Kind, body: Body) -> For:

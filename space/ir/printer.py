@@ -64,10 +64,11 @@ def format_stage(stage: Stage) -> str:
     return f"{_element(stage.tensor, [axis.name for axis in stage.axes])} = {value}"
 
 
-def format_function(function: Function) -> str:
+def format_function(function: Function, name: str = "kernel") -> str:
     sizes = [f"{size}: int64" for size in function.parameters]
     arguments = ", ".join([*map(_declaration, function.arguments), *sizes])
-    return "\n".join([f"def kernel({arguments}):", *_lines(function.body, "    ")])
+    first = [format_function(each.function, "prepare") + "\n" for each in function.preparations]
+    return "\n".join([*first, f"def {name}({arguments}):", *_lines(function.body, "    ")])
 
 
 def _declaration(buffer: Buffer) -> str:

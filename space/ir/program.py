@@ -34,6 +34,7 @@ class Tensor:
     shape: tuple[int, ...]  # () for a scalar; a capacity where a size is read at run time
     actual: tuple[Index, ...] | None = field(default=None, kw_only=True)  # in that case, its dims
     is_complex: bool = field(default=False, kw_only=True)  # its last axis holds the two parts
+    is_constant: bool = field(default=False, kw_only=True)  # an input that many calls share
 
     @property
     def dims(self) -> tuple[Index, ...]:
@@ -170,6 +171,11 @@ class Program:
     def arguments(self) -> tuple[str, ...]:
         """The inputs and then the outputs. One that is updated in place comes once."""
         return tuple(dict.fromkeys(self.inputs + self.outputs))
+
+    @cached_property
+    def constants(self) -> tuple[str, ...]:
+        """The inputs from which whatever depends on them alone is computed once."""
+        return tuple([name for name in self.inputs if self.tensors[name].is_constant])
 
     @property
     def updated(self) -> set[str]:

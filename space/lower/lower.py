@@ -8,7 +8,7 @@ from math import prod
 
 from space.analysis.ranges import Ranges
 from space.cpu import CACHE_LINE, Cpu
-from space.ir.expr import Expr, Load, Op, identity, map_loads
+from space.ir.expr import Expr, Load, Op, identity, loads, map_loads
 from space.ir.index import Index, constant, variable
 from space.ir.loops import (
     TILE_KINDS,
@@ -29,10 +29,10 @@ from space.lower.apply import place_schedule
 from space.lower.buffer_reuse import reused_buffers
 from space.lower.layout import locate
 from space.lower.placed import Loop, Placed
-from space.lower.prefetches import prefetches
+from space.lower.prefetches import packed_prefetches, prefetches
 from space.lower.slices import narrowed
 from space.lower.time_tiles import TiledLoop, Tiling
-from space.schedule.nest import Nest
+from space.schedule.nest import Nest, PrefetchRequest
 
 LARGEST_AT_CAPACITY = 64 << 10  # bytes; a buffer this small may as well have constant strides
 
@@ -67,6 +67,7 @@ class Lowering:
     nest: Nest
     stages: list[Placed]
     reused: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    omitted: frozenset[str] = field(default=frozenset(), kw_only=True)  # stages that run elsewhere
 
     def function(self) -> Function:
         nest, workload = self.nest, self.nest.workload
@@ -95,6 +96,7 @@ class Lowering:
     def top_level(self) -> Body:
         """The stages that run in no other's loop. The time loop's buffers outlast it."""
         roots = [stage for stage in reversed(self.stages) if stage.plan.at is None]
+        roots = [stage for stage in roots if stage.plan.stage.name not in self.omitted]
         rest: Body = ()
         for time, neighbours in groupby(roots, lambda stage: stage.plan.stage.time):
             if time is None:
@@ -143,19 +145,33 @@ class Lowering:
         return body
 
     def allocated(self, stage: Placed, body: Body) -> Body:
-        if not self.is_local(stage):
-            return body
+        return (Alloc(self.buffer(stage), body),) if self.is_local(stage) else body
+
+    def buffer(self, stage: Placed) -> Buffer:
         shape = tuple([digit.count(stage.region) for digit in stage.layout])
-        buffer = _buffer(stage.plan.stage.tensor, shape, self.target(stage).indices, stage)
-        return (Alloc(buffer, body),)
+        return _buffer(stage.plan.stage.tensor, shape, self.target(stage).indices, stage)
 
     def with_producers(self, loop: Loop, body: Body) -> Body:
         fetches = [
-            prefetches(self.nest, self.stages, ahead)
+            self.prepared_prefetches(ahead) or prefetches(self.nest, self.stages, ahead)
             for ahead in self.nest.prefetches
             if ahead.at == loop.name
         ]
         return sum(fetches, ()) + self.computed_at(loop.name, body)
+
+    def prepared_prefetches(self, request: PrefetchRequest) -> Body:
+        """Of the copies of a constant that are made before any call."""
+        body: Body = ()
+        for copy in [each for each in self.stages if each.plan.stage.name in self.omitted]:
+            tensor = copy.plan.stage.tensor
+            for reader in self.stages if copy.plan.copy and copy.plan.reads(request.tensor) else ():
+                if any(loop.name == request.at for loop in reader.path):
+                    for load in [
+                        x for x in dict.fromkeys(loads(reader.body)) if x.tensor == tensor
+                    ]:
+                        indices = self.stored(load, reader).indices
+                        body += packed_prefetches(reader, self.buffer(copy), indices, request)
+        return body
 
     def is_local(self, stage: Placed) -> bool:
         tensor = stage.plan.stage.tensor

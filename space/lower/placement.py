@@ -12,7 +12,7 @@ from space.analysis.ranges import Ranges
 from space.errors import ScheduleError
 from space.ir import triangles
 from space.ir.borders import expand_borders
-from space.ir.expr import MATH, Expr, Op, children, loads, map_indices, walk
+from space.ir.expr import MATH, Expr, Load, Op, children, loads, map_indices, walk
 from space.ir.index import Index, atom_variables, constant, variable
 from space.ir.loops import INTERLEAVED, TILE_KINDS, Kind, instructions
 from space.ir.program import Axis
@@ -21,7 +21,7 @@ from space.lower.copy_loops import copy_loops, source_strides
 from space.lower.layout import Layout, packed_layout, plain_layout
 from space.lower.partition import check_updates, partition_box
 from space.lower.placed import Loop, Placed, Reads
-from space.lower.region import Region, region
+from space.lower.region import Access, Region, region
 from space.lower.time_tiles import Tiling
 from space.lower.windows import with_window
 from space.schedule.extents import Unfolded, unfold
@@ -41,12 +41,27 @@ def _fit(
 ) -> tuple[StagePlan, Layout]:
     accesses = [reader.access(load.indices) for reader, load in reads]
     is_packed = plan.copy == "packed" or (plan.packed and plan.stage.tensor not in nest.whole)
+    if is_packed and not plan.at and nest.constant_sources().get(plan.stage.tensor):
+        accesses = [_by_panels(reader, load) for reader, load in reads]
     layout = packed_layout(box, accesses) if is_packed else plain_layout(box.shape)
     if plan.copy and is_unscheduled(nest, plan):
         shared = not _parallel(around) and any(_parallel(reader.path) for reader, _ in reads)
         threads = nest.workload.threads if shared else 1
         plan = copy_loops(plan, box, layout, source_strides(nest, plan), threads)
     return plan, layout
+
+
+def _by_panels(reader: Placed, load: Load) -> Access:
+    """The read with its loops over panels outermost, so that blocks do not change the layout."""
+    lanes = {loop.name for loop in reader.loops if loop.kind == "vector"}
+    along = {name for i in load.indices if i.variables() & lanes for name in i.variables()}
+
+    def is_within_panel(loop: Loop) -> bool:
+        is_beside = loop.kind == "unrolled" and loop.name in along and not loop.cut_from
+        return loop.reduced or (loop.kind in TILE_KINDS and not is_beside)
+
+    order = [loop.name for loop in sorted(reader.path, key=is_within_panel)]
+    return replace(reader.access(load.indices), loops=tuple(order))
 
 
 def place(

@@ -1,11 +1,12 @@
 """What a `prefetch` step lowers to: a prefetch for each cache line that a later iteration uses."""
 
+from itertools import product
 from math import prod
 
 from space.cpu import CACHE_LINE
 from space.ir.expr import loads
-from space.ir.index import Index, flattened, variable
-from space.ir.loops import Body, Prefetch, counted
+from space.ir.index import Index, constant, flattened, linear, minimum, variable
+from space.ir.loops import Body, Buffer, Prefetch, counted
 from space.ir.types import size_of
 from space.lower.placed import Placed
 from space.lower.region import region
@@ -18,7 +19,7 @@ def prefetches(nest: Nest, stages: list[Placed], request: PrefetchRequest) -> Bo
     tensor = nest.tensors[request.tensor]
     strides = tuple([s * size_of(tensor.type) for s in nest.workload.strides_of(tensor)])
     body: Body = ()
-    for stage in stages:
+    for stage in stages if tensor.name in nest.workload.program.arguments else ():
         if any(loop.name == request.at for loop in stage.path):
             known = [load for load in loads(stage.body) if not load.indirect]
             used = [load.indices for load in known if load.tensor == tensor.name]
@@ -28,6 +29,37 @@ def prefetches(nest: Nest, stages: list[Placed], request: PrefetchRequest) -> Bo
             for indices in {flattened(each, strides).terms: each for each in used}.values():
                 body += _lines(stage, indices, tensor.dims, strides, request)
     return body
+
+
+def packed_prefetches(
+    reader: Placed, buffer: Buffer, indices: tuple[Index, ...], request: PrefetchRequest
+) -> Body:
+    """For a read of a packed copy, in which an iteration of `of` takes the bytes after the last."""
+    address, names = flattened(indices, buffer.strides), [loop.name for loop in reader.path]
+    first, last = names.index(request.of) + 1, names.index(request.at) + 1
+    steps = {loop: address.stride(loop.name) or 0 for loop in reader.path[first:]}
+    moved = linear([(loop.name, step) for loop, step in steps.items()])
+    block = address.stride(request.of)
+    if not block or block < 0 or (address - moved).variables().intersection(names[first:]):
+        return ()
+    line, over = CACHE_LINE // size_of(buffer.type), request.over if first < last else 1
+    start, passes = address - moved + request.ahead * block, Index()
+    for loop in [loop for loop in reader.path[first:last] if not steps[loop]]:
+        passes = passes * loop.stop.typical + variable(loop.name)
+    if first < last:  # a fetch from an unmapped page would walk the page tables every time
+        start = minimum(start, constant(buffer.span[1] // size_of(buffer.type) - block))
+        start += minimum(passes, constant(over - 1)) * (block // over)
+    start += linear([(loop.name, -(-steps[loop] // over)) for loop in reader.path[first:last]])
+    inner = [
+        range(0, steps[loop] * loop.extent, max(steps[loop], line // 4))
+        for loop in reader.path[last:]
+        if steps[loop] > 0
+    ]
+    if prod(map(len, inner)) > MOST_UNROLLED**3:
+        return ()
+    lines = sorted({sum(each) // over // line for each in product(*inner)})[:MOST_UNROLLED]
+    origin = (Index(),) * (len(indices) - 1)
+    return tuple([Prefetch(buffer.name, (*origin, start + n * line), first < last) for n in lines])
 
 
 def _lines(

@@ -22,6 +22,7 @@ class AccessPattern:
     load: Load
     strides: Mapping[str, int]  # in elements, along each axis that moves it
     argument: bool
+    constant: bool = False  # a whole copy of what it reads is made once, and costs a call nothing
 
     @staticmethod
     def of(nest: Nest, load: Load) -> AccessPattern:

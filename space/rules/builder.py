@@ -1,9 +1,10 @@
 """Builds the text of a space, one step or hole at a time, as the rules ask for them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from keyword import iskeyword
 
+from space.analysis.constants import is_static
 from space.cpu import Cpu
 from space.errors import ScheduleError
 from space.ir.program import Workload
@@ -23,6 +24,7 @@ class SpaceBuilder:
     called: set[str] = field(default_factory=set)  # the steps that it has
     ranged: Nest | None = None  # with run-time sizes, if there are any; `nest` has typical ones
     has_doubts: bool = False  # about a rewrite, which only a measurement can settle
+    _constants: tuple[Nest | None, Mapping[str, frozenset[str]]] = (None, {})
 
     @staticmethod
     def of(cpu: Cpu, workload: Workload) -> "SpaceBuilder":
@@ -110,9 +112,31 @@ class SpaceBuilder:
         return name
 
     def summary(self, plan: StagePlan) -> AccessSummary:
-        return replace(
-            AccessSummary.of(self.nest, plan, self.cpu), capacities=self.capacities(plan)
-        )
+        summary, constants = AccessSummary.of(self.nest, plan, self.cpu), self._constant_reads(plan)
+        operands = [replace(each, constant=each.tensor in constants) for each in summary.operands]
+        return replace(summary, operands=tuple(operands), capacities=self.capacities(plan))
+
+    @property
+    def constant_sources(self) -> Mapping[str, frozenset[str]]:
+        """For each tensor that depends on constants alone, those. It is asked for very often."""
+        nest = self.ranged or self.nest
+        if self._constants[0] is not nest:
+            self._constants = nest, nest.constant_sources()
+        return self._constants[1]
+
+    def _constant_reads(self, plan: StagePlan) -> set[str]:
+        """The constants of which every call reads the same part in this stage."""
+        sources = self.constant_sources
+        if not sources or plan.stage.tensor in sources:
+            return set()
+        stage = (self.ranged or self.nest).plan(plan.stage.name).stage
+        varying = {name for name, stop in stage.stops.items() if stop.terms}
+        return {
+            tensor
+            for tensor, reads in stage.reads.items()
+            if sources.get(tensor)
+            and all(is_static(i) and not varying & i.variables() for r in reads for i in r.indices)
+        }
 
     def capacities(self, plan: StagePlan) -> dict[str, int]:
         """Of those of a stage's axes whose extents are read at run time."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import prod
 
+from space.analysis.constants import constant_sources
 from space.cpu import Cpu
 from space.ir.expr import Load, Where, variables, walk
 from space.ir.loops import instructions
@@ -68,6 +69,8 @@ class _Dataflow:
                 self.readers[name].append(n)
         self.arguments = set(self.program.arguments)
         self.giant = max(cpu.l3, 4 * sum([tensors[name].bytes for name in self.arguments]))
+        sources = constant_sources(workload.program, workload.program.stages)
+        self.constants = {name for name in sources if sources[name]}
         self.crossing = self._at_each_cut(lambda n: tensors[self.stages[n].tensor].bytes)
         self.unstored = self._at_each_cut(self._stays_unstored)
         self.products = [p for n in range(len(self.stages)) if (p := self._product(n))]
@@ -121,6 +124,8 @@ class _Dataflow:
         """Whether storing a stage's result would cost more than computing it where it is read."""
         stage, tensors = self.stages[at], self.program.tensors
         size = tensors[stage.tensor].bytes
+        if stage.tensor in self.constants:  # only in its readers' part is it computed just once
+            return self.readers[stage.tensor][-1] <= at + LONGEST
         if stage.reduction or self.readers[stage.tensor][-1] > at + NEARBY:
             return size > self.giant
         read = sum([tensors[name].bytes for name in stage.reads])
@@ -155,7 +160,9 @@ class _Dataflow:
         columns = prod([stage.extents[name] for name in sides[1:]])
         is_thin = min(terms, columns) <= (THIN // 2 if again > 2 * cpu.l2 else THIN)
         spills = max([tensors[stage.tensor].bytes, *rows]) > cpu.l2 // 4
-        waits = not batch and any(load.tensor not in self.arguments for load in shared)
+        waits = (
+            not batch and not {load.tensor for load in shared} <= self.arguments | self.constants
+        )
         return _Product(at, again > cpu.l1 and (waits or not (is_thin and spills)), terms > DEEP)
 
     def _epilogue_end(self, at: int) -> int:

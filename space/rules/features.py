@@ -19,6 +19,7 @@ from space.lower.apply import place_schedule
 from space.lower.lower import accumulator_depth
 from space.lower.placed import Placed
 from space.lower.placement import lanes_of
+from space.lower.preparation import prepared_stages
 from space.lower.time_tiles import Tiling
 from space.rules.analysis import Analysis, combined, key_of, points
 from space.rules.register_tile import LATENCY, PORTS
@@ -59,7 +60,8 @@ def analyse(workload: Workload, schedule: str, cpu: Cpu) -> Analysis:
         place_schedule(workload, schedule, cpu.vector_bytes)  # it has to be legal at every size
         workload = workload.typical
     nest, stages = place_schedule(workload, schedule, cpu.vector_bytes)
-    works = [_work(nest, stage, cpu) for stage in stages]
+    prepared = prepared_stages(nest, stages)
+    works = [_work(nest, each, cpu) for each in stages if each.plan.stage.name not in prepared]
     if tiling := Tiling.of(nest, stages):
         works = [_in_tiles(w, tiling, nest, cpu) if w.stage.plan.stage.time else w for w in works]
     if not works:

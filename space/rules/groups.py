@@ -85,6 +85,8 @@ class Grouping:
     column_sums: Collection[str] = ()  # reductions that have to be roots
     siblings: Mapping[str, Sibling] = field(default_factory=dict)
     scheduled: Collection[str] = ()  # stages that another rule has taken, and nothing joins
+    # Stages whose ops share a group with no other: folded constants, and products with large ones.
+    alone: Collection[str] = field(default=(), kw_only=True)
     assigned: dict[str, tuple[Group, Mapping[str, str]]] = field(default_factory=dict, init=False)
 
     def groups(self) -> list[Group]:
@@ -102,7 +104,10 @@ class Grouping:
                 and self.in_registers(reduction)
             ):
                 op = FusedOp(plan, reduction)
-            if name not in self.column_sums and (joined := self._host(op)):
+            joined = None if name in self.column_sums else self._host(op)
+            if joined and not any(
+                p.stage.name in self.alone for p in op.plans + joined[0].root.plans
+            ):
                 group, follows = joined[0], joined[1].follows
                 group.members.append(joined[1])
             else:

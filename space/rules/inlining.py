@@ -8,6 +8,7 @@ from space.ir.loops import instructions
 from space.ir.program import Stage
 from space.lower.placement import place
 from space.rules.builder import SpaceBuilder
+from space.rules.constant_folding import is_folded, is_widening
 from space.rules.stencils import band_height, has_long_rows
 
 # Instructions that inlining may add for each element. Storing and loading one costs about two.
@@ -24,6 +25,12 @@ def inline_stages(space: SpaceBuilder, eagerly: bool, in_bands: bool = False) ->
     for name in [plan.stage.name for plan in space.nest.plans]:
         stage = space.nest.plan(name).stage
         if stage.reduction or stage.tensor in whole:
+            continue
+        if is_widening(space, space.nest.plan(name)):
+            if not eagerly:  # the other space tries it folded
+                try_inline(space, name)
+            continue
+        if is_folded(space, space.nest.plan(name)) and not eagerly:
             continue
         readers = space.nest.readers(stage.tensor)
         reads = [(plan.stage, len(set(plan.reads(stage.tensor)))) for plan in readers]

@@ -22,7 +22,7 @@ def _lane_cost(stage: AccessSummary, axis: str) -> float:
     cost = 0.5
     across = None if axis in stage.reduced else across_axis(stage, axis)
     for operand in stage.operands:
-        if operand.gathered(axis):
+        if operand.gathered(axis) and not operand.constant:
             cost += lanes / 2 / max(1, stage.reuse(operand))  # copied once, if it is reused
         if operand.moves(axis) and (across is None or operand.moves(across)):
             cost += 0.15

@@ -58,7 +58,9 @@ def lane_sums(site: Site, along: str) -> None:
     for row in streams + tile:
         space.step("unroll", row)
     for operand in stage.operands:
-        if operand.gathered(along) and stage.reuse(operand) > 1:
+        if operand.gathered(along) and operand.constant:
+            site.copy(operand, None, None)
+        elif operand.gathered(along) and stage.reuse(operand) > 1:
             site.copy(operand, True, site.copy_level(operand))
     if site.group:
         site.prefetch(stage.operands, fetch_at)

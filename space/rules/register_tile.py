@@ -12,9 +12,12 @@ LARGEST_WINDOW = 25  # terms that are worth unrolling whole
 
 
 def tile_shapes(
-    stage: AccessSummary, cpu: Cpu, across: str | None, along: str
+    stage: AccessSummary, cpu: Cpu, across: str | None, along: str, width: int | None = None
 ) -> list[tuple[int, int]]:
-    """Rows and lanes of the tiles that fit the registers, quickest first by a rough count."""
+    """Rows and lanes of the tiles that fit the registers, quickest first by a rough count.
+
+    With `width`, only those of so many lanes.
+    """
     height = max(1, stage.extents[across]) if across else 1
     length = max(1, -(-stage.extents[along] // stage.lanes))
     # Where an extent varies, a tile has to suit the extents around the typical one.
@@ -47,10 +50,18 @@ def tile_shapes(
     ]
     if stage.most_terms <= LARGEST_WINDOW:  # the window's own values want registers too
         shapes = [shape for shape in shapes if shape[0] * shape[1] <= cpu.registers // 2]
+    shapes = [shape for shape in shapes if width in (None, shape[1] * stage.lanes)]
     shapes.sort(key=lambda shape: (total(shape), -shape[1]))
     # The count cannot tell neighbouring heights apart, and a choice of widths matters more.
     varied = [s for n, s in enumerate(shapes) if [t[1] for t in shapes[:n]].count(s[1]) < 3]
     return [(rows, vectors * stage.lanes) for rows, vectors in varied[:MOST_SHAPES]]
+
+
+def panel_width(stage: AccessSummary, cpu: Cpu, along: str) -> int:
+    """The lanes of a packed constant's panels. The rows play no part, so all calls share a copy."""
+    length = max(1, -(-stage.extents[along] // stage.lanes))
+    options = (4, 3) if cpu.registers >= 32 else (3, 2)
+    return min(length, next((n for n in options if length % n == 0), options[0])) * stage.lanes
 
 
 def arithmetic(stage: AccessSummary, cpu: Cpu) -> int:

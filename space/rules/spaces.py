@@ -8,6 +8,7 @@ from space.cpu import Cpu
 from space.ir.program import Workload
 from space.lower.apply import apply_schedule
 from space.rules.builder import SpaceBuilder
+from space.rules.constant_folding import is_folded
 from space.rules.cuts import LONG_RUN, cut, cut_finely
 from space.rules.elementwise import elementwise
 from space.rules.groups import Group, Grouping
@@ -15,6 +16,7 @@ from space.rules.horizontal_fusion import fuse_siblings
 from space.rules.inlining import inline_stages
 from space.rules.lane_axes import lane_axes
 from space.rules.lane_sums import lane_sums
+from space.rules.panels import Panels, panels
 from space.rules.partial_reductions import factor_reductions
 from space.rules.rewriting import rewrite_stages
 from space.rules.site import Level, Site
@@ -104,11 +106,20 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
     taken = [stage for each in convolutions for stage in each.stages]
     column_sums = factor_reductions(space, aggressive, taken)
     in_registers = partial(_stays_in_registers, space, name == "staged")
-    groups = Grouping(space.nest, in_registers, aggressive, column_sums, scheduled=taken).groups()
+    alone = [plan.stage.name for plan in space.nest.plans if _stands_alone(space, plan, name)]
+    grouping = partial(
+        Grouping,
+        in_registers=in_registers,
+        aggressive=aggressive,
+        column_sums=column_sums,
+        scheduled=taken,
+        alone=alone,
+    )
+    groups = grouping(space.nest).groups()
     if aggressive and len(groups) > 1:
         nest, siblings = fuse_siblings(space.nest, groups, cpu.l1)
         if siblings:
-            groups = Grouping(nest, in_registers, aggressive, column_sums, siblings, taken).groups()
+            groups = grouping(nest, siblings=siblings).groups()
     time_loop = None if convolutions else TimeLoop.of(space)
     if time_loop and time_loop.wins != (name == "timed"):
         time_loop.schedule()
@@ -120,10 +131,25 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
     return space
 
 
+def _stands_alone(space: SpaceBuilder, plan: StagePlan, name: str) -> bool:
+    if not space.constant_sources:
+        return False
+    if is_folded(space, plan):
+        return True
+    if not plan.stage.reduced or name == "turned":
+        return False
+    stage = space.summary(plan)
+    return Panels.of(stage, lane_axes(stage)[0], space.cpu) is not None
+
+
 def _stays_in_registers(space: SpaceBuilder, contrary: bool, reduction: StagePlan) -> bool:
     """Whether to fuse a reduction with its epilogue, which rules out blocks of its terms."""
     stage = space.summary(reduction)
     axis = lane_axes(stage)[0]
+    if is_folded(space, reduction):
+        return False
+    if plan := Panels.of(stage, axis, space.cpu):
+        return bool(plan.depths) == contrary
     streams = axis in stage.free and stage.terms > 64 and Tile.of(stage, axis, space.cpu).streams
     return streams == contrary
 
@@ -172,4 +198,8 @@ def _schedule_op(site: Site, variant: int) -> None:
         return
     axes = lane_axes(stage)
     axis = axes[min(variant, len(axes) - 1)]
-    (lane_sums if axis in stage.reduced else tiled)(site, axis)
+    is_alone = site.group and not site.members and not variant
+    if is_alone and (plan := Panels.of(stage, axis, site.space.cpu)):
+        panels(site, plan)
+    else:
+        (lane_sums if axis in stage.reduced else tiled)(site, axis)

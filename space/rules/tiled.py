@@ -15,7 +15,7 @@ from space.ir.triangles import share, term_guards
 from space.ir.types import HALVES, is_float, size_of
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import SpaceBuilder, even_factors
-from space.rules.register_tile import LARGEST_WINDOW, arithmetic, tile_shapes
+from space.rules.register_tile import LARGEST_WINDOW, arithmetic, panel_width, tile_shapes
 from space.rules.site import Level, Site
 
 LONGEST_CHAIN = 4096  # float additions in a row; longer sums go in blocks, or they lose digits
@@ -54,7 +54,11 @@ class Tile:
             for each in columns
         ]
         streams = across is None or (bool(thin) and all(thin))
-        return Tile(along, across, columns, tile_shapes(stage, cpu, across, along), streams)
+        shapes = tile_shapes(stage, cpu, across, along)
+        if any(each.constant and stage.touched(each) > cpu.l1 for each in columns):
+            usual = tile_shapes(stage, cpu, across, along, panel_width(stage, cpu, along))
+            shapes, streams = list(dict.fromkeys(usual[:1] + shapes)), False
+        return Tile(along, across, columns, shapes, streams)
 
 
 def tiled(site: Site, along: str) -> None:
@@ -68,7 +72,7 @@ def tiled(site: Site, along: str) -> None:
     blocked = site.op.reduction is None and (swept or (stage.most_terms > 32 and not whole_rows))
     depths = _depths(stage, depth, tile, space.cpu) if blocked else []
     shared, lane_side, row_side = (
-        [Level(own[axis], own[axis]) for axis in side] for side in _sides(stage, tile)
+        [Level(own[axis], own[axis]) for axis in side] for side in sides(stage, tile)
     )
     supply = prod([site.outer.extents[level.loop] for level in shared + lane_side])
 
@@ -88,7 +92,7 @@ def tiled(site: Site, along: str) -> None:
         row_side.append(Level(down, own[tile.across]))
         inside.insert(0, row)
     if site.threads > 1 and row_side:
-        shared.append(_threads_part(site, row_side, supply))
+        shared.append(threads_part(site, row_side, supply))
     if tile.across:
         axis, count = own[tile.across], -(-stage.extents[tile.across] // tile.shapes[0][0])
         guess = 4 if site.followers(axis) else count if tile.streams else 1
@@ -109,36 +113,36 @@ def tiled(site: Site, along: str) -> None:
             block, terms_loop = space.split(depth, depth, "oi", space.choice(depths))
             row_side.insert(0, Level(block, depth))
             site.blocks[depth] = depths[0]
-        outside, summed, dot = _reduction_loops(site, depth, terms_loop)
+        outside, summed, dot = reduction_loops(site, depth, terms_loop)
         site.arrange(shared + lane_side, row_side, tiles + outside + summed + inside + dot)
-        _accumulate(site, (tiles + outside)[-1], inside, dot)
-    _copies(site, tile, tiles, summed[0])
+        accumulate(site, (tiles + outside)[-1], inside, dot)
+    copies(site, tile, tiles, summed[0])
 
 
 def _under_epilogue(site: Site, tile: Tile, depth: str, at: str) -> list[str]:
     """The reduction as a stage of its own, one tile at a time. Returns its loops of terms."""
     space, stage = site.space, site.inner
     space.step("compute_at", stage.name, at=at)
-    outside, summed, dot = _reduction_loops(site, depth, depth)
+    outside, summed, dot = reduction_loops(site, depth, depth)
     inside = [axis for axis in (tile.across, tile.along) if axis]
     outside = [axis for axis in stage.free if axis not in inside] + outside
     space.step("reorder", *outside, *summed, *inside, *dot)
-    _accumulate(site, outside[-1] if outside else None, inside, dot)
+    accumulate(site, outside[-1] if outside else None, inside, dot)
     return summed
 
 
-def _sides(stage: AccessSummary, tile: Tile) -> tuple[list[str], list[str], list[str]]:
+def sides(stage: AccessSummary, tile: Tile) -> tuple[list[str], list[str], list[str]]:
     """The other free axes: those that move all operands, the shared vectors, or the rest."""
-    sides: tuple[list[str], list[str], list[str]] = ([], [], [])
+    found: tuple[list[str], list[str], list[str]] = ([], [], [])
     for axis in stage.free:
         moved = [each for each in stage.operands if each.moves(axis)]
         if axis in (tile.along, tile.across):
             continue
         if stage.extents[axis] == 1 or len(moved) == len(stage.operands):
-            sides[0].append(axis)
+            found[0].append(axis)
         else:
-            sides[1 if any(each in tile.columns for each in moved) else 2].append(axis)
-    return sides
+            found[1 if any(each in tile.columns for each in moved) else 2].append(axis)
+    return found
 
 
 def _lane_blocks(site: Site, tile: Tile, count: int, terms: int) -> list[int]:
@@ -153,7 +157,7 @@ def _lane_blocks(site: Site, tile: Tile, count: int, terms: int) -> list[int]:
     return [*even_factors(count, [*targets, 1, 2, 4, 8, each, count]), whole]
 
 
-def _threads_part(site: Site, row_side: list[Level], supply: int) -> Level:
+def threads_part(site: Site, row_side: list[Level], supply: int) -> Level:
     """Cut the rows' side into parts too, by default if the `supply` of other tasks is uneven."""
     options = ["1", "threads", "2 * threads", "4 * threads"]
     if (supply % site.threads or site.inner.capacities) and supply < 8 * site.threads:
@@ -200,7 +204,7 @@ def _other_sums(stage: AccessSummary, depth: str) -> tuple[list[str], list[str]]
     return others[:cut], others[cut:]
 
 
-def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list[str], list[str]]:
+def reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list[str], list[str]]:
     """The reduction's loops outside and inside the accumulators, and the one inside each lane.
 
     `loop` runs over the axis `depth`, or over a block of it.
@@ -222,12 +226,12 @@ def _reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list
         return outside, inner, dot
     # A sum whose terms need registers of their own tends to spill once it is unrolled.
     crowded = stage.plan.stage.reduction == "add" and arithmetic(stage, space.cpu) > 1
-    loop, copies = space.split(loop, depth, "su", space.choice([1 if crowded else 2, 2, 1, 4]))
-    space.step("unroll", copies)
-    return outside, [*others, loop, copies], dot
+    loop, turn = space.split(loop, depth, "su", space.choice([1 if crowded else 2, 2, 1, 4]))
+    space.step("unroll", turn)
+    return outside, [*others, loop, turn], dot
 
 
-def _accumulate(site: Site, at: str | None, inside: list[str], dot: list[str]) -> None:
+def accumulate(site: Site, at: str | None, inside: list[str], dot: list[str]) -> None:
     resume = {"resume": False} if site.inner.most_terms > 32 else {}
     site.space.step("cache_write", site.inner.name, at=at, **resume)
     _in_registers(site.space, inside, dot)
@@ -239,13 +243,16 @@ def _in_registers(space: SpaceBuilder, inside: list[str], dot: list[str]) -> Non
         space.step("unroll", loop)
 
 
-def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
+def copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
     space, stage, cpu, along = site.space, site.inner, site.space.cpu, tile.along
     width = stage.dot_width(cpu)
     innermost = site.levels[-1].loop if site.levels else None
     for operand in stage.operands:
         reuse, size = stage.reuse(operand), stage.touched(operand)
         narrow = width == 2 and size_of(operand.load.type) == 1
+        if operand.constant and (operand in tile.columns or operand.gathered(along)):
+            site.copy(operand, None, None, type="int16" if narrow else None)  # so no call makes it
+            continue
         widened = operand.load.type in HALVES and reuse > FEW_ROWS  # once, and not in every tile
         type = "int16" if narrow else "float32" if widened else None
         if not operand.strides or (reuse < 2 and not operand.load.border):
@@ -265,6 +272,7 @@ def _copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
             packed = space.choice([False, True]) if not operand.moves(along) else None
             needed = narrow or (width > 1 and not any(s == 1 for s in operand.strides.values()))
             likely = (widened or bool(operand.load.border)) and stage.terms > LARGEST_WINDOW
-            site.copy(operand, None if needed else likely, innermost, packed=packed, type=type)
+            place = None if operand.constant else innermost
+            site.copy(operand, None if needed else likely, place, packed=packed, type=type)
     if site.group and stage.touched(stage.result) > cpu.l2 // 2 and site.outer.result.argument:
         space.maybe(stage.terms > 32, "prefetch", site.outer.result.tensor, at=tiles[-1], ahead=0)

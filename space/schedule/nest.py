@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from space.analysis.constants import constant_sources
 from space.analysis.dependence import dependents
 from space.errors import ScheduleError, suggest
 from space.ir.expr import Expr, Load, substitute
@@ -46,6 +47,7 @@ class PrefetchRequest:
     at: str
     ahead: int
     of: str  # the loop whose iterations `ahead` counts
+    over: int = 1  # among how many passes over one iteration's data the fetches are shared
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +137,12 @@ class Nest:
         """The tensors of which every element is stored."""
         beside = [plan.stage.tensor for plan in self.plans if plan.beside is not None]
         return self.workload.program.whole.union(beside)
+
+    def constant_sources(self) -> dict[str, frozenset[str]]:
+        """For each tensor that depends on constants alone, those."""
+        hosts = [self.root(plan).stage.tensor for plan in self.plans if plan.beside is not None]
+        stages = [plan.stage for plan in self.plans]
+        return constant_sources(self.workload.program, stages, self.whole.union(hosts))
 
     def updated(self, plan: StagePlan) -> Nest:
         """Replace the plan of the stage that has this one's name."""

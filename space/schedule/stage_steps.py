@@ -225,19 +225,27 @@ def spare_divider(nest: Nest, stage: StageName) -> Nest:
 
 @step()
 def prefetch(
-    nest: Nest, tensor: TensorName, at: LoopName, ahead: int = 1, of: LoopName | None = None
+    nest: Nest,
+    tensor: TensorName,
+    at: LoopName,
+    ahead: int = 1,
+    of: LoopName | None = None,
+    over: int = 1,
 ) -> Nest:
     """In each iteration of `at`, start to fetch what it will touch `ahead` iterations later.
 
-    Those are iterations of `of`, a loop further out, if it is given.
+    Those are iterations of `of`, a loop further out, if it is given. Of a constant, it is the
+    packed copy that is fetched, and if loops between the two read it again and again, the first
+    `over` of those passes each fetch a share.
     """
-    if tensor not in nest.workload.program.arguments:
+    if tensor not in nest.workload.program.arguments and not nest.constant_sources().get(tensor):
         raise ScheduleError(f"{tensor} is not an argument, and only those can be prefetched.")
     if not 0 <= ahead <= 1 << 16:
         raise ScheduleError(f"ahead must be between 0 and {1 << 16}.")
-    return replace(
-        nest, prefetches=(*nest.prefetches, PrefetchRequest(tensor, at, ahead, of or at))
-    )
+    if not 1 <= over <= 1 << 16:
+        raise ScheduleError(f"over must be between 1 and {1 << 16}.")
+    request = PrefetchRequest(tensor, at, ahead, of or at, over)
+    return replace(nest, prefetches=(*nest.prefetches, request))
 
 
 def _intermediate(nest: Nest, stage: str) -> StagePlan:

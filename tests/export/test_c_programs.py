@@ -293,3 +293,43 @@ def test_a_range_is_one_function_that_takes_its_sizes(export, build, tmp_path):
         }
     """)
     assert printed(program).splitlines() == ["0", "5 5 5 5", "0 3"]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_constants_are_prepared_once_into_a_block_that_stands_for_them(export, build, threads):
+    text = """
+        compute = "Y[m, n] = gain * sum(X[m, k] * W[n, k] for k in range(K)) + Bias[n]"
+        constants = ["W", "Bias", "gain"]
+        inputs = { W = "float32[N, K]", X = "float32[M, K]", Bias = "float32[N]", gain = "float32" }
+        outputs = { Y = "float32[M, N]" }
+        sizes = { M = "1..9", N = 150, K = 130 }
+    """
+    assert export(text, "--name", "dense", "--threads", threads) == ["dense"]
+    program = build(r"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include "dense.h"
+        enum { N = dense_N, K = dense_K };
+        static float W[N * K], X[9 * K], Bias[N], Y[9 * N];
+
+        int main(void) {
+            void *first = malloc(dense_prepared_bytes), *block = malloc(dense_prepared_bytes);
+            for (int i = 0; i < N * K; i++) W[i] = i % 7 - 3;
+            for (int i = 0; i < 9 * K; i++) X[i] = i % 5 - 2;
+            for (int i = 0; i < N; i++) Bias[i] = i;
+            int faults = dense_prepare(W, Bias, 2, first);
+            memcpy(block, first, dense_prepared_bytes);
+            memset(first, 1, dense_prepared_bytes), memset(W, 1, sizeof W), Bias[3] = -1;
+            for (int rows = 1; rows <= 9; rows += 4) {
+                faults += dense(X, block, Y, rows);
+                for (int m = 0; m < rows; m++) for (int n = 0; n < N; n++) {
+                    float sum = 0;
+                    for (int k = 0; k < K; k++) sum += X[m * K + k] * ((n * K + k) % 7 - 3);
+                    faults += Y[m * N + n] != 2 * sum + n;
+                }
+            }
+            printf("%d %d\n", faults, dense(X, block, (float *)block, 1) == AUTOTUNE_OVERLAP);
+        }
+    """)
+    assert printed(program) == "0 1\n"

@@ -278,12 +278,14 @@ class Memory:
         elements = at.b.binary("udiv", address, size_of(self.buffer.type))
         return at.b.binary("and", elements, period - 1)
 
-    def prefetch(self, at: Scope, indices: tuple[Index, ...]) -> None:
+    def prefetch(self, at: Scope, indices: tuple[Index, ...], is_far: bool) -> None:
         if in_row := row_address(self.buffer, indices):
             pointer = self._row(in_row).pointer_to(at, in_row.within)
         else:
             pointer = self.pointer_to(at, self.buffer.address(indices))
-        hints = [const(I32, n) for n in (0, 3, 1)]  # for reading, into every level, of data
+        hints = [
+            const(I32, n) for n in (0, 2 if is_far else 3, 1)
+        ]  # for reading, how near, of data
         at.b.do(at.b.declare("llvm.prefetch.p0", "void", (pointer, *hints)))
 
     def pointer_to(self, at: Scope, address: Index) -> Value:

@@ -155,8 +155,8 @@ class _Body:
             match stmt:
                 case Store():
                     self.values.store(at, stmt)
-                case Prefetch(tensor, indices):
-                    self.memories[tensor].prefetch(at, indices)
+                case Prefetch(tensor, indices, is_far):
+                    self.memories[tensor].prefetch(at, indices, is_far)
                 case Check(failures, line):
                     failed = at.b.compare("ne", self.values.value(at, failures), 0)
                     at.b.return_if(failed, const(I32, -line))

@@ -41,8 +41,8 @@ def _statement(stmt: Stmt, ranges: Ranges, unrolling: bool) -> Body:
         case Store(tensor, indices, value, stream):
             indices = tuple(map(ranges.simplify, indices))
             return (Store(tensor, indices, _expression(value, ranges), stream),)
-        case Prefetch(tensor, indices):
-            return (Prefetch(tensor, tuple(map(ranges.simplify, indices))),)
+        case Prefetch(tensor, indices, is_far):
+            return (Prefetch(tensor, tuple(map(ranges.simplify, indices)), is_far),)
         case Barrier() | Check():
             return (stmt,)
         case Alloc(buffer, body):

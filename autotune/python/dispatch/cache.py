@@ -59,6 +59,10 @@ class TranslationCache:
     def is_empty(self) -> bool:
         return not self._groups
 
+    @property
+    def group_count(self) -> int:
+        return len(self._groups)
+
     def refusal_key(self, arguments: Arguments) -> Hashable:
         """Their types, and their shapes and values too if others of those types make a kernel."""
         types, groups = types_of(arguments), list(self._groups.values())
@@ -82,7 +86,7 @@ class TranslationCache:
     def entry_for(self, arguments: Arguments) -> tuple[Entry, Arguments]:
         """An entry that serves the call, and the arguments with the hidden ones."""
         with boundary, compiling:
-            if error := self._unfit(arguments):
+            if error := self.unfit(arguments):
                 raise NoKernel(error) if self._owner.refusals else error
             types, groups = types_of(arguments), self.groups_of(arguments)
             alike = [(g, entry) for g in groups for entry in g.entries if entry.types == types]
@@ -178,7 +182,7 @@ class TranslationCache:
         used = [entry.kernel for group in list(self._groups.values()) for entry in group.entries]
         return list(dict.fromkeys([*list(self._kernels.values()), *used]))
 
-    def _unfit(self, arguments: Arguments) -> InputError | None:
+    def unfit(self, arguments: Arguments) -> InputError | None:
         """Why no translation can take such arguments."""
         if self._owner.is_variadic:
             return InputError(f"{self._owner.name} takes *args or **kwargs. Name each parameter.")

@@ -11,12 +11,14 @@ from autotune.runtime.settings import Dynamic, PathLike
 class Owner(Protocol):
     name: str
     parameters: tuple[str, ...]
-    is_variadic: bool
     refusals: type[Exception]
     db: PathLike | None
     threads: int | None
     schedule: str | None
     dynamic: Dynamic
+
+    @property
+    def is_variadic(self) -> bool: ...
 
     def translate(
         self, arguments: Mapping[str, Any], hidden: Hidden = ..., counts: Collection[int] = ...

@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from autotune.python.containers import Contents, blank_of, entries_of, filled, shape_of
 from autotune.python.function import Function
-from autotune.python.guards import Hidden, same_items
+from autotune.python.guards import Hidden
 from autotune.python.origin import Origin, origin
-from autotune.python.signature import has_native_state, is_value, slots
+from autotune.python.signature import has_native_state, is_value
 from autotune.python.source import code_objects
 from space.errors import InputError
 from space.frontend.programs import special
@@ -75,11 +76,14 @@ class Proxies:
         functions: Mapping[Any, Callable[..., Any]],
         array: Callable[[str, Any], Any] | None = None,
         real: Collection[int] = (),
+        weights: Collection[int] = (),
     ) -> None:
+        """`weights` are the ids of arrays that get proxies, and of what leads to them."""
         self._functions = {id(function): proxy for function, proxy in functions.items()}
         self._array, self._real = array, real
-        self._hidden: dict[int, dict[Any, Any]] = {}  # proxies, by their owner's id and their key
-        self._clones: list[tuple[Any, list[Any]]] = []
+        # Proxies, by their owner's id and their key.
+        self._hidden: dict[int, dict[Any, Any]] = {key: {} for key in weights}
+        self._clones: list[Contents] = []
         self.made: dict[int, tuple[Any, Any]] = {}  # each object and its proxy, by the object's id
         self.namespaces: dict[int, tuple[Any, dict[str, Any]]] = {}  # copies of globals, likewise
         self.cells: set[int] = set()  # the ids of those that were replaced
@@ -97,18 +101,20 @@ class Proxies:
         return id(value) in self._hidden and id(value) in self.made
 
     def refuse_changed_clones(self) -> None:
-        if not all(same_items(_flat(entries), before) for entries, before in self._clones):
+        if any(each.has_changed() for each in self._clones):
             raise InputError("It changes an object from which it reads a varying value.")
 
     def function(self, function: FunctionType) -> FunctionType:
         code, real = function.__code__, function.__globals__
-        if _names(code, "STORE_GLOBAL") or _names(code, "DELETE_GLOBAL"):  # they would be lost
+        if names_used(code, "STORE_GLOBAL") or names_used(
+            code, "DELETE_GLOBAL"
+        ):  # they would be lost
             return function
-        names = sorted(_names(code, "LOAD_GLOBAL"))
+        names = sorted(names_used(code, "LOAD_GLOBAL"))
         visible = {"len": builtins.len, "type": builtins.type} | real
         namespace = real | {n: self._entry(real, n, n, visible[n]) for n in names if n in visible}
         self.namespaces[id(namespace)] = namespace, real
-        assigned = _names(code, "STORE_DEREF")
+        assigned = names_used(code, "STORE_DEREF")
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         closure = [cell if name in assigned else self._cell(name, cell) for name, cell in cells]
         copy = FunctionType(code, namespace, None, function.__defaults__, tuple(closure))
@@ -165,20 +171,23 @@ class Proxies:
 
     def _clone(self, value: Any) -> Any:
         kind: Any = type(value)
-        if kind is dict:
-            clone, entries = (dict[Any, Any](),) * 2
-        elif kind is ModuleType or not (has_native_state(kind) or slots(kind) or is_value(value)):
-            if hasattr(kind, "__del__"):
-                return None
-            native = next(base for base in kind.__mro__ if origin(base) is Origin.STANDARD)
-            entries = vars(clone := native.__new__(kind))
-        else:
+        if not can_clone(value):
             return None
-        self.made[id(value)] = value, clone  # its entries may lead back to it
-        for key, entry in (value if kind is dict else vars(value)).items():
-            entries[key] = self._hidden[id(value)].get(key, self.argument("", entry))
-        self._clones.append((entries, _flat(entries)))
+        hidden, (keys, items) = self._hidden[id(value)], entries_of(value)
+        if not issubclass(kind, tuple):
+            self.made[id(value)] = value, (clone := blank_of(kind))  # its items may lead back to it
+        items = [hidden.get(key, self.argument("", x)) for key, x in zip(keys, items, strict=True)]
+        if issubclass(kind, tuple):
+            return tuple.__new__(kind, items)
+        self._clones.append(Contents(filled(clone, keys, items)))
         return clone
+
+
+def can_clone(value: Any) -> bool:
+    kind: Any = type(value)
+    if kind is ModuleType or shape_of(kind):
+        return True
+    return not (has_native_state(kind) or is_value(value) or hasattr(kind, "__del__"))
 
 
 def helper(value: Any) -> FunctionType | None:
@@ -195,10 +204,6 @@ def _has_stand_ins(value: Any) -> bool:
     return is_scipy or value is np or value is math
 
 
-def _flat(entries: Mapping[Any, Any]) -> list[Any]:
-    return [*entries, *entries.values()]
-
-
-def _names(code: CodeType, use: str) -> set[str]:
+def names_used(code: CodeType, use: str) -> set[str]:
     instructions = (each for inner in code_objects(code) for each in dis.get_instructions(inner))
     return {each.argval for each in instructions if each.opname == use}

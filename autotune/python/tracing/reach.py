@@ -48,6 +48,7 @@ from autotune.python.tracing.kinds import (
 from autotune.python.tracing.mentions import Mentions, is_curious, names_its_attribute
 from autotune.python.tracing.proxies import Proxies
 from autotune.python.tracing.recording import Recording
+from autotune.runtime.constants import snapshot_of
 from space.errors import InputError
 
 MOST_GUARDS = 10_000  # beyond this, checking them costs as much as tracing again
@@ -226,7 +227,8 @@ class Reach:
             self._follow(kind, route.to(name))
         for slot in slots(kind):
             if is_foreign or self._reads_any or slot in self._names or slot == "default_factory":
-                self._binding(Place(f"{name}.{slot}", getattr, value, slot), route)
+                place = Place(f"{name}.{slot}", getattr, value, slot)
+                self._binding(place, route, _is_set(value, slot) and self._is_cloned(place, route))
         if kind.__dictoffset__ or issubclass(kind, _local):
             is_compared = self._compares_records and issubclass(kind, SimpleNamespace)
             self._namespace(value, route, whole=is_foreign or is_compared or self._reads_any)
@@ -245,9 +247,9 @@ class Reach:
             items = stored_items(value)
             read = "{2}" if kind is list else "{0}({2})"
             require(name, f"same_items({read}, {{1}})", stored_items, items, value)
-            self._follow_all(items, route.to(f"{name}[...]"))
+            self._follow_items(value, items, route)
         elif issubclass(kind, tuple | frozenset):
-            self._follow_all(stored_items(value), route.to(f"{name}[...]"))
+            self._follow_items(value, stored_items(value), route)
         elif issubclass(kind, WRAPPERS):
             held = gc.get_referents(value)
             self._follow_all([each for each in held if each is not kind], route.to(name))
@@ -265,13 +267,25 @@ class Reach:
             return False
         return True
 
+    def _follow_items(self, container: Any, items: list[Any], route: Route) -> None:
+        """A dict's clone has the real keys."""
+        keys = len(items) // 2 if isinstance(container, dict) else 0
+        is_cloned = route.is_proxied and self._proxies.clones(container)
+        for n, item in enumerate(items):
+            is_proxied = is_cloned and n >= keys and self._proxies.clones(item)
+            self._follow(item, route.to(f"{route.name}[...]", None, is_proxied))
+
     def _elements(self, value: Any, route: Route) -> bool:
         try:
             elements = _as_array(value)
         except (TypeError, ValueError, RuntimeError):  # such as a tensor on a GPU
             return False
         self.copied.append((route.name, elements))
-        self.guards.require(route.place or route.name, "{}({}) == {}", _bits, value, _bits(value))
+        if snapshot_of(value):
+            self.guards.layout(route.name, value)
+        else:
+            subject = route.place or route.name
+            self.guards.require(subject, "{}({}) == {}", _bits, value, _bits(value))
         for key in self._names & {"base", "strides"} if isinstance(value, np.ndarray) else ():
             self._binding(Place(f"{route.name}.{key}", getattr, value, key), route)
         if "flags" in self._names and isinstance(value, np.ndarray):

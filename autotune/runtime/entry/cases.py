@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autotune.runtime.arguments import Call, element_strides
+from autotune.runtime.constants import address_of
 from autotune.runtime.entry.pattern import Pattern
 from autotune.runtime.entry.table import Function, Table
 from autotune.runtime.jit import Loaded
@@ -27,7 +28,7 @@ Report = Callable[[Sequence[object], object, float], None]  # a call's inputs, r
 def pattern_of(
     definition: Definition,
     assumptions: Assumptions,
-    workload: Workload,
+    variant: Variant,
     sizes: Mapping[str, int],
     call: Call,
     counts: Sequence[Any],
@@ -38,7 +39,7 @@ def pattern_of(
     `counts` are the integers that came after the inputs. A size that no argument shows is the same
     in every call, even for code that reads it at run time.
     """
-    inputs = call.program.inputs
+    inputs, workload = call.program.inputs, variant.workload
     shown = {size for each in definition.inputs for size in each.dimensions}
     varying = workload.ranges.keys() & {*shown, *[size for _, size in assumptions.counts]}
     exact = {name: size for name, size in sizes.items() if name not in varying}
@@ -54,7 +55,11 @@ def pattern_of(
         pattern.require(each.name, each.low, each.high)
     for condition in (*assumptions.conditions, *workload.program.requires):
         pattern.require(str(condition))
-    pattern.finish([size.name for size in workload.parameters])
+    for buffer in variant.code.buffers if isinstance(variant.code, Loaded) else ():
+        for place in buffer.sources:
+            pattern.same_constant(place, call.arrays[inputs[place]])
+    prepared = map(address_of, variant.prepared(call))
+    pattern.finish([*prepared, *[size.name for size in workload.parameters]])
     return pattern
 
 
@@ -101,7 +106,7 @@ def _describe(pattern: Pattern, parameter: Parameter, workload: Workload, call: 
     elif not isinstance(given, np.ndarray):
         pattern.number(given, parameter.type)
         pattern.is_simple &= not is_written
-    elif not workload.dynamic:
+    elif not workload.dynamic or workload.program.tensors[name].is_constant:
         axes = zip(array.shape, array.strides, strict=True)
         steps = [s // array.real.itemsize if n > 1 and array.size else None for n, s in axes]
         pattern.array(given, shape, steps, is_written)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autotune.runtime.constants import address_of, snapshot_of
 from autotune.runtime.entry.structs import (
     MOST_OPERANDS,
     MOST_PARAMETERS,
@@ -46,6 +47,7 @@ class Pattern:
         style = -1 if out is None else len(out) if isinstance(out, tuple) else 0
         self.signature = Signature(arguments=arguments, out_style=style)
         self.kept: list[object] = []  # the objects that it points to
+        self.has_expired = False
         self.is_simple = True  # enough for the entry point
         self._operands: list[ArgumentSpec] = []
         self._steps: list[Step] = []
@@ -69,6 +71,7 @@ class Pattern:
         layout = [self._folded(each) for each in (*shape, *strides) if each is not None]
         if strides and all(isinstance(each, int) for each in layout) and None not in shape:
             operand.span = byte_span(given.shape, given.strides, given.itemsize)
+        operand.is_constant = snapshot_of(given) is not None
         self.signature.writes_given |= written
         for axis, extent in enumerate(shape):
             if extent is not None:
@@ -84,8 +87,19 @@ class Pattern:
     def shaped(self, given: Any, shape: Sequence[Size | None]) -> None:
         """An array that may have any address and strides."""
         self.array(given, shape)
-        self._operands[-1].itemsize = 1
+        self._operands[-1].itemsize, self._operands[-1].is_constant = 1, -1
         self.is_simple &= given.dtype.isnative
+
+    def same_constant(self, place: int, given: Any) -> None:
+        """The operand is this very constant, so the pattern expires with it."""
+        snapshot, address = snapshot_of(given), address_of(given)
+        assert snapshot, "only a constant has something prepared from it"
+        self._narrow(self._step(Op.ADDRESS, place), address, address)
+        self.is_simple &= address <= LARGEST
+        snapshot.dependents.add(self)
+
+    def expire(self) -> None:
+        self.has_expired, self.signature.arguments = True, -1  # which no call has
 
     def allocated(self, type: str, shape: Sequence[Size]) -> None:
         operand = self._operand(Kind.ALLOCATED, None, np.dtype(type), rank=len(shape))
@@ -129,7 +143,7 @@ class Pattern:
         if not (isinstance(known := self._folded(size), int) and low <= known <= high):
             self._bounds.append((size, low, high))
 
-    def finish(self, parameters: Sequence[str] = ()) -> None:
+    def finish(self, parameters: Sequence[Size] = ()) -> None:
         """Work the steps out, now that every name is bound. The kernel gets the `parameters`."""
         for step, size in self._equations:
             self._narrow(self._step(Op.SUB, step, self._value(size)), 0, 0)

@@ -7,8 +7,10 @@ is referenced while it runs, so other threads may change the table freely.
 
 from typing import Any
 
+from autotune.runtime.constants import DEEPEST_BASE
 from autotune.runtime.entry.structs import (
     BUCKETS,
+    CONSTANT_MARK,
     HASH_FACTOR,
     MOST_OPERANDS,
     WRITEABLE,
@@ -125,12 +127,27 @@ def _hash(frame: Frame, header: Header) -> None:
     for n in range(frame.count):
         array: Array = frame.args[n]
         kind = array.head.type
-        if n < MOST_OPERANDS and header.sizes >> n & 1:
+        if n < MOST_OPERANDS and header.sizes[n]:
             _mix(frame, api.PyLong_AsLongLong(array))
             api.PyErr_Clear()
         elif kind == symbol.array_type or api.PyType_IsSubtype(kind, symbol.array_type):
             for axis in range(array.rank):
                 _mix(frame, array.shape[axis])
+            if _is_constant(array):
+                _mix(frame, CONSTANT_MARK)
+
+
+def _is_constant(array: Array) -> Any:
+    """Whether a snapshot owns its memory."""
+    if array.flags & WRITEABLE:
+        return False
+    for _ in range(DEEPEST_BASE):
+        if array.head.type != symbol.array_type or not array.base:
+            return False
+        array = array.base
+        if array.head.type == symbol.snapshot_type:
+            return True
+    return False
 
 
 def _mix(frame: Frame, size: int) -> None:
@@ -170,6 +187,8 @@ def _bind(operand: ArgumentSpec, frame: Frame, n: int) -> Any:
             return False
         if array.rank != operand.rank or array.data & operand.itemsize - 1:
             return False
+        if operand.is_constant >= 0 and operand.is_constant != _is_constant(array):
+            return False
         return array.flags & WRITEABLE or not operand.written
     if operand.kind == Kind.ALLOCATED or operand.kind >= Kind.OTHER:
         return True
@@ -190,6 +209,8 @@ def _evaluate(step: Step, frame: Frame) -> Any:
         array: Array = frame.objects[step.a]
         if step.op == Op.EXTENT:
             return array.shape[step.b]
+        if step.op == Op.ADDRESS:
+            return array.data
         return array.strides[step.b]
     if step.op == Op.NUMBER:
         return frame.numbers[step.a]

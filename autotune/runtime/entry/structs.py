@@ -15,7 +15,8 @@ from ctypes import (
 from enum import IntEnum
 
 Word = c_int64
-MOST_OPERANDS, MOST_PARAMETERS, MOST_STEPS = 32, 64, 512
+MOST_OPERANDS, MOST_PARAMETERS, MOST_STEPS = 320, 256, 2048  # a frame takes 31 KB of stack
+CONSTANT_MARK = -7  # it follows a constant's extents in the hash of a call
 BUCKETS = 128
 WRITEABLE = 0x400  # among an array's flags
 MOST_AXES = 32  # of a tensor
@@ -142,6 +143,7 @@ class ArgumentSpec(Structure):
         ("itemsize", Word),
         ("rank", Word),
         ("written", Word),
+        ("is_constant", Word),  # 1 or 0, or -1 if an array of either kind will do
         ("span", Span),  # an array's bytes, from its first element; empty unless they are constant
         ("shape", Word),  # the step that gives an allocated array's first extent; the rest follow
     )
@@ -161,6 +163,7 @@ class Op(IntEnum):
     MOD = 8
     MIN = 9
     MAX = 10
+    ADDRESS = -1  # of operand a's first element
 
 
 class Step(Structure):
@@ -196,7 +199,10 @@ class Header(Structure):
     """What a table holds besides its signatures."""
 
     _fields_ = (
-        ("sizes", Word),  # a bit for each argument that is an integer, and a size
+        (
+            "sizes",
+            c_uint8 * MOST_OPERANDS,
+        ),  # for each argument, whether it is an integer and a size
         ("hints", Word * BUCKETS),  # by the shapes' orders of magnitude, what last fitted them
     )
 

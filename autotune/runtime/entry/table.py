@@ -11,6 +11,7 @@ import numpy as np
 from autotune.compiler.llvm.backend import object_code, optimize
 from autotune.compiler.target import host_cpu
 from autotune.runtime import code_cache
+from autotune.runtime.constants import Snapshot
 from autotune.runtime.cpython import (
     METH_FASTCALL,
     METH_KEYWORDS,
@@ -21,7 +22,15 @@ from autotune.runtime.cpython import (
     numpy_functions,
 )
 from autotune.runtime.entry.pattern import Pattern
-from autotune.runtime.entry.structs import BUCKETS, HASH_FACTOR, Case, Header, Slot, Torch
+from autotune.runtime.entry.structs import (
+    BUCKETS,
+    HASH_FACTOR,
+    MOST_OPERANDS,
+    Case,
+    Header,
+    Slot,
+    Torch,
+)
 from autotune.runtime.jit import OUT_OF_MEMORY
 from autotune.runtime.linker import Library
 from autotune.runtime.variant import compiling
@@ -36,7 +45,7 @@ TORCH = Torch()
 OBJECTS = {
     **{"none": None, "out": sys.intern("out"), "tuple_type": tuple, "array_type": np.ndarray},
     **{"error_type": Error, "out_of_memory": OUT_OF_MEMORY},
-    **{"false": False, "torch": TORCH},
+    **{"false": False, "torch": TORCH, "snapshot_type": Snapshot},
 }
 
 SOURCES = ("point", "tensors", "structs", "emitter")
@@ -54,7 +63,9 @@ class Table:
 
     def __init__(self, fallback: Function, sizes: Sequence[int] = ()) -> None:
         self.fallback, self.sizes = fallback, sizes
-        header = Header(sum(1 << position for position in sizes))
+        header = Header()
+        for position in filter(MOST_OPERANDS.__gt__, sizes):
+            header.sizes[position] = 1
         # Each list of cases is replaced, and never changed.
         self._slots: list[Any] = [fallback, header, *[[]] * (1 + BUCKETS)]
         with compiling:
@@ -80,7 +91,7 @@ class Table:
                 signature.key = (signature.key + size + 1) * HASH_FACTOR
             slot = Slot.EXACT + (signature.key >> 32) % BUCKETS
         with compiling:
-            cases = self._slots[slot]
+            cases = [case for case in self._slots[slot] if not case[Case.PATTERN].has_expired]
             known = [case[Case.PATTERN].text for case in cases if case[Case.OWNER] is owner]
             if pattern.is_simple and pattern.text not in known:
                 self._slots[slot] = [*cases, [signature, function, owner, pattern]]

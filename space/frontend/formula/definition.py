@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from hashlib import sha256
 from numbers import Integral
 from types import MappingProxyType
@@ -14,6 +15,7 @@ from space.analysis.domain import axis_to
 from space.errors import InputError, suggest
 from space.frontend.formula.checks import add_checks
 from space.frontend.formula.complexes import expand_complex
+from space.frontend.formula.constants import with_constants
 from space.frontend.formula.contraction import round_products
 from space.frontend.formula.declarations import (
     MAX_ELEMENTS,
@@ -48,6 +50,7 @@ class Definition:
     size_names: tuple[str, ...]
     identity: str  # the same however the formula is laid out or commented
     fastmath: bool = field(default=False, kw_only=True)
+    constants: tuple[str, ...] = field(default=(), kw_only=True)  # among the inputs, in their order
 
     @staticmethod
     def parse(
@@ -56,6 +59,7 @@ class Definition:
         outputs: Mapping[str, str],
         intermediates: Mapping[str, str] = MappingProxyType({}),
         fastmath: bool = False,
+        constants: Collection[str] = (),
     ) -> Definition:
         """Read a kernel, and refuse whatever is wrong at every size."""
         if not isinstance(fastmath, bool):
@@ -69,7 +73,9 @@ class Definition:
         names = [name for parameter in declared for name in parameter.size_names]
         names += size_uses(lines, declared)
         parts = [list(map(str, lines)), _pairs(ins), _pairs(outs), sorted(_pairs(between))]
-        identity = sha256(json.dumps([*parts, *["fastmath"] * fastmath]).encode()).hexdigest()
+        constants = _checked_constants(constants, ins, outs)
+        options = [*["fastmath"] * fastmath, *[constants] * bool(constants)]
+        identity = sha256(json.dumps([*parts, *options]).encode()).hexdigest()
         definition = Definition(compute, ins, outs, between, tuple(dict.fromkeys(names)), identity)
         # Shapes play no part in typing, and real ones could be negative at the trial size.
         shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
@@ -77,7 +83,7 @@ class Definition:
             translate_lines(
                 lines, shapeless, [p.name for p in ins], dict.fromkeys(names, constant(_TRIAL_SIZE))
             )
-        return replace(definition, fastmath=fastmath)
+        return replace(definition, fastmath=fastmath, constants=constants)
 
     def with_fastmath(self, fastmath: bool | None) -> Definition:
         """With the option on or off, which makes it another kernel. None leaves it as it is."""
@@ -85,10 +91,17 @@ class Definition:
             return self
         return Definition.parse(**json.loads(self.to_json()) | {"fastmath": fastmath})
 
+    def with_constants(self, names: Collection[str]) -> Definition:
+        """With just these inputs constant, which makes it another kernel."""
+        if {*names} == {*self.constants}:
+            return self
+        return _with_constants(self.to_json(), tuple(names))
+
     def to_json(self) -> str:
         groups = ("inputs", "outputs", "intermediates")
         fields = {group: dict(_pairs(getattr(self, group))) for group in groups}
-        options = {"fastmath": True} if self.fastmath else {}
+        given = {"fastmath": self.fastmath, "constants": self.constants}
+        options = {name: value for name, value in given.items() if value}
         return json.dumps({"compute": self.compute, **fields, **options})
 
     @staticmethod
@@ -154,7 +167,7 @@ class Definition:
         program = with_derived_scalars(program) if is_ranged else program
         declared_types = {stage.tensor for stage in unsized if stage.shape is not None}
         program = round_products(narrow_accumulators(program, declared_types))
-        return replace(program, fastmath=self.fastmath)
+        return replace(with_constants(program, self.constants), fastmath=self.fastmath)
 
     def _checked(self, given: Mapping[str, int]) -> dict[str, int]:
         sizes = {python_name(str(name)): size for name, size in given.items()}
@@ -182,6 +195,25 @@ class Definition:
                 f"If it is an index, put it on the left side or loop over it: sum(... for {name} "
                 f"in range(N)). If it is a size: {fix}"
             )
+
+
+@lru_cache(64)
+def _with_constants(text: str, names: tuple[str, ...]) -> Definition:
+    return Definition.parse(**json.loads(text) | {"constants": names})
+
+
+def _checked_constants(
+    names: object, inputs: tuple[Parameter, ...], outputs: tuple[Parameter, ...]
+) -> tuple[str, ...]:
+    if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
+        raise InputError(f'constants must be a list of inputs, such as ["B"], not {names!r}.')
+    known, given = [each.name for each in inputs], {python_name(name) for name in names}
+    for name in sorted(given):
+        if name in [each.name for each in outputs]:
+            raise InputError(f"{name} is written, so it cannot be among the constants.")
+        if name not in known:
+            raise InputError(f"constants has {name}, which is no input. {suggest(name, known)}")
+    return tuple(filter(given.__contains__, known))
 
 
 def _tensor(parameter: Parameter, sizes: Mapping[str, Index], required: Requirements) -> Tensor:

@@ -20,6 +20,7 @@ MOST = 2**31 - 1  # the capacity of a range with no top; positions below it fit 
 COMMON = (16, 1 << 14)  # where sizes are expected, in a range that is wide open
 MOST_ROUNDS = 4  # of narrowing; a bound that comes from a capacity could shrink it without end
 MOST_WASTE = 4  # by which factor a loop may be longer than any of exact code
+OF_A_CONSTANT = "The constant {} is prepared for one shape."
 ON_A_GPU = "Code for a GPU is made for exact sizes."
 
 
@@ -51,6 +52,16 @@ def ranged(
         sizes.append(Size(name, low, min(high, max(MOST, exact.sizes[name])), 0))
     if cpu and cpu.gpu:
         return replace(exact, kept_exact=dict.fromkeys(ranges, ON_A_GPU))
+    packed = {
+        size: OF_A_CONSTANT.format(each.name)
+        for each in definition.inputs
+        for size in each.size_names
+        if each.name in definition.constants and size in ranges
+    }
+    if packed:
+        others = {name: ends for name, ends in ranges.items() if name not in packed}
+        workload = ranged(definition, exact, others, cpu, typical, facts)
+        return replace(workload, kept_exact={**workload.kept_exact, **packed})
     sizes.sort(key=lambda size: definition.size_names.index(size.name))
 
     def attempt(chosen: Sequence[Size]) -> Workload:
@@ -147,5 +158,7 @@ def _with_strides(workload: Workload, exact: Workload) -> Workload:
         tensor = exact.program.tensors[name]
         pattern = stride_pattern(tensor.shape, exact.strides_of(tensor))
         strides[name] = strides_for(name, pattern, workload.program.tensors[name].dims)
+        if tensor.is_constant:
+            strides[name] = tuple(map(constant, exact.strides_of(tensor)))
     usual = {name: tuple([stride.typical for stride in each]) for name, each in strides.items()}
     return replace(workload, strides=usual, run_time_strides=strides)

@@ -29,7 +29,7 @@ def hidden_name(name: str, owner: object, key: Hashable) -> str:
 
 @dataclass(frozen=True)
 class Item:
-    """In a tuple that is an argument: a number that comes as the argument of this name."""
+    """In a container that is an argument: a value that comes as the argument of this name."""
 
     name: str
 
@@ -77,6 +77,8 @@ class Captured(ABC):
         """A Python object as a value of the function's variables."""
         if isinstance(value, int | float | complex | NumpyNumber | np.bool | np.ndarray):
             return self.numeric(name, value)
+        if isinstance(value, Item) and value.name in self._given:
+            return self._given[value.name]
         if isinstance(value, tuple | list) and not _is_plain_sequence(value):
             raise InputError(f"{name} has its own way of indexing. Use tuple({name}).")
         if isinstance(value, list):
@@ -127,7 +129,8 @@ class Captures(Captured):
 
     def bind(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The parameters' values."""
-        self._given = {name: self._argument(name, value) for name, value in arguments.items()}
+        for name, value in arguments.items():
+            self._given[name] = self._argument(name, value)
         return {name: self._filled(value) for name, value in self._given.items()}
 
     def _filled(self, value: Any) -> Any:

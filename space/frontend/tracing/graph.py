@@ -35,6 +35,7 @@ from space.frontend.tracing.tape import Tape
 
 ACTIVE: ContextVar[Graph] = ContextVar("graph")
 MANY_NODES, MOST_NODES = 120, 20_000
+MANY_ARRAYS = 4
 LARGEST_SUBSCRIPT = 2000  # nodes
 
 
@@ -105,6 +106,7 @@ class Graph:
         self.refusals: list[InputError] = []
         self._known: dict[Hashable, Tensor] = {}  # equal work is one node
         self._code, self._may_grow = code, may_grow
+        self._next_review, self._arrays_met = MANY_NODES, 0
 
     def input(self, name: str, type: str, shape: tuple[int, ...], slot: int) -> View:
         if (slot, type) not in self.inputs:
@@ -144,7 +146,7 @@ class Graph:
             key = (type, sizes, name, frozenset(value.args)) if len(operands) == 2 else key
         if key not in self._known:
             count = len(self.nodes)
-            if count >= MOST_NODES or (count == MANY_NODES and not self._may_grow()):
+            if count >= MOST_NODES or (count and not self._may_unroll(count)):
                 raise Refusal(f"It unrolls into over {count} operations, too many for one kernel.")
             self._known[key] = tensor = Tensor(name, type, sizes, is_final=True)
             equation = Equation(tensor, own, value, self.place())
@@ -152,6 +154,19 @@ class Graph:
         if own_line:
             self.own_lines.add(self._known[key])
         return View(Read(self._known[key], tuple(axes(len(shape))[n] for n in kept)), shape)
+
+    def _may_unroll(self, count: int) -> bool:
+        """A loop over layers keeps meeting new arrays, and a loop over time does not."""
+        if count < self._next_review:
+            return True
+        self._next_review *= 2
+        arrays = {
+            t for node in self.nodes.values() for t in node.operands if t.is_input and t.shape
+        }
+        is_layered, self._arrays_met = len(arrays) > max(self._arrays_met, MANY_ARRAYS), len(arrays)
+        if not is_layered:
+            self._next_review = MOST_NODES
+        return is_layered or self._may_grow()
 
     def stored(self, view: View) -> View:
         """A copy that has a declared shape, and so can be read at indices from data."""

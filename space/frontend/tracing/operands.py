@@ -28,6 +28,7 @@ def is_traced(value: object) -> bool:
 
 def as_array(value: Any) -> Array:
     if isinstance(value, Array):
+        _ = value.memory  # a captured array becomes an input here, as a copy of it would
         return value
     if is_number(value):
         return Array.of(as_view(value, np.asarray(peek(value)).dtype))

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from importlib import import_module
 from operator import itemgetter
 from types import CodeType
@@ -141,6 +141,10 @@ class _Outputs:
         if isinstance(value, tuple | list):
             make, parts = getattr(value, "_make", type(value)), list(map(self.builder, value))
             return lambda outputs: make([part(outputs) for part in parts])
+        if is_dataclass(value) and not isinstance(value, type) and _has_only_fields(value):
+            names = [each.name for each in fields(value)]
+            build_values = self.builder([getattr(value, name) for name in names])
+            return lambda outputs: _record(kind, names, build_values(outputs))
         for n, array in enumerate(self.updated):
             if value is array:
                 return itemgetter(n - len(self.updated))
@@ -149,6 +153,18 @@ class _Outputs:
         if type(peek(value)) in (bool, int, float, complex):
             return lambda outputs: outputs[place].item()
         return itemgetter(place)
+
+
+def _has_only_fields(record: Any) -> bool:
+    return getattr(record, "__dict__", {}).keys() <= {each.name for each in fields(record)}
+
+
+def _record(kind: type, names: Sequence[str], values: Sequence[Any]) -> Any:
+    """Its `__init__` and `__post_init__` have run in the trace."""
+    record: Any = object.__new__(kind)
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(record, name, value)
+    return record
 
 
 def _key(key: Any) -> Any:

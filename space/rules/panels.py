@@ -1,0 +1,129 @@
+"""The rule for a product of few rows with a large constant, which is read once from far away.
+
+The constant is packed in panels, each a register tile wide and the whole reduction long. All the
+rows take their turns on one panel, and meanwhile the next is fetched. From the outside in:
+
+    tasks:   axes that move every operand; the panels' side; a run of panels for each thread
+    blocks:  panels; blocks of the reduction, if a panel is too large for the second cache
+    tiles:   the rows' side; the reduction; rows; panels side by side, if rows are few; lanes
+"""
+
+from dataclasses import dataclass
+from math import prod
+
+from space.cpu import Cpu
+from space.rules.access_summary import AccessPattern, AccessSummary
+from space.rules.builder import even_factors
+from space.rules.register_tile import LATENCY, PORTS, panel_width, tile_shapes
+from space.rules.site import Level, Site
+from space.rules.tiled import Tile, accumulate, copies, reduction_loops, sides, threads_part
+
+MOST_ROWS = 512  # with more, the rows want cache blocks too, and the constant's way matters little
+NEAR_BYTES = 2048  # how far ahead to fetch, where one pass over a panel is all there is
+
+
+@dataclass(frozen=True)
+class Panels:
+    tile: Tile
+    constants: list[AccessPattern]
+    shapes: list[tuple[int, int, int]]  # a tile's rows, a panel's lanes, and the tile's lanes
+    passes: int  # over each panel, in a typical call
+    depths: list[int]  # the sizes of the reduction's blocks, if it needs any
+
+    @staticmethod
+    def of(stage: AccessSummary, along: str, cpu: Cpu) -> "Panels | None":
+        if along not in stage.free:
+            return None
+        tile = Tile.of(stage, along, cpu)
+        constants = [each for each in tile.columns if each.constant]
+        size = sum(map(stage.touched, constants))
+        if size <= cpu.l1 or (rows := min(map(stage.reuse, constants))) > MOST_ROWS:
+            return None
+        width = panel_width(stage, cpu, along)
+        usual = tile_shapes(stage, cpu, tile.across, along, width)
+        shapes = [
+            (height, lanes, lanes * count)
+            for height, lanes in dict.fromkeys([*usual[:2], *tile.shapes])
+            for count in _side_by_side(stage, along, height, lanes)
+        ]
+        height = stage.extents[tile.across] if tile.across else 1
+        passes = rows // max(1, height) * -(-height // shapes[0][0])
+        depth, panel = _depth(stage), size * width // stage.extents[along]
+        depths = []
+        if passes > 1 and panel > cpu.l2 // 4:
+            fitting = stage.extents[depth] * (cpu.l2 // 8) // panel
+            depths = even_factors(stage.extents[depth], [fitting, fitting // 2, 2 * fitting], 4)
+        return Panels(tile, constants, shapes, passes, depths)
+
+
+def panels(site: Site, plan: Panels) -> None:
+    space, stage, own, tile = site.space, site.inner, site.to_outer, plan.tile
+    along, depth = tile.along, _depth(stage)
+    rows, width, span = space.holes(["rows", "width", "span"], plan.shapes)
+    shared, lane_side, row_side = (
+        [Level(own[axis], own[axis]) for axis in side] for side in sides(stage, tile)
+    )
+    panel, lanes = space.split(own[along], own[along], "oi", span)
+    inside = [lanes]
+    if tile.across:
+        down, row = space.split(own[tile.across], own[tile.across], "oi", rows)
+        row_side.append(Level(down, own[tile.across]))
+        inside.insert(0, row)
+    if site.threads > 1:
+        count = -(-stage.extents[along] // plan.shapes[0][2])
+        supply = count * prod([site.outer.extents[level.loop] for level in shared + lane_side])
+        if supply < site.threads and row_side:
+            shared.append(threads_part(site, row_side, supply))
+        parts = space.choice(["threads", "2 * threads", "4 * threads"])
+        part, panel = space.split(panel, own[along], "pt", parts=parts)
+        lane_side.append(Level(part, own[along]))
+    blocks, terms = [Level(panel, own[along])], depth
+    if plan.depths and not site.op.reduction:
+        block, terms = space.split(depth, depth, "oi", space.choice(plan.depths))
+        blocks.append(Level(block, depth))
+    holders = [level.loop for level in blocks + row_side]
+
+    if site.op.reduction:
+        site.arrange(shared + lane_side, blocks + row_side, inside)
+        space.step("vectorize", lanes)
+        for loop in inside[:-1]:
+            space.step("unroll", loop)
+        space.step("compute_at", stage.name, at=holders[-1])
+        inside = [axis for axis in (tile.across, along) if axis]
+        holders = [axis for axis in stage.free if axis not in inside]
+    outside, summed, dot = reduction_loops(site, depth, terms)
+    if any(shape[1] != shape[2] for shape in plan.shapes):
+        inside[-1:] = space.split(inside[-1], along, "sl", width)
+    if site.op.reduction:
+        space.step("reorder", *holders, *outside, *summed, *inside, *dot)
+    else:
+        site.arrange(shared + lane_side, blocks + row_side, outside + summed + inside + dot)
+    accumulate(site, (holders + outside)[-1] if holders + outside else None, inside, dot)
+    copies(site, tile, [panel], summed[0])
+    _prefetch(site, plan, summed[-2 if len(summed) > 1 else 0], blocks[-1].loop)
+
+
+def _prefetch(site: Site, plan: Panels, at: str, block: str) -> None:
+    """It is no hole, since a timer may find in a near cache what a model's other layers evict."""
+    stage = site.inner
+    for tensor, operand in {each.tensor: each for each in plan.constants}.items():
+        if stage.touched(operand) <= site.space.cpu.l1:
+            continue
+        if plan.passes > 1:
+            over = -(-3 * plan.passes // 5)  # as many as the smaller calls of a range make
+            site.space.step("prefetch", tensor, at=at, of=block, over=over)
+        else:
+            row = stage.touched(operand) * plan.shapes[0][1] // stage.extents[plan.tile.along]
+            ahead = NEAR_BYTES * stage.terms // max(1, 2 * row)
+            site.space.step("prefetch", tensor, at=at, ahead=min(max(1, ahead), 256))
+
+
+def _side_by_side(stage: AccessSummary, along: str, rows: int, lanes: int) -> list[int]:
+    """How many panels a tile may take, starting with enough to hide a multiply-add's latency."""
+    enough = LATENCY * PORTS // (rows * lanes // stage.lanes)
+    counts = [n for n in (4, 2) if n <= enough and stage.extents[along] >= 2 * n * lanes]
+    return [*counts, 1]
+
+
+def _depth(stage: AccessSummary) -> str:
+    return max(stage.reduced, key=lambda axis: stage.extents[axis])
