@@ -64,6 +64,9 @@ class Op:
 
     Of these, only select, cast, bitcast and gather take or give a half float.
 
+    Lowering adds `across_add` and the like, the horizontal reduction of an expression over so many
+    neighbours, along the last index, of the elements that it loads.
+
     Passes add `narrow` (a cast that is known to lose nothing), `fma`, `div_fma`, `dot_*`,
     and `ordered_min` and `ordered_max`, whose operands are never NaN. `misalignment` is a load's
     address in elements, modulo a power of two. On a GPU, `shuffle` is its

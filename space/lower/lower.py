@@ -8,7 +8,7 @@ from math import prod
 
 from space.analysis.ranges import Ranges
 from space.cpu import CACHE_LINE, Cpu
-from space.ir.expr import Expr, Load, Op, identity, loads, map_loads
+from space.ir.expr import Const, Expr, Load, Op, identity, loads, map_loads
 from space.ir.index import Index, constant, variable
 from space.ir.loops import (
     TILE_KINDS,
@@ -35,6 +35,7 @@ from space.lower.time_tiles import TiledLoop, Tiling
 from space.schedule.nest import Nest, PrefetchRequest
 
 LARGEST_AT_CAPACITY = 64 << 10  # bytes; a buffer this small may as well have constant strides
+MOST_ROWS_AT_ONCE = 16
 
 
 def lower_schedule(workload: Workload, schedule: str, cpu: Cpu) -> Function:
@@ -238,9 +239,11 @@ class Lowering:
             return (Alloc(buffer, self.terms(stage, depth, tile, term) + finish),)
         start = each(nested(lanes, [], store(tile, identity(op, type))))
         if lanes:
-            across = store(target, Op(op, (target, _combined(op, tile, lanes)), type))
-            clear = store(target, identity(op, type))
-            finish = each(nested((), first, clear) + nested(lanes[-1:], [], across))
+            result = _combined(op, tile, lanes)
+            finish = unless_resumed(
+                _in_lanes(stage, depth, store(target, result)),
+                _in_lanes(stage, depth, store(target, Op(op, (target, result), type))),
+            )
         elif stage.plan.accumulator and not stage.plan.accumulator.resume:
             finish = unless_resumed(finish, each(store(target, Op(op, (target, tile), type))))
         else:
@@ -260,6 +263,14 @@ def _guards_on(loops: Sequence[Loop], guards: Sequence[Index]) -> list[Index]:
 def elements(stage: Placed, depth: int, body: Body) -> Body:
     """The free loops below `depth`, around `body`."""
     loops = [loop for loop in stage.loops[depth:] if not loop.reduced]
+    return nested(loops, _guards_on(loops, stage.guards), body)
+
+
+def _in_lanes(stage: Placed, depth: int, body: Body) -> Body:
+    """The same with a few unrolled rows as one vector, so that their lanes are reduced together."""
+    loops = [loop for loop in stage.loops[depth:] if not loop.reduced]
+    if loops and loops[-1].kind == "unrolled" and loops[-1].extent <= MOST_ROWS_AT_ONCE:
+        loops[-1] = replace(loops[-1], kind="vector")
     return nested(loops, _guards_on(loops, stage.guards), body)
 
 
@@ -289,17 +300,14 @@ def _reduction_lanes(loops: Sequence[Loop]) -> list[Loop]:
 
 
 def _combined(op: str, tile: Load, lanes: list[Loop]) -> Expr:
-    """A vectorized reduction's accumulators as one vector."""
-    if len(lanes) == 1:
-        return tile
-    *free, _, lane = tile.indices
-    parts: list[Expr] = [
-        replace(tile, indices=(*free, constant(n), lane)) for n in range(lanes[0].extent)
-    ]
+    """A vectorized reduction's result: of its vectors of accumulators, then of their lanes."""
+    *free, _ = tile.indices
+    rows = [(*free[:-1], constant(n)) for n in range(lanes[0].extent)] if lanes[1:] else [free]
+    parts: list[Expr] = [replace(tile, indices=(*row, Index())) for row in rows]
     while len(parts) > 1:
         pairs = [parts[n : n + 2] for n in range(0, len(parts), 2)]
         parts = [reduce(lambda a, b: Op(op, (a, b), tile.type), pair) for pair in pairs]
-    return parts[0]
+    return Op(f"across_{op}", (parts[0], Const(lanes[-1].extent, "int64")), tile.type)
 
 
 def _whole_buffer(nest: Nest, name: str) -> Buffer:

@@ -168,7 +168,7 @@ class _Body:
                 case If():
                     self.values.conditional(at, stmt, self.emit)
                 case For(name, _, stop, "vector", inside):
-                    self.emit(at.in_lanes(name, stop.const), inside)
+                    self.emit(at.in_lanes(name, stop.const, self.row_width(stmt, body)), inside)
                 case For(kind="parallel") if self.module.threads > 1:
                     self.parallel(at, stmt)
                 case For() if at.known:
@@ -176,6 +176,18 @@ class _Body:
                 case For(_, start, stop):
                     runs = at.ranges.decide(stop - start - 1)
                     self.serial(at, stmt, at.index(start), at.index(stop), maybe_empty=not runs)
+
+    def row_width(self, loop: For, neighbours: Body) -> int:
+        """A padded row's last vector is as wide as the others, however few lanes it has.
+
+        With two widths, LLVM overwrites the broadcast value that they share and spills the tile.
+        """
+        match loop.body:
+            case (Store(tensor),) if self.memories[tensor].buffer.padded:
+                alike = [s for s in neighbours if isinstance(s, For) and s.name == loop.name]
+                most = self.module.cpu.vector_bytes // size_of(self.memories[tensor].buffer.type)
+                return min(most, max([each.stop.const for each in alike]))
+        return 1
 
     def serial(self, at: Scope, loop: For, start: Value, stop: Value, maybe_empty: bool) -> None:
         with self.values.region(loop.body):

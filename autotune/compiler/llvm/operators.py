@@ -84,12 +84,12 @@ def _float_extreme(b: Builder, cpu: Cpu, op: Op, first: Value, second: Value) ->
             return unless_beaten(first, second)
         case Const(bound), _ if not isnan(bound):
             return unless_beaten(second, first)
-    # A lane of all ones is a NaN, so an `or` does the work of a slower blend. The comparison is
-    # not on the dependency chain of `first`, which is the accumulator in a reduction.
-    integer = f"i{first.type.bits}"
-    nans = b.convert("sext", b.compare("uno", second, second), integer)
-    bits = b.convert("bitcast", unless_beaten(first, second), integer)
-    return b.bitcast(b.binary("or", bits, nans), first.type)
+    # The two orders agree unless one gives a NaN, which stays one whatever is or-ed into it.
+    orders = unless_beaten(first, second), unless_beaten(second, first)
+    bits = [b.convert("bitcast", each, f"i{first.type.bits}") for each in orders]
+    value = b.bitcast(b.binary("or", *bits), first.type)
+    # Unfenced, LLVM turns the next `max` of this into a comparison and a blend of integers.
+    return b.intrinsic("arithmetic.fence", value) if value.type.lanes > 1 else value
 
 
 def _float_divmod(b: Builder, cpu: Cpu, x: Value, y: Value) -> tuple[Value, Value]:

@@ -28,9 +28,9 @@ class Scope:
         ranges = self.ranges.within(name, start, stop)
         return replace(self, variables={**self.variables, name: value}, ranges=ranges)
 
-    def in_lanes(self, name: str, extent: int) -> Scope:
+    def in_lanes(self, name: str, extent: int, least: int = 1) -> Scope:
         ranges = self.ranges.within(name, constant(0), constant(extent))
-        width = 1 << (extent - 1).bit_length()
+        width = 1 << (max(extent, least) - 1).bit_length()
         lanes = (name, width, extent, tuple(range(extent)))
         return Scope(self.b, self.variables, ranges, *lanes, known=self.known)
 

@@ -1,6 +1,6 @@
 """Rearranging vectors in registers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from autotune.compiler.llvm.builder import Builder, Value, const
 
@@ -44,3 +44,29 @@ def fold(b: Builder, vector: Value) -> tuple[Value, Value]:
     lanes = vector.type.lanes
     halves = (range(lanes // 2), range(lanes // 2, lanes))
     return b.shuffle(vector, None, halves[0]), b.shuffle(vector, None, halves[1])
+
+
+def reduce_each(
+    b: Builder, rows: Sequence[Value], combine: Callable[[Value, Value], Value]
+) -> Value:
+    """The horizontal reductions of a power of two of vectors, as one vector.
+
+    Each step combines a row's lower half with its upper half. The halves of two rows then fill one
+    vector, so that all the rows together take little longer than one.
+    """
+    count, width = len(rows), rows[0].type.lanes
+    if count == 1:
+        return rows[0] if width == 1 else reduce_each(b, [combine(*fold(b, rows[0]))], combine)
+    span = width  # the lanes that each row still has
+    while span > 1:
+        span //= 2
+        lower = [n - span + width if n & span else n for n in range(width)]
+        upper = [n + span for n in lower]
+        if half := len(rows) // 2:
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [combine(b.shuffle(*pair, lower), b.shuffle(*pair, upper)) for pair in pairs]
+        else:
+            rows = [combine(rows[0], b.shuffle(rows[0], None, [n ^ span for n in range(width)]))]
+    step = width * len(rows) // count
+    places = [n % len(rows) * width + n // len(rows) * step for n in range(count)]
+    return b.shuffle(concatenate(b, rows), None, places)

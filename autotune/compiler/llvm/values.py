@@ -10,11 +10,22 @@ from autotune.compiler.llvm.halves import literal
 from autotune.compiler.llvm.memory import Memory
 from autotune.compiler.llvm.operators import operate
 from autotune.compiler.llvm.scope import Scope
-from autotune.compiler.llvm.shuffles import fold
+from autotune.compiler.llvm.shuffles import reduce_each
 from autotune.compiler.math.division import avoids_divider, divide_by_scalar
 from space.cpu import Cpu
-from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, cast, gathered, identity
-from space.ir.index import Index
+from space.ir.expr import (
+    Const,
+    Expr,
+    IndexValue,
+    Load,
+    Op,
+    Where,
+    cast,
+    gathered,
+    identity,
+    map_loads,
+)
+from space.ir.index import Index, constant, variable
 from space.ir.loops import Alloc, Body, For, If, Store, statements
 
 
@@ -26,31 +37,26 @@ class Values:
     memories: Mapping[str, Memory]
 
     def store(self, at: Scope, store: Store) -> None:
-        memory = self.memories[store.tensor]
-        match store.value:
-            case Op(op, (Load(store.tensor, store.indices) as total, term)) if (
-                at.lane and op in ("add", "mul", "min", "max") and self._across(at, store)
-            ):
-                value = self._reduced(at, op, term)
-                at = at.scalar()
-                pair = Op(op, (total, total), total.type)
-                value = operate(at.b, self.cpu, pair, (self.value(at, total), value))
-            case _:
-                value = self.value(at, store.value)
-        memory.store(at, store.indices, value, store.stream)
+        value = self.value(at, store.value)
+        self.memories[store.tensor].store(at, store.indices, value, store.stream)
 
-    def _across(self, at: Scope, store: Store) -> bool:
-        """Whether all lanes, of which some are surely in use, update one element."""
-        return at.mask is None and not any(map(at.varies, store.indices))
+    def _across(self, at: Scope, op: str, first: Expr, count: int) -> Value:
+        """A horizontal reduction for each lane. An idle lane repeats one that is in use."""
+        inside = at.scalar().in_lanes(f"{at.lane}:across", count)
 
-    def _reduced(self, at: Scope, op: str, term: Expr) -> Value:
-        value = at.b.splat(self.value(at, term), at.width)
-        if not at.full:
-            value = at.b.select(at.flags(), value, identity(op, term.type).value)
-        pair = Op(op, (IndexValue(Index(), term.type),) * 2, term.type)
-        while value.type.lanes > 1:
-            value = operate(at.b, self.cpu, pair, fold(at.b, value))
-        return value
+        def row(number: int) -> Value:
+            def along(load: Load) -> Load:
+                *outer, last = [i.substitute({at.lane: constant(number)}) for i in load.indices]
+                return replace(load, indices=(*outer, last + variable(inside.lane)))
+
+            value = self.value(inside, map_loads(first, along))
+            if inside.full:
+                return value
+            return at.b.select(inside.flags(), value, identity(op, first.type).value)
+
+        pair = Op(op, (first, first), first.type)
+        rows = [row(n if n in at.active else at.active[0]) for n in range(at.width)]
+        return reduce_each(at.b, rows, lambda *halves: operate(at.b, self.cpu, pair, halves))
 
     def value(self, at: Scope, expr: Expr) -> Value:
         match expr:
@@ -70,6 +76,8 @@ class Values:
                 load, data = gathered(expr)
                 indices = {dim: self.value(at, cast(index, "int64")) for dim, index in data.items()}
                 return self.memories[load.tensor].gather(at, load, indices)
+            case Op(name, (first, Const(count))) if name.startswith("across_"):
+                return self._across(at, name.removeprefix("across_"), first, int(count))
             case Op(name, args):
                 values = [self.value(at, arg) for arg in args]
                 if name == "div_fma" and avoids_divider(self.cpu, values[0], args[1], values[1]):
@@ -175,6 +183,6 @@ def _unconditional(body: Body, lanes: For | None = None) -> Iterator[tuple[For |
 def _certain_loads(expr: Expr) -> Iterator[Load]:
     if isinstance(expr, Load):
         yield from () if expr.indirect else (expr,)
-    elif isinstance(expr, Op):
+    elif isinstance(expr, Op) and not expr.name.startswith("across_"):
         for arg in expr.args:
             yield from _certain_loads(arg)
