@@ -8,13 +8,14 @@ from space.ir.loops import instructions
 from space.rules.access_summary import AccessSummary
 from space.rules.builder import even_factors
 from space.rules.site import Level, Site
+from space.rules.transposition import Transposition
 
 # With no more, each vector holds both parts of complex results, and each lane computes both.
 FEW_INSTRUCTIONS = 2
 
 
 def elementwise(site: Site, variant: int) -> None:
-    space, parts = site.space, []
+    space, parts, host = site.space, [], site.levels[-1].loop if site.levels else None
     if space.nest.tensors[site.outer.result.tensor].is_complex:
         parts = [site.outer.plan.stage.axes[-1].name]
         site.outer = replace(site.outer, free=tuple(a for a in site.outer.free if a not in parts))
@@ -31,8 +32,10 @@ def elementwise(site: Site, variant: int) -> None:
     row = space.fuse(lanes_along, "row")
 
     across = _second_axis(site, axis, rest)
-    transposed = across is not None and any(each.gathered(axis) for each in stage.operands)
-    widths = _widths(stage, lanes_along, across, transposed)
+    transposed = None
+    if across and any(each.gathered(axis) for each in stage.operands):
+        transposed = Transposition.of(stage, axis, across, space.cpu, bool(site.members))
+    widths = _widths(stage, lanes_along, across, bool(transposed))
     width = space.hole("width", widths)
     along, lanes = space.split(row, axis, "oi", width)
     tasks = [Level(a, a) for a in rest if a != across]
@@ -42,7 +45,7 @@ def elementwise(site: Site, variant: int) -> None:
         block, *rows = _row_blocks(site, across, transposed)
         tasks.append(Level(block, across))
         rows, unrolled = rows[:1], rows[1:]
-    followed = bool(site.followers(axis)) or transposed
+    followed = site.followers(axis) or transposed
     if followed and not site.would_recompute(axis, across):
         targets = _column_targets(site, axis, across, rest, extent, transposed)
         factors = [max(1, t // widths[0]) for t in targets]
@@ -50,7 +53,7 @@ def elementwise(site: Site, variant: int) -> None:
             factors = even_factors(-(-extent // widths[0]), factors)
         block, along = space.split(along, axis, "bt", space.choice(factors))
         site.blocks[axis] = factors[0] * widths[0]
-        tasks.append(Level(block, axis))
+        tasks.insert(len(tasks) - bool(transposed), Level(block, axis))
     inside = [space.any_order(*rows, along)] if transposed else [*rows, along]
     if not any(stage.extents[level.axis or ""] > 1 for level in tasks) and not site.members:
         tasks.append(Level(inside.pop(), axis))
@@ -63,11 +66,17 @@ def elementwise(site: Site, variant: int) -> None:
     for loop in unrolled:
         space.step("unroll", loop)
     site.spare_divider()
+    for operand in transposed.operands if transposed and site.levels else ():
+        if transposed and operand.argument:
+            site.copy(operand, operand in transposed.copied, site.levels[-1].loop, packed=False)
     if site.group:
         # Lines that are only partly streamed are slower than lines that are not.
         even = extent * stage.item % 16 == 0 and axis not in stage.capacities
-        site.stream(in_order=across is None and (even or (bool(stage.capacities) and not rest)))
+        in_order = across is None and (even or (bool(stage.capacities) and not rest))
+        site.stream(in_order, scattered=even and bool(transposed) and not site.members)
+    site.align(axis)
     site.prefetch((*stage.operands, stage.result), along)
+    site.prefetch_next_block(along, host or (site.levels[-1].loop if site.levels else None))
 
 
 def _second_axis(site: Site, axis: str, rest: list[str]) -> str | None:
@@ -93,14 +102,16 @@ def _widths(
     return [n * unit for n in dict.fromkeys(vectors) if (n - 1) * unit < extent]
 
 
-def _row_blocks(site: Site, across: str, transposed: bool) -> list[str]:
+def _row_blocks(site: Site, across: str, transposed: Transposition | None) -> list[str]:
     """The loops over blocks, over a block's tiles and, if it may have several, a tile's rows."""
     space, stage = site.space, site.outer
     heights = [1, 2, 4] if stage.spread(across) else [1]
     targets = [8, 1, 2, 4, 16, 32, 64] if site.members else [32, 8, 16, 64, 128]
+    if any(plan.stage.reduction for member in site.members for plan in member.op.plans):
+        targets.insert(0, _rows_in_cache(site, across))
     if transposed:
-        heights = [n for n in (16, 4, 8, 32, 64) if 16 <= n * stage.item <= 64]
-        targets = [64, 16, 32, 128, 512]
+        share = max(64, stage.extents[across] // site.threads)
+        heights, targets = transposed.heights, [min(transposed.rows[0], share), *transposed.rows]
     tiles, *rows = (
         space.split(across, across, "oi", space.choice(heights)) if len(heights) > 1 else [across]
     )
@@ -111,15 +122,29 @@ def _row_blocks(site: Site, across: str, transposed: bool) -> list[str]:
     return [*space.split(tiles, across, "bt", space.choice(factors)), *rows]
 
 
+def _rows_in_cache(site: Site, across: str) -> int:
+    """Rows for a block that reductions go over too. More hide the latency of their last steps."""
+    stage, cpu = site.outer, site.space.cpu
+    moving = [each for each in (*stage.operands, stage.result) if each.moves(across)]
+    row = sum([site.space.nest.tensors[name].bytes for name in {each.tensor for each in moving}])
+    row //= max(1, stage.elements // max(1, stage.extents[stage.free[-1]]))
+    return 16 if 16 * row <= cpu.l1 // 2 else 8 if 8 * row <= cpu.l1 else 4
+
+
 def _column_targets(
-    site: Site, axis: str, across: str | None, rest: list[str], extent: int, transposed: bool
+    site: Site,
+    axis: str,
+    across: str | None,
+    rest: list[str],
+    extent: int,
+    transposed: Transposition | None,
 ) -> list[int]:
     """About how many elements of a row make a block."""
     if site.would_recompute(
         across or axis, axis
     ):  # a strip of the whole height has to fit the cache
         return [64, 32, 128, 256, 1024]
-    targets = [64, 16, 32, 128, 512, extent] if transposed else [2048, 64, 256, 512, extent]
+    targets = [*transposed.columns, extent] if transposed else [2048, 64, 256, 512, extent]
     if prod([site.outer.extents[a] for a in rest]) < 8 * site.threads:  # few rows to share out
         targets.insert(0, min(targets[0], extent // site.threads))
     return targets

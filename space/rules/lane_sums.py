@@ -12,7 +12,7 @@ RUN = 1 << 14  # elements of one stream, where the length is read at run time
 def lane_sums(site: Site, along: str) -> None:
     """`along` is a reduced axis of the site's inner stage."""
     space, stage, outer = site.space, site.inner, site.outer
-    own = site.to_outer
+    own, host = site.to_outer, site.levels[-1].loop if site.levels else None
     free = [axis for axis in stage.tileable if stage.extents[axis] > 1]
     across = max(reversed(free), key=lambda axis: site.followers(own[axis]), default=None)
     rows, width = space.holes(["rows", "width"], _shapes(site, across, along))
@@ -62,8 +62,11 @@ def lane_sums(site: Site, along: str) -> None:
             site.copy(operand, None, None)
         elif operand.gathered(along) and stage.reuse(operand) > 1:
             site.copy(operand, True, site.copy_level(operand))
+    site.align(along)
     if site.group:
         site.prefetch(stage.operands, fetch_at)
+    else:
+        site.prefetch_next_block(fetch_at, host)
 
 
 def _in_streams(site: Site, along: str) -> tuple[str, ...]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 
+from space.cpu import CACHE_LINE
 from space.ir.expr import Const, Op, is_small_odd, loads, walk
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import SpaceBuilder
 from space.rules.groups import FusedOp, Group, Member
 
-# Waking a thread takes about 10 microseconds, and one that is awake starts within one.
-SURELY_PARALLEL, PERHAPS_PARALLEL = 100_000, 4_000  # cycles
+# A thread that is awake starts within a microsecond, and waking one costs the caller a few.
+SURELY_PARALLEL, PERHAPS_PARALLEL = 30_000, 4_000  # cycles
+ROWS_FOR_A_COPY = 64
 
 
 @dataclass(frozen=True)
@@ -155,8 +158,35 @@ class Site:
             size = space.nest.tensors[name].bytes
             # A group's stages take turns, and each turn has to start the prefetchers again.
             likely = is_band or (turns and size > space.cpu.l3 // 2)
+            # Where every load straddles two lines, a sum keeps too few of them in flight.
+            if self.inner.reduced and space.cpu.vector_bytes == CACHE_LINE:
+                likely, distances = size > 2 * space.cpu.l2, [4, 16, 64]
             if size > space.cpu.l2:
                 space.maybe(likely, "prefetch", name, at=at, ahead=space.choice(distances))
+
+    def prefetch_next_block(self, at: str, block: str | None) -> None:
+        """A group's second reader of an input finds it in cache, so it can fetch the next block."""
+        nest, cpu = self.space.nest, self.space.cpu
+        known = [each for each in self.inner.operands if each.argument and not each.load.indirect]
+        for name in dict.fromkeys(each.tensor for each in known) if block else ():
+            readers = [p.stage for p in nest.readers(name) if p.stage.tensor in self.fused]
+            is_second = [stage.name for stage in readers[1:2]] == [self.inner.name]
+            if is_second and readers[0].reduction and nest.tensors[name].bytes > cpu.l2 // 2:
+                self.space.maybe(True, "prefetch", name, at=at, ahead=1, of=block)
+
+    def align(self, along: str) -> None:
+        """Offer to copy the small inputs that many rows share.
+
+        NumPy aligns to 16 bytes, so wider vectors straddle cache lines, and cost two loads each.
+        """
+        stage, cpu, program = self.inner, self.space.cpu, self.space.nest.workload.program
+        for each in stage.operands if cpu.vector_bytes > 16 and not stage.plan.stage.time else ():
+            is_input = each.tensor in program.inputs and each.tensor not in program.overwritten
+            is_row = dict(each.strides) == {along: 1} and not each.load.border
+            rows = prod([n for axis, n in stage.plan.stage.extents.items() if axis != along])
+            fits = 8 * CACHE_LINE <= stage.touched(each) <= cpu.l1 // 2
+            if is_input and is_row and fits and rows >= ROWS_FOR_A_COPY:
+                self.copy(each, cpu.vector_bytes == CACHE_LINE and not stage.capacities, None)
 
     def spare_divider(self) -> None:
         """Offer `spare_divider` for an invariant divisor. Whether it pays depends on the CPU."""
@@ -171,8 +201,11 @@ class Site:
                     self.space.maybe(True, "spare_divider", stage.name)
                     return
 
-    def stream(self, in_order: bool) -> None:
-        """Offer non-temporal stores for a result that would evict all else from the cache."""
+    def stream(self, in_order: bool, scattered: bool = False) -> None:
+        """Offer non-temporal stores for a result that would evict all else from the cache.
+
+        They pay sooner if its lines are `scattered`, since then no prefetcher reads those ahead.
+        """
         program, cpu = self.space.nest.workload.program, self.space.cpu
         name = self.outer.result.tensor
         moved = sum([program.tensors[each].bytes for each in program.arguments])
@@ -182,4 +215,5 @@ class Site:
             and not self.outer.plan.stage.time
         )
         if final and moved > min(cpu.l3 // 2, 8 * cpu.l2) and program.tensors[name].bytes > cpu.l2:
-            self.space.maybe(moved > cpu.l3 and in_order, "stream", self.outer.name)
+            likely = moved > cpu.l3 // 3 if scattered else moved > cpu.l3 and in_order
+            self.space.maybe(likely, "stream", self.outer.name)
