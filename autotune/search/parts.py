@@ -59,6 +59,8 @@ def with_library_schedule(job: Job) -> Job:
     workload = job.workload
     if job.spaces or job.cluster or job.cpu.gpu or workload.threads > 1 or workload.dynamic:
         return job
+    if workload.program.constants:  # BLAS would pack them again in every call
+        return job
     parts = distinct_parts(workload, cut_out_products(workload, job.cpu))
     gemms = [find_gemm(part.workload) for part in parts]
     large = [bool(g and g.rows * g.columns * g.depth >= LEAST_FOR_LIBRARY) for g in gemms]

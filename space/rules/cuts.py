@@ -42,6 +42,15 @@ def cut(workload: Workload, cpu: Cpu) -> list[range]:
     return flow.spans(flow.around([each for each in flow.products if each.runs_alone]))
 
 
+def lone_in_time(workload: Workload, cpu: Cpu) -> list[str]:
+    """The products that should run alone, but lie in the time loop, where no cut can."""
+    if not workload.program.time:
+        return []
+    flow = _Dataflow(workload, cpu)
+    stages = [flow.stages[each.at] for each in flow.products if each.runs_alone]
+    return [stage.name for stage in stages if stage.time]
+
+
 def cut_finely(workload: Workload, cpu: Cpu) -> list[range]:
     """Each product with its epilogue, and each stencil, on its own."""
     flow = _Dataflow(workload, cpu)
@@ -103,7 +112,8 @@ class _Dataflow:
         for product in products:
             before = range(product.at, max(cuts[-1], product.at - 2 * NEARBY), -1)
             end = self._epilogue_end(product.at)
-            if product.is_deep and not self._is_masked(product.at + 1, end):
+            is_packed = not self.constants.isdisjoint(self.stages[product.at].reads)
+            if product.is_deep and not (is_packed or self._is_masked(product.at + 1, end)):
                 end = product.at + 1
             after = range(end, min(end + 2 * NEARBY, len(self.stages)))
             for places in (before, after):

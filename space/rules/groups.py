@@ -85,7 +85,7 @@ class Grouping:
     column_sums: Collection[str] = ()  # reductions that have to be roots
     siblings: Mapping[str, Sibling] = field(default_factory=dict)
     scheduled: Collection[str] = ()  # stages that another rule has taken, and nothing joins
-    # Stages whose ops share a group with no other: folded constants, and products with large ones.
+    # Stages whose ops share a group with no other: folded constants, and some large products.
     alone: Collection[str] = field(default=(), kw_only=True)
     assigned: dict[str, tuple[Group, Mapping[str, str]]] = field(default_factory=dict, init=False)
 

@@ -9,7 +9,7 @@ from space.ir.program import Workload
 from space.lower.apply import apply_schedule
 from space.rules.builder import SpaceBuilder
 from space.rules.constant_folding import is_folded
-from space.rules.cuts import LONG_RUN, cut, cut_finely
+from space.rules.cuts import LONG_RUN, cut, cut_finely, lone_in_time
 from space.rules.elementwise import elementwise
 from space.rules.groups import Group, Grouping
 from space.rules.horizontal_fusion import fuse_siblings
@@ -107,6 +107,8 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
     column_sums = factor_reductions(space, aggressive, taken)
     in_registers = partial(_stays_in_registers, space, name == "staged")
     alone = [plan.stage.name for plan in space.nest.plans if _stands_alone(space, plan, name)]
+    products = lone_in_time(workload, cpu)
+    alone += products if name != "inlined" else []
     grouping = partial(
         Grouping,
         in_registers=in_registers,
@@ -120,7 +122,7 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
         nest, siblings = fuse_siblings(space.nest, groups, cpu.l1)
         if siblings:
             groups = grouping(nest, siblings=siblings).groups()
-    time_loop = None if convolutions else TimeLoop.of(space)
+    time_loop = None if convolutions or products else TimeLoop.of(space)
     if time_loop and time_loop.wins != (name == "timed"):
         time_loop.schedule()
         groups = [group for group in groups if not group.root.plan.stage.time]

@@ -69,3 +69,15 @@ def test_a_thousand_like_stages_make_a_few_distinct_parts():
     schedule = default_schedule(workload, AVX2)
     assert sum(part.like is None for part in parts_of(workload, schedule)) <= 3
     assert_array_equal(run(workload, schedule, np.zeros(9, np.int32)), [500] * 9)
+
+
+def test_large_products_in_a_time_loop_share_no_loops():
+    compute = """
+    for t in range(4):
+        H[i, j] = sum(X[i, k] * U[k, j] for k in range(N))
+        G[i, j] = sum(H[i, k] * V[k, j] for k in range(N))
+        X[i, j] = G[i, j] + 1
+    """
+    workload = formula(compute, TYPES[0], {"X": "float32[M, N]"}, M=256, N=1024)
+    schedule = default_schedule(workload, AVX2)
+    assert "compute_at(H" not in schedule and "tile_time" not in schedule

@@ -132,3 +132,12 @@ def check_formula(seed):
     schedule = Space.parse(fused_space(workload, target_cpu())).guess
     apply_schedule(part, renamed_schedule(schedule, workload, part))
     return True
+
+
+def test_a_part_keeps_its_constants():
+    x, u, v = arrays()
+    plain, packed = (
+        records_of(two_layers, x, *map(make, (u, v))).kernel(range(2)).definition
+        for make in (np.asarray, autotune.constant)
+    )
+    assert len(packed.constants) == 1 and packed.identity != plain.identity

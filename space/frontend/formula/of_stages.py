@@ -81,7 +81,8 @@ class _Writer:
             {self.tensors[name]: declared[name] for name in names}
             for names in (inputs, program.outputs, between)
         )
-        return Definition.parse("\n".join(lines), ins, outs, others, fastmath=program.fastmath)
+        constants = [self.tensors[name] for name in program.constants]
+        return Definition.parse("\n".join(lines), ins, outs, others, program.fastmath, constants)
 
     def _declaration(self, name: str) -> str:
         tensor = self.program.tensors[name]
