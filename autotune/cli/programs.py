@@ -28,7 +28,7 @@ def tune_program(report: "Report", flags: TuneOptions, json: bool) -> None:
         output.print_json([{"kernel": report.root.function.__name__, **asdict(result)}])
     elif result.schedule and result.time_s and result.default_time_s:
         output.say(f"{output.counted(result.trials, 'trial')} in {result.wall_s:.1f} s")
-        if result.note:
+        if result.note and result.ending != "no time":  # which has been warned of
             output.say(result.note)
         output.say(
             f"Best: {result.default_time_s / result.time_s:.2f}x the defaults, in its regions"

@@ -88,7 +88,9 @@ class _Tally:
         if result and result.time_s and subject.origin == "library":
             speedup = 1 / min(1, result.library_speedup or 1)
         elif result and result.time_s:
-            speedup = (result.baseline_time_s or result.time_s) / result.time_s
+            speedup = (
+                result.baseline_time_s or result.default_time_s or result.time_s
+            ) / result.time_s
         sizes, threads = self.shapes.stated, subject.workload.threads
         return Gain(subject.source.name, sizes, threads, self.count, self.total_s, speedup, result)
 

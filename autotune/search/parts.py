@@ -199,7 +199,10 @@ class PartedSearch:
         """The whole's result, with the parts' trials counted in."""
         results = [task.result for task in self.tasks if task.result]
         endings = [each.ending for each in results if each.trials > FUSING_TRIALS]
-        ending = next((each for each in ENDINGS if each in endings), ENDINGS[-1])
+        is_spent = whole.trials + self.trials >= self.job.budget[0]
+        ending = next(
+            (each for each in ENDINGS if each in endings), "trials" if is_spent else ENDINGS[-1]
+        )
         return replace(
             whole,
             trials=whole.trials + self.trials,

@@ -6,7 +6,7 @@ from autotune.runtime import observers
 
 
 class Notes(list):
-    def called(self, kernel, variant, seconds, sizes):
+    def called(self, kernel, variant, seconds, sizes, operands):
         self.append(("called", kernel, sizes["N"], seconds > 0))
 
     def compiled(self, kernel, variant, seconds, sizes):

@@ -1,6 +1,7 @@
 """A kernel's methods for a whole program. Each runs it once, on copies, to find its regions."""
 
 import time
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -94,6 +95,8 @@ class Report:
             for program in self.root.with_helpers():
                 program.compiled.refresh()
         every, endings = list(results.values()), {each.ending for each in results.values()}
+        if endings == {"no time"}:
+            warnings.warn(f"{self.root.function.__name__}: {every[0].note}", stacklevel=2)
         return Result(
             schedule=self._joined([(x, result.schedule or "") for x, result in results.items()])
             or None,
