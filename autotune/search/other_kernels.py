@@ -56,7 +56,7 @@ def _analysed_trials(job: Job, key: WorkloadKey, definition: str, end: float) ->
 @lru_cache(maxsize=4 * KERNELS * MOST_TRIALS)
 def _analysis(definition: str, key: WorkloadKey, cpu: Cpu, schedule: str) -> Analysis | None:
     workload = _workload(definition, key, cpu)
-    return workload and analyse(workload, schedule, cpu)
+    return analyse(workload, schedule, cpu) if workload else None
 
 
 @lru_cache(maxsize=1)
