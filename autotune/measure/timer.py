@@ -124,12 +124,15 @@ class Timer:
         return sample
 
     def _cooled(self, run: Run, cool: Callable[[], None]) -> Sampler:
-        self._fresh(run, 1)  # a first call also maps its scratch space
+        is_first = True
 
         def sample() -> float:
+            nonlocal is_first
             self._operands.load(self._old_values)
             cool()
-            return run(1)
+            seconds, was_first, is_first = run(1), is_first, False
+            # A first call also maps its scratch space, which only a short one feels.
+            return sample() if was_first and seconds < COLD_S else seconds
 
         return sample
 

@@ -4,7 +4,7 @@ from math import inf
 
 WORTHWHILE = 0.01  # a smaller gain is not worth further trials
 # A run has converged once its latest trials, at least so many and this share of all, gained less.
-PATIENCE, PATIENCE_SHARE = 32, 0.5
+PATIENCE, PATIENCE_SHARE = 32, 1 / 3
 BATCH = 8
 FIRST_SHARE = 0.2  # of the distance to the machine's limit, which a first batch closes
 LEAST_HEADROOM = 0.02  # a formula may spell out more operations than its best code needs

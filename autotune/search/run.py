@@ -14,12 +14,13 @@ from autotune.log.writer import Writer
 from autotune.measure.index_inputs import index_inputs
 from autotune.measure.library_benchmark import library_can_compete, time_against_library
 from autotune.measure.limits import moved_bytes
-from autotune.measure.measurer import CLEAR_LOSS, Measurer, Outcome
+from autotune.measure.measurer import BYTES_A_SECOND, CLEAR_LOSS, Measurer, Outcome
 from autotune.measure.outcome import Failure
 from autotune.measure.remeasure import Remeasurement
 from autotune.measure.samples import samples_of, unchecked_samples
 from autotune.measure.sliced_measurer import SlicedMeasurer
 from autotune.measure.slices import slice_of
+from autotune.measure.timer import LEAST_ROUNDS, LONG_S
 from autotune.measure.worker_pool import WorkerPool
 from autotune.search.budget import SMALLEST_BATCH, Budget
 from autotune.search.finalists import affordable_leaders, choose_finalists, round_seconds
@@ -40,8 +41,8 @@ OnTrial = Callable[[Result], None]
 Turns = Iterator[None]  # it pauses after each batch
 
 WARM_UP_S = 4.0  # with less time left, importing the forest would cost more than it could gain
-LIBRARY_BENCHMARK_S = (0.4, 1.2)  # on one thread and on several, besides this many calls
-LIBRARY_CALLS = 5
+LIBRARY_BENCHMARK_S = (0.4, 1.2)  # on one thread and on several, besides long calls
+LIBRARY_SHARE, SLICED_LIBRARY_SHARE = 1 / 3, 1 / 6  # of the run, at most
 SLOW_SHARE = 0.02  # of the seconds. A named schedule whose check would take more is left out
 
 
@@ -204,9 +205,10 @@ class Run:
         schedule, call_s = timed[0].schedule, self.history.times[timed[0]]
         if (part := slice_of(job.definition, job.workload, job.cpu, call_s)) is None:
             return
-        # Arrays that are too large for the caches are gone from them by the next call.
+        # A kernel that streams arrays too large for the caches must not find its slice in them.
         moved = sum(moved_bytes(job.workload))
-        cold = dict.fromkeys(part.program.arguments, moved) if moved > job.cpu.l3 else job.cold
+        streams = moved > max(job.cpu.l3, BYTES_A_SECOND * call_s)
+        cold = dict.fromkeys(part.program.arguments, moved) if streams else job.cold
         self.worker_pool.rest()
         with ExitStack() as stack:
             try:
@@ -340,9 +342,13 @@ class Run:
         if not self.meets_library:
             return 0
         call_s = min(self.history.times.values(), default=inf)
-        seconds = LIBRARY_BENCHMARK_S[self.job.workload.threads > 1] + LIBRARY_CALLS * call_s
-        seconds += self.whole.build_s
-        return seconds if seconds < max(self.budget.fair_s, self.budget.spent_s) / 3 else 0
+        is_threaded = self.job.workload.threads > 1
+        round_s = (4 if is_threaded else 2) * call_s
+        rounds_s = min(LEAST_ROUNDS * round_s, max(round_s, 3 * LONG_S))
+        timing_s = max(LIBRARY_BENCHMARK_S[is_threaded], LIBRARY_BENCHMARK_S[0] + rounds_s)
+        seconds = self.whole.build_s + timing_s
+        share = LIBRARY_SHARE if self.measurer is self.whole else SLICED_LIBRARY_SHARE
+        return seconds if seconds < share * max(self.budget.fair_s, self.budget.spent_s) else 0
 
     def finish(self, spent: Ending) -> None:
         """`spent` is the shared budget that has run out, if the search is still under way."""

@@ -46,7 +46,7 @@ def test_with_cold_operands_each_timed_call_is_alone_and_follows_a_sweep(operand
     events = []
     timer = Timer(operands, {}, set(), cool=lambda: events.append("sweep"))
     timer.benchmark([lambda count: events.append(count) or 1e-6], 0, pause=False)
-    assert events == [1, *["sweep", 1] * 3]
+    assert events == ["sweep", 1] * 4
 
 
 def test_updates_in_place_are_not_timed_on_subnormals(timer, operands):
