@@ -10,7 +10,7 @@ from space.cpu import Cpu
 from space.ir.expr import Expr, Load, Op, loads
 from space.ir.index import Terms, flattened
 from space.ir.loops import instructions
-from space.ir.types import limits, size_of
+from space.ir.types import HALVES, limits, size_of
 from space.lower.placement import lanes_of
 from space.schedule.nest import Nest, StagePlan
 
@@ -136,6 +136,19 @@ class AccessSummary:
     def reuse(self, operand: AccessPattern) -> int:
         """How often each of its elements is read."""
         return prod([e for axis, e in self.extents.items() if not operand.moves(axis)])
+
+    def streams_halves(self, operand: AccessPattern, cpu: Cpu) -> bool:
+        """Whether these are half floats from memory, each read once.
+
+        A cache line of them takes so many instructions that few lines are in flight.
+        """
+        is_large = self.touched(operand) > 2 * cpu.l2
+        return (
+            operand.load.type in HALVES
+            and operand.argument
+            and self.reuse(operand) < 2
+            and is_large
+        )
 
     def dot_width(self, cpu: Cpu) -> int:
         """How many of its terms one dot-product instruction could take: 4, 2, or just 1."""

@@ -162,6 +162,8 @@ class Site:
             if self.inner.reduced and space.cpu.vector_bytes == CACHE_LINE:
                 likely, distances = size > 2 * space.cpu.l2, [4, 16, 64]
             if size > space.cpu.l2:
+                if any(self.inner.streams_halves(o, space.cpu) for o in known if o.tensor == name):
+                    likely, distances = True, [16, 4, 64]
                 space.maybe(likely, "prefetch", name, at=at, ahead=space.choice(distances))
 
     def prefetch_next_block(self, at: str, block: str | None) -> None:

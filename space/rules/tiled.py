@@ -180,7 +180,8 @@ def _depths(stage: AccessSummary, depth: str, tile: Tile, cpu: Cpu) -> list[int]
     usual = cpu.l1 // 32 // stage.item * stage.dot_width(cpu)
     targets = [usual, usual // 2, usual * 3 // 2, 2 * usual, 4 * usual, usual // 4]
     if tile.streams:
-        targets = [32 if tile.across else 16, 32, 16, 8, 64, *targets]
+        halves = any(stage.streams_halves(each, cpu) for each in tile.columns)
+        targets = [32 if tile.across else 8 if halves else 16, 32, 16, 8, 64, *targets]
     elif beside > 1:
         targets.insert(0, 4 * usual)
     least = stage.terms // max(LONGEST_CHAIN, _chain(stage))  # or the blocks' own sum is long
@@ -255,6 +256,9 @@ def copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
             continue
         widened = operand.load.type in HALVES and reuse > FEW_ROWS  # once, and not in every tile
         type = "int16" if narrow else "float32" if widened else None
+        if operand in tile.columns and stage.streams_halves(operand, cpu):
+            ahead = space.choice([4, 2, 8])
+            space.maybe(True, "prefetch", operand.tensor, at=terms, ahead=ahead, of=tiles[0])
         if not operand.strides or (reuse < 2 and not operand.load.border):
             continue
         if operand in tile.columns:

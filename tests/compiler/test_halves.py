@@ -95,3 +95,13 @@ def test_a_product_widens_its_operands_as_it_copies_them(half):
     np.testing.assert_array_equal(run(workload, schedule, a, b), wanted)
     with pytest.raises(ScheduleError, match=f"float64 is not float32, which holds every {half}"):
         run(workload, "cache_read(A, type=float64)", a, b)
+
+
+@pytest.mark.parametrize("term", ["W[i, k] * X[k]", "X[k] * W[k, i]"])
+def test_a_large_matrix_that_is_read_once_is_prefetched(term):
+    inputs, cpu = {"W": "float16[N, N]", "X": "float32[N]"}, under_linux("haswell")
+    for size in (64, 4096):
+        workload = formula(
+            f"Y[i] = sum({term} for k in range(N))", inputs, {"Y": "float32[N]"}, N=size
+        )
+        assert ("prefetch(W" in default_schedule(workload, cpu)) == (size == 4096)

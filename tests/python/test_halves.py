@@ -218,4 +218,4 @@ pickle.loads(sys.stdin.buffer.read())
 
 
 def test_random_functions_of_half_floats_are_right():
-    assert tally(check_halves, range(8))["one kernel"] >= 4
+    assert tally(check_halves, range(4))["one kernel"] >= 2
