@@ -1,6 +1,7 @@
 """`autotune.torch.op`."""
 
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -102,6 +103,31 @@ def test_it_writes_a_tensor_only_while_no_gradient_is_recorded():
     with pytest.raises(autotune.Error, match="writes total, which is read-only"):
         operator(torch.ones(3, requires_grad=True), total)
     assert total[0] == 2
+
+
+def test_it_tells_autograd_what_python_writes_in_a_container():
+    def scatter(pair):
+        np.put(pair[1], np.argsort(pair[0]), pair[0])
+
+    x, y = torch.ones(3), torch.zeros(3)
+    autotune.torch.op(autotune.kernel(scatter))([x, y])
+    assert y[0] == 1 and y._version and not x._version
+
+
+def test_weights_may_be_in_containers_or_captured_constants(compiled):
+    x, w = operands()
+    layer = autotune.torch.op(
+        autotune.fuse(lambda x, layers, scale: dense(x, layers[0]["w"], scale)),
+        lambda grad, x, layers, scale: dense_backward_in_pytorch(grad, x, layers[0]["w"], scale),
+    )
+    assert_same_with_gradients(compiled(lambda x, w, s: layer(x, [{"w": w}], s)), x, w)
+    record = autotune.torch.op(autotune.fuse(lambda x, record: x @ record.w))
+    with pytest.raises(autotune.InputError, match="would get no gradient"):
+        record(x, SimpleNamespace(w=w))
+    fixed = autotune.constant(w)
+    product = autotune.torch.op(autotune.fuse(lambda x: x @ fixed))
+    with torch.no_grad():
+        assert_close(compiled(lambda x: product(x))(x), x @ w)
 
 
 def test_one_graph_serves_many_sizes_with_their_gradients(compiled):

@@ -5,7 +5,6 @@ tensor's version. PyTorch is never imported here: a caller who has a tensor has 
 """
 
 import sys
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,9 +15,6 @@ from autotune.runtime.entry.structs import DL_CODES, DL_WIDTHS, ExchangeApi
 from autotune.runtime.entry.table import TORCH, native_view
 from space.errors import InputError
 from space.ir.types import PARTS, TYPES, import_type
-
-# Bytes. A larger tensor that Python code may write counts as written, since a copy would be slow.
-LARGEST_COMPARED = 1 << 20
 
 
 def is_torch_tensor(value: object) -> bool:
@@ -64,23 +60,6 @@ def mark_written(value: Any) -> None:
     """After this, a backward pass that has saved the old contents is an error."""
     if (tensor := tensor_behind(value)) is not None:
         sys.modules["torch"].autograd.graph.increment_version(tensor)
-
-
-def run_watched(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    """Call Python code, of which nothing says which arrays it writes."""
-    if not TORCH.mark_written:
-        return function(*arguments)
-    watched = [
-        (each, each.tobytes() if each.nbytes <= LARGEST_COMPARED else None)
-        for each in arguments
-        if isinstance(each, np.ndarray) and each.flags.writeable and tensor_behind(each) is not None
-    ]
-    try:
-        return function(*arguments)
-    finally:
-        for array, before in watched:
-            if before is None or array.tobytes() != before:
-                mark_written(array)
 
 
 def _describe(torch: Any) -> None:

@@ -11,7 +11,17 @@ from autotune.torch.graph import OPERATORS
 
 
 def apply(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return OPERATORS[key].apply(args, kwargs)
+    return OPERATORS[key].apply(_plain(args), _plain(kwargs))
+
+
+def _plain(value: Any) -> Any:
+    """A graph has lists and dicts of its own, which a kernel would take for opaque objects."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    is_tuple = type(value) is tuple or hasattr(value, "_fields")
+    return tuple.__new__(type(value), map(_plain, value)) if is_tuple else value
 
 
 torch.compiler.allow_in_graph(apply)

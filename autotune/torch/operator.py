@@ -11,6 +11,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils._pytree import tree_leaves
 
 from autotune.library import Kernel
+from autotune.python.containers import flatten
 from autotune.python.function import Function
 from autotune.torch.graph import OPERATORS, traced
 from autotune.torch.values import NUMERIC, Template, run, tensor_of
@@ -69,6 +70,12 @@ class Operator:
         call, tensors = Template.of((tuple(args), dict(kwargs)))
         if not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
             return self.forward(call, tensors, may_write=True)
+        _, hidden = flatten(call.leaves) or ((), ())
+        if any(isinstance(each, torch.Tensor) and each.requires_grad for each in hidden):
+            raise InputError(
+                f"A tensor in a record would get no gradient from {self.function.name}. Pass it by "
+                "itself, or in a tuple, a list or a dict."
+            )
         templates: list[Template] = []
         outputs = _Recorded.apply(self, call, templates, *tensors)
         return templates[0].filled(outputs)

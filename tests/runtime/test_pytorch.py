@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.runtime import pytorch
+from autotune.python.whole import watched
 from tests.halves import needs_bfloat16
 
 torch = pytest.importorskip("torch")
@@ -62,6 +62,14 @@ def test_writing_a_tensor_raises_its_version_and_reading_one_does_not(kind):
             torch.autograd.grad(written, a)
 
 
+def test_so_does_writing_it_in_a_container():
+    function = autotune.fuse(lambda pair: update(pair["x"], pair["y"]))
+    for _ in CALLS:
+        pair = {"x": torch.ones(4), "y": torch.ones(4)}
+        function(pair)
+        assert pair["y"][0] == 2 and pair["y"]._version and not pair["x"]._version
+
+
 def test_so_does_writing_it_as_out():
     both = autotune.fuse(lambda x: (x * 5, x + 1))
     one, x = autotune.fuse(lambda x, by=5: x * by), torch.ones(4)
@@ -74,7 +82,7 @@ def test_so_does_writing_it_as_out():
 
 
 def test_a_large_tensor_that_python_may_have_written_counts_as_written(monkeypatch):
-    monkeypatch.setattr(pytorch, "LARGEST_COMPARED", 0)
+    monkeypatch.setattr(watched, "LARGEST_COMPARED", 0)
     x, y = torch.ones(4), torch.ones(4)
     UPDATES["split"]()(x, y)
     assert x._version and y._version

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from autotune.python.guards import Arguments
 from autotune.python.translation import UnfitNumber
 from autotune.python.whole.program import Program, Settings, splittable
-from autotune.runtime.pytorch import run_watched
+from autotune.python.whole.watched import run_watched
 from autotune.runtime.warn import warn_once
 from space.errors import Error, InputError
 from space.frontend.programs.failures import Overflow

@@ -21,7 +21,7 @@ from autotune.python.signature import types_of
 from autotune.python.source import Sources, code_objects
 from autotune.python.whole.outlining import RUNTIME, UNSET, definition
 from autotune.python.whole.splitting import Split, has_loop, is_over_elements
-from autotune.runtime.pytorch import run_watched
+from autotune.python.whole.watched import run_watched
 from autotune.runtime.settings import PathLike
 from autotune.runtime.variant import compiling
 from autotune.runtime.warn import warn_once
