@@ -31,7 +31,8 @@ from space.lower.layout import locate
 from space.lower.placed import Loop, Placed
 from space.lower.prefetches import packed_prefetches, prefetches
 from space.lower.slices import narrowed
-from space.lower.time_tiles import TiledLoop, Tiling
+from space.lower.tiled_steps import TiledSteps
+from space.lower.time_tiles import Tiling
 from space.schedule.nest import Nest, PrefetchRequest
 
 LARGEST_AT_CAPACITY = 64 << 10  # bytes; a buffer this small may as well have constant strides
@@ -119,7 +120,8 @@ class Lowering:
             return step
 
         if tiling:
-            rest = TiledLoop(tiling, [*map(self.root, tiling.stages)], with_inputs).loops() + rest
+            sweeps = [self.root(stage) for stage in tiling.stages]
+            rest = TiledSteps(tiling, sweeps, with_inputs).loops() + rest
         for stage in reversed((*plain, *(tiling.stages if tiling else ()))):
             rest = self.allocated(stage, rest)
         return rest

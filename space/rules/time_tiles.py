@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from math import prod
+from math import prod, sqrt
+from statistics import fmean
 
-from space.cpu import Cpu
+from space.cpu import CACHE_LINE, Cpu
 from space.errors import ScheduleError
 from space.ir.program import Workload
 from space.lower.distances import Step, Sweep, sweeps
@@ -24,9 +25,11 @@ from space.rules.stencils import offer_alignment, sweep
 STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 OPTIONS = 8
 FULL = 0.75  # the share of a cache that a tile may take
-# The time of a sweep beyond its arithmetic, by where its data lies: each cache, and then memory.
-PENALTIES = (0.0, 0.02, 0.25, 1.0)
+# The time of a sweep beyond its arithmetic, by where its data lies: each cache. Memory's is 1.
+PENALTIES = (0.0, 0.02, 0.35)
 LEAST_GAIN = 0.1  # in those units, for tiles to be the default
+LEAST_SIZE = 2  # times the second cache; a smaller grid does as well in tall bands of rows
+THIN_SLAB = 32  # rows for each thread; with fewer, a sweep lags by single rows
 SHORTEST_RUN = 16 << 10  # bytes; the hardware's prefetchers start afresh with every run
 LEAST_SLICE = 512  # elements of one sweep in one tile, to pay for computing its bounds
 
@@ -53,18 +56,22 @@ class TimeLoop:
 
     @property
     def wins(self) -> bool:
-        """Narrow rows are left to the other rules, which find them lanes."""
-        wide = all(stage.extents[stage.free[-1]] >= 2 * stage.lanes for stage in self.stages)
-        if any(plan.stage.reduction for plan in Step.of(self.space.nest).inputs):
+        space = self.space
+        if any(each.extents[_row_axes(space, each)[0]] < 2 * each.lanes for each in self.stages):
+            return False  # the other rules find lanes for narrow rows
+        if any(plan.stage.reduction for plan in Step.of(space.nest).inputs):
             return False  # every tile would repeat it
-        return wide and min(self._tiles())[0] + LEAST_GAIN < self._penalty({}, self._threads)
+        if footprint(space.nest, {}) <= LEAST_SIZE * space.cpu.l2 * self._threads:
+            return False
+        return min(self._tiles())[0] + LEAST_GAIN < self._penalty({}, self._threads)
 
     def schedule(self) -> None:
         space, front = self.space, next(iter(self.along))
         vectors, rows = space.holes(["vectors", "rows"], self._shapes)
         for stage in self.stages:
-            axes = stage.free[: -1 if space.nest.tensors[stage.result.tensor].is_complex else None]
-            sweep(space, stage, f"{vectors} * {stage.lanes}", dict.fromkeys(axes[-2:-1], rows))
+            band = stage.plan.stage.axes[front].name
+            tile = {} if band in _row_axes(space, stage) else {band: rows}
+            sweep(space, stage, f"{vectors} * {stage.lanes}", tile)
             offer_alignment(space, stage)
         tiles = [tile for _, tile in sorted(self._tiles())]
         tiles = list(dict.fromkeys(tiles[: OPTIONS // 2] + tiles[OPTIONS // 2 :: 3]))[:OPTIONS]
@@ -78,8 +85,12 @@ class TimeLoop:
     @property
     def _shapes(self) -> list[tuple[int, int]]:
         """Vectors and rows of a register tile. Its rows share their loads."""
-        flat = len(self.stages[0].free) == 1
-        return [(4, 1), (2, 1), (8, 1)] if flat else [(1, 2), (2, 1), (2, 2), (1, 4), (4, 1)]
+        if len(_row_axes(self.space, self.stages[0])) == len(self.stages[0].free):
+            return [(4, 1), (2, 1), (8, 1)]
+        line = max(1, CACHE_LINE // self.space.cpu.vector_bytes)
+        is_thin = self._extent(next(iter(self.along))) < THIN_SLAB * self._threads
+        shapes = [(line, 2), (4, 2), (2, 2), (2, 1), (2, 4)]
+        return list(dict.fromkeys([(2, 1)] * is_thin + shapes))
 
     @property
     def _threads(self) -> int:
@@ -92,15 +103,17 @@ class TimeLoop:
     def _period(self, dim: int) -> int:
         """Indices by which a step lags behind the one before, with the first register tile."""
         stage, (vectors, rows) = self.stages[0], self._shapes[0]
-        units = dict(zip(stage.free[::-1], (vectors * stage.lanes, rows), strict=False))
-        unit = units.get(stage.plan.stage.axes[dim].name, 1)
+        unit = rows if dim == next(iter(self.along)) else 1
+        if stage.plan.stage.axes[dim].name in _row_axes(self.space, stage):
+            unit = vectors * stage.lanes
         return lags(self.along[dim], unit)[1] * unit
 
     def _penalty(self, reach: Mapping[int, int], sharers: int = 1) -> float:
         """Of data within this reach, which so many threads share out."""
         cpu, size = self.space.cpu, footprint(self.space.nest, reach) / sharers
         caches = (cpu.l1, cpu.l2, cpu.l3 / 2 / self._threads)
-        return PENALTIES[next((n for n, each in enumerate(caches) if size <= FULL * each), -1)]
+        fits = (cost for cost, each in zip(PENALTIES, caches, strict=True) if size <= FULL * each)
+        return next(fits, sqrt(self._threads))  # they share the way to memory
 
     def _tiles(self) -> Iterator[tuple[float, tuple[int, int]]]:
         """The modelled penalty of each count of steps and each size along the second dimension."""
@@ -120,11 +133,19 @@ class TimeLoop:
                 break
             passes = -(-time.extent // steps) / max(1, time.extent) / len(self.stages)
             for size in sizes:
-                reach = {front: lag[front] + 2} | {dim: size + lag[dim] for dim in second if size}
+                reach = {dim: size + periods[dim] for dim in second if size}
+                # Half of what a sweep needs, the one before has just used.
+                spans = (periods[front] + 2, lag[front] + 2)
+                warm = fmean([self._penalty(reach | {front: span}) for span in spans])
                 again = prod([1 + lag[dim] / size for dim in second if size])
                 again *= 1 + 2 * lag[front] / slab * (self._threads > 1)
                 misses = min(1, passes * again)
-                yield misses * cold + (1 - misses) * self._penalty(reach), (steps, size)
+                yield misses * cold + (1 - misses) * warm, (steps, size)
+
+
+def _row_axes(space: SpaceBuilder, stage: AccessSummary) -> tuple[str, ...]:
+    """The axis of the lanes, and that of a complex number's parts."""
+    return stage.free[-1 - space.nest.tensors[stage.result.tensor].is_complex :]
 
 
 def tiles_win(workload: Workload, cpu: Cpu) -> bool:

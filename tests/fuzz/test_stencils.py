@@ -83,7 +83,7 @@ def check(rng, kernel, draw):
     )
     workload = Workload(definition.program(kernel.sizes), kernel.sizes, {}, threads)
     if rng.random() < 0.25:  # with caches this small, the rules tile and slide
-        tiny = replace(target_cpu(), l1=64, l2=4 << 10, l3=8 << 10)
+        tiny = replace(target_cpu(), l1=64, l2=1 << 10, l3=8 << 10)
         schedule = generated_schedule(workload, tiny, rng)
     else:
         schedule = legal_part(workload, draw(rng, workload, kernel.rank))

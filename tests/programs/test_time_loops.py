@@ -95,7 +95,7 @@ def diffuse(steps, a, b):
 
 @pytest.mark.parametrize("decorator", [autotune.kernel, autotune.fuse])
 def test_a_grid_beyond_the_cache_gets_time_tiles_and_numpys_bits(decorator):
-    a = floats(max(host_cpu().l2 // 1024, 400), 256)
+    a = floats(max(host_cpu().l2 // 800, 400), 256)
     function = decorator(diffuse, threads=2)
     expected = diffuse(33, a.copy(), a.copy())
     np.testing.assert_array_equal(function(33, a.copy(), a.copy()), expected)
