@@ -20,10 +20,12 @@ from typing import NamedTuple
 from benchmarks.options import positive
 from benchmarks.scratch import scratch_folder
 from tests.fuzz.test_large_kernels import check_large
+from tests.fuzz.test_python_time_loops import check_python_time_loop
 from tests.fuzz.test_random_kernels import check_compiled, check_stages
 from tests.fuzz.test_readers import check_file, check_formula, check_schedule
 from tests.fuzz.test_rewrites import check_rewritten
 from tests.fuzz.test_run_time_sizes import check_ranged
+from tests.fuzz.test_stencils import check_time_tiles, check_windows
 from tests.random_calls import WAYS
 from tests.random_halves import check_halves
 from tests.random_loops import check_widened
@@ -42,6 +44,9 @@ CHECKS = {
         check_large,
         check_ranged,
         check_rewritten,
+        check_time_tiles,
+        check_windows,
+        check_python_time_loop,
         check_formula,
         check_file,
         check_schedule,

@@ -13,6 +13,7 @@ from typing import Any, NoReturn, Unpack, overload
 
 import numpy as np
 
+from autotune.compiler.target import host_cpu
 from autotune.python.containers import flatten
 from autotune.python.deferred_crosscheck import DeferredCrosscheck
 from autotune.python.function import Function
@@ -90,6 +91,8 @@ class Fused(Function):
             formula, build = traced.formula, traced.build
             if len(formula.lines) > MAX_STAGES // 2:  # refuse too many now, and not in a call
                 formula.definition.program(formula.sizes)
+            if self._is_better_rolled(run, [*arguments.values()]):
+                raise InputError("It updates large arrays in a time loop, which stays a loop.")
         except BaseException as error:
             call.journal.undo()
             raise self._located(error) from None
@@ -160,6 +163,12 @@ class Fused(Function):
         except Exception:  # it may need their elements
             call.journal.undo()
             return None
+
+    def _is_better_rolled(self, run: _Run, values: list[Any]) -> bool:
+        """Unrolled steps that end in an update would store whole copies, and time tiles do not."""
+        size = sum([getattr(values[slot], "nbytes", 0) for slot in run.written])
+        is_large = run.recording.has_looped and size > host_cpu().l2
+        return is_large and self.schedule is None and self.fallback.has_time_loop(values)
 
     def _trace_twice(self, call: _Call, make: Callable[..., Proxies] | None = None) -> _Run:
         """The first run may fill a cache. A kernel can stand in only if the second repeats it."""

@@ -13,6 +13,7 @@ from statistics import fmean
 
 from space.cpu import CACHE_LINE, Cpu
 from space.errors import ScheduleError
+from space.ir.loops import instructions
 from space.ir.program import Workload
 from space.lower.distances import Step, Sweep, sweeps
 from space.lower.time_tiles import footprint, lags
@@ -29,6 +30,8 @@ FULL = 0.75  # the share of a cache that a tile may take
 PENALTIES = (0.0, 0.02, 0.35)
 LEAST_GAIN = 0.1  # in those units, for tiles to be the default
 LEAST_SIZE = 2  # times the second cache; a smaller grid does as well in tall bands of rows
+MOST_TERMS = 32  # of a reduction; a longer one is a product, and needs that rule's tiles
+MOST_INSTRUCTIONS = 64  # of the average sweep; with more it hardly waits for memory
 THIN_SLAB = 32  # rows for each thread; with fewer, a sweep lags by single rows
 SHORTEST_RUN = 16 << 10  # bytes; the hardware's prefetchers start afresh with every run
 LEAST_SLICE = 512  # elements of one sweep in one tile, to pay for computing its bounds
@@ -46,6 +49,8 @@ class TimeLoop:
         stages = [space.summary(plan) for plan in Step.of(space.nest).grid]
         if not stages or footprint(space.nest, {}) <= space.cpu.l1:
             return None
+        if any(stage.most_terms > MOST_TERMS for stage in stages):
+            return None
         axes, along = [axis.name for axis in stages[0].plan.stage.axes], dict[int, list[Sweep]]()
         for dim in [axes.index(a) for a in stages[0].free if stages[0].extents[a] > 4][:2]:
             with suppress(ScheduleError):
@@ -57,8 +62,13 @@ class TimeLoop:
     @property
     def wins(self) -> bool:
         space = self.space
-        if any(each.extents[_row_axes(space, each)[0]] < 2 * each.lanes for each in self.stages):
-            return False  # the other rules find lanes for narrow rows
+        for stage in self.stages:
+            row = _row_axes(space, stage)[0]
+            if stage.extents[row] < 2 * stage.lanes or any(x.gathered(row) for x in stage.operands):
+                return False  # the other rules find it better lanes
+        sizes = [stage.terms * instructions(stage.plan.stage.body) for stage in self.stages]
+        if fmean(sizes) > MOST_INSTRUCTIONS:
+            return False
         if any(plan.stage.reduction for plan in Step.of(space.nest).inputs):
             return False  # every tile would repeat it
         if footprint(space.nest, {}) <= LEAST_SIZE * space.cpu.l2 * self._threads:

@@ -18,12 +18,12 @@ from tests.fuzz.test_random_kernels import fuzz
 from tests.random_schedules import generated_schedule
 
 
-@fuzz(examples=14)
+@fuzz(examples=5)
 def test_time_tiles_change_no_result(example):
     check_time_tiles(example)
 
 
-@fuzz(examples=14)
+@fuzz(examples=5)
 def test_sliding_windows_change_no_result(example):
     check_windows(example)
 

@@ -87,3 +87,10 @@ def test_explain_describes_the_tiles():
     a, b = np.ones((2, 30, 30), np.float32)
     text = str(kernel.with_schedule("tile_time(2, steps=4)").explain(a, b, measure=False))
     assert "tiles of 4 steps by 2 along B.i (a step lags by 2), which keep about 2.6 KiB" in text
+
+
+def test_a_time_loop_of_products_is_left_to_their_own_rule():
+    grids = {"X": "float32[M, N]", "W": "float32[N, N]"}, {"X": "float32[M, N]"}
+    compute = "for t in range(9):\n    X[i, j] = sum(X[i, k] * W[k, j] for k in range(N))"
+    spaces = generate_spaces(formula(compute, *grids, M=9000, N=256), AVX2)
+    assert not any("tile_time" in text for text in spaces.values())

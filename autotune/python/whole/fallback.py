@@ -13,6 +13,7 @@ from autotune.python.whole.program import Program, Settings, splittable
 from autotune.python.whole.watched import run_watched
 from autotune.runtime.warn import warn_once
 from space.errors import Error, InputError
+from space.frontend.programs.code import Region, statements
 from space.frontend.programs.failures import Overflow
 
 if TYPE_CHECKING:
@@ -64,6 +65,13 @@ class Fallback:
     def compiles_whole(self, arguments: Arguments) -> bool:
         with suppress(InputError):
             return bool(self.program.compiled.translate(arguments))
+        return False
+
+    def has_time_loop(self, arguments: Arguments) -> bool:
+        """Whether it is compiled whole, with a loop of stencils whose steps may be tiled."""
+        with suppress(InputError):
+            body = self.program.compiled.translate(arguments).program.body
+            return any(isinstance(x, Region) and x.is_time_loop for x in statements(body))
         return False
 
     def refresh(self) -> None:
