@@ -18,7 +18,7 @@ from autotune.search.tune import Interrupted, Job, Result, tune
 from autotune.search.written import parsed_spaces, written_schedules
 from space.ir.program import Workload
 
-EXIT_S = 0.4  # for the interpreter to start and stop, and the workers to end
+EXIT_S = 0.35  # for the interpreter to start and stop, and the workers to end
 
 
 def tune_all(

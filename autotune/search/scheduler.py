@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from autotune.log import reader
 from autotune.measure.limits import least_seconds, moved_bytes
+from autotune.measure.remeasure import LATE_S
 from autotune.search.budget import Budget
 from autotune.search.job import Job, Result, checked_budget
 from autotune.search.progress import Progress
@@ -107,7 +108,7 @@ class Scheduler:
         self._trials, self._seconds = checked_budget(trials, seconds)
         self._settles = trials is None and seconds is None
         self._idle_since = time.monotonic() if started is None else started
-        self._end = self._idle_since + self._seconds - min(exit_s, self._seconds / 4)
+        self._end = self._idle_since + self._seconds - min(exit_s + LATE_S, self._seconds / 4)
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:

@@ -2,9 +2,13 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
+import autotune
 from autotune.compiler.target import host_cpu
 from autotune.log import reader
 from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
@@ -90,6 +94,31 @@ def test_a_run_with_no_time_to_search_says_so(machine, job_of):
     result = tune(job_of(16, seconds=0.1))
     assert (result.trials, result.ending) == (1, "no time") and "no time" in result.note
     assert tune(job_of(17, seconds=1)).ending == "seconds"
+
+
+def test_a_profile_is_tuned_in_one_budget_and_ends_with_a_table(machine, clock, monkeypatch, capsys):
+    def seconds(workload, schedule):
+        return 1e-3 if schedule == kernel.plan(x).schedule else 5e-4
+
+    for module in ("autotune.profiler.profile", "autotune.library"):
+        monkeypatch.setattr(f"{module}.time", SimpleNamespace(**vars(clock), perf_counter=float))
+    monkeypatch.setattr("autotune.measure.children.take", Mock)
+    monkeypatch.setattr("autotune.measure.children.give_back", id)
+    vector, x, start = "float32[N]", np.ones(4096, np.float32), clock.now
+    kernel = autotune.define("Y[i] = 2 * X[i]", {"X": vector}, {"Y": vector}, threads=1)
+    machine.seconds, manual = seconds, kernel.with_schedule("")
+    with autotune.profile() as profile:
+        for each, call_s in (kernel, 3.0), (manual, 1.0):
+            profile.called(each, each.variant(x), call_s, {"N": 4096})
+    with pytest.raises(autotune.InputError, match="total_seconds must be above 0"):
+        profile.tune(total_seconds=0)
+    tuning = profile.tune(total_seconds=2, workers=1)
+    assert clock.now - start <= 2 and len(tuning) == 1
+    assert [row["after_s"] for row in tuning.rows] == pytest.approx([1.5, 1.0])
+    assert re.search(r"4.00 s +2.50 s +1.60x .* all kernels", capsys.readouterr().out)
+    assert kernel.plan(x).origin == "tuned"
+    with pytest.warns(match="no time to search"):
+        kernel.tune(x[:99], seconds=0.01, workers=1)
 
 
 def test_nothing_slower_than_the_schedule_in_use_wins(machine, job_of):
