@@ -96,7 +96,9 @@ def test_a_run_with_no_time_to_search_says_so(machine, job_of):
     assert tune(job_of(17, seconds=1)).ending == "seconds"
 
 
-def test_a_profile_is_tuned_in_one_budget_and_ends_with_a_table(machine, clock, monkeypatch, capsys):
+def test_a_profile_is_tuned_in_one_budget_and_ends_with_a_table(
+    machine, clock, monkeypatch, capsys
+):
     def seconds(workload, schedule):
         return 1e-3 if schedule == kernel.plan(x).schedule else 5e-4
 
