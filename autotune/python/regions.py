@@ -131,7 +131,8 @@ class Regions:
         program = formula.definition.program(formula.sizes)
         # Its code is called with the sizes that it has now, so all must be part of the key.
         held = {*captures.fixed, *[name for name, _ in formula.assumptions.counts]}
-        if not held <= {*names[len(names) - len(region.sizes) :]}:
+        first_size = len(names) - len(region.sizes)
+        if not held <= {*names[first_size:]}:
             raise InputError("Its loops' ends or its indices change from one time to the next.")
         if (program.time and not region.is_time_loop) or not program.checks_first:
             raise InputError("Its iterations depend on one another.")
@@ -159,7 +160,12 @@ class Regions:
         loaded = (
             variant.code if isinstance(variant.code, Loaded) else load_object(variant.object_file)
         )
-        arguments = [*[(n, 0) for n in places], *[(-1, value) for value in values]]
+        # A size that the kernel takes as a number is in the key, and has no address of its own.
+        types = {n: each.type for n, each in zip(places, formula.definition.inputs, strict=True)}
+        boxes = {n: np.array(operands[n], types[n]) for n in places if n >= first_size}
+        self._retired.append(boxes)
+        arguments = [(-1, boxes[n].ctypes.data) if n in boxes else (n, 0) for n in places]
+        arguments += [(-1, value) for value in values]
         inputs = copies(inputs, are_filled=self.is_rehearsal)
         return Region(
             kernel,

@@ -154,3 +154,16 @@ def test_an_index_that_an_outer_loop_moves_is_not_kept_from_the_first_time():
             j += 1
 
     agrees(spread, floats(4, 60), floats(60))
+
+
+def test_a_size_that_a_regions_kernel_takes_as_a_number_reaches_it():
+    def count_below(other, y):
+        n = 0
+        while y[0] < 3:
+            for i in range(len(y)):
+                y[i] += 1 if n + i < len(other) else 0
+            n += 5
+        return y
+
+    (region,) = agrees(count_below, floats(40), np.zeros(100)).regions()
+    assert len(region.kernel.source.definition.inputs) == 3
