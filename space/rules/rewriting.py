@@ -10,6 +10,7 @@ from space.ir.triangles import share
 from space.rules.builder import SpaceBuilder
 from space.rules.groups import epilogue_of
 from space.rules.inlining import try_inline
+from space.rules.strassen import SevenProducts
 from space.rules.tiled import across_axis
 from space.rules.winograd import Convolution, convolutions
 from space.schedule.nest import Nest, StagePlan
@@ -26,9 +27,9 @@ MOST_AXES = 4  # whose subsets are tried
 
 def rewrite_stages(
     space: SpaceBuilder, inline: Callable[[], None], doubtful: bool
-) -> list[Convolution]:
-    """Returns the convolutions, whose stages have a rule of their own."""
-    chooser, found = _Chooser(space, doubtful), []
+) -> list[Convolution | SevenProducts]:
+    """Returns those whose stages have a rule of their own."""
+    chooser, found = _Chooser(space, doubtful), list[Convolution | SevenProducts]()
     if space.nest.workload.program.fastmath:
         lines = len(space.lines)
         for name in _names(space):
@@ -37,11 +38,11 @@ def rewrite_stages(
             chooser.reciprocal(name)
         if len(space.lines) > lines:
             inline()  # what has become cheap
-        found = [each for name in _names(space) if (each := chooser.winograd(name))]
+        found += [each for name in _names(space) if (each := chooser.winograd(name))]
     taken = {name for each in found for name in each.stages}
     for name in _names(space):
         if not (name in taken or chooser.triangle(name) or chooser.symmetric(name)):
-            chooser.strassen(name)
+            found += chooser.strassen(name)
     return found
 
 
@@ -122,18 +123,21 @@ class _Chooser:
             space.restructure(line)
         return is_taken
 
-    def strassen(self, name: str) -> None:
+    def strassen(self, name: str) -> list[SevenProducts]:
         """It saves an eighth at most, and only where memory keeps up with the sums."""
         space, plan = self.space, self.space.nest.plan(name)
         if not (space.nest.workload.program.fastmath and plan.reduced and plan.stage.axes):
-            return
+            return []
         stage = space.summary(plan)
         columns, depth = stage.free[-1], max(stage.reduced, key=stage.extents.__getitem__)
         axes = [across_axis(stage, columns) or columns, columns, depth]
         line = space.spelled("strassen", name, *axes)
         is_large = min([stage.extents[axis] for axis in axes]) >= LEAST_STRASSEN
-        if is_large and space.tried(line) and self.accepts(1):
-            space.restructure(line)
+        if not (is_large and space.tried(line) and self.accepts(1)):
+            return []
+        before = space.nest
+        space.restructure(line)
+        return [SevenProducts(tuple([each.stage.name for each in _added(before, space.nest)]))]
 
 
 def _work(plan: StagePlan) -> int:

@@ -23,7 +23,6 @@ from space.rules.site import Level, Site
 from space.rules.stencils import band_axis, has_long_rows, stencil, window
 from space.rules.tiled import Tile, tiled
 from space.rules.time_tiles import TimeLoop
-from space.rules.winograd import schedule_convolution
 from space.schedule.holes import Space
 from space.schedule.nest import StagePlan
 from space.schedule.parts import Part, distinct_parts, joined
@@ -100,10 +99,10 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
         inline_stages, space, eagerly=name == "inlined", in_bands=name not in ("turned", "staged")
     )
     inline()
-    convolutions = (
+    rewritten = (
         [] if name == "direct" else rewrite_stages(space, inline, doubtful=name == "rewritten")
     )
-    taken = [stage for each in convolutions for stage in each.stages]
+    taken = [stage for each in rewritten for stage in each.stages]
     column_sums = factor_reductions(space, aggressive, taken)
     in_registers = partial(_stays_in_registers, space, name == "staged")
     alone = [plan.stage.name for plan in space.nest.plans if _stands_alone(space, plan, name)]
@@ -122,12 +121,12 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
         nest, siblings = fuse_siblings(space.nest, groups, cpu.l1)
         if siblings:
             groups = grouping(nest, siblings=siblings).groups()
-    time_loop = None if convolutions or products else TimeLoop.of(space)
+    time_loop = None if rewritten or products else TimeLoop.of(space)
     if time_loop and time_loop.wins != (name == "timed"):
         time_loop.schedule()
         groups = [group for group in groups if not group.root.plan.stage.time]
-    for convolution in convolutions:
-        schedule_convolution(space, convolution)
+    for each in rewritten:
+        each.schedule(space)
     for group in groups:
         _schedule_group(space, group, variant=int(name == "turned"))
     return space

@@ -26,7 +26,7 @@ from space.schedule.rewrites.winograd import MOST_POINTS
 
 FEWEST_CHANNELS = 8
 DIRECT = 0.88  # the share of the peak that the direct sum reaches
-TRANSFORM = 3.0  # cycles for each vector that a transform gives or takes
+TRANSFORM = 2.5  # cycles for each vector that a transform gives or takes
 FROM_AFAR = 4.0  # and for each cache line that has to come from beyond the second cache
 BLOCK = (12, 64)  # tiles: enough to fill the registers, and no more than reuse of the filter needs
 FEW_TILES = 64  # whose partial sums stay in cache while the filter goes by
@@ -55,6 +55,9 @@ class Convolution:
             try_inline(space, self.name)
         (reader,) = space.nest.readers(added[-1])
         return replace(self, stages=(*added, reader.stage.name))
+
+    def schedule(self, space: SpaceBuilder) -> None:
+        _Scheduler(space, self).schedule()
 
 
 def convolutions(space: SpaceBuilder, name: str) -> list[Convolution]:
@@ -166,10 +169,6 @@ def _count(axes: Sequence[Axis]) -> int:
     return prod([axis.extent for axis in axes])
 
 
-def schedule_convolution(space: SpaceBuilder, convolution: Convolution) -> None:
-    _Scheduler(space, convolution).schedule()
-
-
 class _Scheduler:
     def __init__(self, space: SpaceBuilder, convolution: Convolution) -> None:
         self.space, self.tile, self.streams = space, convolution.tile, convolution.streams_filter
@@ -271,6 +270,12 @@ class _Scheduler:
         if not _gathers(stage, lanes):
             space.step("compute_at", copy.stage.name, at=space.choice(tiles[::-1] or loops[-1:]))
             space.step("vectorize", lanes)
+            images = dict.fromkeys(
+                [each.tensor for each in stage.operands if each.argument and not each.load.indirect]
+            )
+            for name in images if tiles else ():  # a tile's rows are too many runs for the hardware
+                is_far = space.nest.tensors[name].bytes > space.cpu.l2
+                space.maybe(is_far, "prefetch", name, at=tiles[-1], ahead=2)
             return
         space.step(
             "compute_at", copy.stage.name, at=space.choice(tiles[-2:-1] or tiles or loops[-1:])
