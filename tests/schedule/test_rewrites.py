@@ -65,6 +65,16 @@ def test_a_rewrite_needs_fastmath_and_is_exact_where_nothing_rounds(workload, st
         (config("gemm", K=0), "strassen(C, m, n, k)", "can be empty"),
         # Row 0 has no terms, and 0 / 0 would be NaN.
         (square("Y[i, j] = sum(A[k, j] / i for k in range(i))"), "factorize(Y, k)", "leaves terms"),
+        (
+            square("Y[i, j] = sum(A[k, m] * A[k - m, j] for k in range(9) for m in range(k + 1))"),
+            "factorize(Y, m)",
+            "leaves terms",
+        ),
+        (
+            square("Y[i, j] = sum(A[i, k] * A[k, j] for k in range(9)) if j <= i else 0"),
+            "triangle(Y.sum)\nstrassen(Y.sum, Y.sum.i, Y.sum.j, k)",
+            "scheduled already",
+        ),
         (square("Y[i, j] = floor(A[i, j] / 3)"), "reciprocal(Y)", "no divisor"),
         (square("Y[i, j] = A[i, j] / 1e-40"), "reciprocal(Y)", "no divisor"),
         (square("Y[i, j] = A[i, j] / A[i - 1, 0] if i > 0 else 0"), "reciprocal(Y)", "no divisor"),

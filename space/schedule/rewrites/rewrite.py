@@ -35,7 +35,7 @@ class Rewrite:
         if stage.role in ("check", "snapshot", "copy", "partial", "total"):
             raise ScheduleError(f"{name} is a {stage.role} stage. Name one that the formula has.")
         plain = StagePlan(stage, tuple(stage.extents), frozenset([a.name for a in stage.reduced]))
-        if replace(plan, needed=()) != plain or any(map(nest.hosts, plan.order)):
+        if plan != plain or any(map(nest.hosts, plan.order)):
             raise ScheduleError(f"{name} is scheduled already. Move this line above its steps.")
         bare = {axis: axis.removeprefix(f"{name}.") for axis in stage.extents}
         stage = renamed(stage, bare)
@@ -85,8 +85,7 @@ class Rewrite:
         """The old stage keeps its name, its tensor and its free loops."""
         reduction = self.stage.reduction if reduced else None
         stage = replace(self.stage, body=body, reduction=reduction, reduced=tuple(reduced))
-        needed = self.nest.plan(stage.name).needed
-        return self.nest.updated(replace(StagePlan.plain(stage), needed=needed))
+        return self.nest.updated(StagePlan.plain(stage))
 
     def require_float_sum(self) -> None:
         if self.stage.reduction != "add" or not is_float(self.type):
@@ -107,7 +106,9 @@ class Rewrite:
         factors = factors_of(term) if stage.reduction == "add" else [Factor(term)]
         if not guards:
             return factors
-        tested = {a.name for a in stage.axes if any(a.name in each.variables() for each in guards)}
+        # A weight has to be one that some element uses, or a NaN in it would come to light.
+        free = {axis.name for axis in stage.axes}
+        tested = {name for each in guards for name in each.variables() & free or each.variables()}
 
         def is_weight(factor: Factor) -> bool:
             match factor:
