@@ -85,6 +85,6 @@ def _digest(stages: Sequence[Placed], buffers: Collection[Buffer]) -> str:
     for plan in [stage.plan for stage in stages]:
         axes = {name: f"i{number}" for number, name in enumerate(plan.stage.extents)}
         stage, moved = renamed(plan.stage, axes), {old: variable(new) for old, new in axes.items()}
-        guards = [guard.substitute(moved) for guard in plan.guards]
+        guards = [guard.substitute(moved) for guard in plan.guards + plan.needed]
         parts += [stage.axes, stage.reduced, stage.reduction, guards, redirect(stage.body, numbers)]
     return sha256(repr(parts).encode()).hexdigest()[:32]

@@ -5,6 +5,8 @@ is stored whole, and the other's is made block by block, just before the product
 
     many tiles:  the filter; for each block of tiles: its data; for each block of channels out: ...
     few tiles:   the data; for each block of channels out: for each block of channels in: its filter
+
+The transform of a constant filter may be stored whole in either case, and is then made only once.
 """
 
 from __future__ import annotations
@@ -12,7 +14,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import log, prod
+from typing import NamedTuple
 
+from space.cpu import CACHE_LINE
 from space.ir.expr import variables
 from space.ir.program import Axis
 from space.rules.access_summary import AccessSummary
@@ -33,12 +37,17 @@ FEW_TILES = 64  # whose partial sums stay in cache while the filter goes by
 COLUMNS = 4  # of a transposition, which share their shuffles
 
 
+class Form(NamedTuple):
+    has_few_tiles: bool
+    stores_filter: bool
+
+
 @dataclass(frozen=True)
 class Convolution:
     name: str
     taps: tuple[str, ...]
     tile: int
-    streams_filter: bool
+    form: Form
     ratio: float  # its estimated time over the direct sum's
     stages: tuple[str, ...] = ()  # once it is applied: the new ones in order, and then their reader
 
@@ -78,9 +87,9 @@ def convolutions(space: SpaceBuilder, name: str) -> list[Convolution]:
         product = _Product(
             trial, trial.nest.plans[trial.nest.position(plan) - len(taps) - 1], len(taps)
         )
-        for streams, cycles in product.estimates():
+        for form, cycles in product.estimates():
             direct = prod(stage.extents.values()) / product.summary.lanes / PORTS / DIRECT
-            ways.append(Convolution(name, names, tile, streams, cycles / direct))
+            ways.append(Convolution(name, names, tile, form, cycles / direct))
     return sorted(ways, key=lambda way: way.ratio)
 
 
@@ -106,8 +115,8 @@ class _Product:
     def depth(self) -> Axis:
         return max(self.depths, key=lambda axis: axis.extent)
 
-    def estimates(self) -> Iterator[tuple[bool, float]]:
-        """Cycles, with and without streaming the filter."""
+    def estimates(self) -> Iterator[tuple[Form, float]]:
+        """The cycles that each form would take."""
         if not (
             self.columns
             and self.depths
@@ -121,17 +130,22 @@ class _Product:
             n / a.extent * -(-a.extent // lanes)
             for n, a in ((terms, self.depth), (columns, self.column))
         )
-        transforms = TRANSFORM * (tiles * (ins + outs) + terms * outs)
         weights = _count(self.points) * terms * columns * item
-        for streams in (False, True):
-            if streams and (tiles > FEW_TILES or any(self.varies)):
-                continue
-            block = tiles if streams else prod(self.blocks()[0])
-            turn = max(1 / PORTS * block, 1.5)  # for a vector of the filter
-            if not streams and weights > cpu.l2 // 2:
-                afar = FROM_AFAR * (1 if weights < cpu.l3 // 2 else 3) * lanes * item / 64
-                turn = max(turn, afar) + afar * block / tiles
-            yield streams, points * (tiles / block * terms * outs * turn + transforms)
+        afar = FROM_AFAR * (1 if weights < cpu.l3 // 2 else 3) * lanes * item / CACHE_LINE
+        afar *= weights > cpu.l2 // 2
+        is_constant = bool(self.space.constant_sources.get(self.summary.operands[1].tensor))
+        forms = [Form(has_few_tiles=False, stores_filter=True)]
+        if tiles <= FEW_TILES and not any(self.varies):
+            forms += [Form(True, stores) for stores in dict.fromkeys([False, is_constant])]
+        for form in forms:
+            block = tiles if form.has_few_tiles else prod(self.blocks()[0])
+            # Each of these is for one vector of the transformed filter.
+            turn = max(block / PORTS, 1.5, afar * form.stores_filter)
+            making = (TRANSFORM + afar * form.stores_filter) * (
+                not (is_constant and form.stores_filter)
+            )
+            each = tiles / block * turn + making
+            yield form, points * (terms * outs * each + TRANSFORM * tiles * (ins + outs))
 
     def blocks(self) -> list[tuple[int, ...]]:
         """How many tiles to take along each of the rows' axes, the best guess first.
@@ -171,7 +185,7 @@ def _count(axes: Sequence[Axis]) -> int:
 
 class _Scheduler:
     def __init__(self, space: SpaceBuilder, convolution: Convolution) -> None:
-        self.space, self.tile, self.streams = space, convolution.tile, convolution.streams_filter
+        self.space, self.tile, self.form = space, convolution.tile, convolution.form
         plans, rank = list(map(space.nest.plan, convolution.stages)), len(convolution.taps)
         self.filters, self.data = plans[: rank + 1], plans[rank + 1 : 2 * rank + 2]
         self.plan, *self.results, self.root = plans[2 * rank + 2 :]
@@ -186,7 +200,11 @@ class _Scheduler:
 
     def schedule(self) -> None:
         space, product = self.space, self.product
-        blocks = [tuple([a.extent for a in product.rows])] if self.streams else product.blocks()
+        blocks = (
+            [tuple([a.extent for a in product.rows])]
+            if self.form.has_few_tiles
+            else product.blocks()
+        )
         options = [
             (*b, *shape) for b in blocks for shape in product.shapes(prod(b))[: 8 // len(blocks)]
         ]
@@ -196,8 +214,8 @@ class _Scheduler:
         block, channels, strip = self._root(takes, width)
         self._transform(self.results, product.column, strip)
         terms = self._products(channels, rows)
-        self._data(None if self.streams else block)
-        self._filter(terms if self.streams else None)
+        self._data(None if self.form.has_few_tiles else block)
+        self._filter(None if self.form.stores_filter else terms)
 
     def _root(self, takes: Sequence[str], width: str) -> tuple[str, str, str]:
         """Returns the loops over blocks of tiles, blocks of channels, and rows of tiles."""
@@ -231,7 +249,7 @@ class _Scheduler:
             inner = [down, *inner, right]
         space.step("reorder", *outer, channels, *strips, *inner, *unrolled, lanes)
         self._in_registers(unrolled, lanes)
-        if self.streams:
+        if self.form.has_few_tiles:
             block = channels = (
                 space.fuse([*outer, channels], "task") if self.is_parallel else channels
             )
@@ -251,7 +269,7 @@ class _Scheduler:
         others = [each for each in plan.order if each not in (*tiles, *points, depth, lanes)]
         space.step("reorder", *others, *points, *tiles, depth, lanes)
         down, row = space.split(space.fuse(tiles, "tile"), tiles[-1], "oi", rows)
-        depths = [32, 16, 64] if self.streams else [1024, 256]
+        depths = [1024, 256] if self.form.stores_filter else [32, 16, 64]
         block, terms = space.split(
             depth, depth, "oi", space.choice(even_factors(product.depth.extent, depths))
         )

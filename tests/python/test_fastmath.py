@@ -58,6 +58,14 @@ def test_a_convolution_gets_winograd_from_every_front_end_and_only_when_asked():
     assert explanation.rows[0]["rewrites"] == ["winograd(Y, r, s, tile=4)"]
 
 
+def test_a_constant_filter_is_transformed_once():
+    x, f, conv = normal(1, 12, 12, 32), normal(3, 3, 32, 32), at.load(CONV, fastmath=True)
+    fixed = at.constant(f)
+    assert_close(np.maximum(conv(x, fixed)[0], 0), conv_arrays(x[0], f))
+    preparation, _, call = conv.show(x, fixed).partition("def kernel")
+    assert "Y.filter_r" in preparation and "Y.filter_r" not in call
+
+
 def test_factors_leave_a_separable_filter_and_a_divisor_is_inverted():
     def smooth(x, u, v):
         views = np.lib.stride_tricks.sliding_window_view(x, (5, 5))
