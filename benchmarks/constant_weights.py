@@ -77,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--unpacked", action="store_true", help="time plain arrays too")
     parser.add_argument("--out", type=absolute)
     options = parser.parse_args(arguments)
-    options.bandwidth = bandwidth("read", options.megabytes << 20, options.threads)
+    options.bandwidth = bandwidth(((1, 0), (4, 0)), options.megabytes << 20, options.threads)
     columns = ["product", "terms x columns", "rows", "µs", "of the limit", "over NumPy"]
     print(top := head(*columns, *["over plain arrays"] * options.unpacked))
     with scratch_folder(), threadpool_limits(options.threads):

@@ -6,9 +6,10 @@ from functools import cache, lru_cache
 from typing import Any
 
 from autotune.measure.operands import Operands
-from autotune.runtime.constants import address_of, aligned_bytes
+from autotune.runtime.constants import address_of
 from autotune.runtime.jit import failure, load_object
 from autotune.runtime.linker import Library, assemble
+from autotune.system.pages import aligned_bytes
 
 SOURCE = """
 define i32 @repeat(ptr %kernel, ptr %args, i64 %count) {

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from space.cpu import CACHE_LINE
+from autotune.system.pages import aligned_bytes
 
 Array = NDArray[Any]
 
@@ -75,12 +75,6 @@ def is_usable(array: Array) -> bool:
     """Whether it is a constant that is worth code of its own."""
     snapshot = snapshot_of(array)
     return snapshot is not None and snapshot.admits(array)
-
-
-def aligned_bytes(count: int) -> Array:
-    """Zeros that start a cache line."""
-    memory = np.zeros(count + CACHE_LINE, np.uint8)
-    return memory[-address_of(memory) % CACHE_LINE :][:count]
 
 
 def address_of(array: Array) -> int:

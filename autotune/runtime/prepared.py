@@ -6,8 +6,9 @@ A buffer is freed with any of its constants, or with the last variant that has u
 from collections.abc import Hashable, Sequence
 from weakref import WeakValueDictionary
 
-from autotune.runtime.constants import Array, address_of, aligned_bytes, snapshot_of
+from autotune.runtime.constants import Array, address_of, snapshot_of
 from autotune.runtime.jit import OUT_OF_MEMORY, Loaded
+from autotune.system.pages import aligned_bytes
 from space.errors import Error
 
 

@@ -39,7 +39,9 @@ class Variants:
         self._source, self._assumptions, self._dynamic = source, assumptions, dynamic
         self._table, names = table, source.definition.size_names
         shown = {size for each in source.definition.inputs for size in each.dimensions}
-        self._extents = [name for name in names if name in shown]
+        inputs, constants = source.definition.inputs, source.definition.constants
+        exact = {size for each in inputs if each.name in constants for size in each.size_names}
+        self._extents = [name for name in names if name in shown - exact]
         self._counts = [size for _, size in assumptions.counts if size in {*names} - shown]
         # An integer that only a condition mentions is no size of the formula.
         self._facts = [each for each in assumptions.conditions if {*names_in(each)} <= {*names}]

@@ -11,15 +11,26 @@ rows take their turns on one panel, and meanwhile the next is fetched. From the 
 from dataclasses import dataclass
 from math import prod
 
+from space.analysis.ranges import Ranges
 from space.cpu import Cpu
+from space.ir.index import variable
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import even_factors
 from space.rules.register_tile import LATENCY, PORTS, panel_width, tile_shapes
 from space.rules.site import Level, Site
-from space.rules.tiled import Tile, accumulate, copies, reduction_loops, sides, threads_part
+from space.rules.tiled import (
+    LONGEST_CHAIN,
+    Tile,
+    accumulate,
+    copies,
+    reduction_loops,
+    sides,
+    threads_part,
+)
 
 MOST_ROWS = 512  # with more, the rows want cache blocks too, and the constant's way matters little
-NEAR_BYTES = 2048  # how far ahead to fetch, where one pass over a panel is all there is
+NEAR_BYTES = 4096  # how far ahead to fetch, where one pass over a panel is all there is
+FETCHING_ROWS = 32  # their work on one panel takes long enough to fetch the next from main memory
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,9 @@ class Panels:
         depths = []
         if passes > 1 and panel > cpu.l2 // 4:
             fitting = stage.extents[depth] * (cpu.l2 // 8) // panel
-            depths = even_factors(stage.extents[depth], [fitting, fitting // 2, 2 * fitting], 4)
+            depths = even_factors(
+                stage.extents[depth], [fitting, fitting // 2, 2 * fitting], _group(stage) or 4
+            )
         return Panels(tile, constants, shapes, passes, depths)
 
 
@@ -91,7 +104,12 @@ def panels(site: Site, plan: Panels) -> None:
         space.step("compute_at", stage.name, at=holders[-1])
         inside = [axis for axis in (tile.across, along) if axis]
         holders = [axis for axis in stage.free if axis not in inside]
+    groups = []
+    if size := _group(stage):
+        *groups, terms = space.split(terms, depth, "gh", size)
     outside, summed, dot = reduction_loops(site, depth, terms)
+    fetch_at = summed[-2 if len(summed) > 1 else 0]
+    (outside if stage.most_terms > LONGEST_CHAIN else summed)[:0] = groups
     if any(shape[1] != shape[2] for shape in plan.shapes):
         inside[-1:] = space.split(inside[-1], along, "sl", width)
     if site.op.reduction:
@@ -99,18 +117,19 @@ def panels(site: Site, plan: Panels) -> None:
     else:
         site.arrange(shared + lane_side, blocks + row_side, outside + summed + inside + dot)
     accumulate(site, (holders + outside)[-1] if holders + outside else None, inside, dot)
-    copies(site, tile, [panel], summed[0])
-    _prefetch(site, plan, summed[-2 if len(summed) > 1 else 0], blocks[-1].loop)
+    copies(site, tile, [panel, (blocks + row_side)[-1].loop], summed[0])
+    _prefetch(site, plan, fetch_at, blocks[-1].loop)
 
 
 def _prefetch(site: Site, plan: Panels, at: str, block: str) -> None:
     """It is no hole, since a timer may find in a near cache what a model's other layers evict."""
     stage = site.inner
     for tensor, operand in {each.tensor: each for each in plan.constants}.items():
-        if stage.touched(operand) <= site.space.cpu.l1:
+        if 4 * stage.touched(operand) < max(map(stage.touched, plan.constants)):
             continue
         if plan.passes > 1:
-            over = -(-3 * plan.passes // 5)  # as many as the smaller calls of a range make
+            # A share that no pass fetches costs more than passes that have nothing to fetch.
+            over = max(1, min(_fewest_rows(site, operand), FETCHING_ROWS) // plan.shapes[0][0])
             site.space.step("prefetch", tensor, at=at, of=block, over=over)
         else:
             row = stage.touched(operand) * plan.shapes[0][1] // stage.extents[plan.tile.along]
@@ -118,11 +137,25 @@ def _prefetch(site: Site, plan: Panels, at: str, block: str) -> None:
             site.space.step("prefetch", tensor, at=at, ahead=min(max(1, ahead), 256))
 
 
+def _fewest_rows(site: Site, operand: AccessPattern) -> int:
+    """In any call of a range."""
+    stage = (site.space.ranged or site.space.nest).plan(site.inner.name).stage
+    return prod([Ranges().bounds(a.stop)[0] for a in stage.axes if not operand.moves(a.name)])
+
+
 def _side_by_side(stage: AccessSummary, along: str, rows: int, lanes: int) -> list[int]:
     """How many panels a tile may take, starting with enough to hide a multiply-add's latency."""
     enough = LATENCY * PORTS // (rows * lanes // stage.lanes)
     counts = [n for n in (4, 2) if n <= enough and stage.extents[along] >= 2 * n * lanes]
     return [*counts, 1]
+
+
+def _group(stage: AccessSummary) -> int | None:
+    """How many terms in a row share an element of an operand, as quantized weights do a scale."""
+    along = variable(_depth(stage))
+    pieces = [p for each in stage.operands for index in each.load.indices for p in index.pieces()]
+    sizes = [p.right.const for p in pieces if (p.op, p.left, p.right.terms) == ("//", along, ())]
+    return min([size for size in sizes if size >= 4], default=None)
 
 
 def _depth(stage: AccessSummary) -> str:

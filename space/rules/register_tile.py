@@ -60,7 +60,7 @@ def tile_shapes(
 def panel_width(stage: AccessSummary, cpu: Cpu, along: str) -> int:
     """The lanes of a packed constant's panels. The rows play no part, so all calls share a copy."""
     length = max(1, -(-stage.extents[along] // stage.lanes))
-    options = (4, 3) if cpu.registers >= 32 else (3, 2)
+    options = (3, 4) if cpu.registers >= 32 else (3, 2)  # a tall tile needs few passes over one
     return min(length, next((n for n in options if length % n == 0), options[0])) * stage.lanes
 
 
