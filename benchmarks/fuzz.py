@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from benchmarks.options import positive
 from benchmarks.scratch import scratch_folder
+from tests.fuzz.test_constants import check_constants
 from tests.fuzz.test_large_kernels import check_large
 from tests.fuzz.test_python_time_loops import check_python_time_loop
 from tests.fuzz.test_random_kernels import check_compiled, check_stages
@@ -43,6 +44,7 @@ CHECKS = {
         check_compiled,
         check_large,
         check_ranged,
+        check_constants,
         check_rewritten,
         check_time_tiles,
         check_windows,

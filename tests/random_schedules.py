@@ -123,7 +123,7 @@ def _proposal(nest, rng, n):
         f"pack({stage})": 0.5,
         f"stream({stage})": 0.3,
         f"align({stage})": 1,
-        f"prefetch({tensor}, at={loop}, ahead={n % 3}, of={other})": 0.3,
+        f"prefetch({tensor}, at={loop}, ahead={n % 3}, of={other}, over={n % 2 + 1})": 0.3,
     }
     return rng.choices(list(options), list(options.values()))[0]
 

@@ -5,7 +5,7 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import is_dataclass
 from functools import lru_cache
 from keyword import iskeyword
@@ -98,6 +98,46 @@ class Structure:
             return filled(blank_of(kind), keys, items)
 
         return [one(token) for token in tokens]
+
+    def reader(self, leaves: Sequence[Any]) -> Callable[[Sequence[Any]], Sequence[Any] | None]:
+        """`flatten`, written out for values whose leaves have these classes. For others, None."""
+        names: dict[str, Any] = {"entries_of": entries_of, "flatten": flatten}
+        tokens, kinds, lines, found = iter(self._tokens), map(type, leaves), [], list[str]()
+
+        def require(test: str, value: object) -> None:
+            names[name := f"c{len(names)}"] = value
+            lines.append(f"if not {test.format(name)}: return")
+
+        def unpack(items: str, count: int) -> None:
+            own = [f"v{len(lines)}_{n}" for n in range(count)]
+            lines.append(f"[{', '.join(own)}] = {items}")
+            for value in own:
+                read(value, next(tokens))
+
+        def read(value: str, token: Any) -> None:
+            kind = (
+                token[0] if type(token) is tuple else next(kinds) if token == LEAF else type(token)
+            )
+            require(f"type({value}) is {{}}", kind)
+            if token == LEAF:
+                found.append(value)
+                if shape_of(kind):  # it may have an array in it this time
+                    lines.append(f"if flatten([{value}]): return")
+            elif type(token) is not tuple:
+                require(f"{value} == {{}}", token)
+            elif kind in (tuple, list):
+                unpack(value, token[1])
+            else:
+                lines.append(f"keys, items = entries_of({value})")
+                require("keys == {}", keys := _keys(token))
+                if type(keys) is tuple and int in map(type, keys):
+                    require("[*map(type, keys)] == {}", [*map(type, keys)])
+                unpack("items", len(keys))
+
+        unpack("values", len(self.build(leaves)))
+        body = "".join(f"\n  {line}" for line in [*lines, f"return [{', '.join(found)}]"])
+        exec(f"def read(values):\n try:{body}\n except ValueError: return", names)
+        return names["read"]  # type: ignore[no-any-return]
 
     def contents(self, built: Iterable[Any]) -> list["Contents"]:
         """Of each container that `build` has made for these values."""

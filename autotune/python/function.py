@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 # Each record that is known by its identity costs a trace. A model's layers are worth that, and a
 # state that every call makes anew is not.
 MOST_RECORDS = 16
+LATEST = 4  # structures that are tried first, each by code of its own
 
 
 class _NotFlat(Exception):
@@ -109,6 +110,7 @@ class Function(ABC):
         self._fallback: Fallback | None = None
         self._refused: dict[Hashable, Arguments] = {}  # the calls that it has taken
         self._flat: dict[Hashable, Self] = {}  # itself as a function of leaves, for each structure
+        self._latest: list[tuple[Callable[[Arguments], Arguments | None], Self]] = []  # of those
         self._records_vary = False
         self.__call__ = self._route
 
@@ -122,18 +124,25 @@ class Function(ABC):
         A mutable record is first known by its identity, as any object is, since logged formulas
         have its numbers as constants.
         """
+        for read, flat in self._latest:
+            if (known := read(arguments)) is not None:
+                return flat, known
         found = not self.structure and flatten(arguments, self._variadic, self.opens_records)
         if not found:
             return self, arguments
         tokens, leaves = found
-        if (flat := self._flat.get(tokens)) is None:
+        if (other := self._flat.get(tokens)) is None:
             is_usual = not (self._records_vary or self._cache.unfit(arguments))
             if is_usual and not any(map(snapshot_of, leaves)):
                 return self, arguments
             with compiling:
-                flat = self._flat.setdefault(tokens, self._for_leaves(Structure(tokens)))
+                flat = self._flat.setdefault(
+                    tokens, self._for_leaves(structure := Structure(tokens))
+                )
                 trim(self._flat)
-        return flat, leaves
+                self._latest = [(structure.reader(leaves), flat), *self._latest[: LATEST - 1]]
+                return flat, leaves
+        return other, leaves
 
     def _for_leaves(self, structure: Structure) -> Self:
         names, dynamic = structure.names(self.parameters), self.dynamic

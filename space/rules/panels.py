@@ -16,7 +16,7 @@ from space.cpu import Cpu
 from space.ir.index import variable
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import even_factors
-from space.rules.register_tile import LATENCY, PORTS, panel_width, tile_shapes
+from space.rules.register_tile import LATENCY, PORTS, panel_width, spare_registers
 from space.rules.site import Level, Site
 from space.rules.tiled import (
     LONGEST_CHAIN,
@@ -30,6 +30,7 @@ from space.rules.tiled import (
 
 MOST_ROWS = 512  # with more, the rows want cache blocks too, and the constant's way matters little
 NEAR_BYTES = 4096  # how far ahead to fetch, where one pass over a panel is all there is
+TALLEST = 8  # rows of a tile. More may not fit one set of the first cache, as some strides need
 FETCHING_ROWS = 32  # their work on one panel takes long enough to fetch the next from main memory
 
 
@@ -51,14 +52,16 @@ class Panels:
         if size <= cpu.l1 or (rows := min(map(stage.reuse, constants))) > MOST_ROWS:
             return None
         width = panel_width(stage, cpu, along)
-        usual = tile_shapes(stage, cpu, tile.across, along, width)
+        height = max(1, stage.extents[tile.across]) if tile.across else 1
+        tallest = min(TALLEST, spare_registers(stage, cpu) // (width // stage.lanes) - 1)
+        if tile.across not in stage.capacities:
+            tallest = -(-height // -(-height // tallest))  # as many passes, of even heights
         shapes = [
-            (height, lanes, lanes * count)
-            for height, lanes in dict.fromkeys([*usual[:2], *tile.shapes])
-            for count in _side_by_side(stage, along, height, lanes)
+            (down, lanes, lanes * count)
+            for down, lanes in dict.fromkeys([(tallest, width), *tile.shapes])
+            for count in _side_by_side(stage, along, down, lanes)
         ]
-        height = stage.extents[tile.across] if tile.across else 1
-        passes = rows // max(1, height) * -(-height // shapes[0][0])
+        passes = rows // height * -(-height // shapes[0][0])
         depth, panel = _depth(stage), size * width // stage.extents[along]
         depths = []
         if passes > 1 and panel > cpu.l2 // 4:

@@ -41,7 +41,7 @@ def tile_shapes(
             for vectors, right in _cover(lengths, shape[1])
         )
 
-    spare = cpu.registers - 1 - min(work - 1, 3)
+    spare = spare_registers(stage, cpu)
     shapes = [
         (rows, vectors)
         for rows in range(1, min(height, 16) + 1)
@@ -55,6 +55,11 @@ def tile_shapes(
     # The count cannot tell neighbouring heights apart, and a choice of widths matters more.
     varied = [s for n, s in enumerate(shapes) if [t[1] for t in shapes[:n]].count(s[1]) < 3]
     return [(rows, vectors * stage.lanes) for rows, vectors in varied[:MOST_SHAPES]]
+
+
+def spare_registers(stage: AccessSummary, cpu: Cpu) -> int:
+    """For accumulators and the vectors that rows share, once a term has those that it needs."""
+    return cpu.registers - 1 - min(arithmetic(stage, cpu) - 1, 3)
 
 
 def panel_width(stage: AccessSummary, cpu: Cpu, along: str) -> int:

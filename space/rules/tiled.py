@@ -185,7 +185,7 @@ def _depths(stage: AccessSummary, depth: str, tile: Tile, cpu: Cpu) -> list[int]
     elif beside > 1:
         targets.insert(0, 4 * usual)
     least = stage.terms // max(LONGEST_CHAIN, _chain(stage))  # or the blocks' own sum is long
-    per_block = [-(-max(target, least) // beside) for target in targets]
+    per_block = [-(-max(target, least, 1) // beside) for target in targets]
     if depth in stage.capacities:  # no block size cuts every extent evenly
         return [size + -size % 4 if size > 16 else size for size in per_block]
     unit = 4 if min(stage.extents[depth], max(per_block)) > 16 else 1  # whole words and unrollings
