@@ -168,7 +168,9 @@ class Fused(Function):
         """Unrolled steps that end in an update would store whole copies, and time tiles do not."""
         size = sum([getattr(values[slot], "nbytes", 0) for slot in run.written])
         is_large = run.recording.has_looped and size > host_cpu().l2
-        return is_large and self.schedule is None and self.fallback.has_time_loop(values)
+        if not is_large or self.schedule is not None or any(map(snapshot_of, values)):
+            return False
+        return self.fallback.has_time_loop([*self.bound(values).arguments.values()])
 
     def _trace_twice(self, call: _Call, make: Callable[..., Proxies] | None = None) -> _Run:
         """The first run may fill a cache. A kernel can stand in only if the second repeats it."""

@@ -8,7 +8,7 @@ from math import prod
 
 from space.cpu import Cpu
 from space.ir.expr import Expr, Load, Op, loads
-from space.ir.index import Terms, flattened
+from space.ir.index import Index, Piece, Terms, flattened
 from space.ir.loops import instructions
 from space.ir.types import HALVES, limits, size_of
 from space.lower.placement import lanes_of
@@ -123,7 +123,7 @@ class AccessSummary:
         """How far apart along an axis its reads of one tensor lie, as a stencil's do."""
         offsets: dict[tuple[str, int, Terms], list[int]] = {}
         for operand in self.operands:
-            for dim, index in enumerate(operand.load.indices):
+            for dim, index in enumerate(map(_unclamped, operand.load.indices)):
                 if axis in index.variables():
                     offsets.setdefault((operand.tensor, dim, index.terms), []).append(index.const)
         return max([max(found) - min(found) for found in offsets.values()], default=0)
@@ -160,6 +160,13 @@ class AccessSummary:
                 if cpu.x86 and all(low >= -(1 << 15) and high < 1 << 15 for low, high in ranges):
                     return 2
         return 1
+
+
+def _unclamped(index: Index) -> Index:
+    match index.terms:
+        case ((Piece("min" | "max", left, right), 1),):
+            return _unclamped(left if left.variables() else right) + index.const
+    return index
 
 
 def _source(value: Expr) -> Expr:

@@ -149,22 +149,31 @@ class Site:
         else:
             self.space.maybe(likely, "cache_read", operand.tensor, **options)
 
-    def prefetch(self, operands: Sequence[AccessPattern], at: str, is_band: bool = False) -> None:
-        """Offer software prefetches, since the hardware's prefetchers stop at each page."""
+    def prefetch(
+        self,
+        operands: Sequence[AccessPattern],
+        at: str,
+        ahead: Sequence[int] = (),
+        of: str | None = None,
+    ) -> None:
+        """Offer software prefetches, since the hardware's prefetchers stop at each page.
+
+        A rule that gives the distances `ahead` expects them to pay.
+        """
         space, turns = self.space, not self.inner.reduced and len(self.fused) > 1
         known = [each for each in operands if not each.load.indirect]
-        distances = [8, 4, 32] if is_band else [16, 4, 64]  # a band has many rows in flight
         for name in dict.fromkeys(each.tensor for each in known if each.argument):
             size = space.nest.tensors[name].bytes
             # A group's stages take turns, and each turn has to start the prefetchers again.
-            likely = is_band or (turns and size > space.cpu.l3 // 2)
+            likely = bool(ahead) or (turns and size > space.cpu.l3 // 2)
+            distances = ahead or [16, 4, 64]
             # Where every load straddles two lines, a sum keeps too few of them in flight.
             if self.inner.reduced and space.cpu.vector_bytes == CACHE_LINE:
                 likely, distances = size > 2 * space.cpu.l2, [4, 16, 64]
             if size > space.cpu.l2:
                 if any(self.inner.streams_halves(o, space.cpu) for o in known if o.tensor == name):
                     likely, distances = True, [16, 4, 64]
-                space.maybe(likely, "prefetch", name, at=at, ahead=space.choice(distances))
+                space.maybe(likely, "prefetch", name, at=at, ahead=space.choice(distances), of=of)
 
     def prefetch_next_block(self, at: str, block: str | None) -> None:
         """A group's second reader of an input finds it in cache, so it can fetch the next block."""

@@ -16,6 +16,7 @@ MOST_CODE = 256  # instructions in a band, for each vector
 MOST_STREAMS = 24  # rows of all arrays; the hardware's prefetchers follow few more
 PAGE = 4096  # bytes; rows that lie a multiple of this apart share their sets of the first cache
 LEAST_TASK = 32  # rows, since each task computes its producers' first windows whole
+LINES_AHEAD = (8, 4, 32)  # of prefetches along each row of a band
 MOST_UNROLLED_TERMS = 32
 
 
@@ -52,29 +53,39 @@ def stencil(site: Site, across: str) -> None:
     outside, inside, row = stage.free[:at], list(stage.free[at + 1 :]), stage.free[-1]
     heights, width = _heights(site, across), _line(stage)
     inside[-1], lanes = space.split(row, row, "oi", space.choice([width, 2 * width, 4 * width]))
-    along, (bands, rows) = inside[-1], space.split(across, across, "oi", space.choice(heights))
-    site.blocks[across] = heights[0]
+    bands, *rows = space.split(across, across, "oi", space.choice(heights))
+    site.blocks[across], cut, depths = heights[0], stage.free[at + 1], [1]
+    if cut != row and stage.spread(cut):  # a band in three dimensions shares loads both ways
+        fits = 2 * heights[0] * instructions(stage.plan.stage.body) <= MOST_CODE
+        depths = [2, 1, 3] if fits else [1, 2]
+        inside[0], second = space.split(cut, cut, "oi", space.choice(depths))
+        rows.append(second)
     tasks = [Level(axis, axis) for axis in outside]
     if site.threads > 1:
         share = max(LEAST_TASK if site.members else 1, stage.extents[across] // (4 * site.threads))
         factors = [-(-share * n // heights[0]) for n in (1, 2)]
         block, bands = space.split(bands, across, "bt", space.choice(factors))
         tasks.append(Level(block, across))
-    cut = stage.free[at + 1]
-    unit = width if cut == row else 1
+    unit = width if cut == row else depths[0]
     if site.followers(cut) == len(site.members) and (sizes := _strips(site, across, heights[0])):
         factors = even_factors(-(-stage.extents[cut] // unit), [n // unit for n in sizes])
         strip, inside[0] = space.split(inside[0], cut, "bt", space.choice(factors))
-        site.blocks[cut], along = factors[0] * unit, inside[-1]
+        site.blocks[cut] = factors[0] * unit
         tasks.append(Level(strip, cut))
-    site.arrange(tasks, [Level(bands, across)], [*inside, rows, lanes])
-    site.sliding = Level(bands, across)
+    site.arrange(tasks, [Level(bands, across)], [*inside, *rows, lanes])
+    site.sliding, along = Level(bands, across), inside[-1]
     space.step("vectorize", lanes)
-    space.step("unroll", rows)
+    for loop in rows:
+        space.step("unroll", loop)
     offer_alignment(space, stage)
     site.spare_divider()
     site.stream(in_order=False)
-    site.prefetch((*stage.operands, stage.result), along, is_band=True)
+    row_bytes = stage.extents[row] * stage.item
+    if len(inside) > 1 and row_bytes < PAGE // 2:  # the lines ahead lie in later rows
+        turns = PAGE // (row_bytes * depths[0])
+        site.prefetch((*stage.operands, stage.result), along, [turns, 4 * turns, 1], inside[-2])
+    else:
+        site.prefetch((*stage.operands, stage.result), along, LINES_AHEAD)
 
 
 def window(site: Site, across: str) -> None:
@@ -84,7 +95,7 @@ def window(site: Site, across: str) -> None:
     rows = {across: site.space.choice(heights)} if across != stage.free[-1] else {}
     along = sweep(site.space, stage, site.space.choice([_line(stage) * n for n in (1, 2, 4)]), rows)
     site.spare_divider()
-    site.prefetch(stage.operands, along, is_band=True)
+    site.prefetch(stage.operands, along, LINES_AHEAD)
 
 
 def sweep(space: SpaceBuilder, stage: AccessSummary, width: str, tile: dict[str, str]) -> str:
