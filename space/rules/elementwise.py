@@ -128,7 +128,8 @@ def _rows_in_cache(site: Site, across: str) -> int:
     moving = [each for each in (*stage.operands, stage.result) if each.moves(across)]
     row = sum([site.space.nest.tensors[name].bytes for name in {each.tensor for each in moving}])
     row //= max(1, stage.elements // max(1, stage.extents[stage.free[-1]]))
-    return 16 if 16 * row <= cpu.l1 // 2 else 8 if 8 * row <= cpu.l1 else 4
+    limits = {16: cpu.l1 // 2, 8: cpu.l1, 4: cpu.l2 // 2}
+    return next((rows for rows, limit in limits.items() if rows * row <= limit), 1)
 
 
 def _column_targets(

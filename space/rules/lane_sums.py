@@ -1,11 +1,14 @@
 """The rule for a reduction with lanes along a reduced axis: several vectors of partial results."""
 
+from space.cpu import CACHE_LINE, Cpu
 from space.ir.types import is_float, size_of
+from space.rules.access_summary import AccessSummary
 from space.rules.register_tile import arithmetic
 from space.rules.site import Level, Site
 from space.rules.tiled import LONGEST_CHAIN
 
 WHOLE_TILES = 512  # elements; a run of a multiple of them has no edge, whatever the tile
+LONG_ROW = 24  # vectors, beside which a row's own horizontal reduction costs little
 RUN = 1 << 14  # elements of one stream, where the length is read at run time
 
 
@@ -102,7 +105,17 @@ def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]
             (shape[0], abs(shape[1] - 4)) if heavy else (0, 8 - min(8, shape[0] * shape[1]))
         )
     )
+    if across and length >= LONG_ROW and _streams_from_second_cache(stage, across, cpu):
+        shapes.sort(key=lambda shape: shape != (1, 4))
     return [(rows, vectors * stage.lanes) for rows, vectors in shapes]
+
+
+def _streams_from_second_cache(stage: AccessSummary, across: str, cpu: Cpu) -> bool:
+    """With a line in each load, the first cache's prefetcher then keeps up best with one row."""
+    shared = sum([stage.touched(each) for each in stage.operands if not each.moves(across)])
+    rows = [each for each in stage.operands if each.moves(across)]
+    is_near = all(stage.reuse(each) == 1 for each in rows) and shared <= cpu.l1 // 2
+    return cpu.vector_bytes == CACHE_LINE and is_near and sum(map(stage.touched, rows)) <= cpu.l2
 
 
 def _dot_width(site: Site) -> int:

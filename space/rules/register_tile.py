@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from space.cpu import Cpu
+from space.cpu import CACHE_LINE, Cpu
 from space.ir.loops import instructions
 from space.rules.access_summary import AccessSummary
 
@@ -12,11 +12,16 @@ LARGEST_WINDOW = 25  # terms that are worth unrolling whole
 
 
 def tile_shapes(
-    stage: AccessSummary, cpu: Cpu, across: str | None, along: str, width: int | None = None
+    stage: AccessSummary,
+    cpu: Cpu,
+    across: str | None,
+    along: str,
+    width: int | None = None,
+    in_place: bool = False,
 ) -> list[tuple[int, int]]:
     """Rows and lanes of the tiles that fit the registers, quickest first by a rough count.
 
-    With `width`, only those of so many lanes.
+    With `width`, only those of so many lanes. Vectors that are read `in_place` are not aligned.
     """
     height = max(1, stage.extents[across]) if across else 1
     length = max(1, -(-stage.extents[along] // stage.lanes))
@@ -32,6 +37,7 @@ def tile_shapes(
 
     def cycles(rows: int, vectors: int) -> float:
         loads = sum([(rows if down else 1) * (vectors if right else 1) for down, right in moving])
+        loads += vectors * (in_place and cpu.vector_bytes == CACHE_LINE)  # each is of two lines
         return max(rows * vectors * work / PORTS, loads / PORTS, LATENCY) + 0.1 * loads
 
     def total(shape: tuple[int, int]) -> float:

@@ -20,6 +20,7 @@ from space.rules.site import Level, Site
 
 LONGEST_CHAIN = 4096  # float additions in a row; longer sums go in blocks, or they lose digits
 UNEVEN = 0.75  # a stage with a smaller share of its box is a triangle
+SWEPT_ROWS = 8  # with fewer, adding each block to the result costs too much
 FEW_ROWS = 32  # with no more, copying the other operand costs more than it saves
 
 
@@ -54,7 +55,7 @@ class Tile:
             for each in columns
         ]
         streams = across is None or (bool(thin) and all(thin))
-        shapes = tile_shapes(stage, cpu, across, along)
+        shapes = tile_shapes(stage, cpu, across, along, in_place=streams)
         if any(each.constant and stage.touched(each) > cpu.l1 for each in columns):
             usual = tile_shapes(stage, cpu, across, along, panel_width(stage, cpu, along))
             shapes, streams = list(dict.fromkeys(usual[:1] + shapes)), False
@@ -71,6 +72,8 @@ def tiled(site: Site, along: str) -> None:
     swept = bool(site.followers(depth))  # members work on each block of whole rows
     blocked = site.op.reduction is None and (swept or (stage.most_terms > 32 and not whole_rows))
     depths = _depths(stage, depth, tile, space.cpu) if blocked else []
+    if depths and swept and tile.across is None and stage.terms > 2 * SWEPT_ROWS:
+        depths.insert(0, _swept_rows(stage, along, space.cpu, depths[0]))
     shared, lane_side, row_side = (
         [Level(own[axis], own[axis]) for axis in side] for side in sides(stage, tile)
     )
@@ -181,7 +184,8 @@ def _depths(stage: AccessSummary, depth: str, tile: Tile, cpu: Cpu) -> list[int]
     targets = [usual, usual // 2, usual * 3 // 2, 2 * usual, 4 * usual, usual // 4]
     if tile.streams:
         halves = any(stage.streams_halves(each, cpu) for each in tile.columns)
-        targets = [32 if tile.across else 8 if halves else 16, 32, 16, 8, 64, *targets]
+        guess = max(32, cpu.vector_bytes) if tile.across else 8 if halves else 16
+        targets = [guess, 32, 16, 8, 64, *targets]
     elif beside > 1:
         targets.insert(0, 4 * usual)
     least = stage.terms // max(LONGEST_CHAIN, _chain(stage))  # or the blocks' own sum is long
@@ -190,6 +194,12 @@ def _depths(stage: AccessSummary, depth: str, tile: Tile, cpu: Cpu) -> list[int]
         return [size + -size % 4 if size > 16 else size for size in per_block]
     unit = 4 if min(stage.extents[depth], max(per_block)) > 16 else 1  # whole words and unrollings
     return even_factors(stage.extents[depth], per_block, unit)
+
+
+def _swept_rows(stage: AccessSummary, along: str, cpu: Cpu, usual: int) -> int:
+    """Fewer rows, if then the stages that share them find them in the first cache."""
+    row, is_short = stage.extents[along] * stage.item, stage.terms <= SWEPT_ROWS * LONGEST_CHAIN
+    return SWEPT_ROWS if is_short and SWEPT_ROWS * row <= cpu.l1 < 2 * usual * row else usual
 
 
 def _chain(stage: AccessSummary) -> int:
@@ -275,8 +285,16 @@ def copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
         elif operand.argument or narrow:
             packed = space.choice([False, True]) if not operand.moves(along) else None
             needed = narrow or (width > 1 and not any(s == 1 for s in operand.strides.values()))
-            likely = (widened or bool(operand.load.border)) and stage.terms > LARGEST_WINDOW
+            likely = (
+                widened or _border_is_costly(stage, operand, along)
+            ) and stage.terms > LARGEST_WINDOW
             place = None if operand.constant else innermost
             site.copy(operand, None if needed else likely, place, packed=packed, type=type)
     if site.group and stage.touched(stage.result) > cpu.l2 // 2 and site.outer.result.argument:
         space.maybe(stage.terms > 32, "prefetch", site.outer.result.tensor, at=tiles[-1], ahead=0)
+
+
+def _border_is_costly(stage: AccessSummary, operand: AccessPattern, along: str) -> bool:
+    """A scalar's tests are hoisted out of the tiles, if its window leaves few kinds of edge."""
+    window = stage.terms // max([1, *[stage.extents[axis] for axis in stage.reduced]])
+    return bool(operand.load.border and (operand.moves(along) or stage.capacities or window > 9))
