@@ -9,7 +9,7 @@ from math import prod
 from space.analysis.ranges import Ranges
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.expr import Const, Expr, Load, Op, identity, loads, map_loads
-from space.ir.index import Index, constant, variable
+from space.ir.index import Index, constant, flattened, variable
 from space.ir.loops import (
     TILE_KINDS,
     Actual,
@@ -236,21 +236,46 @@ class Lowering:
         def unless_resumed(fresh: Body, resumed: Body) -> Body:
             return (If(first, fresh, resumed),) if first else fresh
 
-        finish = each(store(target, tile, stage.plan.stream and not first))
+        def written(body: Body) -> Body:
+            loops = self.along_result(stage, [loop for loop in inside if not loop.reduced])
+            return nested(loops, _guards_on(loops, stage.guards), body)
+
+        finish = written(store(target, tile, stage.plan.stream and not first))
         if op is None:
             return (Alloc(buffer, self.terms(stage, depth, tile, term) + finish),)
         start = each(nested(lanes, [], store(tile, identity(op, type))))
         if lanes:
             result = _combined(op, tile, lanes)
-            finish = unless_resumed(
-                _in_lanes(stage, depth, store(target, result)),
-                _in_lanes(stage, depth, store(target, Op(op, (target, result), type))),
-            )
+            added = Op(op, (target, result), type)
+            finish = unless_resumed(written(store(target, result)), written(store(target, added)))
         elif stage.plan.accumulator and not stage.plan.accumulator.resume:
-            finish = unless_resumed(finish, each(store(target, Op(op, (target, tile), type))))
+            finish = unless_resumed(finish, written(store(target, Op(op, (target, tile), type))))
         else:
             start = unless_resumed(start, each(store(tile, target)))
         return (Alloc(buffer, start + self.terms(stage, depth, tile, term) + finish),)
+
+    def along_result(self, stage: Placed, loops: list[Loop]) -> list[Loop]:
+        """A tile's free loops for writing it back, with its unrolled rows in lanes where that pays.
+
+        Rows of partial results are then reduced together. A tile that lies across the result is
+        transposed in registers, and not stored lane by lane.
+        """
+        rows = [a for a in loops if a.kind == "unrolled" and not a.over_vectors][-1:]
+        if not rows or rows[0].extent > MOST_ROWS_AT_ONCE:
+            return loops
+        (row,), has_lanes = rows, any(loop.kind == "vector" for loop in loops)
+        if not (self.lies_along(stage, row) if has_lanes else _reduction_lanes(stage.loops)):
+            return loops
+        others = [replace(a, kind="unrolled") if a.kind == "vector" else a for a in loops]
+        return [*[loop for loop in others if loop != row], replace(row, kind="vector")]
+
+    def lies_along(self, stage: Placed, row: Loop) -> bool:
+        """Whether a loop always stores enough neighbouring elements to make a vector."""
+        name = stage.plan.stage.tensor
+        if name not in self.nest.whole or stage.plan.stream or any(map(Index.sizes, stage.guards)):
+            return False
+        address = flattened(stage.target, self.nest.workload.strides_of(self.nest.tensors[name]))
+        return address.stride(row.name) == 1 and row.extent * size_of(stage.body.type) >= 16
 
 
 def store(element: Load, value: Expr, stream: bool = False) -> Body:
@@ -265,14 +290,6 @@ def _guards_on(loops: Sequence[Loop], guards: Sequence[Index]) -> list[Index]:
 def elements(stage: Placed, depth: int, body: Body) -> Body:
     """The free loops below `depth`, around `body`."""
     loops = [loop for loop in stage.loops[depth:] if not loop.reduced]
-    return nested(loops, _guards_on(loops, stage.guards), body)
-
-
-def _in_lanes(stage: Placed, depth: int, body: Body) -> Body:
-    """The same with a few unrolled rows as one vector, so that their lanes are reduced together."""
-    loops = [loop for loop in stage.loops[depth:] if not loop.reduced]
-    if loops and loops[-1].kind == "unrolled" and loops[-1].extent <= MOST_ROWS_AT_ONCE:
-        loops[-1] = replace(loops[-1], kind="vector")
     return nested(loops, _guards_on(loops, stage.guards), body)
 
 

@@ -1,7 +1,7 @@
 """The rule for a stage with no reduction: vectors along the result's rows."""
 
 from dataclasses import replace
-from math import lcm, prod
+from math import gcd, lcm, prod
 
 from space.cpu import CACHE_LINE
 from space.ir.loops import instructions
@@ -22,6 +22,9 @@ def elementwise(site: Site, variant: int) -> None:
     stage = site.outer
     if not stage.free:
         site.arrange([], [], [])
+        return
+    if not (variant or parts) and _has_short_rows(site):
+        _short_rows(site)
         return
     ways = vector_axes(stage, flatten=not site.members)
     lanes_along = ways[min(variant, len(ways) - 1)]
@@ -77,6 +80,38 @@ def elementwise(site: Site, variant: int) -> None:
     site.align(axis)
     site.prefetch((*stage.operands, stage.result), along)
     site.prefetch_next_block(along, host or (site.levels[-1].loop if site.levels else None))
+
+
+def _has_short_rows(site: Site) -> bool:
+    """Whether it is the root of reductions over dense rows that do not fill a vector."""
+    stage = site.outer
+    if len(stage.free) < 2 or not stage.capacities.keys().isdisjoint(stage.free[-2:]):
+        return False
+    *_, across, axis = stage.free
+    length = stage.extents[axis]
+    dense = [(length, 1), (1, None), (None, 1), (None, None)]
+    return (
+        1 < length < stage.lanes <= stage.extents[across]
+        and site.would_recompute(axis, across)
+        and not stage.spread(across)
+        and all(
+            (each.strides.get(across), each.strides.get(axis)) in dense and not each.load.border
+            for each in (stage.result, *stage.operands)
+        )
+    )
+
+
+def _short_rows(site: Site) -> None:
+    """Vectors that run on from row to row, within each block of rows."""
+    space, stage = site.space, site.outer
+    *rest, across, axis = stage.free
+    height = stage.lanes // gcd(stage.lanes, stage.extents[axis])  # rows that make whole vectors
+    tiles, rows = space.split(across, across, "oi", height)
+    factors = [n * stage.lanes // height for n in (4, 1, 2, 16)]
+    block, tiles = space.split(tiles, across, "bt", space.choice(factors))
+    site.blocks[across] = factors[0] * height
+    site.arrange([*[Level(a, a) for a in rest], Level(block, across)], [], [tiles, rows, axis])
+    space.step("vectorize", space.fuse([rows, axis], "row"))
 
 
 def _second_axis(site: Site, axis: str, rest: list[str]) -> str | None:

@@ -21,13 +21,16 @@ def _lane_cost(stage: AccessSummary, axis: str) -> float:
     extent, lanes = max(1, stage.extents[axis]), stage.lanes
     cost = 0.5
     across = None if axis in stage.reduced else across_axis(stage, axis)
+    # A block of dot products shares each load and each horizontal reduction among several.
+    is_block = axis in stage.reduced and all(stage.reuse(each) >= 4 for each in stage.operands)
+    is_block = is_block and not any(each.constant or each.gathered(axis) for each in stage.operands)
     for operand in stage.operands:
         if operand.gathered(axis) and not operand.constant:
             cost += lanes / 2 / max(1, stage.reuse(operand))  # copied once, if it is reused
         if operand.moves(axis) and (across is None or operand.moves(across)):
-            cost += 0.15
+            cost += 0.06 if is_block else 0.15
     if axis in stage.reduced:
-        cost += 4 * lanes / max(1, stage.terms)
+        cost += (1 if is_block else 4) * lanes / max(1, stage.terms)
     elif stage.result.gathered(axis):
         varies = not stage.capacities.keys().isdisjoint(stage.reduced)
         cost += lanes / max(1, stage.terms // (SHORTER_SUMS if varies else 1))

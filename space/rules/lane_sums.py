@@ -5,7 +5,7 @@ from space.ir.types import is_float, size_of
 from space.rules.access_summary import AccessSummary
 from space.rules.register_tile import arithmetic
 from space.rules.site import Level, Site
-from space.rules.tiled import LONGEST_CHAIN
+from space.rules.tiled import LONGEST_CHAIN, in_registers
 
 WHOLE_TILES = 512  # elements; a run of a multiple of them has no edge, whatever the tile
 LONG_ROW = 24  # vectors, beside which a row's own horizontal reduction costs little
@@ -18,14 +18,22 @@ def lane_sums(site: Site, along: str) -> None:
     own, host = site.to_outer, site.levels[-1].loop if site.levels else None
     free = [axis for axis in stage.tileable if stage.extents[axis] > 1]
     across = max(reversed(free), key=lambda axis: site.followers(own[axis]), default=None)
-    rows, width = space.holes(["rows", "width"], _shapes(site, across, along))
+    beside = _sharing_axis(stage, free, across, space.cpu)
+    tiled = [axis for axis in (beside, across) if axis]
+    if across and beside:
+        *heights, width = space.holes(["depth", "rows", "width"], _blocks(site, beside, across))
+    else:
+        *heights, width = space.holes(["rows", "width"], _shapes(site, across, along))
 
-    tasks = [Level(axis, axis) for axis in outer.free if axis != own.get(across or "")]
-    tile = []
-    if across:
-        down, row = space.split(own[across], own[across], "oi", rows)
-        tasks.append(Level(down, own[across]))
-        site.blocks[own[across]], tile = 4, [row]
+    tasks = [Level(axis, axis) for axis in outer.free if axis not in map(own.get, tiled)]
+    tile, downs = [], []
+    for axis, height in zip(tiled, heights, strict=False):
+        down, row = space.split(own[axis], own[axis], "oi", height)
+        site.blocks[own[axis]] = 4
+        downs.append(Level(down, own[axis]))
+        tile.append(row)
+    # The longer side goes outside, so that its operand is read once and the other stays in cache.
+    tasks += sorted(downs, key=lambda level: -outer.extents[level.axis or ""])
     tasks.sort(key=lambda level: (outer.extents[level.axis or ""] > 1, -site.followers(level.axis)))
 
     loop, dot = along, []
@@ -52,9 +60,9 @@ def lane_sums(site: Site, along: str) -> None:
         if site.levels:
             space.step("compute_at", stage.name, at=site.levels[-1].loop)
         if tile:
-            space.step("vectorize", tile[0])
-        tile = [across] if across else []
-        holders = [axis for axis in stage.free if axis != across] + outside
+            in_registers(space, tile, [])
+        tile = tiled
+        holders = [axis for axis in stage.free if axis not in tiled] + outside
         space.step("reorder", *holders, *inside, *tile, lanes, *dot)
     space.step("cache_write", stage.name, at=holders[-1] if holders else None)
     space.step("vectorize", lanes, *dot)
@@ -108,6 +116,28 @@ def _shapes(site: Site, across: str | None, along: str) -> list[tuple[int, ...]]
     if across and length >= LONG_ROW and _streams_from_second_cache(stage, across, cpu):
         shapes.sort(key=lambda shape: shape != (1, 4))
     return [(rows, vectors * stage.lanes) for rows, vectors in shapes]
+
+
+def _sharing_axis(
+    stage: AccessSummary, free: list[str], across: str | None, cpu: Cpu
+) -> str | None:
+    """A second axis for the tile, where each of two operands serves all of the other's rows."""
+
+    def moves_only(axis: str | None, other: str | None) -> bool:
+        return any(each.moves(axis) and not each.moves(other) for each in stage.operands)
+
+    found = [axis for axis in free if moves_only(axis, across) and moves_only(across, axis)]
+    return found[-1] if found and arithmetic(stage, cpu) <= 4 else None
+
+
+def _blocks(site: Site, beside: str, across: str) -> list[tuple[int, ...]]:
+    """Tiles of two axes, with a vector of partial sums for each pair of rows."""
+    stage, most = site.inner, (site.space.cpu.registers - 8) // 4
+    length = stage.extents[beside]
+    tallest = most if beside in stage.capacities else -(-length // -(-length // most))
+    shapes = [(tallest, 4, 1), (2, 4, 1), (most, 2, 2), (4, 2, 1), (1, 4, 2), (most // 2, 8, 1)]
+    shapes = [(min(n, stage.most(beside)), min(m, stage.most(across)), v) for n, m, v in shapes]
+    return list(dict.fromkeys((n, m, vectors * stage.lanes) for n, m, vectors in shapes))
 
 
 def _streams_from_second_cache(stage: AccessSummary, across: str, cpu: Cpu) -> bool:

@@ -54,8 +54,11 @@ def tile_shapes(
         for vectors in range(1, min(length, 8) + 1)
         if rows * vectors + vectors * (rows > 1) <= spare and rows * vectors * work <= 200 + work
     ]
+    shapes = [shape for shape in shapes if shape[0] <= 12 or shape[1] == 1]  # taller ones spill
     if stage.most_terms <= LARGEST_WINDOW:  # the window's own values want registers too
         shapes = [shape for shape in shapes if shape[0] * shape[1] <= cpu.registers // 2]
+    if any(each.gathered(along) and stage.reuse(each) == 1 for each in stage.operands):
+        shapes = [shape for shape in shapes if shape[1] <= 2]  # each keeps its transposed columns
     shapes = [shape for shape in shapes if width in (None, shape[1] * stage.lanes)]
     shapes.sort(key=lambda shape: (total(shape), -shape[1]))
     # The count cannot tell neighbouring heights apart, and a choice of widths matters more.

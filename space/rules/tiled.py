@@ -108,7 +108,7 @@ def tiled(site: Site, along: str) -> None:
 
     if site.op.reduction:
         site.arrange(shared + lane_side, row_side, tiles + inside)
-        _in_registers(space, inside, [])
+        in_registers(space, inside, [])
         summed = _under_epilogue(site, tile, depth, tiles[-1])
     else:
         terms_loop = depth
@@ -245,10 +245,10 @@ def reduction_loops(site: Site, depth: str, loop: str) -> tuple[list[str], list[
 def accumulate(site: Site, at: str | None, inside: list[str], dot: list[str]) -> None:
     resume = {"resume": False} if site.inner.most_terms > 32 else {}
     site.space.step("cache_write", site.inner.name, at=at, **resume)
-    _in_registers(site.space, inside, dot)
+    in_registers(site.space, inside, dot)
 
 
-def _in_registers(space: SpaceBuilder, inside: list[str], dot: list[str]) -> None:
+def in_registers(space: SpaceBuilder, inside: list[str], dot: list[str]) -> None:
     space.step("vectorize", inside[-1], *dot)
     for loop in inside[:-1]:
         space.step("unroll", loop)

@@ -50,3 +50,17 @@ def test_a_tile_that_ends_in_half_a_vector_stays_in_registers(cpu, lanes):
     schedule = f"""mo, mi = split(m, 6)\nno, ni = split(n, {lanes})\nko, ki = split(k, 2)
 reorder(mo, no, ko, ki, mi, ni)\ncache_read(B)\nvectorize(ni)\nunroll(mi)\nunroll(ki)"""
     assert "Spill" not in listing(workload, schedule, under_linux(cpu), "asm")
+
+
+@pytest.mark.parametrize("resume", [True, False])
+@pytest.mark.parametrize(("rows", "lanes"), [(4, 8), (6, 32), (13, 5)])
+def test_a_tile_across_the_result_is_transposed_and_not_stored_lane_by_lane(rows, lanes, resume):
+    workload = config("gemm", M=37, N=29, K=10)
+    schedule = f"""mo, mi = split(m, {lanes})\nno, ni = split(n, {rows})\nko, ki = split(k, 6)
+reorder(ko, mo, no, ki, ni, mi)
+cache_write(C, at=no, resume={resume})\nvectorize(mi)\nunroll(ni)"""
+    a, b = whole_numbers(workload)
+    np.testing.assert_array_equal(run(workload, schedule, a, b), a @ b)
+    assert f"for ni in vector({rows})" in listing(
+        workload, schedule, under_linux("haswell"), "lower"
+    )

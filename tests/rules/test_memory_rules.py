@@ -1,5 +1,6 @@
 """The defaults that follow from the caches and from the width of a vector."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -42,3 +43,24 @@ def test_the_second_pass_over_a_block_of_rows_fetches_the_next_block():
 def test_a_product_of_some_microseconds_uses_its_threads():
     assert "parallel" in default_schedule(config("gemm", threads=2), AVX512)
     assert "parallel" not in default_schedule(config("gemm", threads=2, M=16, N=16), AVX512)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("finish", ["{}", "max({} + i, 0)"])
+def test_dot_products_of_a_few_rows_with_many_share_their_loads(finish, threads):
+    text = "C[i, j] = " + finish.format("sum(A[i, k] * B[j, k] for k in range(K))")
+    inputs, outputs = {"A": "float32[M, K]", "B": "float32[N, K]"}, {"C": "float32[M, N]"}
+    workload = formula(text, inputs, outputs, threads, M=5, N=103, K=601)
+    schedule, (a, b) = default_schedule(workload, AVX512), whole_numbers(workload)
+    assert "vectorize(ki)" in schedule and schedule.count("unroll") >= 2
+    expected = a @ b.T if finish == "{}" else np.maximum(a @ b.T + np.arange(5)[:, None], 0)
+    np.testing.assert_array_equal(run(workload, schedule, a, b), expected)
+
+
+@pytest.mark.parametrize("length", [2, 3, 6, 7])
+def test_vectors_run_on_across_the_short_rows_of_a_softmax(length):
+    workload = config("softmax", threads=2, M=4099, N=length)
+    schedule, (x,) = default_schedule(workload, AVX2), whole_numbers(workload)
+    assert re.search(r"fuse\(Y_ii, Y.j\)", schedule)
+    expected = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    np.testing.assert_allclose(run(workload, schedule, x), expected, rtol=1e-5)
