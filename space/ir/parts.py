@@ -1,5 +1,6 @@
 """Parts: runs of a program's stages, each of which is a workload of its own."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from space.ir.expr import redirect
@@ -9,6 +10,11 @@ from space.ir.program import Stage, Workload
 # Steps look at all of a part's stages, and each one's buffer nests its loops deeper.
 LONGEST_PART = 200
 PART_HEADING = "# A part of a larger kernel."  # the first line of its formula
+
+
+def length_of(stages: Iterable[Stage]) -> int:
+    """Against `LONGEST_PART`. The stages that the front end adds for safety do not count."""
+    return sum([stage.role not in ("check", "snapshot") for stage in stages])
 
 
 class Slicer:

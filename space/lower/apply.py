@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from space.errors import ScheduleError, suggest
-from space.ir.parts import LONGEST_PART
+from space.ir.parts import LONGEST_PART, length_of
 from space.ir.program import Workload
 from space.lower.placed import Placed
 from space.lower.placement import place
@@ -35,7 +35,7 @@ def place_schedule(
 ) -> tuple[Nest, list[Placed]]:
     """The scheduled nest and its placed stages. An error names the line at fault."""
     lines = parse(text)
-    if max(len(workload.program.stages) / LONGEST_PART, len(lines) / MOST_STEPS) > 1:
+    if length_of(workload.program.stages) > LONGEST_PART or len(lines) > MOST_STEPS:
         raise ScheduleError(
             f"One schedule takes at most {LONGEST_PART} stages and {MOST_STEPS:,} lines. For a "
             "CPU, cut it with lines such as part(first, last), as the default schedule does."

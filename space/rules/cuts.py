@@ -201,9 +201,8 @@ class _Dataflow:
             places = [at for at in near if self.is_free(at) and self.crossing[at] <= 3 * usual]
             if not places and stop - start > LONGEST_PART:
                 far = range(start + SHORTEST, start + LONGEST_PART + 1)
-                places = [*filter(self.is_possible, far)] or [
-                    next(filter(self.is_possible, range(far.stop, stop + 1)))
-                ]
+                ends = filter(self.is_possible, range(start + 1, stop + 1))  # of the time loop
+                places = [*filter(self.is_possible, far)] or [next(ends)]
             if not places or places[0] == stop:
                 return
             start = min(places, key=lambda at: (self.unstored[at], self.crossing[at], -at))

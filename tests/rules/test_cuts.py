@@ -81,3 +81,9 @@ def test_large_products_in_a_time_loop_share_no_loops():
     workload = formula(compute, TYPES[0], {"X": "float32[M, N]"}, M=256, N=1024)
     schedule = default_schedule(workload, AVX2)
     assert "compute_at(H" not in schedule and "tile_time" not in schedule
+
+
+def test_the_longest_time_loop_gets_a_part_to_itself():
+    compute = "X[i] += 2\nX[i] *= 3\nfor t in range(2):\n" + "    X[i] += 1\n" * 200 + "X[i] *= 2"
+    workload = formula(compute, {"X": "int32[9]"}, {"X": "int32[9]"})
+    assert lengths(workload)[-2:] == [200, 1]

@@ -34,6 +34,7 @@ from space.frontend.formula.shape_inference import infer_shapes
 from space.frontend.formula.syntax import MAX_LINES, SizeError, located, parse_lines, refuse_over
 from space.frontend.formula.time_loop import check_steps, check_time_loop
 from space.ir.index import Index, constant
+from space.ir.parts import LONGEST_PART, length_of
 from space.ir.program import Program, Tensor
 
 __all__ = ["Definition", "Parameter"]
@@ -164,6 +165,8 @@ class Definition:
         program = add_checks(Program(tensors, inputs, outputs, tuple(stages)))
         check_steps(program, lines, required)
         program = copy_old_values(expand_complex(program))
+        repeated = [stage for stage in program.stages if stage.time]
+        refuse_over(LONGEST_PART, length_of(repeated), "stages in its time loop")
         program = with_derived_scalars(program) if is_ranged else program
         declared_types = {stage.tensor for stage in unsized if stage.shape is not None}
         program = round_products(narrow_accumulators(program, declared_types))
