@@ -12,6 +12,7 @@ from math import isqrt, prod
 
 from space.cpu import Cpu
 from space.ir.triangles import share, term_guards
+from space.ir.loops import instructions
 from space.ir.types import HALVES, is_float, size_of
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import SpaceBuilder, even_factors
@@ -108,7 +109,7 @@ def tiled(site: Site, along: str) -> None:
 
     if site.op.reduction:
         site.arrange(shared + lane_side, row_side, tiles + inside)
-        in_registers(space, inside, [])
+        in_registers(space, _along_result(site, tile, inside), [])
         summed = _under_epilogue(site, tile, depth, tiles[-1])
     else:
         terms_loop = depth
@@ -120,6 +121,20 @@ def tiled(site: Site, along: str) -> None:
         site.arrange(shared + lane_side, row_side, tiles + outside + summed + inside + dot)
         accumulate(site, (tiles + outside)[-1], inside, dot)
     copies(site, tile, tiles, summed[0])
+
+
+def _along_result(site: Site, tile: Tile, inside: list[str]) -> list[str]:
+    """An epilogue's loops. A tile that lies across the result is read a few columns at a time."""
+    stage, across, along = (
+        site.outer,
+        site.to_outer.get(tile.across or ""),
+        site.to_outer[tile.along],
+    )
+    is_across = stage.result.strides.get(across or "") == 1 and stage.result.argument
+    is_light = instructions(stage.plan.stage.body) <= 8 and not stage.capacities
+    if not (is_across and is_light and tile.shapes[0][0] * stage.item >= 16):
+        return inside
+    return [site.space.split(inside[1], along, "gc", 16 // stage.item)[1], inside[0]]
 
 
 def _under_epilogue(site: Site, tile: Tile, depth: str, at: str) -> list[str]:
@@ -277,7 +292,8 @@ def copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
                 places.append(None)
             is_interleaved = space.nest.tensors[operand.tensor].is_complex and not tile.streams
             needed = operand.gathered(along) or width > 1 or is_interleaved
-            likely = reuse >= 48 and size > cpu.l1 // 2
+            # Narrower vectors go down the columns of an unpacked operand in more strips.
+            likely = reuse >= 48 and size > cpu.l1 // (1 if cpu.vector_bytes == 64 else 2)
             site.copy(operand, None if needed else likely, space.choice(places), type=type)
             if operand.argument and not needed and not likely and size > cpu.l2:
                 at, ahead = space.choice([terms, tiles[0]]), space.choice([4, 2, 8])
