@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from math import isqrt, prod
 
 from space.cpu import Cpu
-from space.ir.triangles import share, term_guards
 from space.ir.loops import instructions
+from space.ir.triangles import share, term_guards
 from space.ir.types import HALVES, is_float, size_of
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import SpaceBuilder, even_factors

@@ -64,3 +64,13 @@ def test_vectors_run_on_across_the_short_rows_of_a_softmax(length):
     assert re.search(r"fuse\(Y_ii, Y.j\)", schedule)
     expected = np.exp(x) / np.exp(x).sum(1, keepdims=True)
     np.testing.assert_allclose(run(workload, schedule, x), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_epilogue_writes_along_the_result_though_the_sums_lie_across_it(dtype):
+    text = "C[i, j] = max(sum(A[i, k] * B[j, k] for k in range(K)) + G[j], 0)"
+    inputs = {"A": f"{dtype}[M, K]", "B": f"{dtype}[N, K]", "G": f"{dtype}[N]"}
+    workload = formula(text, inputs, {"C": f"{dtype}[M, N]"}, M=31, N=301, K=700)
+    schedule, (a, b, g) = default_schedule(workload, AVX512), whole_numbers(workload)
+    assert "vectorize(C.sum.i)" in schedule and "vectorize(C_ji)" in schedule
+    np.testing.assert_array_equal(run(workload, schedule, a, b, g), np.maximum(a @ b.T + g, 0))

@@ -1,9 +1,13 @@
-"""AVX-512's instructions on exponents. Each gives the bits that the portable code does."""
+"""AVX-512's instructions on exponents and tables."""
 
-from autotune.compiler.llvm.builder import I32, Type, Value, const
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+from autotune.compiler.llvm.builder import I32, Type, Value, const, const_vector
 from autotune.compiler.llvm.shuffles import concatenate
 from autotune.compiler.math.arithmetic import Arithmetic
 
+ENTRIES = 16  # of a table
 NAN_IF_NEGATIVE = 0b1100  # vgetmant's sign control, with a result from 1 to 2
 
 
@@ -26,13 +30,30 @@ def mantissa(a: Arithmetic, x: Value) -> Value:
     return _call(a, "getmant", x, const(I32, NAN_IF_NEGATIVE))
 
 
-def _call(a: Arithmetic, instruction: str, *args: Value) -> Value:
+def look_up(a: Arithmetic, key: Value, table: Sequence[Fraction]) -> Value:
+    """The entry that the last four bits of a float pick."""
+    name = f"llvm.x86.avx512.vpermi2var.{'ps' if a.single else 'pd'}.512"
+    lanes, entries = 512 // a.type.bits, [float(entry) for entry in table]
+    low, high = (const_vector(a.type.element, part) for part in (entries[:lanes], entries[-lanes:]))
+    return concatenate(
+        a.b, [a.b.call(name, low.type, low, k, high) for k in _parts(a, a.bits(key))]
+    )
+
+
+def _call(a: Arithmetic, instruction: str, x: Value, *rest: Value) -> Value:
     name = f"llvm.x86.avx512.mask.{instruction}.{'ps' if a.single else 'pd'}.512"
-    b, lanes = a.b, 512 // a.type.bits
-    every_lane, current_rounding = const(Type(f"i{lanes}"), -1), const(I32, 4)
-    results = []
+    every_lane, current_rounding = const(Type(f"i{512 // a.type.bits}"), -1), const(I32, 4)
+    results = [
+        a.b.call(name, first.type, first, *others, first, every_lane, current_rounding)
+        for first, *others in zip(*[_parts(a, each) for each in (x, *rest)], strict=True)
+    ]
+    return concatenate(a.b, results)
+
+
+def _parts(a: Arithmetic, value: Value) -> Iterator[Value]:
+    """A value's part for each machine vector. A scalar serves them all."""
+    lanes = 512 // a.type.bits
     for start in range(0, a.type.lanes, lanes):
-        span = range(start, start + lanes)
-        parts = [b.shuffle(arg, None, span) if arg.type == a.type else arg for arg in args]
-        results.append(b.call(name, parts[0].type, *parts, parts[0], every_lane, current_rounding))
-    return concatenate(b, results)
+        yield (
+            a.b.shuffle(value, None, range(start, start + lanes)) if value.type.lanes > 1 else value
+        )

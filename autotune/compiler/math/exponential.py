@@ -7,7 +7,7 @@ from fractions import Fraction
 from autotune.compiler.llvm.builder import Type, Value
 from autotune.compiler.llvm.shuffles import fold
 from autotune.compiler.math import avx512
-from autotune.compiler.math.arithmetic import Arithmetic, pieces
+from autotune.compiler.math.arithmetic import Arithmetic
 from autotune.compiler.math.coefficients import COSH, ERF, ERFC, EXP, EXPM1, LOG_ERFC, SINH, TANH
 
 LN2 = Fraction(Context(prec=40).ln(2))
@@ -52,7 +52,7 @@ def _exp_anywhere(a: Arithmetic, x: Value) -> Value:
     def rest(n: Value, factor: float) -> Value:
         return a.polynomial(_reduced(a, x, n), [factor * c for c in EXP[a.type.element]])
 
-    return _times_power(a, x, float(1 / LN2), rest)
+    return times_power(a, x, float(1 / LN2), rest)
 
 
 def exp2(a: Arithmetic, x: Value) -> Value:
@@ -62,28 +62,10 @@ def exp2(a: Arithmetic, x: Value) -> Value:
         r = a.mul(a.sub(x, n), float(LN2))
         return a.polynomial(r, [factor * c for c in EXP[a.type.element]])
 
-    return _times_power(a, x, 1, rest)
+    return times_power(a, x, 1, rest)
 
 
-def exp_of_sum(a: Arithmetic, x: Value, tail: Value) -> Value:
-    """exp(x + tail). It errs so little before its last rounding that an exact result stays so."""
-    far = 120 if a.single else 800
-    tail = a.b.select(a.b.compare("olt", a.b.intrinsic("fabs", x), far), tail, 0)
-    x = a.at_most(a.at_least(x, -far), far)
-
-    def rest(n: Value, factor: float) -> Value:
-        upper, lower = pieces(LN2, a.exponent_widths)
-        exact, small = a.fma(n, -upper, x), a.fma(n, -lower, tail)
-        r, leading = a.add(exact, small), a.add(exact, 1)
-        small = a.add(small, a.add(a.sub(1, leading), exact))
-        series = a.quick_polynomial(r, EXPM1[a.type.element][1:])
-        total = a.add(leading, a.fma(a.mul(r, r), series, small))
-        return total if factor == 1 else a.mul(total, factor)
-
-    return _times_power(a, x, float(1 / LN2), rest)
-
-
-def _times_power(
+def times_power(
     a: Arithmetic, x: Value, scale: float, rest: Callable[[Value, float], Value]
 ) -> Value:
     """2**n * rest(n, 1), for the n that is nearest to x * scale. `rest` takes a factor."""

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from autotune.compiler.llvm.builder import Builder, Value
 from autotune.compiler.math.arithmetic import Arithmetic
 from autotune.compiler.math.exponential import cosh, erf, erfc, exp, exp2, expm1, sinh, tanh
-from autotune.compiler.math.logarithm import log, log1p, log2, log10, power
+from autotune.compiler.math.logarithm import log, log1p, log2, log10
+from autotune.compiler.math.power import power
 from autotune.compiler.math.trigonometry import acos, asin, atan, atan2, cos, sin, tan
 from space.cpu import Cpu
 

@@ -1,4 +1,4 @@
-"""The logarithms, and pow by way of them."""
+"""The logarithms."""
 
 from decimal import Context
 from fractions import Fraction
@@ -8,26 +8,26 @@ from autotune.compiler.llvm.builder import Type, Value
 from autotune.compiler.llvm.shuffles import concatenate, fold
 from autotune.compiler.math import avx512
 from autotune.compiler.math.arithmetic import Arithmetic, pieces
-from autotune.compiler.math.coefficients import LOG, LONG_LOG
-from autotune.compiler.math.exponential import LN2, exp_of_sum
+from autotune.compiler.math.coefficients import LOG
+from autotune.compiler.math.exponential import LN2
 
 LN10 = Fraction(Context(prec=40).ln(10))
 
 
 def log(a: Arithmetic, x: Value) -> Value:
     """n ln 2 + log(1 + f), where x = 2**n (1 + f)."""
-    n, fraction = _split(a, x)
+    n, fraction = split(a, x)
     return a.fma(n, float(LN2), _log_near_one(a, fraction))
 
 
 def log2(a: Arithmetic, x: Value) -> Value:
-    n, fraction = _split(a, x)
+    n, fraction = split(a, x)
     return a.fma(_log_near_one(a, fraction), float(1 / LN2), n)
 
 
 def log10(a: Arithmetic, x: Value) -> Value:
     """The multiple of log10(2) is rounded last, so that powers of ten come out whole."""
-    n, fraction = _split(a, x)
+    n, fraction = split(a, x)
     upper, lower = pieces(LN2 / LN10, a.exponent_widths)
     rest = a.fma(_log_near_one(a, fraction), float(1 / LN10), a.mul(n, lower))
     return a.fma(n, upper, rest)
@@ -51,7 +51,7 @@ def _log_near_one(a: Arithmetic, fraction: Value) -> Value:
     return a.fma(s, correction, f)
 
 
-def _split(a: Arithmetic, x: Value) -> tuple[Value, Value]:
+def split(a: Arithmetic, x: Value) -> tuple[Value, Value]:
     """x as 2**n times a fraction between sqrt(1/2) and sqrt(2).
 
     Where x is not a positive number, n is its logarithm, or else the fraction is NaN.
@@ -103,51 +103,3 @@ def _split_normal(a: Arithmetic, x: Value) -> tuple[Value, Value]:
     exponent = b.binary("or", b.binary("lshr", bits, a.fraction_bits), a.bits(a.rounder))
     fraction = b.binary("add", b.binary("and", bits, (1 << a.fraction_bits) - 1), least)
     return a.sub(a.from_bits(exponent), a.rounder + a.bias), a.from_bits(fraction)
-
-
-def _long_log(a: Arithmetic, x: Value) -> tuple[Value, Value]:
-    """A logarithm with ten more bits, as a sum. A `tail` is what a rounding has lost."""
-    n, fraction = _split(a, x)
-    f, reciprocal = a.sub(fraction, 1), a.div(1, a.add(fraction, 1))
-    s = a.mul(f, reciprocal)
-    twice = a.add(s, s)
-    s_tail = a.mul(a.cancelling(a.neg(s), f, a.sub(f, twice)), reciprocal)
-    square = a.mul(s, s)
-    cube = a.mul(square, s)
-    square_tail = a.cancelling(s, s, a.neg(square))
-    cube_tail = a.fma(square_tail, s, a.cancelling(square, s, a.neg(cube)))
-
-    series = a.quick_polynomial(square, LONG_LOG[a.type.element])
-    upper, lower = pieces(Fraction(2, 3), [a.fraction_bits + 1] * 2)
-    factor = a.fma(square, series, upper)
-    factor_tail = a.add(a.fma(square, series, a.sub(upper, factor)), lower)
-    near = a.fma(cube, factor, twice)
-    tail = a.cancelling(cube, factor, a.sub(twice, near))
-    tail = a.fma(cube, factor_tail, a.fma(cube_tail, factor, tail))
-    tail = a.fma(s_tail, a.fma(square, 2.05, 2), tail)  # the slope is 2 / (1 - s**2)
-
-    upper, lower = pieces(LN2, a.exponent_widths)
-    whole = a.mul(n, upper)
-    total = a.add(whole, near)
-    tail = a.add(a.add(a.sub(whole, total), near), a.fma(n, lower, tail))
-    return total, tail
-
-
-def power(a: Arithmetic, x: Value, y: Value) -> Value:
-    """exp(y log |x|), with C's special cases. exp magnifies errors, so the log has more digits."""
-    b = a.b
-    logarithm, tail = _long_log(a, b.intrinsic("fabs", x))
-    product = a.mul(y, logarithm)
-    size = exp_of_sum(a, product, a.fma(y, tail, a.cancelling(y, logarithm, a.neg(product))))
-
-    def is_whole(value: Value) -> Value:
-        return b.compare("oeq", b.intrinsic("floor", value), value)
-
-    # These are the cases in which y log |x| is NaN though the result is 1.
-    unit_to_whole = b.binary("and", b.compare("oeq", x, -1), is_whole(y))
-    trivial = b.binary("or", b.compare("oeq", x, 1), b.compare("oeq", y, 0))
-    size = b.select(b.binary("or", trivial, unit_to_whole), a.value(1), size)
-
-    to_whole = b.select(is_whole(a.mul(y, 0.5)), size, b.intrinsic("copysign", size, x))
-    negative = b.binary("and", b.compare("olt", x, 0), b.compare("ogt", x, -inf))
-    return b.select(is_whole(y), to_whole, b.select(negative, a.value(nan), size))
