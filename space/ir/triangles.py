@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from space.ir.expr import Expr, Load, Where, children, identity
+from space.ir.expr import Const, Expr, Load, Op, Where, children, identity
 from space.ir.index import Index
 
 Conditions = tuple[Index, ...]  # each is >= 0
@@ -45,7 +45,9 @@ def _reads(expr: Expr, tensor: str, known: Conditions) -> Iterator[tuple[Load, C
     match expr:
         case Load() if expr.tensor == tensor:
             yield expr, known
-        case Where(conditions, then, otherwise):
+        case Where(conditions, then, otherwise) | Op(
+            "select", (Where(conditions, Const(1), Const(0)), then, otherwise)
+        ):
             yield from _reads(then, tensor, known + conditions)
             denied = (-conditions[0] - 1,) if len(conditions) == 1 else ()
             yield from _reads(otherwise, tensor, known + denied)

@@ -5,7 +5,8 @@ X[i] /= sum(X[k] for k in ...)
 """
 
 from space.analysis.dependence import can_overwrite
-from space.ir.program import row_major
+from space.ir.expr import Load, Where
+from space.ir.program import Stage, row_major
 from space.schedule.nest import Nest, StagePlan
 
 
@@ -41,6 +42,18 @@ def _is_dead(nest: Nest, tensor: str, writer: StagePlan, until: StagePlan) -> bo
     """Liveness: whether no stage up to `until` reads an element after `writer` replaces it."""
     readers = [plan for plan in nest.plans[: nest.position(until) + 1] if plan.reads(tensor)]
     return all(
-        can_overwrite(plan.stage, tensor) if plan is writer else nest.ends_before(plan, writer)
+        can_overwrite(plan.stage, tensor) or _is_mirror(plan.stage)
+        if plan is writer
+        else nest.ends_before(plan, writer)
         for plan in readers
     )
+
+
+def _is_mirror(stage: Stage) -> bool:
+    """Whether it copies one triangle to the other, and so changes no element that it reads."""
+    match stage.reduction, stage.body:
+        case None, Where((test,), Load(kept, indices, _, None), Load() as other):
+            same = dict(zip([axis.name for axis in stage.axes], other.indices, strict=False))
+            is_own = indices == stage.element and other == Load(kept, other.indices, other.type)
+            return is_own and test.substitute(same) == -test
+    return False

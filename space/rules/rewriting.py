@@ -7,6 +7,7 @@ from math import prod
 from space.analysis.factors import factors_of
 from space.ir.loops import instructions
 from space.ir.triangles import share
+from space.lower.placement import lanes_of
 from space.rules.builder import SpaceBuilder
 from space.rules.groups import epilogue_of
 from space.rules.inlining import try_inline
@@ -19,8 +20,8 @@ from space.schedule.nest import Nest, StagePlan
 # second it is offered to the search.
 CLEAR, WORTH_A_TRIAL = 0.8, 1.1
 LEAST_WORK = 1 << 12  # instructions on elements; with fewer, another stage costs more than it saves
-STORE, MIRROR = 2, 16  # instructions that storing an element is worth, and transposing it too
-DIAGONAL = 64  # elements by which tiles overhang a triangle's long side
+STORE, MIRROR = 2, 20  # instructions that storing an element is worth, and transposing it too
+DIAGONAL = 4  # vectors by which tiles overhang a triangle's long side
 LEAST_STRASSEN = 768  # in each dimension; below it the sums of quarters cost over an eighth
 MOST_AXES = 4  # whose subsets are tried
 
@@ -102,8 +103,10 @@ class _Chooser:
         space, plan = self.space, self.space.nest.plan(name)
         mirroring = MIRROR * prod([axis.extent for axis in plan.stage.axes]) / max(1, _work(plan))
         for rows, columns in combinations(plan.stage.axes, 2) if _work(plan) >= LEAST_WORK else ():
-            ratio = (1 + DIAGONAL / rows.extent) / 2 + mirroring
-            if rows.extent != columns.extent or rows.extent < 2 or ratio > WORTH_A_TRIAL:
+            if rows.extent != columns.extent or rows.extent < 2:
+                continue
+            overhang = DIAGONAL * lanes_of(plan.stage.body, space.cpu.vector_bytes) / rows.extent
+            if (ratio := (1 + overhang) / 2 + mirroring) > WORTH_A_TRIAL:
                 continue
             line = space.spelled("symmetric", name, rows.name, columns.name)
             if space.tried(line) and self.accepts(ratio):

@@ -79,6 +79,7 @@ def product(rng):
     ends = rng.choice(["i + 1", "i, N", "j + 1", "j, N", "j, i + 1"])
     forms = [
         (f"Y[i, j] = {gram}", {"A": "K, N"}, square),
+        (f"Y[i, j] = {gram}\nY[i, j] = Y[i, j] if {test} else Y[j, i]", {"A": "K, N"}, square),
         (f"Y[i, j] = {gram} / K + B[i]", {"A": "K, N", "B": "N"}, square),
         (f"Y[i, j] = 2 * Y[i, j] + {gram} if {test} else Y[i, j]", {"A": "K, N"} | square, square),
         (

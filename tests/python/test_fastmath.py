@@ -82,6 +82,7 @@ def test_gram_matrices_and_triangles_take_half_the_work_without_it():
     for function, step in (
         (lambda x: x.T @ x, "symmetric("),
         (lambda x: np.tril(x.T @ x), "triangle("),
+        (lambda x: np.where(np.tril(np.ones((160, 160), bool)), x.T @ x, 0), "triangle("),
     ):
         fused = at.fuse(function)
         assert_close(fused(x), function(x))

@@ -57,6 +57,9 @@ def symmetric(nest: Nest, stage: StageName, rows: LoopName, columns: LoopName) -
     half = rewrite.add("half", old.axes, old.body, old.reduced)
     lower = (variable(i.name) - variable(j.name),)
     nest = rewrite.finish(Where(lower, half, substitute(half, exchange)))
+    if old.tensor in nest.whole:  # then the half may lie in the result's own buffer
+        plan = nest.plan(half.tensor)
+        nest = nest.updated(replace(plan, stage=replace(plan.stage, version_of=old.tensor)))
     return triangle(nest, half.tensor)
 
 
