@@ -40,8 +40,10 @@ def _rewrite(nest, rng):
     free, reduced = ([a.name for a in axes] for axes in (stage.axes, stage.reduced))
     rows = ", ".join(rng.sample(free, min(2, len(free))))
     terms = ", ".join(rng.sample(reduced, min(rng.choice([1, 2, 2, 3]), len(reduced))))
-    forms = ["inline({})", "triangle({})", "reciprocal({})"] + [f"symmetric({{}}, {rows})"] * bool(
-        rows
+    forms = (
+        ["triangle({})", "reciprocal({})"]
+        + ["inline({})"] * (stage.role != "rewritten")
+        + [f"symmetric({{}}, {rows})"] * bool(rows)
     )
     if terms:
         forms += [f"factorize({{}}, {terms})"]

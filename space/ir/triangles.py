@@ -66,7 +66,8 @@ def share(conditions: Conditions, extents: Mapping[str, int]) -> float:
     steps = [
         (np.arange(n) + 0.5) * (extents[a] / n) // 1 for a, n in zip(names, counts, strict=True)
     ]
-    grid, inside = dict(zip(names, np.meshgrid(*steps, sparse=True), strict=True)), np.True_
+    grid = dict(zip(names, np.meshgrid(*steps, sparse=True, indexing="ij"), strict=True))
+    inside = np.ones(counts, bool)
     for test in tests:
-        inside = inside & (test.const + sum(c * grid[str(name)] for name, c in test.terms) >= 0)
+        inside &= test.const + sum(c * grid[str(name)] for name, c in test.terms) >= 0
     return float(np.mean(inside))

@@ -30,7 +30,7 @@ def rewrite_stages(
     space: SpaceBuilder, inline: Callable[[], None], doubtful: bool
 ) -> list[Convolution | SevenProducts]:
     """Returns those whose stages have a rule of their own."""
-    chooser, found = _Chooser(space, doubtful), list[Convolution | SevenProducts]()
+    chooser = _Chooser(space, doubtful)
     if space.nest.workload.program.fastmath:
         lines = len(space.lines)
         for name in _names(space):
@@ -39,12 +39,12 @@ def rewrite_stages(
             chooser.reciprocal(name)
         if len(space.lines) > lines:
             inline()  # what has become cheap
-        found += [each for name in _names(space) if (each := chooser.winograd(name))]
-    taken = {name for each in found for name in each.stages}
+        for name in _names(space):
+            chooser.winograd(name)
     for name in _names(space):
-        if not (name in taken or chooser.triangle(name) or chooser.symmetric(name)):
-            found += chooser.strassen(name)
-    return found
+        if not (name in chooser.taken or chooser.triangle(name) or chooser.symmetric(name)):
+            chooser.strassen(name)
+    return chooser.found
 
 
 def _names(space: SpaceBuilder) -> Iterator[str]:
@@ -57,6 +57,11 @@ def _names(space: SpaceBuilder) -> Iterator[str]:
 class _Chooser:
     def __init__(self, space: SpaceBuilder, doubtful: bool) -> None:
         self.space, self.doubtful = space, doubtful
+        self.found: list[Convolution | SevenProducts] = []
+
+    @property
+    def taken(self) -> set[str]:
+        return {name for each in self.found for name in each.stages}
 
     def accepts(self, ratio: float) -> bool:
         self.space.has_doubts |= CLEAR < ratio <= WORTH_A_TRIAL
@@ -66,7 +71,10 @@ class _Chooser:
         space, before, plan = self.space, self.space.nest, self.space.nest.plan(name)
         if _work(plan) < LEAST_WORK or not plan.reduced:
             return
-        axes, savings = [axis.name for axis in plan.stage.reduced][::-1], {}
+        axes, savings = (
+            [axis.name for axis in plan.stage.reduced][::-1],
+            dict[tuple[str, ...], int](),
+        )
         sizes = range(1, len(axes) + 1) if len(axes) <= MOST_AXES else (1, len(axes))
         for first in dict.fromkeys([(), _inlined_products(before, plan)]):
             for inner in [each for size in sizes for each in combinations(axes, size)]:
@@ -90,14 +98,13 @@ class _Chooser:
             if saved >= prod(plan.stage.extents.values()):
                 space.restructure(line)
 
-    def winograd(self, name: str) -> Convolution | None:
+    def winograd(self, name: str) -> None:
         """If the best guess is the default, the doubtful space has the second best."""
         ways = [way for way in convolutions(self.space, name) if way.ratio <= WORTH_A_TRIAL]
         if len(ways) > 1 and ways[0].ratio <= CLEAR:
             self.space.has_doubts, ways = True, ways[self.doubtful :]
-        if not (ways and self.accepts(ways[0].ratio)):
-            return None
-        return ways[0].applied(self.space)
+        if ways and self.accepts(ways[0].ratio):
+            self.found.append(ways[0].applied(self.space, self.taken))
 
     def symmetric(self, name: str) -> bool:
         space, plan = self.space, self.space.nest.plan(name)
@@ -126,21 +133,21 @@ class _Chooser:
             space.restructure(line)
         return is_taken
 
-    def strassen(self, name: str) -> list[SevenProducts]:
+    def strassen(self, name: str) -> None:
         """It saves an eighth at most, and only where memory keeps up with the sums."""
         space, plan = self.space, self.space.nest.plan(name)
         if not (space.nest.workload.program.fastmath and plan.reduced and plan.stage.axes):
-            return []
+            return
         stage = space.summary(plan)
         columns, depth = stage.free[-1], max(stage.reduced, key=stage.extents.__getitem__)
         axes = [across_axis(stage, columns) or columns, columns, depth]
         line = space.spelled("strassen", name, *axes)
         is_large = min([stage.extents[axis] for axis in axes]) >= LEAST_STRASSEN
         if not (is_large and space.tried(line) and self.accepts(1)):
-            return []
+            return
         before = space.nest
         space.restructure(line)
-        return [SevenProducts(tuple([each.stage.name for each in _added(before, space.nest)]))]
+        self.found.append(SevenProducts(tuple([p.stage.name for p in _added(before, space.nest)])))
 
 
 def _work(plan: StagePlan) -> int:

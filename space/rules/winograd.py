@@ -11,7 +11,7 @@ The transform of a constant filter may be stored whole in either case, and is th
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import log, prod
 from typing import NamedTuple
@@ -51,16 +51,12 @@ class Convolution:
     ratio: float  # its estimated time over the direct sum's
     stages: tuple[str, ...] = ()  # once it is applied: the new ones in order, and then their reader
 
-    def applied(self, space: SpaceBuilder) -> Convolution:
+    def applied(self, space: SpaceBuilder, taken: Collection[str]) -> Convolution:
+        """Its epilogue joins it, unless another convolution has `taken` that."""
         before, epilogue = space.nest, epilogue_of(space.nest, space.nest.plan(self.name))
         space.restructure(space.spelled("winograd", self.name, *self.taps, tile=self.tile))
         added = [p.stage.name for p in space.nest.plans if p.stage.tensor not in before.tensors]
-        near = [
-            p
-            for p in before.plans
-            if epilogue and (p is epilogue or epilogue.reads(p.stage.tensor))
-        ]
-        if near and not any(plan.stage.role == "rewritten" for plan in near):  # or it may be taken
+        if epilogue and epilogue.stage.name not in taken:
             try_inline(space, self.name)
         (reader,) = space.nest.readers(added[-1])
         return replace(self, stages=(*added, reader.stage.name))
@@ -226,7 +222,7 @@ class _Scheduler:
         def loop(axis: Axis) -> str:
             return min(indices[self.own(last, axis)].variables())
 
-        outer, strips, inner = [], [], []
+        outer, strips, inner = list[str](), list[str](), list[str]()
         for axis, take in zip(product.rows, takes, strict=True):
             factor = f"{self.tile} * {take}" if axis in self.tiles else take
             block, rest = space.split(loop(axis), loop(axis), "bt", factor)
@@ -242,7 +238,7 @@ class _Scheduler:
         channels, lanes = space.split(column, column, "oi", width)
         known = {column, *map(loop, product.rows)}
         outer = [*[each for each in self.root.order if each not in known], *outer]
-        unrolled = []
+        unrolled: list[str] = []
         if space.summary(self.root).result.strides.get(along) == 1:  # channels come first
             down, *unrolled = space.split(lanes, column, "qc", COLUMNS)
             right, lanes = space.split(inner.pop(), along, "vl", self.lanes)

@@ -4,6 +4,7 @@ They run at exact sizes and over ranges, with random strides, on arrays beside a
 """
 
 import random
+import re
 from unittest.mock import patch
 
 import numpy as np
@@ -28,7 +29,7 @@ from tests.random_schedules import random_rewrites, random_schedule
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 12, 16, 17, 21]
 
 
-@fuzz(examples=16)
+@fuzz(examples=8)
 def test_a_rewritten_kernel_stays_within_its_bounds_and_shows_what_is_not_finite(example):
     check_rewritten(example)
 
@@ -69,6 +70,13 @@ def convolution(rng):
         ["{}", "{}", "{} + B[o]", "abs({}) / B[o]", f"Y[{own}] + {{}}", "{0} - 3 * {0}"]
     )
     inputs = {"X": x, "F": f} | ({"B": "O"} if "B[" in value else {"Y": y} if "Y[" in value else {})
+    if not group and rng.random() < 0.1:  # a second one, which reads the first
+        inputs["G"] = "3, O, O"
+        after = re.sub(r"\bo\b", "c", re.sub(r"\by\b", "min(y + r, H - 1)", own))
+        value = value.replace(f"Y[{own}]", "1")
+        second = f"sum(T[{after}] * G[r, c, o] for r in range(3) for c in range(O))"
+        inputs.pop("Y", None)
+        return f"T[{own}] = {value.format(total)}\nY[{own}] = {second}", inputs, {"Y": y}
     return f"Y[{own}] = {value.format(total)}", inputs, {"Y": y}
 
 

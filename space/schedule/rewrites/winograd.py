@@ -25,9 +25,9 @@ from space.schedule.step import LoopName, StageName, step
 
 MOST_POINTS = 6  # with more, the error grows about tenfold for each pair
 MOST_WINDOWS = 3
-FEW_POINTS = (0, 1, -1)
+FEW_POINTS = tuple(map(Fraction, (0, 1, -1)))
 # Nearly reciprocal pairs keep the transforms' entries close to 1, and these have exact powers.
-MANY_POINTS = (0, Fraction(5, 8), Fraction(-5, 8), Fraction(3, 2), Fraction(-3, 2))
+MANY_POINTS = tuple(map(Fraction, ("0", "5/8", "-5/8", "3/2", "-3/2")))
 _PARITIES = (
     range(0, MOST_POINTS, 2),
     range(1, MOST_POINTS, 2),
@@ -159,9 +159,9 @@ def _apply(which: int, dimension: _Dimension, values: Sequence[Expr]) -> Expr:
 def matrices(tile: int, taps: int) -> tuple[Matrix, Matrix, Matrix]:
     """A, G and B, for which the results are `A @ ((G @ filter) * (B @ data))`."""
     count = tile + taps - 2  # besides infinity
-    points = list(map(Fraction, FEW_POINTS if count <= len(FEW_POINTS) else MANY_POINTS))[:count]
+    points = (FEW_POINTS if count <= len(FEW_POINTS) else MANY_POINTS)[:count]
     rests = [[other for other in points if other != point] for point in points]
-    result = [[*[point**i for point in points], int(i == tile - 1)] for i in range(tile)]
+    result = [[*[point**i for point in points], Fraction(i == tile - 1)] for i in range(tile)]
     weights: list[Sequence[Fraction | int]] = [
         [point**j / prod([point - other for other in rest]) for j in range(taps)]
         for point, rest in zip(points, rests, strict=True)
