@@ -8,6 +8,7 @@ import pytest
 from autotune.cli.export_program import exported
 from autotune.compiler.target import host_cpu
 from space.errors import InputError
+from tests.export.test_c_programs import EMULATOR
 from tests.programs.differential import compiled
 
 WEIGHTS = np.array([1.0, 2.0, 4.0])
@@ -41,7 +42,7 @@ def climb(a, k):
 
 
 @pytest.mark.linux
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs a C compiler")
 def test_c_calls_a_whole_program_at_any_size(tmp_path, autotune):
     head = "import autotune, numpy as np\nWEIGHTS = np.array([1.0, 2.0, 4.0])\n"
     head += "@autotune.kernel(example=(np.ones((48, 48)), 2))\n"
@@ -49,9 +50,11 @@ def test_c_calls_a_whole_program_at_any_size(tmp_path, autotune):
     assert not autotune("export", f"{script}:climb", "--out", tmp_path, "--threads", 2).status
     assert b"autotune_kernel0" in (tmp_path / "climb.o").read_bytes()
     (tmp_path / "main.c").write_text(MAIN)
-    link = ["cc", "-Wall", "-Werror", "main.c", "climb.o", "-lm", "-lpthread", "-o", "main"]
+    link = ["gcc", "-Wall", "-Werror", "main.c", "climb.o", "-lm", "-lpthread", "-o", "main"]
     subprocess.run(link, cwd=tmp_path, check=True)
-    output = subprocess.run([tmp_path / "main"], capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(
+        [*EMULATOR, tmp_path / "main"], capture_output=True, text=True, check=True
+    ).stdout
     wanted = []
     for n in (48, 41):
         rows, steps = climb(0.01 * (np.arange(n * n) % 3).reshape(n, n), 2)

@@ -143,4 +143,4 @@ def test_an_export_is_in_the_format_of_its_system():
 def test_explain_can_read_which_function_is_called(cpu):
     workload = formula("Y[i] = tan(X[i])", {"X": "float32[N]"}, {"Y": "float32[N]"}, N=64)
     instructions = read_assembly(listing(workload, "", cpu, "asm"))
-    assert {each.callee for each in instructions if each.loop} == {None, "atanf"}
+    assert {each.callee for each in instructions if each.loop} == {None, "tanf"}
