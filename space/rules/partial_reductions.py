@@ -41,7 +41,9 @@ def factor_reductions(
         ]
         worthwhile = threads > 1 and stage.cycles >= SURELY_PARALLEL
         if any(_is_column_sum(nest, stage, other, name) for other, name in makers + others):
-            column_sums.add(_cut(space, stage, "threads") if worthwhile else stage.name)
+            column_sums.add(
+                _cut(space, stage, "threads", in_blocks=True) if worthwhile else stage.name
+            )
         elif stage.elements < 2 * threads * (stage.lanes if stage.terms > 1 << 14 else 1):
             if any(_can_share(nest, plan, other) for other, _ in others):
                 _cut(space, stage, str(-(-stage.terms * stage.elements // TERMS_IN_CACHE)))
@@ -78,14 +80,19 @@ def _can_share(nest: Nest, plan: StagePlan, other: StagePlan) -> bool:
     return alike and not (nest.needs(other, plan) or nest.needs(plan, other))
 
 
-def _cut(space: SpaceBuilder, stage: AccessSummary, parts: str) -> str:
-    """Give each of so many parts a result of its own. Returns the stage that now does the work."""
+def _cut(space: SpaceBuilder, stage: AccessSummary, parts: str, in_blocks: bool = False) -> str:
+    """Give each of so many parts a result of its own. Returns the stage that now does the work.
+
+    Where other stages share its rows `in_blocks`, no block may straddle two parts.
+    """
     axis = next(
         a for a in stage.reduced if stage.extents[a] ** 3 >= stage.terms or a == stage.reduced[-1]
     )
     # Parts of whole vectors leave only the last with an edge.
     factor = f"({-(-stage.extents[axis] // 64)} + {parts} - 1) // {parts} * 64"
-    if stage.extents[axis] < 1024 or (axis != stage.reduced[-1] and parts != "threads"):
+    if in_blocks and 64 <= stage.extents[axis] < 1024 and axis not in stage.capacities:
+        factor = f"({-(-stage.extents[axis] // 16)} + {parts} - 1) // {parts} * 16"
+    elif stage.extents[axis] < 1024 or (axis != stage.reduced[-1] and parts != "threads"):
         factor = f"parts={parts}"
     elif axis in stage.capacities and parts == "threads":
         factor = "parts=threads"
