@@ -155,7 +155,10 @@ class SpaceBuilder:
 
     def fresh(self, stem: str) -> str:
         name, count = stem, 1
-        while name in self.names or self.nest.uses(name) or iskeyword(name):
+        # A part may hold `rows.sum` without `rows`, and a hole's value would replace that word.
+        starts = {plan.stage.name.partition(".")[0] for plan in self.nest.plans}
+        starts |= {tensor.partition(".")[0] for tensor in self.nest.tensors}
+        while name in self.names or name in starts or self.nest.uses(name) or iskeyword(name):
             count += 1
             name = f"{stem}{count}"
         self.names.add(name)

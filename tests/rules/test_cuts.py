@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
+from space.lower.apply import apply_schedule
 from space.rules.cuts import cut
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.parts import parts_of
@@ -87,3 +88,10 @@ def test_the_longest_time_loop_gets_a_part_to_itself():
     compute = "X[i] += 2\nX[i] *= 3\nfor t in range(2):\n" + "    X[i] += 1\n" * 200 + "X[i] *= 2"
     workload = formula(compute, {"X": "int32[9]"}, {"X": "int32[9]"})
     assert lengths(workload)[-2:] == [200, 1]
+
+
+def test_no_hole_takes_the_name_of_a_tensor_in_another_part():
+    compute = "rows[i, j] = sum(X[i, k] * U[k, j] for k in range(N)) + V[i, j]"
+    workload = formula(compute, TYPES[0], {"rows": "float32[M, N]"}, M=64, N=1024)
+    first, _ = parts_of(workload, default_schedule(workload, AVX2))
+    apply_schedule(first.workload, first.schedule)
