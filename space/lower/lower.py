@@ -8,7 +8,7 @@ from math import prod
 
 from space.analysis.ranges import Ranges
 from space.cpu import CACHE_LINE, Cpu
-from space.ir.expr import Const, Expr, Load, Op, identity, loads, map_loads
+from space.ir.expr import Const, Expr, Load, Op, Where, identity, loads, map_loads
 from space.ir.index import Index, constant, flattened, variable
 from space.ir.loops import (
     TILE_KINDS,
@@ -197,7 +197,7 @@ class Lowering:
     def stage(self, stage: Placed) -> Body:
         loops, op, target = stage.loops, stage.plan.stage.reduction, self.target(stage)
         term = map_loads(stage.body, lambda load: self.stored(load, stage))
-        depth = accumulator_depth(stage)
+        depth, guards = accumulator_depth(stage), stage.guards
         if depth is not None:
             body = self.accumulated(stage, depth, target, term)
         elif op:
@@ -206,10 +206,25 @@ class Lowering:
             start = store(target, identity(op, term.type))
             body = elements(stage, depth, start) + self.terms(stage, depth, target, term)
         else:
+            changed, term = self.changed(stage, target, term)
+            guards = (*guards, *changed)
             depth, body = len(loops), store(target, term, stage.plan.stream)
         inner = {loop.name for loop in loops[depth:]}
-        outer_guards = [guard for guard in stage.guards if not guard.variables() & inner]
+        outer_guards = [guard for guard in guards if not guard.variables() & inner]
         return nested(loops[:depth], outer_guards, body, self)
+
+    def changed(self, stage: Placed, target: Load, term: Expr) -> tuple[list[Index], Expr]:
+        """Guards that spare an update the elements which it keeps, and its value within them.
+
+        X[i, j] = Y[j] if i == n else X[i, j]      ->      if i == n: X[i, j] = Y[j]
+        """
+        own = {loop.name for loop in stage.loops}
+        is_host = any(each.plan.at in own for each in self.stages)  # a guard would skip those too
+        if is_host or not isinstance(term, Where) or term.otherwise != target:
+            return [], term
+        in_lanes = _guards_on([x for x in stage.loops if x.kind == "vector"], term.conditions)
+        rest = replace(term, conditions=tuple(in_lanes)) if in_lanes else term.then
+        return [each for each in term.conditions if each not in in_lanes], rest
 
     def terms(self, stage: Placed, depth: int, total: Load, term: Expr) -> Body:
         """The loops below `depth`, taking each term into `total`."""

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from autotune.compiler.pipeline import loop_nests
+from space.ir.loops import Store, statements
 from space.lower.apply import place_schedule
 from space.lower.lower import lower
 from space.rules.spaces import default_schedule
@@ -39,3 +41,10 @@ def test_successive_updates_in_place_need_no_second_array(compute):
 )
 def test_a_version_keeps_its_buffer_while_the_value_beside_it_is_needed(compute, schedule):
     assert large_buffers(compute, schedule) == ["C.version0"]
+
+
+def test_an_update_visits_only_the_elements_that_it_changes():
+    workload = formula("C[i, j] = R[j] if i == 5 else C[i, j]", C | {"R": "float32[N]"}, C, N=64)
+    body = loop_nests(workload, "", AVX2)[-1].body
+    (store,) = [each for each in statements(body) if isinstance(each, Store)]
+    assert (str(store.indices[0]), store.value.tensor) == ("5", "R")

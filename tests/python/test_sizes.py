@@ -116,6 +116,59 @@ def test_an_integer_that_varies_is_a_size_and_not_a_constant():
         step(ramp(40, 8), ramp(8), 40)
 
 
+def append_and_compare(keys, values, rows, start):
+    end = start + len(rows)
+    keys[start:end], values[start:end] = rows, 2 * rows
+    mask = np.arange(end) <= np.arange(start, end)[:, None]
+    return np.where(mask, rows @ keys[:end].T, 0) @ values[:end]
+
+
+def test_a_slice_at_a_position_that_varies_is_written_in_place():
+    step = counted(autotune.fuse(append_and_compare, dynamic=["start"]))
+    calls = [(ramp(40, 8), -ramp(40, 8), ramp(2, 8) + 1, start) for start in (0, 3, 9, 16)]
+    assert_alike(step, *calls)
+    assert len(step.made) <= 2  # without the count, and with it
+    assert [line[:5] for line in step.formula(*calls[0]).splitlines() if " keys[i, j]" in line] == [
+        "keys["
+    ]
+
+
+def old_total_after_the_write(x, y, n):
+    doubled = 2 * x
+    x[n] = 7
+    y[n + 1] = x[0]
+    return doubled[:n].sum(0) + x[n + 1]
+
+
+def swap_rows(x, y, n):
+    x[n], y[n] = y[n].copy(), x[n].copy()
+
+
+def copy_and_write(x, y, n):
+    y[...] = x
+    x[n] = x[n - 1] + 1
+
+
+def shift_down(x, y, n):
+    x[1 : n + 1] = x[:n]
+    y[n] = x[1]
+    return x[::-1] + y
+
+
+def write_a_column(x, y, n):
+    x[:, n] = y[:, 0]
+    y[n::2, n : n + 2] = x[0, n]
+    return x
+
+
+@pytest.mark.parametrize(
+    "function", [old_total_after_the_write, swap_rows, copy_and_write, shift_down, write_a_column]
+)
+def test_a_write_at_a_position_that_varies_leaves_old_values_to_their_readers(function):
+    calls = [(ramp(12, 19), -ramp(12, 19), n) for n in (2, 5, 9)]
+    assert_alike(autotune.fuse(function, dynamic=["n"], strict=True), *calls)
+
+
 def test_a_number_of_steps_is_read_at_run_time():
     @autotune.kernel
     def relax(x, steps):

@@ -14,7 +14,15 @@ from space.frontend.tracing.array import Array
 from space.frontend.tracing.dispatch import HANDLERS, implements
 from space.frontend.tracing.graph import active, axes
 from space.frontend.tracing.operands import as_array, as_view, common_type, is_traced
-from space.frontend.tracing.scalar import Scalar, as_shape, as_size, compute, look, peek
+from space.frontend.tracing.scalar import (
+    Scalar,
+    as_shape,
+    as_size,
+    compute,
+    depend_on_count,
+    look,
+    peek,
+)
 
 HANDLERS["result_type"] = lambda *values: np.result_type(
     *[value.dtype if isinstance(value, Array) else peek(value) for value in values]
@@ -54,6 +62,12 @@ def _converting(function: Callable[..., Any], a: Any, dtype: Any = None, **optio
 
 
 def _arange(*args: Any, dtype: Any = None) -> Any:
+    if len(args) == 2 and depend_on_count(*args):
+        start, stop = map(as_size, args)
+        if active().is_ordered(start, stop):
+            values = operation("int64", operation("add", *axes(1), start.term))
+            positions = active().define("arange", "int64", (stop - start,), values)
+            return Array.of(as_view(Array.of(positions), dtype or "int64"))
     if len(args) != 1 or type(args[0]) is not Scalar or type(peek(args[0])) is not int:
         return np.arange(*map(look, args), dtype=dtype)
     if not active().is_ordered(0, as_size(args[0])):

@@ -95,7 +95,7 @@ class Scalar(Proxy):
         if _is_size(self) and _is_size(other) and self.value == peek(other):
             active().equate(as_size(self), as_size(other))
             return self.value == peek(other)
-        if _compares_count(self, other):
+        if depend_on_count(self, other):
             active().compare(as_size(self), as_size(other))
             return self.value == peek(other)
         return compute(operator.eq, self, other) if is_number(other) else NotImplemented
@@ -157,7 +157,7 @@ def compute(function: Callable[..., Any], *args: Any) -> Any:
         value = function(*map(peek, args))
     except (ArithmeticError, ValueError):  # which the code may catch
         value = function(*map(look, args))
-    if function.__name__ in _ORDERS and _compares_count(*args):
+    if function.__name__ in _ORDERS and depend_on_count(*args):
         direction, gap = _ORDERS[function.__name__]
         low, high = map(as_size, args[::direction])
         active().is_ordered(low + gap, high)
@@ -222,7 +222,7 @@ def _keep_sign(value: Scalar) -> None:
                 sizes.sign(term)
 
 
-def _compares_count(*values: object) -> bool:
+def depend_on_count(*values: object) -> bool:
     """Whether they are sizes, of which some depend on an integer argument that calls vary."""
     causes = [cause for value in values if type(value) is Scalar for cause in value.causes]
     return all(map(_is_size, values)) and any(cause in active().sizes.counts for cause in causes)

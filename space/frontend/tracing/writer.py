@@ -21,9 +21,12 @@ MOST_OPERATIONS = 40  # in one line, which keeps it readable and its nesting wit
 
 def write_formula(graph: Graph, results: Sequence[View], updates: Mapping[Tensor, View]) -> Formula:
     """The outputs are the results, and then the inputs that are updated."""
+    patches = _patches(graph, results, updates)
     if len(updates) > 1:  # none may be overwritten until all have been read
         updates = {
-            tensor: graph.define("new", view.type, view.shape, view.element, [view], own_line=True)
+            tensor: view
+            if view.tensor in patches
+            else graph.define("new", view.type, view.shape, view.element, [view], own_line=True)
             for tensor, view in updates.items()
         }
     outputs: dict[Tensor, View] = {}
@@ -34,18 +37,46 @@ def write_formula(graph: Graph, results: Sequence[View], updates: Mapping[Tensor
     copies = [
         Equation(tensor, axis_names(len(view.shape)), view.element, _place(graph, view))
         for tensor, view in outputs.items()
-        if tensor not in graph.nodes
+        if tensor not in graph.nodes and tensor not in patches.values()
     ]
     assertions = [tensor for tensor in graph.nodes if isinstance(tensor, Assertion)]
     roots = [*[view.tensor for view in outputs.values()], *assertions]
     live = without_dead([node.equation for node in graph.nodes.values()], roots)
     kept = {*_shared(graph, live, roots), *outputs, *assertions}
     equations = _inlined(graph, [*live, *copies], kept)
+    equations = [_renamed(equation, patches) for equation in equations]
     printer = _Printer(graph, list(outputs), [equation.tensor for equation in equations])
     resolved = [
         replace(each, value=simplified(graph.sizes.resolve(each.value))) for each in equations
     ]
     return printer.write([Block(resolved)], printer.inputs, list(outputs))
+
+
+def _patches(
+    graph: Graph, results: Sequence[View], updates: Mapping[Tensor, View]
+) -> dict[Tensor, Tensor]:
+    """The assignments to parts of arguments that can be made in place, each with its argument.
+
+    Any other makes a whole new array, as logged formulas do. None of those has a count.
+    """
+    patches = {}
+    ends = Counter([view.tensor for view in (*results, *updates.values())])
+    for argument, view in updates.items() if graph.sizes.counts else ():
+        readers = [
+            tensor for tensor, node in graph.nodes.items() if argument in node.equation.sources
+        ]
+        is_alone = readers == [view.tensor] and ends[view.tensor] == 1 and not ends[argument]
+        if is_alone and _is_whole(view) and view.tensor in graph.own_lines:
+            patches[view.tensor] = argument
+    return patches
+
+
+def _renamed(equation: Equation, names: Mapping[Tensor, Tensor]) -> Equation:
+    def renamed(read: Read) -> Read:
+        return replace(read, tensor=names[read.tensor]) if read.tensor in names else read
+
+    tensor = names.get(equation.tensor, equation.tensor)
+    return replace(equation, tensor=tensor, value=map_reads(equation.value, renamed))
 
 
 def _is_whole(view: View) -> bool:
