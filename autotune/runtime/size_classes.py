@@ -28,6 +28,12 @@ def class_of(sizes: Sizes, extents: Collection[str], counts: Collection[str]) ->
     return box
 
 
+def joined_classes(size: int, reach: int, is_extent: bool) -> tuple[int, int] | None:
+    """All the classes that end by `reach`, if some of them lie above that of `size`."""
+    tops = [top for top in TOPS if size <= top <= reach]
+    return (LEAST_EXTENT * is_extent, tops[-1]) if len(tops) > 1 else None
+
+
 def point(sizes: Sizes) -> Box:
     return {name: (size, size) for name, size in sizes.items()}
 

@@ -5,7 +5,9 @@ from then on, by one variant for each size class and pattern of strides.
 """
 
 from collections.abc import Collection, Hashable
+from contextlib import suppress
 from functools import lru_cache
+from math import prod
 
 from autotune.runtime.arguments import Call
 from autotune.runtime.entry.structs import CONSTANT_MARK
@@ -13,9 +15,20 @@ from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
 from autotune.runtime.planner import Planner
 from autotune.runtime.settings import Dynamic, is_dynamic
-from autotune.runtime.size_classes import Box, Sizes, class_of, contains, narrowed, point, ranges_in
+from autotune.runtime.size_classes import (
+    TOPS,
+    Box,
+    Sizes,
+    class_of,
+    contains,
+    joined_classes,
+    narrowed,
+    point,
+    ranges_in,
+)
 from autotune.runtime.variant import Variant, compiling
 from autotune.runtime.warn import warn_once
+from space.errors import InputError
 from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.declarations import names_in
 from space.ir.program import Program, Workload
@@ -23,6 +36,7 @@ from space.ir.strides import stride_pattern
 from space.reference.pairs import as_pairs
 
 MOST_VARIANTS = 256  # kept loaded for each kernel; the others come back from the code cache
+FEW_OPERATIONS = 4  # for each element read; a call with no more waits for memory
 
 
 class Variants:
@@ -50,6 +64,7 @@ class Variants:
         self._varied: set[str] = set()
         self._made: dict[Variant, Hashable] = {}  # with its sizes and strides, or their patterns
         self._exact: dict[Hashable, Variant] = {}
+        self._classes: dict[Hashable, Box] = {}  # each usual class, and what stands for it
         self._tuned: list[Box] | None = None  # what the log has records for, once that matters
 
     def all(self) -> list[Variant]:
@@ -122,7 +137,34 @@ class Variants:
             [name for name in names if is_dynamic(self._dynamic, name, has_varied=False)]
             for names in (self._extents, self._counts)
         )
-        return class_of(sizes, extents, counts)
+        return self._class_of(sizes, extents, counts)
+
+    def _class_of(self, sizes: Sizes, extents: Collection[str], counts: Collection[str]) -> Box:
+        """Classes are joined while the work stays within twice this call's.
+
+        So a decoder, whose time goes into its weights, has one variant however its cache grows.
+        """
+        box = class_of(sizes, extents, counts)
+        if (key := tuple(box.values())) not in self._classes:
+            wide = {
+                n: joined_classes(sizes[n], self._reach(sizes, n), n in extents)
+                for n in ranges_in(box)
+            }
+            self._classes[key] = {name: wide.get(name) or ends for name, ends in box.items()}
+        return self._classes[key]
+
+    def _reach(self, sizes: Sizes, name: str) -> int:
+        """Where a size would double the work, if that is mostly to read what it leaves alone."""
+        users = [each for each in self.definition.inputs if name in each.size_names]
+        if any(each.name in self._given for each in users):  # a constant has one shape
+            return 0
+        fixed = sum([prod(x.tensor(sizes).shape) for x in self.definition.inputs if x not in users])
+        with suppress(InputError):
+            if (work := self._program(*sizes.values()).operations) <= FEW_OPERATIONS * fixed:
+                step = sizes[name] + TOPS[0]
+                more = self._program(*{**sizes, name: sizes[name] + step}.values()).operations
+                return sizes[name] + step * work // max(1, abs(more - work))
+        return 0
 
     def _is_first(self, sizes: Sizes) -> bool:
         """Whether they are the first call's, and get exact code for that reason."""
@@ -151,7 +193,7 @@ class Variants:
             return point(sizes)
         if self._tuned is None:
             self._tuned = planner.tuned_sizes()
-        box = point(sizes) if self._is_first(sizes) else class_of(sizes, extents, counts)
+        box = point(sizes) if self._is_first(sizes) else self._class_of(sizes, extents, counts)
         for tuned in self._tuned:
             if ranges_in(tuned):
                 box = narrowed(box, tuned, sizes)

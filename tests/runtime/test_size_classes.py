@@ -193,3 +193,15 @@ print("autotune.compiler.compile" in sys.modules)
         for sizes in (["20", "200"], ["499", "37", "130"])
     ]
     assert outputs == [b"True", b"False"]
+
+
+def test_a_size_that_adds_little_work_has_one_class_until_it_does():
+    compute = "Y[i] = sum(W[i, k] for k in range(K)) + sum(X[n] for n in range(N))"
+    kernel = autotune.define(
+        compute, {"W": "float32[M, K]", "X": "float32[N]"}, {"Y": "float32[M]"}, dynamic=["N"]
+    )
+    w, served = whole(8, 1000), []
+    for x in map(whole, (6, 40, 500, 5000)):
+        assert_array_equal(kernel(w, x), w.sum(1) + x.sum())
+        served.append(len(kernel.subjects()))
+    assert served == [1, 1, 1, 2]
