@@ -109,7 +109,7 @@ class Index:
         return self * -1
 
     def __sub__(self, other: Index | int) -> Index:
-        return self + -other
+        return Index(self.terms, self.const - other) if isinstance(other, int) else self + -other
 
     def __floordiv__(self, divisor: Index | int) -> Index:
         return piece("//", self, as_index(divisor))
@@ -144,7 +144,13 @@ class Index:
         return self.coefficient(name)
 
     def variables(self) -> set[str]:
-        return {name for atom, _ in self.terms for name in atom_variables(atom)}
+        found: set[str] = set()
+        for atom, _ in self.terms:
+            if isinstance(atom, str):
+                found.add(atom)
+            elif not isinstance(atom, Size):
+                found |= atom_variables(atom)
+        return found
 
     def sizes(self) -> set[Size]:
         return {size for atom, _ in self.terms for size in atom_sizes(atom)}

@@ -9,7 +9,7 @@ import dis
 import math
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -204,6 +204,7 @@ def _has_stand_ins(value: Any) -> bool:
     return is_scipy or value is np or value is math
 
 
-def names_used(code: CodeType, use: str) -> set[str]:
+@lru_cache(1024)
+def names_used(code: CodeType, use: str) -> frozenset[str]:
     instructions = (each for inner in code_objects(code) for each in dis.get_instructions(inner))
-    return {each.argval for each in instructions if each.opname == use}
+    return frozenset([each.argval for each in instructions if each.opname == use])

@@ -42,13 +42,17 @@ class Recording:
         self.asks_type: str | None = None  # a call that can tell a traced value from a real one
         self.has_looped = False
         self._muted: FrameType | None = None
+        self._trusted: dict[int, dict[str, Any]] = {}  # such modules' globals, by their ids
         writers = [getattr(stream, "write", None) for stream in (sys.stdout, sys.stderr)]
         self._printing = [getattr(write, "__code__", None) for write in writers]
 
     def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
-        names, code = frame.f_globals, frame.f_code
-        module = str(names.get("__name__"))
+        if id(names := frame.f_globals) in self._trusted:  # nearly all calls are the tracer's own
+            return None
+        module, code = str(names.get("__name__")), frame.f_code
         whose = module_origin(module, str(names.get("__file__") or ""))
+        if whose is Origin.TRUSTED:
+            self._trusted[id(names)] = names
         if whose is Origin.TRUSTED or self._muted:
             return None
         is_compiler = module.startswith("numba.core.")  # of a helper's first call

@@ -67,23 +67,14 @@ class Definition:
             raise InputError(f"fastmath must be True or False, not {fastmath!r}.")
         ins, outs = _declare_all("input", inputs), _declare_all("output", outputs)
         between = _declare_all("intermediate", intermediates)
-        lines = parse_lines(compute)
-        check_names(lines, ins, outs, between)
-        declared = ins + outs + between
-        check_time_loop(lines, declared)
-        names = [name for parameter in declared for name in parameter.size_names]
-        names += size_uses(lines, declared)
-        parts = [list(map(str, lines)), _pairs(ins), _pairs(outs), sorted(_pairs(between))]
+        if not isinstance(compute, str):
+            raise InputError('compute must be text, such as "Y[i] = 2 * X[i]".')
+        names, texts = _checked_lines(compute, ins, outs, between)
+        parts = [texts, _pairs(ins), _pairs(outs), sorted(_pairs(between))]
         constants = _checked_constants(constants, ins, outs)
         options = [*["fastmath"] * fastmath, *[constants] * bool(constants)]
         identity = sha256(json.dumps([*parts, *options]).encode()).hexdigest()
-        definition = Definition(compute, ins, outs, between, tuple(dict.fromkeys(names)), identity)
-        # Shapes play no part in typing, and real ones could be negative at the trial size.
-        shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
-        with suppress(SizeError):
-            translate_lines(
-                lines, shapeless, [p.name for p in ins], dict.fromkeys(names, constant(_TRIAL_SIZE))
-            )
+        definition = Definition(compute, ins, outs, between, names, identity)
         return replace(definition, fastmath=fastmath, constants=constants)
 
     def with_fastmath(self, fastmath: bool | None) -> Definition:
@@ -198,6 +189,26 @@ class Definition:
                 f"If it is an index, put it on the left side or loop over it: sum(... for {name} "
                 f"in range(N)). If it is a size: {fix}"
             )
+
+
+@lru_cache(16)  # a function is traced twice, and then gets its options
+def _checked_lines(
+    compute: str,
+    inputs: tuple[Parameter, ...],
+    outputs: tuple[Parameter, ...],
+    between: tuple[Parameter, ...],
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of a formula's sizes, and its lines in their canonical spelling."""
+    lines, declared = parse_lines(compute), inputs + outputs + between
+    check_names(lines, inputs, outputs, between)
+    check_time_loop(lines, declared)
+    names = [name for parameter in declared for name in parameter.size_names]
+    sizes = dict.fromkeys([*names, *size_uses(lines, declared)], constant(_TRIAL_SIZE))
+    # Shapes play no part in typing, and real ones could be negative at the trial size.
+    shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
+    with suppress(SizeError):
+        translate_lines(lines, shapeless, [p.name for p in inputs], sizes)
+    return tuple(sizes), tuple(map(str, lines))
 
 
 @lru_cache(64)

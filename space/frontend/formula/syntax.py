@@ -77,8 +77,6 @@ def located(number: int, text: str) -> Iterator[None]:
 
 
 def parse_lines(compute: str) -> list[Line]:
-    if not isinstance(compute, str):
-        raise InputError('compute must be text, such as "Y[i] = 2 * X[i]".')
     refuse_over(MAX_CHARACTERS, len(compute), "characters")
     statements = _statements(compute)
     if not statements:

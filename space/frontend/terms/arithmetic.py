@@ -49,7 +49,8 @@ def evaluate(term: Term, sizes: Mapping[str, int]) -> Any:
         case Number(value):
             return value
         case Position(index):
-            return index.substitute({name: constant(n) for name, n in sizes.items()}).const
+            used = index.variables() & sizes.keys()
+            return index.substitute({name: constant(sizes[name]) for name in used}).const
     assert isinstance(term, Op)
     function: Any = math.sqrt if term.name == "sqrt" else OPERATORS[term.name].function
     return function(*[evaluate(arg, sizes) for arg in term.args])

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from types import CodeType
 from typing import Any
@@ -271,6 +271,7 @@ def active() -> Graph:
     raise InputError("A traced value has no numbers outside its function. Return it instead.")
 
 
+@cache
 def axis_names(rank: int) -> tuple[str, ...]:
     return tuple(f"#axis{n}" for n in range(rank))
 
@@ -282,6 +283,11 @@ def axes(rank: int) -> tuple[Term, ...]:
 
 def compose(outer: Iterable[Term], inner: Sequence[Term]) -> tuple[Term, ...]:
     """The subscripts `outer`, with their axes replaced by `inner`."""
+    return _composed(tuple(outer), tuple(inner))
+
+
+@lru_cache(4096)
+def _composed(outer: tuple[Term, ...], inner: tuple[Term, ...]) -> tuple[Term, ...]:
     values = dict(zip(axis_names(len(inner)), inner, strict=True))
     return tuple(simplify(substitute(subscript, values)) for subscript in outer)
 
