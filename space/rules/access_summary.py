@@ -125,7 +125,11 @@ class AccessSummary:
         for operand in self.operands:
             for dim, index in enumerate(map(_unclamped, operand.load.indices)):
                 if axis in index.variables():
-                    offsets.setdefault((operand.tensor, dim, index.terms), []).append(index.const)
+                    taps = sum(
+                        [abs(index.coefficient(r)) * (self.extents[r] - 1) for r in self.reduced]
+                    )
+                    found = offsets.setdefault((operand.tensor, dim, index.terms), [])
+                    found += [index.const, index.const + taps]
         return max([max(found) - min(found) for found in offsets.values()], default=0)
 
     def touched(self, operand: AccessPattern) -> int:

@@ -56,6 +56,8 @@ def _repeats_in_a_band(space: SpaceBuilder, stage: Stage) -> float:
     summary, reads = space.summary(reader), set(reader.reads(stage.tensor))
     if others or reader.stage.tensor not in space.nest.whole or not has_long_rows(space, summary):
         return inf
+    if summary.reduced:
+        return inf
     across = summary.free[-2]
     columns = {tuple([i.terms if i.stride(across) == 1 else i for i in x.indices]) for x in reads}
     if len(columns) > 1:

@@ -191,16 +191,13 @@ def _schedule_group(space: SpaceBuilder, group: Group, variant: int) -> None:
 
 def _schedule_op(site: Site, variant: int) -> None:
     stage = site.inner
+    if not variant and (across := band_axis(site)):
+        return stencil(site, across)
     if not stage.reduced:
-        if not variant and (across := band_axis(site)):
-            stencil(site, across)
-        else:
-            elementwise(site, variant)
-        return
+        return elementwise(site, variant)
     axes = lane_axes(stage)
     axis = axes[min(variant, len(axes) - 1)]
     is_alone = site.group and not site.members and not variant
     if is_alone and (plan := Panels.of(stage, axis, site.space.cpu)):
-        panels(site, plan)
-    else:
-        (lane_sums if axis in stage.reduced else tiled)(site, axis)
+        return panels(site, plan)
+    return (lane_sums if axis in stage.reduced else tiled)(site, axis)

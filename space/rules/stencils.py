@@ -17,13 +17,14 @@ MOST_STREAMS = 24  # rows of all arrays; the hardware's prefetchers follow few m
 PAGE = 4096  # bytes; rows that lie a multiple of this apart share their sets of the first cache
 LEAST_TASK = 32  # rows, since each task computes its producers' first windows whole
 LINES_AHEAD = (8, 4, 32)  # of prefetches along each row of a band
+MANY_LOADS = 9
 MOST_UNROLLED_TERMS = 32
 
 
 def band_axis(site: Site) -> str | None:
     """The outermost axis along which the op or its producers read neighbours, if the rule fits."""
     stage, space = site.outer, site.space
-    if not (site.group and has_long_rows(space, stage)):
+    if site.op.reduction or not (site.group and has_long_rows(space, stage)):
         return None
     members = [(member, space.summary(member.op.plan)) for member in site.members]
     for axis in stage.free[:-1]:
@@ -35,11 +36,31 @@ def band_axis(site: Site) -> str | None:
 
 def has_long_rows(space: SpaceBuilder, stage: AccessSummary) -> bool:
     """Whether plain vectors along its last axis fill their lanes."""
-    if stage.reduced or len(stage.free) < 2 or space.nest.tensors[stage.result.tensor].is_complex:
+    if len(stage.free) < 2 or space.nest.tensors[stage.result.tensor].is_complex:
         return False
     row = stage.free[-1]
+    if stage.reduced and not _is_window(space, stage):
+        return False
     is_gathered = any(each.gathered(row) for each in stage.operands)
     return stage.extents[row] >= 2 * stage.lanes and not is_gathered
+
+
+def _is_window(space: SpaceBuilder, stage: AccessSummary) -> bool:
+    """Whether a reduction is a stencil's taps. A product shares whole vectors along some axis."""
+    long = [axis for axis in stage.free if stage.extents[axis] > 1]
+    in_lanes = [each for each in stage.operands if each.moves(stage.free[-1])]
+    return (
+        stage.most_terms <= MOST_UNROLLED_TERMS
+        and all(each.moves(axis) for each in in_lanes for axis in long)
+        and stage.capacities.keys().isdisjoint(stage.reduced)
+        and stage.dot_width(space.cpu) == 1
+        and stage.plan.parts is None
+    )
+
+
+def _size(stage: AccessSummary) -> int:
+    """Instructions for each vector of results."""
+    return stage.terms * (instructions(stage.plan.stage.body) + bool(stage.reduced))
 
 
 def band_height(size: int) -> int:
@@ -56,7 +77,7 @@ def stencil(site: Site, across: str) -> None:
     bands, *rows = space.split(across, across, "oi", space.choice(heights))
     site.blocks[across], cut, depths = heights[0], stage.free[at + 1], [1]
     if cut != row and stage.spread(cut):  # a band in three dimensions shares loads both ways
-        fits = 2 * heights[0] * instructions(stage.plan.stage.body) <= MOST_CODE
+        fits = 2 * heights[0] * _size(stage) <= MOST_CODE
         depths = [2, 1, 3] if fits else [1, 2]
         inside[0], second = space.split(cut, cut, "oi", space.choice(depths))
         rows.append(second)
@@ -72,14 +93,16 @@ def stencil(site: Site, across: str) -> None:
         strip, inside[0] = space.split(inside[0], cut, "bt", space.choice(factors))
         site.blocks[cut] = factors[0] * unit
         tasks.append(Level(strip, cut))
-    site.arrange(tasks, [Level(bands, across)], [*inside, *rows, lanes])
+    site.arrange(tasks, [Level(bands, across)], [*inside, *_taps(stage), *rows, lanes])
     site.sliding, along = Level(bands, across), inside[-1]
     space.step("vectorize", lanes)
-    for loop in rows:
+    for loop in (*rows, *stage.reduced):
         space.step("unroll", loop)
     offer_alignment(space, stage)
     site.spare_divider()
     site.stream(in_order=False)
+    if stage.reduced:  # each tap would prefetch the same lines again
+        return
     row_bytes = stage.extents[row] * stage.item
     if len(inside) > 1 and row_bytes < PAGE // 2:  # the lines ahead lie in later rows
         turns = PAGE // (row_bytes * depths[0])
@@ -95,7 +118,8 @@ def window(site: Site, across: str) -> None:
     rows = {across: site.space.choice(heights)} if across != stage.free[-1] else {}
     along = sweep(site.space, stage, site.space.choice([_line(stage) * n for n in (1, 2, 4)]), rows)
     site.spare_divider()
-    site.prefetch(stage.operands, along, LINES_AHEAD)
+    if not stage.reduced:
+        site.prefetch(stage.operands, along, LINES_AHEAD)
 
 
 def sweep(space: SpaceBuilder, stage: AccessSummary, width: str, tile: dict[str, str]) -> str:
@@ -111,7 +135,7 @@ def sweep(space: SpaceBuilder, stage: AccessSummary, width: str, tile: dict[str,
         unrolled.append(stage.plan.stage.axes[-1].name)
         free.remove(unrolled[-1])
     free[-1], lanes = space.split(free[-1], free[-1], "oi", width)
-    space.step("reorder", *free, *stage.reduced, *unrolled, lanes)
+    space.step("reorder", *free, *_taps(stage), *unrolled, lanes)
     space.step("vectorize", lanes)
     for loop in [*stage.reduced] * (stage.most_terms <= MOST_UNROLLED_TERMS) + unrolled:
         space.step("unroll", loop)
@@ -128,14 +152,22 @@ def offer_alignment(space: SpaceBuilder, stage: AccessSummary) -> None:
 
 
 def _line(stage: AccessSummary) -> int:
-    return max(stage.lanes, CACHE_LINE // stage.item)
+    """A cache line, or just a vector if more would keep too many shared loads in registers."""
+    is_crowded = stage.terms * len(stage.operands) >= MANY_LOADS
+    return stage.lanes if is_crowded else max(stage.lanes, CACHE_LINE // stage.item)
+
+
+def _taps(stage: AccessSummary) -> list[str]:
+    """Those along the row first, so that the band is done with one column before the next."""
+    moves = [each for each in stage.operands if each.moves(stage.free[-1])]
+    return sorted(stage.reduced, key=lambda r: min([x.strides.get(r, 0) for x in moves], default=0))
 
 
 def _heights(site: Site, across: str) -> list[int]:
     stage = site.outer
     arrays = {each.tensor: each for each in (stage.result, *stage.operands) if each.moves(across)}
-    most = min(band_height(instructions(stage.plan.stage.body)), MOST_STREAMS // len(arrays))
-    if site.members or across != stage.free[-2]:
+    most = min(band_height(_size(stage)), MOST_STREAMS // len(arrays))
+    if site.members or stage.reduced or across != stage.free[-2]:
         most = min(most, 4)
     if any(each.strides[across] * stage.item % PAGE == 0 for each in arrays.values()):
         most = min(most, 3)

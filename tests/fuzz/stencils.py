@@ -74,6 +74,10 @@ def _element(kernel, name):
 
 def _stencil(rng, kernel, readable, wraps=False):
     """It reads the first of `readable`, and perhaps others."""
+    if rng.random() < 0.15:  # the whole stage is a reduction
+        rest = [f"max({axis} - 1, 0)" for axis in AXES[1 : kernel.rank]]
+        taps = ", ".join(["min(i + r, N - 1)", *rest])
+        return f"{rng.choice(['min', 'max'])}({readable[0]}[{taps}] for r in range(3))"
     names = [readable[0], *rng.choices(readable[:3], k=rng.randint(0, 3))]
     return " + ".join(f"{rng.randint(2, 9)} * {_read(rng, kernel, name, wraps)}" for name in names)
 
