@@ -152,7 +152,9 @@ class Lowering:
 
     def buffer(self, stage: Placed) -> Buffer:
         shape = tuple([digit.count(stage.region) for digit in stage.layout])
-        return _buffer(stage.plan.stage.tensor, shape, self.target(stage).indices, stage)
+        # A packed constant is written once and read from far away, so padding would only cost.
+        pads = not (stage.plan.copy and stage.plan.stage.name in self.omitted)
+        return _buffer(stage.plan.stage.tensor, shape, self.target(stage).indices, stage, pads)
 
     def with_producers(self, loop: Loop, body: Body) -> Body:
         fetches = [
@@ -357,7 +359,11 @@ def _with_shape(buffer: Buffer, dims: tuple[Index, ...], strides: tuple[Index, .
 
 
 def _buffer(
-    name: str, shape: tuple[Index, ...], written: tuple[Index, ...], stage: Placed
+    name: str,
+    shape: tuple[Index, ...],
+    written: tuple[Index, ...],
+    stage: Placed,
+    pads: bool = True,
 ) -> Buffer:
     """A buffer whose rows are whole vectors, if `stage` writes it a row's vector at a time."""
     type, padded, width = stage.body.type, False, 1
@@ -365,7 +371,7 @@ def _buffer(
     if prod([dim.const for dim in capacity]) * size_of(type) <= LARGEST_AT_CAPACITY:
         shape = capacity
     vector = next((loop for loop in stage.loops if loop.kind == "vector"), None)
-    if vector and shape and written[-1].stride(vector.name) == 1:
+    if pads and vector and shape and written[-1].stride(vector.name) == 1:
         width = 1 << (vector.extent - 1).bit_length()
         base = written[-1] - variable(vector.name)
         padded = (

@@ -29,8 +29,8 @@ def lower_with_preparations(workload: Workload, schedule: str, cpu: Cpu) -> Func
     nest, stages = place_schedule(workload, schedule, cpu.vector_bytes)
     if not (prepared := prepared_stages(nest, stages)):
         return lower(nest, stages)
-    lowering = Lowering(nest, stages, reused=reused_buffers(nest))
-    function = replace(lowering, omitted=prepared).function()
+    lowering = Lowering(nest, stages, reused=reused_buffers(nest), omitted=prepared)
+    function = lowering.function()
     kept = [stage for stage in stages if stage.plan.stage.name not in prepared]
     read = {name for stage in kept for name in stage.plan.stage.reads}
     preparations = [

@@ -59,7 +59,7 @@ class Panels:
         shapes = [
             (down, lanes, lanes * count)
             for down, lanes in dict.fromkeys([(tallest, width), *tile.shapes])
-            for count in _side_by_side(stage, along, down, lanes)
+            for count in _side_by_side(stage, cpu, along, down, lanes)
         ]
         passes = rows // height * -(-height // shapes[0][0])
         depth, panel = _depth(stage), size * width // stage.extents[along]
@@ -146,9 +146,9 @@ def _fewest_rows(site: Site, operand: AccessPattern) -> int:
     return prod([Ranges().bounds(a.stop)[0] for a in stage.axes if not operand.moves(a.name)])
 
 
-def _side_by_side(stage: AccessSummary, along: str, rows: int, lanes: int) -> list[int]:
-    """How many panels a tile may take, starting with enough to hide a multiply-add's latency."""
-    enough = LATENCY * PORTS // (rows * lanes // stage.lanes)
+def _side_by_side(stage: AccessSummary, cpu: Cpu, along: str, rows: int, lanes: int) -> list[int]:
+    """How many panels a tile may take. More hide a multiply-add's latency, and then memory's."""
+    enough = max(LATENCY * PORTS, 3 * cpu.registers // 8) // (rows * lanes // stage.lanes)
     counts = [n for n in (4, 2) if n <= enough and stage.extents[along] >= 2 * n * lanes]
     return [*counts, 1]
 

@@ -177,3 +177,11 @@ def test_bad_names_of_constants_are_refused(options, problem):
 def test_a_constant_has_no_range_of_shapes():
     with pytest.raises(autotune.InputError, match="W is prepared for one shape"):
         gemm().tune(whole(2, 8), autotune.constant(whole(8, 8)), sizes={"N": "1..64"})
+
+
+@pytest.mark.parametrize("type", ["float16", "int8"])
+def test_narrow_weights_are_packed_with_no_padding(type):
+    w, before = autotune.constant(np.ones((256, 384), type)), prepared_bytes()
+    product = autotune.fuse(lambda x, w: x @ w.astype(np.float32))
+    assert (product(np.ones(256, np.float32), w) == 256).all()
+    assert prepared_bytes() - before <= w.nbytes
