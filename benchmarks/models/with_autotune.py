@@ -16,4 +16,5 @@ def encoder(threads, file):
 
 def decoder(threads, file, kind):
     model = autotune.constant(gpt2.from_tensors(load_file(file), kind))
-    return partial(gpt2.generate, autotune.fuse(gpt2.step, threads=threads), model=model)
+    step = autotune.fuse(gpt2.step, threads=threads, dynamic=["ids", "start"])
+    return partial(gpt2.generate, step, model=model)
