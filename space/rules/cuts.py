@@ -136,7 +136,10 @@ class _Dataflow:
         size = tensors[stage.tensor].bytes
         if stage.tensor in self.constants:  # only in its readers' part is it computed just once
             return self.readers[stage.tensor][-1] <= at + LONGEST
-        if stage.reduction or self.readers[stage.tensor][-1] > at + NEARBY:
+        is_near = self.readers[stage.tensor][-1] <= at + NEARBY
+        if stage.version_of in self.arguments and is_near:  # in one part it needs no buffer
+            return True
+        if stage.reduction or not is_near:
             return size > self.giant
         read = sum([tensors[name].bytes for name in stage.reads])
         return size > min(self.giant, max(self.cpu.l1, 1.5 * read)) or not instructions(stage.body)
