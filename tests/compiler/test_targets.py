@@ -126,3 +126,10 @@ def test_byte_products_use_the_dot_instruction_and_are_exact(left, right, cpu_na
     for schedule in (default, generated_schedule(workload, cpu, random.Random(left + right))):
         got = run(workload, schedule, a, b, code=retargeted(workload, schedule, cpu))
         assert_array_equal(got, a.astype(np.int32) @ b.astype(np.int32))
+
+
+@pytest.mark.parametrize("name", ["znver5", "sapphirerapids"])
+def test_a_reversed_scalar_loop_is_kept_from_llvms_vectorizer(name):
+    text = "Y[i] = X[N - 1 - i] * 2"
+    workload = formula(text, {"X": "float32[N]"}, {"Y": "float32[N]"}, N=3000)
+    assert " x float>" not in listing(workload, "", target_cpu(name), "llvm_optimized")
