@@ -3,7 +3,7 @@
 
 %Plan = type { ptr, ptr, ptr, i64, ptr, i64, ptr }  ; code, sites, resolve, inputs and their table, words, exits
 %Input = type { ptr, i64, ptr, i32, i32 }  ; class, rank, elements' class, flags that count and their values
-%Result = type { ptr, i64, i64 }  ; dtype, rank, whether it is its owner
+%Result = type { ptr, i64, i64 }  ; dtype, rank, and 1 if it is its owner or 2 if it may be
 %Host = type { ptr, ptr }  ; the thread's state while it lacks the GIL, and the plan
 %Kernel = type { ptr, ptr, i64, ptr, i64, ptr, i64 }  ; next, code, a key's bytes and address, arguments and their table, whether the code is a Python object
 %Array = type { [HEADER x i8], ptr, i32, ptr, ptr, ptr, ptr, i32 }  ; data, ndim, shape, strides, base, dtype, flags
@@ -211,7 +211,9 @@ argument:
   %flags = load i32, ptr %flags.at
   %inherited = and i32 %flags, 1024  ; writeable
   %as.owner = extractvalue %Result %result, 2
-  %is.owner = trunc i64 %as.owner to i1
+  switch i64 %as.owner, label %view [i64 1, label %itself  i64 2, label %compare]
+compare:
+  %is.owner = call i1 @describes(ptr %words, i64 %rank, ptr %dtype, ptr %object)
   br i1 %is.owner, label %itself, label %view
 itself:
   ret ptr %object
@@ -219,8 +221,8 @@ block:
   %capsule = call ptr @PyCapsule_New(ptr %tagged, ptr null, ptr @drop)
   br label %view
 view:
-  %base = phi ptr [%object, %argument], [%capsule, %block]
-  %writeable = phi i32 [%inherited, %argument], [1024, %block]
+  %base = phi ptr [%object, %argument], [%object, %compare], [%capsule, %block]
+  %writeable = phi i32 [%inherited, %argument], [%inherited, %compare], [1024, %block]
   %data = load ptr, ptr %words
   %shape = getelementptr i64, ptr %words, i64 2
   %strides = getelementptr i64, ptr %shape, i64 %rank
@@ -235,6 +237,36 @@ own:
 failed:
   call void @Py_DecRef(ptr %base)
   ret ptr null
+}
+
+; Whether the words have the array's own address, shape and strides.
+define internal i1 @describes(ptr %words, i64 %rank, ptr %dtype, ptr %array) nounwind {
+entry:
+  %own = load %Array, ptr %array
+  %data = load ptr, ptr %words
+  %own.data = extractvalue %Array %own, 1
+  %same.data = icmp eq ptr %data, %own.data
+  %ndim = extractvalue %Array %own, 2
+  %axes = zext i32 %ndim to i64
+  %same.rank = icmp eq i64 %axes, %rank
+  %own.dtype = extractvalue %Array %own, 6
+  %same.dtype = icmp eq ptr %dtype, %own.dtype
+  %same.form = and i1 %same.rank, %same.dtype
+  %same = and i1 %same.data, %same.form
+  br i1 %same, label %compare, label %differs
+compare:
+  %length = shl i64 %rank, 3
+  %shape = getelementptr i64, ptr %words, i64 2
+  %own.shape = extractvalue %Array %own, 3
+  %by.shape = call i32 @memcmp(ptr %shape, ptr %own.shape, i64 %length)
+  %strides = getelementptr i64, ptr %shape, i64 %rank
+  %own.strides = extractvalue %Array %own, 4
+  %by.strides = call i32 @memcmp(ptr %strides, ptr %own.strides, i64 %length)
+  %order = or i32 %by.shape, %by.strides
+  %equal = icmp eq i32 %order, 0
+  ret i1 %equal
+differs:
+  ret i1 false
 }
 
 define internal void @drop(ptr %capsule) nounwind {

@@ -1,6 +1,7 @@
 """Loads a program of serial code, and describes its arguments and results to program.ll."""
 
 import ctypes
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
@@ -22,7 +23,7 @@ from autotune.runtime.cpython import (
 )
 from autotune.runtime.linker import Library, assemble
 from space.errors import Error
-from space.frontend.programs.code import Exit, View
+from space.frontend.programs.code import Bind, Exit, Memory, View, statements
 from space.frontend.programs.inputs import Input
 from space.frontend.programs.translate import Program
 
@@ -55,7 +56,8 @@ class LoadedProgram:
         self._tails: dict[int, Any] = {}
         self.finishers = [*[each.finish for each in module.exits], _no_memory, _raised]
         arguments = [each.given for each in program.inputs]
-        exits = [pack("q", 0)] * 2 + [_exit(each, arguments) for each in module.exits]
+        binds = Counter(x.memory for x in statements(program.body) if isinstance(x, Bind))
+        exits = [pack("q", 0)] * 2 + [_exit(each, arguments, binds) for each in module.exits]
         results = max(sum(map(words_of, each.values)) for each in module.exits)
         plan = _words(
             self._library.addresses[PROGRAM],
@@ -121,9 +123,10 @@ def _input(input: Input, is_written: bool) -> bytes:
     return fields + pack("2i", mask | always, wanted | always)
 
 
-def _exit(exit: Exit, arguments: Sequence[object]) -> bytes:
+def _exit(exit: Exit, arguments: Sequence[object], binds: Counter[Memory]) -> bytes:
+    """A memory that is bound in several places is a variable, which may hold an argument."""
     rows = [
-        (id(np.dtype(x.type)), len(x.shape), x in arguments)
+        (id(np.dtype(x.type)), len(x.shape), 1 if x in arguments else 2 * (binds[x.memory] > 1))
         if isinstance(x, View)
         else (id(np.dtype(x.type)), -1, 0)
         for x in exit.values

@@ -41,9 +41,7 @@ def described(value):
         return type(value).__name__, *map(described, items)
     if isinstance(value, float | complex | np.inexact):
         return type(value), f"{value + 0:.6e}"
-    return (
-        (type(value), value) if isinstance(value, int | str | np.generic) else type(value).__name__
-    )
+    return type(value).__name__, value if isinstance(value, int | str | np.generic) else None
 
 
 def history(decorator, source, steps):
@@ -63,7 +61,7 @@ def history(decorator, source, steps):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             try:
                 events.append(described((exec if is_statement else eval)(step, names)))
-            except (ArithmeticError, LookupError, ValueError) as error:
+            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
                 events.append(next(x for x in type(error).__mro__ if x in vars(builtins).values()))
         events.append(printed.getvalue())
     return events
@@ -72,6 +70,23 @@ def history(decorator, source, steps):
 @pytest.mark.parametrize(("decorator", "source", "steps"), PROGRAMS)
 def test_a_history_of_calls_is_the_plain_functions(decorator, source, steps):
     assert history(decorator, source, steps) == history(lambda plain: plain, source, steps)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("x[0] = 1\n return MEMBER", 1),
+        ("a = np.where(x[0] > 0, x[0], 1.0)\n return a", np.float64(1)),
+        ("s = np.zeros(())\n s += x[1]\n return s", np.float64(4)),
+        ("out = [len(x), x[0]]\n out[1] += 1\n return out[0]", np.float64(3)),
+        ("if x[0] > 0: t = x[1]\n return t", np.float64(4)),
+        ("while x[0] < 0: x[0] = 2**53\n return float(x[0]) == int(x[0]) + 1", True),
+    ],
+)
+def test_the_stated_differences_are_as_stated(body, expected):
+    source = f"import enum\nMEMBER = enum.IntEnum('Mode', 'A').A\ndef f(x):\n {body}\n"
+    found = autotune.kernel(from_cell(source))(np.array([-3.0, 4.0, 0.0]))
+    assert (type(found), found) == (type(expected), expected)
 
 
 @pytest.mark.parametrize("constant", ["json.loads('[2.0]')[0]", "doubled(1.0)"])

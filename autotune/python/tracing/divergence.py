@@ -23,6 +23,8 @@ def divergence(traced: Trace, recording: Recording, proxies: Proxies) -> str | N
         return f"{recording.asks_type} would see a traced value. Use isinstance."
     if recording.rejected:
         return f"It catches an error that only a traced value causes ({recording.rejected})."
+    if recording.traps_floats:
+        return "It has NumPy raise floating-point errors, which a kernel does not. Test the values."
     words, handled, compared = set[str](), set[str](), set[str]()
     assigned, copied = set[tuple[int, str]](), set[tuple[int, str]]()  # globals, by their module
     for code, names, instructions in recording.instructions():

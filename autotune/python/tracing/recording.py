@@ -9,6 +9,8 @@ from functools import lru_cache
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+import numpy as np
+
 from autotune.python.origin import MUTED, Origin, module_origin
 from autotune.python.tracing.journal import Journal
 from space.frontend.tracing.proxy import Proxy
@@ -41,6 +43,7 @@ class Recording:
         self.runs: dict[tuple[CodeType, int], tuple[dict[str, Any], set[int | None]]] = {}
         self.asks_type: str | None = None  # a call that can tell a traced value from a real one
         self.has_looped = False
+        self.traps_floats, self._errors = False, dict(np.geterr())  # in an errstate of its own
         self._muted: FrameType | None = None
         self._trusted: dict[int, dict[str, Any]] = {}  # such modules' globals, by their ids
         writers = [getattr(stream, "write", None) for stream in (sys.stdout, sys.stderr)]
@@ -80,6 +83,9 @@ class Recording:
             if event == "exception" and detail[0] is TypeError and _REJECTION.match(str(detail[1])):
                 self.rejected = str(detail[1])
             self.has_looped |= event == "line" and frame.f_lineno in loops
+            self.traps_floats |= any(
+                how == "raise" != self._errors[kind] for kind, how in np.geterr().items()
+            )
             enter(frame.f_lineno)
             for name in typed.get(frame.f_lineno, ()):
                 if issubclass(type(frame.f_locals.get(name)), Proxy):

@@ -135,7 +135,7 @@ class Driver:
         def is_helper(name: str) -> bool:
             return name in cells or self._is_own(function.__globals__.get(name))
 
-        self.split = Split(node, function.__name__, causes, is_helper, apart)
+        self.split = Split(node, function.__name__, causes, is_helper, function.__globals__, apart)
         self.parts = [
             Program(function, replace(source, node=x.function), self._settings)
             for x in self.split.parts

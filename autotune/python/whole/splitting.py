@@ -15,10 +15,7 @@ _PLAIN = ast.Assign | ast.AugAssign | ast.Expr | ast.Return | ast.Pass | ast.Bre
 _COMPILED = _PLAIN | ast.AnnAssign | ast.Raise | ast.Assert | ast.If | ast.For | ast.While
 _INNER = ast.FunctionDef | ast.Lambda | ast.GeneratorExp | ast.ClassDef
 _CONSUMERS = {"sum", "min", "max", "any", "all", "list", "tuple", "set", "dict", "sorted"}
-_ARITHMETIC = {
-    *("ValueError", "ArithmeticError", "ZeroDivisionError", "OverflowError"),
-    *("FloatingPointError", "RuntimeWarning", "Exception", "BaseException"),
-}
+_ARITHMETIC = (ValueError, ZeroDivisionError, OverflowError, FloatingPointError, RuntimeWarning)
 
 
 class Split:
@@ -33,12 +30,13 @@ class Split:
         name: str,
         causes: Mapping[int, str],
         is_helper: Callable[[str], bool],
+        namespace: Mapping[str, Any],
         apart: bool = False,
     ) -> None:
         self.parts: list[Outlined] = []
         self.python: dict[ast.stmt, str] = {}  # the statements that stay, with the reasons
         self._name, self._causes, self._is_helper = name, causes, is_helper
-        self._body, self._liveness = body_of(node), liveness(node)
+        self._body, self._liveness, self._namespace = body_of(node), liveness(node), namespace
         every = [each for statement in self._body for each in ast.walk(statement)]
         declared = [x for x in statements(self._body) if isinstance(x, ast.Global | ast.Nonlocal)]
         outer = {name for each in declared for name in each.names}
@@ -117,7 +115,7 @@ class Split:
 
     def _in_python(self, node: ast.stmt, loops: tuple[ast.stmt, ...], is_guarded: bool) -> ast.stmt:
         self.python[node] = self._stays(node) or ""
-        if _watches_arithmetic(node):
+        if self._watches_arithmetic(node):
             reason = "It handles errors of arithmetic, which compiled code does not raise."
             self.python |= dict.fromkeys(statements([node]), reason)
             return node
@@ -130,6 +128,33 @@ class Split:
             around = (*loops, node) if is_loop else loops
             setattr(new, block, self._block(getattr(node, block), around, is_guarded))
         return new
+
+    def _watches_arithmetic(self, node: ast.stmt) -> bool:
+        """Whether it may notice an error that Python raises on data, such as `math.sqrt(-1)`."""
+        if isinstance(node, ast.Try):
+            return any(self._may_catch(each.type) for each in node.handlers)
+        if not isinstance(node, ast.With):
+            return False
+        for call in [x for item in node.items for x in ast.walk(item) if isinstance(x, ast.Call)]:
+            name = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+            words = [getattr(x.value, "value", "raise") for x in call.keywords]
+            is_plain = all(word in ("ignore", "warn") for word in words)
+            if (name == "errstate" and not is_plain) or {"raise", "error"} & {*_texts(call)}:
+                return True
+            if name in ("suppress", "raises") and any(map(self._may_catch, call.args)):
+                return True
+        return False
+
+    def _may_catch(self, kinds: ast.expr | None) -> bool:
+        if kinds is None or self._variables.intersection(loaded(kinds)):
+            return True
+        if any(isinstance(each, ast.Call) for each in ast.walk(kinds)):
+            return True
+        try:
+            caught = eval(ast.unparse(kinds), {}, self._namespace)
+            return any(issubclass(each, caught) for each in _ARITHMETIC)
+        except Exception:  # it is no global
+            return True
 
     def _as_written(
         self, run: Sequence[ast.stmt], reason: str = "It has too little work to gain."
@@ -173,15 +198,8 @@ def _read_later(every: Sequence[ast.AST]) -> set[str]:
     return found
 
 
-def _watches_arithmetic(node: ast.stmt) -> bool:
-    """Whether it would notice an error that Python raises on data, such as `math.sqrt(-1)`."""
-    if isinstance(node, ast.Try):
-        kinds = [each.type for each in node.handlers]
-        return None in kinds or not _ARITHMETIC.isdisjoint(loaded(*kinds))
-    if isinstance(node, ast.With):
-        words = [getattr(x, "value", None) for item in node.items for x in ast.walk(item)]
-        return "raise" in words or not _ARITHMETIC.isdisjoint(loaded(*node.items))
-    return False
+def _texts(node: ast.AST) -> list[Any]:
+    return [each.value for each in ast.walk(node) if isinstance(each, ast.Constant)]
 
 
 def has_loop(node: ast.AST) -> bool:

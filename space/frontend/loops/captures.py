@@ -3,6 +3,7 @@
 import builtins
 import operator
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
@@ -68,6 +69,8 @@ class Captured(ABC):
         return self._capture(name, getattr, owner, name)
 
     def item(self, owner: dict[Any, Any], key: Any) -> Any:
+        if key not in owner and type(owner) is not Counter:  # reading it might add it
+            raise InputError(f"{key} is not defined.")
         return self._capture(str(key), operator.getitem, owner, key)
 
     def truth(self, value: object) -> bool:

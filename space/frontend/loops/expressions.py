@@ -176,6 +176,9 @@ class Expressions(ABC):
     def _item(self, owner: Any, node: ast.Subscript) -> Any:
         if isinstance(owner, ArrayRef):
             keys, has_ellipsis = self._keys(owner, node)
+            is_view = len(keys) < len(owner.axes) or any(isinstance(k, slice) for k in keys)
+            if (is_view or has_ellipsis) and any(isinstance(key, ArrayRef) for key in keys):
+                raise InputError("An array as an index gives a copy. Index with an integer.")
             return self._subscript(owner, keys) if has_ellipsis else self._element(owner, keys)
         if not isinstance(owner, tuple | dict):
             raise InputError(f"{ast.unparse(node.value)} is not an array or a tuple.")

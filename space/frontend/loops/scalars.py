@@ -27,7 +27,16 @@ from space.frontend.terms.promotion import (
     widening,
 )
 from space.ir.index import maximum, minimum
-from space.ir.types import HALVES, TYPES, computed_in, fits, is_complex, is_float, is_integer
+from space.ir.types import (
+    HALVES,
+    TYPES,
+    computed_in,
+    fits,
+    is_complex,
+    is_float,
+    is_integer,
+    limits,
+)
 
 Function = Callable[..., Any]
 
@@ -236,6 +245,20 @@ def _hypot(x: Term, y: Term) -> Term:
     return choose(is_infinite, number(math.inf), length)
 
 
+def _clip(x: Term, low: Term, high: Term) -> Term:
+    """NumPy takes a Python integer as a bound, though the type cannot reach it."""
+    if is_integer(x.type) and x.type != "int64" and not WIDEN.get():
+        least, most = (number(min(int(end), (1 << 63) - 1)) for end in limits(x.type))
+        low = extreme("max", low, least) if _may_exceed(low, x.type) else low
+        high = extreme("min", high, most) if _may_exceed(high, x.type) else high
+    return apply(np.minimum, apply(np.maximum, x, low), high)
+
+
+def _may_exceed(term: Term, type: str) -> bool:
+    is_size = type == "int32" and isinstance(term, Position)
+    return term.weak and term.type == "int64" and not is_size
+
+
 # `apply` casts each of these to the type that the real function gives.
 COMPOSED: dict[Function, Callable[..., Term]] = {
     **{kind: lambda x: x for kind in (int, float, math.trunc, operator.pos)},
@@ -254,5 +277,5 @@ COMPOSED: dict[Function, Callable[..., Term]] = {
     **dict.fromkeys((np.degrees, np.rad2deg), lambda x: apply(np.divide, x, _DEGREE)),
     np.square: lambda x: apply(np.multiply, x, x),
     np.where: lambda test, x, y: choose(_truth(test), x, y),
-    np.clip: lambda x, low, high: apply(np.minimum, apply(np.maximum, x, low), high),
+    np.clip: _clip,
 }

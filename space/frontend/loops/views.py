@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from space.errors import InputError
 from space.frontend.loops.recorder import Recorder
 from space.frontend.loops.scalars import Function, apply
@@ -12,6 +14,7 @@ from space.frontend.loops.stores import context_of
 from space.frontend.terms.gathers import from_start, gather, outside
 from space.frontend.terms.nodes import Position, Read, Tensor, Term, position, stem
 from space.frontend.terms.operations import operation
+from space.frontend.terms.promotion import WIDEN
 from space.ir.index import Index, constant, variable
 
 Slice = tuple[Index | None, Index | None]
@@ -113,7 +116,11 @@ def fill(
     with recorder.inside(*loops):
         target = subscript(recorder, view, keys).element
         term = subscript(recorder, value, keys).read if isinstance(value, ArrayRef) else value
-        recorder.store(target, apply(operator, target, term) if operator else term)
+        if operator:
+            term = apply(operator, target, term)
+            if view.axes and not (WIDEN.get() or np.can_cast(term.type, target.type, "same_kind")):
+                raise InputError(f"NumPy does not write a result of {term.type} into {view.name}.")
+        recorder.store(target, term)
 
 
 def _from_start(recorder: Recorder, index: Index, extent: Index) -> Index:

@@ -1,6 +1,7 @@
 """Python's own functions, other than those of one number, and the methods of lists."""
 
 import operator
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -165,6 +166,8 @@ def _complex(w: Writer, real: Any = number(0), imag: Any = number(0)) -> Complex
 @implements(isinstance)
 def _isinstance(w: Writer, value: Any, kinds: Any) -> Number:
     if isinstance(value, Scalar):
+        if value.weak and not _are_standard(kinds):
+            raise InputError("A number has lost its class, if that was not Python's or NumPy's.")
         example = np.dtype(value.type).type(0)
         value = example.item() if value.weak else example
     elif isinstance(value, Array | Selected):
@@ -174,6 +177,13 @@ def _isinstance(w: Writer, value: Any, kinds: Any) -> Number:
     elif type(value).__module__.startswith(__package__):
         raise InputError("The class of this value is not known.")
     return number(attempt(isinstance, value, kinds))
+
+
+def _are_standard(kinds: Any) -> bool:
+    if isinstance(kinds, tuple):
+        return all(map(_are_standard, kinds))
+    modules = [sys.modules[name] for name in ("builtins", "numpy", "numbers")]
+    return any(vars(each).get(getattr(kinds, "__name__", "")) is kinds for each in modules)
 
 
 def _extreme(name: str, w: Writer, *args: Any) -> Any:

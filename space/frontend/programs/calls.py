@@ -61,13 +61,23 @@ def present(w: Writer, value: Any) -> Any:
     return value
 
 
+def first_optional(function: Any, count: int) -> int:
+    """The position of the first of `count` arguments for which None may have a meaning."""
+    if function is isinstance or function is bool:
+        return 0
+    if isinstance(function, Method):
+        return count if function.args else 0  # a list's has its owner as one
+    is_numpys = is_known(function) and getattr(np, function.__name__, None) is function
+    return 1 if is_numpys and not isinstance(function, np.ufunc) else count
+
+
 def truth(w: Writer, value: Any) -> Term | None:
     """None for an object of Python's, which has to be asked."""
     match value:
         case Maybe(is_there, inner):
             found = truth(w, inner)
             return found and all_of([is_there, found])
-        case tuple():
+        case tuple() | None:
             return number(bool(value))
         case Growing() | Items(is_iterator=False):
             return numbers.nonzero(w, w.call(len, value))
@@ -90,6 +100,8 @@ def attribute(w: Writer, owner: Any, name: str) -> Any:
         return number(w.call(np.result_type, owner).itemsize)
     if name == "item":
         return Method(_item, w, owner)
+    if name in ("conj", "conjugate") and isinstance(owner, Array) and owner.type not in PARTS:
+        return Method(lambda: owner)
     if name not in METHODS or isinstance(owner, tuple | Growing):
         raise InputError(f".{name} cannot be compiled.")
 
@@ -177,7 +189,8 @@ def operate(w: Writer, function: Function, *args: Any) -> Any:
     if function in (operator.eq, operator.ne):
         same = _equal(w, left, right)
         return same if function is operator.eq else negate(same)
-    if function is operator.add and isinstance(left, tuple) and isinstance(right, tuple):
+    are_alike = isinstance(right, tuple) and isinstance(left, List) == isinstance(right, List)
+    if function is operator.add and isinstance(left, tuple) and are_alike:
         return (List if isinstance(left, List) else tuple)([*left, *right])
     if function is operator.mul and type(left) is tuple:
         return left * w.constant(real(w, right))

@@ -56,7 +56,7 @@ def leave(w: Writer, value: Any, error: type[BaseException] | None = None) -> No
 def _require_new_lists(value: Any) -> None:
     """Each list in a result is built anew, so it can have no other name."""
     lists = list(_lists(value))
-    origins = {id(each.origin) for each in lists if hasattr(each, "origin")}
+    origins = {each.origin for each in lists if hasattr(each, "origin")}
     if any(isinstance(each, Borrowed) for each in lists) or len(lists) > max(len(origins), 1):
         raise InputError("Compiled code cannot return a list that may have another name. Copy it.")
 

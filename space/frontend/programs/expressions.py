@@ -17,18 +17,19 @@ from space.frontend.loops.captures import Captured
 from space.frontend.loops.expressions import FUNCTIONS, Unusable
 from space.frontend.loops.logic import connect, negate
 from space.frontend.loops.properties import arrays_read, getter_of
+from space.frontend.loops.recorder import Restart
 from space.frontend.loops.sequences import List
 from space.frontend.programs import calls, numbers, statistics
 from space.frontend.programs.arrays import Array, Selected
 from space.frontend.programs.builtin import unrolled
 from space.frontend.programs.code import Body, If
 from space.frontend.programs.complexes import Scalar
-from space.frontend.programs.failures import Unbound
+from space.frontend.programs.failures import Unbound, WrongType
 from space.frontend.programs.joins import REFUSED, UNBOUND, Join, Maybe
 from space.frontend.programs.lists import Growing, changed, new_list
 from space.frontend.programs.values import Closure, Items, Text, settled
 from space.frontend.programs.writer import Ended, Writer, facts_of
-from space.frontend.terms.nodes import FALSE, Number, Term
+from space.frontend.terms.nodes import FALSE, Number, Term, index_of
 from space.frontend.terms.promotion import number
 
 OPERATORS = {**FUNCTIONS, ast.MatMult: operator.matmul}
@@ -69,7 +70,7 @@ class Expressions(ABC):
                 return new_list(w, node, settled(w, tuple(self.values(items))))
             case ast.Slice(lower, upper, step):
                 ends = [end or ast.Constant(None) for end in (lower, upper, step)]
-                return slice(*self.operands(ends))
+                return slice(*self.values(ends))
             case ast.Attribute(owner, name):
                 return self._attribute(self.operand(owner), name)
             case ast.Subscript(ast.Attribute(_, "flat") as owner, key):
@@ -133,7 +134,7 @@ class Expressions(ABC):
             is_at = getattr(function, "__name__", "") == "at"
             return calls.is_known(function) and not (is_full or is_at)
         name = getattr(node.func, "attr", None)
-        return name in calls.METHODS and name != "fill"
+        return name in calls.METHODS and name != "fill" and node not in self.w.methods
 
     def captured_function(self, node: ast.expr) -> Any:
         """What a name such as `np.linalg.solve` stands for, if it starts at no local variable."""
@@ -186,7 +187,19 @@ class Expressions(ABC):
     def item(self, owner: Any, key: Any) -> Any:
         if not isinstance(owner, dict):
             return calls.item(self.w, owner, key)
-        return self.captured.item(owner, self.w.constant(key) if isinstance(key, Term) else key)
+        return self.captured.item(owner, self._key(key))
+
+    def _key(self, key: Any) -> Any:
+        """Of a dict, as Python has it."""
+        if isinstance(key, tuple) and not isinstance(key, List):
+            return tuple(map(self._key, key))
+        if isinstance(key, Number):
+            return key.value
+        if isinstance(key, Term) and index_of(key) is not None:
+            return self.w.constant(key)
+        if isinstance(key, _OWN | Maybe | Text | Items):
+            raise InputError("The key of a dict is a constant in compiled code.")
+        return key
 
     def binary(self, node: ast.AST, op: ast.operator, left: Any, right: Any) -> Any:
         if not (isinstance(op, ast.Mult) and isinstance(left, List) and isinstance(right, Term)):
@@ -275,6 +288,9 @@ class Expressions(ABC):
             owner = self.operand(node.func.value)
             owner = settled(self.w, owner) if any(map(self.may_write, given)) else owner
             function = self._attribute(owner, node.func.attr)
+            if self._is_pure(node) and not isinstance(function, calls.Method):
+                self.w.methods.add(node)
+                raise Restart
         else:
             function = calls.resolved(self.operand(node.func))
         self.require_known(function)
@@ -282,7 +298,33 @@ class Expressions(ABC):
         count = len(values) - len(names)
         if function is list and count <= 1:
             return self._list(node, *values)
-        return self.call(function, *values[:count], **dict(zip(names, values[count:], strict=True)))
+
+        def call(given: list[Any]) -> Any:
+            named = dict(zip(names, given[count:], strict=True))
+            return self.call(function, *given[:count], **named)
+
+        outer, self.w.calls = self.w.calls, (*self.w.calls, node)
+        try:
+            return self._in_each_case(call, values, calls.first_optional(function, len(values)))
+        finally:
+            self.w.calls = outer
+
+    def _in_each_case(self, use: Callable[[list[Any]], Any], values: list[Any], first: int) -> Any:
+        """A branch on each value, from the `first` on, that may be None."""
+        n = next((n for n, x in enumerate(values) if n >= first and isinstance(x, Maybe)), None)
+        if n is None:
+            return use(values)
+
+        def given(value: Any) -> Any:
+            try:
+                return self._in_each_case(use, [*values[:n], value, *values[n + 1 :]], n + 1)
+            except InputError:
+                if value is not None:
+                    raise
+            self.w.fail(WrongType, "A value is None here.")
+
+        maybe = values[n]
+        return self._choice(maybe.present, partial(given, maybe.value), partial(given, None))
 
     @abstractmethod
     def require_known(self, function: Any) -> None: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ from space.frontend.programs.assignment import assign
 from space.frontend.programs.code import ONE, Bind, Locate, Shape, View, axis, statements
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.failures import BadValue, OutOfBounds
-from space.frontend.programs.joins import is_same
+from space.frontend.programs.joins import Maybe, is_same
 from space.frontend.programs.lists import Growing
 from space.frontend.programs.values import Items, as_array, at_least_zero
 from space.frontend.programs.writer import FARTHEST, Writer
@@ -60,6 +61,8 @@ def get(w: Writer, array: Array, key: Any) -> Array | Selected | Scalar:
             return Lazy(shape, base.type, lambda at: element(w, base, locate(at)))
         case View(shape=()) | Lazy(shape=()) if not any(k is Ellipsis for k in _parts(key)):
             return element(w, found, ())
+        case View() if any(isinstance(k, Array) for k in _parts(key)):  # of rank 0, yet it copies
+            return Lazy(found.shape, found.type, lambda at: element(w, found, at))
     return found
 
 
@@ -221,23 +224,34 @@ def _stepped(w: Writer, view: Array, steps: dict[int, Index]) -> View:
 
 def _slice(w: Writer, key: slice, extent: Index) -> tuple[Index, Index, Index]:
     """Its start, its step and its length."""
-    step = ONE if key.step is None else w.index(real(w, key.step))
+    step = _optional(w, key.step, lambda: ONE, w.index)
     low = constant(-(step.const < 0))  # of an end, as `extent + low` is the highest
     if step.terms or not step.const:
         nonzero = build("s != 0", s=Position(step))
         w.check(nonzero, BadValue, "The step of a slice cannot be 0.")
         low = w.index(build("-1 if s < 0 else 0", s=Position(step)), constant(-1), Index())
-    ends = []
-    for given, is_start in ((key.start, True), (key.stop, False)):
-        if given is not None:
-            ends.append(_end(w, real(w, given), extent, low))
-        elif low.terms:
-            either = "n + low if (low < 0) == first else low"
-            term = build(either, n=Position(extent), low=Position(low), first=is_start)
-            ends.append(w.index(term))
-        else:
-            ends.append(extent + low if (low.const < 0) == is_start else low)
-    return ends[0], step, count_of(w, ends[0], ends[1], step)
+
+    def usual(is_start: bool) -> Index:
+        if not low.terms:
+            return extent + low if (low.const < 0) == is_start else low
+        either = "n + low if (low < 0) == first else low"
+        return w.index(build(either, n=Position(extent), low=Position(low), first=is_start))
+
+    start, stop = (
+        _optional(w, given, partial(usual, is_start), lambda x: _end(w, x, extent, low))
+        for given, is_start in ((key.start, True), (key.stop, False))
+    )
+    return start, step, count_of(w, start, stop, step)
+
+
+def _optional(
+    w: Writer, given: Any, usual: Callable[[], Index], convert: Callable[[Term], Index]
+) -> Index:
+    """A part of a slice, which may be None on some paths or on all."""
+    if not isinstance(given, Maybe):
+        return usual() if given is None else convert(real(w, given))
+    options = Position(convert(real(w, given.value))), Position(usual())
+    return w.index(build("a if c else b", c=given.present, a=options[0], b=options[1]))
 
 
 def count_of(w: Writer, start: Index, stop: Index, step: Index) -> Index:

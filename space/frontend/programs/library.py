@@ -85,13 +85,15 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
     if kind.kind != "f":
         return np.asarray(range(start, stop, step), dtype)
     count = max(math.ceil((stop - start) / step), 0)
-    first = np.float64(start)
-    return np.asarray(first + np.arange(count) * (first + step - first), dtype)
+    kind = np.dtype(dtype)  # NumPy converts the first two, and goes on by their difference
+    first, second = np.astype(start, kind), np.astype(np.float64(start) + step, kind)
+    return np.asarray(first + np.arange(count) * (np.float64(second) - first), kind)
 
 
 @stands_for(np.linspace)
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None) -> Any:
     kind = np.result_type(start, stop, 1.0)
+    start, stop = start * 1.0, stop * 1.0  # a difference of integers could wrap around
     out = np.empty(num, kind)
     out[:] = np.arange(num).astype(kind) * ((stop - start) / max(num - endpoint, 1)) + start
     if endpoint and num > 1:
@@ -180,6 +182,10 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
     a = np.asarray(a) if isinstance(a, (list, tuple)) else a
     if a_min is not None and a_max is not None and np.result_type(a).kind == "V":
         a = np.astype(a, np.float32)  # NumPy's has no loop for bfloat16
+    if np.result_type(a).kind in "iu":  # NumPy takes a bound that the type cannot reach
+        most = min(np.iinfo(np.result_type(a)).max, (1 << 63) - 1)
+        a_min = max(a_min, np.iinfo(np.result_type(a)).min) if isinstance(a_min, int) else a_min
+        a_max = min(a_max, most) if isinstance(a_max, int) else a_max
     low = np.copy(a) if a_min is None else np.maximum(a, a_min)
     return low if a_max is None else np.minimum(low, a_max)
 
@@ -227,6 +233,8 @@ LIBRARY |= {
 
 @stands_for(np.logaddexp)
 def logaddexp(a: Any, b: Any) -> Any:
+    kind = np.result_type(np.exp(np.maximum(a, b)))
+    a, b = np.astype(a, kind), np.astype(b, kind)
     return np.where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-np.abs(a - b))))
 
 

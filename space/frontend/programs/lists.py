@@ -18,7 +18,7 @@ from space.ir.index import Index, variable
 
 
 class Literal(List):
-    origin: object  # its syntax
+    origin: object  # its syntax, and the calls that led there
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,8 @@ class Growing:
         self.put(w, last, item)
 
 
-def new_list(w: Writer, origin: object, items: Sequence[Any]) -> Literal | Growing:
+def new_list(w: Writer, syntax: object, items: Sequence[Any]) -> Literal | Growing:
+    origin = w.calls, syntax
     if origin not in w.lists:
         literal = Literal(items)
         literal.origin = origin

@@ -164,6 +164,8 @@ class Statements(Expressions):
                 for part, item in zip(parts, kept, strict=True):
                     self.assign(part, item)
             case ast.Subscript(owner, key):
+                if getattr(owner, "attr", "") == "flat" and not isinstance(value, Term):
+                    raise InputError(".flat repeats or cuts what it is given. Use .reshape(-1).")
                 value = settled(w, value) if self.may_write(target) else value
                 array, at = self.operands([owner, key])
                 calls.set_item(w, array, at, calls.present(w, value))

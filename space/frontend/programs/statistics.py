@@ -29,7 +29,7 @@ def var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> An
     a = np.asarray(a)
     distance = np.abs(a - np.mean(a, axis, keepdims=True))
     total = np.sum(distance * distance, axis, wide_type(distance.dtype), keepdims=keepdims)
-    return np.astype(total / max(_count(a, axis) - ddof, 0), distance.dtype)
+    return np.astype(total / max(_count(a, axis) - float(ddof), 0.0), distance.dtype)
 
 
 @stands_for(np.std)
@@ -144,7 +144,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
         return np.roll(np.ravel(a), shift, 0).reshape(np.shape(a))
     out = np.empty_like(a)
     source, target = np.moveaxis(a, axis, 0), np.moveaxis(out, axis, 0)
-    cut = shift % max(len(source), 1)
+    cut = int(shift) % max(len(source), 1)
     target[cut:] = source[: len(source) - cut]
     target[:cut] = source[len(source) - cut :]
     return out
@@ -161,7 +161,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
         raise ValueError("The weights and the array have different lengths.")
     out = np.zeros(length, np.int64 if weights is None else np.float64)
     for i in range(len(x)):
-        out[int(x[i])] += 1 if weights is None else weights[i]
+        out[x[i] + 0] += 1 if weights is None else weights[i]  # a bool is an integer then
     return out
 
 

@@ -66,10 +66,10 @@ def translate(
     may_assume: bool = True,
 ) -> Program:
     """With `may_assume`, the code is for arguments whose sizes relate as these do."""
-    find, lists = cache(find), dict[object, list[Any]]()
+    find, lists, methods = cache(find), dict[object, list[Any]](), set[Any]()
     shared: list[tuple[int, int]] = []  # inputs that may overlap, of which some do
     while True:
-        w = Writer(source.place(source.node.lineno), may_assume, lists)
+        w = Writer(source.place(source.node.lineno), may_assume, lists, methods)
         inputs = Inputs(w, may_overlap=bool(shared))
         with suppress(Restart), widening(widen):
             _read(Frame(w, inputs, function, source, find), inputs, arguments)

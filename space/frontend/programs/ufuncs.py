@@ -83,6 +83,8 @@ def require_castable(w: Writer, result: Any, out: Any) -> None:
     types = [HANDLERS[np.result_type](w, each) for each in (result, out)]
     if not np.can_cast(types[0], types[1], "same_kind"):
         raise InputError("NumPy does not write a result of type {} into {}.".format(*types))
+    if isinstance(result, Array) and isinstance(out, Array) and len(result.shape) > len(out.shape):
+        raise InputError("NumPy does not write a result into an array of fewer dimensions.")
 
 
 @implements(np.where)

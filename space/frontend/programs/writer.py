@@ -1,5 +1,6 @@
 """Collects serial code while a function's syntax is walked."""
 
+import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -63,7 +64,9 @@ class Cause:
 
 
 class Writer:
-    def __init__(self, place: Place, may_assume: bool, lists: dict[object, list[Any]]) -> None:
+    def __init__(
+        self, place: Place, may_assume: bool, lists: dict[object, list[Any]], methods: set[ast.Call]
+    ) -> None:
         self.place, self.bounds = place, Bounds(may_assume)
         self.body: Body = []
         self.causes: list[Cause] = []
@@ -72,6 +75,8 @@ class Writer:
         self.detached: set[int] = set()  # roots that it would be wrong to write
         self.originals: dict[Memory, Memory] = {}  # of copies that NumPy may have made views
         self.lists = lists  # for the syntax of each list that is changed, items that it has held
+        self.methods = methods  # the calls of the user's methods that are named as an array's are
+        self.calls: tuple[ast.Call, ...] = ()  # that are being read
         self.iterated: list[object] = []  # the lists that open loops run over
         self.carried: tuple[Memory, ...] = ()  # by the loops that are open
         self.bits: dict[Tensor, int] = {}  # that a Python integer needs, if fewer than all
@@ -168,11 +173,11 @@ class Writer:
         return variable(name)
 
     def constant(self, term: Term) -> int:
-        if isinstance(term, Number):
+        if isinstance(term, Number) and isinstance(term.value, int):
             return int(term.value)
         index = index_of(term)
         if index is None or (value := self.bounds.known(index)) is None:
-            raise InputError("A constant or an integer argument is needed here.")
+            raise InputError("An integer constant or argument is needed here.")
         return value
 
     def locate(self, term: Term, extent: Index, name: str | None) -> Index:

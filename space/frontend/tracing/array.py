@@ -22,7 +22,7 @@ TRACED = "<traced array"
 # Each takes the same arguments as the function of its name.
 _METHODS = (
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var"),
-    *("astype", "clip", "copy", "diagonal", "dot", "ravel", "round", "squeeze", "swapaxes"),
+    *("astype", "clip", "diagonal", "dot", "ravel", "round", "squeeze", "swapaxes"),
     *("repeat", "take"),
 )
 
@@ -130,6 +130,9 @@ class Array(Proxy, NDArrayOperatorsMixin):
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return call("reshape", (self, _unpacked(shape)), options)
+
+    def copy(self, order: str = "C") -> Any:
+        return Array.of(self.value, self.is_scalar)
 
     def flatten(self, order: str = "C") -> Any:
         return self.copy().ravel(order)

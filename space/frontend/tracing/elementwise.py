@@ -221,5 +221,4 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Array:
 
 @implements("copy")
 def copy_(a: Any, order: str = "K") -> Array:
-    array = as_array(a)
-    return Array.of(array.value, array.is_scalar)
+    return Array.of(as_array(a).value, is_scalar=False)

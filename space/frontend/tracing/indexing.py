@@ -75,6 +75,10 @@ def write(array: Array, key: Any, value: Any) -> None:
     dtype = array.dtype
     if isinstance(key, np.ndarray | Array) and key.dtype == bool and not as_array(value).ndim:
         mask = as_array(key)
+        for own, other in zip(mask.sizes, array.sizes, strict=False):
+            if own.value != other.value:
+                raise Refusal(f"A mask of {own.value} does not match an axis of {other.value}.")
+            active().equate(own, other)
         mask = mask[(..., *[None] * (array.ndim - mask.ndim))]
         views = [as_view(value, dtype), array.value, mask.value]
         assign(array, combine("where", dtype.name, "a if c else b", views))

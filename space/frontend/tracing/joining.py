@@ -74,8 +74,8 @@ def column_stack(tup: Any) -> Array:
 
 @implements("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
-    if not is_number(repeats):
-        raise Refusal("np.repeat can be traced with one count for all elements.")
+    if not is_number(repeats) or look(repeats) < 0:
+        raise Refusal("np.repeat can be traced with one count, of 0 or more, for all elements.")
     array = as_array(a) if axis is not None else as_array(a).ravel()
     along, count = normalize_axis_index(axis or 0, array.ndim), as_size(look(repeats))
     indices, shape = list(axes(array.ndim)), list(array.sizes)

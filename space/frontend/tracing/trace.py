@@ -131,6 +131,7 @@ class _Outputs:
     def __init__(self, updated: Sequence[Array]) -> None:
         self.updated = updated
         self.results: list[View] = []
+        self._places: dict[int, int] = {}  # an array that is returned twice is one object
 
     def builder(self, value: Any) -> Builder:
         if value is None or (isinstance(value, str) and TRACED not in value):
@@ -150,6 +151,7 @@ class _Outputs:
                 return itemgetter(n - len(self.updated))
         self.results.append(as_array(value).value)
         place = len(self.results) - 1
+        place = self._places.setdefault(id(value), place) if isinstance(value, NdArray) else place
         if type(peek(value)) in (bool, int, float, complex):
             return lambda outputs: outputs[place].item()
         return itemgetter(place)
