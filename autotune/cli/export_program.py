@@ -14,6 +14,7 @@ from space.cpu import Cpu
 
 def exported(name: str, whole: Compiled, example: Arguments, cpu: Cpu) -> tuple[bytes, str]:
     """The object file and the header. A run on copies of the example finds its regions."""
+    whole.prepare(example).regions.knows_constants = False
     version = whole.rehearse(example)
     signature, sites = Signature.of(version.program), []
     for (number, key), region in version.regions.made.items():

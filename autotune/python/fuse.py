@@ -246,10 +246,10 @@ class Fused(Function):
 
         def may_grow() -> bool:
             """A loop that would unroll into much code stays a loop, if it can be compiled so."""
-            values = [*arguments.values(), *[each for each, _ in proxies.made.values()]]
-            if not recording.has_looped or any(map(snapshot_of, values)):  # regions pack nothing
-                return True
-            return not self.fallback.compiles_whole([*self.bound(values).arguments.values()])
+            if any(snapshot_of(each) and each.ndim > 2 for each in arguments.values()):
+                return True  # it goes over layers, whose matrices are stacked
+            values = self.bound([*arguments.values()]).arguments.values()
+            return not (recording.has_looped and self.fallback.compiles_whole([*values]))
 
         given = dict(zip(names, [*arguments.values(), *hidden.values()], strict=True))
         traced = trace(

@@ -5,6 +5,7 @@ import ctypes
 import math
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -17,6 +18,7 @@ from autotune.library import Kernel
 from autotune.measure.reuse import Distances, Uses
 from autotune.python.growth import grows_faster
 from autotune.runtime import observers
+from autotune.runtime.constants import Snapshot, address_of, is_usable, snapshot_at, snapshot_of
 from autotune.runtime.jit import Loaded, load_object
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.program import Callee, Word
@@ -32,6 +34,7 @@ from space.rules.time_tiles import tiles_win
 
 MOST_KEYS = 16  # of one region. With any other operands it runs inline
 MOST_REFUSALS = 2
+MOST_CONSTANTS = 256  # sets of them that one region prepares. Any more are ordinary arrays to it
 _STEP_BY_STEP = "Tiles across its steps would gain nothing on these arrays."
 
 _Code = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
@@ -53,6 +56,18 @@ class Region:
     seconds: float = 0.0
     uses: Uses | None = field(default=None, repr=False)  # in a rehearsal, of all regions' arrays
     distances: Distances = field(default_factory=Distances, repr=False)
+
+    def with_prepared(
+        self, operands: Sequence[Any]
+    ) -> tuple[list[tuple[int, int]], dict[int, Any]]:
+        """Its arguments with the buffers for these operands, and the constants behind those."""
+        count = len(self.variant.workload.program.arguments)
+        numbers = [number for number, _ in self.arguments[:count]]
+        buffers = self.variant.prepared([operands[n] for n in numbers])
+        arguments = list(self.arguments)
+        arguments[count:count] = [(-1, address_of(each)) for each in buffers]
+        sources = [numbers[place] for each in self.code.buffers for place in each.sources]
+        return arguments, {number: operands[number] for number in sources}
 
     def timed(self, arguments: int) -> bool:
         """To call in place of the code. True if it has failed."""
@@ -83,13 +98,15 @@ class Regions:
         self.sites, self._origin, self._name, self._load = sites, origin, name, load
         self.made: dict[tuple[int, bytes], Region | str] = {}  # or else why not
         self.is_rehearsal = False
+        self.knows_constants = True  # C has no way to mark one
+        self._prepared = Counter[int]()  # for each site
         self._uses = Uses()
         self._retired: list[object] = []  # another thread may still run their code
 
     def forget(self) -> None:
         made = [each for each in self.made.values() if isinstance(each, Region)]
-        self._retired += [each.code for each in made]
-        self.made = {}
+        self._retired += [(each.code, each.variant) for each in made]
+        self.made, self._prepared = {}, Counter()
 
     def resolve(self, site: int, key_at: int, operands_at: int) -> tuple[bytes, Callee | None]:
         region = self.sites[site]
@@ -97,24 +114,29 @@ class Regions:
         key = (Word * count).from_address(key_at)
         addresses = (Word * (len(region.arrays) + len(region.scalars))).from_address(operands_at)
         with boundary, compiling:
-            old = self.made.get((site, bytes(key)))
+            packs = self.knows_constants and self._prepared[site] < MOST_CONSTANTS
+            operands = _operands(region, list(key), list(addresses), packs)
+            marks = [n for n, each in enumerate(operands) if is_usable(each)]
+            own = site, bytes(key) + bytes((Word * len(marks))(*marks))
+            old = self.made.get(own)
             if isinstance(old, Region) and old.variant not in old.kernel.variants():
-                self._retired.append(old.code)  # its kernel has been tuned since
-                del self.made[site, bytes(key)]
-            if (site, bytes(key)) not in self.made:
+                self._retired.append((old.code, old.variant))  # its kernel has been tuned since
+                del self.made[own]
+            if own not in self.made:
                 known = [made for (each, _), made in self.made.items() if each == site]
                 refusals = sum(isinstance(each, str) and each != _STEP_BY_STEP for each in known)
                 if len(known) >= MOST_KEYS or refusals >= MOST_REFUSALS:
                     return b"", None
                 try:
-                    operands = _operands(region, list(key), list(addresses))
-                    self.made[site, bytes(key)] = self._make(region, operands)
+                    self.made[own] = self._make(region, operands)
                 except InputError as error:
-                    self.made[site, bytes(key)] = _reason(error)
-            if isinstance(made := self.made[site, bytes(key)], str):
+                    self.made[own] = _reason(error)
+            if isinstance(made := self.made[own], str):
                 return bytes(key), None
+            arguments, constants = made.with_prepared(operands)
+            self._prepared[site] += bool(constants)
         is_timed = self.is_rehearsal or observers.active
-        return bytes(key), (made.timed if is_timed else made.code.address, made.arguments)
+        return bytes(key), (made.timed if is_timed else made.code.address, arguments, constants)
 
     def _make(self, region: code.Region, operands: Sequence[Any]) -> Region:
         texts, lines = zip(*region_function(region), strict=True)
@@ -180,13 +202,18 @@ class Regions:
         )
 
 
-def _operands(region: code.Region, key: list[int], addresses: list[int]) -> list[Any]:
+def _operands(region: code.Region, key: list[int], addresses: list[int], packs: bool) -> list[Any]:
     """As the region's function takes them."""
     found: list[Any] = []
     for view in region.arrays.values():
         rank, dtype = len(view.shape), np.dtype(view.type)
         shape, strides, key = key[:rank], key[rank : 2 * rank], key[2 * rank :]
-        found.append(_array(addresses.pop(0), dtype, shape, [s * dtype.itemsize for s in strides]))
+        address, strides = addresses.pop(0), [stride * dtype.itemsize for stride in strides]
+        if packs and all(shape) and (snapshot := snapshot_at(address)):
+            offset = address - snapshot.span.start
+            found.append(np.ndarray(shape, dtype, np.asarray(snapshot), offset, strides))
+        else:
+            found.append(_array(address, dtype, shape, strides))
     changed = code.assigned(region.nests)
     for name, type in region.scalars.items():
         box = _array(addresses.pop(0), np.dtype(type), [1], [np.dtype(type).itemsize])
@@ -202,7 +229,7 @@ def _array(address: int, dtype: Any, shape: Sequence[int], strides: Sequence[int
 
 
 def copies(values: Sequence[Any], are_filled: bool = True) -> list[Any]:
-    """Arrays get the same strides and the same overlaps, in memory of their own."""
+    """Arrays get the same strides and overlaps, in memory of their own. Constants stay so."""
     arrays = {n: x for n, x in enumerate(values) if isinstance(x, np.ndarray) and x.size}
     spans = {n: np.lib.array_utils.byte_bounds(array) for n, array in arrays.items()}
     found, end = list(values), 0
@@ -212,12 +239,17 @@ def copies(values: Sequence[Any], are_filled: bool = True) -> list[Any]:
             for low, high in sorted(spans.values()):
                 end = max(end, high) if low < end else end
             memory = np.zeros(end - start, np.uint8)  # whose pages cost nothing until they are used
+            frozen = np.asarray(Snapshot(memory)) if snapshot_of(arrays[n]) else None
         array = arrays[n]
         found[n] = np.ndarray(
             array.shape, array.dtype, memory, array.ctypes.data - start, array.strides
         )
         if are_filled:
             found[n][...] = array
+        if frozen is not None:
+            found[n] = np.ndarray(
+                array.shape, array.dtype, frozen, array.ctypes.data - start, array.strides
+            )
     return found
 
 

@@ -35,7 +35,9 @@ class Snapshot:
         self._views: dict[Hashable, tuple[int, ...]] = {}  # the partial ones, with their shapes
         # What knows its address. They expire before the memory can be used again.
         self.dependents = weakref.WeakSet[Dependent]()
-        weakref.finalize(self, _expire, self.dependents).atexit = False
+        self.span = range(address_of(memory), address_of(memory) + memory.nbytes)
+        _living[id(self)] = weakref.ref(self)
+        weakref.finalize(self, _expire, id(self), self.dependents).atexit = False
 
     def admits(self, view: Array) -> bool:
         """Whether code should be made for this view of it."""
@@ -48,6 +50,9 @@ class Snapshot:
         ):
             self._views[key] = view.shape
         return key in self._views
+
+
+_living: dict[int, "weakref.ref[Snapshot]"] = {}  # by their ids
 
 
 def as_constant(array: Array) -> Array:
@@ -71,6 +76,12 @@ def snapshot_of(value: object) -> Snapshot | None:
     return None
 
 
+def snapshot_at(address: int) -> Snapshot | None:
+    """For serial code, which knows its arrays only by their addresses."""
+    snapshots = [reference() for reference in list(_living.values())]
+    return next((each for each in snapshots if each and address in each.span), None)
+
+
 def is_usable(array: Array) -> bool:
     """Whether it is a constant that is worth code of its own."""
     snapshot = snapshot_of(array)
@@ -81,6 +92,7 @@ def address_of(array: Array) -> int:
     return int(array.ctypes.data)
 
 
-def _expire(dependents: "weakref.WeakSet[Dependent]") -> None:
+def _expire(key: int, dependents: "weakref.WeakSet[Dependent]") -> None:
+    del _living[key]
     for each in list(dependents):
         each.expire()

@@ -166,7 +166,7 @@ class CallableKernel:
         with self._naming_errors():
             sizes, call = self._bind(inputs, out)
             variant = self._variant(sizes, call, is_call=True)
-            code, prepared = variant.code, variant.prepared(call)
+            code, prepared = variant.code, variant.prepared(call.arrays.values())
         parameters = variant.parameters(sizes, call)
         assert parameters is not None, "a variant serves the call that it was chosen for"
         for name in call.program.outputs:

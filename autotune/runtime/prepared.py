@@ -49,9 +49,3 @@ def prepared_for(code: Loaded, arrays: Sequence[Array], held: set[Prepared]) -> 
         held.add(prepared)
         buffers.append(prepared.memory)
     return buffers
-
-
-def prepared_bytes() -> int:
-    """Of all the buffers that this process holds."""
-    memories = [each.memory for each in list(_shared.values())]
-    return sum(memory.nbytes for memory in memories if memory is not None)

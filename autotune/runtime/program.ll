@@ -5,7 +5,7 @@
 %Input = type { ptr, i64, ptr, i32, i32 }  ; class, rank, elements' class, flags that count and their values
 %Result = type { ptr, i64, i64 }  ; dtype, rank, and 1 if it is its owner or 2 if it may be
 %Host = type { ptr, ptr }  ; the thread's state while it lacks the GIL, and the plan
-%Kernel = type { ptr, ptr, i64, ptr, i64, ptr, i64 }  ; next, code, a key's bytes and address, arguments and their table, whether the code is a Python object
+%Kernel = type { ptr, ptr, i64, ptr, i64, ptr, i64, ptr }  ; next, code, a key's bytes and address, arguments and their table, whether the code is a Python object, its constants
 %Array = type { [HEADER x i8], ptr, i32, ptr, ptr, ptr, ptr, i32 }  ; data, ndim, shape, strides, base, dtype, flags
 %Dtype = type { [HEADER x i8], ptr, i8, i8, i8 }  ; class, kind, letter, byte order
 
@@ -339,7 +339,7 @@ entry:
   %head = getelementptr ptr, ptr %sites, i64 %site
   br label %next
 next:
-  %link = phi ptr [%head, %entry], [%candidate, %compare]
+  %link = phi ptr [%head, %entry], [%candidate, %compare], [%candidate, %constant]
   %candidate = load atomic ptr, ptr %link acquire, align 8
   %ends = icmp eq ptr %candidate, null
   br i1 %ends, label %ask, label %compare
@@ -349,7 +349,22 @@ compare:
   %own = extractvalue %Kernel %known, 3
   %order = call i32 @memcmp(ptr %key, ptr %own, i64 %bytes)
   %same = icmp eq i32 %order, 0
-  br i1 %same, label %found, label %next
+  %constants = extractvalue %Kernel %known, 7
+  br i1 %same, label %constants.left, label %next
+constants.left:
+  ; Each has the number of an operand and the address that it must have, and -1 ends them.
+  %pair = phi ptr [%constants, %compare], [%pair.next, %constant]
+  %which = load i64, ptr %pair
+  %all.there = icmp slt i64 %which, 0
+  br i1 %all.there, label %found, label %constant
+constant:
+  %wanted.at = getelementptr i64, ptr %pair, i64 1
+  %wanted = load volatile i64, ptr %wanted.at
+  %given.at = getelementptr i64, ptr %operands, i64 %which
+  %given = load i64, ptr %given.at
+  %pair.next = getelementptr i64, ptr %pair, i64 2
+  %is.there = icmp eq i64 %given, %wanted
+  br i1 %is.there, label %constants.left, label %next
 ask:
   %resolve = extractvalue %Plan %fields, 2
   %with.site = insertvalue { i64, ptr, ptr } poison, i64 %site, 0
@@ -361,7 +376,7 @@ ask:
   %raised = icmp eq i64 %answer, -1
   br i1 %raised, label %failed, label %found
 found:
-  %chosen = phi ptr [%candidate, %compare], [%made, %ask]
+  %chosen = phi ptr [%candidate, %constants.left], [%made, %ask]
   %kernel = load %Kernel, ptr %chosen
   %code = extractvalue %Kernel %kernel, 1
   %count = extractvalue %Kernel %kernel, 4

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from struct import pack
@@ -14,6 +14,7 @@ from autotune.compiler.llvm.backend import object_code, optimize
 from autotune.compiler.serial.module import HEAP, PROGRAM, Module, heap_source, words_of
 from autotune.compiler.target import host_cpu
 from autotune.runtime import code_cache
+from autotune.runtime.constants import Array, address_of, snapshot_of
 from autotune.runtime.cpython import (
     METH_FASTCALL,
     MethodDefinition,
@@ -34,7 +35,8 @@ _HOSTED = ("autotune_poll", "autotune_region", *HEAP)
 Word = ctypes.c_int64
 # A kernel's code, and for each of its arguments an operand's number or else a value. The code is an
 # address, or a function that takes the address of the arguments and says whether it has failed.
-Callee = tuple[int | Callable[[int], bool], Sequence[tuple[int, int]]]
+# Last come the constants that buffers among those values were prepared from, by their numbers.
+Callee = tuple[int | Callable[[int], bool], Sequence[tuple[int, int]], Mapping[int, Array]]
 # Takes a region's number, and the addresses of its key and of its operands' addresses. It gives
 # the key's bytes, which if empty stand for every other key too.
 Resolve = Callable[[int, int, int], tuple[bytes, Callee | None]]
@@ -42,6 +44,21 @@ Resolve = Callable[[int, int, int], tuple[bytes, Callee | None]]
 
 class NoMemory(Error, MemoryError):
     pass
+
+
+class _Expected:
+    """The addresses that some of a region's operands must have, until one of those is freed."""
+
+    def __init__(self, constants: Mapping[int, Array]) -> None:
+        pairs = [
+            word for number, array in constants.items() for word in (number, address_of(array))
+        ]
+        self.words = (Word * (len(pairs) + 1))(*pairs, -1)
+        for snapshot in filter(None, map(snapshot_of, constants.values())):
+            snapshot.dependents.add(self)
+
+    def expire(self) -> None:
+        self.words[1] = 0
 
 
 class LoadedProgram:
@@ -81,12 +98,12 @@ class LoadedProgram:
     def _ask(self, question: int) -> int:
         site, key, operands = (Word * 3).from_address(question)
         own, callee = self._resolve(site, key, operands)
-        code, arguments = callee or (0, ())
-        self._kept.append(code)
+        code, arguments, constants = callee or (0, (), {})
+        self._kept += [code, expected := _Expected(constants)]
         table = self._table(b"".join(_words(*each) for each in arguments))
         address = code if isinstance(code, int) else id(code)
         fields = address, len(own), self._table(own), len(arguments), table, callable(code)
-        kernel = self._table(_words(0, *fields))
+        kernel = self._table(_words(0, *fields, ctypes.addressof(expected.words)))
         tail = self._tails.get(site, ctypes.addressof(self._sites) + 8 * site)
         Word.from_address(tail).value = self._tails[site] = kernel
         return kernel

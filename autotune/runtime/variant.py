@@ -1,6 +1,6 @@
 """A kernel made for one workload: its plan and its code."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -56,12 +56,12 @@ class Variant:
             return ()
         return self.workload.values(sizes, dict(zip(call.arrays, call.strides, strict=True)))
 
-    def prepared(self, call: Call) -> list[Array]:
-        """The buffers that its code takes after the call's arrays, made on their first use."""
+    def prepared(self, arrays: Iterable[Array]) -> list[Array]:
+        """The buffers that its code takes after these arguments, made on their first use."""
         if not (isinstance(code := self.code, Loaded) and code.buffers):
             return []
         with compiling:
-            return prepared_for(code, list(call.arrays.values()), self._held)
+            return prepared_for(code, list(arrays), self._held)
 
     @cached_property
     def code(self) -> Loaded | BlasProduct:

@@ -1,14 +1,13 @@
 """Constants are packed and folded once, shared, and freed; and results never show any of that."""
 
-import gc
 import weakref
 
 import numpy as np
 import pytest
 
 import autotune
+from autotune.runtime import prepared
 from autotune.runtime.jit import Loaded
-from autotune.runtime.prepared import prepared_bytes
 
 RNG = np.random.default_rng(0)
 GEMM = "Y[m, n] = sum(X[m, k] * W[k, n] for k in range(K))"
@@ -22,6 +21,15 @@ def whole(*shape):
 
 def gemm(**options):
     return autotune.define(GEMM, *TYPES, threads=1, **options)
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_buffers(monkeypatch):
+    monkeypatch.setattr(prepared, "_shared", weakref.WeakValueDictionary())
+
+
+def prepared_bytes():
+    return sum(each.memory.nbytes for each in prepared._shared.values() if each.memory is not None)
 
 
 @pytest.fixture
@@ -61,17 +69,16 @@ def test_a_container_gets_constants_and_keeps_the_rest():
 
 
 def test_size_classes_share_one_packed_copy_which_goes_with_the_array(runs):
-    gc.collect()
-    kernel, w, before = gemm(), autotune.constant(whole(100, 150)), prepared_bytes()
+    kernel, w = gemm(), autotune.constant(whole(100, 150))
     for rows in (1, 7, 9, 30, 8, 31):
         x = whole(rows, 100)
         assert (kernel(x, w) == x @ w).all()
     assert len([code for code in runs if not code.buffers]) == 1
-    assert w.nbytes <= prepared_bytes() - before < 1.4 * w.nbytes
+    assert w.nbytes <= prepared_bytes() < 1.4 * w.nbytes
     calls, gone = len(runs), weakref.ref(w.base)
     assert (kernel(x[:20], w) == x[:20] @ w).all() and len(runs) == calls
     del w
-    assert gone() is None and prepared_bytes() == before
+    assert gone() is None and prepared_bytes() == 0
 
 
 def test_each_constant_has_its_own_copy_even_at_a_reused_address():
@@ -113,8 +120,8 @@ def test_work_on_constants_alone_is_folded():
 
     x, rest = whole(4, 8), autotune.constant((whole(8, 5), whole(5, 16), whole(4, 16)))
     np.testing.assert_allclose(f(x, *rest), f.function(x, *rest), rtol=1e-5)
-    *prepared, kernel = f.show(x, *rest).split("def ")
-    assert "exp(" in "".join(prepared) and "exp(" not in kernel and "a[" not in kernel
+    *once, kernel = f.show(x, *rest).split("def ")
+    assert "exp(" in "".join(once) and "exp(" not in kernel and "a[" not in kernel
     assert "once" in str(f.explain(x, *rest, measure=False))
 
 
@@ -124,9 +131,9 @@ def test_narrow_weights_stay_narrow_for_few_rows():
         return x @ (q.astype(np.float32) * scale).T
 
     q, scale = autotune.constant((whole(256, 300).astype(np.int8), whole(256, 1)))
-    x, before = whole(3, 300), prepared_bytes()
+    x = whole(3, 300)
     assert (f(x, q, scale) == f.function(x, q, scale)).all()
-    assert prepared_bytes() - before < 2 * q.nbytes
+    assert prepared_bytes() < 2 * q.nbytes
 
 
 def test_an_index_from_a_constant_is_still_checked():
@@ -181,7 +188,29 @@ def test_a_constant_has_no_range_of_shapes():
 
 @pytest.mark.parametrize("type", ["float16", "int8"])
 def test_narrow_weights_are_packed_with_no_padding(type):
-    w, before = autotune.constant(np.ones((256, 384), type)), prepared_bytes()
+    w = autotune.constant(np.ones((256, 384), type))
     product = autotune.fuse(lambda x, w: x @ w.astype(np.float32))
     assert (product(np.ones(256, np.float32), w) == 256).all()
-    assert prepared_bytes() - before <= w.nbytes
+    assert prepared_bytes() <= w.nbytes
+
+
+def test_the_regions_of_a_whole_program_prepare_constants_too(runs):
+    @autotune.kernel(threads=1, strict=True)
+    def iterate(x, w):
+        steps = 0
+        while x[0, 0] < 100 and steps < 3:
+            x = np.clip(x @ w.T, -2, 2)
+            steps += 1
+        return x
+
+    x = whole(8, 160)
+    for _ in range(3):  # a new one may take the last one's address
+        w = autotune.constant(plain := whole(160, 160))
+        assert (iterate(x, w) == iterate(x, w)).all()
+        assert (iterate(x, w) == iterate.function(x, plain)).all()
+        assert prepared_bytes() >= w.nbytes
+        del w
+        assert prepared_bytes() == 0
+    assert len(runs) == 3
+    assert "def prepare" in iterate.show(x, autotune.constant(plain))
+    assert (iterate(x, plain) == iterate.function(x, plain)).all()

@@ -199,7 +199,9 @@ def _copy(value: Any) -> Any:
 
 def _key(region: Region) -> object:
     workload = region.kernel.workload(*region.inputs)
-    return region.kernel.source.definition.identity, repr(workload.signature)
+    return region.kernel.source.definition.identity, repr(
+        (workload.signature, workload.program.constants)
+    )
 
 
 def _job(region: Region, threads: int | None, options: dict[str, Any]) -> Job:

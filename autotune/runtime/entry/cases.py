@@ -58,7 +58,7 @@ def pattern_of(
     for buffer in variant.code.buffers if isinstance(variant.code, Loaded) else ():
         for place in buffer.sources:
             pattern.same_constant(place, call.arrays[inputs[place]])
-    prepared = map(address_of, variant.prepared(call))
+    prepared = map(address_of, variant.prepared(call.arrays.values()))
     pattern.finish([*prepared, *[size.name for size in workload.parameters]])
     return pattern
 
