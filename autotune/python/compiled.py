@@ -220,7 +220,9 @@ class Compiled:
                     raise BadValue(f"{self.name} writes {each.name}, which is read-only.")
             if program.warning:
                 warn_once(program.warning)
-            return Version(self, program, self._guards(program.captured, hidden), signature)
+            guards = self._guards(program.captured, hidden)
+            program.captured.release()
+            return Version(self, program, guards, signature)
 
     def _drop_stale(self, signature: Hashable, arguments: Arguments) -> dict[Place, Any]:
         """The captured values that have varied, which are passed in from now on."""

@@ -1,5 +1,6 @@
 """Constants are packed and folded once, shared, and freed; and results never show any of that."""
 
+import gc
 import weakref
 
 import numpy as np
@@ -210,6 +211,7 @@ def test_the_regions_of_a_whole_program_prepare_constants_too(runs):
         assert (iterate(x, w) == iterate.function(x, plain)).all()
         assert prepared_bytes() >= w.nbytes
         del w
+        gc.collect()  # a refused translation leaves cycles
         assert prepared_bytes() == 0
     assert len(runs) == 3
     assert "def prepare" in iterate.show(x, autotune.constant(plain))

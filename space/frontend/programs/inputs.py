@@ -25,7 +25,7 @@ SMALL = 1 << 31  # an integer argument within it can be part of an index
 Path = tuple[int, ...]  # to a value, through the arguments and their tuples
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Input:
     name: str
     path: Path | None  # None for a captured array, which is `example` itself
@@ -73,6 +73,13 @@ class Inputs(Captured):
             return self.lift(name, value)
         self._given[name] = found = self._argument(name.partition("#")[0], value, path)
         return found
+
+    def release(self) -> None:
+        """Keep only the kinds of the arguments, so that the caller can free them."""
+        self.containers.clear()
+        for each in self.inputs:
+            if each.path is not None and isinstance(array := each.example, np.ndarray):
+                each.example = np.empty([0] * array.ndim, array.dtype).view(type(array))
 
     def _argument(self, name: str, value: Any, path: Path) -> Any:
         if is_passed(value):
