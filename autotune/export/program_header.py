@@ -126,5 +126,5 @@ def program_header(name: str, label: str, source: str, signature: Signature, cpu
         name=name,
         manual="\n".join(f" * {commented(line)}".rstrip() for line in manual.splitlines()),
         macros="\n".join(f"#define AUTOTUNE_{each.name} {each.value}" for each in Status),
-        parameters="\n".join(lines) or "    void",
+        functions="\n".join([f"int {name}(", *(lines or ["    void"]), ");"]),
     )

@@ -38,10 +38,11 @@ def flatten(
     most: int = MOST_ITEMS,
 ) -> tuple[Tokens, list[Any]] | None:
     """None if nothing is opened: only a container with an array in it is, or one in `always`."""
+    kind: Any
     tokens, leaves, is_opened = list[Any](), list[Any](), False
 
     def visit(value: Any, depth: int) -> None:
-        kind = type(value)
+        kind: Any = type(value)
         if value is None or kind is str:
             return tokens.append(value)
         shape = shape_of(kind)
@@ -61,7 +62,7 @@ def flatten(
 
     for position, value in enumerate(values):
         start, first = len(tokens), len(leaves)
-        if shape_of(type(value)):
+        if shape_of(kind := type(value)):
             try:
                 visit(value, 0)
             except _TooLarge:
@@ -203,17 +204,17 @@ def shape_of(kind: Any) -> Literal["sequence", "mapping", "record"] | None:
         return "mapping"
     if issubclass(kind, tuple):
         return "sequence" if hasattr(kind, "_fields") and not kind.__dictoffset__ else None
-    is_plain = is_dataclass(kind) and not (has_native_state(kind) or hasattr(kind, "__del__"))
+    is_plain = not (has_native_state(kind) or hasattr(kind, "__del__")) and is_dataclass(kind)
     return "record" if is_plain or kind is SimpleNamespace else None
 
 
 def entries_of(value: Any) -> tuple[Sequence[Any], Collection[Any]]:
     """The keys and the items of a container, or else an object's attributes."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is dict or kind is OrderedDict:
         return tuple(value), value.values()
     if kind is list or issubclass(kind, tuple):
-        items = value if kind is list or kind is tuple else [*tuple.__iter__(value)]
+        items = value if kind in (list, tuple) else [*tuple.__iter__(value)]
         return range(len(items)), items
     found = dict(vars(value)) if kind.__dictoffset__ else {}
     for name in () if is_native(kind) else slots(kind):
@@ -230,7 +231,7 @@ def blank_of(kind: Any) -> Any:
 
 def filled(blank: Any, keys: Sequence[Any], items: Sequence[Any]) -> Any:
     """The reverse of `entries_of`."""
-    kind = type(blank)
+    kind: Any = type(blank)
     if kind is list:
         blank += items
         return blank
@@ -245,4 +246,4 @@ def filled(blank: Any, keys: Sequence[Any], items: Sequence[Any]) -> Any:
 
 
 def _keys(token: tuple[type, Any]) -> Sequence[Any]:
-    return range(token[1]) if type(token[1]) is int else token[1]  # type: ignore[no-any-return]
+    return range(token[1]) if type(token[1]) is int else token[1]

@@ -343,7 +343,8 @@ class Function(ABC):
         return explain([each for kernel in self._kernels() for each in kernel.subjects()], **kwargs)
 
     def _kernels(self) -> list[TranslatedKernel]:
-        return [kernel for each in (self, *self._flat.values()) for kernel in each._cache.kernels()]
+        functions: list[Function] = [self, *self._flat.values()]
+        return [kernel for each in functions for kernel in each._cache.kernels()]
 
     def formula(self, /, *args: Any, **kwargs: Any) -> str:
         """What the function is in the formula language, for arguments like these."""

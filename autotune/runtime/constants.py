@@ -66,12 +66,13 @@ def as_constant(array: Array) -> Array:
     return np.asarray(Snapshot(memory)).view(dtype).reshape(array.shape, order=order)
 
 
-def snapshot_of(value: object) -> Snapshot | None:
+def snapshot_of(value: Any) -> Snapshot | None:
     """As the entry point finds it."""
     for _ in range(DEEPEST_BASE):
         if type(value) is not np.ndarray:
             break
-        if type(value := value.base) is Snapshot:
+        base: Any = value.base
+        if isinstance(value := base, Snapshot):
             return value
     return None
 

@@ -107,7 +107,7 @@ def panels(site: Site, plan: Panels) -> None:
         space.step("compute_at", stage.name, at=holders[-1])
         inside = [axis for axis in (tile.across, along) if axis]
         holders = [axis for axis in stage.free if axis not in inside]
-    groups = []
+    groups: list[str] = []
     if size := _group(stage):
         *groups, terms = space.split(terms, depth, "gh", size)
     outside, summed, dot = reduction_loops(site, depth, terms)

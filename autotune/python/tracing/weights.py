@@ -54,7 +54,7 @@ def _captured(function: FunctionType) -> list[Any]:
 
 
 def _items(value: Any) -> list[Any]:
-    kind = type(value)
+    kind: Any = type(value)
     is_own = origin(kind) in (Origin.USER, Origin.INSTALLED) and not issubclass(kind, type)
     if not (shape_of(kind) or (is_own and can_clone(value))):
         return []

@@ -37,7 +37,7 @@ class Weight(NdArray):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return self._array.shape
+        return tuple(self._array.shape)
 
     @property
     def ndim(self) -> int:
