@@ -38,7 +38,6 @@ def flatten(
     most: int = MOST_ITEMS,
 ) -> tuple[Tokens, list[Any]] | None:
     """None if nothing is opened: only a container with an array in it is, or one in `always`."""
-    kind: Any
     tokens, leaves, is_opened = list[Any](), list[Any](), False
 
     def visit(value: Any, depth: int) -> None:
@@ -62,7 +61,8 @@ def flatten(
 
     for position, value in enumerate(values):
         start, first = len(tokens), len(leaves)
-        if shape_of(kind := type(value)):
+        kind: Any = type(value)
+        if shape_of(kind):
             try:
                 visit(value, 0)
             except _TooLarge:
@@ -185,6 +185,12 @@ class Contents:
     def has_changed(self) -> bool:
         (keys, items), (old_keys, old_items) = self._read(), self._before
         return keys != old_keys or not all(map(is_, items, old_items))
+
+    def is_in(self, value: Any, depth: int = 0) -> bool:
+        """Whether the container is this value, or is among its items at some depth."""
+        kind: Any = type(value)
+        items = entries_of(value)[1] if shape_of(kind) and depth < DEEPEST else ()
+        return value is self._container or any(self.is_in(item, depth + 1) for item in items)
 
     def _read(self) -> tuple[Sequence[Any], list[Any]]:
         keys, items = entries_of(self._container)

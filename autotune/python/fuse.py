@@ -13,7 +13,7 @@ from typing import Any, NoReturn, Unpack, overload
 
 import numpy as np
 
-from autotune.compiler.target import host_cpu
+from autotune.compiler.target import host_cpu, target_cpu
 from autotune.python.containers import flatten
 from autotune.python.deferred_crosscheck import DeferredCrosscheck
 from autotune.python.function import Function
@@ -32,7 +32,10 @@ from autotune.python.translation import HasRun, Translation
 from autotune.runtime.arguments import share_memory
 from autotune.runtime.constants import snapshot_of
 from autotune.runtime.kernel_file import KernelFile, PythonSource
+from autotune.runtime.planner import Planner
+from autotune.runtime.settings import log_path
 from space.errors import InputError
+from space.frontend.formula.definition import Definition
 from space.frontend.formula.node_count import MAX_STAGES
 from space.frontend.tracing.creation import STAND_INS
 from space.frontend.tracing.graph import ACTIVE
@@ -125,8 +128,8 @@ class Fused(Function):
     def _trace_with_weights(self, call: _Call) -> _Run:
         """Logged formulas have a captured array as a copy, which each call has to compare with it.
 
-        Proxies spare that, and are used unless they would give a small array another formula, or
-        make each call repeat much that NumPy has computed from the arrays.
+        Proxies spare that, and are used unless they would give another formula to small arrays or
+        in place of a tuned one, or make each call repeat much that NumPy has computed.
         """
         weights = Weights(self.function, call.arguments.values())
         if weights.has_constants and (run := self._through(call, weights)):
@@ -147,10 +150,18 @@ class Fused(Function):
             if old.definition.identity == new.definition.identity:
                 return run
             before, after = (x.definition.program(x.sizes).operations for x in (old, new))
-            if size >= LARGE_WEIGHT and after <= before + size:
+            if (
+                size >= LARGE_WEIGHT
+                and after <= before + size
+                and not self._is_tuned(old.definition)
+            ):
                 return run
         call.journal.undo()
         return self._trace_twice(call)
+
+    def _is_tuned(self, definition: Definition) -> bool:
+        log, own = log_path(self.db), definition.with_fastmath(self.fastmath)
+        return bool(Planner(own, target_cpu(), log, 1, None, False).tuned_sizes())
 
     def _through(self, call: _Call, weights: Weights) -> _Run | None:
         """With proxies for the arrays behind objects, if the function can run on those."""
@@ -242,6 +253,8 @@ class Fused(Function):
                 result = function(*bound.args, **bound.kwargs)
             if any(each.has_changed() for each in built):
                 raise InputError("It changes a container among its arguments. Return a new one.")
+            if any(each.is_in(result) for each in built):
+                raise InputError("It returns a container among its arguments. Return a new one.")
             return result
 
         def may_grow() -> bool:

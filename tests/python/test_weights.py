@@ -10,6 +10,7 @@ import pytest
 
 import autotune
 from autotune.python.tracing import reach
+from autotune.runtime.planner import Planner
 
 RNG = np.random.default_rng(0)
 Pair = namedtuple("Pair", "w b")
@@ -199,3 +200,20 @@ def test_code_that_looks_at_an_arrays_elements_still_sees_them_change():
     assert f(x).shape == f(x).shape == (2, 32)
     layer.w[0, 0] = -1
     assert (f(x) == -x).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_container_that_is_returned_is_the_callers():
+    held = [X, X]
+    assert autotune.fuse(lambda held: (held[0] + 1, held))(held)[1] is held
+
+
+def test_a_formula_that_was_tuned_with_a_copy_keeps_its_records(monkeypatch):
+    layer, x = Dense(whole(128, 128)), whole(2, 128)
+
+    def formula():
+        return autotune.fuse(lambda x: x @ (2 * layer.w)).formula(x)
+
+    assert "2" in formula()
+    monkeypatch.setattr(Planner, "tuned_sizes", lambda _: [{"M": (2, 2)}])
+    assert "2" not in formula()
