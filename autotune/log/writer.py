@@ -14,6 +14,7 @@ from sqlite_utils import Database
 
 from autotune.log.format import APPLICATION_ID, FORMAT, MIGRATIONS, explained, format_of
 from autotune.log.rows import Trial, WorkloadKey
+from autotune.system.forks import fork_guard
 
 PATIENCE_S = 60.0  # for other writers, each of which holds the lock for about a millisecond
 
@@ -43,6 +44,7 @@ class Writer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @fork_guard  # closing takes a lock of SQLite's that opening needs
     def close(self) -> None:
         self._db.close()
 

@@ -83,6 +83,14 @@ def test_a_child_that_is_forked_during_a_transaction_can_write_the_log(double, m
     assert forked_during(write, work)
 
 
+def test_a_fork_waits_while_the_log_is_closed(double):
+    log, guarded = writer.Writer(double.db, 1), []
+    close = log._db.close
+    log._db.close = lambda: (guarded.append(forks.get_ident() in forks._inside), close())
+    log.close()
+    assert guarded == [True]
+
+
 def test_a_child_that_is_forked_while_a_profile_counts_can_count(double):
     def count(linger):
         with profile._lock:
