@@ -35,7 +35,7 @@ __all__ = [
     "static",
 ]
 
-_HOMES = {
+_MODULES = {
     **dict.fromkeys(["Kernel", "Plan"], "library"),
     **dict.fromkeys(["define", "load"], "loading"),
     **dict.fromkeys(["Profile", "profile"], "profiler.profile"),
@@ -50,10 +50,10 @@ def __getattr__(name: str) -> object:
     """Import each part on first use, so that commands and workers start without it."""
     if name == "torch":  # not in `__all__` or `dir`, since PyTorch is optional
         return import_module("autotune.torch")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'autotune' has no attribute {name!r}")
     with _boundary:
-        globals()[name] = value = getattr(import_module(f"autotune.{_HOMES[name]}"), name)
+        globals()[name] = value = getattr(import_module(f"autotune.{_MODULES[name]}"), name)
     return value
 
 

@@ -359,7 +359,7 @@ def _raised(kind, function, arguments):
 def _way(decorated):
     """A call that ran in Python is right, but shows nothing about the compiler."""
     whole = decorated.fallback.run if hasattr(decorated, "fallback") else None
-    if not isinstance(whole, program.Program):
+    if not isinstance(whole, program.WholeProgram):
         return PYTHON
     if whole.drivers:
         return SPLIT if any(each.compiled.versions for each in whole.with_helpers()) else PYTHON

@@ -23,7 +23,7 @@ BLOCK = "prepared constants"  # which is no tensor's name
 FILL, CALL = "autotune_fill", "autotune_call"
 
 
-class Block:
+class PreparedBlock:
     def __init__(self, subject: Subject) -> None:
         self._subject, self._program = subject, subject.workload.program
         self._code = optimized(subject.workload, subject.schedule, subject.cpu)

@@ -4,7 +4,7 @@ import re
 from textwrap import dedent, fill, indent
 
 from autotune.explain.subject import Subject
-from autotune.export.constants import BLOCK, Block
+from autotune.export.constants import BLOCK, PreparedBlock
 from autotune.export.cpu_check import needed_features
 from autotune.export.identifiers import identifier
 from autotune.export.signature import Status, by_value
@@ -74,7 +74,7 @@ def header(name: str, subject: Subject) -> str:
     source, workload, cpu = subject.source, subject.workload, subject.cpu
     features = ", ".join(needed_features(cpu)) or "no optional feature"
     architecture = cpu.triple.partition("-")[0]
-    block = Block(subject) if workload.program.constants else None
+    block = PreparedBlock(subject) if workload.program.constants else None
     functions = {name: workload.program}
     if block:
         functions = {f"{name}_prepare": block.preparing, name: block.calling}
@@ -108,7 +108,7 @@ def _bad_size(workload: Workload) -> str:
     return "".join(f"    {line}\n" for line in lines)
 
 
-def _macros(name: str, workload: Workload, block: Block | None) -> list[str]:
+def _macros(name: str, workload: Workload, block: PreparedBlock | None) -> list[str]:
     """Every header defines the statuses alike, which C allows."""
     sizes = {f"{name}_prepared_bytes": block.bytes} if block else {}
     for size, value in workload.sizes.items():

@@ -8,7 +8,7 @@ from hashlib import sha256
 
 from autotune.compiler.llvm.backend import link, object_code, parse
 from autotune.explain.subject import Subject
-from autotune.export.constants import CALL, FILL, Block
+from autotune.export.constants import CALL, FILL, PreparedBlock
 from autotune.export.cpu_check import cpu_check_source
 from autotune.export.wrapper import wrapper_source
 from autotune.runtime.gemm import GEMM, NO_GEMM
@@ -25,7 +25,7 @@ ANY_ARM = '"target-cpu"="generic" "target-features"="+neon"'
 def object_file(name: str, subject: Subject) -> bytes:
     """Its only strong symbols start with `name`, so any number of exports link into one program."""
     if subject.workload.program.constants:
-        block = Block(subject)
+        block = PreparedBlock(subject)
         call = partial(wrapper_source, name, block.calling, callee=CALL)
         fill = partial(wrapper_source, f"{name}_prepare", block.preparing, callee=FILL)
         modules = block.modules()

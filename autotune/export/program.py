@@ -16,7 +16,7 @@ from autotune.compiler.serial.builder import SerialBuilder
 from autotune.compiler.serial.module import PROGRAM, words_of
 from autotune.explain.subject import Subject
 from autotune.export.object_file import linked
-from autotune.export.program_header import Signature, element_bytes
+from autotune.export.program_header import CSignature, element_bytes
 from autotune.export.signature import Status
 from autotune.export.wrapper import wrapper_of
 from autotune.runtime.jit import KERNEL
@@ -34,7 +34,7 @@ _NULL = Value(POINTER, "null")
 
 
 @dataclass(frozen=True)
-class Site:
+class RegionCall:
     """A region's kernel, and when and how the program calls it."""
 
     number: int
@@ -43,7 +43,9 @@ class Site:
     operands: Sequence[int]  # which the kernel takes
 
 
-def program_object(name: str, signature: Signature, sites: Sequence[Site], cpu: Cpu) -> bytes:
+def program_object(
+    name: str, signature: CSignature, sites: Sequence[RegionCall], cpu: Cpu
+) -> bytes:
     module = serial.emit_program(signature.program, cpu)
     kernels = [
         site.subject.listings.text("llvm_optimized").replace(KERNEL, f"{KERNEL}{n}")
@@ -70,7 +72,7 @@ def program_object(name: str, signature: Signature, sites: Sequence[Site], cpu: 
     return linked(wrapper, sources + kernels, inner, cpu)
 
 
-def _region(sites: Sequence[Site]) -> SerialBuilder:
+def _region(sites: Sequence[RegionCall]) -> SerialBuilder:
     b, key, operands = SerialBuilder(), Value(POINTER, "%key"), Value(POINTER, "%operands")
     for n, site in enumerate(sites):
         with b.block() as (_, other):
@@ -80,14 +82,14 @@ def _region(sites: Sequence[Site]) -> SerialBuilder:
             words = [b.load(operands, at) for at in site.operands]
             status = b.effect(I32, b.declare(f"{KERNEL}{n}", I32, [b.record(words)]))
             b.leave(b.convert("zext", b.compare("ne", status, 0), "i32"))
-    b.do(f"ret i32 {serial.Status.DECLINED}")
+    b.do(f"ret i32 {serial.SerialStatus.DECLINED}")
     return b
 
 
 class _Run:
     """Takes a word for each of the C function's parameters, and returns its status."""
 
-    def __init__(self, signature: Signature, exits: Sequence[Exit]) -> None:
+    def __init__(self, signature: CSignature, exits: Sequence[Exit]) -> None:
         self.b = b = SerialBuilder()
         self.constants: list[str] = []
         self._count = 0

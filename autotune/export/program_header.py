@@ -17,7 +17,7 @@ from space.frontend.programs.code import Exit, View, statements
 from space.frontend.programs.inputs import Input
 from space.frontend.programs.numbers import parts
 from space.frontend.programs.printer import Printer
-from space.frontend.programs.translate import Program
+from space.frontend.programs.translate import SerialProgram
 from space.frontend.terms.nodes import Term
 from space.ir.types import PARTS, TYPES
 
@@ -44,20 +44,20 @@ Several threads may call it at once. It returns one of:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class CParameter:
     c: str
     llvm: str
     meaning: str
 
 
 @dataclass(frozen=True)
-class Signature:
-    program: Program
-    parameters: Sequence[Parameter]
+class CSignature:
+    program: SerialProgram
+    parameters: Sequence[CParameter]
 
     @staticmethod
-    def of(program: Program) -> "Signature":
-        bare = Signature(program, ())
+    def of(program: SerialProgram) -> "CSignature":
+        bare = CSignature(program, ())
         exits = [x for x in statements(program.body) if isinstance(x, Exit) and not x.fails]
         results = {
             tuple(x for n, value in enumerate(values) for x in _result(f"result{n}", value))
@@ -66,7 +66,7 @@ class Signature:
         if len(results) > 1:
             raise InputError("A C function has one type of result. Make each return alike.")
         given = [x for each in program.inputs for x in _input(each, each in program.written)]
-        return Signature(program, [*given, *next(iter(results), ())])
+        return CSignature(program, [*given, *next(iter(results), ())])
 
     def is_argument(self, value: Term | View) -> bool:
         return isinstance(value, View) and any(value == x.value for x in self.program.inputs)
@@ -80,11 +80,11 @@ def _c_type(type: str) -> str:
     return C_TYPES.get(PARTS.get(type, type), f"{type}_t")
 
 
-def _input(input: Input, is_written: bool) -> Iterator[Parameter]:
+def _input(input: Input, is_written: bool) -> Iterator[CParameter]:
     view, name, bits = input.value, input.name, as_bits(input.value.type)
     if not isinstance(view, View):
         yield from (
-            Parameter(_c_type(x.type), TYPES[x.type].stored, name + bits) for x in parts(view)
+            CParameter(_c_type(x.type), TYPES[x.type].stored, name + bits) for x in parts(view)
         )
     elif view.memory.layout != "dense" or (input.path is not None and input.is_transposed):
         raise InputError(f"C takes arrays that are row-major. Give the example {name}.copy().")
@@ -94,19 +94,19 @@ def _input(input: Input, is_written: bool) -> Iterator[Parameter]:
         sizes = [f"{name}{n}" for n in range(len(view.shape))]
         shape = "".join(f"[{size}]" for size in sizes)
         role = f"{name}{shape}{bits}: {'updated' if is_written else 'read'}"
-        yield Parameter(f"{'' if is_written else 'const '}{_c_type(view.type)} *", "ptr", role)
-        yield from (Parameter("int64_t", "i64", size) for size in sizes)
+        yield CParameter(f"{'' if is_written else 'const '}{_c_type(view.type)} *", "ptr", role)
+        yield from (CParameter("int64_t", "i64", size) for size in sizes)
 
 
-def _result(name: str, value: Term | View) -> Iterator[Parameter]:
+def _result(name: str, value: Term | View) -> Iterator[CParameter]:
     is_array = isinstance(value, View)
     role = f"receives {name}{as_bits(value.type)}"
-    yield Parameter(f"{_c_type(value.type)} *{'*' * is_array}", "ptr", role)
+    yield CParameter(f"{_c_type(value.type)} *{'*' * is_array}", "ptr", role)
     for n in range(len(value.shape) if isinstance(value, View) else 0):
-        yield Parameter("int64_t *", "ptr", f"receives the extent {n} of {name}")
+        yield CParameter("int64_t *", "ptr", f"receives the extent {n} of {name}")
 
 
-def program_header(name: str, label: str, source: str, signature: Signature, cpu: Cpu) -> str:
+def program_header(name: str, label: str, source: str, signature: CSignature, cpu: Cpu) -> str:
     features, printer = ", ".join(needed_features(cpu)) or "no optional feature", Printer()
     conditions = [f"{printer.index(each)} >= 0" for each in signature.program.assumptions]
     manual = MANUAL.format(

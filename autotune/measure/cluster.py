@@ -30,7 +30,7 @@ POLL_S = 0.5  # a task that is bound to a dead worker waits for ever, so we look
 
 
 @dataclass(frozen=True)
-class Slot:
+class WorkerThread:
     """One thread of a Dask worker."""
 
     address: str
@@ -47,7 +47,7 @@ class Cluster:
     """The part of a cluster whose machines are of one kind, so that their times compare."""
 
     address: str
-    slots: tuple[Slot, ...]
+    slots: tuple[WorkerThread, ...]
 
     @property
     def machine(self) -> str:
@@ -61,9 +61,9 @@ class Cluster:
     def cores(self) -> int:
         return min(slot.cores for slot in self.slots)
 
-    def affordable_slots(self, each_bytes: int) -> list[Slot]:
+    def affordable_slots(self, each_bytes: int) -> list[WorkerThread]:
         """Those of one host share its memory."""
-        slots: list[Slot] = []
+        slots: list[WorkerThread] = []
         for slot in self.slots:
             if sum(other.host == slot.host for other in slots) < slot.free_bytes // each_bytes:
                 slots.append(slot)
@@ -95,7 +95,7 @@ def survey(address: str, cpu_name: str | None) -> list[Cluster]:
             raise Error(f"The cluster has no workers. Start one: dask worker {address}") from None
         slots = client.run(_describe, cpu_name, on_error="return")
         threads = client.nthreads()
-    kinds: dict[tuple[str, str], list[Slot]] = {}
+    kinds: dict[tuple[str, str], list[WorkerThread]] = {}
     for worker, slot in sorted(slots.items()):
         if isinstance(slot, OSError):
             continue  # it has died, and the scheduler does not know yet
@@ -111,7 +111,7 @@ def survey(address: str, cpu_name: str | None) -> list[Cluster]:
 
 
 class Remote(Worker):
-    def __init__(self, client: Client, slot: Slot) -> None:
+    def __init__(self, client: Client, slot: WorkerThread) -> None:
         self.host, self.cores = slot.host, slot.cores
         self._client = client
         self._address = slot.address
@@ -181,8 +181,8 @@ def _connect(address: str) -> Client:
         ) from None
 
 
-def _describe(cpu_name: str | None, dask_worker: Any) -> Slot:
+def _describe(cpu_name: str | None, dask_worker: Any) -> WorkerThread:
     cpu = target_cpu(cpu_name)
     require_runnable(cpu)
     host = socket.gethostname(), usable_cores(), free_memory()
-    return Slot(dask_worker.address, *host, machine_key(cpu), cpu, compiler_fingerprint())
+    return WorkerThread(dask_worker.address, *host, machine_key(cpu), cpu, compiler_fingerprint())

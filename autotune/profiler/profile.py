@@ -155,14 +155,14 @@ class Profile:
     def start(self) -> Self:
         """Start counting, or go on from where `stop()` left off."""
         if self not in observers.active:
-            observers.watch(self)
+            observers.subscribe(self)
             self._since = time.perf_counter()
         return self
 
     def stop(self) -> Self:
         if self in observers.active:
             self._wall_s = self.wall_s
-            observers.unwatch(self)
+            observers.unsubscribe(self)
         return self
 
     @property
@@ -212,13 +212,15 @@ class Profile:
         started, program_s = time.monotonic(), self.wall_s - self.compile_s
         start_ahead()
         from autotune.search.job import positive
-        from autotune.search.together import Use, tune_together
+        from autotune.search.together import WeightedJob, tune_together
 
         seconds, called = positive("total_seconds", total_seconds), self._called()
         tunable = [each for each in called if each.subject.origin != "manual"]
-        uses = [Use(each.job(**options), each.count, each.total_s) for each in tunable]
+        weighted = [WeightedJob(each.job(**options), each.count, each.total_s) for each in tunable]
         try:
-            results = dict(zip(tunable, tune_together(uses, None, seconds, started), strict=True))
+            results = dict(
+                zip(tunable, tune_together(weighted, None, seconds, started), strict=True)
+            )
         finally:
             self._refresh(tunable)
         return Tuning([each.gain(results.get(each)) for each in called], program_s)

@@ -13,11 +13,11 @@ from typing import Any, Literal
 import numpy as np
 
 from autotune.compiler.llvm.backend import assembly, optimize
-from autotune.compiler.serial.module import Module, emit_program
+from autotune.compiler.serial.module import SerialModule, emit_program
 from autotune.compiler.target import host_cpu
 from autotune.library import Kernel
 from autotune.python.guards import Arguments, Guards, Place, can_be_hidden, same
-from autotune.python.regions import Region, Regions, copies
+from autotune.python.regions import RegionKernel, Regions, copies
 from autotune.python.signature import constant_signature
 from autotune.python.translation import TranslatedKernel
 from autotune.runtime import observers
@@ -37,9 +37,9 @@ from space.frontend.programs.failures import BadValue
 from space.frontend.programs.inputs import LONGEST_LIST, is_passed, layout_of
 from space.frontend.programs.liveness import parameters_of
 from space.frontend.programs.printer import listing
-from space.frontend.programs.translate import Program, Refused, translate
+from space.frontend.programs.translate import Refused, SerialProgram, translate
 
-__all__ = ["Compiled", "Placement", "Refused", "Region", "Version"]
+__all__ = ["Compiled", "Placement", "Refused", "Version"]
 
 MOST_ASSUMING = 16  # versions for one signature. The next assumes nothing about sizes
 MOST_VERSIONS = 64
@@ -58,7 +58,7 @@ class Version:
     """The code for arguments of one signature, whose sizes relate as it assumes."""
 
     def __init__(
-        self, owner: "Compiled", program: Program, guards: Guards, signature: Hashable
+        self, owner: "Compiled", program: SerialProgram, guards: Guards, signature: Hashable
     ) -> None:
         self.program, self.guards, self.signature, self._owner = program, guards, signature, owner
         self.check = guards.compile()
@@ -81,7 +81,7 @@ class Version:
             mark_written(inputs[n])
 
     @cached_property
-    def module(self) -> Module:
+    def module(self) -> SerialModule:
         return emit_program(self.program, host_cpu())
 
     @cached_property
@@ -115,7 +115,7 @@ class Version:
         for site, region in ranked:
             made = outcomes.get(site, "It has had too little work to be worth a kernel.")
             for line in _lines(region, self._owner.source) & found.keys():
-                if isinstance(made, Region):
+                if isinstance(made, RegionKernel):
                     found[line] = Placement(line, "region", f"It is part of {made.kernel.name}.")
                 elif found[line].place != "region":
                     found[line] = Placement(line, "serial", made)
@@ -265,11 +265,11 @@ class Compiled:
             self._kernels[key] = TranslatedKernel(source, self.db, self.threads)
         return self._kernels[key]
 
-    def regions(self, arguments: Arguments | None = None) -> list[Region]:
+    def regions(self, arguments: Arguments | None = None) -> list[RegionKernel]:
         """Those that a run on copies of these arguments meets, or else all that calls have met."""
         versions = self.versions if arguments is None else [self.rehearse(arguments)]
         made = [each for version in versions for each in version.regions.made.values()]
-        return [each for each in made if isinstance(each, Region)]
+        return [each for each in made if isinstance(each, RegionKernel)]
 
     def places(self, arguments: Arguments | None = None) -> list[Placement]:
         if arguments is None:

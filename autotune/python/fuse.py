@@ -37,7 +37,7 @@ from autotune.runtime.settings import log_path
 from space.errors import InputError
 from space.frontend.formula.definition import Definition
 from space.frontend.formula.node_count import MAX_STAGES
-from space.frontend.tracing.creation import STAND_INS
+from space.frontend.tracing.creation import OVERRIDES
 from space.frontend.tracing.graph import ACTIVE
 from space.frontend.tracing.operands import is_traced
 from space.frontend.tracing.trace import Trace, captured_array, trace
@@ -166,7 +166,7 @@ class Fused(Function):
     def _through(self, call: _Call, weights: Weights) -> _Run | None:
         """With proxies for the arrays behind objects, if the function can run on those."""
         call.journal.undo()
-        make = partial(Proxies, {**STAND_INS, type: _type}, weight, weights=weights.ids)
+        make = partial(Proxies, {**OVERRIDES, type: _type}, weight, weights=weights.ids)
         try:
             return self._trace_twice(call, make)
         except HasRun:
@@ -214,7 +214,7 @@ class Fused(Function):
 
     def _trace_first(self, call: _Call) -> tuple[_Run, Callable[..., Proxies]]:
         """Logged formulas have a captured array as a constant, so it is a proxy only if need be."""
-        functions: dict[Any, Any] = {**STAND_INS, type: _type}
+        functions: dict[Any, Any] = {**OVERRIDES, type: _type}
         fewest, most = partial(Proxies, {type: _type}), partial(Proxies, functions, captured_array)
         stopping = partial(Proxies, functions, _stop)
         attempts = [most, fewest] if call.hidden else [stopping, fewest, most]

@@ -41,7 +41,7 @@ _Code = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 
 
 @dataclass(eq=False)
-class Region:
+class RegionKernel:
     """A kernel that runs some of a function's statements, for operands of one shape."""
 
     kernel: Kernel
@@ -96,7 +96,7 @@ class Regions:
         load: Callable[[KernelFile], Kernel],
     ) -> None:
         self.sites, self._origin, self._name, self._load = sites, origin, name, load
-        self.made: dict[tuple[int, bytes], Region | str] = {}  # or else why not
+        self.made: dict[tuple[int, bytes], RegionKernel | str] = {}  # or else why not
         self.is_rehearsal = False
         self.knows_constants = True  # C has no way to mark one
         self._prepared = Counter[int]()  # for each site
@@ -104,7 +104,7 @@ class Regions:
         self._retired: list[object] = []  # another thread may still run their code
 
     def forget(self) -> None:
-        made = [each for each in self.made.values() if isinstance(each, Region)]
+        made = [each for each in self.made.values() if isinstance(each, RegionKernel)]
         self._retired += [(each.code, each.variant) for each in made]
         self.made, self._prepared = {}, Counter()
 
@@ -119,7 +119,7 @@ class Regions:
             marks = [n for n, each in enumerate(operands) if is_usable(each)]
             own = site, bytes(key) + bytes((Word * len(marks))(*marks))
             old = self.made.get(own)
-            if isinstance(old, Region) and old.variant not in old.kernel.variants():
+            if isinstance(old, RegionKernel) and old.variant not in old.kernel.variants():
                 self._retired.append((old.code, old.variant))  # its kernel has been tuned since
                 del self.made[own]
             if own not in self.made:
@@ -138,7 +138,7 @@ class Regions:
         is_timed = self.is_rehearsal or observers.active
         return bytes(key), (made.timed if is_timed else made.code.address, arguments, constants)
 
-    def _make(self, region: code.Region, operands: Sequence[Any]) -> Region:
+    def _make(self, region: code.Region, operands: Sequence[Any]) -> RegionKernel:
         texts, lines = zip(*region_function(region), strict=True)
         text, namespace = "\n".join(texts), dict[str, Any](np=np, math=math)
         namespace["ml_dtypes"] = sys.modules.get("ml_dtypes")  # there if the text has a bfloat16
@@ -189,7 +189,7 @@ class Regions:
         arguments = [(-1, boxes[n].ctypes.data) if n in boxes else (n, 0) for n in places]
         arguments += [(-1, value) for value in values]
         inputs = copies(inputs, are_filled=self.is_rehearsal)
-        return Region(
+        return RegionKernel(
             kernel,
             inputs,
             tuple(sorted({*lines})),

@@ -1,6 +1,6 @@
 """Lets a profiler see every kernel's calls and compiles, in every thread.
 
-It costs nothing while nobody watches, because no call tests for it: the dispatch tables are
+It costs nothing while there is no observer, because no call tests for it: the dispatch tables are
 cleared when an observer comes or goes, and learn their cases again with or without a stopwatch.
 """
 
@@ -28,21 +28,21 @@ class Observer(Protocol):
         """A variant has been planned, and compiled or read from the code cache."""
 
 
-class Table(Protocol):
+class Clearable(Protocol):
     def clear(self) -> None:
         """Forget how calls are dispatched."""
 
 
 active: list[Observer] = []
-tables: WeakSet[Table] = WeakSet()  # of all live kernels; changed only under `compiling`
+tables: WeakSet[Clearable] = WeakSet()  # of all live kernels; changed only under `compiling`
 
 
-def watch(observer: Observer) -> None:
+def subscribe(observer: Observer) -> None:
     active.append(observer)
     clear_tables()
 
 
-def unwatch(observer: Observer) -> None:
+def unsubscribe(observer: Observer) -> None:
     active.remove(observer)
     clear_tables()
 

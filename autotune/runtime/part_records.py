@@ -31,7 +31,7 @@ class PartKernel:
 
 
 @dataclass(frozen=True)
-class Choice:
+class PartChoice:
     """A part, and the record that its steps come from, if there is one."""
 
     span: range
@@ -100,7 +100,7 @@ class PartRecords:
         records += reader.covering(self.db, key, kernel.workload, patience_s=patience_s)
         return next((each for each in records if each.threads == key.threads), None)
 
-    def choices(self, patience_s: float = reader.CALL_PATIENCE_S) -> list[Choice]:
+    def choices(self, patience_s: float = reader.CALL_PATIENCE_S) -> list[PartChoice]:
         sources: dict[WorkloadKey, Record | Neighbour | None] = {}
         found = []
         for span in self.spans(patience_s):
@@ -108,10 +108,10 @@ class PartRecords:
                 sources[kernel.key] = self.record(kernel, patience_s) or self._nearest(
                     kernel, patience_s
                 )
-            found.append(Choice(span, kernel, sources[kernel.key] if kernel else None))
+            found.append(PartChoice(span, kernel, sources[kernel.key] if kernel else None))
         return found
 
-    def schedule(self, choices: Sequence[Choice]) -> str:
+    def schedule(self, choices: Sequence[PartChoice]) -> str:
         """One text for the program. A part with no record that fits gets the rules' guess."""
         outer = distinct_parts(self.workload, [choice.span for choice in choices])
         inner: list[list[Part]] = []
@@ -135,7 +135,7 @@ class PartRecords:
                 return neighbour
         return None
 
-    def _steps(self, part: Part, choice: Choice) -> list[Part]:
+    def _steps(self, part: Part, choice: PartChoice) -> list[Part]:
         """The part with its steps, or the smaller ones into which its record cuts it."""
         from space.lower.apply import apply_schedule
         from space.rules.spaces import fused_space

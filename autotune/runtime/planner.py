@@ -23,7 +23,7 @@ from space.frontend.formula.ranged import ranged
 from space.ir.program import Workload
 
 if TYPE_CHECKING:
-    from autotune.runtime.part_records import Choice, PartRecords
+    from autotune.runtime.part_records import PartChoice, PartRecords
 
 RECORDS_TRIED = 3  # of each workload, should its best ones be illegal in this version
 # A smaller lead is within the noise of one benchmark, and generated code costs less for each call.
@@ -155,7 +155,7 @@ class _Maker:
         recipe = (record.schedule, record.sizes, record.threads, neighbour.speedup, here)
         return self._cached(recipe, choose)
 
-    def joined(self, records: "PartRecords", choices: Sequence["Choice"]) -> Variant:
+    def joined(self, records: "PartRecords", choices: Sequence["PartChoice"]) -> Variant:
         recipe = [choice.recipe for choice in choices]
         return self._cached(recipe, lambda: (records.schedule(choices), "nearest"))
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from autotune.compiler.llvm.backend import object_code, optimize
-from autotune.compiler.serial.module import HEAP, PROGRAM, Module, heap_source, words_of
+from autotune.compiler.serial.module import HEAP, PROGRAM, SerialModule, heap_source, words_of
 from autotune.compiler.target import host_cpu
 from autotune.runtime import code_cache
 from autotune.runtime.constants import Array, address_of, snapshot_of
@@ -26,7 +26,7 @@ from autotune.runtime.linker import Library, assemble
 from space.errors import Error
 from space.frontend.programs.code import Bind, Exit, Memory, View, statements
 from space.frontend.programs.inputs import Input
-from space.frontend.programs.translate import Program
+from space.frontend.programs.translate import SerialProgram
 
 NUMPY_API = ("PyArray_Scalar", "PyArray_NewFromDescr", "PyArray_SetBaseObject")
 C_ORDER, F_ORDER, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400  # among an array's flags
@@ -65,7 +65,7 @@ class LoadedProgram:
     """`enter` takes the inputs. It gives None if they need other code, and else a tuple for
     `finishers[status]`, whose first item is that status."""
 
-    def __init__(self, program: Program, module: Module, resolve: Resolve) -> None:
+    def __init__(self, program: SerialProgram, module: SerialModule, resolve: Resolve) -> None:
         self._library = Library(_object_code(module.text), [PROGRAM], _host()[0])
         self._resolve, ask = resolve, self._ask
         self._kept: list[object] = [ask]  # whatever the tables point to

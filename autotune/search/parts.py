@@ -52,7 +52,7 @@ class Share:
 
 
 def with_library_schedule(job: Job) -> Job:
-    """Also try a schedule that hands the products to BLAS. A lone one is raced afterwards.
+    """Also try a schedule that hands the products to BLAS. A lone one is timed afterwards.
 
     On several threads, BLAS's would spin while the other stages need the cores.
     """

@@ -10,7 +10,7 @@ from autotune.search.scheduler import Scheduler, Task
 
 
 @dataclass(frozen=True)
-class Use:
+class WeightedJob:
     """A kernel's search, and what the kernel costs a program."""
 
     job: Job
@@ -19,14 +19,17 @@ class Use:
 
 
 def tune_together(
-    uses: Sequence[Use], trials: int | None, seconds: float | None, started: float | None = None
+    jobs: Sequence[WeightedJob],
+    trials: int | None,
+    seconds: float | None,
+    started: float | None = None,
 ) -> list[Result | None]:
     """The first is always timed. None is for a kernel that had too little to gain for a turn.
 
-    Uses of the same workload share one search.
+    Jobs for the same workload share one search.
     """
     by_parts = checked_budget(trials, seconds)[0] >= FEWEST_TRIALS
-    total_s = sum(use.total_s for use in uses) or 1
+    total_s = sum(each.total_s for each in jobs) or 1
     tasks: dict[object, Task] = {}
     waiting, opened = dict[Task, PartedSearch](), dict[Task, PartedSearch]()
 
@@ -41,10 +44,10 @@ def tune_together(
 
     with Scheduler(trials, seconds, started) as scheduler:
         own = []
-        for use in uses:
-            parted = PartedSearch.of(use.job) if by_parts else None
-            job = parted.whole_job() if parted else with_library_schedule(use.job)
-            own.append(task_of(job, use.calls, use.total_s / use.calls))
+        for each in jobs:
+            parted = PartedSearch.of(each.job) if by_parts else None
+            job = parted.whole_job() if parted else with_library_schedule(each.job)
+            own.append(task_of(job, each.calls, each.total_s / each.calls))
             if parted:
                 waiting.setdefault(own[-1], parted)
         while scheduler.step():

@@ -33,7 +33,7 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Step:
+class TimeStep:
     """The stages of the time loop, by what a tile does with them."""
 
     grid: list[StagePlan]  # it computes a part of each
@@ -41,7 +41,7 @@ class Step:
     apart: list[StagePlan]  # numbers that share nothing with the others, such as a clock
 
     @staticmethod
-    def of(nest: Nest) -> "Step":
+    def of(nest: Nest) -> "TimeStep":
         plans = [plan for plan in nest.plans if plan.stage.time]
         linked = [
             plan for plan in plans if plan.stage.axes or plan.at or any(map(nest.hosts, plan.order))
@@ -68,12 +68,12 @@ class Step:
                 inputs.append(plan)
                 changing.remove(stage.tensor)
         grid = [plan for plan in plans if plan in linked and plan not in inputs]
-        return Step(grid, inputs, [plan for plan in plans if plan not in linked])
+        return TimeStep(grid, inputs, [plan for plan in plans if plan not in linked])
 
 
 def sweeps(nest: Nest, dim: int) -> list[Sweep]:
     """In the order of a step. It refuses a dimension along which they are no stencils."""
-    plans, reused = Step.of(nest).grid, reused_buffers(nest)
+    plans, reused = TimeStep.of(nest).grid, reused_buffers(nest)
     buffers = {p.stage.tensor: reused.get(p.stage.tensor, p.stage.tensor) for p in plans}
     if check := next((p for p in nest.plans if p.stage.time and p.stage.role == "check"), None):
         raise ScheduleError(

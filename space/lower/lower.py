@@ -28,9 +28,9 @@ from space.ir.types import size_of
 from space.lower.apply import place_schedule
 from space.lower.buffer_reuse import reused_buffers
 from space.lower.layout import locate
+from space.lower.narrowed_loops import narrowed
 from space.lower.placed import Loop, Placed
 from space.lower.prefetches import packed_prefetches, prefetches
-from space.lower.slices import narrowed
 from space.lower.tiled_steps import TiledSteps
 from space.lower.time_tiles import Tiling
 from space.schedule.nest import Nest, PrefetchRequest

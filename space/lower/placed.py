@@ -33,7 +33,7 @@ class Loop:
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
+class SlidingWindow:
     """A box that slides along one dimension, in a circular buffer."""
 
     dim: int
@@ -58,7 +58,7 @@ class Placed:
     guards: tuple[Index, ...]
     term_guards: tuple[Index, ...]
     ranges: Ranges  # inside all of its loops and guards
-    window: Window | None = None
+    window: SlidingWindow | None = None
 
     @property
     def path(self) -> tuple[Loop, ...]:

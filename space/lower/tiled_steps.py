@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from space.ir.index import Index, constant, maximum, minimum, variable
 from space.ir.loops import Body, For, counted
-from space.lower.slices import Leading, narrowed
+from space.lower.narrowed_loops import Leading, narrowed
 from space.lower.time_tiles import Skew, Tiling, tiles_in
 
 Interval = tuple[Index, Index]  # a start and a stop

@@ -15,9 +15,9 @@ from space.ir.index import Index
 from space.ir.program import Axis, Tensor
 from space.ir.types import size_of
 from space.lower.buffer_reuse import reused_buffers
-from space.lower.distances import Step, Sweep, sweeps
+from space.lower.distances import Sweep, TimeStep, sweeps
+from space.lower.narrowed_loops import Leading
 from space.lower.placed import Placed
-from space.lower.slices import Leading
 from space.schedule.nest import Nest
 from space.schedule.time_tiles import LARGEST
 
@@ -50,7 +50,7 @@ class Tiling:
     steps: int
     parts: int
     stages: tuple[Placed, ...]  # the sweeps
-    inputs: tuple[Placed, ...]  # as in `Step`
+    inputs: tuple[Placed, ...]  # as in `TimeStep`
     apart: tuple[Placed, ...]
     skews: tuple[Skew, ...]  # that of the wavefront first
 
@@ -60,7 +60,10 @@ class Tiling:
         if not (time and asked):
             return None
         repeated = [stage for stage in placed if stage.plan.stage.time]
-        step, roots = Step.of(nest), {s.plan.stage.name: s for s in repeated if s.plan.at is None}
+        step, roots = (
+            TimeStep.of(nest),
+            {s.plan.stage.name: s for s in repeated if s.plan.at is None},
+        )
         stages, inputs, apart = (
             tuple([roots[plan.stage.name] for plan in plans if plan.at is None])
             for plans in (step.grid, step.inputs, step.apart)

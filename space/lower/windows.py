@@ -10,8 +10,8 @@ from dataclasses import replace
 from space.errors import ScheduleError
 from space.ir.index import constant, minimum, variable
 from space.lower.layout import Digit
-from space.lower.placed import Placed, Window
-from space.lower.slices import Leading
+from space.lower.narrowed_loops import Leading
+from space.lower.placed import Placed, SlidingWindow
 from space.schedule.nest import Nest
 
 
@@ -37,7 +37,7 @@ def with_window(nest: Nest, stage: Placed, later: Sequence[Placed]) -> Placed:
         for each, size in enumerate(box.shape)
         if size != 1
     ]
-    window = Window(dim, turn * step, rows.loop, first_row, step)
+    window = SlidingWindow(dim, turn * step, rows.loop, first_row, step)
     return replace(stage, layout=tuple(layout), window=window)
 
 

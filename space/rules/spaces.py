@@ -22,7 +22,7 @@ from space.rules.rewriting import rewrite_stages
 from space.rules.site import Level, Site
 from space.rules.stencils import band_axis, has_long_rows, stencil, window
 from space.rules.tiled import Tile, tiled
-from space.rules.time_tiles import TimeLoop
+from space.rules.time_tiles import TimeTiling
 from space.schedule.holes import Space
 from space.schedule.nest import StagePlan
 from space.schedule.parts import Part, distinct_parts, joined
@@ -121,7 +121,7 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
         nest, siblings = fuse_siblings(space.nest, groups, cpu.l1)
         if siblings:
             groups = grouping(nest, siblings=siblings).groups()
-    time_loop = None if rewritten or products else TimeLoop.of(space)
+    time_loop = None if rewritten or products else TimeTiling.of(space)
     if time_loop and time_loop.wins != (name == "timed"):
         time_loop.schedule()
         groups = [group for group in groups if not group.root.plan.stage.time]

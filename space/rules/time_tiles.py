@@ -15,7 +15,7 @@ from space.cpu import CACHE_LINE, Cpu
 from space.errors import ScheduleError
 from space.ir.loops import instructions
 from space.ir.program import Workload
-from space.lower.distances import Step, Sweep, sweeps
+from space.lower.distances import Sweep, TimeStep, sweeps
 from space.lower.time_tiles import footprint, lags
 from space.rules.access_summary import AccessSummary
 from space.rules.builder import SpaceBuilder
@@ -38,15 +38,15 @@ LEAST_SLICE = 512  # elements of one sweep in one tile, to pay for computing its
 
 
 @dataclass(frozen=True)
-class TimeLoop:
+class TimeTiling:
     space: SpaceBuilder
     stages: list[AccessSummary]
     along: Mapping[int, list[Sweep]]  # the one or two dimensions to tile, the wavefront's first
 
     @staticmethod
-    def of(space: SpaceBuilder) -> TimeLoop | None:
+    def of(space: SpaceBuilder) -> TimeTiling | None:
         """None unless there is a time loop whose tiles could gain."""
-        stages = [space.summary(plan) for plan in Step.of(space.nest).grid]
+        stages = [space.summary(plan) for plan in TimeStep.of(space.nest).grid]
         if not stages or footprint(space.nest, {}) <= space.cpu.l1:
             return None
         if any(stage.most_terms > MOST_TERMS for stage in stages):
@@ -57,7 +57,7 @@ class TimeLoop:
                 found = sweeps(space.ranged or space.nest, dim)
                 if not (along and any(sweep.wraps for sweep in found)):
                     along[dim] = found
-        return TimeLoop(space, stages, along) if along else None
+        return TimeTiling(space, stages, along) if along else None
 
     @property
     def wins(self) -> bool:
@@ -69,7 +69,7 @@ class TimeLoop:
         sizes = [stage.terms * instructions(stage.plan.stage.body) for stage in self.stages]
         if fmean(sizes) > MOST_INSTRUCTIONS:
             return False
-        if any(plan.stage.reduction for plan in Step.of(space.nest).inputs):
+        if any(plan.stage.reduction for plan in TimeStep.of(space.nest).inputs):
             return False  # every tile would repeat it
         if footprint(space.nest, {}) <= LEAST_SIZE * space.cpu.l2 * self._threads:
             return False
@@ -162,5 +162,5 @@ def tiles_win(workload: Workload, cpu: Cpu) -> bool:
     """Whether the default schedule tiles the time loop."""
     space = SpaceBuilder.of(cpu, workload)
     inline_stages(space, eagerly=False)
-    loop = TimeLoop.of(space)
+    loop = TimeTiling.of(space)
     return bool(loop and loop.wins)

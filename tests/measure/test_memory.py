@@ -17,7 +17,9 @@ def test_a_large_workload_gets_fewer_workers_and_a_huge_one_is_refused(workload_
 
 def test_a_cluster_gives_each_host_the_workers_that_fit_in_its_memory():
     cluster = pytest.importorskip("autotune.measure.cluster", exc_type=ModuleNotFoundError)
-    small, large = (cluster.Slot("", str(gib), 4, gib << 30, "zen", None, "") for gib in (2, 9))
+    small, large = (
+        cluster.WorkerThread("", str(gib), 4, gib << 30, "zen", None, "") for gib in (2, 9)
+    )
     both = cluster.Cluster("tcp://scheduler", (small,) * 4 + (large,) * 4)
     assert both.affordable_slots(1 << 30) == [small] * 2 + [large] * 4
     assert both.affordable_slots(4 << 30) == [large] * 2

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autotune
-from autotune.python.whole.program import Program
+from autotune.python.whole.program import WholeProgram
 from space.reference.reference import reference
 from tests.halves import HALVES, each_half, needs_bfloat16
 from tests.kernels import config, formula
@@ -181,7 +181,7 @@ def test_bfloat16_can_be_named_and_captured():
     x = floats(9)
     for decorated in (autotune.fuse(scaled), autotune.kernel(in_loops)):
         assert_identical(decorated(x), scaled(x))
-        assert not isinstance(decorated._fallback and decorated.fallback.run, Program)
+        assert not isinstance(decorated._fallback and decorated.fallback.run, WholeProgram)
 
 
 @each_half

@@ -17,12 +17,12 @@ def test_an_observer_sees_each_call_and_compile_only_while_it_watches():
     double = autotune.define("Y[i] = 2 * X[i]", {"X": "float32[N]"}, {"Y": "float32[N]"})
     x, notes = np.ones(3, np.float32), Notes()
     double(x)
-    observers.watch(notes)
+    observers.subscribe(notes)
     try:
         for each in (x, x, x, x[:2]):
             assert_array_equal(double(each), 2 * each)
     finally:
-        observers.unwatch(notes)
+        observers.unsubscribe(notes)
     double(x)
     events = [("called", 3)] * 3 + [("compiled", 2), ("called", 2)]
     assert notes == [(event, double, size, True) for event, size in events]

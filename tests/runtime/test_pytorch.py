@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.python.whole import watched
+from autotune.python.whole import tensor_writes
 from tests.halves import needs_bfloat16
 
 torch = pytest.importorskip("torch")
@@ -82,7 +82,7 @@ def test_so_does_writing_it_as_out():
 
 
 def test_a_large_tensor_that_python_may_have_written_counts_as_written(monkeypatch):
-    monkeypatch.setattr(watched, "LARGEST_COMPARED", 0)
+    monkeypatch.setattr(tensor_writes, "LARGEST_COMPARED", 0)
     x, y = torch.ones(4), torch.ones(4)
     UPDATES["split"]()(x, y)
     assert x._version and y._version

@@ -15,7 +15,7 @@ from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.search.parts import PartedSearch
 from autotune.search.progress import PATIENCE
 from autotune.search.scheduler import Scheduler
-from autotune.search.together import Use, tune_together
+from autotune.search.together import WeightedJob, tune_together
 from autotune.search.tune import Job, SearchFailed, tune
 from space.frontend.formula.definition import Definition
 
@@ -139,7 +139,7 @@ def test_a_kernel_in_parts_shares_the_budget_through_them_with_its_weights_cold(
     other = job_of(64)
     workload = row_major_workload(chain, {"N": 600}, 1)
     job = replace(other, label="chain", definition=chain, workload=workload, spaces={})
-    uses = [Use(job, 100, 1.0), Use(other, 1, 1e-5), Use(job, 1, 0.01)]
+    uses = [WeightedJob(job, 100, 1.0), WeightedJob(other, 1, 1e-5), WeightedJob(job, 1, 0.01)]
     whole, rare, again = tune_together(uses, 24, None)
     assert whole is again and 23 <= whole.trials <= 24 and rare is None
     assert {record.kernel for record in reader.best(job.db)} > {"chain"}

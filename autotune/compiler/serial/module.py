@@ -22,7 +22,7 @@ from space.frontend.programs import code
 from space.frontend.programs.code import Body, Exit, For, Memory, Region, Statement, View
 from space.frontend.programs.inputs import Input
 from space.frontend.programs.numbers import parts
-from space.frontend.programs.translate import UNFIT, Program
+from space.frontend.programs.translate import UNFIT, SerialProgram
 from space.frontend.terms.nodes import Read, reads
 from space.ir.types import TYPES, size_of
 
@@ -38,7 +38,7 @@ _INPUTS, _RESULTS = Value(POINTER, "%inputs"), Value(POINTER, "%results")
 _UNSEEN = "memory(argmem: readwrite, inaccessiblemem: readwrite)"
 
 
-class Status(IntEnum):
+class SerialStatus(IntEnum):
     DECLINED = 1  # by `autotune_region`: run the statements inline
     UNFIT = 0
     RAISED = -1  # Python has an exception
@@ -46,7 +46,7 @@ class Status(IntEnum):
 
 
 @dataclass(frozen=True)
-class Module:
+class SerialModule:
     text: str
     exits: Sequence[Exit]
     regions: Sequence[Region]
@@ -61,7 +61,7 @@ def heap_source(cpu: Cpu) -> str:
     return text if "linux" in cpu.triple else text.replace("%advised = call", ";")
 
 
-def emit_program(program: Program, cpu: Cpu) -> Module:
+def emit_program(program: SerialProgram, cpu: Cpu) -> SerialModule:
     memories = [each.value.memory for each in program.inputs if isinstance(each.value, View)]
     emitter = _Emitter(cpu, Classes(program.body, memories))
     emitter.program(program)
@@ -76,7 +76,7 @@ def emit_program(program: Program, cpu: Cpu) -> Module:
         *b.declarations.values(),
         *b.metadata,
     ]
-    return Module("\n".join(sections), emitter.exits, emitter.regions)
+    return SerialModule("\n".join(sections), emitter.exits, emitter.regions)
 
 
 class _Emitter(Loops):
@@ -85,7 +85,7 @@ class _Emitter(Loops):
         self.exits: list[Exit] = [UNFIT]
         self.regions: list[Region] = []
 
-    def program(self, program: Program) -> None:
+    def program(self, program: SerialProgram) -> None:
         b = self.b
         for each in code.statements(program.body):
             for memory in getattr(each, "carried", ()):
@@ -98,7 +98,7 @@ class _Emitter(Loops):
                     word += words_of(input.value)
                 self._outermost(program.body)
                 b.do("unreachable")
-            b.set("status", const(I32, Status.NO_MEMORY))
+            b.set("status", const(I32, SerialStatus.NO_MEMORY))
         self.release(range(self.slot_count))
         b.do(f"ret {b.get('status', I32)}")
 
@@ -232,7 +232,7 @@ class _Emitter(Loops):
                 arguments = [HOST, site, b.record(key), b.record(operands)]
                 status = b.effect(I32, b.declare("autotune_region", I32, arguments))
                 self._unless_failed(status)
-                b.jump_if(b.compare("eq", status, Status.DECLINED), inline)
+                b.jump_if(b.compare("eq", status, SerialStatus.DECLINED), inline)
                 for name in [name for name in boxes if name in changed]:
                     stored = Type(TYPES[region.scalars[name]].stored)
                     value = b.effect(stored, f"load {stored}, {boxes[name]}")

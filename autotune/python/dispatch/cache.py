@@ -36,7 +36,7 @@ class NoKernel(Exception):
     """The function is not one kernel for these arguments. Its argument is the reason."""
 
 
-class Group:
+class TranslationGroup:
     """The translations for calls whose constants are the same."""
 
     def __init__(self, miss: Callable[..., Any]) -> None:
@@ -49,7 +49,7 @@ class TranslationCache:
 
     def __init__(self, owner: Owner, miss: Callable[..., Any]) -> None:
         self._owner, self._miss, self._generalizer = owner, miss, Generalizer(owner)
-        self._groups: dict[Hashable, Group] = {}
+        self._groups: dict[Hashable, TranslationGroup] = {}
         self._kernels: dict[Hashable, TranslatedKernel] = {}
         self._varying_items: list[tuple[Path, ...]] = [()]  # as the groups have them
         # For calls with no keyword and no constant. `NoKernel` owns its cases for refused ones.
@@ -70,7 +70,7 @@ class TranslationCache:
             return types
         return types, *[getattr(x, "shape", None) or constant_signature(x) for x in arguments]
 
-    def groups_of(self, arguments: Arguments, most: int | None = None) -> list[Group]:
+    def groups_of(self, arguments: Arguments, most: int | None = None) -> list[TranslationGroup]:
         """Those that may serve the call. The first has the fewest numbers that vary."""
         groups = []
         for paths in self._varying_items:
@@ -132,7 +132,7 @@ class TranslationCache:
         paths = tuple(place.path for place in hidden if isinstance(place, ItemPlace))
         self._varying_items = sorted({*self._varying_items, paths}, key=len)
         if (key := (paths, constants_of(arguments, paths))) not in self._groups:
-            self._groups[key] = Group(self._miss)
+            self._groups[key] = TranslationGroup(self._miss)
         group = self._groups[key]
         for old in list(group.entries):
             is_alike = old.kernel is entry.kernel and old.types == entry.types
@@ -148,7 +148,7 @@ class TranslationCache:
                 "Its explain() names those sizes."
             )
 
-    def _drop(self, group: Group, entry: Entry) -> None:
+    def _drop(self, group: TranslationGroup, entry: Entry) -> None:
         group.entries.remove(entry)
         for table in filter(None, (group.table, self.direct)):
             table.remove(entry)

@@ -134,9 +134,9 @@ class Proxies:
 
     def _new(self, name: str, value: Any) -> Any:
         plain = partial(getattr, value)
-        if stand_in := self._stand_in(value):
-            return CallableProxy(value, stand_in, plain)
-        if _has_stand_ins(value):
+        if override := self._override(value):
+            return CallableProxy(value, override, plain)
+        if _has_overrides(value):
             return ForwardingProxy(value, None, lambda name: self._member(plain(name)))
         if function := helper(value):  # copied when it is called, since it may refer to itself
             return CallableProxy(value, lambda *a, **k: self.function(function)(*a, **k), plain)
@@ -149,11 +149,11 @@ class Proxies:
         return self._clone(value) if id(value) in self._hidden else None
 
     def _member(self, value: Any) -> Any:
-        is_replaced = self._stand_in(value) or _has_stand_ins(value)
+        is_replaced = self._override(value) or _has_overrides(value)
         return self.of("", value) if is_replaced else value
 
-    def _stand_in(self, value: Any) -> Callable[..., Any] | None:
-        if self._array and (own := special.stand_in(value)):
+    def _override(self, value: Any) -> Callable[..., Any] | None:
+        if self._array and (own := special.override(value)):
             return lambda *a, **k: (own if is_traced([*a, *k.values()]) else value)(*a, **k)
         return self._functions.get(id(value))
 
@@ -199,7 +199,7 @@ def helper(value: Any) -> FunctionType | None:
     return None
 
 
-def _has_stand_ins(value: Any) -> bool:
+def _has_overrides(value: Any) -> bool:
     is_scipy = type(value) is ModuleType and value.__name__ in ("scipy", "scipy.special")
     return is_scipy or value is np or value is math
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from autotune.python.guards import Arguments
 from autotune.python.translation import UnfitNumber
-from autotune.python.whole.program import Program, Settings, splittable
-from autotune.python.whole.watched import run_watched
+from autotune.python.whole.program import Settings, WholeProgram, splittable
+from autotune.python.whole.tensor_writes import run_marking_writes
 from autotune.runtime.warn import warn_once
 from space.errors import Error, InputError
 from space.frontend.programs.code import Region, statements
@@ -32,8 +32,8 @@ class Fallback:
         self._function, self._settings, self._bound = function, settings, bound
 
     @cached_property
-    def program(self) -> Program:
-        return Program(
+    def program(self) -> WholeProgram:
+        return WholeProgram(
             self._function, splittable(self._function, self._settings.sources), self._settings
         )
 
@@ -75,7 +75,7 @@ class Fallback:
         return False
 
     def refresh(self) -> None:
-        for program in self.run.with_helpers() if isinstance(self.run, Program) else ():
+        for program in self.run.with_helpers() if isinstance(self.run, WholeProgram) else ():
             program.compiled.refresh()
 
     def report(self, arguments: Arguments | None = None) -> "Report":
@@ -85,4 +85,4 @@ class Fallback:
 
     def _in_python(self, *arguments: Any) -> Any:
         bound = self._bound(arguments)
-        return run_watched(lambda *_: self._function(*bound.args, **bound.kwargs), arguments)
+        return run_marking_writes(lambda *_: self._function(*bound.args, **bound.kwargs), arguments)

@@ -1,6 +1,6 @@
 """Runs a function compiled whole if it can be, and otherwise split into Python and parts.
 
-Each part is a `Program` again. It is compiled for the types that reach it, or split further.
+Each part is a `WholeProgram` again. It is compiled for the types that reach it, or split further.
 """
 
 import ast
@@ -20,8 +20,8 @@ from autotune.python.origin import Origin, origin
 from autotune.python.signature import types_of
 from autotune.python.source import Sources, code_objects
 from autotune.python.whole.outlining import RUNTIME, UNSET, definition
-from autotune.python.whole.splitting import Split, has_loop, is_over_elements
-from autotune.python.whole.watched import run_watched
+from autotune.python.whole.splitting import SplitFunction, has_loop, is_over_elements
+from autotune.python.whole.tensor_writes import run_marking_writes
 from autotune.runtime.settings import PathLike
 from autotune.runtime.variant import compiling
 from autotune.runtime.warn import warn_once
@@ -36,7 +36,7 @@ DEEPEST_HELPER = 32  # calls of itself. Each takes three frames of the stack, wh
 _REFLECTION = {"locals", "vars", "eval", "exec", "dir", "super", "__class__"}
 
 # If it is set, it is told of every program that is about to run compiled, with its arguments.
-VISITOR: ContextVar[Callable[["Program", Arguments], None] | None] = ContextVar(
+VISITOR: ContextVar[Callable[["WholeProgram", Arguments], None] | None] = ContextVar(
     "visitor", default=None
 )
 
@@ -54,7 +54,7 @@ class Settings:
     helpers: dict[FunctionType, Callable[..., Any]] = field(default_factory=dict)
 
 
-class Program:
+class WholeProgram:
     """Called with a value for each parameter, in order. `source` may be outlined syntax."""
 
     def __init__(self, function: FunctionType, source: Source, settings: Settings) -> None:
@@ -73,7 +73,7 @@ class Program:
 
     def __call__(self, *arguments: Any) -> Any:
         if self.drivers and (driver := self.drivers.get(types_of(arguments))):
-            return run_watched(driver.run, arguments)
+            return run_marking_writes(driver.run, arguments)
         try:
             if visit := VISITOR.get():
                 visit(self, arguments)
@@ -85,7 +85,7 @@ class Program:
                 ) from None
             with boundary, compiling:
                 driver = self.drivers[types_of(arguments)] = Driver(self, refusal, arguments)
-        return run_watched(driver.run, arguments)
+        return run_marking_writes(driver.run, arguments)
 
     def attempt(self, *arguments: Any) -> Any:
         """As a part. It gives None, and has done nothing, if Python had better run it."""
@@ -104,14 +104,14 @@ class Program:
             isinstance(x, np.ndarray) and x.size >= SMALL_ARRAY for x in arguments
         )
 
-    def with_helpers(self) -> list["Program"]:
+    def with_helpers(self) -> list["WholeProgram"]:
         """It, the helpers that its Python statements have called, and all their parts."""
         helpers = [
             x.program for x in list(self.settings.helpers.values()) if isinstance(x, _Helper)
         ]
         return [part for each in (self, *helpers) for part in each.programs()]
 
-    def programs(self) -> Iterator["Program"]:
+    def programs(self) -> Iterator["WholeProgram"]:
         """This one and all its parts."""
         yield self
         for driver in list(self.drivers.values()):
@@ -122,7 +122,7 @@ class Program:
 class Driver:
     """The function's own statements as Python runs them, with calls of the parts among them."""
 
-    def __init__(self, program: Program, refusal: Refused, arguments: Arguments) -> None:
+    def __init__(self, program: WholeProgram, refusal: Refused, arguments: Arguments) -> None:
         function, source, self._settings = program.function, program.source, program.settings
         node, self._module = source.node, function.__globals__.get("__name__")
         lines = {n for x in body_of(node) for n in range(x.lineno, (x.end_lineno or 0) + 1)}
@@ -135,9 +135,11 @@ class Driver:
         def is_helper(name: str) -> bool:
             return name in cells or self._is_own(function.__globals__.get(name))
 
-        self.split = Split(node, function.__name__, causes, is_helper, function.__globals__, apart)
+        self.split = SplitFunction(
+            node, function.__name__, causes, is_helper, function.__globals__, apart
+        )
         self.parts = [
-            Program(function, replace(source, node=x.function), self._settings)
+            WholeProgram(function, replace(source, node=x.function), self._settings)
             for x in self.split.parts
         ]
         self.run = _function(
@@ -171,14 +173,14 @@ class Driver:
 
 
 class _Helper:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: WholeProgram) -> None:
         self.program, self._code = program, program.function.__code__
         self._depth = 0
 
     @staticmethod
     def of(function: FunctionType, settings: Settings) -> Callable[..., Any]:
         try:
-            return _Helper(Program(function, splittable(function, settings.sources), settings))
+            return _Helper(WholeProgram(function, splittable(function, settings.sources), settings))
         except InputError:
             return function
 

@@ -13,11 +13,10 @@ import numpy as np
 
 from autotune.explain.explanation import Explanation, explain
 from autotune.library import Plan
-from autotune.python.compiled import Region
 from autotune.python.guards import Arguments
-from autotune.python.regions import copies
+from autotune.python.regions import RegionKernel, copies
 from autotune.python.signature import types_of
-from autotune.python.whole.program import VISITOR, Program
+from autotune.python.whole.program import VISITOR, WholeProgram
 from autotune.python.whole.splitting import statements
 from autotune.runtime.settings import thread_limit
 from autotune.search.job import Ending, Job, Result
@@ -31,17 +30,17 @@ _RANK = {"python": 0, "serial": 1, "region": 2}
 
 @dataclass
 class Report:
-    root: Program
-    regions: list[Region] = field(default_factory=list)
+    root: WholeProgram
+    regions: list[RegionKernel] = field(default_factory=list)
     arguments: Arguments | None = None
 
     @staticmethod
-    def of(root: Program, arguments: Arguments | None) -> "Report":
+    def of(root: WholeProgram, arguments: Arguments | None) -> "Report":
         """With no arguments, of the calls so far."""
-        found: list[Region] = []
+        found: list[RegionKernel] = []
         seen: set[object] = set()
 
-        def visit(program: Program, values: Arguments) -> None:
+        def visit(program: WholeProgram, values: Arguments) -> None:
             shapes = tuple(x.shape for x in values if isinstance(x, np.ndarray))
             if (key := (program, types_of(values), shapes)) not in seen:
                 seen.add(key)
@@ -55,7 +54,7 @@ class Report:
                 root(*[_copy(each) for each in copies(arguments)])
             finally:
                 VISITOR.reset(token)
-        distinct: dict[object, Region] = {}
+        distinct: dict[object, RegionKernel] = {}
         for region in found:
             if (first := distinct.get(key := _key(region))) and first is not region:
                 region = replace(
@@ -73,7 +72,7 @@ class Report:
         **options: Any,
     ) -> Result:
         """The budget is for all regions together. Times are those of all their calls."""
-        from autotune.search.together import Use, tune_together
+        from autotune.search.together import WeightedJob, tune_together
 
         if options.pop("sizes", None):
             raise InputError(
@@ -83,13 +82,14 @@ class Report:
         start, regions = time.monotonic(), sorted(self.regions, key=_seconds, reverse=True)
         jobs = [_job(region, threads, options) for region in regions]
         kinds = zip(*[job.on_cluster(cluster) if cluster else [job] for job in jobs], strict=False)
-        results: dict[Region, Result] = {}
+        results: dict[RegionKernel, Result] = {}
         try:
             for kind in kinds:  # of machine, each with the whole budget
-                uses = [
-                    Use(job, _calls(x), x.seconds) for x, job in zip(regions, kind, strict=True)
+                weighted = [
+                    WeightedJob(job, _calls(x), x.seconds)
+                    for x, job in zip(regions, kind, strict=True)
                 ]
-                found = zip(regions, tune_together(uses, trials, seconds), strict=True)
+                found = zip(regions, tune_together(weighted, trials, seconds), strict=True)
                 results = results or {region: result for region, result in found if result}
         finally:
             for program in self.root.with_helpers():
@@ -183,7 +183,7 @@ class Report:
         return found
 
     @staticmethod
-    def _joined(texts: Sequence[tuple[Region, str]]) -> str:
+    def _joined(texts: Sequence[tuple[RegionKernel, str]]) -> str:
         return "\n\n".join(f"# {region.kernel.name}\n{text}" for region, text in texts)
 
 
@@ -197,26 +197,26 @@ def _copy(value: Any) -> Any:
     return value
 
 
-def _key(region: Region) -> object:
+def _key(region: RegionKernel) -> object:
     workload = region.kernel.workload(*region.inputs)
     return region.kernel.source.definition.identity, repr(
         (workload.signature, workload.program.constants)
     )
 
 
-def _job(region: Region, threads: int | None, options: dict[str, Any]) -> Job:
+def _job(region: RegionKernel, threads: int | None, options: dict[str, Any]) -> Job:
     workload, given = region.kernel.to_tune(tuple(region.inputs), threads=threads)
     cold = region.distances.beyond(region.kernel.cpu.l2 * workload.threads)
     return region.kernel.job(workload, cold=cold, **given, **options)
 
 
-def _calls(region: Region) -> int:
+def _calls(region: RegionKernel) -> int:
     return max(1, region.calls)
 
 
-def _seconds(region: Region) -> tuple[float, int]:
+def _seconds(region: RegionKernel) -> tuple[float, int]:
     return region.seconds, _work(region)
 
 
-def _work(region: Region) -> int:
+def _work(region: RegionKernel) -> int:
     return max(1, region.kernel.workload(*region.inputs).program.operations)

@@ -18,7 +18,7 @@ _CONSUMERS = {"sum", "min", "max", "any", "all", "list", "tuple", "set", "dict",
 _ARITHMETIC = (ValueError, ZeroDivisionError, OverflowError, FloatingPointError, RuntimeWarning)
 
 
-class Split:
+class SplitFunction:
     """`causes` are the reasons why some lines cannot be compiled.
 
     With `apart`, no part has more than one of the function's top-level statements.

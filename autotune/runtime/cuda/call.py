@@ -21,7 +21,7 @@ class DeviceCall(Call):
     borrowed: BorrowedBuffers
 
     def __post_init__(self) -> None:
-        """Refuse what only the arrays themselves show, and not their stand-ins."""
+        """Refuse what only the arrays themselves show, and not their proxies."""
         outputs = {n: each for n, each in self.borrowed.arrays.items() if n in self.program.outputs}
         for name, array in outputs.items():
             if is_read_only(self.borrowed.given[name]):

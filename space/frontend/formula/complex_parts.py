@@ -67,7 +67,7 @@ _EXP_STEP = {"float32": 64, "float64": 512}  # above it, exp is taken in two fac
 
 
 @dataclass(frozen=True)
-class Arithmetic:
+class ComplexArithmetic:
     """`share` is given each value that is used several times, and may replace it by a read."""
 
     share: Callable[[Real], Real]

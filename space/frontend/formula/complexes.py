@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from space.analysis.ranges import Ranges
-from space.frontend.formula.complex_parts import Arithmetic, Pair, Real
+from space.frontend.formula.complex_parts import ComplexArithmetic, Pair, Real
 from space.frontend.formula.node_count import MAX_STAGES
 from space.frontend.formula.syntax import refuse_over
 from space.ir.expr import Const, Expr, Load, Op, Where, substitute, variables, walk
@@ -81,7 +81,7 @@ class _Expansion:
 
     def __init__(self, stage: Stage, paired: frozenset[str]) -> None:
         self.stage, self.paired = stage, paired
-        self.math = Arithmetic(self._shared)
+        self.math = ComplexArithmetic(self._shared)
         self.before: dict[Expr, Stage] = {}  # the values that are shared, by their bodies
         self.guards: list[tuple[tuple[Index, ...], bool]] = []  # the tests around this place
 

@@ -124,7 +124,7 @@ def resolved(function: Any) -> Any:
             return range
         if str(function) in (*TYPES, *PARTS):
             return np.dtype(str(function)).type
-    return special.stand_in(function) or function
+    return special.override(function) or function
 
 
 def is_known(function: Any) -> bool:

@@ -45,7 +45,7 @@ def _stored(x: Any) -> Any:
     return out
 
 
-def stand_in(function: object) -> Callable[..., Any] | None:
+def override(function: object) -> Callable[..., Any] | None:
     """By its name, since importing SciPy takes long."""
     if type(function) is FunctionType and str(function.__module__).startswith("scipy.special."):
         own = {each.__name__: each for each in (softmax, log_softmax, logsumexp)}

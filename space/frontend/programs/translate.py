@@ -44,7 +44,7 @@ class Refused(InputError):
 
 
 @dataclass(frozen=True)
-class Program:
+class SerialProgram:
     body: Body
     captured: Inputs
     written: tuple[Input, ...]  # the arrays that it may write
@@ -64,7 +64,7 @@ def translate(
     find: FindSource,
     widen: bool = False,
     may_assume: bool = True,
-) -> Program:
+) -> SerialProgram:
     """With `may_assume`, the code is for arguments whose sizes relate as these do."""
     find, lists, methods = cache(find), dict[object, list[Any]](), set[Any]()
     shared: list[tuple[int, int]] = []  # inputs that may overlap, of which some do
@@ -86,7 +86,7 @@ def translate(
                 plain = tidy(w.body)
                 body = with_accumulators(with_fast_paths(with_regions(plain)))
             changed = tuple(arrays[n] for n in written)
-            return Program(
+            return SerialProgram(
                 [*entry, *body],
                 inputs,
                 changed,

@@ -16,7 +16,7 @@ Loops = Sequence[For]
 
 
 @dataclass(frozen=True)
-class Window:
+class OperandWindow:
     memory: Memory  # as the region knows it
     view: View
     origin: tuple[Index | None, ...]  # in the whole array, and None for an axis that is dropped
@@ -48,7 +48,7 @@ def extreme(index: Index, loops: Loops, is_upper: bool) -> Index:
 
 def windows(
     placed: Sequence[tuple[Read, Loops]], moving: set[str], inner: set[str]
-) -> dict[Read, Window] | None:
+) -> dict[Read, OperandWindow] | None:
     """For each access. Those to one array that outer loops move alike share a window."""
     groups: dict[tuple[object, Shape], list[tuple[Read, Loops]]] = {}
     for read, loops in placed:
@@ -59,7 +59,7 @@ def windows(
         if any(offset.variables() & inner for offset in offsets):
             return None
         groups.setdefault((read.tensor, offsets), []).append((read, loops))
-    found: dict[Read, Window] = {}
+    found: dict[Read, OperandWindow] = {}
     for (_, offsets), group in groups.items():
         if (window := _window(group, offsets, moving, inner)) is None:
             return None
@@ -69,7 +69,7 @@ def windows(
 
 def _window(
     group: Sequence[tuple[Read, Loops]], offsets: Shape, moving: set[str], inner: set[str]
-) -> Window | None:
+) -> OperandWindow | None:
     whole = group[0][0].tensor
     assert isinstance(whole, Memory)
     origin, subscripts, shape = list[Index | None](), list[Index](), list[Index]()
@@ -99,6 +99,6 @@ def _window(
         shape.append(extent)
     view = View(whole, tuple(subscripts), tuple(shape or [ONE]))
     memory = replace(whole, shape=tuple(map(Position, view.shape)))
-    return Window(
+    return OperandWindow(
         memory, view, tuple(origin), tuple(c for c in conditions if c.terms or c.const < 0)
     )

@@ -1,5 +1,5 @@
 """Functions that make arrays. NumPy does not offer most of them to other types of array, so the
-traced function is given the stand-ins below in their place."""
+traced function is given the overrides below in their place."""
 
 import math
 import operator
@@ -112,15 +112,15 @@ def _len(value: Any) -> Any:
     return value.shape[0] if isinstance(value, Array) and value.ndim else len(value)
 
 
-STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
+OVERRIDES: dict[Callable[..., Any], Callable[..., Any]] = {
     np.full: full,
     np.arange: _arange,
     len: _len,
 }
 for _name, _value in (("zeros", 0), ("ones", 1), ("empty", 0)):
-    STAND_INS[getattr(np, _name)] = partial(_filled, _value)
+    OVERRIDES[getattr(np, _name)] = partial(_filled, _value)
     HANDLERS[f"{_name}_like"] = partial(_filled_like, _value)
 for _function in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray):
-    STAND_INS[_function] = partial(_converting, _function)
+    OVERRIDES[_function] = partial(_converting, _function)
 for _name in ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "erf", "pow"):
-    STAND_INS[getattr(math, _name)] = partial(compute, getattr(math, _name))
+    OVERRIDES[getattr(math, _name)] = partial(compute, getattr(math, _name))

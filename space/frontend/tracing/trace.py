@@ -101,7 +101,7 @@ def trace(
 
 
 def captured_array(name: str, value: np.ndarray[Any, Any]) -> Array:
-    """A stand-in that reads the array itself on every call."""
+    """A proxy that reads the array itself on every call."""
     graph = active()
     view = graph.input(name, type_name(value.dtype), value.shape, graph.tape.constant(value))
     return NdArray(Memory(view), axes(value.ndim), view.shape, is_writable=False)

@@ -1,4 +1,4 @@
-"""A stand-in for an array that the function reaches behind an object, as in `self.w`."""
+"""A proxy for an array that the function reaches behind an object, as in `self.w`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Sliding windows: two axes that an expression uses only together, as in `X[y + r]`."""
+"""A filter's window: two axes that an expression uses only together, as in `X[y + r]`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from space.ir.program import Axis
 from space.schedule.rewrites.rewrite import Rewrite
 
 
-class Window(NamedTuple):
+class FilterWindow(NamedTuple):
     expr: Expr  # in terms of `axis`, in place of the two
     axis: Axis
     position: Index  # along `axis`, in terms of the two
 
 
-def window(rewrite: Rewrite, expr: Expr, free: Axis, tap: Axis) -> Window | None:
+def window(rewrite: Rewrite, expr: Expr, free: Axis, tap: Axis) -> FilterWindow | None:
     """The expression along one axis, if some element of the stage reads each position on it."""
     y, r = variable(free.name), variable(tap.name)
     steps = ((each.coefficient(free.name), each.coefficient(tap.name)) for each in _sums(expr))
@@ -35,7 +35,7 @@ def window(rewrite: Rewrite, expr: Expr, free: Axis, tap: Axis) -> Window | None
     else:
         return None
     is_merged = variables(merged).isdisjoint([free.name, tap.name])
-    return Window(merged, axis, position) if is_merged else None
+    return FilterWindow(merged, axis, position) if is_merged else None
 
 
 def _sums(expr: Expr) -> Iterator[Index]:

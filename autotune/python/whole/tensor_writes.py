@@ -13,12 +13,12 @@ from autotune.runtime.pytorch import mark_written, tensor_behind
 LARGEST_COMPARED = 1 << 20
 
 
-def run_watched(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+def run_marking_writes(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     """Call Python code, of which nothing says which arrays it writes."""
     if not TORCH.mark_written:
         return function(*arguments)
     _, leaves = flatten(arguments) or ((), arguments)
-    watched = [
+    tensors = [
         (each, each.tobytes() if each.nbytes <= LARGEST_COMPARED else None)
         for each in leaves
         if isinstance(each, np.ndarray) and each.flags.writeable and tensor_behind(each) is not None
@@ -26,6 +26,6 @@ def run_watched(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     try:
         return function(*arguments)
     finally:
-        for array, before in watched:
+        for array, before in tensors:
             if before is None or array.tobytes() != before:
                 mark_written(array)

@@ -1,4 +1,4 @@
-"""Runs a slice of a stage, by narrowing the outermost of its loops along one dimension."""
+"""Runs some rows of a stage, by narrowing the outermost of its loops along one dimension."""
 
 from dataclasses import dataclass, replace
 
