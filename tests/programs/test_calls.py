@@ -1,5 +1,6 @@
 import _thread
 import gc
+import math
 import threading
 from types import SimpleNamespace
 
@@ -170,3 +171,11 @@ def test_ctrl_c_stops_a_long_loop_which_lets_other_threads_run(function):
     with pytest.raises(KeyboardInterrupt):
         timer.start()
         whole(x)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_remainder_by_nan_is_nan():
+    def remainders(k, x):
+        return k[0] % np.nan, math.fmod(k[0], np.nan), math.fmod(k[0], abs(x[0]) + 1)
+
+    assert np.isnan(compiled(remainders)(np.int8([100]), np.array([np.nan]))).all()

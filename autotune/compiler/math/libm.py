@@ -8,6 +8,8 @@ def call_per_lane(b: Builder, name: str, *args: Value) -> Value:
     type = args[0].type
     scalar, size = Type(type.element), type.bits // 8
     symbol = name + "f" if type.element == "float" else name
+    if name == "fmod":  # LLVM 22 takes it for never NaN once it knows that the divisor is not 0
+        b.declarations[symbol] = f"declare {scalar} @{symbol}({scalar}, {scalar}) nobuiltin"
     if type.lanes == 1:
         return b.call(symbol, scalar, *args)
     results = b.alloca(type.lanes * size, size)
