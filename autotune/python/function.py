@@ -63,6 +63,7 @@ class Function(ABC):
     __call__: Callable[..., Any]
     is_traced = False  # if so, another decorated function that calls it inlines its code
     opens_records = False  # whether dataclasses are flattened, as tuples, lists and dicts are
+    may_roll = False  # whether a loop that tracing could unroll may make it a whole program
     refusals: type[Exception] = InputError  # of `translate`, after which it runs as a program
 
     def __init__(
@@ -112,6 +113,7 @@ class Function(ABC):
         self._flat: dict[Hashable, Self] = {}  # itself as a function of leaves, for each structure
         self._latest: list[tuple[Callable[[Arguments], Arguments | None], Self]] = []  # of those
         self._records_vary = False
+        self._twin: Self | None = None
         self.__call__ = self._route
 
     @property
@@ -149,6 +151,7 @@ class Function(ABC):
         if isinstance(dynamic, tuple):  # a parameter's name stands for all of its leaves
             dynamic = tuple([leaf for name in dynamic for leaf in names.get(name, [name])])
         flat = self.with_options(dynamic=dynamic)
+        flat.may_roll = self.may_roll
         flat.structure, leaves = structure, [leaf for each in names.values() for leaf in each]
         flat._start(tuple(leaves), len(leaves))
         return flat
@@ -218,6 +221,8 @@ class Function(ABC):
         except (NoKernel, UnfitCall) as refusal:
             if self._turns_to_leaves(arguments):
                 return self._miss(*given, out=out, omitted=omitted)
+            if out is not None and self.may_roll and isinstance(refusal, NoKernel):
+                return self._unrolling()._miss(*given, out=out, omitted=omitted)
             if out is not None or self.schedule is not None:
                 raise refusal.args[0] if isinstance(refusal, NoKernel) else refusal from None
             is_lasting = isinstance(refusal, NoKernel)
@@ -349,7 +354,22 @@ class Function(ABC):
     def formula(self, /, *args: Any, **kwargs: Any) -> str:
         """What the function is in the formula language, for arguments like these."""
         arguments, _ = self.bind(args, kwargs)
-        return self.specialize(arguments).translation.source.definition.compute
+        try:
+            return self.specialize(arguments).translation.source.definition.compute
+        except InputError:
+            if not self.may_roll:
+                raise
+        return self._unrolling().formula(*args, **kwargs)
+
+    def _unrolling(self) -> Self:
+        """A twin that is one kernel wherever it can be, for what only a kernel offers."""
+        if self._twin is None:
+            twin = self.with_options()
+            twin.may_roll, twin.structure = False, self.structure
+            if self.structure:
+                twin._start(self.parameters, self._positional)
+            self._twin = twin
+        return self._twin
 
     def with_schedule(self, schedule: str) -> Self:
         return self.with_options(schedule=schedule)

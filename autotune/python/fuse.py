@@ -70,7 +70,7 @@ class _Call:
 class Fused(Function):
     """A NumPy function that is traced once for each combination of ranks and types."""
 
-    is_traced = opens_records = True
+    is_traced = opens_records = may_roll = True
     refusals: type[Exception] = Exception  # code may fail in any way on a traced value
 
     def _route(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -175,11 +175,15 @@ class Fused(Function):
             call.journal.undo()
             return None
 
+    @property
+    def _rolls(self) -> bool:
+        return self.may_roll and self.schedule is None
+
     def _is_better_rolled(self, run: _Run, values: list[Any]) -> bool:
         """Unrolled steps that end in an update would store whole copies, and time tiles do not."""
         size = sum([getattr(values[slot], "nbytes", 0) for slot in run.written])
         is_large = run.recording.has_looped and size > host_cpu().l2
-        if not is_large or self.schedule is not None or any(map(snapshot_of, values)):
+        if not (is_large and self._rolls) or any(map(snapshot_of, values)):
             return False
         return self.fallback.has_time_loop([*self.bound(values).arguments.values()])
 
@@ -262,7 +266,8 @@ class Fused(Function):
             if any(snapshot_of(each) and each.ndim > 2 for each in arguments.values()):
                 return True  # it goes over layers, whose matrices are stacked
             values = self.bound([*arguments.values()]).arguments.values()
-            return not (recording.has_looped and self.fallback.compiles_whole([*values]))
+            is_loop = self._rolls and recording.has_looped
+            return not (is_loop and self.fallback.compiles_whole([*values]))
 
         given = dict(zip(names, [*arguments.values(), *hidden.values()], strict=True))
         traced = trace(

@@ -99,3 +99,15 @@ def test_a_grid_beyond_the_cache_gets_time_tiles_and_numpys_bits():
     expected = diffuse(5, a.copy(), a.copy())
     np.testing.assert_array_equal(function(5, a.copy(), a.copy()), expected)
     assert "tile_time(" in function.plan(5, a, a.copy()).schedule
+
+
+def test_a_loop_that_stays_rolled_is_unrolled_for_a_formula_and_for_out():
+    def total(a, b):
+        return diffuse(2, a, b).sum(0)
+
+    a, out = floats(max(host_cpu().l2 // 500, 400), 256), np.empty(256)
+    function = autotune.fuse(total, threads=1)
+    assert "sum(" in function.formula(a.copy(), a.copy())
+    grids = a.copy(), a.copy()
+    function(*grids, out=(out, *grids))
+    np.testing.assert_allclose(out, total(a.copy(), a.copy()), atol=1e-9)
