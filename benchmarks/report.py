@@ -131,6 +131,10 @@ read or copy of as many bytes, whichever takes longer. *Tuning* is wall time, tr
 
 def markdown(results: Results) -> str:
     parts = ["# autotune beside its peers", heading(results), LEGEND]
+    if any(row.ours and row.ours.name.endswith("fastmath") for row in results.rows):
+        parts.append(
+            "Our kernels have `fastmath=True`. A rewrite that does less work can pass the limit."
+        )
     notes: list[str] = []
     for threads, rows in results.by_threads().items():
         columns = list(dict.fromkeys(entry.column for row in rows for entry in row.entries))
