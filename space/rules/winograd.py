@@ -207,14 +207,15 @@ class _Scheduler:
         *takes, rows, width = space.holes(
             [*["tiles"] * len(product.rows), "rows", "width"], options
         )
-        block, channels, strip = self._root(takes, width)
+        part, block, channels, strip = self._root(takes, width)
         self._transform(self.results, product.column, strip)
         terms = self._products(channels, rows)
-        self._data(None if self.form.has_few_tiles else block)
-        self._filter(None if self.form.stores_filter else terms)
+        self._data(part if self.form.has_few_tiles else block)
+        whole = None if self.form.has_few_tiles else part
+        self._filter(whole if self.form.stores_filter else terms)
 
-    def _root(self, takes: Sequence[str], width: str) -> tuple[str, str, str]:
-        """Returns the loops over blocks of tiles, blocks of channels, and rows of tiles."""
+    def _root(self, takes: Sequence[str], width: str) -> tuple[str | None, str, str, str]:
+        """Returns the loops over threads' parts, blocks of tiles and of channels, and strips."""
         space, product, last = self.space, self.product, self.results[-1]
         (read,) = set(self.root.reads(last.stage.tensor))
         indices = dict(zip(last.order, read.indices, strict=True))
@@ -245,15 +246,25 @@ class _Scheduler:
             inner = [down, *inner, right]
         space.step("reorder", *outer, channels, *strips, *inner, *unrolled, lanes)
         self._in_registers(unrolled, lanes)
-        if self.form.has_few_tiles:
-            block = channels = (
-                space.fuse([*outer, channels], "task") if self.is_parallel else channels
-            )
-        else:
-            block = space.fuse(outer, "task") if self.is_parallel else outer[-1]
+        tasks = [*outer, channels] if self.form.has_few_tiles else outer
+        part, block = None, tasks[-1]
         if self.is_parallel:
-            space.maybe(True, "parallel", block)
-        return block, channels, [channels, *strips][-1]
+            block = space.fuse(tasks, "task")
+            if self._each_thread_transforms():
+                part, block = space.split(block, block, "pr", parts="threads")
+            space.maybe(True, "parallel", part or block)
+        channels = block if self.form.has_few_tiles else channels
+        return part, block, channels, [channels, *strips][-1]
+
+    def _each_thread_transforms(self) -> bool:
+        """Whether the operand that all blocks use is quicker to make again than to fetch.
+
+        What one core has just written reaches another a cache line at a time.
+        """
+        space, shared = self.space, (self.data if self.form.has_few_tiles else self.filters)[-1]
+        name = shared.stage.tensor
+        fits = space.nest.tensors[name].bytes <= 2 * space.cpu.l2
+        return fits and not space.constant_sources.get(name)
 
     def _products(self, at: str, rows: str) -> str:
         """Returns the loop over blocks of the channels in."""
