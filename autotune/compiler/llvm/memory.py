@@ -95,10 +95,11 @@ class Memory:
     def _load(self, at: Scope, address: Index, element: str) -> Value:
         size = Type(element).bits // 8
         if not at.varies(address):
+            self._loading(at, "broadcast")
             if at.mask is None or at.count or self._holds(at, address, size):
-                self._loading(at, "broadcast")
                 return self._read(at, address, Type(element))
-        elif pattern := at.pattern(address):
+            return self._if_any_lane(at, address, Type(element))
+        if pattern := at.pattern(address):
             base, offsets = pattern
             if _contiguous(at, offsets, size):
                 first = at.active[0]
@@ -106,6 +107,14 @@ class Memory:
             if value := self._rearranged(at, base, offsets, element):
                 return value
         return self._gathered(at, address, element)
+
+    def _if_any_lane(self, at: Scope, address: Index, type: Type) -> Value:
+        """One element for all lanes, which is known to exist only if some lane is in use."""
+        b, load = at.b, f"load {type}, {self.pointer_to(at, address)}, align 1"
+        is_used = b.compare("ne", b.bitcast(at.flags(), Type(f"i{at.width}")), 0)
+        value = b.branch(is_used, lambda: b.effect(type, load), lambda: const(type, 0))
+        assert value is not None
+        return value
 
     def _gathered(self, at: Scope, address: Index, element: str) -> Value:
         self._loading(at, "gathered")
