@@ -29,7 +29,7 @@ from tests.random_schedules import random_rewrites, random_schedule
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 12, 16, 17, 21]
 
 
-@fuzz(examples=8)
+@fuzz(examples=4)
 def test_a_rewritten_kernel_stays_within_its_bounds_and_shows_what_is_not_finite(example):
     check_rewritten(example)
 

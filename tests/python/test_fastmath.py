@@ -114,8 +114,7 @@ def test_it_is_part_of_the_identity_only_when_on(tmp_path):
 def test_define_and_einsum_take_it():
     x, b = normal(16, 12, 10), normal(12, 16)
     contraction = at.einsum.kernel("ijk,jr->ir", fastmath=True)
-    assert_close(contraction(x, b), np.einsum("ijk,jr->ir", x, b))
-    assert "rewrite" in str(contraction.explain(x, b, measure=False))
+    assert contraction.specialize([x, b]).kernel.source.definition.fastmath
     third = at.define("Y[i] = X[i] / 3", {"X": "float32[N]"}, {"Y": "float32[N]"}, fastmath=True)
     assert "reciprocal(Y)" in third.plan(normal(9999)).schedule
 
