@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import contains
 from types import FunctionType
 from typing import Any, Literal
 
@@ -16,7 +15,7 @@ from autotune.compiler.llvm.backend import assembly, optimize
 from autotune.compiler.serial.module import SerialModule, emit_program
 from autotune.compiler.target import host_cpu
 from autotune.library import Kernel
-from autotune.python.guards import Arguments, Guards, Place, can_be_hidden, same
+from autotune.python.guards import CHANGES_TO_HIDE, Arguments, Guards, Place, can_be_hidden, same
 from autotune.python.regions import RegionKernel, Regions, copies
 from autotune.python.signature import constant_signature
 from autotune.python.translation import TranslatedKernel
@@ -43,7 +42,6 @@ __all__ = ["Compiled", "Placement", "Refused", "Version"]
 
 MOST_ASSUMING = 16  # versions for one signature. The next assumes nothing about sizes
 MOST_VERSIONS = 64
-CHANGES_TO_HIDE = 2
 STAGES = ("serial", "llvm", "llvm_optimized", "asm")
 
 
@@ -247,14 +245,7 @@ class Compiled:
         for path, value in captured.constants.items():
             at = _spelled(path)
             guards.require(at, f"{at} is {{0}} or {{1}}({at}, {{0}})", value, same)
-        for name, get, owner, key, value in captured.reads.values():
-            place = Place(name, get, owner, key)
-            if place in hidden:
-                guards.places.add(place)
-            elif get is contains:
-                guards.require(name, "{} not in {}", key, owner)
-            else:
-                guards.binding(place, value)
+        guards.reads(captured.reads.values(), hidden)
         return guards
 
     def kernel(self, source: KernelFile) -> Kernel:

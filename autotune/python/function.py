@@ -15,16 +15,9 @@ from autotune.python.containers import Structure, flatten
 from autotune.python.dispatch.bounded import trim
 from autotune.python.dispatch.cache import NoKernel, TranslationCache
 from autotune.python.dispatch.entry import Entry, pattern_of_types
-from autotune.python.guards import (
-    NOTHING_HIDDEN,
-    Arguments,
-    Hidden,
-    same_items,
-)
+from autotune.python.guards import NOTHING_HIDDEN, Arguments, Hidden, same_items
 from autotune.python.options import Example, Options, checked_options
-from autotune.python.signature import (
-    is_constant,
-)
+from autotune.python.signature import is_constant
 from autotune.python.source import Sources
 from autotune.python.translation import TranslatedKernel, Translation, UnfitCall
 from autotune.runtime.constants import snapshot_of

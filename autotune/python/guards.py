@@ -1,6 +1,6 @@
 """Guards: the conditions on captured state under which a translation is still right.
 
-Both front ends state theirs here. They are checked on every call, so they are compiled into one
+The front ends state theirs here. They are checked on every call, so they are compiled into one
 Python function with no calls in the common cases:
 
     def check(args):
@@ -9,10 +9,10 @@ Python function with no calls in the common cases:
         return args
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
-from operator import getitem, is_
+from operator import contains, getitem, is_
 from types import MappingProxyType
 from typing import Any
 
@@ -60,6 +60,8 @@ class ItemPlace(Place):
 # passes them to the kernel, after the function's own arguments.
 Hidden = Mapping[Place, Any]
 NOTHING_HIDDEN: Hidden = MappingProxyType({})
+# A value that is set once stays a constant, and its kernel keeps the records that it was tuned to.
+CHANGES_TO_HIDE = 2
 
 
 def can_be_hidden(value: object) -> bool:
@@ -103,6 +105,17 @@ class Guards:
         tolerant = f"(now := {read}) is {known} or same(now, {known})"
         self._conditions[tolerant if is_value(value) else f"{read} is {known}"] = place
         self.places.add(place)
+
+    def reads(self, reads: Iterable[tuple[str, Any, Any, Hashable, Any]], hidden: Hidden) -> None:
+        """Each of `Captured.reads` still gives the same, unless its value is passed in."""
+        for name, get, owner, key, value in reads:
+            place = Place(name, get, owner, key)
+            if place in hidden:
+                self.places.add(place)
+            elif get is contains:
+                self.require(name, "{} not in {}", key, owner)
+            else:
+                self.binding(place, value)
 
     def attribute(self, place: Place, value: object) -> None:
         """The same for an entry of the owner's `__dict__`, which runs none of the owner's code."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from operator import contains
 from types import FunctionType
 from typing import Any, Unpack, overload
 
@@ -11,7 +10,7 @@ import numpy as np
 from autotune.python.deferred_crosscheck import DeferredCrosscheck
 from autotune.python.function import Function
 from autotune.python.growth import bounded, grows_faster
-from autotune.python.guards import NOTHING_HIDDEN, Arguments, Guards, Hidden, ItemPlace, Place
+from autotune.python.guards import NOTHING_HIDDEN, Arguments, Guards, Hidden, ItemPlace
 from autotune.python.options import Options
 from autotune.python.signature import with_item
 from autotune.python.translation import Translation
@@ -94,14 +93,7 @@ class LoopFunction(Function):
         """The translation reads captured state only through `captures`, so these are exact."""
         guards = Guards(hidden)
         guards.require("its code", "{}.__code__ is {}", self.py_func, self.py_func.__code__)
-        for name, get, owner, key, value in captures.reads.values():
-            place = Place(name, get, owner, key)
-            if place in hidden:
-                guards.places.add(place)
-            elif get is contains:
-                guards.require(name, "{} not in {}", key, owner)
-            else:
-                guards.binding(place, value)
+        guards.reads(captures.reads.values(), hidden)
         for tensor, array in captures.arrays.values():
             guards.layout(f"the shape of {tensor.name.partition('#')[0]}", array)
         for product in captures.recorder.products:

@@ -36,9 +36,8 @@ def _loaded(calls_blas: bool) -> Library:
     library = Library(
         assemble(source if calls_blas else NO_GEMM), [GEMM], _imports() if calls_blas else {}
     )
-    ctypes.pythonapi.Py_IncRef(
-        ctypes.py_object(library)
-    )  # other threads may call it during the exit
+    # Never freed, since other threads may call it during the exit.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     return library
 
 

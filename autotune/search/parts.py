@@ -33,9 +33,8 @@ LEAST_TUNABLE = 0.75  # of the modelled time must lie in parts that a formula ca
 LEAST_GAIN = 0.01  # of the program's time, that fusing two parts must be able to save to be tried
 FUSING_SHARE = 0.25  # of the budget, at most, for trying that
 FUSING_TRIALS = 3  # for each pair: its default, and it fused and apart
-LEAST_FOR_LIBRARY = (
-    1 << 18
-)  # terms of a product; a call of BLAS costs more than a smaller one gains
+# Terms of a product. A call of BLAS costs more than a smaller one gains.
+LEAST_FOR_LIBRARY = 1 << 18
 # The search ends for the first of these reasons that any part has.
 ENDINGS: tuple[Ending, ...] = ("seconds", "trials", "converged", "exhausted", "no time")
 
@@ -94,7 +93,7 @@ class PartedSearch:
         """It only times what it is given, so it needs no warm start.
 
         Through a long program, references are slow and their bounds grow until anything passes.
-        So there the checks of its parts stand in.
+        So there only its parts are checked.
         """
         job = self.job
         is_short = len(job.workload.program.stages) <= LONG_RUN

@@ -14,6 +14,7 @@ from autotune.python.dispatch.bounded import trim
 from autotune.python.dispatch.entry import Entry
 from autotune.python.dispatch.owner import Owner
 from autotune.python.guards import (
+    CHANGES_TO_HIDE,
     NOTHING_HIDDEN,
     Arguments,
     Hidden,
@@ -33,8 +34,6 @@ from autotune.python.translation import Translation
 from autotune.runtime.settings import is_dynamic
 from autotune.runtime.warn import warn_once
 
-# A value that is set once stays a constant, and its kernel keeps the records that it was tuned to.
-CHANGES_TO_HIDE = 2
 CHANGES_TO_WARN = 8
 
 
