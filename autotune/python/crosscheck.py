@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from autotune.python.function import Function
+from autotune.python.function import DecoratedFunction
 from autotune.python.guards import Arguments, Hidden
 from autotune.python.origin import Origin, origin
 from autotune.python.signature import blank
@@ -38,7 +38,7 @@ class _Stop(BaseException):
     """Raised inside the user's function, which must not catch it."""
 
 
-def compare(function: Function, arguments: Arguments, hidden: Hidden) -> None:
+def compare(function: DecoratedFunction, arguments: Arguments, hidden: Hidden) -> None:
     deadline, reason = time.monotonic() + SECONDS, "it takes too long at any size that it accepts"
     try:
         whole = _translated(function, arguments, hidden)
@@ -63,7 +63,7 @@ def compare(function: Function, arguments: Arguments, hidden: Hidden) -> None:
         warn_once(f"{function.name} was not compared with its Python function: {reason}.")
 
 
-def _translated(function: Function, arguments: Arguments, hidden: Hidden) -> Translation:
+def _translated(function: DecoratedFunction, arguments: Arguments, hidden: Hidden) -> Translation:
     return function.translate(dict(zip(function.parameters, arguments, strict=True)), hidden)
 
 
@@ -102,7 +102,7 @@ class _Trial:
 
     def __init__(
         self,
-        function: Function,
+        function: DecoratedFunction,
         translation: Translation,
         arguments: Arguments,
         hidden: Hidden,

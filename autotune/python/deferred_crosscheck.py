@@ -8,13 +8,15 @@ from autotune.python.signature import blank
 from autotune.system.boundary import boundary
 
 if TYPE_CHECKING:
-    from autotune.python.function import Function
+    from autotune.python.function import DecoratedFunction
 
 
 class DeferredCrosscheck:
     """What a tuning run calls first. It raises if they differ, and warns if it cannot tell."""
 
-    def __init__(self, function: "Function", arguments: Mapping[str, Any], hidden: Hidden) -> None:
+    def __init__(
+        self, function: "DecoratedFunction", arguments: Mapping[str, Any], hidden: Hidden
+    ) -> None:
         self._function, self._places = function, list(hidden)
         self._arguments = [blank(value, {}) for value in arguments.values()]
 

@@ -49,7 +49,7 @@ class Specialized(NamedTuple):
     arguments: Arguments  # the function's, and then the hidden ones
 
 
-class Function(ABC):
+class DecoratedFunction(ABC):
     """Called as the function is, with the methods of a loaded kernel."""
 
     __slots__ = ("__call__", "__dict__", "__weakref__")  # as in a kernel
@@ -341,7 +341,7 @@ class Function(ABC):
         return explain([each for kernel in self._kernels() for each in kernel.subjects()], **kwargs)
 
     def _kernels(self) -> list[TranslatedKernel]:
-        functions: list[Function] = [self, *self._flat.values()]
+        functions: list[DecoratedFunction] = [self, *self._flat.values()]
         return [kernel for each in functions for kernel in each._cache.kernels()]
 
     def formula(self, /, *args: Any, **kwargs: Any) -> str:

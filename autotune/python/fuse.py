@@ -16,7 +16,7 @@ import numpy as np
 from autotune.compiler.target import host_cpu, target_cpu
 from autotune.python.containers import flatten
 from autotune.python.deferred_crosscheck import DeferredCrosscheck
-from autotune.python.function import Function
+from autotune.python.function import DecoratedFunction
 from autotune.python.guards import NOTHING_HIDDEN, Guards, Hidden, ItemPlace, Place
 from autotune.python.options import Options
 from autotune.python.origin import Origin, origin
@@ -67,7 +67,7 @@ class _Call:
     journal: Journal
 
 
-class Fused(Function):
+class Fused(DecoratedFunction):
     """A NumPy function that is traced once for each combination of ranks and types."""
 
     is_traced = opens_records = may_roll = True

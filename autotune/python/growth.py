@@ -6,7 +6,7 @@ from math import isqrt, prod
 
 from autotune.compiler.target import host_cpu
 from space.frontend.formula.assumptions import Assumptions
-from space.frontend.loops.stores import Store, greatest
+from space.frontend.loops.stores import RecordedStore, greatest
 from space.frontend.loops.translate import Translated
 from space.frontend.terms.nodes import variables
 from space.ir.index import Index
@@ -59,7 +59,7 @@ def _allowed_work(translated: Translated) -> int:
     return MOST_WORK * plain + FREE_WORK
 
 
-def _iterations(store: Store, values: Mapping[str, Index]) -> int:
+def _iterations(store: RecordedStore, values: Mapping[str, Index]) -> int:
     loops = store.context.loops
     counts = [greatest(loop.stop - loop.start, loops).substitute(values) for loop in loops]
     return prod(max(count.const, 1) for count in counts)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autotune.log.rows import box_of
-from autotune.python.function import Function
+from autotune.python.function import DecoratedFunction
 from autotune.runtime.constants import snapshot_of
 from autotune.runtime.kernel_file import IsProgram, KernelFile
 from autotune.runtime.size_ranges import sizes_within
@@ -49,7 +49,7 @@ def find_function(
 
 def _report(
     path: Path,
-    function: Function,
+    function: DecoratedFunction,
     arguments: Mapping[str, Any],
     db: Path | None,
     threads: int | None,
@@ -68,8 +68,8 @@ def _run(path: Path) -> dict[str, Any]:
         return runpy.run_path(str(path), run_name=path.stem)
 
 
-def _chosen(path: Path, name: str | None, members: Mapping[str, Any]) -> Function:
-    known = {key: value for key, value in members.items() if isinstance(value, Function)}
+def _chosen(path: Path, name: str | None, members: Mapping[str, Any]) -> DecoratedFunction:
+    known = {key: value for key, value in members.items() if isinstance(value, DecoratedFunction)}
     if name and name in known:
         return known[name]
     if not name and len(known) == 1:
@@ -80,7 +80,7 @@ def _chosen(path: Path, name: str | None, members: Mapping[str, Any]) -> Functio
     raise InputError(f"{path}: {problem}. {suggest(name or '', known)}")
 
 
-def _example(path: Path, function: Function) -> dict[str, Any]:
+def _example(path: Path, function: DecoratedFunction) -> dict[str, Any]:
     with _users_code(path):
         example = function.example() if callable(function.example) else function.example
     if example is None:

@@ -8,7 +8,7 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from autotune.python.deferred_crosscheck import DeferredCrosscheck
-from autotune.python.function import Function
+from autotune.python.function import DecoratedFunction
 from autotune.python.growth import bounded, grows_faster
 from autotune.python.guards import NOTHING_HIDDEN, Arguments, Guards, Hidden, ItemPlace
 from autotune.python.options import Options
@@ -28,7 +28,7 @@ from space.frontend.loops.translate import Argument, Output, translate
 __all__ = ["LoopFunction", "kernel", "static"]
 
 
-class LoopFunction(Function):
+class LoopFunction(DecoratedFunction):
     def __init__(self, function: Callable[..., Any], *args: Any, **options: Any) -> None:
         super().__init__(undecorated(function), *args, **options)
         self.py_func = self.function

@@ -24,7 +24,7 @@ class Options(TypedDict, total=False):
 
 
 def checked_options(options: Options) -> dict[str, Any]:
-    """As `Function` takes them."""
+    """As `DecoratedFunction` takes them."""
     known = Options.__annotations__
     for name in options.keys() - known:
         raise InputError(f"The decorator takes no {name}=. {suggest(name, known)}")

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from autotune.library import Kernel
 from autotune.python.containers import flatten
-from autotune.python.function import Function
+from autotune.python.function import DecoratedFunction
 from autotune.torch.graph import OPERATORS, traced
 from autotune.torch.values import NUMERIC, Template, run, tensor_of
 from space.errors import Error, InputError
@@ -26,7 +26,7 @@ class Operator:
     """Called as its `function` is."""
 
     def __init__(self, function: Any, backward: Callable[..., Any] | None = None) -> None:
-        if not isinstance(function, Kernel | Function):
+        if not isinstance(function, Kernel | DecoratedFunction):
             raise InputError(
                 f"Expected a kernel, not {function!r}. Decorate it with autotune.fuse or "
                 "autotune.kernel first."
@@ -34,7 +34,9 @@ class Operator:
         if not (backward is None or callable(backward)):
             raise InputError(f"backward is a kernel or a function of tensors, not {backward!r}.")
         self.function = function
-        self.backward = Operator(backward) if isinstance(backward, Kernel | Function) else backward
+        self.backward = (
+            Operator(backward) if isinstance(backward, Kernel | DecoratedFunction) else backward
+        )
         self.key = f"{function.name}.{next(_serial_numbers)}"
         OPERATORS[self.key] = self
 

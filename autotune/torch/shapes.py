@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from autotune.library import Kernel
-from autotune.python.function import Function
+from autotune.python.function import DecoratedFunction
 from autotune.torch.values import NUMERIC, Template
 from space.errors import Error, InputError
 from space.frontend.formula.declarations import evaluate, known_type
@@ -49,7 +49,7 @@ def _kernel_of(
     function: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Kernel, Sequence[Any], Callable[[Any], Any]] | None:
     """The one kernel of a call, its operands, and what makes the result from its outputs."""
-    if not isinstance(function, Function):
+    if not isinstance(function, DecoratedFunction):
         return None if kwargs else (function, args, lambda outputs: outputs)
     arguments, out = function.bind(args, kwargs)
     try:

@@ -34,9 +34,8 @@ def strides_for(name: str, pattern: StridePattern, dims: Sequence[Index]) -> tup
     strides, dense = {}, constant(1)
     for axis, kind in pattern:
         if kind == "free":
-            padded = (
-                2 * abs(dense.typical) + 2 * LARGEST_CONSTANT
-            )  # so that no rule takes it as dense
+            # So that no rule takes it as dense.
+            padded = 2 * abs(dense.typical) + 2 * LARGEST_CONSTANT
             strides[axis] = of_atom(Size(f"{name}.stride{axis}", -LARGEST, LARGEST, padded))
         else:
             strides[axis] = dense if kind == "dense" else constant(kind)

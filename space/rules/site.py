@@ -37,9 +37,7 @@ class Site:
     levels: list[Level] = field(default_factory=list)  # its host's, and then its own
     looped: list[str | None] = field(default_factory=list)  # their axes, even where fused
     blocks: dict[str, int] = field(default_factory=dict)  # a typical block's extents
-    compute_levels: list[int] = field(
-        default_factory=list
-    )  # for each member, how many levels hold it
+    compute_levels: list[int] = field(default_factory=list)  # how many levels hold each member
     sliding: Level | None = None  # the loop along which its members slide
 
     @staticmethod

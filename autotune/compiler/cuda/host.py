@@ -7,7 +7,7 @@ PREFIX = "// host: "
 KERNEL = "launch{}"
 
 
-class Repeat(NamedTuple):
+class RepeatedLaunches(NamedTuple):
     """`for time in range(start, stop)`, these launches: each a number, blocks and threads."""
 
     start: int
@@ -17,7 +17,7 @@ class Repeat(NamedTuple):
 
 class Host(NamedTuple):
     scratch: list[int]  # the bytes of each buffer that is not an argument
-    repeats: list[Repeat]
+    repeats: list[RepeatedLaunches]
 
     def comment(self) -> str:
         return PREFIX + json.dumps(self)
@@ -25,4 +25,4 @@ class Host(NamedTuple):
     @staticmethod
     def of(ptx: bytes) -> "Host":
         scratch, repeats = json.loads(ptx.partition(PREFIX.encode())[2].partition(b"\n")[0])
-        return Host(scratch, [Repeat(*repeat) for repeat in repeats])
+        return Host(scratch, [RepeatedLaunches(*repeat) for repeat in repeats])

@@ -6,7 +6,7 @@ then the iteration of the time loop.
 
 from dataclasses import dataclass, field
 
-from autotune.compiler.cuda.host import KERNEL, Host, Repeat
+from autotune.compiler.cuda.host import KERNEL, Host, RepeatedLaunches
 from autotune.compiler.cuda.libdevice import with_libdevice
 from autotune.compiler.cuda.memory import DeviceMemory
 from autotune.compiler.llvm.builder import I32, I64, POINTER, Builder, Type, Value, const
@@ -52,17 +52,17 @@ class _Module:
     parts: list[str] = field(default_factory=list)
     declarations: dict[str, str] = field(default_factory=dict)
 
-    def repeats(self, body: Body, time: For | None = None) -> list[Repeat]:
+    def repeats(self, body: Body, time: For | None = None) -> list[RepeatedLaunches]:
         found = []
         for stmt in body:
             match stmt:
                 case Alloc(_, inside):
                     found += self.repeats(inside, time)
                 case For(kind="block"):
-                    found.append(Repeat(0, 1, [self.kernel(stmt, time)]))
+                    found.append(RepeatedLaunches(0, 1, [self.kernel(stmt, time)]))
                 case For(_, start, stop, _, inside):
                     launches = [n for each in self.repeats(inside, stmt) for n in each.launches]
-                    found.append(Repeat(start.const, stop.const, launches))
+                    found.append(RepeatedLaunches(start.const, stop.const, launches))
                 case _:
                     raise ValueError(f"{type(stmt).__name__} stands outside every launch")
         return found

@@ -23,7 +23,7 @@ _NO_REMAINDER = '!{!"llvm.loop.unroll.runtime.disable"}'
 _ROLLED = ('!{!"llvm.loop.vectorize.enable", i1 false}', '!{!"llvm.loop.unroll.disable"}')
 
 
-class Loops(Arrays, ABC):
+class LoopEmitter(Arrays, ABC):
     def __init__(self, cpu: Cpu, classes: Classes) -> None:
         super().__init__(cpu, classes)
         self.labels: dict[str, str] = {}

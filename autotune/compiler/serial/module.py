@@ -15,7 +15,7 @@ from autotune.compiler.llvm.builder import I32, I64, POINTER, Type, Value, const
 from autotune.compiler.llvm.module import ATTRIBUTES
 from autotune.compiler.serial.arrays import NO_OWNER, SLOTS
 from autotune.compiler.serial.classes import Classes
-from autotune.compiler.serial.loops import HOST, Loops
+from autotune.compiler.serial.loops import HOST, LoopEmitter
 from autotune.compiler.serial.terms import llvm_type
 from space.cpu import Cpu
 from space.frontend.programs import code
@@ -79,7 +79,7 @@ def emit_program(program: SerialProgram, cpu: Cpu) -> SerialModule:
     return SerialModule("\n".join(sections), emitter.exits, emitter.regions)
 
 
-class _Emitter(Loops):
+class _Emitter(LoopEmitter):
     def __init__(self, cpu: Cpu, classes: Classes) -> None:
         super().__init__(cpu, classes)
         self.exits: list[Exit] = [UNFIT]

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from autotune.python.containers import Contents, blank_of, entries_of, filled, shape_of
-from autotune.python.function import Function
+from autotune.python.function import DecoratedFunction
 from autotune.python.guards import Hidden
 from autotune.python.origin import Origin, origin
 from autotune.python.signature import has_native_state, is_value
@@ -192,7 +192,7 @@ def can_clone(value: Any) -> bool:
 
 def helper(value: Any) -> FunctionType | None:
     """The function behind a value, if it is traced with proxies when it is called."""
-    if issubclass(type(value), Function) and value.is_traced:
+    if issubclass(type(value), DecoratedFunction) and value.is_traced:
         value = value.function
     if type(value) is FunctionType and origin(value) in (Origin.USER, Origin.INSTALLED):
         return value

@@ -28,7 +28,7 @@ from typing import Any
 
 import numpy as np
 
-from autotune.python.function import Function
+from autotune.python.function import DecoratedFunction
 from autotune.python.guards import Guards, Hidden, Place
 from autotune.python.origin import MUTED, Origin, is_native, origin, package_of
 from autotune.python.signature import has_native_state, slots, stored_items
@@ -191,7 +191,7 @@ class Reach:
             self._function(value, route)
         elif issubclass(kind, BuiltinFunctionType | types.ClassMethodDescriptorType):
             self._builtin(value, route)
-        elif issubclass(kind, Function):
+        elif issubclass(kind, DecoratedFunction):
             if value.function.__code__ not in self._variables:
                 self._unseen(f"the kernel {name}", is_repeatable=True)
             self._follow(value.function, route)
@@ -318,7 +318,7 @@ class Reach:
     def _is_hook(self, owner: Any, value: Any) -> bool:
         if type(value) is FunctionType:
             return value.__code__ in self._variables
-        if issubclass(type(value), Function):
+        if issubclass(type(value), DecoratedFunction):
             return value.function.__code__ in self._variables
         is_own = callable(value) and origin(owner) is Origin.USER
         return is_own or type(value) in (classmethod, staticmethod, property)

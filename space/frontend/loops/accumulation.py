@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from space.frontend.loops.scalars import apply, cast, choose
-from space.frontend.loops.stores import Store
+from space.frontend.loops.stores import RecordedStore
 from space.frontend.terms.nodes import Op, Read, Term
 from space.frontend.terms.promotion import number
 from space.ir.expr import identity
@@ -24,7 +24,7 @@ class Accumulation:
     term: Term
 
 
-def accumulation(store: Store) -> Accumulation | None:
+def accumulation(store: RecordedStore) -> Accumulation | None:
     own, value = store.target, store.value
     if isinstance(value, Op) and value.name == own.type:
         value = value.args[0]

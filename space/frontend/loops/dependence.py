@@ -13,14 +13,14 @@ from space.analysis.inequalities import can_hold
 from space.errors import InputError
 from space.frontend.loops.accumulation import accumulation
 from space.frontend.loops.logic import Case
-from space.frontend.loops.stores import Context, ForLoop, Store, context_of
+from space.frontend.loops.stores import Context, ForLoop, RecordedStore, context_of
 from space.frontend.terms.nodes import Read, reads, stem, variables
 from space.ir.index import Index, variable
 
 
 @dataclass(frozen=True)
 class Access:
-    store: Store
+    store: RecordedStore
     element: Read
     writes: bool
     reduction: str | None = None  # with which it accumulates
@@ -53,7 +53,7 @@ class Dependence:
         )
 
 
-def dependences(stores: Sequence[Store]) -> Iterator[Dependence]:
+def dependences(stores: Sequence[RecordedStore]) -> Iterator[Dependence]:
     """Those that the formula would break. It keeps the order of the time loop."""
     by_tensor: dict[object, list[Access]] = {}
     for store in stores:
@@ -67,7 +67,7 @@ def dependences(stores: Sequence[Store]) -> Iterator[Dependence]:
                 yield Dependence(source, sink, loop)
 
 
-def can_be_time_loop(dependence: Dependence, stores: Sequence[Store]) -> bool:
+def can_be_time_loop(dependence: Dependence, stores: Sequence[RecordedStore]) -> bool:
     """Whether the loop repeats sweeps over whole arrays, as opposed to stepping along one."""
     loop = dependence.loop
     inside = [store for store in stores if store.context.loops[:1] == (loop,)]
@@ -85,7 +85,7 @@ def can_be_time_loop(dependence: Dependence, stores: Sequence[Store]) -> bool:
     )
 
 
-def _accesses(store: Store) -> list[Access]:
+def _accesses(store: RecordedStore) -> list[Access]:
     """A store's reads, and then its write."""
     found = accumulation(store)
     terms = (found.term if found else store.value, *store.tests)

@@ -10,7 +10,7 @@ from space.analysis.inequalities import essential
 from space.frontend.loops.logic import all_of, cases, tests
 from space.frontend.loops.scalars import cast
 from space.frontend.loops.solution import Solution
-from space.frontend.loops.stores import Store
+from space.frontend.loops.stores import RecordedStore
 from space.frontend.terms.nodes import (
     Position,
     Reduce,
@@ -27,7 +27,7 @@ from space.ir.types import accumulator_type
 
 
 @dataclass(frozen=True)
-class Domain:
+class IterationDomain:
     """If `outer` holds, the iterations of `ranges` for which `keep` does."""
 
     outer: Term
@@ -37,7 +37,9 @@ class Domain:
     number: int  # of the store
 
     @staticmethod
-    def of(store: Store, solution: Solution, axes: Sequence[str], sizes: Sizes) -> Domain:
+    def of(
+        store: RecordedStore, solution: Solution, axes: Sequence[str], sizes: Sizes
+    ) -> IterationDomain:
         conditions, others = _conditions(store, solution)
         reduced = [loop.name for loop in store.loops if loop.name not in solution.values]
         facts = _facts(store, axes)
@@ -52,7 +54,7 @@ class Domain:
             lengths += [stop - start - 1 for start in starts for stop in stops]
         lengths = [n for n in lengths if not (n.variables() & {*reduced} or sizes.is_size(n))]
         outer = [test for test in others if not variables(test) & {*reduced}]
-        return Domain(
+        return IterationDomain(
             all_of([*tests(_essential(conditions, facts, sizes)), *outer]),
             tuple(ranges),
             all_of([*tests(irregular), *[test for test in others if test not in outer]]),
@@ -89,7 +91,7 @@ def _essential(conditions: Sequence[Index], facts: Sequence[Index], sizes: Sizes
     return kept + essential(others, [*facts, *kept])
 
 
-def _conditions(store: Store, solution: Solution) -> tuple[list[Index], list[Term]]:
+def _conditions(store: RecordedStore, solution: Solution) -> tuple[list[Index], list[Term]]:
     """What an iteration has to satisfy: inequalities, and other tests."""
     conditions = [bound for loop in store.loops for bound in loop.bounds]
     conditions += [end for name in solution.values for end in store.context.interval(name)]
@@ -102,7 +104,7 @@ def _conditions(store: Store, solution: Solution) -> tuple[list[Index], list[Ter
     return [*solution.conditions, *map(solution.index, conditions)], others
 
 
-def _facts(store: Store, axes: Sequence[str]) -> list[Index]:
+def _facts(store: RecordedStore, axes: Sequence[str]) -> list[Index]:
     """What is true of every element that the line computes."""
     facts = [b for loop in store.context.loops if loop not in store.loops for b in loop.bounds]
     for name, extent in zip(axes, store.target.tensor.extents, strict=True):

@@ -6,13 +6,13 @@ import numpy as np
 
 from space.analysis.inequalities import can_hold
 from space.frontend.loops.accumulation import accumulation
-from space.frontend.loops.domain import Domain
+from space.frontend.loops.domain import IterationDomain
 from space.frontend.loops.logic import Case, all_of, any_of, cases, tests
 from space.frontend.loops.projection import record_answer
 from space.frontend.loops.scalars import apply, cast, choose
 from space.frontend.loops.solution import solve
-from space.frontend.loops.stores import Store, context_of
-from space.frontend.terms.equations import Equation, Place
+from space.frontend.loops.stores import RecordedStore, context_of
+from space.frontend.terms.equations import Equation, SourceLine
 from space.frontend.terms.nodes import (
     TRUE,
     Op,
@@ -30,12 +30,12 @@ from space.ir.index import Index, variable
 from space.reference.evaluate import REDUCERS
 
 
-def equation_of(store: Store, sizes: Sizes) -> Equation:
+def equation_of(store: RecordedStore, sizes: Sizes) -> Equation:
     tensor, context = store.target.tensor, store.context
     subscripts = store.target.indices[len(context_of(tensor).axes) :]
     own = [_axis_name(index, store, n) for n, index in enumerate(subscripts)]
     solution = solve(store, own)
-    domain = Domain.of(store, solution, own, sizes)
+    domain = IterationDomain.of(store, solution, own, sizes)
     axes = (*context_of(tensor).axes, *own)
     old = Read.at(tensor, axes)
     if not domain.ranges:
@@ -55,12 +55,12 @@ def _can_run(case: Case, sizes: Sizes) -> bool:
     return answer
 
 
-def _axis_name(subscript: Index, store: Store, dimension: int) -> str:
+def _axis_name(subscript: Index, store: RecordedStore, dimension: int) -> str:
     names = [name for name in store.context.axes if name in subscript.variables()]
     return f"{stem(names[0]) if names else 'i'}#axis{dimension}"
 
 
-def _accumulated(reduction: str, term: Term, old: Read, domain: Domain) -> Term:
+def _accumulated(reduction: str, term: Term, old: Read, domain: IterationDomain) -> Term:
     combine = REDUCERS[reduction]
     if isinstance(term, Op) and term.name == "neg" and reduction == "add":
         term, combine = term.args[0], np.subtract
@@ -69,7 +69,7 @@ def _accumulated(reduction: str, term: Term, old: Read, domain: Domain) -> Term:
     return choose(domain.runs if function in ("min", "max") else domain.outer, new, old)
 
 
-def _overwritten(value: Term, old: Read, domain: Domain, place: Place) -> Term:
+def _overwritten(value: Term, old: Read, domain: IterationDomain, place: SourceLine) -> Term:
     """An element that several iterations assign keeps the last of their values."""
     name, _, stop = domain.ranges[-1]
     if len(domain.ranges) == 1 and domain.keep == TRUE:

@@ -11,8 +11,8 @@ from space.analysis.ranges import Ranges
 from space.errors import InputError
 from space.frontend.loops.projection import record_answer
 from space.frontend.loops.scalars import cast
-from space.frontend.loops.stores import Context, ForLoop, Local, Store, greatest
-from space.frontend.terms.equations import Place
+from space.frontend.loops.stores import Context, ForLoop, Local, RecordedStore, greatest
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.halves import rounded
 from space.frontend.terms.nodes import (
@@ -57,11 +57,11 @@ class Learnt:
 
 
 class Recorder:
-    def __init__(self, learnt: Learnt, place: Place) -> None:
+    def __init__(self, learnt: Learnt, place: SourceLine) -> None:
         self.learnt, self.sizes, self.place = learnt, learnt.sizes, place
         self.sizes.place = lambda: self.place
         self.context = Context()
-        self.stores: list[Store] = []
+        self.stores: list[RecordedStore] = []
         self.integers: set[Tensor] = set()  # the arguments that could be sizes
         self.subscripts: list[tuple[Index, Index, Sequence[ForLoop]]] = []  # with their extents
         self.products: set[Term] = set()  # of integer arguments, which have to fit 64 bits
@@ -97,9 +97,9 @@ class Recorder:
             raise InputError(f"This unrolls to over {MOST_STORES} assignments. Use a plain loop.")
         value = cast(value, target.type)
         value = rounded(value) if target.tensor.shape else value
-        self.stores.append(Store(target, value, self.context, self.place, len(self.stores)))
+        self.stores.append(RecordedStore(target, value, self.context, self.place, len(self.stores)))
 
-    def step(self, place: Place) -> None:
+    def step(self, place: SourceLine) -> None:
         """Begin a statement. Helpers that call helpers, and early exits, multiply their number."""
         self.place, self.steps = place, self.steps + 1
         if self.steps > MOST_STEPS:

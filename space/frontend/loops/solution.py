@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from space.analysis.inequalities import implies
-from space.frontend.loops.stores import Store
+from space.frontend.loops.stores import RecordedStore
 from space.frontend.terms.nodes import Term, map_positions
 from space.ir.index import Index, Piece, variable
 
@@ -30,7 +30,7 @@ class Solution:
         return map_positions(term, lambda leaf: replace(leaf, index=self.index(leaf.index)))
 
 
-def solve(store: Store, axes: Sequence[str]) -> Solution:
+def solve(store: RecordedStore, axes: Sequence[str]) -> Solution:
     """Each subscript gives its innermost variable, so that those which remain keep their ranges."""
     unknown = [loop.name for loop in store.loops]
     subscripts = store.target.indices[len(store.target.indices) - len(axes) :]
@@ -61,7 +61,7 @@ def solve(store: Store, axes: Sequence[str]) -> Solution:
     return Solution(solved, tuple(each.substitute(solved) for each in conditions))
 
 
-def _tiles(store: Store, solved: Mapping[str, Index]) -> dict[str, Index]:
+def _tiles(store: RecordedStore, solved: Mapping[str, Index]) -> dict[str, Index]:
     """In loops that are tiled by hand, `8 * tile <= i < 8 * tile + 8` gives the tile."""
     bounds = [bound.substitute(solved) for loop in store.loops for bound in loop.bounds]
     unknown = {loop.name for loop in store.loops} - solved.keys()
@@ -77,7 +77,7 @@ def _tiles(store: Store, solved: Mapping[str, Index]) -> dict[str, Index]:
     return found
 
 
-def _digits(index: Index, value: Index, store: Store) -> list[tuple[Index, Index]]:
+def _digits(index: Index, value: Index, store: RecordedStore) -> list[tuple[Index, Index]]:
     """The equation `8 * i + j == value` as one for i and one for j, if j stays below 8."""
     base = max([c for atom, c in index.terms if atom in store.context.axes], default=0)
     if base > 1:

@@ -36,7 +36,7 @@ from space.frontend.loops.scalars import choose, common
 from space.frontend.loops.sequences import consumed, items_of, like
 from space.frontend.loops.stores import ForLoop
 from space.frontend.loops.views import ArrayRef, fill
-from space.frontend.terms.equations import Place
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import Number, Position, Term, position
 from space.frontend.terms.promotion import number
 from space.ir.index import constant, variable
@@ -59,8 +59,8 @@ class Source:
     lines: Sequence[str]  # of the whole file
     node: ast.FunctionDef | ast.Lambda
 
-    def place(self, line: int, kernel_line: int | None = None) -> Place:
-        return Place(self.file, line, self.lines[line - 1].strip(), kernel_line or line)
+    def place(self, line: int, kernel_line: int | None = None) -> SourceLine:
+        return SourceLine(self.file, line, self.lines[line - 1].strip(), kernel_line or line)
 
 
 FindSource = Callable[[FunctionType], Source]

@@ -9,7 +9,7 @@ from functools import cached_property
 from space.analysis.inequalities import can_hold, implies
 from space.analysis.ranges import operands_of
 from space.frontend.loops.logic import Case, all_of, cases
-from space.frontend.terms.equations import Place
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import Read, Tensor, Term
 from space.ir.index import Index, variable
 
@@ -21,7 +21,7 @@ class ForLoop:
     name: str
     start: Index
     stop: Index
-    place: Place
+    place: SourceLine
     serial: bool = False  # the time loop, which stays a loop in the formula
 
     @cached_property
@@ -88,11 +88,11 @@ def context_of(tensor: Tensor) -> Context:
 
 
 @dataclass(frozen=True, eq=False)
-class Store:
+class RecordedStore:
     target: Read
     value: Term  # of the target's type
     context: Context
-    place: Place
+    place: SourceLine
     number: int  # in the order of the source
 
     @property

@@ -12,7 +12,7 @@ from itertools import groupby
 from space.frontend.loops.lines import equation_of
 from space.frontend.loops.logic import negate
 from space.frontend.loops.scalars import cast, choose
-from space.frontend.loops.stores import Store, context_of
+from space.frontend.loops.stores import RecordedStore, context_of
 from space.frontend.terms.equations import Block, Equation, without_dead
 from space.frontend.terms.gathers import gathers_from
 from space.frontend.terms.nodes import (
@@ -39,7 +39,9 @@ from space.ir.expr import identity
 LARGEST_LINE = 120  # nodes; a longer one keeps its parts on lines of their own
 
 
-def tidy_blocks(stores: Sequence[Store], sizes: Sizes, outputs: Iterable[Tensor]) -> list[Block]:
+def tidy_blocks(
+    stores: Sequence[RecordedStore], sizes: Sizes, outputs: Iterable[Tensor]
+) -> list[Block]:
     groups = groupby(stores, lambda store: store.context.time_loop)
     written = [(loop, [equation_of(store, sizes) for store in group]) for loop, group in groups]
     live, blocks = set(outputs), list[Block]()

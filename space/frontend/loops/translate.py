@@ -18,7 +18,7 @@ from space.frontend.loops.dependence import can_be_time_loop, dependences
 from space.frontend.loops.recorder import Learnt, Recorder, Restart
 from space.frontend.loops.sequences import Borrowed, like
 from space.frontend.loops.statements import FindSource, Statements
-from space.frontend.loops.stores import Store
+from space.frontend.loops.stores import RecordedStore
 from space.frontend.loops.tidy import tidy_blocks
 from space.frontend.loops.views import ArrayRef
 from space.frontend.loops.wrapping import wrap_warning
@@ -101,7 +101,7 @@ def _stored(recorder: Recorder, value: Any) -> Any:
     return recorder.name("result", value) if isinstance(value, Term) else value
 
 
-def _check_order(stores: Sequence[Store], learnt: Learnt) -> None:
+def _check_order(stores: Sequence[RecordedStore], learnt: Learnt) -> None:
     dependence = next(dependences(stores), None)
     if dependence is None:
         return

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from space.frontend.loops.stores import Store
-from space.frontend.terms.equations import Place
+from space.frontend.loops.stores import RecordedStore
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import Number, Op, Read, Tensor, Term, children
 from space.ir.types import TYPES, is_integer, size_of
 
@@ -41,9 +41,9 @@ def wraps(uses: Sequence[Use], results: Iterable[str]) -> list[tuple[int, Op]]:
             return found[::-1]
 
 
-def wrap_warning(stores: Sequence[Store], results: Sequence[Tensor]) -> str | None:
+def wrap_warning(stores: Sequence[RecordedStore], results: Sequence[Tensor]) -> str | None:
     """For the first such operation in a kernel."""
-    uses, places = list[Use](), list[Place]()
+    uses, places = list[Use](), list[SourceLine]()
     for store in stores:
         tensor = store.target.tensor
         variable = None if tensor.shape or tensor.is_input else tensor.name

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from space.frontend.terms.equations import Place
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import Position, Read, Tensor, Term, reads, variables
 from space.ir.index import Index, constant, variable
 from space.ir.types import computed_in
@@ -181,7 +181,7 @@ class For:
     start: Index
     stop: Index
     body: Body
-    place: Place
+    place: SourceLine
     kind: Literal["plain", "free", "rare"] = "plain"
 
 

@@ -32,7 +32,7 @@ from space.frontend.programs.liveness import liveness, loaded, stored
 from space.frontend.programs.loops import Loops
 from space.frontend.programs.values import Closure, settled
 from space.frontend.programs.writer import Ended, Writer
-from space.frontend.terms.equations import Place
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.promotion import widening
 
 DEEPEST_CALL = 32
@@ -64,7 +64,7 @@ class Frame(Loops):
         self.is_library, self.declared = _is_library(function), {}
         self.called_at, self._top = w.place, Body()
 
-    def place(self, node: ast.stmt) -> Place:
+    def place(self, node: ast.stmt) -> SourceLine:
         if self.is_library:
             return self.called_at
         return self.source.place(node.lineno, self.called_at.kernel_line if self.caller else None)

@@ -21,7 +21,7 @@ from space.frontend.programs.lists import Growing
 from space.frontend.programs.liveness import SCOPES, Liveness, loaded, stored
 from space.frontend.programs.values import items_of, settled
 from space.frontend.programs.writer import Cause, Ended, facts_of
-from space.frontend.terms.equations import Place
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import FALSE, TRUE, Number, Op, Read, Term, Test, position, walk
 from space.frontend.terms.promotion import WIDEN
 from space.ir.index import constant
@@ -35,7 +35,7 @@ class Statements(Expressions):
     jumps: list[dict[type[ast.stmt], Join]]  # for `break` and `continue` in each open loop
 
     @abstractmethod
-    def place(self, node: ast.stmt) -> Place: ...
+    def place(self, node: ast.stmt) -> SourceLine: ...
 
     @abstractmethod
     def loop(self, node: ast.For | ast.While) -> None: ...

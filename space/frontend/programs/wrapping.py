@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from space.frontend.loops.wrapping import WARNING, Use, wraps
 from space.frontend.programs.code import Assign, Body, Store, operands, statements
-from space.frontend.terms.equations import Place
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import Term, variables
 
 
-def wrap_warning(body: Body, narrow: Mapping[Term, Place]) -> str | None:
+def wrap_warning(body: Body, narrow: Mapping[Term, SourceLine]) -> str | None:
     """For the first of the `narrow` operations that shows."""
     if not narrow:
         return None

@@ -22,7 +22,7 @@ from space.frontend.programs.code import (
     View,
 )
 from space.frontend.programs.failures import OutOfBounds
-from space.frontend.terms.equations import Place
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import (
     Number,
     Op,
@@ -56,7 +56,7 @@ class Ended(Exception):
 class Cause:
     """Why a statement cannot be compiled."""
 
-    place: Place
+    place: SourceLine
     reason: str
 
     def __str__(self) -> str:
@@ -65,7 +65,11 @@ class Cause:
 
 class Writer:
     def __init__(
-        self, place: Place, may_assume: bool, lists: dict[object, list[Any]], methods: set[ast.Call]
+        self,
+        place: SourceLine,
+        may_assume: bool,
+        lists: dict[object, list[Any]],
+        methods: set[ast.Call],
     ) -> None:
         self.place, self.bounds = place, Bounds(may_assume)
         self.body: Body = []
@@ -82,7 +86,7 @@ class Writer:
         self.bits: dict[Tensor, int] = {}  # that a Python integer needs, if fewer than all
         self.adopted: dict[Term, str] = {}  # the NumPy type that a carried Python integer takes
         self.large: set[Term] = set()  # the integer arguments that need over 31 bits
-        self.narrow: dict[Term, Place] = {}  # operators on numbers, which Numba would widen
+        self.narrow: dict[Term, SourceLine] = {}  # operators on numbers, which Numba would widen
         self.stretched: list[View] = []  # what the latest array expression broadcasts
         self.copies: dict[View, View] = {}  # to read in place of those
         self.in_counted_loop = False
@@ -235,5 +239,5 @@ def facts_of(test: Term, outcome: bool = True) -> Sequence[Index]:
     return []
 
 
-def _raise(kind: type[Exception], place: Place, problem: str, *values: Any) -> NoReturn:
+def _raise(kind: type[Exception], place: SourceLine, problem: str, *values: Any) -> NoReturn:
     raise kind(f"{place}\n{problem.format(*values)}")

@@ -18,7 +18,7 @@ from space.frontend.terms.nodes import (
 
 
 @dataclass(frozen=True)
-class Place:
+class SourceLine:
     file: str
     line: int
     text: str
@@ -38,7 +38,7 @@ class Equation:
     tensor: Tensor
     axes: tuple[str, ...]
     value: Term
-    place: Place
+    place: SourceLine
     # Elsewhere the element is never used, and computing it might read outside an array.
     needed: Term = TRUE
 
@@ -68,7 +68,7 @@ class Block:
 
     equations: Sequence[Equation]
     loop: tuple[str, Term, Term] | None = None
-    place: Place | None = None  # of the loop
+    place: SourceLine | None = None  # of the loop
 
 
 def without_dead(equations: Sequence[Equation], live: Collection[Tensor]) -> list[Equation]:

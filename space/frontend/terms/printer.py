@@ -9,7 +9,7 @@ from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.definition import Definition
 from space.frontend.formula.expressions import CONSTANTS
 from space.frontend.terms.arithmetic import split_constant
-from space.frontend.terms.equations import Block, Equation, Place
+from space.frontend.terms.equations import Block, Equation, SourceLine
 from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.nodes import (
     TRUE,
@@ -37,7 +37,7 @@ Scope = Mapping[str, str]  # the printed name of each loop variable
 class Formula:
     definition: Definition
     sizes: dict[str, int]
-    places: tuple[Place, ...]  # of each line
+    places: tuple[SourceLine, ...]  # of each line
     assumptions: Assumptions
 
     @property
@@ -55,7 +55,7 @@ class Printer:
     def __init__(self, sizes: Sizes, clamps: bool = False) -> None:
         self.sizes, self.clamps = sizes, clamps
         self.names: dict[Tensor | str, str] = {}
-        self.places: list[Place] = []  # of the lines so far
+        self.places: list[SourceLine] = []  # of the lines so far
         self._indices: set[str] = set()
 
     def write(

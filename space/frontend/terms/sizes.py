@@ -8,7 +8,7 @@ calls, so whatever else is decided from the values has to go through `decide`, `
 from collections.abc import Callable
 
 from space.frontend.terms.arithmetic import coefficients, evaluate, simplify
-from space.frontend.terms.equations import Place
+from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import Position, Term, substitute, symbol, variables, walk
 from space.frontend.terms.operations import build
 from space.ir.index import Index, Terms, constant
@@ -23,7 +23,7 @@ class Sizes:
         self.counts: dict[str, str] = {}  # those that are integer arguments, with their names
         self.conditions: dict[Term, None] = {}  # each is 0 or more
         self.reasons: dict[str, str] = {}  # for each size that has to keep its value
-        self.place: Callable[[], Place] | None = None  # where the front end is
+        self.place: Callable[[], SourceLine] | None = None  # where the front end is
         self._labels: dict[str, str] = {}
 
     def declare(self, name: str, value: int, label: str) -> Term:

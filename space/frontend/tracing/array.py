@@ -27,13 +27,13 @@ _METHODS = (
 )
 
 
-class Memory:
+class Storage:
     """What an array and its views share. A write replaces `contents`."""
 
-    def __init__(self, contents: View, twin: Memory | None = None) -> None:
+    def __init__(self, contents: View, twin: Storage | None = None) -> None:
         self.contents: View | None = contents  # None once a write to a twin may have changed it
         self.shape, self.type = contents.shape, contents.type
-        self.twins: list[Memory] = twin.twins if twin else []  # all that NumPy might make one
+        self.twins: list[Storage] = twin.twins if twin else []  # all that NumPy might make one
         self.twins.append(self)
         self.graph = active()
 
@@ -43,7 +43,7 @@ class Array(Proxy, NDArrayOperatorsMixin):
 
     def __init__(
         self,
-        memory: Memory,
+        memory: Storage,
         subscripts: tuple[Term, ...],
         sizes: Shape,
         is_writable: bool = True,
@@ -61,7 +61,7 @@ class Array(Proxy, NDArrayOperatorsMixin):
         """A new array. As with a ufunc's result, one of rank 0 is a scalar unless told."""
         is_scalar = not view.shape if is_scalar is None else is_scalar
         return (ArrayScalar if is_scalar else NdArray)(
-            Memory(view), axes(len(view.shape)), view.shape
+            Storage(view), axes(len(view.shape)), view.shape
         )
 
     @property
@@ -76,13 +76,13 @@ class Array(Proxy, NDArrayOperatorsMixin):
         return self.memory.contents.as_type(self.type).at(self.subscripts, self.sizes)
 
     def viewed(self, subscripts: Sequence[Term], shape: Shape, is_writable: bool = True) -> Array:
-        memory = Memory(self.value) if self.is_scalar else self.memory
+        memory = Storage(self.value) if self.is_scalar else self.memory
         composed = compose(self.subscripts, subscripts)
         return NdArray(memory, composed, shape, self.is_writable and is_writable, self.type)
 
     def twin(self, view: View) -> Array:
         """An array that NumPy makes as a view or as a copy, depending on the strides."""
-        memory = Memory(view, None if self.is_scalar else self.memory)
+        memory = Storage(view, None if self.is_scalar else self.memory)
         return NdArray(memory, axes(len(view.shape)), view.shape, self.is_writable)
 
     def _real_type(self) -> type:

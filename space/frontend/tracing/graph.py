@@ -15,7 +15,7 @@ from space.errors import InputError
 from space.frontend.formula.folding import MAX_PIECES
 from space.frontend.terms import promotion
 from space.frontend.terms.arithmetic import as_index, simplify
-from space.frontend.terms.equations import Equation, Place
+from space.frontend.terms.equations import Equation, SourceLine
 from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.nodes import (
     Op,
@@ -256,13 +256,13 @@ class Graph:
             subscripts.append(ZERO.term if stretches else axes(len(shape))[axis])
         return subscripts
 
-    def place(self) -> Place:
+    def place(self) -> SourceLine:
         """The line that the function has reached, or its first once it has returned."""
         frame = inspect.currentframe()
         while frame and frame.f_code is not self._code:
             frame = frame.f_back
         line = frame.f_lineno if frame else self._code.co_firstlineno
-        return Place(self._code.co_filename, line, "", line)
+        return SourceLine(self._code.co_filename, line, "", line)
 
 
 def active() -> Graph:

@@ -13,7 +13,7 @@ import numpy as np
 from space.frontend.terms.nodes import variables
 from space.frontend.terms.printer import Formula
 from space.frontend.terms.promotion import widening
-from space.frontend.tracing.array import TRACED, Array, Memory, NdArray
+from space.frontend.tracing.array import TRACED, Array, NdArray, Storage
 from space.frontend.tracing.graph import (
     ACTIVE,
     Graph,
@@ -104,7 +104,7 @@ def captured_array(name: str, value: np.ndarray[Any, Any]) -> Array:
     """A proxy that reads the array itself on every call."""
     graph = active()
     view = graph.input(name, type_name(value.dtype), value.shape, graph.tape.constant(value))
-    return NdArray(Memory(view), axes(value.ndim), view.shape, is_writable=False)
+    return NdArray(Storage(view), axes(value.ndim), view.shape, is_writable=False)
 
 
 def _argument(name: str, value: Any, slot: int) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from space.frontend.tracing.array import Memory, NdArray
+from space.frontend.tracing.array import NdArray, Storage
 from space.frontend.tracing.graph import active, axes, type_name
 
 _LAZY = ("memory", "subscripts", "sizes")
@@ -28,7 +28,7 @@ class Weight(NdArray):
         graph, array = active(), self._array
         slot = graph.tape.constant(array)
         view = graph.input("constant", type_name(array.dtype), array.shape, slot)
-        super().__init__(Memory(view), axes(array.ndim), view.shape, is_writable=False)
+        super().__init__(Storage(view), axes(array.ndim), view.shape, is_writable=False)
         return getattr(self, name)
 
     @property

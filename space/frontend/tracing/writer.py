@@ -9,7 +9,7 @@ from itertools import chain, count, islice
 
 from space.frontend.formula.expressions import CONSTANTS
 from space.frontend.terms.arithmetic import simplify
-from space.frontend.terms.equations import Block, Equation, Place, without_dead
+from space.frontend.terms.equations import Block, Equation, SourceLine, without_dead
 from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.nodes import Read, Tensor, Term, map_reads, reads, variables
 from space.frontend.terms.printer import Formula, Printer, Scope
@@ -84,7 +84,7 @@ def _is_whole(view: View) -> bool:
     return not tensor.is_input and terms(view.shape) == tensor.shape and view.element == everywhere
 
 
-def _place(graph: Graph, view: View) -> Place:
+def _place(graph: Graph, view: View) -> SourceLine:
     return graph.place() if view.tensor.is_input else graph.nodes[view.tensor].equation.place
 
 

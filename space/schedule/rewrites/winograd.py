@@ -28,10 +28,8 @@ MOST_WINDOWS = 3
 FEW_POINTS = tuple(map(Fraction, (0, 1, -1)))
 # Nearly reciprocal pairs keep the transforms' entries close to 1, and these have exact powers.
 MANY_POINTS = tuple(map(Fraction, ("0", "5/8", "-5/8", "3/2", "-3/2")))
-_PARITIES = (
-    range(0, MOST_POINTS, 2),
-    range(1, MOST_POINTS, 2),
-)  # shared by a point and its negative
+# Shared by a point and its negative.
+_PARITIES = (range(0, MOST_POINTS, 2), range(1, MOST_POINTS, 2))
 _PAIRS = ((0,), (1, 2), (3, 4), (5,))
 
 
