@@ -42,11 +42,11 @@ def samples_of(
 
 
 def unchecked_samples(workload: Workload, timed: Sequence[Sizes] = ()) -> list[Sample]:
-    """Those that are timed, for code whose values are checked elsewhere."""
+    """Half of those that are timed, for code whose values are checked elsewhere."""
     if not workload.dynamic:
         return [Sample(workload, is_checked=False)]
     samples = []
-    for sizes in timed or _spread(workload)[::2]:
+    for sizes in (timed or _spread(workload))[::2]:  # each has inputs of its own, which is slow
         call = workload.at(sizes := {**workload.sizes, **sizes})
         scale = max(1, call.operations) / max(1, workload.operations)
         samples.append(Sample(call, workload.values(sizes, call.strides) or (), scale, True, False))

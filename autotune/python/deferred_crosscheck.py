@@ -18,14 +18,16 @@ class DeferredCrosscheck:
         self, function: "DecoratedFunction", arguments: Mapping[str, Any], hidden: Hidden
     ) -> None:
         self._function, self._places = function, list(hidden)
+        self._is_due = not function.widen  # under which the function is not the specification
         self._arguments = [blank(value, {}) for value in arguments.values()]
 
     def __call__(self) -> None:
         with boundary:
             from autotune.python.crosscheck import compare
 
-        if not self._function.widen:  # under which the function is not the specification
+        if self._is_due:
             compare(self._function, self._arguments, {at: at.read() for at in self._places})
+            self._is_due = False  # the runs for its other sizes have the same formula
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # a pickled formula leaves the user's objects behind
