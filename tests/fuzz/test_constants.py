@@ -40,7 +40,7 @@ def test_constants_change_no_result(example):
 
 def check_constants(example):
     rng = random.Random(example)
-    definition, sizes = (draw_product if rng.random() < 0.5 else draw_kernel)(rng, example)
+    definition, sizes = rng.choice(DRAWS)(rng, example)
     cpu = replace(target_cpu(), l1=rng.choice([64, 1024]), l2=rng.choice([2048, 1 << 16]))
     program = definition.program(sizes)
     declared = {each.name: each for each in definition.inputs + definition.outputs}
@@ -93,6 +93,22 @@ def draw_product(rng, _):
     definition = Definition.parse(compute, inputs, {"Y": "float32[M, N]"}, constants=["W", "S"])
     sizes = {"M": [1, 2, 7, 12, 20], "K": [8, 33, 64, 200], "N": [5, 48, 100, 200, 257]}
     return definition, {name: rng.choice(options) for name, options in sizes.items()}
+
+
+def draw_update(rng, _):
+    """Part of a cache is written in place, and then some of it is read."""
+    test = rng.choice(["i == T", "T <= i < T + 3", "j == T", "i >= T and j < T", "i + j == T"])
+    value = rng.choice(["W[j]", "C[i, j] + W[j]", "sum(W[k] * W[j] for k in range(N))"])
+    compute = f"C[i, j] = {value} if {test} else C[i, j]\n"
+    compute += "Y[i] = sum(C[i, k] * W[k] for k in range(N))"
+    cache = {"C": "float32[M, N]"}
+    declared = cache | {"W": "float32[N]"}, cache | {"Y": "float32[M]"}
+    definition = Definition.parse(compute, *declared, constants=["W"] * rng.randrange(2))
+    sizes = {"M": [3, 17, 40], "N": [5, 16, 70], "T": [0, 2, 11]}
+    return definition, {name: rng.choice(options) for name, options in sizes.items()}
+
+
+DRAWS = [draw_product, draw_product, draw_kernel, draw_kernel, draw_update]
 
 
 def with_strides(values, strides):
