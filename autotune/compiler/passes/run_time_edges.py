@@ -69,14 +69,18 @@ class _Context:
     ranges: Ranges
     frequencies: Frequencies
     edges: frozenset[Terms] = frozenset()  # the guards at whose edges it lies
+    # Those around it. Ranges cannot always tell that one has been made, so it could recur.
+    cuts: frozenset[Index] = frozenset()
 
     def inside(self, loop: For) -> "_Context":
         ranges = self.ranges.within(loop.name, loop.start, loop.stop)
-        return _Context(ranges, self.frequencies.inside(loop), self.edges)
+        return replace(self, ranges=ranges, frequencies=self.frequencies.inside(loop))
 
     def where(self, tests: tuple[Index, ...], outcome: bool = True) -> "_Context":
         ranges = self.ranges.assume(tests) if outcome else self.ranges.deny(tests)
-        return _Context(ranges, self.frequencies.where(tests, outcome), self.edges)
+        return _Context(
+            ranges, self.frequencies.where(tests, outcome), self.edges, self.cuts.union(tests)
+        )
 
 
 @dataclass(frozen=True)
@@ -133,6 +137,7 @@ class _Partitioner:
         if cut and loop.kind == "serial" and (step := cut.test.stride(loop.name)):
             main, rest = _part(loop, cut.test), _part(loop, -cut.test - 1)
             if all(at.inside(each).ranges.decide(cut.test) is not None for each in (main, rest)):
+                at = replace(at, cuts=at.cuts | {cut.test})
                 first = self.body(simplified((main,), at.ranges), at)
                 second = self.other_side(cut, (rest,), at)
                 return first + second if step < 0 else second + first
@@ -196,7 +201,8 @@ class _Partitioner:
             saved = np.sum([cost for other, cost in costs.items() if cut.settles(other)], axis=0)
             savings[cut] = at.frequencies.mean(saved, cut.test, cut.outcome)
         for cut in sorted(savings, key=savings.__getitem__, reverse=True):
-            if savings[cut] > PRICE * size and divides(cut.test, at.ranges):
+            is_new = cut.test not in at.cuts
+            if savings[cut] > PRICE * size and is_new and divides(cut.test, at.ranges):
                 self.room -= size
                 return cut
         return None
