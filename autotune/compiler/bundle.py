@@ -1,7 +1,8 @@
 """A kernel's machine code together with the code that prepares its constants, as one `bytes`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import msgspec
 
@@ -17,16 +18,27 @@ class PreparedBuffer:
     key: str  # equal keys give equal bytes from equal sources
     sources: tuple[int, ...]  # the positions of the arguments that it is made from
     bytes: int
+    layers: tuple[int | None, ...]  # for each source, n if only its `[n]` is taken
 
     @staticmethod
     def of(preparation: Preparation, arguments: Sequence[str]) -> "PreparedBuffer":
         *sources, result = preparation.function.arguments
         positions = tuple([arguments.index(source.name) for source in sources])
-        return PreparedBuffer(preparation.key, positions, result.span[1])
+        return PreparedBuffer(preparation.key, positions, result.span[1], (None,) * len(sources))
 
-    def moved(self, old: Sequence[str], new: Sequence[str]) -> "PreparedBuffer":
-        """With its sources' positions among other arguments."""
-        return replace(self, sources=tuple([new.index(old[place]) for place in self.sources]))
+    def moved(
+        self, old: Sequence[str], new: Sequence[str], layers: Mapping[str, int]
+    ) -> "PreparedBuffer":
+        """A part's buffer, with its sources among the arguments of the whole."""
+        names = [old[place] for place in self.sources]
+        return replace(
+            self, sources=tuple(map(new.index, names)), layers=tuple(map(layers.get, names))
+        )
+
+    def sources_in(self, arrays: Sequence[Any]) -> list[Any]:
+        """What its preparer takes of a call's arrays."""
+        pairs = zip(self.sources, self.layers, strict=True)
+        return [arrays[place] if layer is None else arrays[place][layer] for place, layer in pairs]
 
 
 @dataclass(frozen=True)

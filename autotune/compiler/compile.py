@@ -13,6 +13,7 @@ from autotune.compiler.parts import linked_parts
 from autotune.compiler.pipeline import Pipeline, left_to_llvm, through_passes
 from space.cpu import Cpu
 from space.ir.loops import Function
+from space.ir.parts import Slicer
 from space.ir.program import Workload
 from space.schedule.parts import for_each_part, is_in_parts, parts_of
 
@@ -46,9 +47,10 @@ def optimized(workload: Workload, schedule: str, cpu: Cpu) -> Optimized:
         return Optimized(module_of(function, cpu), tuple(buffers), preparers)
     parts = parts_of(workload, schedule)
     codes = for_each_part(parts, partial(optimized, cpu=cpu))
-    buffers, preparers = [], {}
+    buffers, preparers, slicer = [], {}, Slicer(workload)
     for part, code in zip(parts, codes, strict=True):
-        buffers += [each.moved(part.workload.program.arguments, arguments) for each in code.buffers]
+        own, layers = part.workload.program.arguments, slicer.layers(part.span)
+        buffers += [each.moved(own, arguments, layers) for each in code.buffers]
         preparers |= code.preparers
     modules, counts = [code.module for code in codes], [len(code.buffers) for code in codes]
     return Optimized(linked_parts(workload, parts, modules, counts, cpu), tuple(buffers), preparers)

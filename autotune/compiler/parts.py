@@ -16,6 +16,7 @@ from space.analysis.gemm import find_gemm
 from space.cpu import CACHE_LINE, Cpu
 from space.ir.index import Index
 from space.ir.loops import Function
+from space.ir.parts import Slicer
 from space.ir.program import Workload
 from space.lower.scratch import shared_scratch
 from space.schedule.parts import Part
@@ -87,7 +88,7 @@ def _calls(
     words = [*workload.program.arguments, *buffers, *workload.parameters]
     places = {word: n for n, word in enumerate(words)}
     widest = max([len(p.workload.program.arguments + p.workload.parameters) for p in parts])
-    passed = b.alloca(8 * max(1, widest + max(prepared)), 8)
+    passed, slicer = b.alloca(8 * max(1, widest + max(prepared)), 8), Slicer(workload)
     for number, part in enumerate(parts):
         # Read again for each part, since values that live across every call slow LLVM down.
         sizes = {
@@ -104,6 +105,9 @@ def _calls(
                 pointers[name] = b.effect(
                     POINTER, f"getelementptr i8, {scratch}, {at.index(offsets[name])}"
                 )
+        for name, layer in slicer.layers(part.span).items():
+            offset = workload.offset_of(name, layer)
+            pointers[name] = b.effect(POINTER, f"getelementptr i8, {pointers[name]}, i64 {offset}")
         own = [
             b.effect(POINTER, f"load ptr, {field_of(b, arguments, places[number, n])}")
             for n in range(prepared[number])

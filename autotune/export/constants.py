@@ -78,7 +78,11 @@ class PreparedBlock:
             size = const(I64, self._program.tensors[name].bytes)
             b.do(b.declare("memcpy", POINTER, [self._at(b, given, name), given[name], size]))
         for buffer in dict.fromkeys(self._code.buffers):
-            sources = [given[self._program.arguments[place]] for place in buffer.sources]
+            sources = []
+            for place, layer in zip(buffer.sources, buffer.layers, strict=True):
+                name = self._program.arguments[place]
+                offset = self._subject.workload.offset_of(name, layer) if layer else 0
+                sources.append(b.pure(POINTER, f"getelementptr i8, {given[name]}, i64 {offset}"))
             status = _called(b, _preparer(buffer.key), [*sources, self._at(b, given, buffer)])
             b.return_if(b.compare("ne", status, 0), status)
         b.do("ret i32 0")

@@ -51,7 +51,7 @@ class Repeater:
             arrays = [operand.array for operand in operands.values()]
             for buffer, memory in zip(kernel.buffers, self.prepared, strict=True):
                 memory.fill(0)  # of what another candidate has left
-                kernel.preparers[buffer.key].run([*[arrays[n] for n in buffer.sources], memory])
+                kernel.preparers[buffer.key].run([*buffer.sources_in(arrays), memory])
             self._prepared_at = operands.constant_loads
         words = list(operands.pointers)
         words[len(operands) : len(operands)] = map(address_of, self.prepared)

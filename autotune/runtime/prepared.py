@@ -30,7 +30,7 @@ def prepared_for(code: Loaded, arrays: Sequence[Array], held: set[Prepared]) -> 
     """
     buffers = []
     for buffer in code.buffers:
-        sources = [arrays[position] for position in buffer.sources]
+        sources = buffer.sources_in(arrays)
         key = buffer.key, *map(address_of, sources)
         prepared = _shared.get(key)
         if prepared is None or prepared.memory is None:

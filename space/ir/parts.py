@@ -1,11 +1,12 @@
 """Parts: runs of a program's stages, each of which is a workload of its own."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from space.ir.expr import redirect
+from space.ir.expr import Load, map_loads, redirect
 from space.ir.index import Atom, Index, of_atom
-from space.ir.program import Stage, Workload
+from space.ir.program import Program, Stage, Workload
 
 # Steps look at all of a part's stages, and each one's buffer nests its loops deeper.
 LONGEST_PART = 200
@@ -57,14 +58,51 @@ class Slicer:
             derived={name: program.derived[name] for name in inputs if name in program.derived},
         )
         arguments = [part.tensors[name] for name in part.arguments]
+        layers = self.layers(span)
         return replace(
             workload,
-            program=part,
-            strides={each.name: workload.strides_of(each) for each in arguments},
+            program=_of_layers(part, layers) if layers else part,
+            strides={x.name: workload.strides_of(x)[x.name in layers :] for x in arguments},
             run_time_strides={
-                each.name: workload.actual_strides_of(each) for each in arguments if program.sizes
+                each.name: workload.actual_strides_of(each)[each.name in layers :]
+                for each in arguments
+                if program.sizes
             },
         )
+
+    def layers(self, span: range) -> dict[str, int]:
+        """The constants of which a part reads only `W[n]`, each with its n.
+
+        The part takes that layer as its argument, so it can equal the parts of other layers.
+        """
+        program = self.workload.program
+        stages = program.stages[span.start : span.stop] if program.constants else ()
+        reads = [load for stage in stages for each in stage.reads.values() for load in each]
+        if any(load.indirect for load in reads):  # it is tuned on the caller's own indices
+            return {}
+        leading = defaultdict[str, set[Index | None]](set)
+        for load in reads:
+            if (tensor := program.tensors[load.tensor]).is_constant:
+                is_stack = len(tensor.shape) > 1 + tensor.is_complex and not load.border
+                leading[load.tensor].add(load.indices[0] if is_stack else None)
+        return {
+            name: index.const
+            for name, (index, *others) in leading.items()
+            if index is not None
+            and not (others or index.terms)
+            and 0 <= index.const < program.tensors[name].shape[0]
+        }
+
+
+def _of_layers(part: Program, layers: Collection[str]) -> Program:
+    def within(load: Load) -> Load:
+        return replace(load, indices=load.indices[1:]) if load.tensor in layers else load
+
+    tensors = {
+        name: replace(part.tensors[name], shape=part.tensors[name].shape[1:]) for name in layers
+    }
+    stages = [replace(stage, body=map_loads(stage.body, within)) for stage in part.stages]
+    return replace(part, tensors={**part.tensors, **tensors}, stages=tuple(stages))
 
 
 def anonymous(workload: Workload) -> Workload:

@@ -256,6 +256,11 @@ class Workload:
         shape = tuple([dim.typical for dim in tensor.actual]) if tensor.actual else tensor.shape
         return self.strides.get(tensor.name) or row_major(shape)
 
+    def offset_of(self, name: str, layer: int) -> int:
+        """The bytes from a constant's first element to that of `name[layer]`."""
+        tensor = self.program.tensors[name]
+        return layer * self.strides_of(tensor)[0] * size_of(tensor.type)
+
     def actual_strides_of(self, tensor: Tensor) -> tuple[Index, ...]:
         if tensor.name in self.run_time_strides:
             return self.run_time_strides[tensor.name]

@@ -16,7 +16,14 @@ from space.cpu import Cpu
 from space.ir.index import variable
 from space.rules.access_summary import AccessPattern, AccessSummary
 from space.rules.builder import even_factors
-from space.rules.register_tile import LATENCY, PORTS, panel_width, spare_registers
+from space.rules.register_tile import (
+    LARGEST_TILE,
+    LATENCY,
+    PORTS,
+    arithmetic,
+    panel_width,
+    spare_registers,
+)
 from space.rules.site import Level, Site
 from space.rules.tiled import (
     LONGEST_CHAIN,
@@ -53,7 +60,9 @@ class Panels:
             return None
         width = panel_width(stage, cpu, along)
         height = max(1, stage.extents[tile.across]) if tile.across else 1
-        tallest = min(TALLEST, spare_registers(stage, cpu) // (width // stage.lanes) - 1)
+        vectors, work = width // stage.lanes, arithmetic(stage, cpu)
+        fitting = min(spare_registers(stage, cpu) // vectors - 1, LARGEST_TILE // (vectors * work))
+        tallest = max(1, min(TALLEST, fitting))
         if tile.across not in stage.capacities:
             tallest = -(-height // -(-height // tallest))  # as many passes, of even heights
         shapes = [
@@ -149,6 +158,7 @@ def _fewest_rows(site: Site, operand: AccessPattern) -> int:
 def _side_by_side(stage: AccessSummary, cpu: Cpu, along: str, rows: int, lanes: int) -> list[int]:
     """How many panels a tile may take. More hide a multiply-add's latency, and then memory's."""
     enough = max(LATENCY * PORTS, 3 * cpu.registers // 8) // (rows * lanes // stage.lanes)
+    enough = min(enough, LARGEST_TILE // (rows * lanes // stage.lanes * arithmetic(stage, cpu)))
     counts = [n for n in (4, 2) if n <= enough and stage.extents[along] >= 2 * n * lanes]
     return [*counts, 1]
 

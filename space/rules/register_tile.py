@@ -8,6 +8,7 @@ from space.rules.access_summary import AccessSummary
 
 LATENCY, PORTS = 4, 2  # of a multiply-add, and how many of those or of loads start each cycle
 MOST_SHAPES = 8
+LARGEST_TILE = 200  # instructions for one term of every accumulator
 LARGEST_WINDOW = 25  # terms that are worth unrolling whole
 
 
@@ -52,7 +53,8 @@ def tile_shapes(
         (rows, vectors)
         for rows in range(1, min(height, 16) + 1)
         for vectors in range(1, min(length, 8) + 1)
-        if rows * vectors + vectors * (rows > 1) <= spare and rows * vectors * work <= 200 + work
+        if rows * vectors + vectors * (rows > 1) <= spare
+        and rows * vectors * work <= LARGEST_TILE + work
     ]
     shapes = [shape for shape in shapes if shape[0] <= 12 or shape[1] == 1]  # taller ones spill
     if stage.most_terms <= LARGEST_WINDOW:  # the window's own values want registers too

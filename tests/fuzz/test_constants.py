@@ -19,12 +19,13 @@ from space.rules.spaces import default_schedule
 from tests.fuzz.arrays import FILL, Layout, random_values
 from tests.fuzz.kernels import random_kernel, with_halves
 from tests.fuzz.test_random_kernels import fuzz
-from tests.random_schedules import generated_schedule, random_schedule
+from tests.random_schedules import generated_schedule, random_schedule, schedule_in_parts
 
 # Each has terms of X with W, which is constant, and so is S.
 PRODUCTS = [
     ("X[m, k] * W[k, n]", "float32[K, N]"),
     ("X[m, k] * W[n, k]", "float32[N, K]"),
+    ("X[m, k] * W[2, k, n]", "float32[3, K, N]"),
     ("X[m, k] * float32(W[n, k])", "float16[N, K]"),
     ("X[m, k] * (float32(W[n, k]) * S[n, k // 8])", "int8[N, K]"),
     ("X[m, k] * sqrt(abs(W[k, n] / S[n, 0]))", "float32[K, N]"),
@@ -52,9 +53,13 @@ def check_constants(example):
     if rng.random() < 0.5:
         ranges = {name: (size // 2, size + 9) for name, size in sizes.items()}
         workload = ranged(definition, workload, ranges, cpu)
-    kind = rng.choice([default_schedule, generated_schedule, generated_schedule, random_schedule])
-    arguments = {default_schedule: [cpu], generated_schedule: [cpu, rng], random_schedule: [rng]}
-    schedule = kind(workload, *arguments[kind])
+    draws = [
+        lambda: default_schedule(workload, cpu),
+        lambda: generated_schedule(workload, cpu, rng),
+        lambda: random_schedule(workload, rng),
+        *[lambda: schedule_in_parts(workload, cpu, rng)] * (len(workload.program.stages) > 1),
+    ]
+    schedule = rng.choice(draws)()
     print(definition.to_json(), sizes, strides, workload.ranges, cpu.l1, cpu.l2, schedule, sep="\n")
     code = load_object(compile_object(workload, schedule, cpu))
 
@@ -68,7 +73,7 @@ def check_constants(example):
     for buffer in code.buffers:
         prepared.append(memory := np.full(buffer.bytes + 256, FILL, np.uint8))
         assert {program.arguments[n] for n in buffer.sources} <= {*program.constants}
-        code.preparers[buffer.key].run([*[given[n] for n in buffer.sources], memory])
+        code.preparers[buffer.key].run([*buffer.sources_in(given), memory])
         assert (memory[buffer.bytes :] == FILL).all(), "bytes after a buffer were written"
     before = [memory.copy() for memory in prepared]
     code.run([*given, *prepared], workload.values(sizes, strides))

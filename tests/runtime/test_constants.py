@@ -157,6 +157,19 @@ def test_equal_layers_share_their_code_and_not_their_weights():
     assert model.plan(x, layers).schedule.count("like=") >= 2
 
 
+def test_the_layers_of_a_stack_share_their_code_too(tmp_path):
+    @autotune.fuse(threads=1, dynamic=["x"], db=tmp_path / "log.db")
+    def model(x, w, b):
+        for layer in range(len(w)):
+            x = np.clip(x @ w[layer] + b[layer], -3, 3)
+        return x
+
+    w, b = autotune.constant((whole(4, 144, 144), whole(4, 144)))
+    x = whole(6, 144)
+    assert (model(x, w[::-1], b) == model.function(x, w[::-1], b)).all()
+    assert model.plan(x, w[::-1], b).schedule.count("like=") >= 2
+
+
 def test_a_file_names_its_constants_and_its_records_serve_calls_with_them(tmp_path):
     path = tmp_path / "dense.toml"
     tables = '[inputs]\nX = "float32[M, K]"\nW = "float32[K, N]"\n[outputs]\nY = "float32[M, N]"'
