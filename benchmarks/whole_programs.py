@@ -4,10 +4,12 @@ import argparse
 import json
 import os
 import random
+import signal
 import statistics
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from time import perf_counter
 
@@ -25,6 +27,7 @@ from benchmarks.scratch import scratch_folder
 from benchmarks.tables import table
 
 ROUNDS = 5
+PARALLEL_BUILD_S = 20  # on some programs Numba's parallel build never ends
 HEADER = ("program", "Numba", "untuned", "tuned", "whole job: Numba", "whole job: ours")
 
 
@@ -42,10 +45,15 @@ def measure(name: str, threads: int, seconds: float, folder: os.PathLike) -> dic
         "untuned": autotune.kernel(function, threads=threads, db=f"{folder}/none.db"),
         "tuned": autotune.kernel(function, threads=threads),
     }
-    if threads > 1:
-        versions["parallel"] = numba.njit(function, parallel=True)
     calls = {version: partial(each, *arguments) for version, each in versions.items()}
     first = {version: timed(call) for version, call in calls.items() if version != "tuned"}
+    if threads > 1:
+        parallel = partial(numba.njit(function, parallel=True), *arguments)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.alarm(PARALLEL_BUILD_S)
+        with suppress(KeyboardInterrupt, numba.NumbaError):
+            first["parallel"], calls["parallel"] = timed(parallel), parallel
+        signal.alarm(0)
     trials = versions["tuned"].tune(*arguments, seconds=seconds).trials
     right = calls["serial"]()
     for version in ("untuned", "tuned"):
@@ -106,7 +114,8 @@ def main() -> None:
         f"{Results.begin().machine}; Numba {numba.__version__}. "
         f"Made by `python -m benchmarks.whole_programs --seconds {options.seconds:g}`.",
         "Both compile the same functions of `benchmarks/example_programs.py`. Numba has no\n"
-        "`fastmath`, and the faster of its serial and parallel builds counts. A ratio is Numba's\n"
+        "`fastmath`, and the faster of its serial and parallel builds counts.\n"
+        f"One that fails or takes {PARALLEL_BUILD_S} s to compile is left out. A ratio is Numba's\n"
         f"time over ours: the median of {ROUNDS} shuffled rounds, with AUTOTUNE_LIBRARY=0.\n"
         "The whole job is the first call in a new process with an empty cache, compiling included.",
     ]
