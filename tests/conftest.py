@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +16,8 @@ SYSTEMS = {
 
 
 def pytest_configure(config):
+    # A shell's background job starts with Ctrl-C ignored, and a test of it would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for system in SYSTEMS:
         config.addinivalue_line("markers", f"{system}: needs {system.title()}")
 
