@@ -42,9 +42,12 @@ def start_whole(stmt: Stmt, tiles: Collection[str]) -> Stmt:
 def roll_long_rows(stmt: Stmt, tiles: Collection[str]) -> Stmt:
     """Many vectors in a row, of which the sizes leave any number out, are better as a loop."""
     match stmt:
-        case For(name, _, stop, "unrolled", (If(tests, (For(kind="vector"),), ()),)):
+        case For(name, _, stop, "unrolled", (If(tests, (For(lane, kind="vector") as row,), ()),)):
             is_cut = any(test.sizes() and test.stride(name) for test in tests)
-            if is_cut and stop.const > MOST_VECTORS and can_roll(stmt, tiles):
+            stores = [each for each in statements(row.body) if isinstance(each, Store)]
+            # The rows of a band or of a transposed tile share their loads, and stay unrolled.
+            is_one_row = any({name, lane} <= i.variables() for s in stores for i in s.indices)
+            if is_cut and is_one_row and stop.const > MOST_VECTORS and can_roll(stmt, tiles):
                 return replace(stmt, kind="serial")
     return stmt
 
