@@ -182,6 +182,12 @@ class Contents:
         self._container = container
         self._before = self._read()
 
+    @property
+    def form(self) -> object:
+        """Its class and its keys, of which one that `flatten` would not take counts as None."""
+        keys = entries_of(self._container)[0]
+        return type(self._container), *[key if type(key) in _KEY_TYPES else None for key in keys]
+
     def has_changed(self) -> bool:
         (keys, items), (old_keys, old_items) = self._read(), self._before
         return keys != old_keys or not all(map(is_, items, old_items))

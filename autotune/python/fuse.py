@@ -235,7 +235,7 @@ class Fused(DecoratedFunction):
 
     def _trace(self, call: _Call, proxies: Proxies) -> _Run:
         arguments, hidden, counts = call.arguments, call.hidden, call.counts
-        recording = Recording(self.function, call.journal, proxies.namespaces)
+        recording = Recording(self.function, call.journal, proxies)
         names, written, output = list(arguments), list[int](), HeldOutput()
         for place in hidden:
             name = str(place.key) if place.get is not getattr else place.name.rpartition(".")[2]
@@ -253,9 +253,11 @@ class Fused(DecoratedFunction):
             bound = self.bound(list(map(proxies.argument, arguments, values)))
             function = proxies.function(self.function)
             built = self.structure.contents(bound.arguments.values()) if self.structure else []
+            recording.watch.start(built)
             with redirect_stdout(output), tracing(recording.on_call):
                 result = function(*bound.args, **bound.kwargs)
-            if any(each.has_changed() for each in built):
+            recording.watch.look()
+            if recording.watch.has_changed:
                 raise InputError("It changes a container among its arguments. Return a new one.")
             if any(each.is_in(result) for each in built):
                 raise InputError("It returns a container among its arguments. Return a new one.")

@@ -128,6 +128,37 @@ def test_containers_keep_their_identity_and_their_classes_are_guarded(monkeypatc
     assert (apply(X, held) == X + 1).all()
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("weight", [np.copy, autotune.constant])
+def test_a_change_to_a_container_shows_under_its_other_name(weight):
+    def borrow(x, one, other):
+        old, one["w"] = one["w"], x
+        result = other["w"] * 2
+        one["w"] = old
+        return result
+
+    def choose(held):
+        outside["w"] = outside["spare"]
+        return held["w"] * 2
+
+    outside, fused = {"w": weight(X + 1), "spare": weight(X + 2)}, autotune.fuse(borrow)
+    assert (fused(X, dict(outside), outside) == 2 * (X + 1)).all()
+    assert (fused(X, outside, outside) == 2 * X).all()
+    assert (autotune.fuse(lambda x, p: borrow(x, p, outside))(X, outside) == 2 * X).all()
+    assert (autotune.fuse(lambda x, p: borrow(x, outside, p))(X, outside) == 2 * X).all()
+    assert (autotune.fuse(choose)(outside) == 2 * (X + 2)).all()
+
+
+def test_a_function_of_containers_may_fill_a_cache():
+    cache = {}
+
+    @autotune.fuse(strict=True)
+    def f(held):
+        return held["w"] * cache.setdefault("scale", 2)
+
+    assert (f({"w": X}) == 2 * X).all()
+
+
 def test_a_state_that_is_new_in_each_call_stops_being_traced():
     traces = []
     f = autotune.fuse(lambda s: s.w + s.b)

@@ -38,6 +38,7 @@ _CHANGES = {
     *("add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem"),
     *("popleft", "remove", "reverse", "rotate", "setdefault", "sort", "update", "move_to_end"),
     *("heappop", "heappush", "heapreplace", "insort", "shuffle", "copyto", "fill", "at", "out"),
+    *("__setitem__", "__delitem__", "setitem", "delitem"),
     *("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR", "+=", "-=", "*=", "/=", "|=", "&=", "^="),
 }
 
@@ -88,6 +89,11 @@ class Journal:
             if is_native(kind) and self._transfers & words & {*dir(kind)}:
                 raise CannotUndo(kind)
 
+    @property
+    def objects(self) -> Iterable[Any]:
+        """Those that the lines so far can lead to."""
+        return self._seen.values()
+
     def undo(self) -> bool:
         """Whether anything had changed."""
         steps = list(self._changes())
@@ -131,6 +137,12 @@ class Journal:
         if _has_dict(value) or slots(kind):
             self._owners.append((value, old := _attributes(value)))
             self._pending += [old[name] for name in self._names & old.keys()]
+
+
+def may_change(instruction: dis.Instruction) -> bool:
+    """Whether it may be part of a change to a container's items or an object's attributes."""
+    words = {*_words(instruction)}
+    return bool(words & _CHANGES or words & {"STORE_ATTR", "DELETE_ATTR", *_REFLECTION})
 
 
 def _words(instruction: dis.Instruction) -> Iterator[str]:

@@ -3,16 +3,19 @@
 import dis
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import chain
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from autotune.python.origin import MUTED, Origin, module_origin
-from autotune.python.tracing.journal import Journal
+from autotune.python.tracing.journal import Journal, may_change
+from autotune.python.tracing.proxies import Proxies
+from autotune.python.tracing.watch import Watch
 from space.frontend.tracing.proxy import Proxy
 
 # A real number causes these errors too.
@@ -33,11 +36,9 @@ def tracing(on_call: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
 
 
 class Recording:
-    def __init__(
-        self, function: FunctionType, journal: Journal, copies: Mapping[int, tuple[Any, Any]]
-    ) -> None:
-        """`copies` has each copy of some globals and its original, by the copy's id."""
-        self._globals, self._journal, self._copies = function.__globals__, journal, copies
+    def __init__(self, function: FunctionType, journal: Journal, proxies: Proxies) -> None:
+        self._globals, self._journal, self._proxies = function.__globals__, journal, proxies
+        self.watch = Watch()
         self.rejected: str | None = None  # an error that a real value would not have caused
         # For each code and the id of the globals that it ran with, those and the lines that ran.
         self.runs: dict[tuple[CodeType, int], tuple[dict[str, Any], set[int | None]]] = {}
@@ -67,12 +68,20 @@ class Recording:
             return None  # a library that works for trusted code
         # A generator resumes, and a lambda runs, in the middle of a line.
         _, lines = self.runs.setdefault((code, id(names)), (names, {None}))
-        real = self._copies.get(id(names), (names, names))[1] if is_own else None
+        real = self._proxies.namespaces.get(id(names), (names, names))[1] if is_own else None
+
+        changing, previous = _changing_lines(code), None
 
         def enter(line: int | None) -> None:
+            nonlocal previous
+            if previous in changing:
+                self.watch.look()
             if line not in lines:
                 lines.add(line)
                 self._journal.before([each for n, each in _numbered(code) if n == line], real)
+            if (previous := line) in changing:
+                clones = (proxy for _, proxy in self._proxies.made.values())
+                self.watch.meet(chain(self._journal.objects, clones))
 
         enter(frame.f_lineno)
         # Only a copy of a function has the `type` that sees through proxies.
@@ -119,6 +128,11 @@ def _numbered(code: CodeType) -> list[tuple[int | None, dis.Instruction]]:
 def _has_keys(instruction: dis.Instruction) -> bool:
     """`dis` leaves a call's keywords out."""
     return instruction.opname == "KW_NAMES"
+
+
+@lru_cache(512)
+def _changing_lines(code: CodeType) -> set[int | None]:
+    return {line for line, each in _numbered(code) if line and may_change(each)}
 
 
 @lru_cache(512)
