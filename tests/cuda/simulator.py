@@ -3,13 +3,14 @@
 Running in step is one of the orders that a GPU may choose. With no race, all orders agree.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from math import prod
 
 import numpy as np
 
 from space.gpu import WARP
-from space.ir.expr import Const, IndexValue, Load, Op, Where
+from space.ir.expr import Const, IndexValue, Load, Op, Where, map_loads
 from space.ir.loops import Alloc, Barrier, For, If, Store
 from space.reference.evaluate import operate
 from space.reference.grid import holds, index_values
@@ -179,9 +180,17 @@ class Launch:
             case Op("shuffle", (part, Const(bit))):
                 self.all_of(at, WARP, "a shuffle")
                 return self.value(part, at)[np.arange(at.numbers.size) ^ bit]
+            case Op(name, (first, Const(count)), type) if name.startswith("across_"):
+                lanes = [self.value(map_loads(first, _in_lane(n)), at) for n in range(count)]
+                op = name.removeprefix("across_")
+                return reduce(lambda a, b: operate(op, type, [a, b]), lanes)
             case Op("fma", args, type):
                 a, b, c = (self.value(arg, at).astype(np.longdouble) for arg in args)
                 return (a * b + c).astype(type)
             case Op(name, args, type):
                 name = {"narrow": "cast", "div_fma": "div"}.get(name, name)
                 return operate(name, type, [self.value(arg, at) for arg in args])
+
+
+def _in_lane(n):
+    return lambda load: replace(load, indices=(*load.indices[:-1], load.indices[-1] + n))
