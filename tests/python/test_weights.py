@@ -146,6 +146,8 @@ def test_a_change_to_a_container_shows_under_its_other_name(weight):
     assert (fused(X, outside, outside) == 2 * X).all()
     assert (autotune.fuse(lambda x, p: borrow(x, p, outside))(X, outside) == 2 * X).all()
     assert (autotune.fuse(lambda x, p: borrow(x, outside, p))(X, outside) == 2 * X).all()
+    in_one_line = autotune.fuse(lambda a, b: (a.append(X), b[-1] * 2, a.pop())[1])
+    assert (in_one_line(held := [weight(X + 1)], held) == 2 * X).all()
     assert (autotune.fuse(choose)(outside) == 2 * (X + 2)).all()
 
 

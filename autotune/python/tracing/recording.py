@@ -3,6 +3,7 @@
 import dis
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -79,6 +80,8 @@ class Recording:
             if line not in lines:
                 lines.add(line)
                 self._journal.before([each for n, each in _numbered(code) if n == line], real)
+            # A line with two changes may undo the first, so it is watched at each instruction.
+            frame.f_trace_opcodes = changing[line] > 1 and self.watch.is_active
             if (previous := line) in changing:
                 clones = (proxy for _, proxy in self._proxies.made.values())
                 self.watch.meet(chain(self._journal.objects, clones))
@@ -131,8 +134,8 @@ def _has_keys(instruction: dis.Instruction) -> bool:
 
 
 @lru_cache(512)
-def _changing_lines(code: CodeType) -> set[int | None]:
-    return {line for line, each in _numbered(code) if line and may_change(each)}
+def _changing_lines(code: CodeType) -> Counter[int | None]:
+    return Counter([line for line, each in _numbered(code) if line and may_change(each)])
 
 
 @lru_cache(512)

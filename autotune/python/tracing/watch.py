@@ -17,6 +17,10 @@ class Watch:
         self._forms: set[object] = set()
         self._met: set[int] = set()
 
+    @property
+    def is_active(self) -> bool:
+        return bool(self._watched)
+
     def start(self, built: Iterable[Contents]) -> None:
         self._watched += built
         self._forms = {each.form for each in self._watched}
