@@ -61,7 +61,9 @@ def hoist_at_run_time(function: Function, cpu: Cpu) -> Function:
     )
     body = simplified(body, Ranges())
     top = _Context(Ranges(), Frequencies.of(replace(function, body=body)))
-    return replace(function, body=_Partitioner(tiles, cpu.vector_bytes).body(body, top))
+    # A dot product counts as all of its terms here, and becomes one instruction once it is cut.
+    room = MOST_GROWTH * (3 if has_loop(body, "dot") else 1)
+    return replace(function, body=_Partitioner(tiles, cpu.vector_bytes, room).body(body, top))
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class _Cut:
 class _Partitioner:
     tiles: set[str]  # of accumulators
     vector_bytes: int
-    room: int = MOST_GROWTH
+    room: int
 
     def body(self, body: Body, at: _Context) -> Body:
         return tuple([new for stmt in body for new in self.statement(stmt, at)])
