@@ -4,7 +4,7 @@ import cmath
 
 import numpy as np
 
-from tests.programs.differential import cases, complexes, floats, integers
+from tests.programs.differential import cases, compiled, complexes, floats, integers
 
 X, M, CUBE = floats(9), floats(5, 6), floats(3, 5, 6)
 GAPS = np.where(M > 0.5, np.nan, M)
@@ -189,3 +189,11 @@ def test_a_bad_index_raises_even_if_its_element_is_then_left_out(x, ids):
 @cases((floats(5), 2), (floats(5), 3))
 def test_a_power_of_bools_has_numpys_type(x, n):
     return (x > 0) ** 2, (x > 0) ** 3, (x > 0) ** n
+
+
+def test_a_mean_makes_no_temporary():
+    def means(x):
+        return x[x > 0].mean() + (x * x).mean()
+
+    listing = compiled(means).prepare((np.ones(9),)).listing()
+    assert listing.count("np.empty(") == listing.count("np.empty((1,)")
