@@ -126,6 +126,7 @@ def test_the_rest_of_the_library(a, k):
             np.linalg.norm(a, axis=1),
             a.astype(np.int8),
             np.triu(a),
+            np.tril(k, 1),
         ),
         (
             np.searchsorted(k.cumsum(), k, "right"),

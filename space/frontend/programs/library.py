@@ -239,7 +239,7 @@ def logaddexp(a: Any, b: Any) -> Any:
 
 
 def _offsets(m: Any) -> Any:
-    return np.arange(m.shape[-1]) - np.arange(m.shape[-2])[:, None]
+    return np.arange(m.shape[-1]) - np.arange(m.shape[-2:][0])[:, None]
 
 
 def _diagonal(a: Any) -> Any:
