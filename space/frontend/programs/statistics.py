@@ -161,7 +161,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
         raise ValueError("The weights and the array have different lengths.")
     out = np.zeros(length, np.int64 if weights is None else np.float64)
     for i in range(len(x)):
-        out[x[i] + 0] += 1 if weights is None else weights[i]  # a bool is an integer then
+        out[np.add(x[i], 0)] += 1 if weights is None else weights[i]  # a bool becomes an integer
     return out
 
 
