@@ -40,6 +40,10 @@ def test_a_gather_from_rows_of_run_time_length_is_not_hoisted():
     check_ranged(5284)  # it reads a packed copy at a row that a scalar names
 
 
+def test_a_masked_load_keeps_its_mask():
+    check_ranged(134276)  # a least product, whose second vector ends after the array
+
+
 def test_a_read_past_a_fenced_array_is_a_crash():
     script = (
         "import ctypes; from tests.fuzz.fenced import Fenced\n"

@@ -319,7 +319,13 @@ class Memory:
 
     def _masked_read(self, at: Scope, name: str, pointer: Value, element: str) -> Value:
         type = at.vector(element)
-        return at.b.effect(type, at.b.declare(name, type, (pointer, at.flags(), const(type, 0))))
+        value = at.b.effect(type, at.b.declare(name, type, (pointer, at.flags(), const(type, 0))))
+        if self.cpu.vector_bytes == 64 and "gather" not in name:
+            # With AVX-512, LLVM 22 folds a masked load into its only user, and may then unfold it
+            # with no mask, which reads past the array. So it gets a second user.
+            at.b.declarations["llvm.fake.use"] = "declare void @llvm.fake.use(...)"
+            at.b.do(f"call void (...) @llvm.fake.use({value})")
+        return value
 
     def _write(self, at: Scope, address: Index, value: Value) -> None:
         at.b.do(f"store {value}, {self.pointer_to(at, address)}, align 1")
