@@ -8,7 +8,7 @@ is the longer of the times that the machine needs for its arithmetic and for rea
 
 import argparse
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 from typing import Any
 
@@ -18,7 +18,8 @@ from threadpoolctl import threadpool_limits
 import autotune
 from autotune.compiler.target import host_cpu
 from autotune.measure.probes import bandwidth, peak
-from benchmarks.options import absolute, positive
+from benchmarks.options import positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.paired import speedup
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import head, row
@@ -41,7 +42,7 @@ def seconds(function: Callable[..., Any], x: Any, layers: Sequence[Any]) -> floa
     return (time.perf_counter() - start) / len(layers)
 
 
-def rows_for(shape: str, plain: Callable[..., Any], options: argparse.Namespace) -> list[str]:
+def rows_for(shape: str, plain: Callable[..., Any], options: argparse.Namespace) -> Iterator[str]:
     terms, columns = map(int, shape.split("x"))
     rng, threads = np.random.default_rng(0), options.threads
     w = rng.random((terms, columns) if plain is dense else (columns, terms), np.float32)
@@ -50,7 +51,6 @@ def rows_for(shape: str, plain: Callable[..., Any], options: argparse.Namespace)
     constants = autotune.constant(layers)
     ours, unpacked = (autotune.fuse(plain, threads=threads, dynamic=True) for _ in range(2))
     rate, flow = 2 * peak("multiply-add", "float32", threads), options.bandwidth
-    lines = []
     for rows in options.rows:
         x = rng.random((rows, terms), np.float32)
         np.testing.assert_allclose(ours(x, *constants[0]), plain(x, *layers[0]), rtol=1e-4)
@@ -60,11 +60,17 @@ def rows_for(shape: str, plain: Callable[..., Any], options: argparse.Namespace)
         limit = max(2 * rows * w.size / rate, w.nbytes / flow)
         form, time_s = "x @ w" if plain is dense else "x @ w.T", median(own)
         figures = [f"{speedup(own, each):.2f}x" for each in others]
-        lines.append(
-            row(f"`{form}`", shape, rows, f"{time_s * 1e6:.1f}", f"{limit / time_s:.0%}", *figures)
-        )
-        print(lines[-1], flush=True)
-    return lines
+        share = f"{limit / time_s:.0%}"
+        yield row(f"`{form}`", shape, rows, f"{time_s * 1e6:.1f}", share, *figures)
+
+
+def lines(options: argparse.Namespace) -> Iterator[str]:
+    yield opening("Constant weights, untuned", f"constant_weights --threads {options.threads}")
+    columns = ["product", "terms x columns", "rows", "µs", "of the limit", "over NumPy"]
+    yield head(*columns, *["over plain arrays"] * options.unpacked)
+    for shape in options.shapes:
+        for plain in (dense, transposed):
+            yield from rows_for(shape, plain, options)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -75,21 +81,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--rounds", type=positive, default=7)
     parser.add_argument("--megabytes", type=positive, default=max(64, 3 * host_cpu().l3 >> 20))
     parser.add_argument("--unpacked", action="store_true", help="time plain arrays too")
-    parser.add_argument("--out", type=absolute)
+    add_out(parser)
     options = parser.parse_args(arguments)
     options.bandwidth = bandwidth(((1, 0), (4, 0)), options.megabytes << 20, options.threads)
-    columns = ["product", "terms x columns", "rows", "µs", "of the limit", "over NumPy"]
-    print(top := head(*columns, *["over plain arrays"] * options.unpacked))
     with scratch_folder(), threadpool_limits(options.threads):
-        lines = [
-            line
-            for shape in options.shapes
-            for plain in (dense, transposed)
-            for line in rows_for(shape, plain, options)
-        ]
-    if options.out:
-        title = f"# Constant weights\n\n{host_cpu().name}, {options.threads} thread(s), untuned."
-        options.out.write_text("\n".join([title, "", top, *lines, ""]), encoding="utf-8")
+        publish(lines(options), options.out)
 
 
 if __name__ == "__main__":

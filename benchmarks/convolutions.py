@@ -9,10 +9,11 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.cases import CONFIGS, Case, read_case
 from benchmarks.compare import started
-from benchmarks.options import CACHE, absolute, positive
+from benchmarks.options import CACHE, positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.paired import OURS, ROUNDS, time_paired
 from benchmarks.peers import Setup
-from benchmarks.report import Results, Row
+from benchmarks.report import Row
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import table
 from benchmarks.tuning import tune
@@ -53,12 +54,10 @@ def cells(row: Row) -> list[object]:
 
 
 def markdown(rows: Sequence[Row], seconds: float) -> str:
-    results, ratios = Results.begin(), [row.ratio or 0 for row in rows]
+    ratios = [row.ratio or 0 for row in rows]
     schedules = f"tuned for {seconds:g} s each" if seconds else "untuned"
     return (
-        "# 3x3 convolutions with fastmath\n\n"
-        f"{results.machine}; PyTorch {results.versions['torch']}. "
-        "Made by `python -m benchmarks.convolutions`.\n\n"
+        f"{opening('3x3 convolutions with fastmath', 'convolutions')}\n"
         f"In `float32`, {schedules}. Every call of ours transforms the filter. PyTorch has it\n"
         "in its own order, and the faster of `conv2d` and `mkldnn_convolution` counts.\n\n"
         f"{table(HEADER, map(cells, rows))}\n\n"
@@ -75,13 +74,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--threads", nargs="+", type=positive, default=[1])
     add("--seconds", type=float, default=0, help="of tuning for each row; default: none")
     add("--rounds", type=positive, default=ROUNDS, help="of timing; default: %(default)s")
-    add("--out", type=absolute, metavar="STEM", help="write STEM.md")
+    add_out(parser)
     options = parser.parse_args(arguments)
     with scratch_folder() as folder:
-        page = markdown(list(measure(options, Path(folder) / "log.db")), options.seconds)
-    if options.out:
-        Path(f"{options.out}.md").write_text(page, encoding="utf-8")
-    print(page)
+        rows = list(measure(options, folder / "log.db"))
+    publish([markdown(rows, options.seconds)], options.out)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ import numpy as np
 
 import autotune
 from autotune.measure.library_benchmark import warm_blas
-from benchmarks.options import absolute, positive
+from benchmarks.options import positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.paired import environment, speedup
 from benchmarks.peers import Setup
 from benchmarks.scratch import scratch_folder
@@ -135,6 +136,10 @@ def time_paired(calls, rounds, threads):
 
 
 def compare(flags, folder):
+    command = f"fused_functions --seconds {flags.seconds:g} --threads {flags.threads}"
+    yield opening(
+        "Functions of several stages against NumPy", command + " --no-blas" * flags.no_blas
+    )
     yield head(
         "function", "NumPy, ms", "first call, s", "untuned over NumPy", "tuned over NumPy", "trials"
     )
@@ -170,21 +175,16 @@ def main():
     parser.add_argument("--threads", type=positive, default=1)
     parser.add_argument("--rounds", type=positive, default=11)
     parser.add_argument("--no-blas", action="store_true", help="let no product go to BLAS")
-    parser.add_argument("--out", type=absolute, help="a file for the table")
+    add_out(parser)
     flags = parser.parse_args()
     if unknown := set(flags.cases) - set(CASES):
         parser.error(f"there is no function {', '.join(sorted(unknown))}")
     variables = environment("numpy", Setup(flags.threads, Path(), Path()))
     if variables.items() - os.environ.items():  # malloc and BLAS read them as the process starts
         os.execve(sys.executable, sys.orig_argv, variables)
-    lines = []
     with scratch_folder() as folder:
         os.environ["AUTOTUNE_LIBRARY"] = "0" if flags.no_blas else "1"
-        for line in compare(flags, folder):
-            print(line, flush=True)
-            lines.append(line)
-    if flags.out:
-        flags.out.write_text("\n".join(lines) + "\n")
+        publish(compare(flags, folder), flags.out)
 
 
 if __name__ == "__main__":

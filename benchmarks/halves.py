@@ -14,8 +14,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import autotune
-from autotune.compiler.target import target_cpu
-from benchmarks.options import absolute, positive
+from benchmarks.options import positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.paired import speedup
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import head, row
@@ -24,8 +24,8 @@ Call = Callable[[], Any]
 
 BLOCK_S = 0.02
 NOTES = """
-{cpu}, PyTorch {torch}. No kernel is tuned, and every call allocates its result. Each time is the
-median of {rounds} shuffled rounds in one process, and each speed the median of the rounds' ratios.
+No kernel is tuned, and every call allocates its result. Each time is the median of {rounds}
+shuffled rounds in one process, and each speed the median of the rounds' ratios.
 
 A product is `w @ x` or `x @ w` under `fuse`, with a `float32` vector. Both sides are autotune's,
 but for the rows against NumPy. A small call takes PyTorch's tensors on one thread. A kernel returns
@@ -108,12 +108,12 @@ def small_calls(rounds: int) -> Iterator[str]:
 
 
 def lines(options: argparse.Namespace) -> Iterator[str]:
-    yield "# Half floats, and calls with tensors\n"
+    yield opening("Half floats, and calls with tensors", "halves")
     yield head("call", "threads", "against", "its µs", "our µs", "speed")
     for size in options.sizes:
         yield from products(size, options.threads, options.rounds)
     yield from small_calls(options.rounds)
-    yield NOTES.format(cpu=target_cpu().name, torch=torch.__version__, rounds=options.rounds)
+    yield NOTES.format(rounds=options.rounds)
 
 
 def main() -> None:
@@ -121,14 +121,10 @@ def main() -> None:
     parser.add_argument("--sizes", type=positive, nargs="*", default=[4096, 8192])
     parser.add_argument("--threads", type=positive, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=positive, default=11)
-    parser.add_argument("--out", type=absolute, help="a Markdown file for the table")
-    options, written = parser.parse_args(), []
+    add_out(parser)
+    options = parser.parse_args()
     with scratch_folder():
-        for line in lines(options):
-            print(line, flush=True)
-            written.append(line)
-    if options.out:
-        options.out.write_text("\n".join(written), "utf-8")
+        publish(lines(options), options.out)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ import argparse
 from dataclasses import replace
 
 from benchmarks.cases import CONFIGS, read_cases, select
-from benchmarks.options import absolute, positive
+from benchmarks.options import positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.peers import Setup
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import figure, table
@@ -18,7 +19,7 @@ def main() -> None:
     parser.add_argument("--size", type=positive, default=3000)
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--threads", type=positive, nargs="+", default=[1, 2])
-    parser.add_argument("--out", type=absolute, help="a Markdown file")
+    add_out(parser)
     options = parser.parse_args()
     [case] = select(read_cases(CONFIGS), ["gemm"])
     case, rows = replace(case, sizes=dict.fromkeys(case.sizes, options.size)), []
@@ -30,27 +31,15 @@ def main() -> None:
             raise SystemExit(1)
         found = tuning.row
         sizes = " x ".join(map(str, (found["slice"] or found["sizes"]).values()))
-        rows.append(
-            [
-                *(
-                    threads,
-                    tuning.trials,
-                    f"{tuning.wall_s:.1f} s",
-                    sizes,
-                    f"{found['gflops']:.0f}",
-                ),
-                f"{found['default_time_s'] / found['time_s']:.2f}x",
-                figure(found["library_speedup"], "{:.2f}x"),
-            ]
-        )
+        speeds = [f"{found['gflops']:.0f}", f"{found['default_time_s'] / found['time_s']:.2f}x"]
+        blas = figure(found["library_speedup"], "{:.2f}x")
+        rows.append([threads, tuning.trials, f"{tuning.wall_s:.1f} s", sizes, *speeds, blas])
     text = (
         f"`autotune run configs/gemm.toml --seconds {options.seconds:g}` at M = N = K = "
         f"{options.size}, from an empty log. Wall time is the whole command's.\n\n"
         f"{table(COLUMNS, rows)}\n"
     )
-    print(text)
-    if options.out:
-        options.out.write_text(text, encoding="utf-8")
+    publish([opening("A large product in a short run", "large_product"), text], options.out)
 
 
 if __name__ == "__main__":

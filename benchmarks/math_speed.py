@@ -3,7 +3,6 @@
 import argparse
 import random
 from functools import partial
-from pathlib import Path
 from statistics import median
 from timeit import timeit
 
@@ -11,8 +10,8 @@ import numpy as np
 import scipy.special
 
 import autotune
-from benchmarks import report
 from benchmarks.options import positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.paired import ROUNDS, speedup
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import table
@@ -46,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.math_speed", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*MATH, "mod"], default=[*MATH, "mod"])
     parser.add_argument("--size", type=positive, default=20_000, help="elements")
-    parser.add_argument("--out", type=Path, help="a Markdown file to write")
+    add_out(parser)
     options = parser.parse_args()
     with scratch_folder():
         rows = [
@@ -54,18 +53,13 @@ def main() -> None:
             for name in options.only
         ]
     columns = [f"{dtype}: {title}" for dtype in TYPES for title in ("ns each", "over NumPy")]
-    page = f"""# Math functions beside NumPy
-
-{report.Results.begin().machine}; NumPy {np.__version__}. Made by `python -m benchmarks.math_speed`.
-
+    page = f"""{opening("Math functions beside NumPy", "math_speed")}
 Default schedules, on {options.size:,} numbers from 0.05 to 1, with the Python call. A ratio is
 NumPy's time over ours, as the median of {ROUNDS} shuffled rounds. `erf` and `erfc` are SciPy's.
 
 {table(["function", *columns], rows)}
 """
-    if options.out:
-        options.out.write_text(page)
-    print(page)
+    publish([page], options.out)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import argparse
 import random
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -12,17 +11,13 @@ import numpy as np
 
 import autotune
 from benchmarks.cases import CONFIGS, ROOT
-from benchmarks.report import Results, heading
+from benchmarks.page import add_out, opening, publish
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import table
 
 Shapes = Callable[..., Sequence[tuple[int, ...]]]
-TEXT = """# Ever new shapes
-
-{machine}
-
-Made by `python -m benchmarks.new_shapes`, with an empty log and code cache.
-
+TEXT = """{opening}
+The log and the code cache start empty.
 Each kernel is called with {count} random shapes, in which three sizes (two for the filters) vary
 from 20 to 500. Every result is compared with NumPy's.
 
@@ -118,17 +113,16 @@ def nanoseconds(kernel: Callable[..., Any], inputs: Sequence[Any]) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", type=int, default=200)
-    parser.add_argument("--out", type=Path, default=ROOT / "results" / "new_shapes.md")
+    add_out(parser, ROOT / "results" / "new_shapes.md")
     options = parser.parse_args()
     counts = [compiles(name, options.shapes) for name in CASES]
     text = TEXT.format(
-        machine=heading(Results.begin()),
+        opening=opening("Ever new shapes", "new_shapes"),
         count=options.shapes,
         compiles=table(["kernel", "compiles", "their seconds"], counts),
         costs=table(["kernel", "new shape, µs", "again, µs", "added, µs"], map(costs, CASES)),
     )
-    options.out.write_text(text, encoding="utf-8")
-    print(text)
+    publish([text], options.out)
 
 
 if __name__ == "__main__":

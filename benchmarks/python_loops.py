@@ -18,6 +18,7 @@ from autotune.system.resources import usable_cores
 from benchmarks import classic_loops, report
 from benchmarks.cases import Operand
 from benchmarks.options import CACHE, absolute, positive
+from benchmarks.page import opening, publish
 from benchmarks.paired import OURS, ROUNDS, Contender, speedup, time_checked
 from benchmarks.peers import Setup
 from benchmarks.peers.with_numba import compiled
@@ -101,12 +102,9 @@ def _cells(row: dict) -> list[str]:
     ]
 
 
-def markdown(machine: str, rows: list[dict]) -> str:
+def markdown(rows: list[dict]) -> str:
     lines = [
-        "# Python loops against Numba",
-        "",
-        f"{machine}; Numba {numba.__version__}. Made by `python -m benchmarks.python_loops`.",
-        "",
+        opening("Python loops against Numba", "python_loops"),
         "Both compile the same functions of `benchmarks/classic_loops.py`, in `float64`. Numba has",
         "`fastmath`, and the faster of its serial and parallel builds counts. A ratio is Numba's",
         f"time over ours: the median of {ROUNDS} alternating rounds, with AUTOTUNE_LIBRARY=0.",
@@ -117,7 +115,7 @@ def markdown(machine: str, rows: list[dict]) -> str:
         mean = ["geometric mean", "", "", f"{means[0]:.2f}x", f"**{means[1]:.2f}x**", ""]
         lines += ["", f"## {counted(threads, 'thread')}", ""]
         lines.append(table(HEADER, [*map(_cells, own), mean]))
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)
 
 
 def main() -> None:
@@ -140,10 +138,7 @@ def main() -> None:
                 rows[threads, name] = measure(name, setup, [ours, theirs], options.seconds)
                 if options.out:
                     saved.write_text(json.dumps({machine: list(rows.values())}) + "\n")
-    page = markdown(machine, list(rows.values()))
-    if options.out:
-        Path(f"{options.out}.md").write_text(page)
-    print(page)
+    publish([markdown(list(rows.values()))], options.out and Path(f"{options.out}.md"))
 
 
 if __name__ == "__main__":

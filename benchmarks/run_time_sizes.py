@@ -27,6 +27,7 @@ import autotune
 from autotune.runtime.jit import load_object
 from benchmarks.cases import CONFIGS, ROOT, Array, Case, Operand, read_cases, select
 from benchmarks.options import absolute, positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import figure, table
 
@@ -53,9 +54,7 @@ VARYING = {
     ),
 }
 PAGE = """\
-# Sizes at run time
-
-Made by `python -m benchmarks.run_time_sizes`: one thread, default schedules. Above 1x is faster.
+All is on one thread, with default schedules. Above 1x is faster.
 
 ## Against exact code
 
@@ -223,7 +222,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", help="workloads")
     parser.add_argument("--draws", type=positive, default=3, help="of sizes, for each workload")
     parser.add_argument("--shapes", type=positive, default=200)
-    parser.add_argument("--out", type=absolute, default=ROOT / "results" / "run_time_sizes.md")
+    add_out(parser, ROOT / "results" / "run_time_sizes.md")
     options = parser.parse_args()
     with scratch_folder() as folder, threadpool_limits(1):
         checkout = options.against or released(folder / "release")
@@ -231,8 +230,7 @@ def main() -> None:
         text = report(
             select(read_cases(CONFIGS), options.only), checkout, options.draws, options.shapes
         )
-    options.out.write_text(text, encoding="utf-8")
-    print(text)
+    publish([opening("Sizes at run time", "run_time_sizes"), text], options.out)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ import autotune
 from autotune.compiler.target import host_cpu
 from autotune.phrases import counted
 from autotune.system.resources import usable_cores
-from benchmarks.options import absolute, positive
+from benchmarks.options import positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.paired import speedup
-from benchmarks.report import Results
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import table
 
@@ -127,12 +127,10 @@ def main() -> None:
     add("--megabytes", type=positive, default=min(8 * host_cpu().l3 >> 20, 2048), help="of grids")
     add("--sweeps", type=positive, default=48, help="an even number")
     add("--rounds", type=positive, default=3)
-    add("--out", type=absolute, metavar="FILE.md")
+    add_out(parser)
     options = parser.parse_args()
     parts = [
-        "# Time-stepped stencils against Numba",
-        f"{Results.begin().machine}; Numba {numba.__version__}. "
-        "Made by `python -m benchmarks.time_stencils`.",
+        opening("Time-stepped stencils against Numba", "time_stencils"),
         f"Each run is {options.sweeps} sweeps between two `float64` grids of about "
         f"{options.megabytes} MiB in all; the last cache has {host_cpu().l3 >> 20} MiB.\n"
         "Nothing is tuned. Numba always gets the loops, with `fastmath`, and the faster of its "
@@ -143,11 +141,8 @@ def main() -> None:
     with scratch_folder():
         for threads in options.threads:
             rows = [measure(name, threads, options) for name in CASES if options.only in name]
-            parts.append(f"## {counted(threads, 'thread')}\n\n{table(HEADER, rows)}")
-    page = "\n\n".join(parts) + "\n"
-    if options.out:
-        options.out.write_text(page, encoding="utf-8")
-    print(page)
+            parts.append(f"\n## {counted(threads, 'thread')}\n\n{table(HEADER, rows)}")
+    publish(parts, options.out)
 
 
 if __name__ == "__main__":

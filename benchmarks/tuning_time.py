@@ -1,12 +1,12 @@
 """Tuning time and tuned speed against another checkout, each workload from an empty log."""
 
 import argparse
-import os
 from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.cases import ROOT, Case, read_cases, select
 from benchmarks.options import absolute, positive
+from benchmarks.page import add_out, opening, save
 from benchmarks.paired import OURS, Contender, speedup, time_paired
 from benchmarks.peers import Setup
 from benchmarks.scratch import scratch_folder
@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, help="the release's; ours is a third of it")
     parser.add_argument("--threads", type=positive, default=1)
     parser.add_argument("--rounds", type=positive, default=11)
-    parser.add_argument("--out", type=absolute, help="a Markdown file, written after every row")
+    add_out(parser)
     options = parser.parse_args()
     if not (options.release / "autotune").is_dir():
         parser.error(f"{options.release} is no checkout of autotune")
@@ -62,7 +62,8 @@ def main() -> None:
     if options.seconds:
         budget = f"The release is given {options.seconds:g} s, and ours a third of that"
     lines = [
-        f"`autotune run --threads {options.threads}` on {os.cpu_count()} cores. {budget}. Times "
+        opening("Tuning time against a release", "tuning_time RELEASE"),
+        f"`autotune run --threads {options.threads}`. {budget}. Times "
         "are the whole commands', and speeds are from paired rounds in fresh processes.\n",
         head(*COLUMNS),
     ]
@@ -79,8 +80,7 @@ def main() -> None:
         total = row(
             f"all {len(results)}", f"{old_s:.0f} s", f"{new_s:.0f} s", f"{new_s / old_s:.2f}", mean
         )
-        if options.out:
-            options.out.write_text("\n".join([*lines, total, ""]), encoding="utf-8")
+        save([*lines, total], options.out)  # so that a run that is stopped keeps its rows
     print(total)
 
 

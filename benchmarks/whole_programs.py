@@ -20,9 +20,9 @@ import autotune
 from autotune.phrases import counted
 from autotune.system.resources import usable_cores
 from benchmarks.example_programs import PROGRAMS
-from benchmarks.options import absolute, positive
+from benchmarks.options import positive
+from benchmarks.page import add_out, opening, publish
 from benchmarks.paired import speedup
-from benchmarks.report import Results
 from benchmarks.scratch import scratch_folder
 from benchmarks.tables import table
 
@@ -102,7 +102,7 @@ def main() -> None:
     add("--only", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
     add("--threads", nargs="+", type=positive, default=sorted({1, usable_cores()}))
     add("--seconds", type=float, default=20, help="of tuning for each program")
-    add("--out", type=absolute, metavar="FILE.md")
+    add_out(parser)
     add("--one", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
@@ -110,9 +110,7 @@ def main() -> None:
             print(json.dumps(measure(options.one, options.threads[0], options.seconds, folder)))
         return
     parts = [
-        "# Whole programs against Numba",
-        f"{Results.begin().machine}; Numba {numba.__version__}. "
-        f"Made by `python -m benchmarks.whole_programs --seconds {options.seconds:g}`.",
+        opening("Whole programs against Numba", f"whole_programs --seconds {options.seconds:g}"),
         "Both compile the same functions of `benchmarks/example_programs.py`. Numba has no\n"
         "`fastmath`, and the faster of its serial and parallel builds counts.\n"
         f"One that fails or takes {PARALLEL_BUILD_S} s to compile is left out. A ratio is Numba's\n"
@@ -121,11 +119,8 @@ def main() -> None:
     ]
     for threads in options.threads:
         rows = [in_new_process(name, threads, options.seconds) for name in options.only]
-        parts.append(section(threads, rows))
-    page = "\n\n".join(parts) + "\n"
-    if options.out:
-        options.out.write_text(page, encoding="utf-8")
-    print(page)
+        parts += ["", section(threads, rows)]
+    publish(parts, options.out)
 
 
 if __name__ == "__main__":
