@@ -1,8 +1,9 @@
 """Writes a workload's spaces, by choosing which stages run together and a rule for each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from space.cpu import Cpu
 from space.ir.program import Workload
@@ -27,6 +28,18 @@ from space.schedule.holes import Space
 from space.schedule.nest import StagePlan
 from space.schedule.parts import Part, distinct_parts, joined
 from space.schedule.rewrites.names import REWRITES
+
+
+@dataclass(frozen=True)
+class Tactics:
+    """The decisions that no hole can express. The defaults are the best guess."""
+
+    aggressive: bool = True  # also fuse stages that are legal in only some orders of the loops
+    second_axis: bool = False  # put the lanes along the second-best axis
+    other_epilogues: bool = False  # swap which reductions are finished in registers
+    eager_inlining: bool = False
+    other_time_tiles: bool = False  # swap whether the time loop is tiled
+    rewrites: Literal["none", "clear", "doubtful"] = "clear"
 
 
 def default_schedule(workload: Workload, cpu: Cpu) -> str:
@@ -76,38 +89,41 @@ def _spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
 
 
 def _fused_spaces(workload: Workload, cpu: Cpu) -> Iterator[tuple[str, str]]:
-    main = _space(workload, cpu, "main", aggressive=True)
+    build, usual, cautious = partial(_space, workload, cpu), Tactics(), Tactics(aggressive=False)
+    main = build(usual)
     fuses = main.called & {"compute_at", "compute_with", "slide"}
-    aggressive = not fuses or main.guess_is_legal(apply_schedule)
-    yield "main", (main if aggressive else _space(workload, cpu, "main", aggressive)).text
-    for name in ("turned", "staged", "inlined", *["timed"] * bool(workload.program.time)):
-        yield name, _space(workload, cpu, name, aggressive).text
-    yield "apart", _space(workload, cpu, "apart", aggressive=False).text
+    if fuses and not main.guess_is_legal(apply_schedule):
+        usual = cautious
+    yield "main", (main if usual.aggressive else build(usual)).text
+    yield "turned", build(replace(usual, second_axis=True)).text
+    yield "staged", build(replace(usual, other_epilogues=True)).text
+    yield "inlined", build(replace(usual, eager_inlining=True)).text
+    if workload.program.time:
+        yield "timed", build(replace(usual, other_time_tiles=True)).text
+    yield "apart", build(cautious).text
     if main.has_doubts:
-        yield "rewritten", _space(workload, cpu, "rewritten", aggressive=False).text
+        yield "rewritten", build(replace(cautious, rewrites="doubtful")).text
     if main.called & REWRITES.keys():
-        direct = _space(workload, cpu, "direct", aggressive=True)
+        direct = build(Tactics(rewrites="none"))
         if not direct.guess_is_legal(apply_schedule):
-            direct = _space(workload, cpu, "direct", aggressive=False)
+            direct = build(replace(cautious, rewrites="none"))
         yield "direct", direct.text
 
 
-def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBuilder:
-    """An `aggressive` space also fuses stages that are legal in only some orders of the loops."""
-    space = SpaceBuilder.of(cpu, workload)
-    inline = partial(
-        inline_stages, space, eagerly=name == "inlined", in_bands=name not in ("turned", "staged")
-    )
+def _space(workload: Workload, cpu: Cpu, tactics: Tactics) -> SpaceBuilder:
+    """Inline, rewrite, split long reductions, form groups, and give each group a rule."""
+    space, aggressive = SpaceBuilder.of(cpu, workload), tactics.aggressive
+    in_bands = not (tactics.second_axis or tactics.other_epilogues)
+    inline = partial(inline_stages, space, tactics.eager_inlining, in_bands)
     inline()
-    rewritten = (
-        [] if name == "direct" else rewrite_stages(space, inline, doubtful=name == "rewritten")
-    )
+    doubtful = tactics.rewrites == "doubtful"
+    rewritten = [] if tactics.rewrites == "none" else rewrite_stages(space, inline, doubtful)
     taken = [stage for each in rewritten for stage in each.stages]
     column_sums = factor_reductions(space, aggressive, taken)
-    in_registers = partial(_stays_in_registers, space, name == "staged")
-    alone = [plan.stage.name for plan in space.nest.plans if _stands_alone(space, plan, name)]
+    in_registers = partial(_stays_in_registers, space, tactics.other_epilogues)
+    alone = [plan.stage.name for plan in space.nest.plans if _stands_alone(space, plan, tactics)]
     products = lone_in_time(workload, cpu)
-    alone += products if name != "inlined" else []
+    alone += [] if tactics.eager_inlining else products
     grouping = partial(
         Grouping,
         in_registers=in_registers,
@@ -122,22 +138,22 @@ def _space(workload: Workload, cpu: Cpu, name: str, aggressive: bool) -> SpaceBu
         if siblings:
             groups = grouping(nest, siblings=siblings).groups()
     time_loop = None if rewritten or products else TimeTiling.of(space)
-    if time_loop and time_loop.wins != (name == "timed"):
+    if time_loop and time_loop.wins != tactics.other_time_tiles:
         time_loop.schedule()
         groups = [group for group in groups if not group.root.plan.stage.time]
     for each in rewritten:
         each.schedule(space)
     for group in groups:
-        _schedule_group(space, group, variant=int(name == "turned"))
+        _schedule_group(space, group, variant=int(tactics.second_axis))
     return space
 
 
-def _stands_alone(space: SpaceBuilder, plan: StagePlan, name: str) -> bool:
+def _stands_alone(space: SpaceBuilder, plan: StagePlan, tactics: Tactics) -> bool:
     if not space.constant_sources:
         return False
     if is_folded(space, plan):
         return True
-    if not plan.stage.reduced or name == "turned":
+    if not plan.stage.reduced or tactics.second_axis:
         return False
     stage = space.summary(plan)
     return Panels.of(stage, lane_axes(stage)[0], space.cpu) is not None
