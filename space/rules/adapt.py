@@ -6,7 +6,6 @@ Its register tile, and each hole at which it left the rules' guess, take the opt
 like what it chose. Elsewhere the rules guess again.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -30,14 +29,12 @@ from space.schedule.text import (
     parse_space,
 )
 
-Steps = dict[str, str]  # each line of a schedule, by the names that it binds or by its first words
+Steps = dict[str, Directive]  # by the names that each binds, or else by its step and first argument
 
 # These are logs of ratios of times, as the model's cost is.
 TOLERANCE = 0.02  # by which the model may think a schedule slower than the default
 TRUSTED_SHARE = 0.5  # of the winner's measured lead over the default, which a misfit may use up
 FADING = 0.1  # of that lead, for each factor of e in a size or in the threads
-
-_NUMBER = re.compile(r"\b[1-9]\d*\b")
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ def refit(winner: Winner, workload: Workload, cpu: Cpu) -> tuple[Space, Point]:
     texts = generate_spaces(workload, cpu)
     name = min(filter(texts.__contains__, guesses), key=lambda n: _distance(guesses[n], chosen))
     space, guess = Space.parse(texts[name]), guesses[name]
-    changed = {key for key in guess | chosen if guess.get(key) != chosen.get(key)}
+    changed = {key for key in guess | chosen if str(guess.get(key)) != str(chosen.get(key))}
     wanted = {key: line for key, line in _steps(space.guess).items() if key not in changed}
     wanted |= {key: line for key, line in chosen.items() if key in changed}
 
@@ -145,16 +142,28 @@ def _steps(schedule: str) -> Steps:
         key = ", ".join(line.names) or f"{line.step}({''.join(line.arguments[:1])})"
         while key in steps:
             key += "'"
-        steps[key] = str(line)
+        steps[key] = line
     return steps
 
 
 def _distance(one: Steps, other: Steps) -> float:
     """1 for a step that only one has, and for the others how far their words and numbers differ."""
     total = float(len(one.keys() ^ other.keys()))
-    for first, second in ((one[k], other[k]) for k in one if one[k] != other.get(k, one[k])):
-        numbers = zip(_NUMBER.findall(first), _NUMBER.findall(second), strict=False)
-        total += sum(abs(log(int(a) / int(b))) for a, b in numbers)
-        words = [re.findall(r"\w+", _NUMBER.sub("", line)) for line in (first, second)]
-        total += 1 - SequenceMatcher(None, words[0], words[1]).ratio()
+    for key in one:
+        if key in other and one[key].tokens != other[key].tokens:
+            sizes, words = _sizes_and_words(one[key])
+            other_sizes, other_words = _sizes_and_words(other[key])
+            total += sum(abs(log(a / b)) for a, b in zip(sizes, other_sizes, strict=False))
+            total += 1 - SequenceMatcher(None, words, other_words).ratio()
     return total
+
+
+def _sizes_and_words(line: Directive) -> tuple[list[int], list[str]]:
+    """Its positive numbers, and its other tokens."""
+    sizes, words = [], []
+    for token in line.tokens:
+        if type(token) is int and token > 0:
+            sizes.append(token)
+        else:
+            words.append(str(token))
+    return sizes, words

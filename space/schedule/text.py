@@ -42,6 +42,11 @@ class Directive:
         return tuple(map(ast.unparse, [*self.call.args, *self.call.keywords]))
 
     @cached_property
+    def tokens(self) -> tuple[object, ...]:
+        """Its names and its constants, in the order in which they are written."""
+        return (*self.names, *_tokens(self.value))
+
+    @cached_property
     def value_text(self) -> str:
         return ast.unparse(self.value)
 
@@ -118,6 +123,17 @@ def calls_in(node: ast.AST) -> Iterator[ast.Call]:
         yield node
     for child in ast.iter_child_nodes(node):
         yield from calls_in(child)
+
+
+def _tokens(node: ast.AST) -> list[object]:
+    match node:
+        case ast.Name(token) | ast.Constant(token):
+            return [token]
+        case ast.Attribute(owner, name):
+            return [*_tokens(owner), name]
+        case ast.keyword(name, value):
+            return [name, *_tokens(value)]
+    return [token for child in ast.iter_child_nodes(node) for token in _tokens(child)]
 
 
 def names_in(node: ast.expr) -> list[str]:
