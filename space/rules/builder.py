@@ -36,11 +36,15 @@ class SpaceBuilder:
         return "\n".join(self.lines)
 
     def restructure(self, line: str) -> None:
-        """Write a step with no hole in it, whose effect later rules need to see."""
-        self.nest = apply_line(self.nest, parse(line)[0])
-        self.ranged = self.ranged and apply_line(self.ranged, parse(line)[0])
+        """Write a step with no hole in it, whose effect later rules need to see.
+
+        If it is refused, nothing has changed.
+        """
+        (directive,) = parse(line)
+        ranged = self.ranged and apply_line(self.ranged, directive)
+        self.nest, self.ranged = apply_line(self.nest, directive), ranged
         self.lines.append(line)
-        self.called.add(parse(line)[0].step)
+        self.called.add(directive.step)
 
     def tried(self, *lines: str) -> "SpaceBuilder | None":
         """A copy after `restructure`, if the steps are legal and have one effect at every size."""

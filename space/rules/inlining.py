@@ -1,15 +1,18 @@
 """Which stages to inline."""
 
+from contextlib import suppress
 from math import inf, prod
 
 from space.errors import ScheduleError
 from space.ir.expr import walk
 from space.ir.loops import instructions
 from space.ir.program import Stage
+from space.lower.apply import apply_line
 from space.lower.placement import place
 from space.rules.builder import SpaceBuilder
 from space.rules.constant_folding import is_folded, is_widening
 from space.rules.stencils import band_height, has_long_rows
+from space.schedule.text import parse
 
 # Instructions that inlining may add for each element. Storing and loading one costs about two.
 SURELY, AT_MOST = 2, 40
@@ -68,15 +71,9 @@ def _repeats_in_a_band(space: SpaceBuilder, stage: Stage) -> float:
 
 def try_inline(space: SpaceBuilder, name: str) -> None:
     """Inlining is refused where it would move a read past an update in place or a time loop."""
-    before, program = (space.nest, space.ranged), space.nest.workload.program
-    try:
-        space.restructure(f"inline({name})")
-    except ScheduleError:
-        space.nest, space.ranged = before
-        return
-    try:
-        if program.overwritten:
-            place(space.ranged or space.nest, space.cpu.vector_bytes)
-    except ScheduleError:
-        space.nest, space.ranged = before
-        space.lines.pop()
+    line = f"inline({name})"
+    with suppress(ScheduleError):
+        if space.nest.workload.program.overwritten:
+            nest = apply_line(space.ranged or space.nest, parse(line)[0])
+            place(nest, space.cpu.vector_bytes)
+        space.restructure(line)
