@@ -77,6 +77,21 @@ def test_factors_leave_a_separable_filter_and_a_divisor_is_inverted():
     assert "reciprocal(" in fast.plan(*arguments).schedule
 
 
+def test_a_quotient_whose_last_bit_decides_a_result_is_divided_in_every_stage():
+    def fraction(x, s):
+        return (q := x / s) - np.floor(q)
+
+    s = np.arange(1.0, 101)[:, None]
+    x = s * RNG.permutation(130)
+    for function in (
+        lambda x, s: np.argmax(x / s, axis=1),
+        lambda x, s: np.argmin(-x / 49),
+        lambda x, s: (q := x / s) == q.max(axis=1, keepdims=True),
+        fraction,
+    ):
+        np.testing.assert_array_equal(at.fuse(function, fastmath=True)(x, s), function(x, s))
+
+
 def test_gram_matrices_and_triangles_take_half_the_work_without_it():
     x = normal(200, 160)
     for function, step in (
