@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import replace
 
 from space.analysis.domain import Domain, axis_to, count, greatest, least
 from space.errors import ScheduleError
 from space.ir.expr import Expr, Load, Op, cast, loads, map_loads, rewrite
 from space.ir.index import Index, variable
+from space.ir.names import bare, numbered, underscored
 from space.ir.program import Axis, Stage
 from space.ir.types import HALVES, computed_in, holds_all, is_float
 from space.schedule.nest import Nest, StagePlan
@@ -45,9 +45,7 @@ def cache_read(
         wanted = "float32, which" if source.type in HALVES else "an integer type that"
         raise ScheduleError(f"{type} is not {wanted} holds every {source.type}.")
     reads = _chosen(nest, tensor, at, read, stage)
-    spare = (f"{tensor}.copy{n if n > 1 else ''}" for n in itertools.count(1))
-    name = names[0] if names else next(name for name in spare if name not in nest.tensors)
-
+    name = names[0] if names else numbered(f"{tensor}.copy", nest.tensors)
     if type != source.type and any(load.indirect for _, load in reads):
         raise ScheduleError(f"{tensor} is read at indices from data, so its copy keeps its type.")
     border = next((load.border for _, load in reads if load.border), None)
@@ -61,12 +59,9 @@ def cache_read(
             start, end = greatest([start, Index()]), least([end, size - 1])
         moving = sorted(reads[0][1].indices[dim].variables())
         longest = max(moving, key=reads[0][0].stage.domain.__getitem__, default="")
-        index = longest.rpartition(".")[2]
-        if not index or any(axis.name == index for axis in axes):
-            index = f"i{dim}"
-        while any(axis.name == index for axis in axes):
-            index += "_"
-        axes.append(axis_to(index, count((start, end))))
+        taken = {axis.name for axis in axes}
+        index = bare(longest) if longest and bare(longest) not in taken else f"i{dim}"
+        axes.append(axis_to(underscored(index, taken), count((start, end))))
         starts.append(start)
 
     indices = tuple([variable(a.name) + start for a, start in zip(axes, starts, strict=True)])

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from space.errors import ScheduleError
 from space.ir.loops import Kind
+from space.ir.names import bare
 from space.schedule.nest import Fuse, Nest, Split, StagePlan
 from space.schedule.step import LoopName, Names, step
 
@@ -109,7 +110,7 @@ def _concurrent(nest: Nest, loop: str, kind: Kind) -> Nest:
     if loop in plan.reduced:
         name, stage = nest.spell(loop), plan.stage
         verb = "summed" if stage.reduction == "add" else "reduced"
-        indices = ", ".join(axis.name.rpartition(".")[2] for axis in stage.axes)
+        indices = ", ".join(bare(axis.name) for axis in stage.axes)
         free = [nest.spell(other) for other in plan.order if other not in plan.reduced]
         rfactor = f"plit {name} and give each part its own result with rfactor."
         raise ScheduleError(

@@ -16,6 +16,7 @@ from space.errors import ScheduleError, suggest
 from space.ir.expr import Expr, Load, substitute
 from space.ir.index import Index, variable
 from space.ir.loops import Kind
+from space.ir.names import bare
 from space.ir.program import Axis, Stage, Tensor, Workload
 
 
@@ -254,13 +255,13 @@ class Nest:
                     raise ScheduleError(f"{name} has been fused into {relation.loop}.")
         loops = [loop for plan in self.plans for loop in plan.order]
         # In Y[i] = argmax(... for k in ...), k is a loop of the stages that are lifted out of Y.
-        if alike := [loop for loop in loops if loop.endswith("." + name.rpartition(".")[2])]:
+        if alike := [loop for loop in loops if loop.endswith("." + bare(name))]:
             raise ScheduleError(f"There is no loop {name}. Say {' or '.join(alike)}.")
         raise ScheduleError(f"There is no loop {name}. {suggest(name, map(self.spell, loops))}")
 
     def spell(self, loop: str) -> str:
         """A loop's shortest name."""
-        index = loop.rpartition(".")[2]
+        index = bare(loop)
         axes = [name for plan in self.plans if not plan.helper for name in plan.stage.extents]
         return index if [a for a in axes if a.endswith("." + index)] == [loop] else loop
 

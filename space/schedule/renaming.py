@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Mapping
 
+from space.ir.names import underscored
 from space.ir.program import Workload
 from space.schedule.step import STEPS
 from space.schedule.text import parse, read_name
@@ -21,9 +22,7 @@ def renamed_schedule(schedule: str, old: Workload, new: Workload) -> str:
     made: dict[str, str] = {}
     for name in [name for line in lines for name in line.names]:
         stem, bar, rest = name.partition("_")
-        made[name] = stages.get(stem, stem).replace(".", "_") + bar + rest
-        while made[name] in taken:
-            made[name] += "_"
+        made[name] = underscored(stages.get(stem, stem).replace(".", "_") + bar + rest, taken)
         taken.add(made[name])
     return "\n".join(
         (", ".join([made[name] for name in line.names]) + " = ") * bool(line.names)

@@ -9,6 +9,7 @@ from space.errors import ScheduleError
 from space.ir.borders import bordered
 from space.ir.expr import Expr, Load, Op, children, map_loads, rewrite, substitute, walk
 from space.ir.index import Index, variable
+from space.ir.names import bare
 from space.ir.program import Stage
 from space.schedule.extents import unfold
 from space.schedule.nest import Accumulator, Nest, PrefetchRequest, Split, StagePlan
@@ -133,7 +134,7 @@ def rfactor(nest: Nest, names: Names, loop: LoopName) -> Nest:
         raise ScheduleError("An earlier step is placed at a loop. Move this line above that one.")
     name = names[0] if names else f"{stage.name}.partial"
     partial = _partial(plan, loop, name)
-    axes = tuple([replace(axis, name=_index(axis.name)) for axis in partial.stage.axes])
+    axes = tuple([replace(axis, name=bare(axis.name)) for axis in partial.stage.axes])
     place = -1 if plan.order[-1] == loop else 0
     if place:  # lanes take the innermost loop, so its results lie side by side
         axes = axes[1:] + axes[:1]
@@ -151,7 +152,7 @@ def rfactor(nest: Nest, names: Names, loop: LoopName) -> Nest:
 def _partial(plan: StagePlan, loop: str, name: str) -> StagePlan:
     """The stage under a new name, with its reduction loops for axes and `loop` first and free."""
     stage = plan.stage
-    names = {axis: f"{name}.{_index(axis)}" for axis in stage.extents}
+    names = {axis: f"{name}.{bare(axis)}" for axis in stage.extents}
 
     def new(old: str) -> str:
         return names.get(old, old)
@@ -257,7 +258,3 @@ def _intermediate(nest: Nest, stage: str) -> StagePlan:
     if plan.stage.tensor in nest.workload.program.overwritten:
         raise ScheduleError(f"The time loop carries {plan.stage.tensor}, so all of it is stored.")
     return plan
-
-
-def _index(loop: str) -> str:
-    return loop.rpartition(".")[2]

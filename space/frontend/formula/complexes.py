@@ -19,6 +19,7 @@ from space.frontend.formula.syntax import refuse_over
 from space.ir.expr import Const, Expr, Load, Op, Where, substitute, variables, walk
 from space.ir.index import Index, constant, variable
 from space.ir.loops import instructions
+from space.ir.names import underscored
 from space.ir.program import Axis, Program, Stage, Tensor
 from space.ir.types import PARTS, is_complex
 
@@ -128,9 +129,8 @@ class _Expansion:
         )
 
     def _interleaved(self) -> Stage:
-        stage, part, type = self.stage, "part", PARTS[self.stage.body.type]
-        while part in stage.domain:
-            part += "_"
+        stage, type = self.stage, PARTS[self.stage.body.type]
+        part = underscored("part", stage.domain)
         reads = [Load(f"{stage.name}.{name}", stage.element, type) for name in ("real", "imag")]
         body, axes = Where((-variable(part),), *reads), (*stage.axes, Axis(part, 2))
         return replace(stage, axes=axes, body=body, reduction=None, reduced=())

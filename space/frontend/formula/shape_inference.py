@@ -21,6 +21,7 @@ from space.frontend.formula.unsized import LoopBounds, UnsizedStage, spelling
 from space.frontend.formula.values import FALSE, TRUE, choose
 from space.ir.expr import Expr, Load, Where, cast, identity, loads, map_indices, map_loads
 from space.ir.index import Index, constant, variable
+from space.ir.names import underscored
 from space.ir.program import Axis, Stage, Tensor
 
 
@@ -153,9 +154,7 @@ def _from_zero(
     axes: list[Axis] = []
     shifts = {}
     for old, (low, high) in intervals.items():
-        name = spelling(old)
-        while name in [axis.name for axis in axes] or (name != old and name in intervals):
-            name += "_"
+        name = underscored(spelling(old), {axis.name for axis in axes} | intervals.keys() - {old})
         is_declared = unsized.shape is not None and old in unsized.axes
         axes.append(axis_to(name, high + 1 if is_declared else count((low, high))))
         shifts[old] = variable(name) + low

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 
 from space.analysis.domain import Domain, axis_to
 from space.analysis.factors import Factor, factors_of
 from space.errors import ScheduleError
 from space.ir.expr import Const, Expr, Load, Where, children, identity, variables
 from space.ir.index import Index
+from space.ir.names import numbered, underscored
 from space.ir.program import Axis, Stage
 from space.ir.triangles import term_guards
 from space.ir.types import is_float
@@ -53,8 +53,7 @@ class Rewrite:
         raise ScheduleError(f"{self.nest.spell(loop)} is not a {kind} loop of {self.stage.name}.")
 
     def new_axis(self, name: str, stop: Index) -> Axis:
-        while name in self.names:
-            name += "_"
+        name = underscored(name, self.names)
         self.names.add(name)
         return axis_to(name, stop)
 
@@ -64,20 +63,10 @@ class Rewrite:
         """Put a stage before the old one. Returns the read of it at its own axes."""
         old = self.stage
         taken = {*self.nest.tensors, *[plan.stage.name for plan in self.nest.plans]}
-        names = (f"{old.name}.{suffix}{n if n > 1 else ''}" for n in count(1))
-        name = next(name for name in names if name not in taken)
+        name = numbered(f"{old.name}.{suffix}", taken)
         reduction = old.reduction if reduced else None
-        stage = Stage(
-            name,
-            name,
-            tuple(axes),
-            body,
-            reduction,
-            tuple(reduced),
-            old.line,
-            old.time,
-            "rewritten",
-        )
+        stage = Stage(name, name, tuple(axes), body, reduction, tuple(reduced))
+        stage = replace(stage, line=old.line, time=old.time, role="rewritten")
         self.nest = self.nest.preceded(self.nest.plan(old.name), StagePlan.plain(stage))
         return Load(name, stage.element, body.type)
 
