@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from space.ir.expr import IndexValue, Load, Where, walk
+from space.ir.expr import indices_in
 from space.ir.index import Index
 from space.ir.program import Program, Stage
 
@@ -28,11 +28,5 @@ def is_static(index: Index) -> bool:
 
 
 def _is_fixed(stage: Stage) -> bool:
-    indices = [axis.stop for axis in stage.axes + stage.reduced]
-    for node in walk(stage.body):
-        match node:
-            case Load(_, own) | Where(own):
-                indices += own
-            case IndexValue(index):
-                indices.append(index)
+    indices = [axis.stop for axis in stage.axes + stage.reduced] + indices_in(stage.body)
     return not (stage.time or stage.version_of) and all(map(is_static, indices))

@@ -140,16 +140,21 @@ def loads(expr: Expr) -> list[Load]:
     return [node for node in walk(expr) if isinstance(node, Load)]
 
 
-def variables(expr: Expr) -> set[str]:
-    """The loop variables on which an expression depends."""
-    names: set[str] = set()
+def indices_in(expr: Expr) -> list[Index]:
+    """Those that it reads at, tests, or uses as numbers."""
+    found: list[Index] = []
     for node in walk(expr):
         match node:
             case Load(_, indices) | Where(indices):
-                names.update(*[index.variables() for index in indices])
+                found += indices
             case IndexValue(index):
-                names |= index.variables()
-    return names
+                found.append(index)
+    return found
+
+
+def variables(expr: Expr) -> set[str]:
+    """The loop variables on which an expression depends."""
+    return set[str]().union(*[index.variables() for index in indices_in(expr)])
 
 
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:

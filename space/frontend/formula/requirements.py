@@ -9,7 +9,7 @@ from space.frontend.formula.folding import MAX_COEFFICIENT
 from space.frontend.formula.syntax import SizeError
 from space.frontend.formula.unsized import UnsizedStage
 from space.frontend.formula.values import is_derived
-from space.ir.expr import Expr, IndexValue, Load, Op, Where, rewrite, walk
+from space.ir.expr import Expr, IndexValue, Load, Op, Where, indices_in, rewrite, walk
 from space.ir.index import Index, of_atom
 from space.ir.program import Program, Tensor
 from space.ir.types import is_float, limits
@@ -37,22 +37,18 @@ class Requirements:
         """Sizes behave as Python's integers only where they fit their types and divide."""
         loops = (*stage.loops, *filter(None, [stage.time]))
         indices = [end for loop in loops for end in loop.starts + loop.stops]
-        for node in [node for expr in (stage.body, stage.keep, stage.guard) for node in walk(expr)]:
+        exprs = stage.body, stage.keep, stage.guard
+        indices += [index for expr in exprs for index in indices_in(expr)]
+        for node in [node for expr in exprs for node in walk(expr)]:
             match node:
-                case Where(conditions):
-                    indices += conditions
-                case Load(tensor, subscripts):
-                    indices += subscripts
+                case Load(tensor):
+                    reason = f"{tensor} is empty, and is read at indices from data."
                     for data in node.indirect:
-                        self._need(
-                            data.last, f"{tensor} is empty, and is read at indices from data."
-                        )
-                case IndexValue(index, type):
-                    indices.append(index)
-                    if not index.variables():
-                        least, greatest = map(int, limits(type))
-                        self._need(index - least, f"{index} does not fit {type}.")
-                        self._need(-index + greatest, f"{index} does not fit {type}.")
+                        self._need(data.last, reason)
+                case IndexValue(index, type) if not index.variables():
+                    least, greatest = map(int, limits(type))
+                    self._need(index - least, f"{index} does not fit {type}.")
+                    self._need(-index + greatest, f"{index} does not fit {type}.")
         for index in indices:
             self.of_index(index)
 

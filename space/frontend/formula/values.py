@@ -7,7 +7,17 @@ import numpy as np
 
 from space.errors import InputError
 from space.frontend.formula.syntax import SizeError
-from space.ir.expr import Const, Expr, IndexValue, Op, Where, cast, loads, variables, walk
+from space.ir.expr import (
+    Const,
+    Expr,
+    IndexValue,
+    Op,
+    Where,
+    cast,
+    indices_in,
+    loads,
+    variables,
+)
 from space.ir.index import Index, constant
 from space.ir.types import HALVES, PARTS, fits, is_complex, is_float, is_integer, limits, promote
 
@@ -54,10 +64,8 @@ def from_index(index: Index) -> Value:
 
 def is_derived(expr: Expr) -> bool:
     """Whether it depends on run-time sizes and on nothing else. In exact code it is a number."""
-    nodes = list(walk(expr))
-    tested = [index for node in nodes if isinstance(node, Where) for index in node.conditions]
-    used = [node.index for node in nodes if isinstance(node, IndexValue)]
-    return any(index.sizes() for index in tested + used) and not (loads(expr) or variables(expr))
+    has_sizes = any(index.sizes() for index in indices_in(expr))
+    return has_sizes and not (loads(expr) or variables(expr))
 
 
 def widened(value: Value) -> Value:
