@@ -11,8 +11,9 @@ from functools import reduce
 
 from space.analysis.inequalities import proves, upper_bounds
 from space.analysis.ranges import Ranges
+from space.ir.expr import Expr, variables
 from space.ir.index import Index, constant, maximum, minimum, variable
-from space.ir.program import Axis
+from space.ir.program import Axis, Stage
 
 Span = tuple[Index, Index]  # both ends included; they have sizes and no variables
 
@@ -74,6 +75,19 @@ def axis_to(name: str, stop: Index) -> Axis:
     """The axis that runs over `range(stop)`, with the capacity that follows."""
     stop = Ranges().simplify(stop)
     return Axis(name, max(0, Ranges().bounds(stop)[1]), stop if stop.terms else None)
+
+
+def is_never_empty(axis: Axis) -> bool:
+    return bool(Ranges().decide(axis.stop - 1))
+
+
+def axes_for(expr: Expr, stage: Stage) -> tuple[Axis, ...]:
+    """The loops over which a piece of a stage's body can be computed apart.
+
+    One that it does not use stays if it may be empty, since then no read is known to be valid.
+    """
+    used, loops = variables(expr), stage.axes + stage.reduced
+    return tuple([axis for axis in loops if axis.name in used or not is_never_empty(axis)])
 
 
 def count(span: Span) -> Index:

@@ -1,22 +1,26 @@
 """What `pad` and `edge` mean, in terms of plain reads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from space.ir.expr import Const, Expr, Load, Where, map_loads
 from space.ir.index import Index, constant, maximum, minimum
 from space.ir.program import Tensor
 
 
+def in_bounds(indices: Sequence[Index], dims: Sequence[Index]) -> tuple[Index, ...]:
+    """The conditions under which an element lies inside a shape."""
+    return tuple([side for i, n in zip(indices, dims, strict=True) for side in (i, n - 1 - i)])
+
+
 def bordered(
     load: Load, dims: tuple[Index, ...], element: Callable[[tuple[Index, ...]], Expr]
 ) -> Expr:
     """The value of `load`, given the `element` at any indices inside the shape."""
-    pairs = list(zip(load.indices, dims, strict=True))
     match load.border:
         case Const() as value:
-            inside = [side for index, size in pairs for side in (index, -index + (size - 1))]
-            return Where(tuple(inside), element(load.indices), value)
+            return Where(in_bounds(load.indices, dims), element(load.indices), value)
         case "edge":
+            pairs = zip(load.indices, dims, strict=True)
             nearest = [minimum(maximum(i, constant(0)), size - 1) for i, size in pairs]
             return element(tuple(nearest))
     return element(load.indices)

@@ -7,6 +7,7 @@ from space.analysis.domain import Domain, Span, greatest, least
 from space.frontend.formula.requirements import Requirements
 from space.frontend.formula.syntax import SizeError
 from space.frontend.formula.unsized import spelling
+from space.ir.borders import in_bounds
 from space.ir.expr import Expr, Load, Op, Where
 from space.ir.index import Index, variable
 
@@ -50,7 +51,8 @@ def prune(expr: Expr, domain: Domain) -> Expr:
 
 
 def drop_idle_border(load: Load, dims: tuple[Index, ...], domain: Domain) -> Load:
-    return replace(load, border=None) if all(map(domain.proves, _inside(load, dims))) else load
+    is_idle = all(map(domain.proves, in_bounds(load.indices, dims)))
+    return replace(load, border=None) if is_idle else load
 
 
 def check_read(
@@ -59,7 +61,7 @@ def check_read(
     """`name` is what the formula calls the tensor."""
     if load.border == "edge" and not all(required.hold(dim - 1) for dim in dims):
         raise SizeError(f"{name} is empty, so it has no edge. Use pad({name}, 0), or larger sizes.")
-    if load.border or all(required.hold(side, where) for side in _inside(load, dims)):
+    if load.border or all(required.hold(side, where) for side in in_bounds(load.indices, dims)):
         return
     spans = list(map(where.span, load.indices))
     if any(index.terms for index in (*dims, *[end for span in spans for end in span])):
@@ -87,10 +89,6 @@ def hull(first: Box | None, second: Box) -> Box:
         return second
     pairs = zip(first, second, strict=True)
     return tuple((least([a[0], b[0]]), greatest([a[1], b[1]])) for a, b in pairs)
-
-
-def _inside(load: Load, dims: tuple[Index, ...]) -> list[Index]:
-    return [side for i, dim in zip(load.indices, dims, strict=True) for side in (i, dim - 1 - i)]
 
 
 def _assume(cases: list[Domain], conditions: Sequence[Index]) -> list[Domain]:

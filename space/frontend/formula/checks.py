@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import groupby
 
 from space.analysis.dependence import dependents
-from space.analysis.ranges import Ranges
+from space.analysis.domain import axes_for, is_never_empty
 from space.frontend.formula.gathers import unchecked
 from space.frontend.formula.values import FALSE, TRUE
 from space.ir.expr import Const, Expr, Op, Where, cast, children, variables, walk
-from space.ir.program import Axis, Program, Stage, Tensor
+from space.ir.program import Program, Stage, Tensor
 
 
 def add_checks(program: Program) -> Program:
@@ -18,8 +18,7 @@ def add_checks(program: Program) -> Program:
     for stage in program.stages:
         if any(isinstance(node, Op) and node.name == "checked" for node in walk(stage.body)):
             name, failed = f"{stage.name}.check", _failure(stage.body)
-            used, loops = variables(failed), stage.axes + stage.reduced
-            over = tuple(axis for axis in loops if axis.name in used or not _runs(axis))
+            over = axes_for(failed, stage)
             check = Stage(name, name, (), _count(failed), "add" if over else None, over, stage.line)
             tensors[name] = Tensor(name, "int64", ())
             stages.append(replace(check, time=stage.time, role="check"))
@@ -28,10 +27,6 @@ def add_checks(program: Program) -> Program:
     program = replace(program, tensors=tensors, stages=tuple(stages))
     phases = groupby(_out_of_time_loop(program), lambda stage: stage.time)
     return replace(program, stages=tuple(s for _, each in phases for s in _checks_first([*each])))
-
-
-def _runs(axis: Axis) -> bool:
-    return bool(Ranges().decide(axis.stop - 1))
 
 
 def _failure(expr: Expr) -> Expr:
@@ -90,7 +85,7 @@ def _out_of_time_loop(program: Program) -> list[Stage]:
         changing = program.overwritten.intersection(stage.tensor for stage in steps)
         if (
             time
-            and _runs(time)
+            and is_never_empty(time)
             and not any(
                 time.name in variables(stage.body)
                 or changing.intersection([stage.tensor, *stage.reads])

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from space.analysis.ranges import Ranges
+from space.analysis.domain import axes_for
 from space.frontend.formula.complex_parts import ComplexArithmetic, Pair, Real
 from space.frontend.formula.node_count import MAX_STAGES
 from space.frontend.formula.syntax import refuse_over
@@ -210,9 +210,7 @@ class _Expansion:
             nothing = Const(0, body.type)
             body = Where(conditions, *((body, nothing) if outcome else (nothing, body)))
         if body not in self.before:
-            name, used = f"{stage.name}.shared{len(self.before) + 1}", variables(body)
-            loops = stage.axes + stage.reduced
-            axes = tuple(a for a in loops if a.name in used or not Ranges().decide(a.stop - 1))
+            name, axes = f"{stage.name}.shared{len(self.before) + 1}", axes_for(body, stage)
             self.before[body] = Stage(name, name, axes, body, line=stage.line, time=stage.time)
         shared = self.before[body]
         return Real(Load(shared.tensor, shared.element, body.type))

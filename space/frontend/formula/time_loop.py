@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection, Sequence
 
-from space.analysis.ranges import Ranges
+from space.analysis.domain import is_never_empty
 from space.errors import InputError
 from space.frontend.formula.declarations import Parameter
 from space.frontend.formula.names import size_uses
@@ -42,7 +42,7 @@ def phases(lines: Sequence[Line]) -> tuple[Sequence[Line], Sequence[Line], Seque
 
 def check_steps(program: Program, lines: Sequence[Line], required: Requirements) -> None:
     """Refuse a loop of no steps, if only its steps would define something that is needed."""
-    if program.time is None or Ranges().decide(program.time.stop - 1):
+    if program.time is None or is_never_empty(program.time):
         return
     once = [stage for stage in program.stages if not stage.time]
     known, missing = set(program.inputs), list[str]()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from space.analysis.domain import Domain, axis_to
 from space.analysis.factors import Factor, factors_of
 from space.errors import ScheduleError
+from space.ir.borders import in_bounds
 from space.ir.expr import Const, Expr, Load, Where, children, identity, variables
 from space.ir.index import Index
 from space.ir.names import numbered, underscored
@@ -123,8 +124,8 @@ class Rewrite:
     def _is_inside(self, expr: Expr, domain: Domain) -> bool:
         match expr:
             case Load(tensor, indices, _, border) if not isinstance(border, Const):
-                pairs = zip(indices, self.nest.tensors[tensor].dims, strict=True)
-                ends = [end for i, n in pairs for end in ([n - 1] if border else [i, n - 1 - i])]
+                dims = self.nest.tensors[tensor].dims
+                ends = [n - 1 for n in dims] if border else in_bounds(indices, dims)
                 return all(map(domain.proves, ends))
             case Where(conditions, then, otherwise):
                 inside = domain.assume(conditions)
