@@ -30,6 +30,7 @@ INFIX = {
     **{"add": ("+", 6), "sub": ("-", 6), "mul": ("*", 7), "div": ("/", 7)},
     **{"floordiv": ("//", 7), "mod": ("%", 7)},
 }
+REDUCTION_NAMES = {"add": "sum", "mul": "prod", "min": "min", "max": "max"}
 
 
 def format_program(program: Program) -> str:
@@ -41,7 +42,7 @@ def format_program(program: Program) -> str:
             if tensor.name in names
         ]
         role = " and ".join(roles) or "intermediate"
-        lines.append(f"{tensor.name}: {_element(tensor.type, tensor.dims)}  # {role}")
+        lines.append(f"{tensor.name}: {format_element(tensor.type, tensor.dims)}  # {role}")
     for time, stages in groupby(program.stages, lambda stage: stage.time):
         block = "\n\n".join(f"{_heading(stage)}\n{format_stage(stage)}" for stage in stages)
         if time:
@@ -58,10 +59,9 @@ def _heading(stage: Stage) -> str:
 def format_stage(stage: Stage) -> str:
     value = format_expr(stage.body)
     if stage.reduction:
-        name = {"add": "sum", "mul": "prod"}.get(stage.reduction, stage.reduction)
         loops = "".join(f" for {axis.name} in range({axis.stop})" for axis in stage.reduced)
-        value = f"{name}({value}{loops})"
-    return f"{_element(stage.tensor, [axis.name for axis in stage.axes])} = {value}"
+        value = f"{REDUCTION_NAMES[stage.reduction]}({value}{loops})"
+    return f"{format_element(stage.tensor, stage.element)} = {value}"
 
 
 def format_function(function: Function, name: str = "kernel") -> str:
@@ -73,7 +73,7 @@ def format_function(function: Function, name: str = "kernel") -> str:
 
 def _declaration(buffer: Buffer) -> str:
     shape = buffer.actual.dims if buffer.actual else buffer.shape
-    return f"{buffer.name}: {_element(buffer.type, shape)}"
+    return f"{buffer.name}: {format_element(buffer.type, shape)}"
 
 
 def format_expr(expr: Expr, outer: int = 0) -> str:
@@ -84,18 +84,18 @@ def format_expr(expr: Expr, outer: int = 0) -> str:
         case IndexValue(index, type):
             return f"{type}({index})"
         case Load(tensor, indices, _, None):
-            return _element(tensor, indices)
+            return format_element(tensor, indices)
         case Load(tensor, indices, _, Const() as border):
-            return _element(f"pad({tensor}, {format_expr(border)})", indices)
+            return format_element(f"pad({tensor}, {format_expr(border)})", indices)
         case Load(tensor, indices):
-            return _element(f"edge({tensor})", indices)
+            return format_element(f"edge({tensor})", indices)
         case Where(conditions, then, otherwise):
             level = 0
             text = f"{format_expr(then, 1)} if {_test(conditions)} else {format_expr(otherwise)}"
         case Op("gather"):
             load, data = gathered(expr)
             given = [format_expr(data[n]) if n in data else i for n, i in enumerate(load.indices)]
-            return _element(load.tensor, given)
+            return format_element(load.tensor, given)
         case Op(name, (left, right)) if name in INFIX:
             symbol, level = INFIX[name]
             text = f"{format_expr(left, max(level, 2))} {symbol} {format_expr(right, level + 1)}"
@@ -128,16 +128,16 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
                 yield from _lines(inside, indent)
             case Store(tensor, indices, value, stream):
                 note = "  # streamed" if stream else ""
-                yield f"{indent}{_element(tensor, indices)} = {format_expr(value)}{note}"
+                yield f"{indent}{format_element(tensor, indices)} = {format_expr(value)}{note}"
             case Prefetch(tensor, indices):
-                yield f"{indent}prefetch({_element(tensor, indices)})"
+                yield f"{indent}prefetch({format_element(tensor, indices)})"
             case Check(failures, line):
                 yield f"{indent}if {format_expr(failures)}: raise IndexError  # line {line}"
             case Barrier():
                 yield f"{indent}barrier()"
 
 
-def _element(name: str, indices: Sequence[object]) -> str:
+def format_element(name: str, indices: Sequence[object]) -> str:
     return f"{name}[{', '.join(map(str, indices))}]" if indices else name
 
 

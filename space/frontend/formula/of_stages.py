@@ -3,7 +3,6 @@
 Tensors and sizes are numbered, so equal parts of any two programs get the same formula.
 """
 
-from collections.abc import Sequence
 from itertools import groupby
 
 from space.errors import InputError
@@ -12,7 +11,7 @@ from space.frontend.formula.ranged import ranged
 from space.ir.expr import Const, Expr, Load, Op, loads, map_indices, redirect, rewrite
 from space.ir.index import Atom, Index, Size, of_atom
 from space.ir.parts import PART_HEADING
-from space.ir.printer import format_expr
+from space.ir.printer import REDUCTION_NAMES, format_element, format_expr
 from space.ir.program import Axis, Program, Stage, Workload
 
 _SPELLINGS = {  # of the operations that listings write otherwise
@@ -86,18 +85,16 @@ class _Writer:
 
     def _declaration(self, name: str) -> str:
         tensor = self.program.tensors[name]
-        return _element(
-            tensor.type, [self._extent((name, n), d) for n, d in enumerate(tensor.dims)]
-        )
+        dims = [self._extent((name, n), dim) for n, dim in enumerate(tensor.dims)]
+        return format_element(tensor.type, dims)
 
     def _line(self, stage: Stage) -> str:
         body = redirect(map_indices(stage.body, self._renamed), self.tensors)
         value = format_expr(rewrite(body, _spelled))
         if stage.reduction:
             loops = " ".join([self._loop(stage.name, axis) for axis in stage.reduced])
-            name = {"add": "sum", "mul": "prod"}.get(stage.reduction, stage.reduction)
-            value = f"{name}(({value}) {loops})"
-        return f"{_element(self.tensors[stage.tensor], [a.name for a in stage.axes])} = {value}"
+            value = f"{REDUCTION_NAMES[stage.reduction]}(({value}) {loops})"
+        return f"{format_element(self.tensors[stage.tensor], stage.element)} = {value}"
 
     def _loop(self, stage: str, axis: Axis) -> str:
         return f"for {axis.name} in range({self._extent((stage, axis.name), axis.stop)})"
@@ -133,7 +130,3 @@ def _spelled(node: Expr) -> Expr:
         case Op(name, args, type) if name in _SPELLINGS:
             return Load(_SPELLINGS[name].format(*map(format_expr, args)), (), type)
     return node
-
-
-def _element(name: str, indices: Sequence[str]) -> str:
-    return f"{name}[{', '.join(indices)}]" if indices else name
