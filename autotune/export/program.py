@@ -51,7 +51,7 @@ def program_object(
         site.subject.listings.text("llvm_optimized").replace(KERNEL, f"{KERNEL}{n}")
         for n, site in enumerate(sites)
     ]
-    run, region = _Run(signature, module.exits), _region(sites)
+    run, region = _Caller(signature, module.exits), _region(sites)
     host = [
         f"define i32 @{_RUN}(ptr %arguments) nounwind {{\n{run.b.body()}\n}}",
         f"define i32 @autotune_region({_REGION}) {{\n{region.body()}\n}}",
@@ -86,7 +86,7 @@ def _region(sites: Sequence[RegionCall]) -> SerialBuilder:
     return b
 
 
-class _Run:
+class _Caller:
     """Takes a word for each of the C function's parameters, and returns its status."""
 
     def __init__(self, signature: CSignature, exits: Sequence[Exit]) -> None:

@@ -16,9 +16,9 @@ from autotune.runtime.entry.structs import (
     ArgumentSpec,
     Dtype,
     Kind,
-    Op,
+    Opcode,
     Signature,
-    Step,
+    SizeStep,
 )
 from space.frontend.formula.declarations import evaluate, names_in, parsed
 from space.ir.program import byte_span
@@ -27,11 +27,11 @@ from space.ir.types import HALVES, BFloat16, is_complex, is_float, limits
 NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in "bhilqBHILQfd")}
 LARGEST = 1 << 61  # of a step's value, so that no sum of two overflows
 _OPS = {
-    **{ast.Add: Op.ADD, ast.Sub: Op.SUB, ast.Mult: Op.MUL},
-    **{ast.FloorDiv: Op.FLOORDIV, ast.Mod: Op.MOD},
+    **{ast.Add: Opcode.ADD, ast.Sub: Opcode.SUB, ast.Mult: Opcode.MUL},
+    **{ast.FloorDiv: Opcode.FLOORDIV, ast.Mod: Opcode.MOD},
 }
 
-Size = str | int  # as a declared dimension is written
+Dimension = str | int  # as a declared dimension is written
 
 
 class Pattern:
@@ -50,18 +50,20 @@ class Pattern:
         self.has_expired = False
         self.is_simple = True  # enough for the entry point
         self._operands: list[ArgumentSpec] = []
-        self._steps: list[Step] = []
-        self._known: dict[tuple[Op, int, int], int] = {}  # each step's number, for common values
+        self._steps: list[SizeStep] = []
+        self._known: dict[
+            tuple[Opcode, int, int], int
+        ] = {}  # each step's number, for common values
         self._names: dict[str, int] = {}
         self._equations: list[tuple[int, str]] = []  # a step, and what it must equal
         self._bounds: list[tuple[str, int, int]] = []
-        self._allocated: list[tuple[ArgumentSpec, Sequence[Size]]] = []
+        self._allocated: list[tuple[ArgumentSpec, Sequence[Dimension]]] = []
 
     def array(
         self,
         given: Any,
-        shape: Sequence[Size | None],
-        strides: Sequence[Size | None] = (),
+        shape: Sequence[Dimension | None],
+        strides: Sequence[Dimension | None] = (),
         written: bool = False,
     ) -> None:
         """One of the type of `given`. Strides are in elements, or in the parts of complex ones.
@@ -75,16 +77,16 @@ class Pattern:
         self.signature.writes_given |= written
         for axis, extent in enumerate(shape):
             if extent is not None:
-                self._equate(self._step(Op.EXTENT, place, axis), extent)
+                self._equate(self._step(Opcode.EXTENT, place, axis), extent)
         for axis, stride in enumerate(strides):
             if stride is not None:
-                step = self._step(Op.STRIDE, place, axis)
+                step = self._step(Opcode.STRIDE, place, axis)
                 if self._is_unbound(stride := self._folded(stride)):
-                    self._equate(self._step(Op.FLOORDIV, step, self._value(item)), stride)
+                    self._equate(self._step(Opcode.FLOORDIV, step, self._value(item)), stride)
                 in_bytes = item * stride if isinstance(stride, int) else f"{item} * ({stride})"
                 self._equate(step, in_bytes)
 
-    def shaped(self, given: Any, shape: Sequence[Size | None]) -> None:
+    def shaped(self, given: Any, shape: Sequence[Dimension | None]) -> None:
         """An array that may have any address and strides."""
         self.array(given, shape)
         self._operands[-1].itemsize, self._operands[-1].is_constant = 1, -1
@@ -94,14 +96,14 @@ class Pattern:
         """The operand is this very constant, so the pattern expires with it."""
         snapshot, address = snapshot_of(given), address_of(given)
         assert snapshot, "only a constant has something prepared from it"
-        self._narrow(self._step(Op.ADDRESS, place), address, address)
+        self._narrow(self._step(Opcode.ADDRESS, place), address, address)
         self.is_simple &= address <= LARGEST
         snapshot.dependents.add(self)
 
     def expire(self) -> None:
         self.has_expired, self.signature.arguments = True, -1  # which no call has
 
-    def allocated(self, type: str, shape: Sequence[Size]) -> None:
+    def allocated(self, type: str, shape: Sequence[Dimension]) -> None:
         operand = self._operand(Kind.ALLOCATED, None, np.dtype(type), rank=len(shape))
         self._allocated.append((operand, shape))
 
@@ -115,13 +117,13 @@ class Pattern:
         self._number(given, Kind[type.upper()] if is_float(type) else Kind.INTEGER)
         if not is_float(type):
             low, high = limits(type)
-            step = self._steps[self._step(Op.NUMBER, len(self._operands) - 1)]
+            step = self._steps[self._step(Opcode.NUMBER, len(self._operands) - 1)]
             step.low, step.high = int(low), min(int(high), 2**63 - 1)
 
-    def size(self, given: object, size: Size) -> None:
+    def size(self, given: object, size: Dimension) -> None:
         """An integer that is a size."""
         self._number(given, Kind.INTEGER)
-        self._equate(self._step(Op.NUMBER, len(self._operands) - 1), size)
+        self._equate(self._step(Opcode.NUMBER, len(self._operands) - 1), size)
 
     def constant(self, given: Any) -> None:
         """This very number."""
@@ -132,7 +134,7 @@ class Pattern:
         self._number(given, Kind.FLOAT64 if is_real else Kind.INTEGER)
         word = struct.unpack("q", struct.pack("d", given))[0] if is_real else int(given)
         self.is_simple &= word.bit_length() < 64
-        step = self._steps[self._step(Op.NUMBER, len(self._operands) - 1)]
+        step = self._steps[self._step(Opcode.NUMBER, len(self._operands) - 1)]
         step.low = step.high = word
 
     def other(self, given: object) -> None:
@@ -143,10 +145,10 @@ class Pattern:
         if not (isinstance(known := self._folded(size), int) and low <= known <= high):
             self._bounds.append((size, low, high))
 
-    def finish(self, parameters: Sequence[Size] = ()) -> None:
+    def finish(self, parameters: Sequence[Dimension] = ()) -> None:
         """Work the steps out, now that every name is bound. The kernel gets the `parameters`."""
         for step, size in self._equations:
-            self._narrow(self._step(Op.SUB, step, self._value(size)), 0, 0)
+            self._narrow(self._step(Opcode.SUB, step, self._value(size)), 0, 0)
         for size, low, high in self._bounds:
             self._narrow(self._value(size), low, high)
         for operand, shape in self._allocated:
@@ -154,7 +156,7 @@ class Pattern:
         self._in_a_row(parameters)
         signature, operands, steps = self.signature, self._operands, self._steps
         signature.operands = (ArgumentSpec * len(operands))(*operands)
-        signature.steps = (Step * len(steps))(*steps)
+        signature.steps = (SizeStep * len(steps))(*steps)
         signature.operand_count, signature.step_count = len(operands), len(steps)
         signature.parameter_count = len(parameters)
         self.is_simple &= len(operands) <= MOST_OPERANDS and len(steps) <= MOST_STEPS
@@ -179,7 +181,7 @@ class Pattern:
         self.is_simple &= type(given) in NUMBER_TYPES  # another's conversion might run Python
         self._operand(kind, given)
 
-    def _equate(self, step: int, size: Size) -> None:
+    def _equate(self, step: int, size: Dimension) -> None:
         if isinstance(size := self._folded(size), int):
             self._narrow(step, size, size)
         elif self._is_unbound(size):
@@ -191,43 +193,43 @@ class Pattern:
         known = self._steps[step]
         known.low, known.high = max(known.low, min(low, LARGEST)), min(known.high, high, LARGEST)
 
-    def _value(self, size: Size | ast.expr) -> int:
+    def _value(self, size: Dimension | ast.expr) -> int:
         """The number of the step that computes it."""
         match size:
             case int(value) | ast.Constant(int(value)):
                 self.is_simple &= abs(value) <= LARGEST
-                return self._step(Op.CONSTANT, value)
+                return self._step(Opcode.CONSTANT, value)
             case str(text):
                 return self._value(parsed(text))
             case ast.UnaryOp(_, operand):
-                return self._step(Op.SUB, self._value(0), self._value(operand))
+                return self._step(Opcode.SUB, self._value(0), self._value(operand))
             case ast.BinOp(left, op, right):
                 return self._step(_OPS[type(op)], self._value(left), self._value(right))
             case ast.Call(ast.Name(name), [left, right]):
-                return self._step(Op[name.upper()], self._value(left), self._value(right))
+                return self._step(Opcode[name.upper()], self._value(left), self._value(right))
         name = ast.unparse(size)
         return self._value(self._exact[name]) if name in self._exact else self._names[name]
 
-    def _folded(self, size: Size) -> Size:
+    def _folded(self, size: Dimension) -> Dimension:
         if isinstance(size, str) and "." not in size and self._exact.keys() >= {*names_in(size)}:
             return evaluate(size, self._exact)
         return size
 
-    def _is_unbound(self, size: Size) -> bool:
+    def _is_unbound(self, size: Dimension) -> bool:
         """A free stride's name has a dot in it."""
         return str(size).replace(".", "_").isidentifier() and size not in self._names
 
-    def _step(self, op: Op, a: int, b: int = 0) -> int:
+    def _step(self, op: Opcode, a: int, b: int = 0) -> int:
         if (op, a, b) not in self._known:
             self._known[op, a, b] = len(self._steps)
-            self._steps.append(Step(op, a, b, -LARGEST, LARGEST))
+            self._steps.append(SizeStep(op, a, b, -LARGEST, LARGEST))
         return self._known[op, a, b]
 
-    def _in_a_row(self, sizes: Iterable[Size]) -> int:
+    def _in_a_row(self, sizes: Iterable[Dimension]) -> int:
         """Add one step after another with these values. Returns the number of the first."""
         copies = [
-            (Op.CONSTANT, size) if isinstance(size, int) else (Op.MAX, self._value(size))
+            (Opcode.CONSTANT, size) if isinstance(size, int) else (Opcode.MAX, self._value(size))
             for size in map(self._folded, sizes)
         ]
-        self._steps += [Step(op, a, a, -LARGEST, LARGEST) for op, a in copies]
+        self._steps += [SizeStep(op, a, a, -LARGEST, LARGEST) for op, a in copies]
         return len(self._steps) - len(copies)

@@ -15,19 +15,19 @@ from autotune.runtime.entry.structs import (
     MOST_OPERANDS,
     WRITEABLE,
     ArgumentSpec,
-    Array,
-    Case,
+    ArrayObject,
+    CallFrame,
+    CaseItem,
     Data,
-    Frame,
     Header,
     Kind,
-    List,
+    ListObject,
     Object,
-    Op,
+    Opcode,
     Signature,
+    SizeStep,
     Slot,
     Span,
-    Step,
     Words,
 )
 from autotune.runtime.entry.tensors import _mark_written, _release, _view_all, _with_tensors
@@ -38,27 +38,27 @@ symbol: Any = None  # Python objects
 BIG_ENDIAN = ord(">")
 
 
-def autotune_entry(table: List, args: int, count: int, keywords: int) -> Any:
+def autotune_entry(table: ListObject, args: int, count: int, keywords: int) -> Any:
     """METH_FASTCALL | METH_KEYWORDS"""
-    frame = Frame()
+    frame = CallFrame()
     frame.args = args
     frame.count = count
-    case: List = _find(table, frame, keywords)
+    case: ListObject = _find(table, frame, keywords)
     if not case:
         return _miss(table, args, count, keywords)
     api.Py_IncRef(case)
-    function = case.items[Case.FUNCTION]
-    if not _mark_written(_contents(case, Case.SIGNATURE), frame.objects):
+    function = case.items[CaseItem.FUNCTION]
+    if not _mark_written(_contents(case, CaseItem.SIGNATURE), frame.objects):
         result = 0
     elif function == symbol.none:
-        result = _run(_contents(case, Case.SIGNATURE), frame)
+        result = _run(_contents(case, CaseItem.SIGNATURE), frame)
     else:
         result = api.PyObject_Vectorcall(function, args, count, keywords)
     api.Py_DecRef(case)
     return result
 
 
-def _miss(table: List, args: Any, count: int, keywords: int) -> Any:
+def _miss(table: ListObject, args: Any, count: int, keywords: int) -> Any:
     """A call with PyTorch's tensors starts again with arrays. Python takes any other."""
     total = count
     if keywords:
@@ -71,7 +71,7 @@ def _miss(table: List, args: Any, count: int, keywords: int) -> Any:
     return result
 
 
-def _read_out(frame: Frame, keywords: int) -> Any:
+def _read_out(frame: CallFrame, keywords: int) -> Any:
     """Whether the call has no other keyword."""
     out: Object = symbol.none
     if keywords:
@@ -87,16 +87,16 @@ def _read_out(frame: Frame, keywords: int) -> Any:
     return True
 
 
-def _find(table: List, frame: Frame, keywords: int) -> Any:
+def _find(table: ListObject, frame: CallFrame, keywords: int) -> Any:
     """The case for this call, or 0. Shapes that have exact code never go to a general case."""
     if not _read_out(frame, keywords):
         return 0
     header: Header = _contents(table, Slot.HEADER)
     _hash(frame, header)
-    cases: List = table.items[Slot.EXACT + (frame.key >> 32 & BUCKETS - 1)]
+    cases: ListObject = table.items[Slot.EXACT + (frame.key >> 32 & BUCKETS - 1)]
     is_reserved = 0
     for n in range(cases.length):
-        signature: Signature = _contents(cases.items[n], Case.SIGNATURE)
+        signature: Signature = _contents(cases.items[n], CaseItem.SIGNATURE)
         is_reserved += signature.key == frame.key
     first = 0
     hint = frame.magnitudes >> 32 & BUCKETS - 1
@@ -107,7 +107,7 @@ def _find(table: List, frame: Frame, keywords: int) -> Any:
         place = first + n
         if place >= cases.length:
             place = place % cases.length
-        signature = _contents(cases.items[place], Case.SIGNATURE)
+        signature = _contents(cases.items[place], CaseItem.SIGNATURE)
         if _fits(signature, frame):
             if signature.is_disjoint and not is_reserved:
                 header.hints[hint] = place
@@ -115,17 +115,17 @@ def _find(table: List, frame: Frame, keywords: int) -> Any:
     return 0
 
 
-def _contents(owner: List, item: int) -> Any:
+def _contents(owner: ListObject, item: int) -> Any:
     """The structure that an item of a list holds."""
     data: Data = owner.items[item]
     return data.address
 
 
-def _hash(frame: Frame, header: Header) -> None:
+def _hash(frame: CallFrame, header: Header) -> None:
     frame.key = 0
     frame.magnitudes = 0
     for n in range(frame.count):
-        array: Array = frame.args[n]
+        array: ArrayObject = frame.args[n]
         kind = array.head.type
         if n < MOST_OPERANDS and header.sizes[n]:
             _mix(frame, api.PyLong_AsLongLong(array))
@@ -137,7 +137,7 @@ def _hash(frame: Frame, header: Header) -> None:
                 _mix(frame, CONSTANT_MARK)
 
 
-def _is_constant(array: Array) -> Any:
+def _is_constant(array: ArrayObject) -> Any:
     """Whether a snapshot owns its memory."""
     if array.flags & WRITEABLE:
         return False
@@ -150,12 +150,12 @@ def _is_constant(array: Array) -> Any:
     return False
 
 
-def _mix(frame: Frame, size: int) -> None:
+def _mix(frame: CallFrame, size: int) -> None:
     frame.key = (frame.key + size + 1) * HASH_FACTOR
     frame.magnitudes = (frame.magnitudes + (api.bit_length(size - 1) + 1) // 3) * HASH_FACTOR
 
 
-def _fits(signature: Signature, frame: Frame) -> Any:
+def _fits(signature: Signature, frame: CallFrame) -> Any:
     """If so, every operand but the allocated ones is bound, and every step has its value."""
     if signature.arguments != frame.count or signature.out_style != frame.out_style:
         return False
@@ -177,8 +177,8 @@ def _fits(signature: Signature, frame: Frame) -> Any:
     return not signature.writes_given or not _may_overlap(signature, frame)
 
 
-def _bind(operand: ArgumentSpec, frame: Frame, n: int) -> Any:
-    array: Array = frame.objects[n]
+def _bind(operand: ArgumentSpec, frame: CallFrame, n: int) -> Any:
+    array: ArrayObject = frame.objects[n]
     if array.head.type != operand.type:
         return False
     if operand.kind == Kind.ARRAY:
@@ -204,33 +204,33 @@ def _bind(operand: ArgumentSpec, frame: Frame, n: int) -> Any:
     return True
 
 
-def _evaluate(step: Step, frame: Frame) -> Any:
-    if step.op <= Op.STRIDE:
-        array: Array = frame.objects[step.a]
-        if step.op == Op.EXTENT:
+def _evaluate(step: SizeStep, frame: CallFrame) -> Any:
+    if step.op <= Opcode.STRIDE:
+        array: ArrayObject = frame.objects[step.a]
+        if step.op == Opcode.EXTENT:
             return array.shape[step.b]
-        if step.op == Op.ADDRESS:
+        if step.op == Opcode.ADDRESS:
             return array.data
         return array.strides[step.b]
-    if step.op == Op.NUMBER:
+    if step.op == Opcode.NUMBER:
         return frame.numbers[step.a]
-    if step.op == Op.CONSTANT:
+    if step.op == Opcode.CONSTANT:
         return step.a
     a = frame.values[step.a]
     b = frame.values[step.b]
-    if step.op == Op.ADD:
+    if step.op == Opcode.ADD:
         return a + b
-    if step.op == Op.SUB:
+    if step.op == Opcode.SUB:
         return a - b
-    if step.op == Op.MUL:
+    if step.op == Opcode.MUL:
         return api.saturated_product(a, b)
-    if step.op == Op.MIN:
+    if step.op == Opcode.MIN:
         return min(a, b)
-    if step.op == Op.MAX:
+    if step.op == Opcode.MAX:
         return max(a, b)
     if not b:
         return step.high + 1
-    if step.op == Op.MOD:
+    if step.op == Opcode.MOD:
         return _modulo(a, b)
     return (a - _modulo(a, b)) // b
 
@@ -243,11 +243,11 @@ def _modulo(a: int, b: int) -> int:
     return remainder
 
 
-def _may_overlap(signature: Signature, frame: Frame) -> Any:
+def _may_overlap(signature: Signature, frame: CallFrame) -> Any:
     """Whether a written array may share a byte with another. Python decides the hard cases."""
     for n in range(signature.operand_count):
         operand = signature.operands[n]
-        array: Array = frame.objects[n]
+        array: ArrayObject = frame.objects[n]
         frame.spans[n].start = 0
         frame.spans[n].stop = 0
         if operand.span.stop:
@@ -263,18 +263,18 @@ def _may_overlap(signature: Signature, frame: Frame) -> Any:
     return False
 
 
-def _are_apart(signature: Signature, frame: Frame, n: int, m: int) -> Any:
+def _are_apart(signature: Signature, frame: CallFrame, n: int, m: int) -> Any:
     if frame.spans[n].start >= frame.spans[m].stop or frame.spans[m].start >= frame.spans[n].stop:
         return True
     return _interleave(signature, frame, n, m) or _interleave(signature, frame, m, n)
 
 
-def _interleave(signature: Signature, frame: Frame, n: int, m: int) -> Any:
+def _interleave(signature: Signature, frame: CallFrame, n: int, m: int) -> Any:
     """Whether the addresses of two arrays' bytes never agree modulo some stride of the first.
 
     That holds for two columns of a matrix, or blocks of columns, and for the fields of records.
     """
-    array: Array = frame.objects[n]
+    array: ArrayObject = frame.objects[n]
     one = Span()
     other = Span()
     for axis in range(array.rank):
@@ -288,7 +288,7 @@ def _interleave(signature: Signature, frame: Frame, n: int, m: int) -> Any:
     return False
 
 
-def _measure(span: Span, array: Array, operand: ArgumentSpec, period: int) -> Any:
+def _measure(span: Span, array: ArrayObject, operand: ArgumentSpec, period: int) -> Any:
     """The bytes that an array spans, leaving out the axes that step by whole periods."""
     span.start = array.data
     span.stop = array.data + operand.itemsize
@@ -304,7 +304,7 @@ def _measure(span: Span, array: Array, operand: ArgumentSpec, period: int) -> An
     return 0
 
 
-def _run(signature: Signature, frame: Frame) -> Any:
+def _run(signature: Signature, frame: CallFrame) -> Any:
     """The results, or 0 with an error set."""
     status = 0
     if _own_results(signature, frame):
@@ -335,7 +335,7 @@ def _raise_out_of_bounds(signature: Signature, line: int) -> Any:
     return 0
 
 
-def _own_results(signature: Signature, frame: Frame) -> Any:
+def _own_results(signature: Signature, frame: CallFrame) -> Any:
     """Take a reference to each result, making the allocated ones. One that fails is 0."""
     all_made = True
     for result in range(signature.result_count):
@@ -355,12 +355,12 @@ def _own_results(signature: Signature, frame: Frame) -> Any:
     return all_made
 
 
-def _point(signature: Signature, frame: Frame) -> None:
+def _point(signature: Signature, frame: CallFrame) -> None:
     """Lay out the kernel's arguments: its inputs, its other outputs, and its parameters."""
     place = 0
     for n in range(signature.operand_count):
         if n < signature.inputs or n >= frame.count:
-            array: Array = frame.objects[n]
+            array: ArrayObject = frame.objects[n]
             if signature.operands[n].kind <= Kind.ALLOCATED:
                 frame.pointers[place] = array.data
             elif signature.operands[n].kind == Kind.INLINE:
@@ -373,12 +373,12 @@ def _point(signature: Signature, frame: Frame) -> None:
         frame.pointers[place + n] = frame.values[first + n]
 
 
-def _drop_results(signature: Signature, frame: Frame) -> None:
+def _drop_results(signature: Signature, frame: CallFrame) -> None:
     for result in range(signature.result_count):
         api.Py_DecRef(frame.objects[signature.results[result]])  # which accepts 0
 
 
-def _collect(signature: Signature, frame: Frame) -> Any:
+def _collect(signature: Signature, frame: CallFrame) -> Any:
     """Hand the references over, as one result or a tuple."""
     if signature.result_count == 1:
         return _result(signature, frame, 0)
@@ -394,7 +394,7 @@ def _collect(signature: Signature, frame: Frame) -> Any:
     return results
 
 
-def _result(signature: Signature, frame: Frame, result: int) -> Any:
+def _result(signature: Signature, frame: CallFrame, result: int) -> Any:
     """An array that was given comes back as it is. A new one of rank 0 becomes a NumPy scalar."""
     n = signature.results[result]
     if signature.operands[n].kind == Kind.ARRAY:

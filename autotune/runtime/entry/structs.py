@@ -32,7 +32,7 @@ class Object(Structure):
     _fields_ = (("references", Word), ("type", Word))
 
 
-class List(Structure):
+class ListObject(Structure):
     """The head of a Python list."""
 
     _fields_ = (("head", Object), ("length", Word), ("items", POINTER(Word)))
@@ -58,7 +58,7 @@ class Dtype(Structure):
     )
 
 
-class Array(Structure):
+class ArrayObject(Structure):
     """The head of NumPy 2's PyArrayObject."""
 
     _fields_ = (
@@ -149,7 +149,7 @@ class ArgumentSpec(Structure):
     )
 
 
-class Op(IntEnum):
+class Opcode(IntEnum):
     """What a step computes from its `a` and `b`."""
 
     EXTENT = 0  # of operand a, along axis b
@@ -166,7 +166,7 @@ class Op(IntEnum):
     ADDRESS = -1  # of operand a's first element
 
 
-class Step(Structure):
+class SizeStep(Structure):
     """One value of a call. The call fits the signature only if it is from `low` to `high`."""
 
     _fields_ = (("op", Word), ("a", Word), ("b", Word), ("low", Word), ("high", Word))
@@ -183,7 +183,7 @@ class Signature(Structure):
         ("operand_count", Word),
         ("operands", POINTER(ArgumentSpec)),  # the arguments, and then what comes in `out`
         ("step_count", Word),
-        ("steps", POINTER(Step)),
+        ("steps", POINTER(SizeStep)),
         ("kernel", Word),  # its address
         ("out_of_bounds", Word),  # a Python function from a formula's line to the error
         ("inputs", Word),  # the arguments that the kernel takes. Any after them are sizes
@@ -199,10 +199,7 @@ class Header(Structure):
     """What a table holds besides its signatures."""
 
     _fields_ = (
-        (
-            "sizes",
-            c_uint8 * MOST_OPERANDS,
-        ),  # for each argument, whether it is an integer and a size
+        ("sizes", c_uint8 * MOST_OPERANDS),  # whether each argument is an integer and a size
         ("hints", Word * BUCKETS),  # by the shapes' orders of magnitude, what last fitted them
     )
 
@@ -216,7 +213,7 @@ class Slot(IntEnum):
     EXACT = 3  # the first of the buckets
 
 
-class Case(IntEnum):
+class CaseItem(IntEnum):
     """The items of a case, which is a list."""
 
     SIGNATURE = 0
@@ -225,7 +222,7 @@ class Case(IntEnum):
     PATTERN = 3  # it keeps alive what the signature points to
 
 
-class Frame(Structure):
+class CallFrame(Structure):
     """What is known of one call."""
 
     _fields_ = (

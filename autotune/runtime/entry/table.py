@@ -26,7 +26,7 @@ from autotune.runtime.entry.structs import (
     BUCKETS,
     HASH_FACTOR,
     MOST_OPERANDS,
-    Case,
+    CaseItem,
     Header,
     Slot,
     Torch,
@@ -91,8 +91,8 @@ class Table:
                 signature.key = (signature.key + size + 1) * HASH_FACTOR
             slot = Slot.EXACT + (signature.key >> 32) % BUCKETS
         with compiling:
-            cases = [case for case in self._slots[slot] if not case[Case.PATTERN].has_expired]
-            known = [case[Case.PATTERN].text for case in cases if case[Case.OWNER] is owner]
+            cases = [case for case in self._slots[slot] if not case[CaseItem.PATTERN].has_expired]
+            known = [case[CaseItem.PATTERN].text for case in cases if case[CaseItem.OWNER] is owner]
             if pattern.is_simple and pattern.text not in known:
                 self._slots[slot] = [*cases, [signature, function, owner, pattern]]
 
@@ -103,7 +103,7 @@ class Table:
     def remove(self, owner: object) -> None:
         with compiling:
             for slot in range(Slot.GENERAL, len(self._slots)):
-                self._slots[slot] = [c for c in self._slots[slot] if c[Case.OWNER] is not owner]
+                self._slots[slot] = [c for c in self._slots[slot] if c[CaseItem.OWNER] is not owner]
 
     def clear(self) -> None:
         with compiling:

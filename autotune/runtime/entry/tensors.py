@@ -12,7 +12,7 @@ from autotune.runtime.entry.structs import (
     DL_WIDTHS,
     MOST_AXES,
     WRITEABLE,
-    Array,
+    ArrayObject,
     Data,
     DLTensor,
     Object,
@@ -156,8 +156,8 @@ def _mark_written(signature: Signature, objects: Words) -> Any:
     return True
 
 
-def _mark(torch: Torch, array: Array) -> Any:
-    owner: Array = array.base
+def _mark(torch: Torch, array: ArrayObject) -> Any:
+    owner: ArrayObject = array.base
     if not owner or (owner.head.type == symbol.array_type and not owner.base):
         return True
     if _is_tensor(owner):

@@ -16,7 +16,7 @@ from space.ir.types import PARTS, TYPES, promote
 
 
 @dataclass(frozen=True)
-class Operator:
+class Notation:
     form: str  # in a formula
     syntax: type[ast.AST] | None = None
     function: Callable[..., Any] | None = None  # what Python calls for that syntax
@@ -24,36 +24,36 @@ class Operator:
 
 
 OPERATORS = {
-    "add": Operator("{} + {}", ast.Add, operator.add, np.add),
-    "sub": Operator("{} - {}", ast.Sub, operator.sub, np.subtract),
-    "mul": Operator("{} * {}", ast.Mult, operator.mul, np.multiply),
-    "div": Operator("{} / {}", ast.Div, operator.truediv, np.divide),
-    "floordiv": Operator("{} // {}", ast.FloorDiv, operator.floordiv, np.floor_divide),
-    "mod": Operator("{} % {}", ast.Mod, operator.mod, np.remainder),
-    "pow": Operator("{} ** {}", ast.Pow, operator.pow, np.power),
-    "neg": Operator("-{}", ast.USub, operator.neg, np.negative),
-    "shl": Operator("{} << {}", ast.LShift, operator.lshift, np.left_shift),
-    "shr": Operator("{} >> {}", ast.RShift, operator.rshift, np.right_shift),
-    "bitand": Operator("{} & {}", ast.BitAnd, operator.and_, np.bitwise_and),
-    "bitor": Operator("{} | {}", ast.BitOr, operator.or_, np.bitwise_or),
-    "xor": Operator("{} ^ {}", ast.BitXor, operator.xor, np.bitwise_xor),
-    "invert": Operator("~{}", ast.Invert, operator.invert, np.invert),
-    "lt": Operator("{} < {}", ast.Lt, operator.lt, np.less),
-    "le": Operator("{} <= {}", ast.LtE, operator.le, np.less_equal),
-    "gt": Operator("{} > {}", ast.Gt, operator.gt, np.greater),
-    "ge": Operator("{} >= {}", ast.GtE, operator.ge, np.greater_equal),
-    "eq": Operator("{} == {}", ast.Eq, operator.eq, np.equal),
-    "ne": Operator("{} != {}", ast.NotEq, operator.ne, np.not_equal),
-    "min": Operator("min({}, {})", ufunc=np.minimum),
-    "max": Operator("max({}, {})", ufunc=np.maximum),
-    "and": Operator("{} and {}", ast.And),
-    "or": Operator("{} or {}", ast.Or),
-    "not": Operator("not {}", ast.Not),
-    "select": Operator("{1} if {0} else {2}"),
-    "le_le": Operator("{} <= {} <= {}"),
-    "le_lt": Operator("{} <= {} < {}"),
-    **{name: Operator(name) for name in CONSTANTS},
-    "boxed": Operator("float64({})"),  # a float32 that a helper of Numba's has returned to Python
+    "add": Notation("{} + {}", ast.Add, operator.add, np.add),
+    "sub": Notation("{} - {}", ast.Sub, operator.sub, np.subtract),
+    "mul": Notation("{} * {}", ast.Mult, operator.mul, np.multiply),
+    "div": Notation("{} / {}", ast.Div, operator.truediv, np.divide),
+    "floordiv": Notation("{} // {}", ast.FloorDiv, operator.floordiv, np.floor_divide),
+    "mod": Notation("{} % {}", ast.Mod, operator.mod, np.remainder),
+    "pow": Notation("{} ** {}", ast.Pow, operator.pow, np.power),
+    "neg": Notation("-{}", ast.USub, operator.neg, np.negative),
+    "shl": Notation("{} << {}", ast.LShift, operator.lshift, np.left_shift),
+    "shr": Notation("{} >> {}", ast.RShift, operator.rshift, np.right_shift),
+    "bitand": Notation("{} & {}", ast.BitAnd, operator.and_, np.bitwise_and),
+    "bitor": Notation("{} | {}", ast.BitOr, operator.or_, np.bitwise_or),
+    "xor": Notation("{} ^ {}", ast.BitXor, operator.xor, np.bitwise_xor),
+    "invert": Notation("~{}", ast.Invert, operator.invert, np.invert),
+    "lt": Notation("{} < {}", ast.Lt, operator.lt, np.less),
+    "le": Notation("{} <= {}", ast.LtE, operator.le, np.less_equal),
+    "gt": Notation("{} > {}", ast.Gt, operator.gt, np.greater),
+    "ge": Notation("{} >= {}", ast.GtE, operator.ge, np.greater_equal),
+    "eq": Notation("{} == {}", ast.Eq, operator.eq, np.equal),
+    "ne": Notation("{} != {}", ast.NotEq, operator.ne, np.not_equal),
+    "min": Notation("min({}, {})", ufunc=np.minimum),
+    "max": Notation("max({}, {})", ufunc=np.maximum),
+    "and": Notation("{} and {}", ast.And),
+    "or": Notation("{} or {}", ast.Or),
+    "not": Notation("not {}", ast.Not),
+    "select": Notation("{1} if {0} else {2}"),
+    "le_le": Notation("{} <= {} <= {}"),
+    "le_lt": Notation("{} <= {} < {}"),
+    **{name: Notation(name) for name in CONSTANTS},
+    "boxed": Notation("float64({})"),  # a float32 that a helper of Numba's has returned to Python
 }
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 BY_SYNTAX = {each.syntax: name for name, each in OPERATORS.items() if each.syntax}

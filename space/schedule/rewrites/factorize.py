@@ -7,8 +7,8 @@ from space.errors import ScheduleError
 from space.ir.expr import substitute
 from space.ir.index import Index
 from space.schedule.nest import Nest
+from space.schedule.rewrites.filter_window import window
 from space.schedule.rewrites.rewrite import Rewrite, partition, used_by
-from space.schedule.rewrites.windows import window
 from space.schedule.step import LoopName, StageName, step
 
 

@@ -18,9 +18,9 @@ from space.ir.expr import Const, Expr, Op, Where, substitute, variables
 from space.ir.index import constant, variable
 from space.ir.program import Axis
 from space.schedule.nest import Nest
+from space.schedule.rewrites.filter_window import window
 from space.schedule.rewrites.rewrite import Rewrite, partition, used_by
 from space.schedule.rewrites.transforms import Matrix, transform
-from space.schedule.rewrites.windows import window
 from space.schedule.step import LoopName, StageName, step
 
 MOST_POINTS = 6  # with more, the error grows about tenfold for each pair
