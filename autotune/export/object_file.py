@@ -50,9 +50,7 @@ def linked(
     threaded = any(f"@{PARALLEL_FOR}" in text for text in modules)
     wrappers = [each(threaded and abi.forks) + cpu_check_source(cpu) for each in (wrapper, *more)]
     sources = [*[_for_any_cpu(each, cpu) for each in wrappers], *modules]
-    if any(
-        f"@{GEMM}" in text for text in modules
-    ):  # C gets the generated code that BLAS has beaten
+    if any(f"@{GEMM}" in text for text in modules):  # C has no BLAS, so the part's own code runs
         sources, inner = [*sources, NO_GEMM], [*inner, GEMM]
     if threaded:
         sources = _with_shared_pool(sources, cpu)

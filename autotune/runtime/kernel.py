@@ -199,16 +199,10 @@ class CallableKernel:
     def _report(
         self, variant: Variant, inputs: Sequence[object], results: object, seconds: float
     ) -> None:
-        program, outputs = (
-            variant.workload.program,
-            results if isinstance(results, tuple) else [results],
-        )
-        operands = dict(
-            [
-                *zip(program.inputs, inputs, strict=False),
-                *zip(program.outputs, outputs, strict=False),
-            ]
-        )
+        program = variant.workload.program
+        outputs = results if isinstance(results, tuple) else (results,)
+        operands = dict(zip(program.inputs, inputs, strict=False))
+        operands |= zip(program.outputs, outputs, strict=False)
         observers.called(self, variant, seconds, self._sizes(inputs)[0], operands)
 
     def _bind(self, values: Sequence[object], out: object) -> tuple[Sizes, Call]:

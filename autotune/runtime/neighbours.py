@@ -19,10 +19,8 @@ def adapted(
     """Its best schedule as it fits the workload, or None where the default is the safer choice."""
     from space.rules.adapt import Winner, adapt
 
-    theirs, schedule = (
-        _workload_of(definition, workload.typical, neighbour),
-        neighbour.records[0].schedule,
-    )
+    theirs = _workload_of(definition, workload.typical, neighbour)
+    schedule = neighbour.records[0].schedule
     return adapt(Winner(theirs, schedule, neighbour.speedup, here), workload, cpu)
 
 

@@ -142,24 +142,21 @@ class PartRecords:
         from space.schedule.holes import Space
         from space.schedule.renaming import renamed_schedule
 
-        whole = replace(part, span=range(len(part.span)))
+        kernel = choice.kernel
         with suppress(InputError):  # the record may be illegal here, or in this version
-            if (
-                choice.kernel
-                and (schedule := self._logged(choice.kernel, choice.source)) is not None
-            ):
+            if kernel and (schedule := self._logged(kernel, choice.source)) is not None:
+                logged = parts_of(kernel.workload, schedule)
                 slicer, found = Slicer(part.workload), list[Part]()
-                for each in (logged := parts_of(choice.kernel.workload, schedule)):
-                    own, model = (
-                        slicer.part(each.span),
-                        each if each.like is None else logged[each.like],
-                    )
+                for each in logged:
+                    model = each if each.like is None else logged[each.like]
+                    own = slicer.part(each.span)
                     steps = renamed_schedule(model.schedule, model.workload, own)
                     apply_schedule(own, steps)
-                    library = each.library and find_gemm(own)
-                    found.append(Part(each.span, own, steps, library=bool(library)))
+                    library = each.library and find_gemm(own) is not None
+                    found.append(Part(each.span, own, steps, library=library))
                 return found
-        return [replace(whole, schedule=Space.parse(fused_space(part.workload, self.cpu)).guess)]
+        guess = Space.parse(fused_space(part.workload, self.cpu)).guess
+        return [replace(part, span=range(len(part.span)), schedule=guess)]
 
     def _logged(self, kernel: PartKernel, source: Record | Neighbour | None) -> str | None:
         if isinstance(source, Neighbour):

@@ -145,12 +145,8 @@ class _Maker:
         record = neighbour.records[0]
 
         def choose() -> tuple[str, Origin]:
-            from space.rules.spaces import default_schedule
-
             schedule = adapted(self.definition, self.workload, neighbour, self.cpu, here)
-            if schedule is None:
-                return default_schedule(self.workload, self.cpu), "default"
-            return schedule, "nearest"
+            return self._guess() if schedule is None else (schedule, "nearest")
 
         recipe = (record.schedule, record.sizes, record.threads, neighbour.speedup, here)
         return self._cached(recipe, choose)
@@ -160,12 +156,12 @@ class _Maker:
         return self._cached(recipe, lambda: (records.schedule(choices), "nearest"))
 
     def default(self) -> Variant:
-        def choose() -> tuple[str, Origin]:
-            from space.rules.spaces import default_schedule
+        return self._cached(None, self._guess)
 
-            return default_schedule(self.workload, self.cpu), "default"
+    def _guess(self) -> tuple[str, Origin]:
+        from space.rules.spaces import default_schedule
 
-        return self._cached(None, choose)
+        return default_schedule(self.workload, self.cpu), "default"
 
     def _cached(self, recipe: object, choose: Callable[[], tuple[str, Origin]]) -> Variant:
         """`recipe` is all that decides the choice, which is cached with its code."""

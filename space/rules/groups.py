@@ -105,11 +105,10 @@ class Grouping:
             ):
                 op = FusedOp(plan, reduction)
             joined = None if name in self.column_sums else self._host(op)
-            if joined and not any(
-                p.stage.name in self.alone for p in op.plans + joined[0].root.plans
-            ):
-                group, follows = joined[0], joined[1].follows
-                group.members.append(joined[1])
+            if joined and not self._is_alone(op) and not self._is_alone(joined[0].root):
+                group, member = joined
+                follows = member.follows
+                group.members.append(member)
             else:
                 group = Group(op, name in self.column_sums)
                 follows = {axis: axis for axis in group.axes}
@@ -120,6 +119,9 @@ class Grouping:
                 moved = {axis: inner[own] for axis, own in follows.items()}
                 self.assigned[op.reduction.stage.name] = (group, moved)
         return groups
+
+    def _is_alone(self, op: FusedOp) -> bool:
+        return any(plan.stage.name in self.alone for plan in op.plans)
 
     def _host(self, op: FusedOp) -> tuple[Group, Member] | None:
         """The group that an op can join, if there is one, and the op as its member."""
@@ -147,7 +149,7 @@ class Grouping:
                 axis: own
                 for axis, own in follows.items()
                 if self.aggressive
-                and all(self._reads_in_one_block(r, plan, axis, own) for r in readers)
+                and all(self._reads_in_one_block(r, plan, own) for r in readers)
                 and all(
                     self._reads_before_overwrite(plan, own, writer, group, axis)
                     for writer in writers
@@ -155,7 +157,7 @@ class Grouping:
             }
         return (group, Member(op, follows, () if whole else None)) if follows else None
 
-    def _reads_in_one_block(self, reader: StagePlan, plan: StagePlan, axis: str, own: str) -> bool:
+    def _reads_in_one_block(self, reader: StagePlan, plan: StagePlan, own: str) -> bool:
         """Whether a reader takes each of the stage's elements in one block along an axis."""
         dim = list(plan.stage.extents).index(own)
         index, *others = {load.indices[dim] for load in reader.reads(plan.stage.tensor)}

@@ -71,19 +71,18 @@ class _Chooser:
         space, before, plan = self.space, self.space.nest, self.space.nest.plan(name)
         if _work(plan) < LEAST_WORK or not plan.reduced:
             return
-        axes, savings = (
-            [axis.name for axis in plan.stage.reduced][::-1],
-            dict[tuple[str, ...], int](),
-        )
+        axes = [axis.name for axis in reversed(plan.stage.reduced)]
+        costs: dict[tuple[str, ...], int] = {}  # by the lines that would be written
         sizes = range(1, len(axes) + 1) if len(axes) <= MOST_AXES else (1, len(axes))
         for first in dict.fromkeys([(), _inlined_products(before, plan)]):
             for inner in [each for size in sizes for each in combinations(axes, size)]:
                 lines = (*first, space.spelled("factorize", name, *inner))
                 if trial := space.tried(*lines):
                     work, storing = _costs(before, trial.nest, name)
-                    savings |= {lines: work + storing} if work <= CLEAR * _work(plan) else {}
-        best = min(savings, key=savings.__getitem__, default=())
-        if best and self.accepts(savings[best] / _work(plan)):
+                    if work <= CLEAR * _work(plan):
+                        costs[lines] = work + storing
+        best = min(costs, key=costs.__getitem__, default=())
+        if best and self.accepts(costs[best] / _work(plan)):
             for line in best:
                 space.restructure(line)
             for each in (name, *[plan.stage.name for plan in _added(before, space.nest)]):

@@ -65,7 +65,7 @@ def python_name(name: str) -> str:
 def declare(role: str, name: str, text: str) -> Parameter:
     """Read one entry of the inputs, outputs or intermediates. `role` is the singular."""
     try:
-        return _declare(role, name, text)
+        return _declare(name, text)
     except InputError as error:
         raise InputError(f"{role} {name} = {repr(text)[:240]}\n{error}") from None
 
@@ -84,7 +84,7 @@ def unknown_type(name: str) -> str:
     return f"There is no type {name}. {suggest(name, (*TYPES, *PARTS))}"
 
 
-def _declare(role: str, name: str, text: str) -> Parameter:
+def _declare(name: str, text: str) -> Parameter:
     if not isinstance(name, str) or not name.strip().isidentifier() or keyword.iskeyword(name):
         raise InputError("A formula cannot use that name. Choose one that Python would accept.")
     if not isinstance(text, str):
