@@ -1,20 +1,17 @@
-"""The header of an export, which is also its manual."""
+"""The header of an exported kernel, which is also its manual."""
 
-import re
 from textwrap import dedent, fill, indent
 
 from autotune.explain.subject import Subject
+from autotune.export.c_text import CParameter, as_bits, c_type, header_text
 from autotune.export.constants import BLOCK, PreparedBlock
 from autotune.export.cpu_check import needed_features
 from autotune.export.identifiers import identifier
-from autotune.export.signature import Status, by_value
+from autotune.export.signature import by_value
 from autotune.phrases import one_line
 from autotune.system.abi import abi_of
+from space.ir.names import underscored
 from space.ir.program import Program, Workload
-from space.ir.types import HALVES
-
-C_TYPES = {"float32": "float", "float64": "double", "bool": "bool"}
-C_TYPES |= dict.fromkeys(HALVES, "uint16_t")  # not every compiler has a type for them
 
 MANUAL = """\
 {label}, made by `autotune export`.
@@ -44,31 +41,6 @@ Prepare:  {name}_prepare packs the constants into {name}_prepared_bytes bytes of
           block may be copied, and calls are quickest if it is aligned to 64 bytes.
 """
 
-HEADER = """\
-/*
-{manual}
- */
-#ifndef AUTOTUNE_H_{name}
-#define AUTOTUNE_H_{name}
-
-#include <stdbool.h>
-#include <stdint.h>
-
-{macros}
-
-#ifdef __cplusplus
-extern "C" {{
-#endif
-
-{functions}
-
-#ifdef __cplusplus
-}}
-#endif
-
-#endif
-"""
-
 
 def header(name: str, subject: Subject) -> str:
     source, workload, cpu = subject.source, subject.workload, subject.cpu
@@ -89,15 +61,8 @@ def header(name: str, subject: Subject) -> str:
         threads=f"at most {workload.threads}, the caller's included.",
         schedule=indent(subject.schedule or "the plain loop nest", "    "),
     )
-    return HEADER.format(
-        name=name,
-        manual="\n".join(f" * {commented(line)}".rstrip() for line in manual.splitlines()),
-        macros="\n".join(_macros(name, workload, block)),
-        functions="\n\n".join(
-            "\n".join([f"int {function}(", *_parameters(program), ");"])
-            for function, program in functions.items()
-        ),
-    )
+    prototypes = {function: _parameters(program) for function, program in functions.items()}
+    return header_text(name, manual, _macros(name, workload, block), prototypes)
 
 
 def _bad_size(workload: Workload) -> str:
@@ -108,37 +73,24 @@ def _bad_size(workload: Workload) -> str:
     return "".join(f"    {line}\n" for line in lines)
 
 
-def _macros(name: str, workload: Workload, block: PreparedBlock | None) -> list[str]:
-    """Every header defines the statuses alike, which C allows."""
-    sizes = {f"{name}_prepared_bytes": block.bytes} if block else {}
+def _macros(name: str, workload: Workload, block: PreparedBlock | None) -> dict[str, int]:
+    macros = {f"{name}_prepared_bytes": block.bytes} if block else {}
+    functions = [name, f"{name}_prepare"] if block else [name]
     for size, value in workload.sizes.items():
         ends = workload.ranges.get(size)
         for end, number in zip(("min", "max"), ends, strict=True) if ends else [("", value)]:
-            macro = identifier(f"{name} {size} {end}")
-            while macro in (name, *sizes, *[f"{name}_prepare"] * bool(block)):
-                macro += "_"
-            sizes[macro] = number
-    statuses = {f"AUTOTUNE_{status.name}": status.value for status in Status}
-    return [f"#define {macro} {value}" for macro, value in (statuses | sizes).items()]
+            macros[underscored(identifier(f"{name} {size} {end}"), [*functions, *macros])] = number
+    return macros
 
 
-def _parameters(program: Program) -> list[str]:
-    """Names stand in comments, where no keyword and no macro of the program's can meet them."""
-    types = [f"{_c_type(program, name)}," for name in program.arguments]
-    types += ["int64_t,"] * len(program.sizes)
-    comments = [_described(program, name) for name in program.arguments]
-    comments += [f"{size.name}: from {size.low} to {size.high}" for size in program.sizes]
-    types[-1] = types[-1].removesuffix(",")
-    width = max(map(len, types))
-    return [
-        f"    {type:<{width}}  /* {commented(comment)} */"
-        for type, comment in zip(types, comments, strict=True)
-    ]
+def _parameters(program: Program) -> list[CParameter]:
+    arrays = [CParameter(_passed_as(program, x), _described(program, x)) for x in program.arguments]
+    ranges = [f"{size.name}: from {size.low} to {size.high}" for size in program.sizes]
+    return arrays + [CParameter("int64_t", each) for each in ranges]
 
 
-def _c_type(program: Program, argument: str) -> str:
-    type = program.tensors[argument].type
-    element = "void" if argument == BLOCK else C_TYPES.get(type, f"{type}_t")
+def _passed_as(program: Program, argument: str) -> str:
+    element = "void" if argument == BLOCK else c_type(program.tensors[argument].type)
     if by_value(program, argument):
         return element
     return f"{element} *" if argument in program.outputs else f"const {element} *"
@@ -151,13 +103,3 @@ def _described(program: Program, argument: str) -> str:
     if argument not in program.outputs:
         return f"{argument}{shape}: read"
     return f"{argument}{shape}: {'updated in place' if argument in program.inputs else 'written'}"
-
-
-def as_bits(type: str) -> str:
-    """What a parameter's comment adds where its C type does not tell."""
-    return f", the bits of {type}" * (type in HALVES)
-
-
-def commented(line: str) -> str:
-    """Text that cannot open or close a comment, or form a trigraph."""
-    return re.sub(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?", r" \g<0>", one_line(line))

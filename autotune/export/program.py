@@ -16,7 +16,7 @@ from autotune.compiler.serial.builder import SerialBuilder
 from autotune.compiler.serial.module import PROGRAM, words_of
 from autotune.explain.subject import Subject
 from autotune.export.object_file import linked
-from autotune.export.program_header import CSignature, element_bytes
+from autotune.export.program_header import CSignature
 from autotune.export.signature import Status
 from autotune.export.wrapper import wrapper_of
 from autotune.runtime.jit import KERNEL
@@ -26,7 +26,7 @@ from space.frontend.programs.inputs import Input
 from space.frontend.programs.numbers import parts
 from space.frontend.programs.translate import UNFIT
 from space.frontend.terms.nodes import Term
-from space.ir.types import TYPES
+from space.ir.types import TYPES, size_of
 
 _RUN = "autotune_run"
 _REGION = "ptr, i64 %site, ptr %key, ptr %operands"
@@ -148,7 +148,7 @@ class _Caller:
         b.do(f"call void @heap.release({b.select(is_argument, _NULL, owner)})")
 
     def _copy(self, view: View, words: Value) -> None:
-        b, rank, item = self.b, len(view.shape), element_bytes(view.type)
+        b, rank, item = self.b, len(view.shape), size_of(view.type)
         shape, size = [b.load(words, 2 + n) for n in range(rank)], const(I64, item)
         for extent in shape:
             size = b.binary("mul", size, extent)

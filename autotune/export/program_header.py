@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import fill, indent
+from typing import NamedTuple
 
-import numpy as np
-
+from autotune.export.c_text import CParameter, as_bits, c_type, header_text
 from autotune.export.cpu_check import needed_features
-from autotune.export.header import C_TYPES, HEADER, as_bits, commented
-from autotune.export.signature import Status
 from autotune.phrases import one_line
 from autotune.system.abi import abi_of
 from space.cpu import Cpu
@@ -19,7 +17,7 @@ from space.frontend.programs.numbers import parts
 from space.frontend.programs.printer import Printer
 from space.frontend.programs.translate import SerialProgram
 from space.frontend.terms.nodes import Term
-from space.ir.types import PARTS, TYPES
+from space.ir.types import TYPES
 
 MANUAL = """\
 {label}, made by `autotune export`.
@@ -43,8 +41,9 @@ Several threads may call it at once. It returns one of:
 {conditions}"""
 
 
-@dataclass(frozen=True)
-class CParameter:
+class Passed(NamedTuple):
+    """A parameter, as C and as LLVM see it."""
+
     c: str
     llvm: str
     meaning: str
@@ -53,7 +52,7 @@ class CParameter:
 @dataclass(frozen=True)
 class CSignature:
     program: SerialProgram
-    parameters: Sequence[CParameter]
+    parameters: Sequence[Passed]
 
     @staticmethod
     def of(program: SerialProgram) -> "CSignature":
@@ -72,20 +71,10 @@ class CSignature:
         return isinstance(value, View) and any(value == x.value for x in self.program.inputs)
 
 
-def element_bytes(type: str) -> int:
-    return np.dtype(type).itemsize
-
-
-def _c_type(type: str) -> str:
-    return C_TYPES.get(PARTS.get(type, type), f"{type}_t")
-
-
-def _input(input: Input, is_written: bool) -> Iterator[CParameter]:
+def _input(input: Input, is_written: bool) -> Iterator[Passed]:
     view, name, bits = input.value, input.name, as_bits(input.value.type)
     if not isinstance(view, View):
-        yield from (
-            CParameter(_c_type(x.type), TYPES[x.type].stored, name + bits) for x in parts(view)
-        )
+        yield from (Passed(c_type(x.type), TYPES[x.type].stored, name + bits) for x in parts(view))
     elif view.memory.layout != "dense" or (input.path is not None and input.is_transposed):
         raise InputError(f"C takes arrays that are row-major. Give the example {name}.copy().")
     elif input.path is None and is_written:
@@ -94,16 +83,16 @@ def _input(input: Input, is_written: bool) -> Iterator[CParameter]:
         sizes = [f"{name}{n}" for n in range(len(view.shape))]
         shape = "".join(f"[{size}]" for size in sizes)
         role = f"{name}{shape}{bits}: {'updated' if is_written else 'read'}"
-        yield CParameter(f"{'' if is_written else 'const '}{_c_type(view.type)} *", "ptr", role)
-        yield from (CParameter("int64_t", "i64", size) for size in sizes)
+        yield Passed(f"{'' if is_written else 'const '}{c_type(view.type)} *", "ptr", role)
+        yield from (Passed("int64_t", "i64", size) for size in sizes)
 
 
-def _result(name: str, value: Term | View) -> Iterator[CParameter]:
+def _result(name: str, value: Term | View) -> Iterator[Passed]:
     is_array = isinstance(value, View)
     role = f"receives {name}{as_bits(value.type)}"
-    yield CParameter(f"{_c_type(value.type)} *{'*' * is_array}", "ptr", role)
+    yield Passed(f"{c_type(value.type)} *{'*' * is_array}", "ptr", role)
     for n in range(len(value.shape) if isinstance(value, View) else 0):
-        yield CParameter("int64_t *", "ptr", f"receives the extent {n} of {name}")
+        yield Passed("int64_t *", "ptr", f"receives the extent {n} of {name}")
 
 
 def program_header(name: str, label: str, source: str, signature: CSignature, cpu: Cpu) -> str:
@@ -116,15 +105,5 @@ def program_header(name: str, label: str, source: str, signature: CSignature, cp
         cpu=fill(f"{cpu.name}, with {features}.", 85, subsequent_indent=" " * 10),
         conditions=indent("\n".join(conditions), " " * 8),
     )
-    last = len(signature.parameters) - 1
-    types = [each.c + "," * (n < last) for n, each in enumerate(signature.parameters)]
-    lines = [
-        f"    {type:<{max(map(len, types))}}  /* {commented(each.meaning)} */"
-        for type, each in zip(types, signature.parameters, strict=True)
-    ]
-    return HEADER.format(
-        name=name,
-        manual="\n".join(f" * {commented(line)}".rstrip() for line in manual.splitlines()),
-        macros="\n".join(f"#define AUTOTUNE_{each.name} {each.value}" for each in Status),
-        functions="\n".join([f"int {name}(", *(lines or ["    void"]), ");"]),
-    )
+    parameters = [CParameter(each.c, each.meaning) for each in signature.parameters]
+    return header_text(name, manual, {}, {name: parameters})
