@@ -42,7 +42,7 @@ def points(stage: Placed) -> int:
 
 def key_of(nest: Nest, stages: list[Placed]) -> str:
     """A digest of the loops that will run. Loops of one iteration do not count."""
-    parts: list[object] = [[(p.tensor, p.at, p.ahead, p.of) for p in nest.prefetches]]
+    parts: list[object] = [nest.prefetches]
     parts += filter(None, [nest.time_tiles, *[stage.window for stage in stages]])
     for stage in stages:
         loops = [loop for loop in stage.path if loop.extent > 1]
@@ -51,6 +51,5 @@ def key_of(nest: Nest, stages: list[Placed]) -> str:
         resume = stage.plan.accumulator and stage.plan.accumulator.resume
         inside = sum([loop.extent > 1 for loop in stage.around])
         parts += [stage.plan.stage.name, loops, inside, held, resume, stage.plan.stream]
-        parts += ["aligned"] * stage.plan.aligned
-        parts += [stage.layout, stage.target, stage.body]
+        parts += [stage.plan.aligned, stage.plan.needed, stage.layout, stage.target, stage.body]
     return sha256(repr(parts).encode()).hexdigest()[:24]

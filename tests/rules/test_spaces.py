@@ -96,3 +96,12 @@ def test_a_broadcast_is_vector_code_with_its_outer_loops_fused_and_parallel(broa
     assert "parallel(4096)" in listing(workload, schedule, AVX2, "loops")
     code = listing(workload, schedule, AVX2, "llvm")
     assert "fadd <8 x float>" in code and not re.search("gather|fadd float", code)
+
+
+def test_a_search_tells_a_triangle_from_the_whole_square():
+    compute = """
+        T[i, j] = sum(X[i, k] * X[j, k] for k in range(N))
+        Y[i, j] = T[i, j] if j <= i else 0
+    """
+    workload = formula(compute, {"X": "float32[N, N]"}, {"Y": "float32[N, N]"}, N=64)
+    assert analyse(workload, "triangle(T)", AVX2).key != analyse(workload, "", AVX2).key
