@@ -134,6 +134,8 @@ def _example(rng, is_on_grid):
     types, scalar = rng.choices(TYPES, k=3), rng.choice(NUMPY_SCALARS)
     specials = random_specials(rng)
     alias, lines = rng.choice(ALIASES + [""] * 40) * is_on_grid, []
+    if "y[0]" in alias and not shapes[1][0]:
+        alias = ""
     if is_on_grid and rng.random() < 0.04:  # a captured array is also an argument
         held = f"{rng.choice([*CAPTURED_ARRAYS])}[:4]"
         alias, lines = (
@@ -148,7 +150,7 @@ def _example(rng, is_on_grid):
         ]
         made = [f"{name} = {array}" for name, array in zip("xyz", arrays, strict=True)]
         last = f"arguments = x, y, z, {s if is_on_grid else s + 0.1}, {n}, {scalar.format(w)}"
-        return "\n".join(filter(None, [*made, alias * (all(shapes[1]) or "y" not in alias), last]))
+        return "\n".join(filter(None, [*made, alias, last]))
 
     calls = [call(1.5, 2, 3)]
     captured = rng.sample(CAPTURED_NUMBERS, rng.choice([0, 1, 1, 2]))
