@@ -106,6 +106,7 @@ class UnfitError(Exception):
 
 # What makes an example unfit. Where Python raises on data, a kernel goes on.
 UNFIT = (UnfitError, ArithmeticError, LookupError, TypeError, ValueError, RuntimeWarning)
+UNFIT += (AttributeError,)  # a line may give a list, or an int as the sum of no rows, for an array
 # What the decorated function has to raise as well, beside a ValueError about shapes.
 FAILURES = (IndexError, AssertionError, RuntimeError, UnboundLocalError)
 # How an example ran, from the most compiled to the least.
