@@ -245,7 +245,7 @@ def count(path):
     return reader.query(path, "SELECT count(*) AS n FROM trials")[0]["n"]
 
 
-def test_four_runs_create_and_fill_one_log_while_it_is_read(path):
+def test_four_writers_create_and_fill_one_log_while_it_is_read(path):
     script = "for n in range(25): log.add_trial(workload, Trial(str(n), 'ok', 1.0 + n))"
     runs = [start(path, script) for _ in range(4)]
     while any(run.poll() is None for run in runs):

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from space.lower.apply import apply_schedule
 from space.rules.cuts import cut
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.parts import parts_of
@@ -94,4 +93,5 @@ def test_no_hole_takes_the_name_of_a_tensor_in_another_part():
     compute = "rows[i, j] = sum(X[i, k] * U[k, j] for k in range(N)) + V[i, j]"
     workload = formula(compute, TYPES[0], {"rows": "float32[M, N]"}, M=64, N=1024)
     first, _ = parts_of(workload, default_schedule(workload, AVX2))
-    apply_schedule(first.workload, first.schedule)
+    ones = [np.ones(each.shape, "f") for each in map(first.workload.program.tensors.get, "XU")]
+    assert_array_equal(run(first.workload, first.schedule, *ones), 1024)
