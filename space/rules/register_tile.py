@@ -42,7 +42,9 @@ def tile_shapes(
         return max(rows * vectors * work / PORTS, loads / PORTS, LATENCY) + 0.1 * loads
 
     def total(shape: tuple[int, int]) -> float:
-        return sum(
+        # Between near equals: an edge makes tasks unequal, and a wide panel strains the cache.
+        is_awkward = length > 16 and not in_place and (length % shape[1] or shape[1] > 5)
+        return (1.01 if is_awkward else 1) * sum(
             down * right * cycles(rows, vectors)
             for rows, down in _cover(heights, shape[0])
             for vectors, right in _cover(lengths, shape[1])

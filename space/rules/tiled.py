@@ -23,6 +23,8 @@ LONGEST_CHAIN = 4096  # float additions in a row; longer sums go in blocks, or t
 UNEVEN = 0.75  # a stage with a smaller share of its box is a triangle
 SWEPT_ROWS = 8  # with fewer, adding each block to the result costs too much
 FEW_ROWS = 32  # with no more, copying the other operand costs more than it saves
+LONG_SUM = 512  # terms, beside which it costs little to write a far result in narrow strips
+WIDE_TILE = 256  # bytes of lanes, whose work takes as long as the tile's rows do to arrive
 
 
 def across_axis(stage: AccessSummary, along: str) -> str | None:
@@ -44,6 +46,7 @@ class Tile:
     columns: list[AccessPattern]  # the vectors that all the rows share
     shapes: list[tuple[int, int]]
     streams: bool  # those are large and hardly reused: best read in place, a few rows at a time
+    has_near_rows: bool  # they stay in some cache, so that many narrow blocks can pass over them
 
     @staticmethod
     def of(stage: AccessSummary, along: str, cpu: Cpu) -> "Tile":
@@ -60,7 +63,10 @@ class Tile:
         if any(each.constant and stage.touched(each) > cpu.l1 for each in columns):
             usual = tile_shapes(stage, cpu, across, along, panel_width(stage, cpu, along))
             shapes, streams = list(dict.fromkeys(usual[:1] + shapes)), False
-        return Tile(along, across, columns, shapes, streams)
+        rows = sum([stage.touched(each) for each in stage.operands if each not in columns])
+        is_near = rows <= min(cpu.l3 // 2, 8 * cpu.l2) and not stage.capacities
+        is_near &= stage.touched(stage.result) <= cpu.l2 or stage.terms >= LONG_SUM
+        return Tile(along, across, columns, shapes, streams, is_near)
 
 
 def tiled(site: Site, along: str) -> None:
@@ -84,7 +90,7 @@ def tiled(site: Site, along: str) -> None:
     count = -(-stage.extents[along] // tile.shapes[0][1])
     if stage.most(along) > tile.shapes[0][1] and not (whole_rows or swept):
         terms = stage.terms * depths[0] // stage.extents[depth] if depths else stage.terms
-        factors = _lane_blocks(site, tile, count, terms)
+        factors = _lane_blocks(site, tile, count, terms, supply)
         block, right = space.split(right, own[along], "bt", space.choice(factors))
         lane_side.append(Level(block, own[along]))
         site.blocks[own[along]] = factors[0] * tile.shapes[0][1]
@@ -163,12 +169,22 @@ def sides(stage: AccessSummary, tile: Tile) -> tuple[list[str], list[str], list[
     return found
 
 
-def _lane_blocks(site: Site, tile: Tile, count: int, terms: int) -> list[int]:
-    """How many of the `count` tiles make a block. The guess fills half of the second cache."""
+def _lane_blocks(site: Site, tile: Tile, count: int, terms: int, supply: int) -> list[int]:
+    """How many of the `count` tiles make a block. Rows from far away want half of the second cache.
+
+    A smaller block's copy is still there when the next overwrites it. Threads that take different
+    blocks copy nothing twice, but they share the result's cache lines where their blocks meet.
+    """
     stage, cpu = site.inner, site.space.cpu
     panel = max(1, terms * tile.shapes[0][1] * stage.item // stage.dot_width(cpu))
     each, fitting = count // site.threads, max(1, cpu.l2 // 2 // panel)
     targets = [each if tile.streams else fitting, fitting // 2, 2 * fitting, 4 * fitting]
+    if tile.has_near_rows and not (tile.streams or site.members):
+        width = tile.shapes[0][1] * stage.item
+        narrow = max(1, fitting // 4 if width >= WIDE_TILE else fitting)
+        if supply % site.threads and each * width >= 2 * WIDE_TILE:
+            narrow = -(-count // (site.threads * -(-count // (site.threads * narrow))))
+        targets.insert(0, narrow)
     whole = count * tile.shapes[0][1] // stage.lanes  # one block, however narrow the tile
     if tile.along in stage.capacities:
         return [max(1, n) for n in (*targets, 1, 2, 4, 8, each, whole)]
@@ -199,10 +215,14 @@ def _depths(stage: AccessSummary, depth: str, tile: Tile, cpu: Cpu) -> list[int]
     targets = [usual, usual // 2, usual * 3 // 2, 2 * usual, 4 * usual, usual // 4]
     if tile.streams:
         halves = any(stage.streams_halves(each, cpu) for each in tile.columns)
-        guess = max(32, cpu.vector_bytes) if tile.across else 8 if halves else 16
+        is_far = stage.dot_width(cpu) == 1 and sum(map(stage.touched, tile.columns)) > cpu.l2
+        guess = max(32, cpu.vector_bytes) if tile.across else 8 if halves or is_far else 16
         targets = [guess, 32, 16, 8, 64, *targets]
     elif beside > 1:
         targets.insert(0, 4 * usual)
+    elif tile.has_near_rows and (width := tile.shapes[0][1] * stage.item) >= WIDE_TILE:
+        # A block is one tile wide, so no tile finds its rows in the first cache in any case.
+        targets.insert(0, max(usual, cpu.l2 // 4 // width * stage.dot_width(cpu)))
     least = stage.terms // max(LONGEST_CHAIN, _chain(stage))  # or the blocks' own sum is long
     per_block = [-(-max(target, least, 1) // beside) for target in targets]
     if depth in stage.capacities:  # no block size cuts every extent evenly
