@@ -76,6 +76,32 @@ def test_it_has_the_gradient_that_backward_gives(backward):
     assert_same_with_gradients(lambda x, w, s: copy.copy(operator)(x, w=w, scale=s), *operands())
 
 
+def test_gradients_do_not_depend_on_the_order_of_keywords_or_keys():
+    def backward(grad, given):
+        found = dense_backward_in_pytorch(grad, **given)
+        return {"x": found[0], "w": found[1]}
+
+    square = [torch.randn(4, 4, requires_grad=True) for _ in "xw"]
+    named = autotune.torch.op(dense, dense_backward)
+    keyed = autotune.torch.op(autotune.fuse(lambda given: dense(**given)), backward)
+    assert_same_with_gradients(lambda x, w, s: named(scale=s, w=w, x=x), *square)
+    assert_same_with_gradients(lambda x, w, s: keyed({"w": w, "scale": s, "x": x}), *square)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of PyTorch's own imports
+def test_a_tangent_a_transform_or_a_tensor_with_no_memory_is_refused():
+    operator, (x, w) = autotune.torch.op(dense), (each.detach() for each in operands())
+    with torch.autograd.forward_ad.dual_level():
+        assert_close(operator(x[1:], w, 2.0), torch.tanh(x[1:] @ w) * 2)
+        with pytest.raises(autotune.InputError, match="no forward-mode gradient"):
+            operator(torch.autograd.forward_ad.make_dual(x, x + 1), w, 2.0)
+    with pytest.raises(autotune.InputError, match="under a transform"):
+        torch.func.functionalize(lambda x: operator(x[1:], w, 2.0))(x)
+    w.untyped_storage().resize_(0)
+    with pytest.raises(autotune.InputError, match="has no memory"):
+        operator(x, w, 2.0)
+
+
 def test_a_missing_or_short_gradient_is_an_error_of_the_backward_pass():
     for backward, words in [
         (None, "dense has no gradient"),
@@ -170,6 +196,20 @@ def test_a_whole_program_is_part_of_a_graph_if_its_shapes_do_not_depend_on_data(
     varying = autotune.torch.op(running_positives)
     with pytest.raises(autotune.Error, match="the graph was made for"):
         compiled(lambda x: varying(x))(x)
+
+
+def test_a_graph_sees_a_write_that_drawn_values_do_not_cause(compiled):
+    @autotune.torch.op
+    @autotune.kernel
+    def lower_peaks(limits, x):
+        i = 0
+        while x[i] > limits[0] + 5:
+            x[i] = limits[0]
+            i += 1
+
+    x = torch.tensor([9.0, 8.0, 0.0])
+    compiled(lambda x: lower_peaks(torch.ones(1), x))(x)
+    assert x.tolist() == [1, 1, 0]
 
 
 def test_an_exported_graph_calls_the_custom_operator():

@@ -46,6 +46,8 @@ def array_of(name: str, tensor: Any) -> Any:
         return array
     if not alias.numel():  # `numpy` would keep it from ever being resized
         alias = torch.empty_like(alias)
+    elif alias.is_cpu and not alias.data_ptr():  # `numpy` would make up its elements
+        raise BufferError("it has no memory of its own")
     return alias.view(torch.int16).numpy().view("bfloat16") if is_bfloat16 else alias.numpy()
 
 

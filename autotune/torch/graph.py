@@ -5,6 +5,7 @@ The node changes nothing. It writes copies and returns them, and the graph then 
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from itertools import islice, permutations
 from typing import Any
 from weakref import WeakValueDictionary
@@ -53,9 +54,12 @@ def traced(function: Any, call: Template, given: Sequence[Any], may_write: bool)
 
 
 def _name(node: _Node) -> str:
-    constants = [repr(x) if type(x) in (int, float, str) else id(x) for x in node.call.leaves]
-    parts = node.function, str(node.call.structure), node.places, node.written, node.results
-    name = _NAMES.setdefault((*parts, *constants), f"{node.function.name}.{len(_NAMES)}")
+    """It tells the results' types too, since Inductor keeps code on disk by a graph's text."""
+    texts = [repr(x) if type(x) in (bool, int, float, str) else "" for x in node.call.leaves]
+    others = [id(x) for x, text in zip(node.call.leaves, texts, strict=True) if not text]
+    form = repr((node.call.structure, node.places, node.written, node.results, texts))
+    new = f"{node.function.name}.{len(_NAMES)}.{sha256(form.encode()).hexdigest()[:8]}"
+    name = _NAMES.setdefault((node.function, form, *others), new)
     _NODES.setdefault(name, node)
     return name
 
@@ -78,7 +82,9 @@ def _real(name: str, tensors: Sequence[Any], extents: Sequence[int]) -> list[Any
     arrays = [array_of(tensor, n, is_writable=False) for n, tensor in enumerate(tensors)]
     for n, other in permutations(range(len(arrays)), 2) if node.written else ():
         if n in node.written and share_memory(arrays[n], arrays[other]):
-            raise InputError(f"{name} writes a tensor that overlaps another. Pass a clone.")
+            raise InputError(
+                f"{node.function.name} writes a tensor that overlaps another. Pass a clone."
+            )
     for n in node.written:
         arrays[n] = arrays[n].copy()
     args, kwargs = node.call.filled([arrays[n] for n in node.places])

@@ -1,12 +1,13 @@
 """`autotune.torch.op`: a kernel with tensors in and out, a backward pass, and a place in graphs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
-from torch._C import _get_tracing_state, _len_torch_dispatch_stack
+from torch._C import _are_functorch_transforms_active, _get_tracing_state, _len_torch_dispatch_stack
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils._pytree import tree_leaves
 
@@ -51,7 +52,8 @@ class Operator:
             from autotune.torch.dynamo import apply
 
             return apply(self.key, args, kwargs)
-        if kwargs or _is_observed():
+        is_transformed = forward_ad._current_level >= 0 or _are_functorch_transforms_active()
+        if kwargs or is_transformed or _is_observed():
             return self.apply(args, kwargs)
         for each in args:
             if type(each) in _PLAIN:
@@ -69,7 +71,14 @@ class Operator:
 
     def apply(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Any call, by the long way."""
-        call, tensors = Template.of((tuple(args), dict(kwargs)))
+        if _are_functorch_transforms_active():
+            raise InputError(f"{self.function.name} cannot run under a transform of torch.func.")
+        # Gradients come in the order of the parameters, whatever that of the keywords.
+        names = self.function.parameters if isinstance(self.function, DecoratedFunction) else ()
+        named = {name: kwargs[name] for name in (*names, *kwargs) if name in kwargs}
+        call, tensors = Template.of((tuple(args), named))
+        if any(forward_ad.unpack_dual(each).tangent is not None for each in tensors):
+            raise InputError(f"{self.function.name} has no forward-mode gradient. Use backward.")
         if not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
             return self.forward(call, tensors, may_write=True)
         _, hidden = flatten(call.leaves) or ((), ())
@@ -93,7 +102,8 @@ class Operator:
         if self.backward is None:
             raise Error(f"{name} has no gradient. Give one with autotune.torch.op(..., backward=).")
         args, kwargs = call.filled(tensors)
-        found = tree_leaves(self.backward(*given, *args, **kwargs))
+        returned = self.backward(*given, *args, **kwargs)
+        found = list(_in_order(returned, list(_dicts_in([*args, *kwargs.values()]))))
         if len(found) == len(call.leaves):
             found = [found[n] for n in call.holes]
         if len(found) != len(tensors):
@@ -121,6 +131,29 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
         found = context.operator.gradients(context.call, context.saved_tensors, given)
         pairs = zip(found, context.needs_input_grad[3:], strict=True)
         return None, None, None, *[each if is_needed else None for each, is_needed in pairs]
+
+
+def _is_dict(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def _dicts_in(value: Any) -> Iterator[dict[Any, Any]]:
+    for each in filter(_is_dict, tree_leaves(value, _is_dict)):
+        yield each
+        yield from _dicts_in(list(each.values()))
+
+
+def _in_order(gradients: Any, dicts: list[dict[Any, Any]]) -> Iterator[Any]:
+    """The leaves. Those of a dict go by its keys' order in the next of `dicts` that has them."""
+    for each in tree_leaves(gradients, _is_dict):
+        if not _is_dict(each):
+            yield each
+        elif places := [n for n, given in enumerate(dicts) if each.keys() <= given.keys()]:
+            yield from _in_order([each[key] for key in dicts.pop(places[0]) if key in each], dicts)
+        else:
+            raise Error(
+                f"No argument has the keys {list(each)} of these gradients. Return a tuple."
+            )
 
 
 def _is_observed() -> bool:

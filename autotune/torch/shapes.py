@@ -1,6 +1,7 @@
 """Shape inference: what a call will return and write, from tensors that have no contents."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,11 +87,10 @@ def _outputs(kernel: Kernel, operands: Sequence[Any], shapes: dict[int, Shape]) 
 
 
 def _rehearsed(run: Callable[[], Any], examples: list[Any], name: str) -> tuple[Any, list[int]]:
-    """Only a run shows what a whole program returns, and which arrays it changes."""
+    """Only a run shows what a whole program returns, and which arrays it may change."""
     generator = np.random.default_rng(0)
     for array in examples:
         array[...] = 1 if array.dtype.kind in "biu" else generator.uniform(-1, 1, array.shape)
-    before = [array.tobytes() for array in examples]
     try:
         with np.errstate(all="ignore"):
             result = run()
@@ -99,7 +99,20 @@ def _rehearsed(run: Callable[[], Any], examples: list[Any], name: str) -> tuple[
             f"{name} is no single kernel, so its results' shapes come from a run on drawn arrays. "
             f"That raised {type(error).__name__}: {error}\nCall it under torch.compiler.disable."
         ) from None
-    return result, [n for n, array in enumerate(examples) if array.tobytes() != before[n]]
+    return result, _written(run, examples, range(len(examples)))
+
+
+def _written(run: Callable[[], Any], examples: list[Any], among: range) -> list[int]:
+    """Those that it refuses as read-only. Drawn values might not make it change them."""
+    for n, array in enumerate(examples):
+        array.flags.writeable = n not in among
+    with suppress(Exception), np.errstate(all="ignore"):
+        run()
+        return []
+    if len(among) == 1:
+        return list(among)
+    half = len(among) // 2
+    return _written(run, examples, among[:half]) + _written(run, examples, among[half:])
 
 
 def _hint(extent: Any) -> int:
