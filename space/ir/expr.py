@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from math import copysign
 from typing import Literal
 
 from space.ir.index import Index, Indirect
@@ -22,6 +23,11 @@ BINARY_MATH = ("pow", "atan2")
 class Const:
     value: int | float  # a Python number that `type` holds exactly
     type: str
+    # Python has 0.0 == -0.0, and expressions that compare equal are computed only once.
+    is_negative_zero: bool = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_negative_zero", not self.value and copysign(1, self.value) < 0)
 
 
 @dataclass(frozen=True, slots=True)
