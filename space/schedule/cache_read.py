@@ -42,6 +42,8 @@ def cache_read(
     type = type or source.type
     widens = not is_float(type) and holds_all(type, source.type)
     if not (widens or type in (source.type, computed_in(source.type))):
+        if is_float(source.type) and source.type not in HALVES:
+            raise ScheduleError(f"A copy of {source.type} keeps its type. Leave out type=.")
         wanted = "float32, which" if source.type in HALVES else "an integer type that"
         raise ScheduleError(f"{type} is not {wanted} holds every {source.type}.")
     reads = _chosen(nest, tensor, at, read, stage)

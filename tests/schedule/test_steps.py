@@ -135,7 +135,7 @@ def test_a_refusal_names_the_line_the_reason_and_the_choices():
         (GEMM, "cache_write(C, at=m)\na, b = split(m, 2)", "Move this line above"),
         (GEMM, "cache_read(C, at=m)", "No stage reads C"),
         (GEMM, "cache_read(A, read=1)", "numbered 0 to 0"),
-        (GEMM, "cache_read(A, type=int16)", "holds every float32"),
+        (GEMM, "cache_read(A, type=int16)", "float32 keeps its type"),
         (GEMM, "cache_read(A, where=m)", "cache_read takes tensor, at"),
         (GEMM, "inline(C)", "C is an output"),
         (GEMM, "rfactor(m)", "needs no rfactor"),
