@@ -190,9 +190,7 @@ def checked_sizes(definition: Definition, sizes: Mapping[str, Any]) -> dict[str,
         raise InputError(f'sizes must map names to numbers, as in {{"S": 2}}, not {sizes!r}.')
     sizes = {python_name(str(name)): size for name, size in sizes.items()}
     for name in sizes:
-        if name not in definition.size_names:
-            fix = suggest(name, definition.size_names)
-            raise InputError(f"The kernel has no size {name}. {fix}")
+        definition.check_size_name(name)
     return {name: stated_size(name, size) for name, size in sizes.items()}
 
 

@@ -163,11 +163,14 @@ class Definition:
         program = round_products(narrow_accumulators(program, declared_types))
         return replace(with_constants(program, self.constants), fastmath=self.fastmath)
 
+    def check_size_name(self, name: str) -> None:
+        if name not in self.size_names:
+            raise InputError(f"The kernel has no size {name}. {suggest(name, self.size_names)}")
+
     def _checked(self, given: Mapping[str, int]) -> dict[str, int]:
         sizes = {python_name(str(name)): size for name, size in given.items()}
         for name, size in sizes.items():
-            if name not in self.size_names:
-                raise InputError(f"The kernel has no size {name}. {suggest(name, self.size_names)}")
+            self.check_size_name(name)
             if isinstance(size, bool) or not isinstance(size, Integral):
                 raise InputError(f"The size {name} is {size!r}. Give it a whole number.")
             if not 0 <= size <= MAX_ELEMENTS:

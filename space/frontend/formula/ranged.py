@@ -8,7 +8,7 @@ from math import isqrt
 
 from space.analysis.ranges import Ranges
 from space.cpu import Cpu
-from space.errors import InputError, suggest
+from space.errors import InputError
 from space.frontend.formula.declarations import dimension_index
 from space.frontend.formula.definition import Definition
 from space.frontend.formula.requirements import Requirements
@@ -41,10 +41,7 @@ def ranged(
         return exact
     sizes = []
     for name, (low, high) in ranges.items():
-        if name not in definition.size_names:
-            raise InputError(
-                f"The kernel has no size {name}. {suggest(name, definition.size_names)}"
-            )
+        definition.check_size_name(name)
         if not 0 <= low <= exact.sizes[name] <= high:
             raise InputError(
                 f"The size {name} is {exact.sizes[name]}, which is not in {low}..{high}."
