@@ -34,10 +34,11 @@ def gpu_spaces(workload: Workload, gpu: Cpu) -> Iterator[tuple[str, str]]:
     # Memory costs so much more than arithmetic that a stage is stored only in a row's registers.
     eagerly = not _keeps_rows(_with_parts(workload, gpu, eagerly=False))
     contrary, found = "stored" if eagerly else "inlined", False
-    for name in ("main", contrary, "apart"):
-        space = _with_parts(workload, gpu, eagerly != (name == contrary))
+    tactics = {"main": (eagerly, True), contrary: (not eagerly, True), "apart": (eagerly, False)}
+    for name, (inlines, fused) in tactics.items():
+        space = _with_parts(workload, gpu, inlines)
         for group in _groups(space):
-            _schedule_group(space, gpu, group, fused=name != "apart")
+            _schedule_group(space, gpu, group, fused=fused)
         if space.guess_is_legal(partial(lower_schedule, gpu=gpu)):
             found = True
             yield name, space.text
