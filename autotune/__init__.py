@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from autotune.system.boundary import boundary as _boundary
+from autotune.system.collector import collector_paused as _collector_paused
 from space.errors import BoundsError, Error, InputError, ScheduleError
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def __getattr__(name: str) -> object:
         return import_module("autotune.torch")
     if name not in _MODULES:
         raise AttributeError(f"module 'autotune' has no attribute {name!r}")
-    with _boundary:
+    with _boundary, _collector_paused():
         globals()[name] = value = getattr(import_module(f"autotune.{_MODULES[name]}"), name)
     return value
 

@@ -6,6 +6,7 @@ from autotune.compiler.compile import COMPILER_VERSION
 from autotune.compiler.target import machine_key
 from autotune.log.rows import Trial, WorkloadKey
 from autotune.log.writer import Writer
+from autotune.runtime.settings import log_path
 
 
 def record(kernel, schedule, inputs, threads=1, time_s=1.0, machine=None, library=None):
@@ -28,3 +29,10 @@ def _write(kernel, workload, schedule, time_s=1.0, machine=None, library=None):
         if library:
             log.set_library_speedup(trial, library)
     kernel.refresh()
+
+
+def record_part(part, schedule, time_s=1e-5):
+    with Writer(log_path(), COMPILER_VERSION) as log:
+        definition, operations = part.definition.to_json(), part.workload.operations
+        workload = log.add_workload("part", definition, part.key, operations)
+        log.add_trial(workload, Trial(schedule, "ok", time_s))

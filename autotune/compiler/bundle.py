@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from space.ir.loops import Preparation
+if TYPE_CHECKING:
+    from space.ir.loops import Preparation
 
 MARK = b"autotune bundle\0"  # no object file starts so
 
@@ -21,7 +22,7 @@ class PreparedBuffer:
     layers: tuple[int | None, ...]  # for each source, n if only its `[n]` is taken
 
     @staticmethod
-    def of(preparation: Preparation, arguments: Sequence[str]) -> "PreparedBuffer":
+    def of(preparation: "Preparation", arguments: Sequence[str]) -> "PreparedBuffer":
         *sources, result = preparation.function.arguments
         positions = tuple([arguments.index(source.name) for source in sources])
         return PreparedBuffer(preparation.key, positions, result.span[1], (None,) * len(sources))

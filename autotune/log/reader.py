@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Mapping
 from dataclasses import asdict, fields
+from hashlib import sha256
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -158,6 +159,21 @@ def has_parts(path: Path, patience_s: float) -> bool:
     with reading_in_time(path, patience_s) as log:
         found = log.execute("SELECT 1 FROM kernels WHERE instr(definition, ?)", [PART_HEADING])
         return found.fetchone() is not None
+
+
+def parts_digest(path: Path, patience_s: float) -> str:
+    """It changes with anything that the log holds on kernels' parts."""
+    with reading_in_time(path, patience_s) as log:
+        rows = log.execute(
+            """SELECT workloads.*, trials.* FROM kernels JOIN workloads ON kernel = kernels.id
+                LEFT JOIN trials ON workload = workloads.id
+            WHERE instr(definition, ?) ORDER BY workloads.id, trials.id""",
+            [PART_HEADING],
+        )
+        digest = sha256()
+        for row in rows:
+            digest.update(repr(tuple(row)).encode())
+        return digest.hexdigest()
 
 
 def workloads(path: Path) -> list[tuple[str, WorkloadKey, int]]:

@@ -1,6 +1,5 @@
 """`@autotune.fuse`: NumPy array code, traced into one kernel."""
 
-import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Collection, Mapping
@@ -21,6 +20,7 @@ from autotune.python.guards import NOTHING_HIDDEN, Guards, Hidden, ItemPlace, Pl
 from autotune.python.options import Options
 from autotune.python.origin import Origin, origin
 from autotune.python.signature import has_native_state, is_value, with_item
+from autotune.python.source import text_of
 from autotune.python.tracing.divergence import divergence
 from autotune.python.tracing.journal import CannotUndo, Journal
 from autotune.python.tracing.output import HeldOutput
@@ -32,6 +32,7 @@ from autotune.python.translation import HasRun, Translation
 from autotune.runtime.arguments import share_memory
 from autotune.runtime.constants import snapshot_of
 from autotune.runtime.kernel_file import KernelFile, PythonSource
+from autotune.runtime.outlines import program_of, spelling_of
 from autotune.runtime.planner import Planner
 from autotune.runtime.settings import log_path
 from space.errors import InputError
@@ -93,7 +94,7 @@ class Fused(DecoratedFunction):
             traced, guards = run.trace, self._guards(run, arguments)
             formula, build = traced.formula, traced.build
             if len(formula.lines) > MAX_STAGES // 2:  # refuse too many now, and not in a call
-                formula.definition.program(formula.sizes)
+                program_of(formula.definition, formula.sizes)
             if self._is_better_rolled(run, [*arguments.values()]):
                 raise InputError("It updates large arrays in a time loop, which stays a loop.")
         except BaseException as error:
@@ -149,7 +150,7 @@ class Fused(DecoratedFunction):
             old, new = (each.trace.formula for each in (plain, run))
             if old.definition.identity == new.definition.identity:
                 return run
-            before, after = (x.definition.program(x.sizes).operations for x in (old, new))
+            before, after = (program_of(x.definition, x.sizes).operations for x in (old, new))
             if (
                 size >= LARGE_WEIGHT
                 and after <= before + size
@@ -272,9 +273,8 @@ class Fused(DecoratedFunction):
             return not (is_loop and self.fallback.compiles_whole([*values]))
 
         given = dict(zip(names, [*arguments.values(), *hidden.values()], strict=True))
-        traced = trace(
-            run, self.function.__code__, given, self.widen, [names[n] for n in counts], may_grow
-        )
+        varying, parse = [names[n] for n in counts], partial(Definition.parse, check=spelling_of)
+        traced = trace(run, self.function.__code__, given, self.widen, varying, may_grow, parse)
         proxies.refuse_changed_clones()
         definition = traced.formula.definition
         for parameter, slot in zip(definition.inputs, traced.slots, strict=True):
@@ -324,11 +324,8 @@ class Fused(DecoratedFunction):
 
     def _python_source(self, lines: tuple[int, ...]) -> PythonSource | None:
         code = self.function.__code__
-        try:
-            text, first_line = inspect.getsourcelines(code)
-        except OSError:  # typed at the prompt, or made by exec
-            return None
-        return PythonSource(code.co_filename, first_line, "".join(text), lines)
+        text = text_of(self.function)
+        return PythonSource(code.co_filename, code.co_firstlineno, text, lines) if text else None
 
     def _located(self, error: BaseException) -> BaseException:
         """A refusal, with the user's line that caused it. The function's own errors stay."""

@@ -1,6 +1,7 @@
 """Finds a function's syntax, and makes sure that it is what Python is running."""
 
 import ast
+import inspect
 import linecache
 import os
 import warnings
@@ -8,10 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from time import time
+from tokenize import TokenError
 from types import CodeType, FunctionType
+from typing import TYPE_CHECKING
 
 from space.errors import InputError
-from space.frontend.loops.statements import Source
+
+if TYPE_CHECKING:
+    from space.frontend.loops.statements import Source
 
 _STARTED = time()
 
@@ -30,7 +35,9 @@ class Sources:
         cells = {name: entry[2] for name, entry in cached if entry[1] is None}
         return {**vars(self), "_files": cells | self._files}
 
-    def find(self, function: FunctionType) -> Source:
+    def find(self, function: FunctionType) -> "Source":
+        from space.frontend.loops.statements import Source  # which tracing does without
+
         code, file = function.__code__, function.__code__.co_filename
         lines = self._files.get(file) or _lines(function)
         if lines and code not in _compiled("".join(lines)):  # a reload may have replaced the code
@@ -50,6 +57,17 @@ class Sources:
         if not nodes or (may_differ and code not in _compiled(text)):
             raise InputError(f"{file} has changed since it was imported. Reload it.")
         return Source(file, lines, nodes[0])
+
+
+def text_of(function: FunctionType) -> str:
+    """Empty if it was typed at the prompt, or made by exec.
+
+    `inspect.getsource` would first resolve the path of every module that is loaded.
+    """
+    lines = list(_lines(function)[function.__code__.co_firstlineno - 1 :])
+    with suppress(SyntaxError, TokenError):  # the file has been edited
+        return "".join(inspect.getblock(lines))
+    return ""
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:

@@ -6,12 +6,11 @@ from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from uuid import uuid4
 
 import llvmlite
 
 import space
-from autotune import compiler, system
+from autotune import compiler, log, runtime, system
 from autotune.runtime.settings import cache_folder
 from autotune.runtime.warn import warn_once
 from space.cpu import Cpu
@@ -24,10 +23,13 @@ CHECKSUM_BYTES = 32
 
 def cached(recipe: object, cpu: Cpu, build: Callable[[], bytes]) -> bytes:
     """What `build` gives. The processor and the `repr` of `recipe` are all that decides it."""
-    key = repr((cpu.triple, cpu.name, sorted(cpu.features), recipe))
-    if (content := read(key)) is None:
+    if (content := read(key := key_of(recipe, cpu))) is None:
         write(key, content := build())
     return content
+
+
+def key_of(recipe: object, cpu: Cpu) -> str:
+    return repr((cpu.triple, cpu.name, sorted(cpu.features), recipe))
 
 
 def read(key: str) -> bytes | None:
@@ -47,7 +49,7 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, content: bytes) -> None:
     path = _path(key)
-    draft = path.with_name(f"{uuid4().hex}.code")
+    draft = path.with_name(f"{os.urandom(16).hex()}.code")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_bytes(_checksum(path, content) + content)
@@ -69,9 +71,12 @@ def write(key: str, content: bytes) -> None:
 def compiler_fingerprint() -> str:
     """Changes with any edit of the code that turns a formula into machine code."""
     digest = sha256(llvmlite.__version__.encode())
-    for folder in (*space.__path__, *compiler.__path__, *system.__path__):
-        for source in sorted(Path(folder).rglob("*.py")):
-            digest.update(source.read_bytes())
+    for package in (space, compiler, log, runtime, system):
+        for folder, folders, names in os.walk(package.__path__[0]):
+            folders[:] = sorted({*folders} - {"__pycache__"})
+            for name in sorted(name for name in names if name.endswith(".py")):
+                with open(os.path.join(folder, name), "rb") as source:
+                    digest.update(source.read())
     return digest.hexdigest()
 
 

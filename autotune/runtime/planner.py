@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from autotune.compiler.target import machine_key
 from autotune.log import reader
@@ -12,6 +12,7 @@ from autotune.log.rows import Neighbour, Record, WorkloadKey, box_of
 from autotune.runtime import code_cache
 from autotune.runtime.blas import blas_views
 from autotune.runtime.neighbours import adapted, reach_of
+from autotune.runtime.outlines import is_long, ranged_of
 from autotune.runtime.size_classes import Box, contains, narrowed, point, ranges_in
 from autotune.runtime.variant import Origin, Variant, compiling
 from autotune.runtime.warn import warn_once
@@ -19,11 +20,7 @@ from autotune.system.forks import fork_guard
 from space.cpu import Cpu
 from space.errors import Error
 from space.frontend.formula.definition import Definition
-from space.frontend.formula.ranged import ranged
 from space.ir.program import Workload
-
-if TYPE_CHECKING:
-    from autotune.runtime.part_records import PartChoice, PartRecords
 
 RECORDS_TRIED = 3  # of each workload, should its best ones be illegal in this version
 # A smaller lead is within the noise of one benchmark, and generated code costs less for each call.
@@ -57,7 +54,7 @@ class Planner:
         sizes, may_vary, box = exact.sizes, box is not None, box or point(exact.sizes)
 
         def maker(box: Box) -> _Maker:
-            workload = ranged(self.definition, exact, ranges_in(box), self.cpu, facts=facts)
+            workload = ranged_of(self.definition, exact, ranges_in(box), self.cpu, facts)
             return _Maker(self.definition, workload, self.cpu)
 
         if self.manual is not None:
@@ -70,7 +67,8 @@ class Planner:
             if not records:
                 of_ranges = reader.covering(self.db, key, exact, RECORDS_TRIED, patience_s)
                 neighbours = reader.nearest(self.db, key, exact.operations, patience_s=patience_s)
-                if len(exact.program.stages) > 1 and not self.cpu.gpu:
+                may_be_cut = is_long(self.definition.compute) or len(exact.program.stages) > 1
+                if may_be_cut and not self.cpu.gpu:
                     has_parts = reader.has_parts(self.db, patience_s)
         for record in records:
             with self._passing_over(record):
@@ -98,13 +96,32 @@ class Planner:
         return [box for box in boxes if box.keys() == {*self.definition.size_names}]
 
     def _from_parts(self, maker: "_Maker") -> Variant | None:
-        """From the records of its parts, if any of them has one."""
+        """From the records of its parts, if any of them has one.
+
+        Cutting a long program takes long, so the choice is cached under what the log holds.
+        """
+        if (note := self._note_of(maker)) and (known := code_cache.read(note)) is not None:
+            if not known:
+                return None
+            if variant := maker.found(known.decode()):
+                return variant
         from autotune.runtime.part_records import PartRecords
 
         records, choices = PartRecords(maker.workload, self.cpu, self.db, machine_key(self.cpu)), []
         with self._reading() as patience_s:
             choices = records.choices(patience_s)
-        return maker.joined(records, choices) if any(each.source for each in choices) else None
+        is_tuned = any(each.source for each in choices)
+        recipe = repr([choice.recipe for choice in choices]) if is_tuned else ""
+        if note and choices and note == self._note_of(maker):  # a search may be writing
+            code_cache.write(note, recipe.encode())
+        return maker.joined(recipe, lambda: records.schedule(choices)) if is_tuned else None
+
+    def _note_of(self, maker: "_Maker") -> str | None:
+        if is_long(self.definition.compute):
+            with self._reading() as patience_s:
+                state = machine_key(self.cpu), reader.parts_digest(self.db, patience_s)
+                return code_cache.key_of(maker.recipe(("parts", state)), self.cpu)
+        return None
 
     @contextmanager
     def _reading(self) -> Iterator[float]:
@@ -151,9 +168,8 @@ class _Maker:
         recipe = (record.schedule, record.sizes, record.threads, neighbour.speedup, here)
         return self._cached(recipe, choose)
 
-    def joined(self, records: "PartRecords", choices: Sequence["PartChoice"]) -> Variant:
-        recipe = [choice.recipe for choice in choices]
-        return self._cached(recipe, lambda: (records.schedule(choices), "nearest"))
+    def joined(self, recipe: str, schedule: Callable[[], str]) -> Variant:
+        return self._cached(recipe, lambda: (schedule(), "nearest"))
 
     def default(self) -> Variant:
         return self._cached(None, self._guess)
@@ -175,9 +191,19 @@ class _Maker:
             code = compile_object(workload, schedule, cpu)
             return b"\0".join([origin.encode(), canonical(schedule).encode(), code])
 
-        compiler = code_cache.compiler_fingerprint(), cpu.l1, cpu.l2, cpu.l3
-        subject = self.definition.identity, workload.signature
         with compiling:
-            entry = code_cache.cached((compiler, subject, recipe), cpu, build)
+            return self._variant(code_cache.cached(self.recipe(recipe), cpu, build))
+
+    def found(self, recipe: object) -> Variant | None:
+        """If its code is in the cache."""
+        entry = code_cache.read(code_cache.key_of(self.recipe(recipe), self.cpu))
+        return self._variant(entry) if entry else None
+
+    def recipe(self, own: object) -> object:
+        """With all else that decides the code, but for the processor's instructions."""
+        compiler = code_cache.compiler_fingerprint(), self.cpu.l1, self.cpu.l2, self.cpu.l3
+        return compiler, (self.definition.identity, self.workload.signature), own
+
+    def _variant(self, entry: bytes) -> Variant:
         chosen, text, code = entry.split(b"\0", 2)
-        return Variant(workload, cpu, text.decode(), cast(Origin, chosen.decode()), code)
+        return Variant(self.workload, self.cpu, text.decode(), cast(Origin, chosen.decode()), code)

@@ -13,6 +13,7 @@ from autotune.runtime.arguments import Call
 from autotune.runtime.entry.structs import CONSTANT_MARK
 from autotune.runtime.entry.table import Table
 from autotune.runtime.kernel_file import KernelFile
+from autotune.runtime.outlines import program_of
 from autotune.runtime.planner import Planner
 from autotune.runtime.settings import Dynamic, is_dynamic
 from autotune.runtime.size_classes import (
@@ -28,6 +29,7 @@ from autotune.runtime.size_classes import (
 )
 from autotune.runtime.variant import Variant, compiling
 from autotune.runtime.warn import warn_once
+from autotune.system.collector import collector_paused
 from space.errors import InputError
 from space.frontend.formula.assumptions import Assumptions
 from space.frontend.formula.declarations import names_in
@@ -93,7 +95,7 @@ class Variants:
             self._first = sizes
         if variant := self._exact.get(key := (*sizes.values(), call.strides)):
             return variant, False
-        with compiling:
+        with compiling, collector_paused():
             if variant := self._exact.get(key):
                 return variant, False
             tensors = [call.program.tensors[name] for name in call.program.arguments]
@@ -202,7 +204,8 @@ class Variants:
         return box
 
     def _make_program(self, *sizes: int) -> Program:
-        return self.definition.program(dict(zip(self.definition.size_names, sizes, strict=True)))
+        named = dict(zip(self.definition.size_names, sizes, strict=True))
+        return program_of(self.definition, named)
 
     def _keep(self, variant: Variant, key: Hashable) -> None:
         self._made[variant] = key

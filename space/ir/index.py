@@ -109,7 +109,9 @@ class Index:
         return self * -1
 
     def __sub__(self, other: Index | int) -> Index:
-        return Index(self.terms, self.const - other) if isinstance(other, int) else self + -other
+        if isinstance(other, int):
+            return Index(self.terms, self.const - other)
+        return self + -other if other.terms else Index(self.terms, self.const - other.const)
 
     def __floordiv__(self, divisor: Index | int) -> Index:
         return piece("//", self, as_index(divisor))
@@ -120,10 +122,10 @@ class Index:
     @property
     def name(self) -> str | None:
         """The variable, if this index is one and nothing more."""
-        match self.terms, self.const:
-            case ((str(name), 1),), 0:
-                return name
-        return None
+        if len(self.terms) != 1 or self.const:
+            return None
+        atom, c = self.terms[0]
+        return atom if c == 1 and isinstance(atom, str) else None
 
     @property
     def indirect(self) -> Indirect | None:

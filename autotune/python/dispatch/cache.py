@@ -29,6 +29,7 @@ from autotune.runtime.variant import compiling
 from autotune.runtime.variants import MOST_VARIANTS
 from autotune.runtime.warn import warn_once
 from autotune.system.boundary import boundary
+from autotune.system.collector import collector_paused
 from space.errors import InputError, suggest
 
 
@@ -85,7 +86,7 @@ class TranslationCache:
 
     def entry_for(self, arguments: Arguments) -> tuple[Entry, Arguments]:
         """An entry that serves the call, and the arguments with the hidden ones."""
-        with boundary, compiling:
+        with boundary, compiling, collector_paused():
             if error := self.unfit(arguments):
                 raise NoKernel(error) if self._owner.refusals else error
             types, groups = types_of(arguments), self.groups_of(arguments)

@@ -106,10 +106,8 @@ class Proxies:
 
     def function(self, function: FunctionType) -> FunctionType:
         code, real = function.__code__, function.__globals__
-        if names_used(code, "STORE_GLOBAL") or names_used(
-            code, "DELETE_GLOBAL"
-        ):  # they would be lost
-            return function
+        if names_used(code, "STORE_GLOBAL") or names_used(code, "DELETE_GLOBAL"):
+            return function  # a copy would lose the change
         names = sorted(names_used(code, "LOAD_GLOBAL"))
         visible = {"len": builtins.len, "type": builtins.type} | real
         namespace = real | {n: self._entry(real, n, n, visible[n]) for n in names if n in visible}
@@ -206,5 +204,9 @@ def _has_overrides(value: Any) -> bool:
 
 @lru_cache(1024)
 def names_used(code: CodeType, use: str) -> frozenset[str]:
-    instructions = (each for inner in code_objects(code) for each in dis.get_instructions(inner))
-    return frozenset([each.argval for each in instructions if each.opname == use])
+    return frozenset([each.argval for each in _instructions(code) if each.opname == use])
+
+
+@lru_cache(16)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [each for inner in code_objects(code) for each in dis.get_instructions(inner)]

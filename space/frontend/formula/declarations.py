@@ -135,7 +135,7 @@ def evaluate(dimension: str, sizes: Mapping[str, int]) -> int:
 
 
 def names_in(dimension: str) -> list[str]:
-    return _names(parsed(dimension))
+    return [dimension] if dimension.isidentifier() else _names(parsed(dimension))
 
 
 @lru_cache(4096)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import sha256
 from numbers import Integral
 from types import MappingProxyType
+from typing import NamedTuple
 
 from space.analysis.domain import axis_to
 from space.errors import InputError, suggest
@@ -37,9 +38,34 @@ from space.ir.index import Index, constant
 from space.ir.parts import LONGEST_PART, length_of
 from space.ir.program import Program, Tensor
 
-__all__ = ["Definition", "Parameter"]
+__all__ = ["Definition", "Parameter", "Spelling", "checked_spelling"]
 
 _TRIAL_SIZE = 8  # any would do: a fault that depends on it is not reported
+
+
+class Spelling(NamedTuple):
+    size_names: tuple[str, ...]
+    lines: tuple[str, ...]  # canonical
+
+
+@lru_cache(16)  # a function is traced twice
+def checked_spelling(
+    compute: str,
+    inputs: tuple[Parameter, ...],
+    outputs: tuple[Parameter, ...],
+    between: tuple[Parameter, ...],
+) -> Spelling:
+    """Refuse whatever is wrong with a formula at every size."""
+    lines, declared = parse_lines(compute), inputs + outputs + between
+    check_names(lines, inputs, outputs, between)
+    check_time_loop(lines, declared)
+    names = [name for parameter in declared for name in parameter.size_names]
+    sizes = dict.fromkeys([*names, *size_uses(lines, declared)], constant(_TRIAL_SIZE))
+    # Shapes play no part in typing, and real ones could be negative at the trial size.
+    shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
+    with suppress(SizeError):
+        translate_lines(lines, shapeless, [p.name for p in inputs], sizes)
+    return Spelling(tuple(sizes), tuple(map(str, lines)))
 
 
 @dataclass(frozen=True)
@@ -52,6 +78,7 @@ class Definition:
     identity: str  # the same however the formula is laid out or commented
     fastmath: bool = field(default=False, kw_only=True)
     constants: tuple[str, ...] = field(default=(), kw_only=True)  # among the inputs, in their order
+    lines: tuple[str, ...] = field(default=(), kw_only=True, repr=False, compare=False)  # canonical
 
     @staticmethod
     def parse(
@@ -61,33 +88,39 @@ class Definition:
         intermediates: Mapping[str, str] = MappingProxyType({}),
         fastmath: bool = False,
         constants: Collection[str] = (),
+        *,
+        check: Callable[..., Spelling] = checked_spelling,
     ) -> Definition:
         """Read a kernel, and refuse whatever is wrong at every size."""
-        if not isinstance(fastmath, bool):
-            raise InputError(f"fastmath must be True or False, not {fastmath!r}.")
         ins, outs = _declare_all("input", inputs), _declare_all("output", outputs)
         between = _declare_all("intermediate", intermediates)
         if not isinstance(compute, str):
             raise InputError('compute must be text, such as "Y[i] = 2 * X[i]".')
-        names, texts = _checked_lines(compute, ins, outs, between)
-        parts = [texts, _pairs(ins), _pairs(outs), sorted(_pairs(between))]
-        constants = _checked_constants(constants, ins, outs)
+        names, lines = check(compute, ins, outs, between)
+        return Definition(compute, ins, outs, between, names, "", lines=lines)._with(
+            fastmath, constants
+        )
+
+    def _with(self, fastmath: bool, constants: Collection[str]) -> Definition:
+        if not isinstance(fastmath, bool):
+            raise InputError(f"fastmath must be True or False, not {fastmath!r}.")
+        declared = [_pairs(self.inputs), _pairs(self.outputs), sorted(_pairs(self.intermediates))]
+        constants = _checked_constants(constants, self.inputs, self.outputs)
         options = [*["fastmath"] * fastmath, *[constants] * bool(constants)]
-        identity = sha256(json.dumps([*parts, *options]).encode()).hexdigest()
-        definition = Definition(compute, ins, outs, between, names, identity)
-        return replace(definition, fastmath=fastmath, constants=constants)
+        identity = sha256(json.dumps([self.lines, *declared, *options]).encode()).hexdigest()
+        return replace(self, identity=identity, fastmath=fastmath, constants=constants)
 
     def with_fastmath(self, fastmath: bool | None) -> Definition:
         """With the option on or off, which makes it another kernel. None leaves it as it is."""
         if fastmath is None or fastmath is self.fastmath:
             return self
-        return Definition.parse(**json.loads(self.to_json()) | {"fastmath": fastmath})
+        return self._with(fastmath, self.constants)
 
     def with_constants(self, names: Collection[str]) -> Definition:
         """With just these inputs constant, which makes it another kernel."""
         if {*names} == {*self.constants}:
             return self
-        return _with_constants(self.to_json(), tuple(names))
+        return self._with(self.fastmath, tuple(names))
 
     def to_json(self) -> str:
         groups = ("inputs", "outputs", "intermediates")
@@ -192,31 +225,6 @@ class Definition:
                 f"If it is an index, put it on the left side or loop over it: sum(... for {name} "
                 f"in range(N)). If it is a size: {fix}"
             )
-
-
-@lru_cache(16)  # a function is traced twice, and then gets its options
-def _checked_lines(
-    compute: str,
-    inputs: tuple[Parameter, ...],
-    outputs: tuple[Parameter, ...],
-    between: tuple[Parameter, ...],
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The names of a formula's sizes, and its lines in their canonical spelling."""
-    lines, declared = parse_lines(compute), inputs + outputs + between
-    check_names(lines, inputs, outputs, between)
-    check_time_loop(lines, declared)
-    names = [name for parameter in declared for name in parameter.size_names]
-    sizes = dict.fromkeys([*names, *size_uses(lines, declared)], constant(_TRIAL_SIZE))
-    # Shapes play no part in typing, and real ones could be negative at the trial size.
-    shapeless = {p.name: Tensor(p.name, p.type, (1,) * p.rank) for p in declared}
-    with suppress(SizeError):
-        translate_lines(lines, shapeless, [p.name for p in inputs], sizes)
-    return tuple(sizes), tuple(map(str, lines))
-
-
-@lru_cache(64)
-def _with_constants(text: str, names: tuple[str, ...]) -> Definition:
-    return Definition.parse(**json.loads(text) | {"constants": names})
 
 
 def _checked_constants(

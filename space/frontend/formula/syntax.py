@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import count, dropwhile, takewhile
 from math import inf
 from textwrap import shorten
@@ -77,6 +78,11 @@ def located(number: int, text: str) -> Iterator[None]:
 
 
 def parse_lines(compute: str) -> list[Line]:
+    return list(_parsed(compute))
+
+
+@lru_cache(16)  # a formula is read again for each of its sizes
+def _parsed(compute: str) -> list[Line]:
     refuse_over(MAX_CHARACTERS, len(compute), "characters")
     statements = _statements(compute)
     if not statements:

@@ -4,7 +4,6 @@ Unlike an `Index`, these may multiply and divide variables by sizes, as a reshap
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -79,8 +78,9 @@ def _combine(name: str, left: Sum, right: Sum) -> Sum:
 
 
 def _sum(left: Sum, right: Sum, factor: int) -> Sum:
-    total = Counter(left)
-    total.update({term: factor * count for term, count in right.items()})
+    total = dict(left)
+    for term, count in right.items():
+        total[term] = total.get(term, 0) + factor * count
     return {term: count for term, count in total.items() if count}
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from space.ir.index import Index, constant, variable
@@ -115,6 +116,7 @@ def stem(name: str) -> str:
     return name.partition("#")[0]
 
 
+@lru_cache(4096)
 def symbol(name: str) -> Position:
     """A loop variable or a size."""
     return Position(variable(name))
@@ -177,10 +179,12 @@ def variables(*terms: Term) -> set[str]:
     found: set[str] = set()
     for term in terms:
         match term:
-            case Position(index) | Test(index):
-                found |= index.variables()
-            case Read(_, operands) | Op(_, operands):
-                found |= variables(*operands)
+            case Position() | Test():
+                found |= term.index.variables()
+            case Read():
+                found |= variables(*term.subscripts)
+            case Op():
+                found |= variables(*term.args)
             case Reduce(_, ranges, keep, body):
                 inner = variables(keep, body)
                 for name, start, stop in reversed(ranges):
@@ -191,10 +195,10 @@ def variables(*terms: Term) -> set[str]:
 
 def map_children(term: Term, change: Callable[[Term], Term]) -> Term:
     match term:
-        case Op(name, args, type, weak):
-            return Op(name, tuple(map(change, args)), type, weak)
-        case Reduce(_, _, keep, body):
-            return replace(term, keep=change(keep), body=change(body))
+        case Op():
+            return Op(term.name, tuple(map(change, term.args)), term.type, term.weak)
+        case Reduce():
+            return replace(term, keep=change(term.keep), body=change(term.body))
     return term
 
 
@@ -206,19 +210,16 @@ def map_reads(term: Term, change: Callable[[Read], Term]) -> Term:
 
 def map_positions(term: Term, change: Callable[[Position | Test], Term]) -> Term:
     """Change every leaf that has variables, in subscripts and the ends of ranges too."""
-
-    def visit(node: Term) -> Term:
-        match node:
-            case Position() | Test():
-                return change(node)
-            case Read(tensor, subscripts, weak):
-                return Read(tensor, tuple(map(visit, subscripts)), weak)
-            case Reduce(_, ranges):
-                ends = [(name, visit(start), visit(stop)) for name, start, stop in ranges]
-                node = replace(node, ranges=tuple(ends))
-        return map_children(node, visit)
-
-    return visit(term)
+    match term:
+        case Position() | Test():
+            return change(term)
+        case Read():
+            subscripts = tuple([map_positions(each, change) for each in term.subscripts])
+            return Read(term.tensor, subscripts, term.weak)
+        case Reduce(_, ranges):
+            ends = [(n, map_positions(a, change), map_positions(b, change)) for n, a, b in ranges]
+            term = replace(term, ranges=tuple(ends))
+    return map_children(term, lambda child: map_positions(child, change))
 
 
 def substitute(term: Term, values: Mapping[str, Term]) -> Term:
@@ -228,9 +229,9 @@ def substitute(term: Term, values: Mapping[str, Term]) -> Term:
     """
 
     def change(leaf: Position | Test) -> Term:
+        if isinstance(leaf, Position) and leaf.weak and (name := leaf.index.name):
+            return values.get(name, leaf)
         used = {name: values[name] for name in leaf.index.variables() if name in values}
-        if (name := leaf.index.name) and used and isinstance(leaf, Position) and leaf.weak:
-            return used[name]
         sums = {name: affine(value) for name, value in used.items()}
         return replace(leaf, index=leaf.index.substitute(sums)) if used else leaf
 

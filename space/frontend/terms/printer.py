@@ -1,8 +1,9 @@
 """Equations as the text of a formula, in which each tensor, size and index has its own name."""
 
 import ast
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, count
 
 from space.frontend.formula.assumptions import Assumptions
@@ -31,6 +32,7 @@ from space.frontend.terms.sizes import Sizes
 from space.ir.index import Index, variable
 
 Scope = Mapping[str, str]  # the printed name of each loop variable
+Parse = Callable[..., Definition]  # `Definition.parse`, or one that remembers its results
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,18 @@ class Printer:
         self._indices: set[str] = set()
 
     def write(
-        self, blocks: Sequence[Block], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+        self,
+        blocks: Sequence[Block],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        parse: Parse = Definition.parse,
     ) -> Formula:
         declared = self._declare(inputs), self._declare(outputs)
         text = "\n".join(self._lines(blocks))
         defined = [equation.tensor for block in blocks for equation in block.equations]
         between = self._declare(t for t in defined if t.is_declared and t not in outputs)
         values = {self.names.get(name): value for name, value in self.sizes.values.items()}
-        definition = Definition.parse(text, *declared, between)
+        definition = parse(text, *declared, between)
         sizes = {name: values[name] for name in definition.size_names}
         return Formula(definition, sizes, tuple(self.places), self._assumptions())
 
@@ -85,13 +91,13 @@ class Printer:
 
     def expression(self, term: Term, scope: Scope) -> str:
         """With only the brackets that it needs."""
-        return ast.unparse(ast.parse(self._term(term, scope)))
+        return _respelled(self._term(term, scope))
 
     def _assumptions(self) -> Assumptions:
         sizes, pinned = self.sizes, self.sizes.pinned_counts()
         counts = {size: name for size, name in sizes.counts.items() if name not in pinned}
         least: dict[str, int] = {}  # of the conditions that differ only in their constants
-        for condition in map(sizes.resolve, sizes.conditions):
+        for condition in dict.fromkeys(map(sizes.resolve, sizes.conditions)):
             rest, const = split_constant(condition)
             if variables(rest):
                 text = self._term(rest, {})
@@ -101,7 +107,7 @@ class Printer:
             own, other = self.name(size), self._term(sizes.solved[size], {})
             texts += [f"{own} - {other}", f"{other} - {own}"]
         return Assumptions(
-            tuple(sorted(ast.unparse(ast.parse(text)) for text in texts)),
+            tuple(sorted(map(_respelled, texts))),
             tuple((name, self.name(size)) for size, name in counts.items()),
             tuple(sizes.reasons.values()),
         )
@@ -138,6 +144,8 @@ class Printer:
         return f"{left} = {self.expression(equation.value, scope)}"
 
     def _index(self, index: Index, scope: Scope) -> str:
+        if name := index.name:
+            return scope.get(name) or self.name(name)
         names = {name: scope.get(name) or self.name(name) for name in sorted(index.variables())}
         return str(index.substitute({name: variable(new) for name, new in names.items()}))
 
@@ -190,3 +198,8 @@ class Printer:
         if left.terms and left.terms[0][1] < 0:
             word, left, right = ("==", -left, -right) if test.exact else ("<", -left, -right + 1)
         return f"{self._index(left, scope)} {word} {self._index(right, scope)}"
+
+
+@lru_cache(4096)
+def _respelled(text: str) -> str:
+    return ast.unparse(ast.parse(text))

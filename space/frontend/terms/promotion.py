@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,14 @@ def widening(widen: bool) -> Iterator[None]:
 
 def type_name(dtype: Any) -> str:
     try:
-        return known_type(np.dtype(dtype).name)
+        return _known_name(np.dtype(dtype))
     except TypeError as error:
         raise InputError(f"Python would fail here, with TypeError: {error}.") from None
+
+
+@lru_cache(64)  # NumPy works a type's name out in Python
+def _known_name(dtype: np.dtype[Any]) -> str:
+    return known_type(dtype.name)
 
 
 def number(value: object) -> Number:

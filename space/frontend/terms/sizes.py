@@ -10,7 +10,7 @@ from collections.abc import Callable
 from space.frontend.terms.arithmetic import coefficients, evaluate, simplify
 from space.frontend.terms.equations import SourceLine
 from space.frontend.terms.nodes import Position, Term, substitute, symbol, variables, walk
-from space.frontend.terms.operations import build
+from space.frontend.terms.operations import build, operation
 from space.ir.index import Index, Terms, constant
 
 
@@ -25,6 +25,7 @@ class Sizes:
         self.reasons: dict[str, str] = {}  # for each size that has to keep its value
         self.place: Callable[[], SourceLine] | None = None  # where the front end is
         self._labels: dict[str, str] = {}
+        self._mentions: dict[str, set[str]] = {}  # the variables of each solution
 
     def declare(self, name: str, value: int, label: str) -> Term:
         """`label` is what the function would call it."""
@@ -94,9 +95,9 @@ class Sizes:
 
     def equate(self, one: Term, other: Term) -> None:
         """Record that two terms, whose values are equal, have to be. The later size gives way."""
-        if one == other or self.resolve(one) == self.resolve(other):
+        if one == other or (ends := (self.resolve(one), self.resolve(other)))[0] == ends[1]:
             return
-        difference = simplify(self.resolve(build("a - b", a=one, b=other)))
+        difference = simplify(operation("sub", *ends))
         leaves, counts = list(walk(difference)), coefficients(difference)
         for name in filter(variables(difference).__contains__, reversed(self.values)):
             if leaves.count(own := symbol(name)) == 1 and counts.get(own) in (1, -1):
@@ -104,10 +105,11 @@ class Sizes:
         return self.pin(difference)
 
     def solve(self, name: str, value: Term) -> None:
-        stale = {n: old for n, old in self.solved.items() if name in variables(old)}
+        stale = {n: old for n, old in self.solved.items() if name in self._mentions[n]}
         stale[name] = symbol(name)
         fresh = {n: simplify(substitute(old, {name: value})) for n, old in stale.items()}
         self.solved = self.solved | fresh
+        self._mentions |= {n: variables(term) for n, term in fresh.items()}
         if name in self.spellings and isinstance(value, Position):
             self.spell(value.index, self.spellings[name])
 

@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from space.frontend.terms.nodes import (
     Term,
 )
-from space.frontend.tracing.dispatch import HANDLERS, MOVE_IT_OUT, call, call_ufunc, function_name
+from space.frontend.tracing.dispatch import MOVE_IT_OUT, call, call_ufunc, function_name, handle
 from space.frontend.tracing.extents import Shape, extents, product
 from space.frontend.tracing.graph import Refusal, View, active, axes, compose, type_name
 from space.frontend.tracing.proxy import Proxy
@@ -161,10 +161,10 @@ class Array(Proxy, NDArrayOperatorsMixin):
         return _refuse_attribute(name)
 
     def __getitem__(self, key: Any) -> Any:
-        return HANDLERS["[]"](self, key)
+        return handle("[]", self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        HANDLERS["[]="](self, key, value)
+        handle("[]=", self, key, value)
 
     def __len__(self) -> int:
         if not self.sizes:

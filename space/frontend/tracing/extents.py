@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 
 from space.frontend.terms.arithmetic import simplify
 from space.frontend.terms.nodes import Term
@@ -22,6 +22,7 @@ class Size:
     def of(size: Size | int) -> Size:
         return size if isinstance(size, Size) else Size(size, number(size))
 
+    @lru_cache(4096, typed=True)  # noqa: B019, as sizes are values
     def _apply(self, name: str, other: Size | int) -> Size:
         other = Size.of(other)
         value = getattr(operator, name)(self.value, other.value)

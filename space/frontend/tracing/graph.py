@@ -188,7 +188,7 @@ class Graph:
 
     def is_too_complex(self, read: Read) -> bool:
         """Whether a subscript has more `//` and `%` than a formula takes."""
-        for subscript in read.subscripts:
+        for subscript in [each for each in read.subscripts if isinstance(each, Op)]:
             names = [node.name if isinstance(node, Op) else "" for node in walk(subscript)]
             if sum(map(names.count, ("floordiv", "mod", "min", "max"))) > MAX_PIECES:
                 if len(names) > LARGEST_SUBSCRIPT:

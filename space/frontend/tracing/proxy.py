@@ -3,7 +3,11 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 from space.frontend.tracing.graph import Refusal
+
+_INERT = (int, float, bool, str, type(None), np.float32, np.float64, np.ufunc)
 
 
 class Proxy:
@@ -33,6 +37,15 @@ class Proxy:
                 "y[...] = value."
             )
         object.__setattr__(self, name, value)
+
+
+def is_inert(value: Any) -> bool:
+    """Whether only Python's, NumPy's and the tracer's code runs, whatever is done with it."""
+    if (kind := type(value)) is tuple:
+        return all(map(is_inert, value))
+    if issubclass(kind, Proxy):  # a real array may hold objects
+        return (kind := kind._real_type(value)) is np.ndarray or kind in _INERT
+    return kind in _INERT
 
 
 def _is_called_by_the_tracer() -> bool:

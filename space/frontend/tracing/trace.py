@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from space.frontend.formula.definition import Definition
 from space.frontend.terms.nodes import variables
-from space.frontend.terms.printer import Formula
+from space.frontend.terms.printer import Formula, Parse
 from space.frontend.terms.promotion import widening
 from space.frontend.tracing.array import TRACED, Array, NdArray, Storage
 from space.frontend.tracing.graph import (
@@ -60,6 +61,7 @@ def trace(
     widen: bool = False,
     varying: Collection[str] = (),
     may_grow: Callable[[], bool] = lambda: True,
+    parse: Parse = Definition.parse,
 ) -> Trace:
     """`run` calls the function, whose code is `code`, with the arguments that it is given.
 
@@ -86,7 +88,8 @@ def trace(
         build = outputs.builder(returned)
         if not (outputs.results or updated):
             raise Refusal("The function returns no array and changes none. Return its result.")
-        formula = write_formula(graph, outputs.results, {n: array.value for array, n in updated})
+        updates = {old: array.value for array, old in updated}
+        formula = write_formula(graph, outputs.results, updates, parse)
     finally:
         ACTIVE.reset(token)
     return Trace(

@@ -12,14 +12,16 @@ from space.frontend.terms.arithmetic import simplify
 from space.frontend.terms.equations import Block, Equation, SourceLine, without_dead
 from space.frontend.terms.gathers import Assertion
 from space.frontend.terms.nodes import Read, Tensor, Term, map_reads, reads, variables
-from space.frontend.terms.printer import Formula, Printer, Scope
+from space.frontend.terms.printer import Formula, Parse, Printer, Scope
 from space.frontend.tracing.extents import terms
 from space.frontend.tracing.graph import Graph, View, axes, axis_names, simplified
 
 MOST_OPERATIONS = 40  # in one line, which keeps it readable and its nesting within bounds
 
 
-def write_formula(graph: Graph, results: Sequence[View], updates: Mapping[Tensor, View]) -> Formula:
+def write_formula(
+    graph: Graph, results: Sequence[View], updates: Mapping[Tensor, View], parse: Parse
+) -> Formula:
     """The outputs are the results, and then the inputs that are updated."""
     patches = _patches(graph, results, updates)
     if len(updates) > 1:  # none may be overwritten until all have been read
@@ -49,7 +51,7 @@ def write_formula(graph: Graph, results: Sequence[View], updates: Mapping[Tensor
     resolved = [
         replace(each, value=simplified(graph.sizes.resolve(each.value))) for each in equations
     ]
-    return printer.write([Block(resolved)], printer.inputs, list(outputs))
+    return printer.write([Block(resolved)], printer.inputs, list(outputs), parse)
 
 
 def _patches(
