@@ -105,6 +105,12 @@ def test_an_update_in_place_copies_only_when_it_must(value, expected):
     assert names(program(f"Y[i] = {value}", {"Y": "float32[N]"})) == expected
 
 
+def test_an_update_in_place_copies_only_the_rows_and_columns_that_it_reads():
+    text = "for k in range(N):\n    Y[i, j] = min(Y[i, j], Y[i, k] + Y[k, j])"
+    found = program(text, {"Y": "float32[N, N]"}, "float32[N, N]")
+    assert [found.tensors[each.tensor].shape for each in found.stages] == [(8, 1), (1, 8), (8, 8)]
+
+
 def test_a_second_line_for_a_tensor_is_a_stage_of_its_own():
     first, second = program("Y[i] = X[i, 0]\nY[i] += X[i, 1]").stages
     assert (first.name, second.name, second.tensor) == ("Y", "Y.update1", "Y")
