@@ -26,7 +26,6 @@ from space.frontend.programs.code import Body, If
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.failures import Unbound, WrongType
 from space.frontend.programs.joins import REFUSED, UNBOUND, Join, Maybe
-from space.frontend.programs.library import wide_type
 from space.frontend.programs.lists import Growing, changed, new_list
 from space.frontend.programs.values import Closure, Items, Text, settled
 from space.frontend.programs.writer import Ended, Writer, facts_of
@@ -133,8 +132,7 @@ class Expressions(ABC):
         if (function := self.captured_function(node.func)) is not None:
             is_full = len(node.args) > getattr(function, "nin", len(node.args))
             is_at = getattr(function, "__name__", "") == "at"
-            is_known = calls.is_known(function) or function is wide_type
-            return is_known and not (is_full or is_at)
+            return calls.is_known(function) and not (is_full or is_at)
         name = getattr(node.func, "attr", None)
         return name in calls.METHODS and name != "fill" and node not in self.w.methods
 

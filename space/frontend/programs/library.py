@@ -23,6 +23,12 @@ def stands_for(*functions: Any) -> Callable[[Function], Function]:
     return register
 
 
+def writes_nothing(function: Function) -> Function:
+    """For a helper. An array expression that comes before its call need not then be stored."""
+    return stands_for(function)(function)
+
+
+@writes_nothing
 def wide_type(dtype: Any) -> Any:
     """float32 for a half float, whose range is too small for a total or a count."""
     is_half = np.dtype(dtype).kind in "fV" and np.dtype(dtype).itemsize == 2
