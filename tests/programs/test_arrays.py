@@ -4,7 +4,7 @@ import cmath
 
 import numpy as np
 
-from tests.programs.differential import cases, compiled, complexes, floats, integers
+from tests.programs.differential import agrees, cases, compiled, complexes, floats, integers
 
 X, M, CUBE = floats(9), floats(5, 6), floats(3, 5, 6)
 GAPS = np.where(M > 0.5, np.nan, M)
@@ -198,3 +198,14 @@ def test_a_mean_makes_no_temporary():
 
     listing = compiled(means).prepare((np.ones(9),)).listing()
     assert listing.count("np.empty(") == listing.count("np.empty((1,)")
+
+
+def test_two_spellings_of_one_mask_gather_nothing():
+    def inverted(x, y):
+        x[x > 0] = y[x > 0] / x[x > 0] ** 1.5
+        y[x > 0] = y[x > 1e-300] + 1
+        return x, y
+
+    whole = agrees(inverted, floats(9, 7), floats(9, 7, seed=1))
+    first, _ = whole.versions[0].listing().split("np.empty", 1)
+    assert "** 1.5" in first

@@ -58,6 +58,15 @@ def element(w: Writer, array: Array, indices: Shape) -> Scalar:
     return view.read(indices)
 
 
+def are_equal(w: Writer, one: Array, other: Array) -> bool:
+    """Whether they surely have the same elements now, as two spellings of `x > 0` do."""
+    if one is other or one.shape != other.shape:
+        return one is other
+    with w.inside([]) as body:
+        found = [element(w, each, axes(len(one.shape))) for each in (one, other)]
+    return not body and found[0] == found[1]
+
+
 def through(w: Writer, array: Array, indices: Sequence[Index], shape: Shape) -> Array:
     """The array whose element is this one's at `indices`, which are made of `axes`."""
     if isinstance(array, View):

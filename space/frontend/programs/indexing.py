@@ -14,6 +14,7 @@ from space.frontend.programs.arrays import (
     Array,
     Lazy,
     Selected,
+    are_equal,
     common_shape,
     copied,
     element,
@@ -32,7 +33,7 @@ from space.frontend.programs.assignment import assign
 from space.frontend.programs.code import ONE, Bind, Locate, Shape, View, axis, statements
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.failures import BadValue, OutOfBounds
-from space.frontend.programs.joins import Maybe, is_same
+from space.frontend.programs.joins import Maybe
 from space.frontend.programs.lists import Growing
 from space.frontend.programs.values import Items, as_array, at_least_zero
 from space.frontend.programs.writer import FARTHEST, Writer
@@ -75,7 +76,7 @@ def _may_fail(w: Writer, array: Lazy) -> bool:
 def put(w: Writer, view: View, key: Any, value: Any) -> None:
     found = _subscript(w, view, key, is_written=True)
     if isinstance(found, Selected):
-        if isinstance(value, Selected) and is_same(value.mask, found.mask):
+        if isinstance(value, Selected) and are_equal(w, value.mask, found.mask):
             return _put_where(w, view, found.mask, value.values)
         if isinstance(value, Scalar):
             return _put_where(w, view, found.mask, numbers.stored(w, value, view.type))

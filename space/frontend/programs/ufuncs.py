@@ -15,6 +15,7 @@ from space.frontend.programs.arrays import (
     Lazy,
     Selected,
     allocate,
+    are_equal,
     element,
     elementwise,
     kept,
@@ -26,7 +27,6 @@ from space.frontend.programs.assignment import assign
 from space.frontend.programs.code import Shape, View
 from space.frontend.programs.complexes import Scalar
 from space.frontend.programs.failures import BadValue
-from space.frontend.programs.joins import is_same
 from space.frontend.programs.numbers import element_type
 from space.frontend.programs.shapes import HANDLERS, axes_of, expand_dims, implements
 from space.frontend.programs.values import as_array
@@ -45,7 +45,8 @@ def mapped(w: Writer, rule: Callable[..., Scalar], *args: Any) -> Any:
     """On arrays that one mask has selected from, it is applied before the selection."""
     first = next((each for each in args if isinstance(each, Selected)), None)
     if first and all(
-        isinstance(each, Scalar) or (isinstance(each, Selected) and is_same(each.mask, first.mask))
+        isinstance(each, Scalar)
+        or (isinstance(each, Selected) and are_equal(w, each.mask, first.mask))
         for each in args
     ):
         values = elementwise(w, rule, *[getattr(each, "values", each) for each in args])
