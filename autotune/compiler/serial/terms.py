@@ -104,7 +104,10 @@ class Terms:
         if isinstance(node, expr.Load):
             return args[int(node.tensor)]
         assert isinstance(node, expr.Op)
-        return operate(self.b, self.cpu, node, [self._lowered(arg, args) for arg in node.args])
+        cpu = self.cpu
+        if node.name == "pow" and self.group:  # LLVM cannot vectorize the lookups in its tables
+            cpu = replace(cpu, features=cpu.features - {"avx512f"})
+        return operate(self.b, cpu, node, [self._lowered(arg, args) for arg in node.args])
 
     def _guarded(self, op: Op) -> Value:
         """An arm that is not chosen may hold an index out of bounds."""
