@@ -11,10 +11,8 @@ from autotune.compiler.passes.hoist_guards import hoist_guards
 from autotune.compiler.passes.hoist_nan_tests import hoist_nan_tests
 from autotune.compiler.passes.simplify import simplify, unroll
 from space.cpu import Cpu
-from space.ir.expr import Load, loads
-from space.ir.loops import For, Function, Store, has_loop, statements
+from space.ir.loops import Function, has_loop
 from space.ir.program import Workload
-from space.ir.types import size_of
 from space.lower.preparation import lower_with_preparations
 
 # In the order in which they run. A pass's docstring is its description in listings.
@@ -60,18 +58,4 @@ def through_passes(function: Function, cpu: Cpu) -> list[Function]:
 
 def left_to_llvm(function: Function) -> bool:
     """Whether LLVM's own vectorizer and unroller get the loops."""
-    return not has_loop(function.body, "vector") and not _steps_backwards(function)
-
-
-def _steps_backwards(function: Function) -> bool:
-    """LLVM 22's two cost models may disagree on a reversed vector, and it then ends the process."""
-    buffers = function.buffers
-    for loop in statements(function.body):
-        if isinstance(loop, For) and not has_loop(loop.body, "serial"):
-            for store in [each for each in statements(loop.body) if isinstance(each, Store)]:
-                for access in list[Store | Load]([store, *loads(store.value)]):
-                    buffer = buffers[access.tensor]
-                    step = buffer.address(access.indices).coefficient(loop.name)
-                    if step == -size_of(buffer.type):
-                        return True
-    return False
+    return not has_loop(function.body, "vector")

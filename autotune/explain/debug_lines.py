@@ -8,6 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from autotune.compiler.llvm.builder import NO_VECTORS
+from autotune.compiler.llvm.module import SCALAR_LOOP
 from autotune.compiler.llvm.notes import COMMENT, Note
 
 _UNIT = [
@@ -40,8 +42,10 @@ def with_lines(module: str, notes: Sequence[Note]) -> str:
             branch = re.match(r"  br i1 \S+ label %(\w+),", line)
             if branch and branch[1] in heads:  # a remark is placed by the loop's own metadata
                 number = heads.pop(branch[1])
+                line, is_scalar, _ = line.partition(f", !llvm.loop {SCALAR_LOOP}")
                 line += f", !llvm.loop !{len(nodes)}"
-                nodes.append(f"distinct !{{!{len(nodes)}, {_location(number, scope)}}}")
+                hints = [_location(number, scope), *[NO_VECTORS] * bool(is_scalar)]
+                nodes.append(f"distinct !{{!{len(nodes)}, {', '.join(hints)}}}")
             line += f", !dbg {_location(number, scope)}"
         lines.append(line)
     lines += ["!llvm.dbg.cu = !{!1}", "!llvm.module.flags = !{!2}"]

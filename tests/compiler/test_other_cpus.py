@@ -133,3 +133,7 @@ def test_a_reversed_scalar_loop_is_kept_from_llvms_vectorizer(name):
     text = "Y[i] = X[N - 1 - i] * 2"
     workload = formula(text, {"X": "float32[N]"}, {"Y": "float32[N]"}, N=3000)
     assert " x float>" not in listing(workload, "", target_cpu(name), "llvm_optimized")
+    outputs = {"Y": "float32[N]", "Z": "float32[N]"}
+    workload = formula(f"{text}\nZ[i] = X[i] + 1", {"X": "float32[N]"}, outputs, N=3000)
+    code = listing(workload, "", target_cpu(name), "llvm_optimized")
+    assert "fadd <" in code and "fmul <" not in code

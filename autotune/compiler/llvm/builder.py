@@ -48,6 +48,7 @@ class Value(NamedTuple):
 
 
 I32, I64, POINTER = Type("i32"), Type("i64"), Type("ptr")
+NO_VECTORS = '!{!"llvm.loop.vectorize.enable", i1 false}'  # a hint for a loop
 
 
 @lru_cache(4096)
@@ -205,8 +206,10 @@ class Builder:
         self._start(stay)
 
     @contextmanager
-    def loop(self, start: Value, stop: Value, maybe_empty: bool = True) -> Iterator[Value]:
-        """Count from `start` up to `stop`."""
+    def loop(
+        self, start: Value, stop: Value, maybe_empty: bool = True, hints: str = ""
+    ) -> Iterator[Value]:
+        """Count from `start` up to `stop`. `hints` names the loop's node of metadata."""
         head, done = self._fresh("loop"), self._fresh("done")
         counter, before = Value(start.type, "%" + self._fresh("i")), self._block
         if maybe_empty:
@@ -218,7 +221,11 @@ class Builder:
             self._lines.append("")
             yield counter
             following = self.binary("add nsw", counter, 1)
-            self.do(f"br {self.compare('slt', following, stop)}, label %{head}, label %{done}")
+            again, node = (
+                self.compare("slt", following, stop),
+                f", !llvm.loop {hints}" * bool(hints),
+            )
+            self.do(f"br {again}, label %{head}, label %{done}{node}")
             sources = f"[{start.text}, %{before}], [{following.text}, %{self._block}]"
             self._lines[phi] = f"  {counter.text} = phi {counter.type} {sources}"
         self._start(done)

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from autotune.compiler.llvm.builder import I32, I64, POINTER, Builder, Value, const
+from autotune.compiler.llvm.builder import I32, I64, NO_VECTORS, POINTER, Builder, Value, const
 from autotune.compiler.llvm.memory import SLACK, Memory
 from autotune.compiler.llvm.notes import note
 from autotune.compiler.llvm.rows import row_address
@@ -41,11 +41,12 @@ LARGEST_ON_STACK = 4096  # bytes; a register tile has to be here for LLVM to kee
 MOST_ON_STACK = 64 << 10  # at once; a thread has 512 KiB of stack on macOS, and 128 KiB with musl
 MOST_SCRATCH = 1 << 56  # bytes
 TASKS_PER_THREAD = 8  # more even out a slow thread, and each costs an atomic operation
+SCALAR_LOOP = "!999999"  # its node of metadata, after any of `explain`'s
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
 
 def emit_module(function: Function, cpu: Cpu) -> str:
-    module = _Module(cpu, function.threads, _Arena.of(function))
+    module = _Module(cpu, function.threads, _Arena.of(function), function.buffers)
     b = Builder(module.declarations)
     pointers = [Value(POINTER, f"%p{n}") for n in range(len(function.arguments))]
     memories = {
@@ -93,6 +94,7 @@ class _Module:
     cpu: Cpu
     threads: int
     arena: _Arena
+    buffers: Mapping[str, Buffer]
     functions: list[str] = field(default_factory=list)
     declarations: dict[str, str] = field(default_factory=dict)
 
@@ -193,8 +195,17 @@ class _Body:
         with self.values.region(loop.body):
             if not maybe_empty:
                 self.values.hoist_loads(at, loop)
-            with at.b.loop(start, stop, maybe_empty) as counter:
+            with at.b.loop(start, stop, maybe_empty, self.hints(loop)) as counter:
                 self.iteration(at, loop, counter)
+
+    def hints(self, loop: For) -> str:
+        """LLVM 22's two cost models may disagree on a reversed vector, and it then aborts."""
+        if has_loop(loop.body, "vector") or not _steps_backwards(loop, self.module.buffers):
+            return ""
+        self.module.declarations[SCALAR_LOOP] = (
+            f"{SCALAR_LOOP} = distinct !{{{SCALAR_LOOP}, {NO_VECTORS}}}"
+        )
+        return SCALAR_LOOP
 
     def iteration(self, at: Scope, loop: For, counter: Value) -> None:
         inside = at.in_loop(loop.name, loop.start, loop.stop, counter)
@@ -288,6 +299,16 @@ class _Body:
         b.do("ret void")
         self.module.define(f"internal void {name}.task", [context, number, slot], b, distinct=False)
         return f"{name}.task"
+
+
+def _steps_backwards(loop: For, buffers: Mapping[str, Buffer]) -> bool:
+    stores = [each for each in statements(loop.body) if isinstance(each, Store)]
+    accesses = [x for each in stores for x in list[Store | Load]([each, *loads(each.value)])]
+    return any(
+        buffers[x.tensor].address(x.indices).coefficient(loop.name)
+        == -size_of(buffers[x.tensor].type)
+        for x in accesses
+    )
 
 
 def _off_stack(body: Body) -> set[str]:
