@@ -26,6 +26,7 @@ import numpy as np
 
 import autotune
 from autotune.compiler.llvm.backend import optimize
+from autotune.compiler.serial import sharing
 from autotune.python.whole import program
 from space.errors import BoundsError
 from space.frontend.programs import regions
@@ -124,6 +125,7 @@ class Example:
     is_scheduled: bool = True  # by the rules, and with all of LLVM's passes, which takes far longer
     has_small_regions: bool = False  # whether the tiniest loops of a program become kernels
     is_brief: bool = False  # whether to stop after one call, unless it is a single kernel
+    threads: int = 1  # with more, every loop of serial code that may be shared is
 
     def __str__(self):
         calls = [f"{call}\nf(*arguments)" for call in self.calls]
@@ -258,13 +260,15 @@ def check(example, decorator, peer=lambda function: function, invoke=plain_call,
             if example.has_small_regions:
                 patches.enter_context(patch.object(regions, "LEAST_WORK", 2))
                 patches.enter_context(patch.object(program, "SMALL_ARRAY", 0))
+            if example.threads > 1:
+                patches.enter_context(patch.multiple(sharing, SAMPLE=1, LEAST_SHARED=1))
             if not example.is_scheduled:
                 patches.enter_context(patch("autotune.runtime.program.optimize", _optimize_little))
             return _check(example, decorator, peer, invoke, options)
     except BaseException as error:
         schedule = "default" if example.is_scheduled else "empty"
         small = ", small regions" * example.has_small_regions
-        error.add_note(f"\n# {schedule} schedule{small}\n{example}")
+        error.add_note(f"\n# {schedule} schedule{small}, threads={example.threads}\n{example}")
         raise
 
 
@@ -307,7 +311,10 @@ def assert_alike(ours, theirs, ulps=0):
 
 def _check(example, decorator, peer, invoke, options):
     ours, theirs = run(example.source), run(example.source)
-    decorated, function = decorator(ours["f"], threads=1, **options), peer(theirs["f"])
+    decorated, function = (
+        decorator(ours["f"], threads=example.threads, **options),
+        peer(theirs["f"]),
+    )
     unscheduled = None if example.is_scheduled else decorated.with_schedule("")
 
     def compiled(*arguments):

@@ -82,6 +82,21 @@ for {k} in range(n):
 
 for {k} in range(n):
     y[{k}] = y[{k}] > x[ids[{k}]]
+
+for {k} in range(n):
+    steps = 0
+    while steps < {k} and {test}:
+        steps += 1
+        count += 1
+    U[{k}] = steps
+    {scatter}
+
+for {k} in range(n):
+    steps = 0
+    while steps < {k} and {test}:
+        steps += 1
+        T[{k}] += x[steps]
+    count += 1
 """
 COMPOUND = """
 for step in range(2):
@@ -159,6 +174,7 @@ T[:] = {vector}; y[:] = {vector}; B[{i}] = {vector}; B[:, {i}] += {vector}; T +=
 y[1:] = y[:-1]; y[:-1] += y[1:]; T[::-1] = T; B[:] = B.T; B += B[{i}]; B[1:] -= B[:-1] * 2
 y[:{i}] = {vector}[:{i}]; T[{i}:n] -= {vector}[{i}:n]; y[::2] = {value}; y[1:n] = {vector}[: n - 1]
 y[{mask}] = {value}; T[{mask}] += x[0]; y[x > 0] = {vector}[x > 0]; B[{mask}] = 1; B[A > B] *= 2
+y[y > 0] = y[y > 0] * x[y > 0]; T[x > 0] = x[x > 0] - T[x > 0]; y[x > y] = -y[x > y]
 y[ids] = {vector}; T[ids] += {vector}; B[ids, {i}] = {value}; y[ids[:n]] = y[:n]; B[:] = A @ B
 B[1:-1, 1:-1] = A[2:, 1:-1] + B[1:-1, :-2]; B[:n, :n] += np.outer(x[:n], y[:n])
 """
@@ -192,6 +208,7 @@ def check_loops(seed):
         is_scheduled=rng.random() < 0.3,
         has_small_regions=rng.random() < 0.25,
         is_brief=rng.random() < 0.6,
+        threads=rng.choice([1, 3]),
     )
     return check(example, autotune.kernel)
 

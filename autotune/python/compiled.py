@@ -24,7 +24,7 @@ from autotune.runtime.entry.table import TORCH
 from autotune.runtime.kernel_file import KernelFile, PythonSource
 from autotune.runtime.program import LoadedProgram
 from autotune.runtime.pytorch import mark_written
-from autotune.runtime.settings import PathLike
+from autotune.runtime.settings import PathLike, thread_limit
 from autotune.runtime.variant import compiling
 from autotune.runtime.warn import warn_once
 from autotune.system.boundary import boundary
@@ -80,7 +80,7 @@ class Version:
 
     @cached_property
     def module(self) -> SerialModule:
-        return emit_program(self.program, host_cpu())
+        return emit_program(self.program, host_cpu(), thread_limit(self._owner.threads))
 
     @cached_property
     def regions(self) -> Regions:
@@ -112,11 +112,15 @@ class Version:
         ranked = sorted(enumerate(self.regions.sites), key=lambda x: x[0] in outcomes)
         for site, region in ranked:
             made = outcomes.get(site, "It has had too little work to be worth a kernel.")
-            for line in _lines(region, self._owner.source) & found.keys():
+            for line in _lines(region.nests, self._owner.source) & found.keys():
                 if isinstance(made, RegionKernel):
                     found[line] = Placement(line, "region", f"It is part of {made.kernel.name}.")
                 elif found[line].place != "region":
                     found[line] = Placement(line, "serial", made)
+        for task in self.loaded.shared:
+            for line in _lines([self.module.tasks[task].loop], self._owner.source) & found.keys():
+                if found[line].place != "region":
+                    found[line] = Placement(line, "serial", "Threads share its loop's iterations.")
         return list(found.values())
 
 
@@ -302,8 +306,8 @@ def _signature(value: Any) -> Any:
     return type(value) if is_passed(value) else constant_signature(value)
 
 
-def _lines(region: code.Region, source: Source) -> set[int]:
+def _lines(body: code.Body, source: Source) -> set[int]:
     """Of its loops, and of the statements in those that are the function's own."""
-    starts = {x.place.kernel_line for x in code.statements(region.nests) if isinstance(x, code.For)}
+    starts = {x.place.kernel_line for x in code.statements(body) if isinstance(x, code.For)}
     loops = [x for x in ast.walk(source.node) if isinstance(x, ast.For) and x.lineno in starts]
     return starts.union(*[range(x.lineno, (x.end_lineno or 0) + 1) for x in loops])

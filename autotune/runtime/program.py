@@ -23,6 +23,10 @@ from autotune.runtime.cpython import (
     numpy_functions,
 )
 from autotune.runtime.linker import Library, assemble
+from autotune.runtime.pool import PARALLEL_FOR, parallel_for_address
+from autotune.runtime.variant import compiling
+from autotune.system.abi import abi_of
+from autotune.system.boundary import boundary
 from space.errors import Error
 from space.frontend.programs.code import Bind, Exit, Memory, View, statements
 from space.frontend.programs.inputs import Input
@@ -69,7 +73,9 @@ class LoadedProgram:
         self._library = Library(_object_code(module.text), [PROGRAM], _host()[0])
         self._resolve, ask = resolve, self._ask
         self._kept: list[object] = [ask]  # whatever the tables point to
-        self._sites = (Word * len(module.regions))()
+        self._sites = (Word * (len(module.regions) + len(module.tasks)))()
+        self._module = module
+        self.shared: dict[int, Library] = {}  # the tasks that have been wanted, by their numbers
         self._tails: dict[int, Any] = {}
         self.finishers = [*[each.finish for each in module.exits], _no_memory, _raised]
         arguments = [each.given for each in program.inputs]
@@ -97,7 +103,8 @@ class LoadedProgram:
 
     def _ask(self, question: int) -> int:
         site, key, operands = (Word * 3).from_address(question)
-        own, callee = self._resolve(site, key, operands)
+        task = site - len(self._module.regions)
+        own, callee = self._resolve(site, key, operands) if task < 0 else (b"", self._share(task))
         code, arguments, constants = callee or (0, (), {})
         self._kept += [code, expected := _Expected(constants)]
         table = self._table(b"".join(_words(*each) for each in arguments))
@@ -107,6 +114,15 @@ class LoadedProgram:
         tail = self._tails.get(site, ctypes.addressof(self._sites) + 8 * site)
         Word.from_address(tail).value = self._tails[site] = kernel
         return kernel
+
+    def _share(self, task: int) -> Callee:
+        with boundary, compiling:
+            if task not in self.shared:
+                imports = _host()[0] | {"autotune_poll": _sharing()["autotune_poll_chunk"]}
+                code = _object_code(self._module.tasks[task].text)
+                self.shared[task] = Library(code, [PROGRAM], imports)
+        address = self.shared[task].addresses[PROGRAM]
+        return _sharing()["autotune_share"], [(0, 0), (-1, address), (-1, self._module.threads)], {}
 
 
 def _object_code(text: str) -> bytes:
@@ -164,3 +180,13 @@ def _host() -> tuple[dict[str, int], MethodDefinition]:
     method = MethodDefinition(b"program", library.addresses["autotune_enter"], METH_FASTCALL)
     keep_forever(library, method)
     return {name: library.addresses[name] for name in _HOSTED}, method
+
+
+@cache
+def _sharing() -> dict[str, int]:
+    text = files("autotune.runtime").joinpath("sharing.ll").read_text("utf-8")
+    code = assemble(text + abi_of(host_cpu().triple).threads)
+    imports = _host()[0] | {PARALLEL_FOR: parallel_for_address()}
+    library = Library(code, ["autotune_share", "autotune_poll_chunk"], imports)
+    keep_forever(library)
+    return library.addresses

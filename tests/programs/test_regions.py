@@ -167,3 +167,17 @@ def test_a_size_that_a_regions_kernel_takes_as_a_number_reaches_it():
 
     (region,) = agrees(count_below, floats(40), np.zeros(100)).regions()
     assert len(region.kernel.source.definition.inputs) == 3
+
+
+def test_a_check_that_all_columns_share_does_not_keep_them_from_lanes():
+    def scores(table, weights, seen, out):
+        for t in range(len(seen)):
+            for c in range(table.shape[1]):
+                best = -np.inf
+                for r in range(table.shape[0]):
+                    best = max(best * 0.5, table[r, c])
+                out[t, c] = best + weights[seen[t]]
+
+    for seen in ([0, -1, 2], [1, 3, 0]):
+        whole = agrees(scores, floats(6, 20), floats(3), np.array(seen), np.zeros((3, 20)))
+    assert "strip" in whole.versions[0].listing()

@@ -17,8 +17,22 @@ class SerialBuilder(Builder):
         super().__init__({})
         self.metadata: list[str] = []
         self._slots: dict[str, Value] = {}
+        self.inherited: dict[str, Type] = {}
+        self._heritage: tuple[Value, int] | None = None
+
+    def inherit(self, record: Value, first: int) -> None:
+        """From now on, a variable that is read before it is set comes from the next word."""
+        self._heritage = record, first
 
     def get(self, name: str, type: Type = I64) -> Value:
+        if self._heritage and name not in self._slots:
+            (record, first), slot = self._heritage, self._slot(name, type).text
+            self._allocas += [
+                f"  {slot}.at = getelementptr i64, {record}, i64 {first + len(self.inherited)}",
+                f"  {slot}.first = load {type}, ptr {slot}.at",
+                f"  store {type} {slot}.first, ptr {slot}",
+            ]
+            self.inherited[name] = type
         return self.effect(type, f"load {type}, {self._slot(name, type)}")
 
     def set(self, name: str, value: Value) -> None:
@@ -85,10 +99,3 @@ class SerialBuilder(Builder):
             yield start, end
             self.do(f"br label %{end}")
         self._start(end)
-
-    @contextmanager
-    def hinted_loop(self, start: Value, stop: Value, *hints: str) -> Iterator[Value]:
-        with self.loop(start, stop) as counter:
-            yield counter
-        if hints:
-            self._lines[-2] += f", !llvm.loop {self.node(*hints, is_loop=True)}"

@@ -5,7 +5,7 @@ owner, its shape and its strides in bytes. The status is the number of the `Exit
 A host links it to heap.ll, and to `autotune_poll` and `autotune_region`, which return a status.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -15,7 +15,9 @@ from autotune.compiler.llvm.builder import I32, I64, POINTER, Type, Value, const
 from autotune.compiler.llvm.module import ATTRIBUTES
 from autotune.compiler.serial.arrays import NO_OWNER, SLOTS
 from autotune.compiler.serial.classes import Classes
-from autotune.compiler.serial.loops import HOST, LoopEmitter
+from autotune.compiler.serial.independence import Independence, Independences
+from autotune.compiler.serial.loops import HOST, INPUTS, RESULTS
+from autotune.compiler.serial.sharing import JOB_HEADER, Sharing, SharingEmitter, Task
 from autotune.compiler.serial.terms import llvm_type
 from space.cpu import Cpu
 from space.frontend.programs import code
@@ -34,7 +36,6 @@ HEAP = {
 }
 NUMBER_WORDS = 2
 
-_INPUTS, _RESULTS = Value(POINTER, "%inputs"), Value(POINTER, "%results")
 _UNSEEN = "memory(argmem: readwrite, inaccessiblemem: readwrite)"
 
 
@@ -50,6 +51,8 @@ class SerialModule:
     text: str
     exits: Sequence[Exit]
     regions: Sequence[Region]
+    tasks: Sequence[Task]  # whose sites follow those of the regions
+    threads: int
 
 
 def words_of(value: object) -> int:
@@ -61,46 +64,73 @@ def heap_source(cpu: Cpu) -> str:
     return text if "linux" in cpu.triple else text.replace("%advised = call", ";")
 
 
-def emit_program(program: SerialProgram, cpu: Cpu) -> SerialModule:
+def emit_program(program: SerialProgram, cpu: Cpu, threads: int = 1) -> SerialModule:
     memories = [each.value.memory for each in program.inputs if isinstance(each.value, View)]
-    emitter = _Emitter(cpu, Classes(program.body, memories))
-    emitter.program(program)
-    b, slots = emitter.b, f"[{2 * emitter.slot_count} x i64]"
-    entry = f"entry:\n  %slots = alloca {slots}\n  store {slots} zeroinitializer, {SLOTS}"
-    head = f"define i32 @{PROGRAM}({_INPUTS}, {_RESULTS}, {HOST}) {ATTRIBUTES} {{"
-    sections = [
-        f'target triple = "{cpu.triple}"',
-        f"{head}\n{b.body().replace('entry:', entry, 1)}\n}}",
-        *HEAP.values(),
-        f"declare i32 @autotune_poll(ptr) cold {_UNSEEN}",
-        *b.declarations.values(),
-        *b.metadata,
-    ]
-    return SerialModule("\n".join(sections), emitter.exits, emitter.regions)
+    sharing = _sharing(program, threads) if threads > 1 else None
+    emitter = _Emitter(cpu, Classes(program.body, memories), sharing)
+    text = emitter.module(program.body, partial(emitter.program, program))
+    return SerialModule(text, emitter.exits, emitter.regions, emitter.tasks, threads)
 
 
-class _Emitter(LoopEmitter):
-    def __init__(self, cpu: Cpu, classes: Classes) -> None:
-        super().__init__(cpu, classes)
+def _sharing(program: SerialProgram, threads: int) -> Sharing:
+    every = list(code.statements(program.body))
+    exits = [x for each in every if (x := code.exit_of(each)) and x.fails]
+    words = max([sum(map(words_of, each.values)) for each in exits], default=0)
+    return Sharing(
+        threads, Independences(program), sum(isinstance(x, Region) for x in every), words
+    )
+
+
+class _Emitter(SharingEmitter):
+    def __init__(self, cpu: Cpu, classes: Classes, sharing: Sharing | None = None) -> None:
+        super().__init__(cpu, classes, sharing)
         self.exits: list[Exit] = [UNFIT]
         self.regions: list[Region] = []
+        self.is_task = False
 
-    def program(self, program: SerialProgram) -> None:
+    def module(self, body: Body, write: Callable[[], None]) -> str:
+        """`write` emits the statements of `body`."""
         b = self.b
-        for each in code.statements(program.body):
+        for each in code.statements(body):
             for memory in getattr(each, "carried", ()):
                 b.set(f"{memory.name} owner", NO_OWNER)
         with b.block() as (_, self.labels["leave"]):
             with b.block() as (_, self.labels["no memory"]):
-                word = 0
-                for input in program.inputs:
-                    self._unpack(input, b.word(_INPUTS, word))
-                    word += words_of(input.value)
-                self._outermost(program.body)
-                b.do("unreachable")
+                write()
             b.set("status", const(I32, SerialStatus.NO_MEMORY))
         self.release(range(self.slot_count))
         b.do(f"ret {b.get('status', I32)}")
+        slots = f"[{2 * self.slot_count} x i64]"
+        entry = f"entry:\n  %slots = alloca {slots}\n  store {slots} zeroinitializer, {SLOTS}"
+        head = f"define i32 @{PROGRAM}({INPUTS}, {RESULTS}, {HOST}) {ATTRIBUTES} {{"
+        sections = [
+            f'target triple = "{self.cpu.triple}"',
+            f"{head}\n{b.body().replace('entry:', entry, 1)}\n}}",
+            *HEAP.values(),
+            f"declare i32 @autotune_poll(ptr) cold {_UNSEEN}",
+            *b.declarations.values(),
+            *b.metadata,
+        ]
+        return "\n".join(sections)
+
+    def program(self, program: SerialProgram) -> None:
+        word = 0
+        for input in program.inputs:
+            self._unpack(input, self.b.word(INPUTS, word))
+            word += words_of(input.value)
+        self._outermost(program.body)
+        self.b.do("unreachable")
+
+    def _task(self, loop: For, found: Independence) -> Task:
+        task = _Emitter(self.cpu, self.classes)
+        task.exits, task.is_task = self.exits, True
+        task.b.inherit(INPUTS, JOB_HEADER)
+
+        def write() -> None:
+            task._chunk(loop, found)
+            task._exit(UNFIT)  # whose status, 0, is a task's success
+
+        return Task(loop, task.module(loop.body, write), task.b.inherited)
 
     def _unpack(self, input: Input, record: Value) -> None:
         b, view = self.b, input.value
@@ -174,6 +204,8 @@ class _Emitter(LoopEmitter):
                     self._body(body)
             case code.Jump(label):
                 b.jump(self.labels[label])
+            case Region(body) if self.is_task:
+                self._body(body)
             case Region():
                 self._region(statement)
 
@@ -204,7 +236,7 @@ class _Emitter(LoopEmitter):
             else:
                 fields = [self.to_memory(self.term(value), value.type)]
             for n, field in enumerate(fields):
-                b.do(f"store {field}, {b.word(_RESULTS, word + n)}")
+                b.do(f"store {field}, {b.word(RESULTS, word + n)}")
             word += words_of(value)
         if exit is not UNFIT:
             self.exits.append(exit)
@@ -233,6 +265,7 @@ class _Emitter(LoopEmitter):
                 status = b.effect(I32, b.declare("autotune_region", I32, arguments))
                 self._unless_failed(status)
                 b.jump_if(b.compare("eq", status, SerialStatus.DECLINED), inline)
+                b.set("kernels", b.binary("add", b.get("kernels"), 1))
                 for name in [name for name in boxes if name in changed]:
                     stored = Type(TYPES[region.scalars[name]].stored)
                     value = b.effect(stored, f"load {stored}, {boxes[name]}")

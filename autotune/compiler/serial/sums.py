@@ -1,16 +1,20 @@
-"""Finds the float reductions of a loop, which LLVM vectorizes only if told that it may."""
+"""Finds the reductions of a loop: those of floats for LLVM's vectorizer, and any for threads."""
+
+from collections.abc import Sequence
 
 from space.frontend.programs.code import (
     Assign,
     For,
     Statement,
     Store,
+    all_operands,
     assigned,
+    names_in,
     operands,
     statements,
 )
 from space.frontend.terms.nodes import Op, Read, Term, reads, variables
-from space.ir.types import is_float
+from space.ir.types import HALVES, is_float
 
 _KINDS = {"add": "add", "sub": "add", "mul": "mul", "min": "min", "max": "max"}
 
@@ -30,6 +34,23 @@ def reductions(loop: For) -> set[int]:
         for chain in found
         for op in chain
     }
+
+
+def folded_by(name: str, inner: Sequence[Statement]) -> tuple[Read, str] | None:
+    """A variable and its one operation, if these statements use it for nothing else."""
+    uses = [
+        x for x in inner if getattr(x, "name", "") == name or name in names_in(*all_operands(x))
+    ]
+    found = set[tuple[Read, str]]()
+    for each in uses:
+        own = _target(each) if isinstance(each, Assign) and each.name == name else None
+        chain = _chain(operands(each)[0], own) if own else []
+        is_once = [x.tensor.name for x in _read_by(each)].count(name) == 1
+        if not (own and chain and is_once) or name in variables(*operands(each)):
+            return None
+        found.add((own, _KINDS[chain[0].name]))
+    total, operation = found.pop()
+    return None if found or total.type in (*HALVES, "bool") else (total, operation)
 
 
 def _target(statement: Statement) -> Read | None:

@@ -183,6 +183,7 @@ class For:
     body: Body
     place: SourceLine
     kind: Literal["plain", "free", "rare"] = "plain"
+    source: Literal["for", "prange"] | None = None  # None for a loop of an array expression
 
 
 @dataclass(frozen=True)
@@ -287,6 +288,17 @@ def operands(statement: Statement) -> list[Term]:
         case Exit(values):
             return [term for value in values for term in described(value)]
     return []
+
+
+def exit_of(statement: Statement) -> Exit | None:
+    """By which the statement itself may leave the program."""
+    return statement if isinstance(statement, Exit) else getattr(statement, "failure", None)
+
+
+def all_operands(statement: Statement) -> list[Term]:
+    """With those of the error that it may raise."""
+    failure = statement.failure if isinstance(statement, Locate) else None
+    return [*operands(statement), *(operands(failure) if failure else ())]
 
 
 def accesses(body: Sequence[Statement]) -> list[Read]:

@@ -9,7 +9,7 @@ for c in range(n):                       for each strip of columns:
 """
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -20,6 +20,7 @@ from space.frontend.programs.code import (
     Body,
     For,
     If,
+    Locate,
     Memory,
     Statement,
     Store,
@@ -33,7 +34,7 @@ from space.frontend.programs.code import (
     operands,
     statements,
 )
-from space.frontend.terms.nodes import Position, Read, Term, map_reads, variables
+from space.frontend.terms.nodes import Position, Read, Term, Test, map_reads, variables
 from space.ir.index import Index, constant, minimum, variable
 
 STRIP = 256  # columns, whose state stays in the first cache
@@ -42,6 +43,9 @@ FEWEST_LANES = 5
 
 def in_lanes(loop: For, shared: Container[str]) -> Body | None:
     """`shared` are the variables that are also used outside the loop."""
+    if checks := _first_checks(loop):
+        rest = in_lanes(replace(loop, body=[x for x in loop.body if x not in checks]), shared)
+        return rest and [If(Test(loop.stop - loop.start - 1), [*checks, *rest], [])]
     inner = list(statements(loop.body))
     changed = {each.name for each in inner if isinstance(each, Assign)}
     if not (_gains(loop, inner) and _is_parallel(loop, inner, changed, shared)):
@@ -83,6 +87,20 @@ def in_lanes(loop: For, shared: Container[str]) -> Body | None:
     return [*allocations, For(name, Index(), strips, sunk(loop.body), loop.place)]
 
 
+def _first_checks(loop: For) -> Body:
+    """The checks of indices that every iteration makes alike, before it has any other effect."""
+    changing, checks = assigned([loop]), Body()
+    targets = [each.target for each in statements(loop.body) if isinstance(each, Store)]
+    for each in loop.body:
+        if isinstance(each, Locate) and not _read([each]) & changing:
+            if any(may_alias(x, target) for x in accesses([each]) for target in targets):
+                break
+            checks.append(each)
+        elif not all(isinstance(x, Assign | If | For) for x in statements([each])):
+            break
+    return checks
+
+
 def _runs(body: Body) -> list[Body]:
     """The stretches between loops."""
     groups = groupby(body, lambda each: isinstance(each, For))
@@ -122,17 +140,17 @@ def _is_parallel(
         if isinstance(each, For) and loop.name in names_in(*operands(each)):
             return False
     touched = accesses(loop.body)
-    for target in {each.target for each in inner if isinstance(each, Store)}:
-        others = [x for x in touched if may_alias(x, target)]
-        moving = assigned(loop.body)
-        own = [
-            n
-            for n, i in enumerate(target.indices)
-            if i.stride(loop.name) and not i.variables() & moving
-        ]
-        if not any(
-            all(x.tensor is target.tensor and x.indices[n] == target.indices[n] for x in others)
-            for n in own
-        ):
-            return False
-    return not any(name in shared for name in changed)
+    return not any(name in shared for name in changed) and all(
+        keeps_to_its_own(loop, target, [x for x in touched if may_alias(x, target)])
+        for target in {each.target for each in inner if isinstance(each, Store)}
+    )
+
+
+def keeps_to_its_own(loop: For, target: Read, others: Sequence[Read]) -> bool:
+    """Whether along some axis these accesses all have one index, which no two iterations share."""
+    moving = assigned(loop.body)
+    return any(
+        all(x.tensor is target.tensor and x.indices[n] == index for x in others)
+        for n, index in enumerate(target.indices)
+        if index.stride(loop.name) and not index.variables() & moving
+    )

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Literal
 
 from space.errors import InputError
 from space.frontend.loops.logic import negate
@@ -192,7 +192,7 @@ class Loops(Statements):
             w.carried, w.in_counted_loop = outer
         loop: Body = [Block(again.label, body)]
         for name, ends in reversed(list(zip(names, items.ends if items else (), strict=True))):
-            loop = [For(name, *ends, loop, self.place(node))]
+            loop = [For(name, *ends, loop, self.place(node), source=_source(node))]
         w.emit(*loop if items else [Block(ended, [Repeat(loop)])])
         return again, not any(isinstance(test, Number) and test.value for test in tests)
 
@@ -226,6 +226,13 @@ def _guessing(is_guess: bool) -> Iterator[None]:
         yield
     finally:
         INTEGERS_FIT.reset(token)
+
+
+def _source(node: Loop) -> Literal["for", "prange"]:
+    match getattr(node, "iter", None):
+        case ast.Call(ast.Name("prange") | ast.Attribute(_, "prange")):
+            return "prange"
+    return "for"
 
 
 def _are_numbers(items: tuple[Any, ...]) -> bool:

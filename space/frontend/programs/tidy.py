@@ -6,9 +6,9 @@ from space.frontend.programs.code import (
     Body,
     If,
     Jump,
+    all_operands,
     map_bodies,
     names_in,
-    operands,
     statements,
 )
 from space.frontend.terms.nodes import Number
@@ -19,9 +19,7 @@ def tidy(body: Body) -> Body:
     needs: dict[str, set[str]] = {}
     pending: set[str] = set()
     for each in statements(body):
-        terms = operands(each)
-        failure = getattr(each, "failure", None)
-        names = names_in(*terms, *(operands(failure) if failure else ()))
+        names = names_in(*all_operands(each))
         (needs.setdefault(each.name, set()) if isinstance(each, Assign) else pending).update(names)
     live: set[str] = set()
     while pending:
