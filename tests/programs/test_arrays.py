@@ -203,9 +203,10 @@ def test_a_mean_makes_no_temporary():
 def test_two_spellings_of_one_mask_gather_nothing():
     def inverted(x, y):
         x[x > 0] = y[x > 0] / x[x > 0] ** 1.5
-        y[x > 0] = y[x > 1e-300] + 1
-        return x, y
+
+    def mirrored(x):
+        x[x > 0] = x[x < 0]
 
     whole = agrees(inverted, floats(9, 7), floats(9, 7, seed=1))
-    first, _ = whole.versions[0].listing().split("np.empty", 1)
-    assert "** 1.5" in first
+    assert "np.empty" not in whole.versions[0].listing()
+    agrees(mirrored, np.linspace(-1, 1, 10))

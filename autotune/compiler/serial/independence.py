@@ -135,8 +135,8 @@ def _exposed(body: Body) -> set[Name]:
                     known = None
                 case Exit():
                     known = None
-                case _ if name := _defined(each):
-                    known = known | {name}
+                case _ if defined := _defined(each):
+                    known = known | {defined}
         return known
 
     after(body, set())
