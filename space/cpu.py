@@ -37,6 +37,11 @@ class Cpu:
         return not self.x86 or "fma" in self.features
 
     @property
+    def has_adders(self) -> bool:
+        """Whether floats are added by two units of their own, beside the two that multiply."""
+        return self.name.startswith("znver") and self.name != "znver1" and self.fma
+
+    @property
     def converts_float16(self) -> bool:
         return self.gpu or not self.features.isdisjoint({"f16c", "neon"})
 

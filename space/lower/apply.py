@@ -15,7 +15,14 @@ from space.schedule import (  # noqa: F401  (steps)
     time_tiles,
 )
 from space.schedule.nest import Nest
-from space.schedule.rewrites import factorize, reciprocal, strassen, triangles, winograd  # noqa: F401
+from space.schedule.rewrites import (  # noqa: F401
+    factorize,
+    pair_terms,
+    reciprocal,
+    strassen,
+    triangles,
+    winograd,
+)
 from space.schedule.step import STEPS
 from space.schedule.text import Directive, parse
 

@@ -10,6 +10,7 @@ REWRITES = {
     "reciprocal": "divisions are products with a reciprocal",
     "winograd": "Winograd's minimal filtering",
     "strassen": "Strassen's seven products of quarters",
+    "pair_terms": "Winograd's inner product takes two terms in one product",
 }
 
 
