@@ -11,7 +11,7 @@ import numpy as np
 
 from autotune.measure.index_inputs import failed_line, index_inputs, index_limits
 from autotune.measure.memory import affordable_workers
-from autotune.measure.operands import Array, Operand
+from autotune.measure.operands import Array, Operand, span_bytes
 from autotune.system.resources import usable_cores
 from space.errors import InputError
 from space.ir.program import Workload
@@ -24,6 +24,7 @@ InputGenerator = Callable[[np.random.Generator, tuple[int, ...], str], Array]
 NOTHING_GIVEN: Mapping[str, Array] = MappingProxyType({})
 # Over many steps of a time loop a reference is slow, and its bounds grow until anything passes.
 OPENING_STEPS = 3
+LARGE_BYTES = 1 << 16
 # Without zeros every term of a sum matters. They come last, for the longest sums.
 WHOLE_NUMBERS = [(-3, -2, -1, 1, 2, 3), (1, 2, 3), (-1, 1), (-1, 1) + (0,) * 30]
 
@@ -76,7 +77,7 @@ def make_cases(workload: Workload, given: Mapping[str, Array] = NOTHING_GIVEN) -
 
 def unchecked_cases(workload: Workload, given: Mapping[str, Array]) -> list[Case]:
     """Inputs to time it on, with references that accept any values."""
-    inputs = _inputs(workload, given, _uniform(-2, 2))
+    inputs = _inputs(workload, given, _uniform(-2, 2), in_full=False)
     if inputs is None:
         return make_cases(workload, given)
     return [Case("random values", inputs, no_reference(workload.program), poison=0xFF)]
@@ -120,17 +121,25 @@ def _first_informative(
 
 
 def _inputs(
-    workload: Workload, given: Mapping[str, Array], draw: InputGenerator
+    workload: Workload, given: Mapping[str, Array], draw: InputGenerator, in_full: bool = True
 ) -> dict[str, Array] | None:
-    """Drawn inputs on which no index is out of bounds, if any are found."""
+    """Drawn inputs on which no index is out of bounds, if any are found.
+
+    Unless `in_full`, a large one has a single row that is broadcast, which is quick to send.
+    """
     program, rng = workload.program, np.random.default_rng(0)
-    inputs = {name: _input(workload, name, draw, rng) for name in program.inputs}
+    rows = set() if in_full else {*program.inputs} - {*index_inputs(program)}
+    inputs = {
+        name: (_row if name in rows else _input)(workload, name, draw, rng)
+        for name in program.inputs
+    }
     if given:
         return inputs | dict(given)
     integers = [name for name in index_inputs(program) if is_integer(program.tensors[name].type)]
     for limit in index_limits(program) if integers else [1]:
         inputs |= {name: _input(workload, name, _below(limit), rng) for name in integers}
-        if not failed_line(program, inputs):
+        whole = {n: np.broadcast_to(x, program.tensors[n].shape) for n, x in inputs.items()}
+        if not failed_line(program, whole):
             return inputs
     return None
 
@@ -144,6 +153,13 @@ def _input(workload: Workload, name: str, draw: InputGenerator, rng: np.random.G
     array = Operand(workload, name).array
     array[...] = draw(rng, array.shape, array.dtype.name)
     return array.copy()
+
+
+def _row(workload: Workload, name: str, draw: InputGenerator, rng: np.random.Generator) -> Array:
+    tensor = workload.program.tensors[name]
+    if tensor.bytes < LARGE_BYTES or span_bytes(workload, name) < tensor.bytes:
+        return _input(workload, name, draw, rng)
+    return draw(rng, tensor.shape[-1:], tensor.type).astype(tensor.type)
 
 
 def _whole_numbers(*values: int) -> InputGenerator:

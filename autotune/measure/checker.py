@@ -28,7 +28,8 @@ def check(call: Callable[[], float], operands: Operands, case: Case) -> float | 
 
 def _wrong_values(name: str, operand: Operand, case: Case) -> str | None:
     if name not in case.expected:
-        arrays = operand.array, case.inputs[name]  # to look for NaN takes ten times as long
+        arrays = operand.array, np.broadcast_to(case.inputs[name], operand.array.shape)
+        # To look for NaN takes ten times as long.
         unchanged = np.array_equal(*arrays) or np.array_equal(*arrays, equal_nan=True)
         return None if unchanged else f"the input {name} was overwritten"
     return case.expected[name].mismatch(operand.array)

@@ -53,13 +53,18 @@ class Measurer:
         self.deadline = inf  # on the monotonic clock; what is unfinished then has no outcome
         self.codes: dict[str, bytes] = {}  # of the schedules that passed, until they are deleted
         self.logged_anchor_s = inf  # the first code's time in the log, so that runs compare
-        self._worker_pool = worker_pool
+        self.worker_pool = worker_pool
         self._timeout = timeout
         self._spare_s = spare_s
         self._first_check_s = 0.0
         self._builds_s: deque[float] = deque(maxlen=9)  # of the latest compiles with their checks
         self._known: list[Timed] = []  # the incumbent and, while it is new, its predecessor
         self._outcomes: dict[int, Outcome] = {}  # by the code's hash: identical code is timed once
+
+    @property
+    def whole(self) -> "Measurer":
+        """The one that measures at full size."""
+        return self
 
     @property
     def timeout_s(self) -> float:
@@ -81,12 +86,12 @@ class Measurer:
     @property
     def timing_s(self) -> float:
         """And to time one."""
-        return HURRY_S * len(self._worker_pool.timed) + 2 * self.call_s if self._known else 0
+        return HURRY_S * len(self.worker_pool.timed) + 2 * self.call_s if self._known else 0
 
     @property
     def call_s(self) -> float:
         """For one of the incumbent's calls at each size that is timed."""
-        return self._known[0].time_s * sum(sample.scale for sample in self._worker_pool.timed)
+        return self._known[0].time_s * sum(sample.scale for sample in self.worker_pool.timed)
 
     def measure(
         self, schedules: Sequence[str], meanwhile: Callable[[], object] = lambda: None
@@ -94,7 +99,7 @@ class Measurer:
         """Outcomes as they become known. `meanwhile` runs beside the compiles."""
         builds: dict[str, Built] = {}
         build = partial(self._build, builds)
-        for schedule, built in self._worker_pool.map(build, schedules, meanwhile=meanwhile):
+        for schedule, built in self.worker_pool.map(build, schedules, meanwhile=meanwhile):
             if isinstance(built, Failure):
                 yield schedule, built
             elif built:
@@ -108,7 +113,7 @@ class Measurer:
     def build(self, schedules: Sequence[str]) -> Iterator[tuple[str, Failure]]:
         """Compile and check those that have no code yet, and give the failures."""
         missing = [schedule for schedule in schedules if schedule not in self.codes]
-        for schedule, built in self._worker_pool.map(partial(self._build, None), missing):
+        for schedule, built in self.worker_pool.map(partial(self._build, None), missing):
             if isinstance(built, Failure):
                 yield schedule, built
             elif built:
@@ -147,7 +152,7 @@ class Measurer:
                 codes.append(built.code)
         if codes:
             use = self._use()
-            count = max(len(self._worker_pool.workers_for(use)), -(-len(codes) // LARGEST_GROUP))
+            count = max(len(self.worker_pool.workers_for(use)), -(-len(codes) // LARGEST_GROUP))
             self._time_groups([codes[n::count] for n in range(min(count, len(codes)))], use)
 
     def _time_anchor(self, built: Built) -> None:
@@ -157,7 +162,7 @@ class Measurer:
             rounds = worker.benchmark([code], ANCHOR_S, False, self._timeout_for(1))
             return rounds if isinstance(rounds, Failure) else steady_times(rounds)[0]
 
-        [(code, outcome)] = self._worker_pool.map(benchmark, [built.code], "alone")
+        [(code, outcome)] = self.worker_pool.map(benchmark, [built.code], "alone")
         if not isinstance(outcome, Failure):
             if 1 / DRIFT < self.logged_anchor_s / outcome < DRIFT:
                 outcome = self.logged_anchor_s
@@ -169,7 +174,7 @@ class Measurer:
         known = [each.code for each in self._known]
         ratios: dict[bytes, float] = {}
         suspects = []
-        for group, found in self._worker_pool.map(partial(self._compare, known), groups, use):
+        for group, found in self.worker_pool.map(partial(self._compare, known), groups, use):
             if not isinstance(found, Failure):
                 ratios |= zip(known + group, found, strict=True)
             elif len(group) == 1:
@@ -204,13 +209,13 @@ class Measurer:
         return worker.compare(known, group, self._timeout_for(len(group)))
 
     def _use(self) -> Use:
-        if self._worker_pool.cpu.gpu or self._worker_pool.setup.cold:
+        if self.worker_pool.cpu.gpu or self.worker_pool.setup.cold:
             return "alone"
-        largest = max(self._worker_pool.timed, key=lambda sample: sample.scale)
+        largest = max(self.worker_pool.timed, key=lambda sample: sample.scale)
         program, time_s = largest.workload.program, largest.scale * self._known[0].time_s
         moved = sum(program.tensors[name].bytes for name in program.arguments)
         return (
-            "alone" if moved > max(self._worker_pool.cpu.l2, BYTES_A_SECOND * time_s) else "timing"
+            "alone" if moved > max(self.worker_pool.cpu.l2, BYTES_A_SECOND * time_s) else "timing"
         )
 
     def _note(self, code: bytes, outcome: Outcome) -> None:

@@ -42,15 +42,13 @@ def samples_of(
 
 
 def unchecked_samples(workload: Workload, timed: Sequence[Sizes] = ()) -> list[Sample]:
-    """Half of those that are timed, for code whose values are checked elsewhere."""
+    """The middle one of those that are timed, for code whose values are checked elsewhere."""
     if not workload.dynamic:
         return [Sample(workload, is_checked=False)]
-    samples = []
-    for sizes in (timed or _spread(workload))[::2]:  # each has inputs of its own, which is slow
-        call = workload.at(sizes := {**workload.sizes, **sizes})
-        scale = max(1, call.operations) / max(1, workload.operations)
-        samples.append(Sample(call, workload.values(sizes, call.strides) or (), scale, True, False))
-    return samples
+    timed = timed or _spread(workload)
+    call = workload.at(sizes := {**workload.sizes, **timed[len(timed) // 2]})
+    scale = max(1, call.operations) / max(1, workload.operations)
+    return [Sample(call, workload.values(sizes, call.strides) or (), scale, is_checked=False)]
 
 
 def _sample(definition: Definition, workload: Workload, sizes: Sizes, is_timed: bool) -> Sample:

@@ -12,7 +12,7 @@ class SlicedMeasurer(Measurer):
 
     def __init__(self, whole: Measurer, slice_pool: WorkerPool) -> None:
         super().__init__(slice_pool, whole._timeout, whole._spare_s)
-        self.whole = whole
+        self._whole = whole
         self.codes |= whole.codes
         self._scale = 1.0
 
@@ -22,6 +22,10 @@ class SlicedMeasurer(Measurer):
         if not isinstance(outcome, Failure):
             self._scale = whole_s / outcome
         return not isinstance(outcome, Failure)
+
+    @property
+    def whole(self) -> Measurer:
+        return self._whole
 
     @property
     def best_s(self) -> float:
@@ -39,8 +43,8 @@ class SlicedMeasurer(Measurer):
             else:
                 yield schedule, outcome
         if misfits:
-            self._worker_pool.rest()
+            self.worker_pool.rest()
             self.whole.deadline = self.deadline
             yield from self.whole.measure(misfits)
             self.codes |= {s: self.whole.codes[s] for s in misfits if s in self.whole.codes}
-            self.whole._worker_pool.rest()
+            self.whole.worker_pool.rest()

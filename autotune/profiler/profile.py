@@ -101,6 +101,16 @@ class _Tally:
         return self.subject.workload if others else self.subject.workload.at(first.sizes)
 
     @property
+    def typical_calls(self) -> float:
+        """Its calls, counted in those of the size that a search's times are scaled to."""
+        workload, shapes = self.workload, self.shapes.by_time()
+        if not workload.dynamic:
+            return self.count
+        work = [max(1, workload.at(shape.sizes).operations) for shape in shapes]
+        mean = float(np.average(work, weights=[shape.count for shape in shapes]))
+        return self.count * mean / max(1, workload.operations)
+
+    @property
     def never_tuned(self) -> bool:
         """The log decides, since the variant may have been tuned after it ran."""
         subject = self.subject
@@ -212,11 +222,11 @@ class Profile:
         started, program_s = time.monotonic(), self.wall_s - self.compile_s
         start_ahead()
         from autotune.search.job import positive
-        from autotune.search.together import WeightedJob, tune_together
+        from autotune.search.tune import WeightedJob, tune_together
 
         seconds, called = positive("total_seconds", total_seconds), self._called()
         tunable = [each for each in called if each.subject.origin != "manual"]
-        weighted = [WeightedJob(each.job(**options), each.count, each.total_s) for each in tunable]
+        weighted = [WeightedJob(x.job(**options), x.typical_calls, x.total_s) for x in tunable]
         try:
             results = dict(
                 zip(tunable, tune_together(weighted, None, seconds, started), strict=True)

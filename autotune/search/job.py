@@ -1,13 +1,14 @@
 """What a run is asked to do, and what it reports."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from math import inf
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from autotune.compiler.target import host_cpu, machine_key
 from autotune.log.rows import WorkloadKey
@@ -23,7 +24,8 @@ DEFAULT_TRIALS = 200
 DEFAULT_SECONDS = 60.0
 STRATEGIES = ("bayes", "random")
 
-Ending = Literal["trials", "seconds", "exhausted", "converged", "no time"]
+# Several searches together end for the first of these reasons that any of them has.
+Ending = Literal["seconds", "trials", "converged", "no time", "exhausted"]
 NOTES = {
     "exhausted": "The spaces hold no more schedules to try.",
     "converged": "It stopped since further trials are unlikely to gain 1%. "
@@ -124,9 +126,9 @@ class Result:
     default_time_s: float | None
     operations: int
     threads: int
-    trials: int  # made in this run
-    failures: Mapping[str, int]  # by status
-    wall_s: float
+    trials: int = 0  # made in this run
+    failures: Mapping[str, int] = field(default_factory=dict)  # by status
+    wall_s: float = 0.0
     exhausted: bool = False  # the spaces hold no schedule that has not been tried
     model_s: float = 0.0  # of `wall_s`, spent on choosing candidates
     doubt: float | None = None  # if noise hid the finalists' order: how much the winner may lose by
@@ -134,6 +136,19 @@ class Result:
     baseline_time_s: float | None = None  # of the job's baseline
     slice: Mapping[str, int] | None = None  # the smaller sizes at which trials were timed
     ending: Ending | None = None  # why the search ended, once it has
+
+    def counting(self, searches: Sequence["Result"]) -> "Result":
+        """With the trials, the time spent and the ending of these searches together."""
+        endings = {each.ending for each in searches}
+        return replace(
+            self,
+            trials=sum(each.trials for each in searches),
+            failures=sum((Counter(each.failures) for each in searches), Counter[str]()),
+            wall_s=sum(each.wall_s for each in searches),
+            model_s=sum(each.model_s for each in searches),
+            exhausted=endings == {"exhausted"},
+            ending=next((each for each in get_args(Ending) if each in endings), None),
+        )
 
     @property
     def note(self) -> str | None:

@@ -12,18 +12,16 @@ from autotune.compiler.compile import COMPILER_VERSION
 from autotune.compiler.target import require_runnable
 from autotune.log.writer import Writer
 from autotune.measure.index_inputs import index_inputs
-from autotune.measure.library_benchmark import library_can_compete, time_against_library
+from autotune.measure.library_benchmark import time_against_library
 from autotune.measure.limits import moved_bytes
 from autotune.measure.measurer import BYTES_A_SECOND, CLEAR_LOSS, Measurer, Outcome
 from autotune.measure.outcome import Failure
-from autotune.measure.remeasure import Remeasurement
 from autotune.measure.samples import samples_of, unchecked_samples
 from autotune.measure.sliced_measurer import SlicedMeasurer
 from autotune.measure.slices import slice_of
-from autotune.measure.timer import LEAST_ROUNDS, LONG_S
 from autotune.measure.worker_pool import WorkerPool
 from autotune.search.budget import SMALLEST_BATCH, Budget
-from autotune.search.finalists import affordable_leaders, choose_finalists, round_seconds
+from autotune.search.finalists import Finalists
 from autotune.search.history import History
 from autotune.search.job import Ending, Job, Result
 from autotune.search.other_kernels import logged_effects
@@ -40,9 +38,7 @@ from space.schedule.text import canonical
 OnTrial = Callable[[Result], None]
 Turns = Iterator[None]  # it pauses after each batch
 
-WARM_UP_S = 4.0  # with less time left, importing the forest would cost more than it could gain
-LIBRARY_BENCHMARK_S = (0.4, 1.2)  # on one thread and on several, besides long calls
-LIBRARY_SHARE, SLICED_LIBRARY_SHARE = 1 / 3, 1 / 6  # of the run, at most
+WARM_UP_S = 10.0  # with less time left, importing the forest would cost more than it could gain
 SLOW_SHARE = 0.02  # of the seconds. A named schedule whose check would take more is left out
 
 
@@ -68,12 +64,12 @@ class Run:
             else:
                 samples = unchecked_samples(job.workload, job.timed)
             log = stack.enter_context(Writer(job.db, COMPILER_VERSION))
-            self.worker_pool = stack.enter_context(
+            worker_pool = stack.enter_context(
                 WorkerPool(
                     job.workload, job.cpu, job.workers, job.cluster, job.indices, samples, job.cold
                 )
             )
-            self.trial_pool = self.worker_pool  # or a slice's
+            self.measurer = Measurer(worker_pool, job.timeout, budget.spare_s)  # or a slice's
             self.pool = Pool(spaces, self.analyse, not job.spaces, random.Random(seed))
             self.history = History(job, log, self.pool)
             self.strategy = STRATEGIES[job.strategy](self.pool)
@@ -82,12 +78,10 @@ class Run:
             self._cleanup = stack.pop_all()
         self.budget = budget
         self.on_trial = on_trial
-        self.scales = [sample.scale for sample in self.worker_pool.timed]
-        self.measurer = self.whole = Measurer(self.worker_pool, job.timeout, budget.spare_s)
+        self.finalists = Finalists(
+            job, budget, self.history, self.measurer, self.default, self.baseline
+        )
         self.warm_start = WarmStart()
-        self.meets_library = not (
-            job.cluster or job.cpu.gpu or job.is_part
-        ) and library_can_compete(job.workload)
         self.progress = Progress()
         self.ending: Ending | None = None
         self.closing_s = 0.0  # what `finish` will take
@@ -109,6 +103,11 @@ class Run:
         return self.history.added.total()
 
     @property
+    def worker_pool(self) -> WorkerPool:
+        """That of the trials."""
+        return self.measurer.worker_pool
+
+    @property
     def turn_s(self) -> float:
         return max(SMALLEST_BATCH * self.budget.trial_s, 0.01)
 
@@ -122,11 +121,11 @@ class Run:
             if next(self._turns, "ended"):
                 self.ending = self.why_ended()
             self.progress.note(self.trials, self.measurer.best_s)
-            self.closing_s = self.time_to_close()
-        self.trial_pool.rest()
+            self.closing_s = self.finalists.closing_s()
+        self.worker_pool.rest()
 
     def analyse(self, schedules: Sequence[str]) -> list[Analysis | Failure]:
-        return self.trial_pool.analyse(schedules)
+        return self.worker_pool.analyse(schedules)
 
     def search(self, named: Mapping[str, str]) -> Turns:
         # The first point is the default. Its trial does not wait for more than one worker.
@@ -139,7 +138,7 @@ class Run:
         yield
         if self.next_batch_size():
             self.move_to_slice()
-        side_by_side_s = self.measurer.build_s / self.trial_pool.size
+        side_by_side_s = self.measurer.build_s / self.worker_pool.size
         self.budget.learn(1, 0, side_by_side_s + self.measurer.timing_s)
         # A run that was stopped had no re-measurement, so its leaders may still win.
         leaders = [c for c in self.history.ranked()[:3] if c.schedule not in self.measurer.codes]
@@ -195,35 +194,34 @@ class Run:
                 s for s in dict.fromkeys(map(canonical, schedules)) if s not in self.measurer.codes
             ]
             self.measure([each for text in texts for each in self.known(text)], "named")
-        self.trial_pool.rest()
+        self.worker_pool.rest()
 
     def move_to_slice(self) -> None:
         """If calls are long. Indices from data fit only the sizes that they were made for."""
-        job, timed = self.job, [c for c in self.history.ranked() if c.schedule in self.whole.codes]
-        if not timed or index_inputs(job.workload.program):
+        job, whole = self.job, self.measurer
+        best = next((c for c in self.history.ranked() if c.schedule in whole.codes), None)
+        if not best or index_inputs(job.workload.program):
             return
-        schedule, call_s = timed[0].schedule, self.history.times[timed[0]]
+        call_s = self.history.times[best]
         if (part := slice_of(job.definition, job.workload, job.cpu, call_s)) is None:
             return
         # A kernel that streams arrays too large for the caches must not find its slice in them.
         moved = sum(moved_bytes(job.workload))
         streams = moved > max(job.cpu.l3, BYTES_A_SECOND * call_s)
         cold = dict.fromkeys(part.program.arguments, moved) if streams else job.cold
-        self.worker_pool.rest()
+        whole.worker_pool.rest()
+        try:
+            slice_pool = WorkerPool(
+                part, job.cpu, job.workers, job.cluster, cold=cold, slice_of=job.workload
+            )
+        except InputError:  # no memory is left for it
+            return
         with ExitStack() as stack:
-            try:
-                slice_pool = stack.enter_context(
-                    WorkerPool(
-                        part, job.cpu, job.workers, job.cluster, cold=cold, slice_of=job.workload
-                    )
-                )
-            except InputError:  # no memory is left for it
-                return
-            measurer = SlicedMeasurer(self.whole, slice_pool)
-            if measurer.calibrate(schedule, call_s):
-                self.history.outrank_estimates(schedule)
-                self.worker_pool.keep_one()
-                self.measurer, self.trial_pool = measurer, slice_pool
+            measurer = SlicedMeasurer(whole, stack.enter_context(slice_pool))
+            if measurer.calibrate(best.schedule, call_s):
+                self.history.outrank_estimates(best.schedule)
+                whole.worker_pool.keep_one()
+                self.measurer = self.finalists.measurer = measurer
                 self._cleanup.enter_context(stack.pop_all())
 
     def is_affordable(self, candidate: Candidate) -> bool:
@@ -275,13 +273,13 @@ class Run:
                 self.history.times, count - len(batch), self.budget.draws
             )
         choosing_s = time.monotonic() - start
-        goes_on = count < self.budget.trials_left(self.trials)
+        goes_on = not self.budget.settles and count < self.budget.trials_left(self.trials)
         roomy = goes_on and self.measurer.deadline - start > WARM_UP_S
         made = self.measure(batch, "search", self.strategy.warm_up if roomy else lambda: None)
         self.budget.learn(made, choosing_s, time.monotonic() - start - choosing_s)
         # Points that failed in analysis must not use up the trials while good ones wait.
         self.log_failed(min(self.next_batch_size(), 1 if batch else count))
-        for forgotten in self.history.trim(self.finalists()):
+        for forgotten in self.history.trim(self.finalists.choose()):
             self.measurer.codes.pop(forgotten.schedule, None)
 
     def measure(
@@ -310,45 +308,9 @@ class Run:
 
     def next_batch_size(self) -> int:
         """0 once a budget is spent. Also sets the deadline, leaving time to re-measure."""
-        left_s = self.budget.left_s - self.time_to_close()
+        left_s = self.budget.left_s - self.finalists.closing_s()
         self.pool.deadline = self.measurer.deadline = time.monotonic() + left_s
-        return self.budget.next_batch(self.trials, self.trial_pool.size, left_s)
-
-    def time_to_close(self) -> float:
-        finalists = self.finalists()
-        unbuilt = sum(each.schedule not in self.whole.codes for each in finalists)
-        remeasure_s = self.budget.remeasure_s(round_seconds(finalists, self.scales))
-        return unbuilt * self.whole.build_s + remeasure_s + self.library_benchmark_s()
-
-    def finalists(self) -> dict[Candidate, float]:
-        call_s = min(self.history.times.values(), default=inf) * sum(self.scales)
-        build_s = None if self.measurer is self.whole else self.whole.build_s
-        count = affordable_leaders(self.budget.spent_s, call_s, build_s)
-        baselines = self.default, self.baseline
-        return choose_finalists(self.history, self.measurer.codes, baselines, count)
-
-    def checked_finalists(self) -> dict[Candidate, float]:
-        """One that was timed on a slice takes part only if it passes on the whole, in time."""
-        finalists = {each.schedule: each for each in self.finalists()}
-        round_s = round_seconds(self.finalists(), self.scales)
-        self.whole.deadline = time.monotonic() + self.budget.left_s - round_s
-        for schedule, failure in self.whole.build(list(finalists)):
-            self.history.record(finalists[schedule], failure, "search")
-        times = self.history.times
-        return {c: times[c] for schedule, c in finalists.items() if schedule in self.whole.codes}
-
-    def library_benchmark_s(self) -> float:
-        """About how long timing the winner against BLAS takes, or 0 if that is not to be done."""
-        if not self.meets_library:
-            return 0
-        call_s = min(self.history.times.values(), default=inf)
-        is_threaded = self.job.workload.threads > 1
-        round_s = (4 if is_threaded else 2) * call_s
-        rounds_s = min(LEAST_ROUNDS * round_s, max(round_s, 3 * LONG_S))
-        timing_s = max(LIBRARY_BENCHMARK_S[is_threaded], LIBRARY_BENCHMARK_S[0] + rounds_s)
-        seconds = self.whole.build_s + timing_s
-        share = LIBRARY_SHARE if self.measurer is self.whole else SLICED_LIBRARY_SHARE
-        return seconds if seconds < share * max(self.budget.fair_s, self.budget.spent_s) else 0
+        return self.budget.next_batch(self.trials, self.worker_pool.size, left_s)
 
     def finish(self, spent: Ending) -> None:
         """`spent` is the shared budget that has run out, if the search is still under way."""
@@ -357,29 +319,19 @@ class Run:
         self.ending = self.ending or (spent if has_searched or spent == "trials" else "no time")
         with self.budget.turn():
             self._final = result = self.remeasured()
-            cases = self.worker_pool.setup.samples[0][1][-1:]  # the winner has passed them all
+            _, cases = self.measurer.whole.worker_pool.setup.samples[0]
+            cases = cases[-1:]  # the winner has passed them all
             self.close()
-            if 0 < self.library_benchmark_s() < 2 * self.budget.left_s:
+            if 0 < self.finalists.library_benchmark_s() < 2 * self.budget.left_s:
                 speedup = time_against_library(job.definition, job.workload, job.cpu, job.db, cases)
                 result = replace(result, library_speedup=speedup)
         self._final = replace(result, wall_s=self.budget.spent_s)
 
     def remeasured(self) -> Result:
         self.require_a_pass()
-        finalists = self.checked_finalists()
-        codes = {each.schedule: self.whole.codes[each.schedule] for each in finalists}
-        threaded = {each.schedule for each in finalists if each.analysis.parallel}
-        due_s = self.budget.remeasure_s(round_seconds(finalists, self.scales))
-        seconds = max(0, min(due_s, self.budget.left_s - self.library_benchmark_s()))
-        timing = Remeasurement(
-            self.worker_pool, codes, self.whole.timeout_s, self.default, self.baseline
-        )
-        ranking = timing.run(threaded, seconds)
+        ranking = self.finalists.remeasure()
         if not (times := ranking.times):
-            if self.measurer is self.whole:
-                return self.standing()
-            times = {each.schedule: time_s for each, time_s in finalists.items()}
-        self.history.confirm(times)
+            return self.standing()
         winner = min(times, key=times.__getitem__)
         return replace(
             self.standing(),
@@ -393,6 +345,7 @@ class Run:
     def standing(self) -> Result:
         best = next(iter(self.history.ranked()), None)
         default_time_s = self.history.time_of(self.default)
+        is_sliced = self.measurer is not self.measurer.whole
         return Result(
             schedule=best.schedule if best else None,
             time_s=self.history.times[best] if best else None,
@@ -404,7 +357,7 @@ class Run:
             wall_s=self.budget.spent_s,
             exhausted=self.pool.exhausted,
             model_s=self.budget.model_s,
-            slice=None if self.measurer is self.whole else dict(self.trial_pool.workload.sizes),
+            slice=dict(self.worker_pool.workload.sizes) if is_sliced else None,
             ending=self.ending,
         )
 
@@ -412,7 +365,8 @@ class Run:
         """The default's passing does not excuse a user's space in which nothing did."""
         history, errors = self.history, self.history.first_errors
         space_passed = history.added["search", "ok"] or any(c.draw for c in history.ranked())
-        if self.finalists() and not (self.job.spaces and "search" in errors and not space_passed):
+        space_failed = self.job.spaces and "search" in errors and not space_passed
+        if self.finalists.choose() and not space_failed:
             return
         if not errors:
             raise SearchFailed(

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
+from statistics import median_low
 from typing import Self
 
 from threadpoolctl import threadpool_limits
@@ -43,8 +44,8 @@ class Task:
     on_trial: OnTrial = lambda result: None
     run: Run | None = field(default=None, init=False)
     error: Exception | None = field(default=None, init=False)
-
     is_over: bool = field(default=False, init=False)
+    start_s: float = field(default=0.0, init=False)  # what its first turn took
 
     @property
     def result(self) -> Result | None:
@@ -58,25 +59,22 @@ class Task:
         return self.time_s or max(self.job.workload.operations, 1) / OPERATIONS_A_SECOND
 
     @property
-    def turn_s(self) -> float:
-        if self.run:
-            return self.run.turn_s
-        setup_s = sum(moved_bytes(self.job.workload.typical)) / SETUP_BYTES_A_SECOND
-        return TURN_S + TURN_CALLS * self.call_s + setup_s
+    def guessed_turn_s(self) -> float:
+        return TURN_S + TURN_CALLS * self.call_s + self._setup_s
 
     @property
-    def priority(self) -> float:
-        """The seconds that its next turn should save the program, for each that it takes."""
+    def saving_s(self) -> float:
+        """What its next turn should save the program."""
         headroom = USUAL_HEADROOM
-        if self._least_s is not None and (self.run or self.time_s):
+        is_timed = self.run or (self.time_s and not self.job.is_part)  # a part's is only modelled
+        if is_timed and self._least_s is not None:
             headroom = 1 - self._least_s / self.call_s
         progress = self.run.progress if self.run else Progress()
-        return (
-            self.calls
-            * self.call_s
-            * progress.expected_gain(headroom, self._logged_trials)
-            / self.turn_s
-        )
+        return self.calls * self.call_s * progress.expected_gain(headroom, self._logged_trials)
+
+    @cached_property
+    def _setup_s(self) -> float:
+        return sum(moved_bytes(self.job.workload.typical)) / SETUP_BYTES_A_SECOND
 
     @cached_property
     def _logged_trials(self) -> int:
@@ -142,22 +140,31 @@ class Scheduler:
     def trials_left(self) -> float:
         return self._trials - sum(task.run.trials for task in self.tasks if task.run)
 
-    def reserve(self, trials: int) -> None:
-        """Keep these from the tasks, for the caller to make."""
-        self._trials -= trials
+    @property
+    def seconds(self) -> float:
+        return self._seconds
 
-    def step(self, task: Task | None = None) -> bool:
-        """Give one turn, to this task or the most promising. False if none can use one."""
-        if (task := task or self._next()) is None:
-            return False
+    @property
+    def start_s(self) -> float:
+        """About what a task's first turn takes."""
+        return self._usual_turns()[0]
+
+    def reserve(self, trials: int = 0, seconds: float = 0.0) -> None:
+        """Keep these from the tasks, for the caller to use."""
+        self._trials -= trials
+        self._end -= seconds
+
+    def step(self, task: Task) -> None:
+        """Give it one turn."""
+        begun = time.monotonic()
         try:
             task.run = task.run or self._start(task)
             task.run.budget.allow(self.trials_left, self._end_for(task))
             task.run.step()
+            task.start_s = task.start_s or time.monotonic() - begun
         except (InputError, SearchFailed) as error:
             self._fail(task, error)
         self._idle_since = time.monotonic()
-        return True
 
     def run_to_end(self, task: Task) -> None:
         while not (task.error or (task.run and task.run.ending)):
@@ -177,8 +184,8 @@ class Scheduler:
 
     def finish(self) -> None:
         """Use what is left, and conclude each task. It fails only if all tasks do."""
-        while self.step():
-            pass
+        while task := self.next():
+            self.step(task)
         for task in self.tasks:
             self.conclude(task)
         for task in self.tasks:
@@ -187,19 +194,28 @@ class Scheduler:
             if task.error:
                 warnings.warn(f"{task.job.label} was not tuned. {task.error}", stacklevel=2)
 
-    def _next(self) -> Task | None:
+    def next(self) -> Task | None:
+        """The task that should have the next turn, if any can use one."""
         waiting = [task for task in self.tasks if not (task.run or task.error or task.is_over)]
         if required := [task for task in waiting if task.required]:
             return required[0]
-        able = [task for task in self.tasks if task.run and not task.run.ending]
+        turns = {task: task.run.turn_s for task in self.tasks if task.run and not task.run.ending}
         if self.trials_left > 0:
-            # A start with no batch after it would gain nothing.
-            left_s = self.left_s
-            able += [task for task in waiting if 2 * task.turn_s < left_s]
-        able = [task for task in able if task.calls > 0]
+            left_s, (start_s, batch_s) = self.left_s, self._usual_turns()
+            for task in waiting:
+                # A start with no batch after it would gain nothing.
+                if max(2 * task.guessed_turn_s, start_s + batch_s) < left_s:
+                    turns[task] = max(task.guessed_turn_s, start_s + batch_s)
+        able = [task for task in turns if task.calls > 0]
         if len(able) < 2:  # there is no need to measure any limit
             return next(iter(able), None)
-        return max(able, key=lambda task: task.priority)
+        return max(able, key=lambda task: task.saving_s / turns[task])
+
+    def _usual_turns(self) -> tuple[float, float]:
+        """What a first turn and a batch have taken. Guesses alone would favour new tasks."""
+        seen = [(task.start_s, task.run.turn_s) for task in self.tasks if task.run and task.calls]
+        starts, batches = zip(*seen or [(0, 0)], strict=True)
+        return median_low(starts), median_low(batches)
 
     def _start(self, task: Task) -> Run:
         job = task.job

@@ -58,6 +58,11 @@ class Space:
         """The schedule that takes every hole's first option."""
         return self.fill((0,) * len(self.holes))
 
+    @property
+    def called(self) -> set[str]:
+        """The steps and holes that any of its points may take."""
+        return {ast.unparse(call.func) for line in self.directives for call in calls_in(line.value)}
+
     def refuse_unknown(self, steps: Iterable[str]) -> None:
         """A misspelt step is a fault of the text, even where only some points take it."""
         known = [*steps, "part", "choice", "maybe", "any_order", "min", "max"]

@@ -15,9 +15,11 @@ from autotune.runtime.kernel_file import read_kernel_file, row_major_workload
 from autotune.search.parts import PartedSearch
 from autotune.search.progress import PATIENCE
 from autotune.search.scheduler import Scheduler
-from autotune.search.together import WeightedJob, tune_together
-from autotune.search.tune import Job, SearchFailed, tune
+from autotune.search.tune import Job, SearchFailed, WeightedJob, tune, tune_together
 from space.frontend.formula.definition import Definition
+from space.rules.cuts import LONG_RUN
+from space.rules.spaces import default_schedule
+from space.schedule.text import canonical
 
 SPACE = {"rows": f"mo, mi = split(m, choice{tuple(range(2, 302))})"}
 
@@ -144,6 +146,26 @@ def test_a_kernel_in_parts_shares_the_budget_through_them_with_its_weights_cold(
     assert whole is again and 23 <= whole.trials <= 24 and rare is None
     assert {record.kernel for record in reader.best(job.db)} > {"chain"}
     assert all(share.job.cold for share in PartedSearch.of(job).shares())
+
+
+def test_a_long_program_in_a_short_budget_is_tuned_by_its_parts_alone(machine, job_of, clock):
+    def seconds(workload, schedule):
+        is_default = schedule == canonical(default_schedule(workload, job.cpu))
+        return workload.operations / (1e11 if is_default else 2e11)
+
+    square, layers = "float32[N, N]", LONG_RUN + 1
+    compute = "\n".join(
+        f"X{n + 1}[i, j] = sum(X{n}[i, k] * W[k, j] for k in range(N))" for n in range(layers)
+    )
+    chain = Definition.parse(compute, {"X0": square, "W": square}, {f"X{layers}": square})
+    workload = row_major_workload(chain, {"N": 600}, 1)
+    job = replace(job_of(64), label="chain", definition=chain, workload=workload, spaces={})
+    machine.seconds, start = seconds, clock.now
+    [result] = tune_together([WeightedJob(job, 10, 1.0)], None, 2)
+    assert 1.5 < clock.now - start <= 2 and result.ending == "seconds" and result.trials > 8
+    assert all(len(checked.program.stages) <= 2 for checked, _ in machine.checked)
+    assert (result.baseline_time_s, result.time_s) == pytest.approx((0.1, 0.05), rel=0.1)
+    assert result.schedule.startswith("part(")
 
 
 def at_200_gflops(workload, schedule):

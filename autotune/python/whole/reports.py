@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -19,12 +18,10 @@ from autotune.python.signature import types_of
 from autotune.python.whole.program import VISITOR, WholeProgram
 from autotune.python.whole.splitting import statements
 from autotune.runtime.settings import thread_limit
-from autotune.search.job import Ending, Job, Result
+from autotune.search.job import Job, Result
 from space.errors import InputError
 from space.frontend.programs.liveness import body_of
 
-# Of its regions' searches, the first that any had is the program's.
-_ENDINGS: tuple[Ending, ...] = ("trials", "seconds", "converged", "no time", "exhausted")
 _RANK = {"python": 0, "serial": 1, "region": 2}
 
 
@@ -72,7 +69,7 @@ class Report:
         **options: Any,
     ) -> Result:
         """The budget is for all regions together. Times are those of all their calls."""
-        from autotune.search.together import WeightedJob, tune_together
+        from autotune.search.tune import WeightedJob, tune_together
 
         if options.pop("sizes", None):
             raise InputError(
@@ -94,10 +91,7 @@ class Report:
         finally:
             for program in self.root.with_helpers():
                 program.compiled.refresh()
-        every, endings = list(results.values()), {each.ending for each in results.values()}
-        if endings == {"no time"}:
-            warnings.warn(f"{self.root.function.__name__}: {every[0].note}", stacklevel=2)
-        return Result(
+        result = Result(
             schedule=self._joined([(x, result.schedule or "") for x, result in results.items()])
             or None,
             time_s=sum(_calls(x) * (each.time_s or 0) for x, each in results.items()) or None,
@@ -105,12 +99,10 @@ class Report:
             or None,
             operations=sum(_calls(x) * each.operations for x, each in results.items()),
             threads=thread_limit(threads or self.root.settings.threads),
-            trials=sum(each.trials for each in every),
-            failures=sum((Counter(each.failures) for each in every), Counter[str]()),
-            wall_s=time.monotonic() - start,
-            exhausted=all(each.exhausted for each in every),
-            ending=next((each for each in _ENDINGS if each in endings), None),
-        )
+        ).counting(list(results.values()))
+        if result.ending == "no time":
+            warnings.warn(f"{self.root.function.__name__}: {result.note}", stacklevel=2)
+        return replace(result, wall_s=time.monotonic() - start)
 
     def plan(self) -> Plan:
         """With every region's schedule, and the origin of the one that has the most work."""
