@@ -1,8 +1,10 @@
 """Tuning time and tuned speed against another checkout, each workload from an empty log."""
 
 import argparse
+import compileall
+from contextlib import ExitStack
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from benchmarks.cases import ROOT, Case, read_cases, select
 from benchmarks.options import absolute, positive
@@ -14,6 +16,9 @@ from benchmarks.tables import head, row
 from benchmarks.tuning import Tuning, tune
 
 COLUMNS = "workload", "the release's tuning", "ours", "share of its time", "speed over its winner"
+# For each winner. Where a process's arrays happen to lie moves a kernel that fills the last cache
+# by as much as a schedule does.
+PROCESSES = 3
 
 
 class Checkout(Contender):
@@ -39,12 +44,18 @@ def compare(case: Case, options: argparse.Namespace) -> tuple[Tuning, Tuning, fl
         )
         if not (old and new):
             raise SystemExit(1)
-        with Checkout(roots[0], setups[0]) as release, Checkout(roots[1], setups[1]) as ours:
-            entries = time_paired(case, [release, ours], options.rounds)
+        with ExitStack() as stack:
+            sides = [*zip(roots, setups, strict=True)] * PROCESSES
+            contenders = [stack.enter_context(Checkout(*side)) for side in sides]
+            entries = time_paired(case, contenders, options.rounds)
     for entry in entries:
         if entry.error or entry.name != "tuned":
             raise SystemExit(f"{case.id}: {entry.error or f'its schedule is {entry.name}'}")
-    return old, new, speedup(entries[1].times, entries[0].times)
+    theirs, ours = (
+        [*map(median, zip(*[entry.times for entry in entries[side::2]], strict=True))]
+        for side in range(2)
+    )
+    return old, new, speedup(ours, theirs)
 
 
 def main() -> None:
@@ -53,18 +64,22 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
     parser.add_argument("--seconds", type=float, help="the release's; ours is a third of it")
     parser.add_argument("--threads", type=positive, default=1)
-    parser.add_argument("--rounds", type=positive, default=11)
+    parser.add_argument("--rounds", type=positive, default=7)
     add_out(parser)
     options = parser.parse_args()
     if not (options.release / "autotune").is_dir():
         parser.error(f"{options.release} is no checkout of autotune")
+    for root in options.release, ROOT:  # as installing does
+        for package in "autotune", "space":
+            compileall.compile_dir(root / package, quiet=1)
     budget = "Neither is given a budget"
     if options.seconds:
         budget = f"The release is given {options.seconds:g} s, and ours a third of that"
     lines = [
         opening("Tuning time against a release", "tuning_time RELEASE"),
         f"`autotune run --threads {options.threads}`. {budget}. Times "
-        "are the whole commands', and speeds are from paired rounds in fresh processes.\n",
+        "are the whole commands', with bytecode compiled as by an install. Speeds are from paired "
+        f"rounds, each the median of {PROCESSES} fresh processes.\n",
         head(*COLUMNS),
     ]
     print(*lines, sep="\n")

@@ -82,14 +82,14 @@ def run(
     """Tune each workload until its budget is spent, or with none until little is left to gain."""
     started = time.monotonic()
     gc.set_threshold(50_000)  # the imports make many objects and no garbage
-    if cluster is None:
-        from autotune.measure.children import start_ahead
+    from autotune.measure.children import start_ahead
 
+    if cluster is None:
         start_ahead()
     from autotune.cli import programs
-    from autotune.cli.run import tune_all
     from autotune.cli.selection import select
     from autotune.runtime.kernel_file import IsProgram, TuneOptions
+    from autotune.system.resources import usable_cores
 
     flags = TuneOptions(trials, seconds, threads, workers, seed, strategy)
     cpu = processor(cpu, target)
@@ -99,6 +99,10 @@ def run(
         others = {"size": size, "cpu": cpu, "timeout": timeout, "cluster": cluster}
         programs.tune_program(programs.report_of(found, db, threads, **others), flags, json)
     else:
+        if cluster is None and 1 not in (workers, trials, selection.file.tune.workers):
+            start_ahead(min(2, usable_cores()))  # by now the first has left its core free
+        from autotune.cli.run import tune_all
+
         tune_all(selection, flags, timeout, started, json, cluster)
 
 

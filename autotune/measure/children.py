@@ -100,9 +100,10 @@ _idle: list[Child] = []
 _lock = GuardedLock()
 
 
-def start_ahead() -> None:
-    """Have one child ready by the time that a run asks for it."""
-    give_back(take())
+def start_ahead(count: int = 1) -> None:
+    """Have so many children ready by the time that a run asks for them."""
+    for child in [take() for _ in range(count)]:
+        give_back(child)
 
 
 def take(token: str = "") -> Child:

@@ -25,7 +25,7 @@ from autotune.search.finalists import Finalists
 from autotune.search.history import History
 from autotune.search.job import Ending, Job, Result
 from autotune.search.other_kernels import logged_effects
-from autotune.search.pool import Candidate, Pool
+from autotune.search.pool import Candidate, Draw, Pool
 from autotune.search.progress import Progress
 from autotune.search.strategies import STRATEGIES
 from autotune.search.transfer import WarmStart, find_warm_start
@@ -73,7 +73,10 @@ class Run:
             self.pool = Pool(spaces, self.analyse, not job.spaces, random.Random(seed))
             self.history = History(job, log, self.pool)
             self.strategy = STRATEGIES[job.strategy](self.pool)
-            self.default = canonical(default_schedule(job.workload, job.cpu))
+            first = next(iter(spaces.values()))
+            self.default = canonical(
+                default_schedule(job.workload, job.cpu) if job.spaces else first.guess
+            )
             self.baseline = self.default if job.baseline is None else canonical(job.baseline)
             self._cleanup = stack.pop_all()
         self.budget = budget
@@ -128,13 +131,12 @@ class Run:
         return self.worker_pool.analyse(schedules)
 
     def search(self, named: Mapping[str, str]) -> Turns:
-        # The first point is the default. Its trial does not wait for more than one worker.
         draws = self.pool.first_draws()
-        firsts = self.pool.add(draws if self.job.spaces else draws[:1])
+        firsts = self.pool.add(draws) if self.job.spaces else []
         if self.job.spaces and self.has_only_illegal_points():
             self.log_failed(int(min(len(self.pool.failed), self.budget.trials_left(0))))
             return
-        self.try_baselines()
+        self.try_baselines(None if self.job.spaces else draws[0])
         yield
         if self.next_batch_size():
             self.move_to_slice()
@@ -174,9 +176,9 @@ class Run:
         self.pool.top_up(1)
         return not self.pool.has_legal_points
 
-    def try_baselines(self) -> None:
+    def try_baselines(self, default_draw: Draw | None) -> None:
         """Time the schedules that are in use with no deadline, so that nothing slower can win."""
-        if not (default := self.known(self.default)):
+        if not (default := self.known(self.default, default_draw)):
             raise Error(f"The rules wrote an illegal schedule, which is a bug:\n{self.default}")
         self.measurer.logged_anchor_s = self.history.time_of(self.default)
         self.measure(default, "default", meanwhile=self.find_warm_start)
@@ -233,9 +235,9 @@ class Run:
         check_s = 2 * slowdown * self.measurer.call_s
         return slowdown < 2 * CLEAR_LOSS or check_s < SLOW_SHARE * self.budget.seconds
 
-    def known(self, schedule: str) -> list[Candidate]:
+    def known(self, schedule: str, draw: Draw | None = None) -> list[Candidate]:
         found = self.history.find(schedule)
-        return [found] if found else self.pool.claim({schedule: None})
+        return [found] if found else self.pool.claim({schedule: draw})
 
     def find_warm_start(self) -> None:
         if self.job.strategy != "random":
