@@ -28,6 +28,7 @@ DRIFT = 1.5  # how far a machine's speed strays from one run to the next
 CLEAR_LOSS = 5.0
 CLEAR_LOSS_S = 0.02
 MARGIN = 0.985  # a smaller win is not worth a change of incumbent
+LUCK = 0.92  # the best of a batch of equals may seem this much faster
 LARGEST_GROUP = 12
 # Kernels that stream their arguments faster than this compete for the shared cache and memory.
 # Side by side, a transpose's ratios were off by up to 30%, and a matrix product's by 2%.
@@ -75,8 +76,11 @@ class Measurer:
 
     @property
     def best_s(self) -> float:
-        """The incumbent's time. Unlike the least time of all, the next batch clears it of luck."""
-        return self._known[0].time_s if self._known else inf
+        """The incumbent's time. A small lead counts once the next batch has cleared it of luck."""
+        if not self._known:
+            return inf
+        new_s, proven_s = self._known[0].time_s, self._known[-1].time_s
+        return new_s if new_s < LUCK * proven_s else proven_s
 
     @property
     def build_s(self) -> float:

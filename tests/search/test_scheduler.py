@@ -1,6 +1,7 @@
 """Budgets, on a clock and workers that only pretend."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -89,6 +90,18 @@ def test_with_no_budget_a_run_stops_once_trials_gain_nothing_and_says_so(machine
     machine.seconds = lambda _, s: 1e-3 * 0.995 ** tried.setdefault(s, min(len(tried), 40))
     gaining = tune(job_of(18))
     assert gaining.ending == "converged" and gaining.trials >= 36 + PATIENCE
+
+
+def test_a_lucky_timing_in_every_batch_does_not_keep_a_run_going(machine, job_of):
+    timings = Counter()
+
+    def seconds(workload, schedule):
+        timings[schedule] += 1  # the first is its check's, and the second its trial's
+        return 0.95e-3 if timings[schedule] == 2 and factor(schedule) else 1e-3
+
+    machine.seconds = seconds
+    result = tune(job_of(16))
+    assert result.ending == "converged" and result.trials <= PATIENCE + 8
 
 
 def test_a_run_with_no_time_to_search_says_so(machine, job_of):

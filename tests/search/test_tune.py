@@ -21,6 +21,7 @@ from autotune.runtime.linker import assemble
 from autotune.search.finalists import LEADERS
 from autotune.search.strategies import RandomSearch
 from autotune.search.tune import Job, SearchFailed, tune
+from autotune.search.written import for_target
 from space.rules.spaces import default_schedule, generate_spaces
 from space.schedule.holes import Space
 from tests.patience import SLOWDOWN
@@ -182,3 +183,8 @@ def test_each_kind_of_machine_gets_the_whole_budget_from_python_too(configs, mon
     square = np.ones((4, 4), np.float32)
     load(configs / "gemm.toml").tune(square, square, seconds=5, cluster="two kinds")
     assert len(moments) == 4 and moments == sorted(moments)
+
+
+def test_a_text_that_binds_loops_is_a_gpus_and_one_that_cannot_be_read_is_reported():
+    texts = {"gpu": "maybe(bind(m, 'block.x'))", "cpu": "# no bind(m)\nunroll(m)", "bad": "bind(m"}
+    assert list(for_target(texts, host_cpu())) == ["cpu", "bad"]
