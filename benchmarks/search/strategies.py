@@ -184,7 +184,8 @@ RECORDINGS = """## The recordings
 Each holds the spaces' first points and uniform draws, on one thread. Its leaders were timed again
 in a longer paired benchmark. Those that are not of `znver1` were recorded on a Zen 5 with two
 cores, while other work ran at lower priority. The held-out ones were named before they were
-recorded, and first replayed once the constants were fixed. No constant of the model has changed since."""
+recorded, and first replayed once the constants were fixed. No constant of the model has changed
+since."""
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
