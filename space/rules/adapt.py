@@ -6,7 +6,6 @@ Its register tile, and each hole at which it left the rules' guess, take the opt
 like what it chose. Elsewhere the rules guess again.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from math import inf, log
@@ -24,9 +23,7 @@ from space.schedule.text import (
     calls_in,
     canonical,
     names_in,
-    parse,
     parse_canonical,
-    parse_space,
 )
 
 Steps = dict[str, Directive]  # by the names that each binds, or else by its step and first argument
@@ -87,7 +84,8 @@ def refit(winner: Winner, workload: Workload, cpu: Cpu) -> tuple[Space, Point]:
         threaded = {"parallel", "threads"}.intersection(names_in(hole.line.value))
         if threaded and winner.workload.threads != workload.threads:
             continue
-        target = chosen if _called([hole.line]) == ["choice"] else wanted  # a tile's named holes
+        is_named = [*map(callee, calls_in(hole.line.value))] == ["choice"]  # as a tile's holes are
+        target = chosen if is_named else wanted
         points = [_with(point, number, option) for option in range(hole.options)]
         point = min(points, key=lambda each: _distance(_steps(space.fill(each)), target))
     return space, point
@@ -106,22 +104,16 @@ def _is_withdrawn(winner: Winner, workload: Workload, cpu: Cpu) -> bool:
 
     Its other choices were made to suit that step, and may be poor without it.
     """
-    old, new = (
-        {
-            name
-            for text in generate_spaces(each, cpu).values()
-            for name in _called(parse_space(text))
-        }
-        for each in (winner.workload, workload)
-    )
+    old, new = (_offered(each, cpu) for each in (winner.workload, workload))
     withdrawn = old - new - {"parallel", "fuse"}  # the rules settle these for themselves
     if winner.workload.threads != workload.threads:
         withdrawn.add("stream")  # threads share the way to memory, and each has its own caches
-    return not withdrawn.isdisjoint(_called(parse(winner.schedule)))
+    return not withdrawn.isdisjoint(Space.parse(winner.schedule).called)
 
 
-def _called(lines: Sequence[Directive]) -> list[str]:
-    return [callee(call) for line in lines for call in calls_in(line.value)]
+def _offered(workload: Workload, cpu: Cpu) -> set[str]:
+    spaces = map(Space.parse, generate_spaces(workload, cpu).values())
+    return {name for space in spaces for name in space.called}
 
 
 def _cost(workload: Workload, schedule: str, cpu: Cpu) -> float:
