@@ -11,6 +11,7 @@ from space.lower.apply import apply_schedule
 from space.rules.builder import SpaceBuilder
 from space.rules.constant_folding import is_folded
 from space.rules.cuts import LONG_RUN, cut, cut_finely, lone_in_time
+from space.rules.depthwise import depthwise, is_depthwise
 from space.rules.elementwise import elementwise
 from space.rules.groups import Group, Grouping
 from space.rules.horizontal_fusion import fuse_siblings
@@ -214,6 +215,8 @@ def _schedule_op(site: Site, variant: int) -> None:
     axes = lane_axes(stage)
     axis = axes[min(variant, len(axes) - 1)]
     is_alone = site.group and not site.members and not variant
+    if is_alone and is_depthwise(site, axis):
+        return depthwise(site)
     if is_alone and (plan := Panels.of(stage, axis, site.space.cpu)):
         return panels(site, plan)
     return (lane_sums if axis in stage.reduced else tiled)(site, axis)
