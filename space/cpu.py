@@ -42,6 +42,11 @@ class Cpu:
         return self.name.startswith("znver") and self.name != "znver1" and self.fma
 
     @property
+    def divides_quickly(self) -> bool:
+        """Whether dividing a vector takes no longer than a reciprocal's corrections would."""
+        return self.name.startswith("znver") and "avx512vp2intersect" in self.features  # Zen 5 on
+
+    @property
     def converts_float16(self) -> bool:
         return self.gpu or not self.features.isdisjoint({"f16c", "neon"})
 

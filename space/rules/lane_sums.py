@@ -9,6 +9,7 @@ from space.rules.tiled import LONGEST_CHAIN, in_registers
 
 WHOLE_TILES = 512  # elements; a run of a multiple of them has no edge, whatever the tile
 LONG_ROW = 24  # vectors, beside which a row's own horizontal reduction costs little
+SHORT_ROW = 8  # vectors
 RUN = 1 << 14  # elements of one stream, where the length is read at run time
 
 
@@ -68,6 +69,8 @@ def lane_sums(site: Site, along: str) -> None:
     space.step("vectorize", lanes, *dot)
     for row in streams + tile:
         space.step("unroll", row)
+    if not site.group and _is_short_row(stage, along, space.cpu):
+        space.step("unroll", steps)
     for operand in stage.operands:
         if operand.gathered(along) and operand.constant:
             site.copy(operand, None, None)
@@ -75,17 +78,24 @@ def lane_sums(site: Site, along: str) -> None:
             site.copy(operand, True, site.copy_level(operand))
     site.align(along)
     if site.group:
-        site.prefetch(stage.operands, fetch_at)
+        site.prefetch(stage.operands, fetch_at, streams=bool(streams))
     else:
         site.prefetch_next_block(fetch_at, host)
+
+
+def _is_short_row(stage: AccessSummary, along: str, cpu: Cpu) -> bool:
+    """Whether a loop over it would cost as much as its terms do."""
+    is_light = arithmetic(stage, cpu) <= 2 and not stage.capacities
+    return is_light and stage.terms == stage.extents[along] <= SHORT_ROW * stage.lanes
 
 
 def _in_streams(site: Site, along: str) -> tuple[str, ...]:
     """Split a long reduction into streams, since one alone keeps too few loads in flight."""
     stage, cpu = site.inner, site.space.cpu
     counts = [4, 2, 1] if len(stage.operands) == 1 else [2, 1, 4]
-    waits = sum(map(stage.touched, stage.operands)) > cpu.l3 and arithmetic(stage, cpu) < 8
-    counts = counts if waits else [1, 2]
+    # Where every load straddles two lines, even the last cache is too far for one stream.
+    is_far = cpu.vector_bytes == CACHE_LINE or sum(map(stage.touched, stage.operands)) > cpu.l3
+    counts = counts if is_far and arithmetic(stage, cpu) < 8 else [1, 2]
     if along in stage.capacities:  # streams of a fixed length, in as many blocks as it takes
         block, rest = site.space.split(
             along, along, "gh", site.space.choice([n * RUN for n in counts])

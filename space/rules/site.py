@@ -153,10 +153,12 @@ class Site:
         at: str,
         ahead: Sequence[int] = (),
         of: str | None = None,
+        streams: bool = False,
     ) -> None:
         """Offer software prefetches, since the hardware's prefetchers stop at each page.
 
-        A rule that gives the distances `ahead` expects them to pay.
+        A rule that gives the distances `ahead` expects them to pay. A sum that reads several
+        `streams` at once has enough loads in flight already.
         """
         space, turns = self.space, not self.inner.reduced and len(self.fused) > 1
         known = [each for each in operands if not each.load.indirect]
@@ -167,7 +169,7 @@ class Site:
             distances = ahead or [16, 4, 64]
             # Where every load straddles two lines, a sum keeps too few of them in flight.
             if self.inner.reduced and space.cpu.vector_bytes == CACHE_LINE:
-                likely, distances = size > 2 * space.cpu.l2, [4, 16, 64]
+                likely, distances = size > 2 * space.cpu.l2 and not streams, [4, 16, 64]
             if size > space.cpu.l2:
                 if any(self.inner.streams_halves(o, space.cpu) for o in known if o.tensor == name):
                     likely, distances = True, [16, 4, 64]
@@ -207,7 +209,7 @@ class Site:
                     continue
                 divisors = [AccessPattern.of(self.space.nest, load) for load in loads(node.args[1])]
                 if not any(each.moves(along) for each in divisors):
-                    self.space.maybe(True, "spare_divider", stage.name)
+                    self.space.maybe(not cpu.divides_quickly, "spare_divider", stage.name)
                     return
 
     def stream(self, in_order: bool, scattered: bool = False) -> None:
