@@ -17,6 +17,7 @@ from space.schedule import (  # noqa: F401  (steps)
 from space.schedule.nest import Nest
 from space.schedule.rewrites import (  # noqa: F401
     factorize,
+    logistic,
     pair_terms,
     reciprocal,
     strassen,

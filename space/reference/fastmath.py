@@ -10,6 +10,7 @@ from space.ir.triangles import term_guards
 from space.ir.types import is_float
 
 QUOTIENT_ULPS = 2  # a reciprocal and a product, each rounded, against a quotient that is too
+TANH_ULPS = 8  # of 1, whatever the value: `logistic` rounds 1 + tanh(u) as a whole
 # Of the stage's greatest sum of absolute terms. A transform mixes neighbours, so an element's
 # error does not shrink with its own terms.
 SUM_ULPS = 512

@@ -10,7 +10,7 @@ from space.ir.expr import Const, Expr, IndexValue, Load, Op, Where, variables
 from space.ir.program import Program, Stage
 from space.ir.types import is_float, limits
 from space.reference.enclosure import Enclosure, enclose, is_whole, pick, point, whole_limit, widen
-from space.reference.fastmath import QUOTIENT_ULPS, SUM_ULPS, may_be_rewritten
+from space.reference.fastmath import QUOTIENT_ULPS, SUM_ULPS, TANH_ULPS, may_be_rewritten
 from space.reference.grid import (
     Array,
     Grid,
@@ -186,6 +186,9 @@ class _Evaluator:
                     return self._unrounded(result, *args)
                 if name == "div" and self.program.fastmath:
                     return widen(result, QUOTIENT_ULPS)
+                if name == "tanh" and self.program.fastmath:
+                    error = TANH_ULPS * np.finfo(type).eps
+                    return Enclosure(result.low - error, result.high + error)
                 return result
 
     def _unrounded(self, rounded: Enclosure, left: Enclosure, right: Enclosure) -> Enclosure:

@@ -40,6 +40,7 @@ def rewrite_stages(
             chooser.factorize(name)
         for name in _names(space):
             chooser.reciprocal(name)
+            chooser.logistic(name)
         if len(space.lines) > lines:
             inline()  # what has become cheap
         for name in _names(space):
@@ -100,6 +101,11 @@ class _Chooser:
             saved = _work(plan) - sum(map(_work, after))
             if saved >= prod(plan.stage.extents.values()):
                 space.restructure(line)
+
+    def logistic(self, name: str) -> None:
+        line = f"logistic({name})"
+        if _work(self.space.nest.plan(name)) >= LEAST_WORK and self.space.tried(line):
+            self.space.restructure(line)
 
     def winograd(self, name: str) -> None:
         """If the best guess is the default, the doubtful space has the second best."""

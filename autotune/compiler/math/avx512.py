@@ -8,6 +8,7 @@ from autotune.compiler.llvm.shuffles import concatenate
 from autotune.compiler.math.arithmetic import Arithmetic
 
 ENTRIES = 16  # of a table
+TO_NEAREST = 0b1000  # vreduce's rounding, with no exception for an inexact result
 NAN_IF_NEGATIVE = 0b1100  # vgetmant's sign control, with a result from 1 to 2
 
 
@@ -18,6 +19,11 @@ def applies(a: Arithmetic) -> bool:
 def scaled(a: Arithmetic, x: Value, n: Value) -> Value:
     """x * 2**n, rounded once."""
     return _call(a, "scalef", x, n)
+
+
+def fraction(a: Arithmetic, x: Value) -> Value:
+    """x less the nearest integer, and 0 for an infinity."""
+    return _call(a, "reduce", x, const(I32, TO_NEAREST))
 
 
 def exponent(a: Arithmetic, x: Value) -> Value:

@@ -56,13 +56,12 @@ def _exp_anywhere(a: Arithmetic, x: Value) -> Value:
 
 
 def exp2(a: Arithmetic, x: Value) -> Value:
+    terms = [float(Fraction(c) * LN2**k) for k, c in enumerate(EXP[a.type.element])]
+    if avx512.applies(a):  # the same bits, and both instructions take care of the extremes
+        r = avx512.fraction(a, x)
+        return avx512.scaled(a, a.polynomial(r, terms), a.sub(x, r))
     x = a.at_least(x, -170 if a.single else -1150)
-
-    def rest(n: Value, factor: float) -> Value:
-        r = a.mul(a.sub(x, n), float(LN2))
-        return a.polynomial(r, [factor * c for c in EXP[a.type.element]])
-
-    return times_power(a, x, 1, rest)
+    return times_power(a, x, 1, lambda n, by: a.polynomial(a.sub(x, n), [by * c for c in terms]))
 
 
 def times_power(

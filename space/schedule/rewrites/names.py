@@ -8,6 +8,7 @@ REWRITES = {
     "symmetric": "half is computed, and mirrored",
     "factorize": "factors are taken out of a sum",
     "reciprocal": "divisions are products with a reciprocal",
+    "logistic": "1 + tanh is taken from one exponential",
     "winograd": "Winograd's minimal filtering",
     "strassen": "Strassen's seven products of quarters",
     "pair_terms": "Winograd's inner product takes two terms in one product",
