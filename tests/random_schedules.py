@@ -41,7 +41,7 @@ def _rewrite(nest, rng):
     rows = ", ".join(rng.sample(free, min(2, len(free))))
     terms = ", ".join(rng.sample(reduced, min(rng.choice([1, 2, 2, 3]), len(reduced))))
     forms = (
-        ["triangle({})", "reciprocal({})"]
+        ["triangle({})", "reciprocal({})", "logistic({})"]
         + ["inline({})"] * (stage.role != "rewritten")
         + [f"symmetric({{}}, {rows})"] * bool(rows)
     )
@@ -126,6 +126,7 @@ def _proposal(nest, rng, n):
         f"pack({stage})": 0.5,
         f"stream({stage})": 0.3,
         f"align({stage})": 1,
+        f"shift_loads({stage})": 1,
         f"prefetch({tensor}, at={loop}, ahead={n % 3}, of={other}, over={n % 2 + 1})": 0.3,
     }
     return rng.choices(list(options), list(options.values()))[0]

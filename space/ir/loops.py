@@ -125,6 +125,7 @@ class Function:
     parameters: tuple[Size, ...] = field(default=(), kw_only=True)  # passed after the arguments
     requires: tuple[Index, ...] = field(default=(), kw_only=True)  # of those: each is >= 0
     aligned: frozenset[str] = field(default=frozenset(), kw_only=True)  # buffers, by `align`
+    shifting: frozenset[str] = field(default=frozenset(), kw_only=True)  # and by `shift_loads`
     preparations: tuple[Preparation, ...] = field(default=(), kw_only=True)  # of the last arguments
 
     @property

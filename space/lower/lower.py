@@ -93,7 +93,13 @@ class Lowering:
             parameters=workload.parameters,
             requires=program.requires,
             aligned=frozenset([self.target(s).tensor for s in self.stages if s.plan.aligned]),
+            shifting=frozenset([self.written(s) for s in self.stages if s.plan.shifts]),
         )
+
+    def written(self, stage: Placed) -> str:
+        """The buffer that takes a stage's values or terms."""
+        has_tile = accumulator_depth(stage) is not None
+        return _tile_name(stage) if has_tile else self.target(stage).tensor
 
     def top_level(self) -> Body:
         """The stages that run in no other's loop. The time loop's buffers outlast it."""
@@ -241,7 +247,7 @@ class Lowering:
         lanes = _reduction_lanes(inside)
         dims = [loop for loop in inside if not loop.reduced] + lanes
         name = stage.plan.stage.name
-        tile = Load(f"{name}.acc", tuple([variable(a.name) for a in dims]), type)
+        tile = Load(_tile_name(stage), tuple([variable(a.name) for a in dims]), type)
         buffer = _buffer(tile.tensor, tuple([loop.stop for loop in dims]), tile.indices, stage)
         buffer = replace(buffer, accumulates=name)
         earlier = [loop for loop in stage.loops[:depth] if loop.reduced and loop.extent > 1]
@@ -297,6 +303,10 @@ class Lowering:
 
 def store(element: Load, value: Expr, stream: bool = False) -> Body:
     return (Store(element.tensor, element.indices, value, stream),)
+
+
+def _tile_name(stage: Placed) -> str:
+    return f"{stage.plan.stage.name}.acc"
 
 
 def _guards_on(loops: Sequence[Loop], guards: Sequence[Index]) -> list[Index]:

@@ -51,5 +51,6 @@ def key_of(nest: Nest, stages: list[Placed]) -> str:
         resume = stage.plan.accumulator and stage.plan.accumulator.resume
         inside = sum([loop.extent > 1 for loop in stage.around])
         parts += [stage.plan.stage.name, loops, inside, held, resume, stage.plan.stream]
-        parts += [stage.plan.aligned, stage.plan.needed, stage.layout, stage.target, stage.body]
+        parts += [stage.plan.aligned, stage.plan.shifts, stage.plan.needed]
+        parts += [stage.layout, stage.target, stage.body]
     return sha256(repr(parts).encode()).hexdigest()[:24]

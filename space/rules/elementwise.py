@@ -4,14 +4,17 @@ from dataclasses import replace
 from math import gcd, lcm, prod
 
 from space.cpu import CACHE_LINE
+from space.ir.expr import MATH, Op, walk
 from space.ir.loops import instructions
 from space.rules.access_summary import AccessSummary
 from space.rules.builder import even_factors
 from space.rules.site import Level, Site
+from space.rules.stencils import PAGE, offer_shifts
 from space.rules.transposition import Transposition
 
 # With no more, each vector holds both parts of complex results, and each lane computes both.
 FEW_INSTRUCTIONS = 2
+SHORT_MATH = 32  # instructions; eight vectors a turn gain a little, and cost twice the code
 
 
 def elementwise(site: Site, variant: int) -> None:
@@ -69,6 +72,8 @@ def elementwise(site: Site, variant: int) -> None:
     for loop in unrolled:
         space.step("unroll", loop)
     site.spare_divider()
+    if lanes_along == stage.free[-1:] and not transposed:
+        offer_shifts(space, stage)
     for operand in transposed.operands if transposed and site.levels else ():
         if transposed and operand.argument:
             site.copy(operand, operand in transposed.copied, site.levels[-1].loop, packed=False)
@@ -128,6 +133,8 @@ def _widths(
     """Elements for one turn of the innermost loop."""
     unit, length = stage.lanes, stage.extents[lanes_along[-1]]
     vectors = [2, 4, 1] if stage.spread(across) else [4, 2, 1]
+    if _is_short_math(stage):
+        vectors.insert(0, 8)
     if transposed:
         vectors = [max(1, CACHE_LINE // (stage.item * stage.lanes)), 1, 2, 4]
     if len(lanes_along) > 1 and length < stage.lanes and lanes_along[-1] not in stage.capacities:
@@ -135,6 +142,15 @@ def _widths(
         unit, vectors = lcm(stage.lanes, max(1, length)), [1, 2]
     extent = max(1, prod([stage.extents[each] for each in lanes_along]))
     return [n * unit for n in dict.fromkeys(vectors) if (n - 1) * unit < extent]
+
+
+def _is_short_math(stage: AccessSummary) -> bool:
+    """Whether vectors of a cache line each go through a math function and little else."""
+    body = stage.plan.stage.body
+    has_math = any(isinstance(node, Op) and node.name in MATH for node in walk(body))
+    is_whole = stage.extents[stage.free[-1]] % (8 * stage.lanes) == 0 and not stage.capacities
+    is_wide = stage.lanes * stage.item == CACHE_LINE
+    return has_math and is_whole and is_wide and instructions(body) <= SHORT_MATH
 
 
 def _row_blocks(site: Site, across: str, transposed: Transposition | None) -> list[str]:
@@ -176,12 +192,14 @@ def _column_targets(
     transposed: Transposition | None,
 ) -> list[int]:
     """About how many elements of a row make a block."""
-    if site.would_recompute(
-        across or axis, axis
-    ):  # a strip of the whole height has to fit the cache
-        return [64, 32, 128, 256, 1024]
+    stage, cpu = site.outer, site.space.cpu
+    if site.would_recompute(across or axis, axis):  # several stages go down a strip in turn
+        targets = [64, 32, 128, 256, 1024]
+        if stage.touched(stage.result) <= cpu.l3 // 4:  # so long runs matter more than a near cache
+            targets.insert(0, max(64, min(PAGE // stage.item, extent // site.threads)))
+        return targets
     targets = [*transposed.columns, extent] if transposed else [2048, 64, 256, 512, extent]
-    if prod([site.outer.extents[a] for a in rest]) < 8 * site.threads:  # few rows to share out
+    if prod([stage.extents[a] for a in rest]) < 8 * site.threads:  # few rows to share out
         targets.insert(0, min(targets[0], extent // site.threads))
     return targets
 

@@ -18,6 +18,7 @@ PAGE = 4096  # bytes; rows that lie a multiple of this apart share their sets of
 LEAST_TASK = 32  # rows, since each task computes its producers' first windows whole
 LINES_AHEAD = (8, 4, 32)  # of prefetches along each row of a band
 MANY_LOADS = 9
+LIGHT = 2  # instructions for each load
 MOST_UNROLLED_TERMS = 32
 
 
@@ -99,6 +100,7 @@ def stencil(site: Site, across: str) -> None:
     for loop in (*rows, *stage.reduced):
         space.step("unroll", loop)
     offer_alignment(space, stage)
+    offer_shifts(space, stage)
     site.spare_divider()
     site.stream(in_order=False)
     if stage.reduced:  # each tap would prefetch the same lines again
@@ -139,6 +141,7 @@ def sweep(space: SpaceBuilder, stage: AccessSummary, width: str, tile: dict[str,
     space.step("vectorize", lanes)
     for loop in [*stage.reduced] * (stage.most_terms <= MOST_UNROLLED_TERMS) + unrolled:
         space.step("unroll", loop)
+    offer_shifts(space, stage)
     return free[-1]
 
 
@@ -149,6 +152,13 @@ def offer_alignment(space: SpaceBuilder, stage: AccessSummary) -> None:
     ]
     likely = all(stride * stage.item % space.cpu.vector_bytes == 0 for stride in strides)
     space.maybe(likely, "align", stage.name)
+
+
+def offer_shifts(space: SpaceBuilder, stage: AccessSummary) -> None:
+    """A shift takes an arithmetic unit's turn, so it pays where the loads take longer."""
+    if space.cpu.vector_bytes == CACHE_LINE and stage.item >= 4 and stage.spread(stage.free[-1]):
+        is_light = instructions(stage.plan.stage.body) <= LIGHT * len(stage.operands)
+        space.maybe(is_light and not stage.reduced, "shift_loads", stage.name)
 
 
 def _line(stage: AccessSummary) -> int:

@@ -75,6 +75,7 @@ class StagePlan:
     copy: Literal["packed", "plain"] | None = None
     stream: bool = False
     aligned: bool = False
+    shifts: bool = False  # by shift_loads
     slides: bool = False  # whether it keeps what the last iteration of `at` computed
     needed: tuple[Index, ...] = ()  # by triangle: what holds of each element that is read
     packed: bool = False  # by pack: it is laid out as a packed copy is

@@ -207,6 +207,15 @@ def align(nest: Nest, stage: StageName) -> Nest:
 
 
 @step()
+def shift_loads(nest: Nest, stage: StageName) -> Nest:
+    """Make a vector that overlaps one already loaded from that one, by a shift in registers.
+
+    Only vectors of a whole cache line are shifted, since nearly every load of one is split in two.
+    """
+    return nest.updated(replace(nest.plan(stage), shifts=True))
+
+
+@step()
 def pack(nest: Nest, stage: StageName) -> Nest:
     """Lay a stage out in the order in which its reader's loops read it, as a copy is."""
     return nest.updated(replace(_intermediate(nest, stage), packed=True))

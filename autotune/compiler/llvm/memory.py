@@ -126,7 +126,7 @@ class Memory:
         leading = (at.mask is None or at.count) and at.active[0] == 0
         if at.full or (leading and self.local) or self._holds(at, base, size * at.width):
             self._loading(at, "contiguous")
-            return self._read(at, base, type)
+            return (at.shifts and self._shifted(at, base, type)) or self._read(at, base, type)
         if self._is_prefix(at) and not self._has_masks(size, storing=False):
             self._loading(at, "short")
             part = self._read(at, base, Type(element, len(at.active)))
@@ -144,6 +144,23 @@ class Memory:
         return self._first_lanes(
             base, type, at, lambda: self._masked_read(at, name, self.pointer_to(at, base), element)
         )
+
+    def _shifted(self, at: Scope, base: Index, type: Type) -> Value | None:
+        """From an overlapping vector that is loaded already, and the few elements that it lacks."""
+        size, lanes, key = type.bits // 8, type.lanes, (self.origin, base, type)
+        if size * lanes != CACHE_LINE or size < 4 or key in self.loaded:
+            return None
+        for distance in sorted(range(-BLOCK // size, BLOCK // size + 1), key=abs):
+            if near := self.loaded.get((self.origin, base + distance * size, type)):
+                count = 1 << (abs(distance) - 1).bit_length()
+                first = 0 if distance > 0 else lanes - count
+                rest = self._read(at, base + first * size, Type(type.element, count))
+                rest = at.b.shuffle(rest, None, [n % count for n in range(lanes)])
+                picks = [
+                    n - distance if 0 <= n - distance < lanes else lanes + n for n in range(lanes)
+                ]
+                return at.b.shuffle(near, rest, picks)
+        return None
 
     def _first_lanes(self, base: Index, type: Type, at: Scope, read: Callable[[], Value]) -> Value:
         """The rows of a tile at a run-time edge read the same first lanes."""

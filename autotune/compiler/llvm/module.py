@@ -46,7 +46,9 @@ ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512
 
 
 def emit_module(function: Function, cpu: Cpu) -> str:
-    module = _Module(cpu, function.threads, _Arena.of(function), function.buffers)
+    module = _Module(
+        cpu, function.threads, _Arena.of(function), function.buffers, function.shifting
+    )
     b = Builder(module.declarations)
     pointers = [Value(POINTER, f"%p{n}") for n in range(len(function.arguments))]
     memories = {
@@ -95,6 +97,7 @@ class _Module:
     threads: int
     arena: _Arena
     buffers: Mapping[str, Buffer]
+    shifting: frozenset[str]
     functions: list[str] = field(default_factory=list)
     declarations: dict[str, str] = field(default_factory=dict)
 
@@ -155,6 +158,8 @@ class _Body:
     def emit(self, at: Scope, body: Body) -> None:
         for stmt in body:
             match stmt:
+                case Store(tensor) if tensor in self.module.shifting:
+                    self.values.store(replace(at, shifts=True), stmt)
                 case Store():
                     self.values.store(at, stmt)
                 case Prefetch(tensor, indices, is_far):

@@ -23,6 +23,7 @@ class Scope:
     mask: Value | None = None  # which of them are, where only the run can tell
     count: Index | None = None  # if those are the first so many, and at least one
     known: Mapping[Atom | Terms, Value] = field(default_factory=dict)  # sizes, and what is hoisted
+    shifts: bool = False  # whether overlapping loads are made of one another, for `shift_loads`
 
     def in_loop(self, name: str, start: Index, stop: Index, value: Value) -> Scope:
         ranges = self.ranges.within(name, start, stop)
