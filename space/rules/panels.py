@@ -30,6 +30,7 @@ from space.rules.tiled import (
     Tile,
     accumulate,
     copies,
+    depth_axis,
     reduction_loops,
     sides,
     threads_part,
@@ -71,7 +72,7 @@ class Panels:
             for count in _side_by_side(stage, cpu, along, down, lanes)
         ]
         passes = rows // height * -(-height // shapes[0][0])
-        depth, panel = _depth(stage), size * width // stage.extents[along]
+        depth, panel = depth_axis(stage), size * width // stage.extents[along]
         depths = []
         if passes > 1 and panel > cpu.l2 // 4:
             fitting = stage.extents[depth] * (cpu.l2 // 8) // panel
@@ -83,7 +84,7 @@ class Panels:
 
 def panels(site: Site, plan: Panels) -> None:
     space, stage, own, tile = site.space, site.inner, site.to_outer, plan.tile
-    along, depth = tile.along, _depth(stage)
+    along, depth = tile.along, depth_axis(stage)
     rows, width, span = space.holes(["rows", "width", "span"], plan.shapes)
     shared, lane_side, row_side = (
         [Level(own[axis], own[axis]) for axis in side] for side in sides(stage, tile)
@@ -165,11 +166,7 @@ def _side_by_side(stage: AccessSummary, cpu: Cpu, along: str, rows: int, lanes: 
 
 def _group(stage: AccessSummary) -> int | None:
     """How many terms in a row share an element of an operand, as quantized weights do a scale."""
-    along = variable(_depth(stage))
+    along = variable(depth_axis(stage))
     pieces = [p for each in stage.operands for index in each.load.indices for p in index.pieces()]
     sizes = [p.right.const for p in pieces if (p.op, p.left, p.right.terms) == ("//", along, ())]
     return min([size for size in sizes if size >= 4], default=None)
-
-
-def _depth(stage: AccessSummary) -> str:
-    return max(stage.reduced, key=lambda axis: stage.extents[axis])

@@ -23,6 +23,7 @@ LONGEST_CHAIN = 4096  # float additions in a row; longer sums go in blocks, or t
 UNEVEN = 0.75  # a stage with a smaller share of its box is a triangle
 SWEPT_ROWS = 8  # with fewer, adding each block to the result costs too much
 FEW_ROWS = 32  # with no more, copying the other operand costs more than it saves
+PACKING_ROWS = 48  # from which the copy is the best guess
 LONG_SUM = 512  # terms, beside which it costs little to write a far result in narrow strips
 WIDE_TILE = 256  # bytes of lanes, whose work takes as long as the tile's rows do to arrive
 
@@ -37,6 +38,10 @@ def across_axis(stage: AccessSummary, along: str) -> str | None:
 
     others = [axis for axis in stage.tileable if axis != along and stage.extents[axis] > 1]
     return max(others, key=merit, default=None)
+
+
+def depth_axis(stage: AccessSummary) -> str:
+    return max(stage.reduced, key=stage.extents.__getitem__)
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ def tiled(site: Site, along: str) -> None:
     tile = Tile.of(stage, along, space.cpu)
     rows, width = space.holes(["rows", "width"], tile.shapes)
     whole_rows = site.would_recompute(own[along], own.get(tile.across or ""))
-    depth = max(stage.reduced, key=lambda axis: stage.extents[axis])
+    depth = depth_axis(stage)
     swept = bool(site.followers(depth))  # members work on each block of whole rows
     blocked = site.op.reduction is None and (swept or (stage.most_terms > 32 and not whole_rows))
     depths = _depths(stage, depth, tile, space.cpu) if blocked else []
@@ -312,8 +317,7 @@ def copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
                 places.append(None)
             is_interleaved = space.nest.tensors[operand.tensor].is_complex and not tile.streams
             needed = operand.gathered(along) or width > 1 or is_interleaved
-            # Narrower vectors go down the columns of an unpacked operand in more strips.
-            likely = reuse >= 48 and size > cpu.l1 // (1 if cpu.vector_bytes == 64 else 2)
+            likely = _is_worth_packing(site, tile, operand)
             site.copy(operand, None if needed else likely, space.choice(places), type=type)
             if operand.argument and not needed and not likely and size > cpu.l2:
                 at, ahead = space.choice([terms, tiles[0]]), space.choice([4, 2, 8])
@@ -328,6 +332,20 @@ def copies(site: Site, tile: Tile, tiles: list[str], terms: str) -> None:
             site.copy(operand, None if needed else likely, place, packed=packed, type=type)
     if site.group and stage.touched(stage.result) > cpu.l2 // 2 and site.outer.result.argument:
         space.maybe(stage.terms > 32, "prefetch", site.outer.result.tensor, at=tiles[-1], ahead=0)
+
+
+def _is_worth_packing(site: Site, tile: Tile, operand: AccessPattern) -> bool:
+    """Whether enough rows pass over it. A small matrix is nearly as quick to read where it lies."""
+    stage, cpu = site.inner, site.space.cpu
+    reuse, size = stage.reuse(operand), stage.touched(operand)
+    if cpu.vector_bytes < 64:  # these go down its columns in more strips
+        return reuse >= PACKING_ROWS and size > cpu.l1 // 2
+    stack = prod([stage.extents[axis] for axis in sides(stage, tile)[0]])
+    is_dense = operand.strides.get(depth_axis(stage), 0) <= stage.extents[tile.along]
+    if size // stack > 2 * cpu.l1 or stage.capacities or not is_dense or len(site.fused) > 2:
+        return reuse >= PACKING_ROWS and size > cpu.l1
+    each = reuse // -(-site.threads // stack)  # threads that share the rows each make the copy
+    return each >= PACKING_ROWS * (2 if size // stack > cpu.l1 else 4) and size > cpu.l1
 
 
 def _border_is_costly(stage: AccessSummary, operand: AccessPattern, along: str) -> bool:
