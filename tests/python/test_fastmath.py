@@ -92,6 +92,12 @@ def test_a_quotient_whose_last_bit_decides_a_result_is_divided_in_every_stage():
         np.testing.assert_array_equal(at.fuse(function, fastmath=True)(x, s), function(x, s))
 
 
+def test_a_value_over_its_rows_greatest_is_at_most_one():
+    x = normal(100, 130)
+    gap = at.fuse(lambda x: 1 - x / x.max(axis=1, keepdims=True), fastmath=True)
+    assert "reciprocal(" in gap.plan(x).schedule and gap(x).min() == 0
+
+
 def test_gram_matrices_and_triangles_take_half_the_work_without_it():
     x = normal(200, 160)
     for function, step in (

@@ -48,7 +48,8 @@ def reciprocal(nest: Nest, stage: StageName) -> Nest:
             case Op("div") if _unindexed(expr) in decisive:
                 return expr
             case Op("div", (dividend, divisor), type) if factor := inverse(divisor):
-                return Op("mul", (changed(dividend), factor), type)
+                # Fused with a subtraction, it could make `1 - x / x` negative.
+                return Op("round", (Op("mul", (changed(dividend), factor), type),), type)
             case Op(name, args, type):
                 return Op(name, tuple(map(changed, args)), type)
             case Where(conditions, then, otherwise):
