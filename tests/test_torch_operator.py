@@ -102,6 +102,15 @@ def test_a_tangent_a_transform_or_a_tensor_with_no_memory_is_refused():
         operator(x, w, 2.0)
 
 
+def test_one_array_as_two_gradients_is_accumulated_once_in_each():
+    for pair in (lambda g, x, y: (d := g * 2, d), lambda g, x, y: (d := g * 2, d[:])):
+        operator = autotune.torch.op(autotune.fuse(lambda x, y: (x + y) * 2), autotune.fuse(pair))
+        x, y = (torch.ones(3, requires_grad=True) for _ in "xy")
+        for _ in range(2):
+            operator(x, y).sum().backward()
+        assert x.grad.tolist() == y.grad.tolist() == [4, 4, 4]
+
+
 def test_a_missing_or_short_gradient_is_an_error_of_the_backward_pass():
     for backward, words in [
         (None, "dense has no gradient"),

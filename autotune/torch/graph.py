@@ -15,7 +15,7 @@ import torch
 
 from autotune.runtime.arguments import share_memory
 from autotune.torch.shapes import infer
-from autotune.torch.values import NUMERIC, Template, array_of, tensor_of
+from autotune.torch.values import NUMERIC, Template, array_of, tensors_of
 from space.errors import Error, InputError
 
 # A graph holds only text and numbers, so it names what it calls.
@@ -97,9 +97,7 @@ def _real(name: str, tensors: Sequence[Any], extents: Sequence[int]) -> list[Any
             f"{node.function.name} has returned {found}, and the graph was made for "
             f"{_shapes(node, extents)}. Call it under torch.compiler.disable."
         )
-    outputs = copies + results
-    shares = [any(np.may_share_memory(x, y) for y in outputs[:n]) for n, x in enumerate(outputs)]
-    return [tensor_of(x.copy() if shared else x) for x, shared in zip(outputs, shares, strict=True)]
+    return tensors_of(copies + results)
 
 
 _LIBRARY = torch.library.Library("autotune", "DEF")

@@ -15,7 +15,7 @@ from autotune.library import Kernel
 from autotune.python.containers import flatten
 from autotune.python.function import DecoratedFunction
 from autotune.torch.graph import OPERATORS, traced
-from autotune.torch.values import NUMERIC, Template, run, tensor_of
+from autotune.torch.values import NUMERIC, Template, run, tensor_of, tensors_of
 from space.errors import Error, InputError
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -67,7 +67,7 @@ class Operator:
         if type(result) in _PLAIN:
             return result
         template, values = Template.of(result, NUMERIC)
-        return template.filled(list(map(tensor_of, values)))
+        return template.filled(tensors_of(values))
 
     def apply(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Any call, by the long way."""
@@ -111,7 +111,7 @@ class Operator:
                 f"The backward of {name} has returned {len(found)} gradient(s) for "
                 f"{len(tensors)} tensor(s). Return one for each, or None in its place."
             )
-        return [tensor_of(each) if isinstance(each, NUMERIC) else each for each in found]
+        return tensors_of(found)
 
 
 class _Recorded(torch.autograd.Function):  # type: ignore[misc]

@@ -53,6 +53,17 @@ def tensor_of(value: Any) -> Any:
     return torch.from_numpy(value)
 
 
+def tensors_of(values: Sequence[Any]) -> list[Any]:
+    """No two share memory, since autograd may keep each as a `.grad` and add to it in place."""
+    tensors, arrays = [], list[Any]()
+    for value in values:
+        if isinstance(value, np.ndarray):
+            is_shared = any(np.may_share_memory(value, each) for each in arrays)
+            arrays.append(value := value.copy() if is_shared else value)
+        tensors.append(tensor_of(value) if isinstance(value, NUMERIC) else value)
+    return tensors
+
+
 def array_of(tensor: Any, number: int, is_writable: bool) -> Any:
     own = tensor.detach()
     array = viewed(f"tensor {number}", own if is_writable else own.resolve_conj().resolve_neg())
@@ -72,4 +83,4 @@ def run(
     args, kwargs = call.filled(arrays)
     template, results = Template.of(function(*args, **kwargs), NUMERIC)
     given = {id(arrays[n]): tensors[n] for n in writable}
-    return template.filled([given[id(x)] if id(x) in given else tensor_of(x) for x in results])
+    return template.filled(tensors_of([given.get(id(x), x) for x in results]))
