@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from autotune.measure.cases import make_cases
+from autotune.measure.cases import make_cases, unchecked_cases
 from autotune.measure.checker import check
 from autotune.measure.operands import Operands
 from autotune.measure.outcome import Failure
@@ -101,3 +101,19 @@ def test_a_sum_too_long_to_be_exact_on_the_usual_numbers_still_shows_a_dropped_t
     workload = workload_of(squares, {"X": "float32[N]"}, {"S": "float32"}, N=1 << 22)
     assert not faults(workload, lambda x, s: s.fill(np.sum(x * x)))
     assert faults(workload, lambda x, s: s.fill(np.sum(x[1:] * x[1:])))
+
+
+def test_a_large_input_that_is_only_timed_is_one_row_and_an_overwrite_still_shows(workload_of):
+    inputs = {"T": "float32[V, N]", "I": "int64[M]"}
+    workload = workload_of("Y[i, j] = T[I[i], j]", inputs, {"Y": "float32[M, N]"}, V=999, N=64, M=5)
+    [case], operands = unchecked_cases(workload, {}), Operands(workload)
+    assert case.inputs["T"].shape == (64,) and case.inputs["I"].shape == (5,)
+    table, indices, result = (operand.array for operand in operands.values())
+
+    def call(stray):
+        result[...] = table[indices]
+        table[998, 63] += stray
+        return 1.0
+
+    assert check(lambda: call(0), operands, case) == 1.0
+    assert "T was overwritten" in check(lambda: call(1), operands, case).error
