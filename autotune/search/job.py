@@ -140,6 +140,8 @@ class Result:
     def counting(self, searches: Sequence["Result"]) -> "Result":
         """With the trials, the time spent and the ending of these searches together."""
         endings = {each.ending for each in searches}
+        if endings >= {"no time", "exhausted"}:  # neither is true of the whole
+            endings.add("seconds")
         return replace(
             self,
             trials=sum(each.trials for each in searches),

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from autotune.search.job import Job, Result
-from autotune.search.parts import FEWEST_TRIALS, PartedSearch, with_library_schedule
+from autotune.search.part_jobs import with_library_schedule
+from autotune.search.parts import FEWEST_TRIALS, PartedSearch
 from autotune.search.run import OnTrial, SearchFailed
 from autotune.search.scheduler import Scheduler, Task
 from autotune.system.boundary import boundary

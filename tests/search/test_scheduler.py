@@ -158,7 +158,7 @@ def test_a_kernel_in_parts_shares_the_budget_through_them_with_its_weights_cold(
     whole, rare, again = tune_together(uses, 24, None)
     assert whole is again and 23 <= whole.trials <= 24 and rare is None
     assert {record.kernel for record in reader.best(job.db)} > {"chain"}
-    assert all(share.job.cold for share in PartedSearch.of(job).shares())
+    assert all(share.job.cold for share in PartedSearch.of(job).parts.shares())
 
 
 def test_a_long_program_in_a_short_budget_is_tuned_by_its_parts_alone(machine, job_of, clock):
