@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 
 from space.analysis.inequalities import proves, upper_bounds
 from space.analysis.ranges import Ranges
@@ -24,14 +24,11 @@ class Domain:
 
     ranges: Ranges = field(default_factory=Ranges)
     facts: tuple[Index, ...] = ()  # each is >= 0
+    _spans: dict[Index, Span] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @staticmethod
     def of(spans: Mapping[str, Span], facts: Iterable[Index] = ()) -> Domain:
-        ranges, known = Ranges(), list(facts)
-        for name, (low, high) in spans.items():
-            ranges = ranges.within(name, low, high + 1)
-            known += [variable(name) - low, high - variable(name)]
-        return Domain(ranges, tuple(known))
+        return _domain_of(tuple(spans.items()), tuple(facts))
 
     @staticmethod
     def below(stops: Mapping[str, Index], facts: Iterable[Index] = ()) -> Domain:
@@ -52,6 +49,11 @@ class Domain:
     def span(self, index: Index) -> Span:
         if not (index.variables() or index.indirect):
             return index, index
+        if (span := self._spans.get(index)) is None:
+            span = self._spans[index] = self._span(index)
+        return span
+
+    def _span(self, index: Index) -> Span:
         low, high = self.ranges.bounds(index)
         facts = self._facts_about(index, through_sizes=False)
         if not _has_sizes([index, *facts]):
@@ -71,6 +73,16 @@ class Domain:
         return tuple(found)
 
 
+@lru_cache(256)  # a model's layers, and most stages of one layer, have the same few domains
+def _domain_of(spans: tuple[tuple[str, Span], ...], facts: tuple[Index, ...]) -> Domain:
+    ranges, known = Ranges(), list(facts)
+    for name, (low, high) in spans:
+        ranges = ranges.within(name, low, high + 1)
+        known += [variable(name) - low, high - variable(name)]
+    return Domain(ranges, tuple(known))
+
+
+@lru_cache(1024)
 def axis_to(name: str, stop: Index) -> Axis:
     """The axis that runs over `range(stop)`, with the capacity that follows."""
     stop = Ranges().simplify(stop)
@@ -90,6 +102,7 @@ def axes_for(expr: Expr, stage: Stage) -> tuple[Axis, ...]:
     return tuple([axis for axis in loops if axis.name in used or not is_never_empty(axis)])
 
 
+@lru_cache(1024)
 def count(span: Span) -> Index:
     return greatest([span[1] - span[0] + 1, Index()])
 
@@ -111,6 +124,7 @@ def _undominated(values: Iterable[Index], sign: int) -> list[Index]:
     return kept
 
 
+@lru_cache(1024)
 def _is_surely_positive(index: Index) -> bool:
     """Or zero."""
     return not index.variables() and Domain().proves(index)

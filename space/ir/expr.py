@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import copysign
+from operator import is_
 from typing import Literal
 
 from space.ir.index import Index, Indirect
@@ -165,11 +166,11 @@ def variables(expr: Expr) -> set[str]:
 
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """Apply `rule` to every node, children first."""
-    match expr:
-        case Op(name, args, type):
-            expr = Op(name, tuple([rewrite(arg, rule) for arg in args]), type)
-        case Where(conditions, then, otherwise):
-            expr = Where(conditions, rewrite(then, rule), rewrite(otherwise, rule))
+    if isinstance(expr, Op):
+        args = tuple([rewrite(arg, rule) for arg in expr.args])
+        expr = expr if all(map(is_, args, expr.args)) else Op(expr.name, args, expr.type)
+    elif isinstance(expr, Where):
+        expr = Where(expr.conditions, rewrite(expr.then, rule), rewrite(expr.otherwise, rule))
     return rule(expr)
 
 
@@ -179,7 +180,11 @@ def map_loads(expr: Expr, change: Callable[[Load], Expr]) -> Expr:
 
 def redirect(expr: Expr, tensors: Mapping[str, str]) -> Expr:
     """Read other tensors in place of these, at the same indices."""
-    return map_loads(expr, lambda load: replace(load, tensor=tensors.get(load.tensor, load.tensor)))
+
+    def change(load: Load) -> Load:
+        return replace(load, tensor=tensors[load.tensor]) if load.tensor in tensors else load
+
+    return map_loads(expr, change)
 
 
 def map_indices(expr: Expr, change: Callable[[Index], Index]) -> Expr:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from space.analysis.domain import Domain, Span, greatest, least
 from space.frontend.formula.requirements import Requirements
@@ -79,6 +80,7 @@ def check_read(
     )
 
 
+@lru_cache(1024)
 def is_empty(box: Box) -> bool:
     """Whether it is so at every size."""
     return any(Domain().proves(low - high - 1) for low, high in box)

@@ -201,11 +201,11 @@ class Scope:
         return convert(value, value.type)
 
     def _index(self, node: ast.expr, value: Value) -> Index:
+        if value.index is not None and abs(value.index.const) <= MAX_ELEMENTS:
+            return value.index
         text = ast.unparse(node)[:80]
         if value.index is not None:
-            if abs(value.index.const) > MAX_ELEMENTS:
-                raise SizeError(f"`{text}` is beyond any tensor. Use a smaller index.")
-            return value.index
+            raise SizeError(f"`{text}` is beyond any tensor. Use a smaller index.")
         if loads(value.expr):
             raise InputError(
                 f"`{text}` depends on data, which the ends of a range cannot. Loop over the "

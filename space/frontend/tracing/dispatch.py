@@ -87,8 +87,8 @@ def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         near = get_close_matches(unknown[0], signature.parameters, n=1)
         fix = f"Did you mean {near[0]}=?" if near else "Write that step with other functions."
         raise Refusal(f"{label} cannot be traced with {unknown[0]}=. {fix}")
-    if error := _binding_error(HANDLERS[name], len(args), tuple(options)):
-        raise Refusal(f"{label}: {error}. Give its options by keyword.")
+    if problem := _binding_error(HANDLERS[name], len(args), tuple(options)):
+        raise Refusal(f"{label}: {problem}. Give its options by keyword.")
     try:
         result = handle(name, *args, **options)
     except Refusal:
