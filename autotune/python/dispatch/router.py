@@ -81,7 +81,7 @@ class Router(ABC):
         self._cache = TranslationCache(self, self._miss)
         self._fallback: Fallback | None = None
         self._refused: dict[Hashable, Arguments] = {}  # the calls that it has taken
-        self._leaves = LeafFunctions(self._for_leaves, self._cache.unfit, self.opens_records)
+        self._leaves = LeafFunctions[Any](self._for_leaves, self._cache.unfit, self.opens_records)
         self._twin: Self | None = None
         self.__call__ = self._route
 
