@@ -98,6 +98,10 @@ class Router(ABC):
         return bool(self._declared.variadic) and not self.structure
 
     @property
+    def rolls(self) -> bool:
+        return self.may_roll and self.schedule is None
+
+    @property
     def fallback(self) -> "Fallback":
         if self._fallback is None:
             self._fallback = self._new_fallback()
