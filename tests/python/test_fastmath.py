@@ -92,6 +92,13 @@ def test_a_quotient_whose_last_bit_decides_a_result_is_divided_in_every_stage():
         np.testing.assert_array_equal(at.fuse(function, fastmath=True)(x, s), function(x, s))
 
 
+def test_both_stages_of_an_argmax_take_a_tanh_alike():
+    position = at.fuse(lambda x: np.argmax(1 + np.tanh(x), axis=1), fastmath=True, dynamic=False)
+    for rows in (8, 11, 14):
+        x = normal(rows, 19)
+        np.testing.assert_array_equal(position(x), x.argmax(axis=1))
+
+
 def test_a_value_over_its_rows_greatest_is_at_most_one():
     x = normal(100, 130)
     gap = at.fuse(lambda x: 1 - x / x.max(axis=1, keepdims=True), fastmath=True)

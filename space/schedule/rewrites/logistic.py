@@ -12,6 +12,7 @@ from space.analysis.factors import Factor, factors_of, product_of
 from space.errors import ScheduleError
 from space.ir.expr import Const, Expr, Op, Where
 from space.schedule.nest import Nest
+from space.schedule.rewrites.decisive import decisive
 from space.schedule.rewrites.rewrite import Rewrite
 from space.schedule.step import StageName, step
 
@@ -27,6 +28,8 @@ def logistic(nest: Nest, stage: StageName) -> Nest:
     """
     rewrite = Rewrite.of(nest, stage)
     old = rewrite.stage
+    if decisive(nest, old, "tanh"):
+        raise ScheduleError(f"A tanh of {stage} is compared, or rounded to a whole number.")
     if (body := _changed(old.body)) == old.body:
         raise ScheduleError(f"{stage} has no 1 + tanh(...).")
     return rewrite.finish(body, old.reduced)

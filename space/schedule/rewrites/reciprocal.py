@@ -8,14 +8,11 @@ from functools import cache
 import numpy as np
 
 from space.errors import ScheduleError
-from space.ir.expr import Const, Expr, Load, Op, Where, children, map_indices, walk
-from space.ir.index import constant
-from space.ir.types import is_float
+from space.ir.expr import Const, Expr, Op, Where, walk
 from space.schedule.nest import Nest
+from space.schedule.rewrites.decisive import decisive
 from space.schedule.rewrites.rewrite import Rewrite, used_by
 from space.schedule.step import StageName, step
-
-_STEPWISE = ("floor", "ceil", "trunc", "rint", "floordiv", "mod")
 
 
 @step()
@@ -30,7 +27,7 @@ def reciprocal(nest: Nest, stage: StageName) -> Nest:
     uses = Counter(
         op.args[1] for op in set(walk(old.body)) if isinstance(op, Op) and op.name == "div"
     )
-    decisive = _decisive_quotients(nest) if uses else set()
+    kept = decisive(nest, old, "div")
 
     @cache
     def inverse(divisor: Expr) -> Expr | None:
@@ -45,7 +42,7 @@ def reciprocal(nest: Nest, stage: StageName) -> Nest:
 
     def changed(expr: Expr) -> Expr:
         match expr:
-            case Op("div") if _unindexed(expr) in decisive:
+            case Op("div") if expr in kept:
                 return expr
             case Op("div", (dividend, divisor), type) if factor := inverse(divisor):
                 # Fused with a subtraction, it could make `1 - x / x` negative.
@@ -59,30 +56,3 @@ def reciprocal(nest: Nest, stage: StageName) -> Nest:
     if (body := changed(old.body)) == old.body:
         raise ScheduleError(f"{stage} has no divisor that is used more than once.")
     return rewrite.finish(body, old.reduced)
-
-
-def _decisive_quotients(nest: Nest) -> set[Expr]:
-    """Those whose last bit decides a whole value, as in `floor(x / 3)` or `x / 3 == 1`.
-
-    They have to stay in every stage: an `argmax` compares its quotient with another stage's.
-    """
-    quotients, tensors = set[Expr](), set[str]()
-
-    def visit(expr: Expr, decides: bool) -> None:
-        match expr:
-            case Op("div") if decides:
-                quotients.add(_unindexed(expr))
-            case Op(name, _, type):
-                decides |= name in _STEPWISE or not is_float(type)
-            case Load(tensor) if decides:
-                tensors.add(tensor)
-        for child in children(expr):
-            visit(child, decides)
-
-    for stage in [plan.stage for plan in reversed(nest.plans)]:
-        visit(stage.body, stage.tensor in tensors and stage.reduction in (None, "min", "max"))
-    return quotients
-
-
-def _unindexed(expr: Expr) -> Expr:
-    return map_indices(expr, lambda _: constant(0))
