@@ -65,7 +65,6 @@ class PartedSearch:
             self.tasks.append(add(part.job, calls * part.count, call_s * part.fraction))
             self._fractions[self.tasks[-1]] = part.count * part.fraction
         if not whole.run:
-            max(self._fractions, key=self._fractions.__getitem__).required |= whole.required
             scheduler.conclude(whole)
 
     def close(self, scheduler: Scheduler, whole: Task) -> None:
@@ -84,8 +83,9 @@ class PartedSearch:
         """The whole's, with the parts' trials counted in. Only the parts say why it ended."""
         parts = [task.result for task in self._fractions if task.result]
         pairs = [task.result for task in self.tasks if task.result and task not in self._fractions]
-        if not (own := whole.result or (self._estimate(whole) if parts else None)):
+        if whole.error or not (whole.result or whole.is_over):
             return None
+        own = whole.result or self._estimate(whole)
         result = own.counting([*[replace(each, ending=None) for each in (own, *pairs)], *parts])
         if whole.result and not whole.result.ending:
             return replace(result, ending=None)

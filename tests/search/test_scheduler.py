@@ -174,6 +174,8 @@ def test_a_long_program_in_a_short_budget_is_tuned_by_its_parts_alone(machine, j
     workload = row_major_workload(chain, {"N": 600}, 1)
     job = replace(job_of(64), label="chain", definition=chain, workload=workload, spaces={})
     machine.seconds, start = seconds, clock.now
+    [hasty] = tune_together([WeightedJob(job, 10, 1.0)], None, 0.05)
+    assert (hasty.ending, hasty.trials, clock.now) == ("no time", 0, start)
     [result] = tune_together([WeightedJob(job, 10, 1.0)], None, 2)
     assert 1.5 < clock.now - start <= 2 and result.ending == "seconds" and result.trials > 8
     assert all(len(checked.program.stages) <= 2 for checked, _ in machine.checked)
