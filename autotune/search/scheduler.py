@@ -147,7 +147,7 @@ class Scheduler:
     @property
     def start_s(self) -> float:
         """About what a task's first turn takes."""
-        return self._usual_turns()[0]
+        return self._usual_turns()[0] or TURN_S
 
     def reserve(self, trials: int = 0, seconds: float = 0.0) -> None:
         """Keep these from the tasks, for the caller to use."""
