@@ -56,7 +56,7 @@ KERNELS = {
     **{f"classic.{each.name}": partial(_of_benchmark, each) for each in classic_loops.KERNELS},
     **{
         f"{path.parent.name}.{path.stem}": partial(autotune.load, path)
-        for folder in ("configs", "benchmarks/unseen")
+        for folder in ("configs", "tests/released/kernels")
         for path in sorted((ROOT / folder).glob("*.toml"))
     },
 }
