@@ -1,5 +1,6 @@
 """Reads the schedules and spaces that a user wrote, and names the one that is at fault."""
 
+import re
 from collections.abc import Mapping
 
 from space.cpu import Cpu
@@ -14,15 +15,9 @@ from space.schedule.text import canonical
 
 def for_target(texts: Mapping[str, str], cpu: Cpu) -> dict[str, str]:
     """The schedules or spaces that bind loops are a GPU's, and the others a CPU's."""
-    return {name: text for name, text in texts.items() if _binds(text) in (cpu.gpu, None)}
-
-
-def _binds(text: str) -> bool | None:
-    """None if it cannot be read, which either target's run then reports."""
-    try:
-        return "bind" in Space.parse(text).called
-    except ScheduleError:
-        return None
+    # Not parsed: a fault in the other target's text must not stop this run.
+    binds = re.compile(r"^[^#\n]*\bbind\s*\(", re.MULTILINE).search
+    return {name: text for name, text in texts.items() if bool(binds(text)) == cpu.gpu}
 
 
 def written_schedules(workload: Workload, schedules: Mapping[str, str]) -> dict[str, str]:

@@ -185,6 +185,6 @@ def test_each_kind_of_machine_gets_the_whole_budget_from_python_too(configs, mon
     assert len(moments) == 4 and moments == sorted(moments)
 
 
-def test_a_text_that_binds_loops_is_a_gpus_and_one_that_cannot_be_read_is_reported():
+def test_a_text_that_binds_loops_is_a_gpus_even_if_it_cannot_be_read():
     texts = {"gpu": "maybe(bind(m, 'block.x'))", "cpu": "# no bind(m)\nunroll(m)", "bad": "bind(m"}
-    assert list(for_target(texts, host_cpu())) == ["cpu", "bad"]
+    assert list(for_target(texts, host_cpu())) == ["cpu"]
