@@ -9,7 +9,6 @@ from space.rules.tiled import LONGEST_CHAIN, in_registers
 
 WHOLE_TILES = 512  # elements; a run of a multiple of them has no edge, whatever the tile
 LONG_ROW = 24  # vectors, beside which a row's own horizontal reduction costs little
-SHORT_ROW = 8  # vectors
 RUN = 1 << 14  # elements of one stream, where the length is read at run time
 
 
@@ -69,8 +68,6 @@ def lane_sums(site: Site, along: str) -> None:
     space.step("vectorize", lanes, *dot)
     for row in streams + tile:
         space.step("unroll", row)
-    if not site.group and _is_short_row(stage, along, space.cpu):
-        space.step("unroll", steps)
     for operand in stage.operands:
         if operand.gathered(along) and operand.constant:
             site.copy(operand, None, None)
@@ -81,12 +78,6 @@ def lane_sums(site: Site, along: str) -> None:
         site.prefetch(stage.operands, fetch_at, streams=bool(streams))
     else:
         site.prefetch_next_block(fetch_at, host)
-
-
-def _is_short_row(stage: AccessSummary, along: str, cpu: Cpu) -> bool:
-    """Whether a loop over it would cost as much as its terms do."""
-    is_light = arithmetic(stage, cpu) <= 2 and not stage.capacities
-    return is_light and stage.terms == stage.extents[along] <= SHORT_ROW * stage.lanes
 
 
 def _in_streams(site: Site, along: str) -> tuple[str, ...]:
