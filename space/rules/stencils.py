@@ -108,7 +108,9 @@ def stencil(site: Site, across: str) -> None:
     row_bytes = stage.extents[row] * stage.item
     if len(inside) > 1 and row_bytes < PAGE // 2:  # the lines ahead lie in later rows
         turns = max(1, PAGE // 4 // (row_bytes * depths[0]))
-        site.prefetch((*stage.operands, stage.result), along, [turns, 4 * turns, 2 * turns], inside[-2])
+        site.prefetch(
+            (*stage.operands, stage.result), along, [turns, 4 * turns, 2 * turns], inside[-2]
+        )
     else:
         site.prefetch((*stage.operands, stage.result), along, LINES_AHEAD)
 
