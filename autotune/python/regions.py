@@ -19,9 +19,10 @@ from autotune.measure.reuse import Distances, Uses
 from autotune.python.growth import grows_faster
 from autotune.runtime import observers
 from autotune.runtime.constants import Snapshot, address_of, is_usable, snapshot_at, snapshot_of
+from autotune.runtime.entry.structs import Word
 from autotune.runtime.jit import Loaded, load_object
 from autotune.runtime.kernel_file import KernelFile, PythonSource
-from autotune.runtime.program import Callee, Word
+from autotune.runtime.program import Callee
 from autotune.runtime.size_classes import Sizes
 from autotune.runtime.variant import Variant, compiling
 from autotune.system.boundary import boundary

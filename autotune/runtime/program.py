@@ -22,6 +22,7 @@ from autotune.runtime.cpython import (
     keep_forever,
     numpy_functions,
 )
+from autotune.runtime.entry.structs import WRITEABLE, Word
 from autotune.runtime.linker import Library, assemble
 from autotune.runtime.pool import PARALLEL_FOR, parallel_for_address
 from autotune.runtime.variant import compiling
@@ -33,10 +34,9 @@ from space.frontend.programs.inputs import Input
 from space.frontend.programs.translate import SerialProgram
 
 NUMPY_API = ("PyArray_Scalar", "PyArray_NewFromDescr", "PyArray_SetBaseObject")
-C_ORDER, F_ORDER, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400  # among an array's flags
+C_ORDER, F_ORDER, ALIGNED = 0x1, 0x2, 0x100  # among an array's flags
 _HOSTED = ("autotune_poll", "autotune_region", *HEAP)
 
-Word = ctypes.c_int64
 # A kernel's code, and for each of its arguments an operand's number or else a value. The code is an
 # address, or a function that takes the address of the arguments and says whether it has failed.
 # Last come the constants that buffers among those values were prepared from, by their numbers.

@@ -27,6 +27,7 @@ from space.frontend.terms.nodes import (
 from space.frontend.terms.promotion import number
 from space.frontend.terms.sizes import Sizes
 from space.ir.index import Index, variable
+from space.ir.printer import REDUCTION_NAMES
 from space.reference.evaluate import REDUCERS
 
 
@@ -64,7 +65,7 @@ def _accumulated(reduction: str, term: Term, old: Read, domain: IterationDomain)
     combine = REDUCERS[reduction]
     if isinstance(term, Op) and term.name == "neg" and reduction == "add":
         term, combine = term.args[0], np.subtract
-    function = {"add": "sum", "mul": "prod"}.get(reduction, reduction)
+    function = REDUCTION_NAMES[reduction]
     new = cast(apply(combine, cast(old, term.type), domain.reduce(function, term)), old.type)
     return choose(domain.runs if function in ("min", "max") else domain.outer, new, old)
 

@@ -11,7 +11,7 @@ import numpy as np
 from space.errors import InputError
 from space.frontend.loops.scalars import attempt, extreme
 from space.frontend.loops.sequences import List, static
-from space.frontend.programs import library, numbers, statistics
+from space.frontend.programs import library, numbers, sequences
 from space.frontend.programs.arrays import Array, Selected, real, scalar
 from space.frontend.programs.code import ONE, Assign
 from space.frontend.programs.complexes import Complex, Scalar
@@ -189,7 +189,7 @@ def _are_standard(kinds: Any) -> bool:
 def _extreme(name: str, w: Writer, *args: Any) -> Any:
     items = args if len(args) > 1 else unrolled(args[0])
     if not items:
-        return w.call(statistics.best_of, max if name == "max" else min, *args)
+        return w.call(sequences.best_of, max if name == "max" else min, *args)
     terms = [real(w, item) for item in items]
     return reduce(lambda best, x: extreme(name, w.small(best), w.small(x)), terms)
 
@@ -202,7 +202,7 @@ def _append(w: Writer, owner: Any, item: Any) -> None:
 
 
 def _extend(w: Writer, owner: Any, items: Any) -> None:
-    w.call(statistics.extend, owner, items)
+    w.call(sequences.extend, owner, items)
 
 
 def _pop(w: Writer, owner: Any) -> Any:

@@ -14,7 +14,14 @@ from space.frontend.loops.logic import all_of, any_of, negate
 from space.frontend.loops.scalars import Function, attempt
 from space.frontend.loops.sequences import List
 from space.frontend.loops.wrapping import may_wrap
-from space.frontend.programs import indexing, library, numbers, special, ufuncs
+from space.frontend.programs import (
+    indexing,
+    library,
+    numbers,
+    special,
+    statistics,  # noqa: F401  # it fills the library
+    ufuncs,
+)
 from space.frontend.programs.arrays import Array, Selected, in_memory, real, scalar
 from space.frontend.programs.builtin import LIST_METHODS, Spent
 from space.frontend.programs.complexes import Scalar

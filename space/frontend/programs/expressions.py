@@ -19,7 +19,7 @@ from space.frontend.loops.logic import connect, negate
 from space.frontend.loops.properties import arrays_read, getter_of
 from space.frontend.loops.recorder import Restart
 from space.frontend.loops.sequences import List
-from space.frontend.programs import calls, numbers, statistics
+from space.frontend.programs import calls, numbers, sequences
 from space.frontend.programs.arrays import Array, Selected
 from space.frontend.programs.builtin import unrolled
 from space.frontend.programs.code import Body, If
@@ -205,7 +205,7 @@ class Expressions(ABC):
         if not (isinstance(op, ast.Mult) and isinstance(left, List) and isinstance(right, Term)):
             return calls.operate(self.w, OPERATORS[type(op)], left, right)
         made = changed(self.w, new_list(self.w, node, ()), *left)
-        self.call(statistics.repeat, made, left, right)
+        self.call(sequences.repeat, made, left, right)
         return made
 
     def truth(self, value: Any) -> Term:
@@ -332,7 +332,7 @@ class Expressions(ABC):
     def _list(self, node: ast.Call, iterable: Any = ()) -> Any:
         if (items := unrolled(iterable)) is not None:
             return new_list(self.w, node, settled(self.w, items))
-        self.call(statistics.extend, made := new_list(self.w, node, ()), iterable)
+        self.call(sequences.extend, made := new_list(self.w, node, ()), iterable)
         return made
 
     def _text(self, parts: Sequence[ast.expr]) -> Text:

@@ -162,6 +162,29 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     return out.reshape((*before, a.shape[axis] * int(repeats), *after))
 
 
+@stands_for(np.take)
+def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    indices = np.asarray(indices)
+    if indices.dtype.kind == "b":  # they are 0 and 1 here, and no mask
+        indices = indices.astype(np.int64)
+    if axis is None:
+        return np.ravel(a)[indices]
+    before = [slice(None) for _ in np.shape(a)[:axis]]
+    return np.copy(np.asarray(a)[(*before, indices)])
+
+
+@stands_for(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return np.roll(np.ravel(a), shift, 0).reshape(np.shape(a))
+    out = np.empty_like(a)
+    source, target = np.moveaxis(a, axis, 0), np.moveaxis(out, axis, 0)
+    cut = int(shift) % max(len(source), 1)
+    target[cut:] = source[: len(source) - cut]
+    target[:cut] = source[len(source) - cut :]
+    return out
+
+
 @stands_for(np.atleast_1d)
 def atleast_1d(a: Any) -> Any:
     return np.asarray(a) if np.ndim(a) else np.asarray(a)[None]

@@ -1,4 +1,4 @@
-"""More of the library: statistics, searches, and Python's functions of a whole sequence."""
+"""The library's part for statistics, running totals and histograms."""
 
 from typing import Any
 
@@ -80,9 +80,6 @@ def nanmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 stands_for(np.cumsum)(lambda a, axis=None, dtype=None: _scan(np.add, a, axis, dtype))
 stands_for(np.cumprod)(lambda a, axis=None, dtype=None: _scan(np.multiply, a, axis, dtype))
-stands_for(np.argmin)(lambda a, axis=None: _search(np.less, a, axis))
-stands_for(np.argmax)(lambda a, axis=None: _search(np.greater, a, axis))
-stands_for(np.flatnonzero)(lambda a: np.nonzero(np.ravel(a))[0])
 
 
 def _scan(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
@@ -104,50 +101,11 @@ def _scan(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
     return out
 
 
-def _search(beats: Any, a: Any, axis: Any) -> Any:
-    along = np.ravel(a) if axis is None else np.moveaxis(np.asarray(a), axis, -1)
-    if along.shape[-1] == 0:
-        raise ValueError("An empty array has no least or greatest element.")
-    out = np.empty(along.shape[:-1], np.int64)
-    for at in np.ndindex(out.shape):
-        line = along[at]
-        best, where = line[0], 0
-        for i in range(1, len(line)):
-            value = line[i]
-            if beats(value, best) | ((value != value) & (best == best)):  # the first NaN wins
-                best, where = value, i
-        out[at] = where
-    return out if out.ndim else out[()]
-
-
 @stands_for(np.diff)
 def diff(a: Any, *, axis: Any = -1) -> Any:
     along = np.moveaxis(np.asarray(a), axis, 0)
     steps = along[1:] != along[:-1] if along.dtype.kind == "b" else along[1:] - along[:-1]
     return np.moveaxis(steps, 0, axis)
-
-
-@stands_for(np.take)
-def take(a: Any, indices: Any, axis: Any = None) -> Any:
-    indices = np.asarray(indices)
-    if indices.dtype.kind == "b":  # they are 0 and 1 here, and no mask
-        indices = indices.astype(np.int64)
-    if axis is None:
-        return np.ravel(a)[indices]
-    before = [slice(None) for _ in np.shape(a)[:axis]]
-    return np.copy(np.asarray(a)[(*before, indices)])
-
-
-@stands_for(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    if axis is None:
-        return np.roll(np.ravel(a), shift, 0).reshape(np.shape(a))
-    out = np.empty_like(a)
-    source, target = np.moveaxis(a, axis, 0), np.moveaxis(out, axis, 0)
-    cut = int(shift) % max(len(source), 1)
-    target[cut:] = source[: len(source) - cut]
-    target[:cut] = source[len(source) - cut :]
-    return out
 
 
 @stands_for(np.bincount)
@@ -191,84 +149,3 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None)
                 n += int(value >= edges[n + 1] and n < bins - 1) - int(value < edges[n])
             counts[n] += 1 if own is None else own[i]
     return counts if own is None else counts.astype(own.dtype), edges
-
-
-@stands_for(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
-    values = np.asarray(v)
-    out = np.empty(values.shape, np.int64)
-    for at in np.ndindex(out.shape):
-        value, low, high = values[at], 0, len(a)
-        while low < high:
-            middle = low + (high - low) // 2
-            x, y = (a[middle], value) if side == "left" else (value, a[middle])
-            if ((x < y) | ((y != y) & (x == x))) == (side == "left"):  # NaN sorts last
-                low = middle + 1
-            else:
-                high = middle
-        out[at] = low
-    return out if out.ndim else out[()]
-
-
-@stands_for(np.nonzero)
-def nonzero(a: Any) -> Any:
-    mask = np.not_equal(a, 0)
-    count, n = np.sum(mask), 0
-    out = np.empty((mask.ndim, count + 1), np.int64)
-    for at in np.ndindex(mask.shape):
-        for axis, index in enumerate(at):
-            out[axis, n] = index
-        n += int(mask[at])
-    return tuple([out[axis, :count] for axis in range(mask.ndim)])
-
-
-def compressed(values: Any, mask: Any) -> Any:
-    """Every element is written, and then kept or not, since a branch would be mispredicted."""
-    count, n = np.sum(mask), 0
-    out = np.empty(count + 1, values.dtype)
-    for at in np.ndindex(mask.shape):
-        out[n] = values[at]
-        n += int(mask[at])
-    return out[:count]
-
-
-@stands_for(sum)
-def sum_(iterable: Any, start: Any = 0) -> Any:
-    for item in iterable:
-        start = start + item
-    return start
-
-
-@stands_for(any)
-def any_(iterable: Any) -> Any:
-    for item in iterable:  # noqa: SIM110
-        if item:
-            return True
-    return False
-
-
-@stands_for(all)
-def all_(iterable: Any) -> Any:
-    for item in iterable:  # noqa: SIM110
-        if not item:
-            return False
-    return True
-
-
-def best_of(choose: Any, items: Any) -> Any:
-    if len(items) == 0:
-        raise ValueError("An empty sequence has no least or greatest item.")
-    best = items[0]
-    for item in items:
-        best = choose(best, item)
-    return best
-
-
-def extend(items: Any, more: Any) -> None:
-    for item in more:
-        items.append(item)
-
-
-def repeat(items: Any, pattern: Any, times: Any) -> None:
-    for _ in range(times):
-        items.extend(pattern)

@@ -9,7 +9,7 @@ import numpy as np
 
 from space.errors import InputError
 from space.frontend.loops.sequences import like
-from space.frontend.programs import numbers, statistics
+from space.frontend.programs import numbers, searches
 from space.frontend.programs.arrays import (
     Array,
     Lazy,
@@ -103,7 +103,7 @@ def as_array(w: Writer, value: Any, type: str | None = None) -> Array:
         case View() | Lazy():
             return value
         case Selected(values, mask):
-            return w.call(statistics.compressed, values, mask)  # type: ignore[no-any-return]
+            return w.call(searches.compressed, values, mask)  # type: ignore[no-any-return]
         case tuple():
             return _stacked(w, value, type)
         case Growing(has_tuples=True):
