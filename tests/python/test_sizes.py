@@ -244,3 +244,21 @@ def test_an_integer_that_only_a_bound_mentions_is_still_checked():
     assert_alike(first, (ramp(20), 3), (ramp(30), 29), (ramp(31), 5))
     with pytest.raises(AssertionError):
         first(ramp(30), 30)
+
+
+def test_an_update_from_a_row_and_a_column_is_right_at_run_time_sizes():
+    def paths(d):
+        for k in range(len(d)):
+            through, onward = d[:, k].copy(), d[k].copy()
+            for i in range(len(d)):
+                for j in range(len(d)):
+                    d[i, j] = min(d[i, j], through[i] + onward[j])
+
+    fast = autotune.kernel(paths, dynamic=True)
+    for n in (40, 37, 130, 2):
+        ours, theirs = np.stack([np.random.default_rng(n).random((n, n))] * 2)
+        fast(ours)
+        for k in range(n):
+            theirs = np.minimum(theirs, theirs[:, k, None] + theirs[k])
+        np.testing.assert_array_equal(ours, theirs)
+    assert "for k in range" in fast.formula(ours)
