@@ -5,50 +5,48 @@ import numpy as np
 from benchmarks.cases import Array
 
 
-def rope(x: Array, cos: Array, sin: Array, out: Array) -> None:
-    even, odd, cos, sin = x[..., 0::2], x[..., 1::2], cos[:, None], sin[:, None]
-    np.subtract(even * cos, odd * sin, out=out[..., 0::2])
-    np.add(odd * cos, even * sin, out=out[..., 1::2])
+def _box(x: Array) -> Array:
+    rows = x[:-2] + x[1:-1] + x[2:]
+    return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
 
 
-def rope_by_complex(x: Array, cos: Array, sin: Array, out: Array) -> None:
-    turn = cos + 1j * sin
-    np.multiply(x.view(turn.dtype), turn[:, None], out=out.view(turn.dtype))
+def harris(x: Array, out: Array) -> None:
+    across, down = x[:, 2:] - x[:, :-2], x[2:] - x[:-2]
+    gx = across[:-2] + 2 * across[1:-1] + across[2:]
+    gy = down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]
+    xx, yy, xy = _box(gx * gx), _box(gy * gy), _box(gx * gy)
+    np.subtract(xx * yy - xy * xy, 0.04 * (xx + yy) ** 2, out=out)
 
 
-def mttkrp(x: Array, b: Array, c: Array, out: Array) -> None:
-    """multiplies the two factors first, and leaves the rest to BLAS"""
-    np.matmul(x.reshape(len(x), -1), (b[:, None] * c).reshape(-1, b.shape[1]), out=out)
+def diffusion(x: Array, out: Array) -> None:
+    out[...] = x
+    for _ in range(10):  # 2 * T
+        ends = out[:-2] + out[2:]
+        sides = ends[:, 1:-1] + out[1:-1, :-2] + out[1:-1, 2:]
+        out[1:-1, 1:-1] = 0.5 * out[1:-1, 1:-1] + 0.1 * sides + 0.025 * (ends[:, :-2] + ends[:, 2:])
 
 
-def density(x: Array, at: Array, out: Array) -> None:
-    terms = at[:, None] - x
-    terms *= terms
-    terms *= -0.5
-    np.divide(np.exp(terms, out=terms).sum(1), len(x) * np.sqrt(2 * np.pi), out=out)
+def correlation(x: Array, out: Array) -> None:
+    centred = x - x.mean(0)
+    np.matmul(centred.T, centred, out=out)  # NumPy calls syrk for this
+    norms = np.sqrt(out.diagonal())
+    out /= norms[:, None] * norms
 
 
-def _middle(a: Array, b: Array, c: Array) -> Array:
-    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+def gated_norm(x: Array, z: Array, w: Array, out: Array) -> None:
+    gated = x * z / (1 + np.exp(-z))
+    spread = np.sqrt(np.einsum("ij,ij->i", gated, gated) / len(w) + 1e-6)
+    np.multiply(gated / spread[:, None], w, out=out)
 
 
-def median(x: Array, out: Array) -> None:
-    p, q, r = x[:-2], x[1:-1], x[2:]
-    low, high = np.minimum(np.minimum(p, q), r), np.maximum(np.maximum(p, q), r)
-    mid = _middle(p, q, r)
-    a = np.maximum(np.maximum(low[:, :-2], low[:, 1:-1]), low[:, 2:])
-    c = np.minimum(np.minimum(high[:, :-2], high[:, 1:-1]), high[:, 2:])
-    out[...] = _middle(a, _middle(mid[:, :-2], mid[:, 1:-1], mid[:, 2:]), c)
+def bilinear(a: Array, w: Array, c: Array, out: Array) -> None:
+    """takes one factor out of the inner sum"""
+    inner = c @ w.reshape(-1, w.shape[2]).T
+    np.matmul(inner.reshape(len(c), *w.shape[:2]), a[:, :, None], out=out[:, :, None])
 
 
-def block_dct(x: Array, d: Array, out: Array) -> None:
-    rows = d @ x.reshape(-1, 8, x.shape[1])
-    np.matmul(rows.reshape(-1, 8), d.T, out=out.reshape(-1, 8))
-
-
-def divergence(a: Array, b: Array, out: Array) -> None:
-    top_a, top_b = a.max(1), b.max(1)
-    e = np.exp(a - top_a[:, None])
-    sum_a, sum_b = e.sum(1), np.exp(b - top_b[:, None]).sum(1)
-    gap = np.einsum("ij,ij->i", e, a - b) / sum_a
-    out[...] = np.mean(gap - top_a + top_b + np.log(sum_b / sum_a))
+def residual(x: Array, f: Array, bias: Array, shortcut: Array, out: Array) -> None:
+    padded = np.pad(x, ((1, 1), (1, 1), (0, 0)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, f.shape[:3])
+    sums = windows.reshape(-1, f[..., 0].size) @ f.reshape(-1, len(bias))
+    np.maximum(sums.reshape(out.shape) + bias + shortcut, 0, out=out)

@@ -1,47 +1,54 @@
 """PyTorch's versions, which run eagerly and under `torch.compile`."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 
-def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    even, odd, cos, sin = x[..., 0::2], x[..., 1::2], cos[:, None], sin[:, None]
-    return torch.stack([even * cos - odd * sin, odd * cos + even * sin], -1).flatten(2)
+def _box(x: Tensor) -> Tensor:
+    rows = x[:-2] + x[1:-1] + x[2:]
+    return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
 
 
-def rope_by_complex(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    pairs = torch.view_as_complex(x.unflatten(2, (-1, 2)))
-    return torch.view_as_real(pairs * torch.complex(cos, sin)[:, None]).flatten(2)
+def harris(x: Tensor) -> Tensor:
+    across, down = x[:, 2:] - x[:, :-2], x[2:] - x[:-2]
+    gx = across[:-2] + 2 * across[1:-1] + across[2:]
+    gy = down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]
+    xx, yy, xy = _box(gx * gx), _box(gy * gy), _box(gx * gy)
+    return xx * yy - xy * xy - 0.04 * (xx + yy) ** 2
 
 
-def mttkrp(x: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    """multiplies the two factors first, and leaves the rest to BLAS"""
-    return x.flatten(1) @ (b[:, None] * c).flatten(0, 1)
+def diffusion(x: Tensor) -> Tensor:
+    u = x.clone()
+    for _ in range(10):  # 2 * T
+        ends = u[:-2] + u[2:]
+        sides = ends[:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
+        u[1:-1, 1:-1] = 0.5 * u[1:-1, 1:-1] + 0.1 * sides + 0.025 * (ends[:, :-2] + ends[:, 2:])
+    return u
 
 
-def density(x: Tensor, at: Tensor) -> Tensor:
-    return torch.exp(-0.5 * (at[:, None] - x) ** 2).sum(1) / (len(x) * math.sqrt(2 * math.pi))
+def correlation(x: Tensor) -> Tensor:
+    centred = x - x.mean(0)
+    products = centred.T @ centred
+    norms = products.diagonal().sqrt()
+    return products / (norms[:, None] * norms)
 
 
-def _middle(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    return a.minimum(b).maximum(a.maximum(b).minimum(c))
+def gated_norm(x: Tensor, z: Tensor, w: Tensor) -> Tensor:
+    """may multiply by a reciprocal where the formula divides"""
+    return functional.rms_norm(x * functional.silu(z), w.shape, w, 1e-6)
 
 
-def median(x: Tensor) -> Tensor:
-    p, q, r = x[:-2], x[1:-1], x[2:]
-    low, mid, high = p.minimum(q).minimum(r), _middle(p, q, r), p.maximum(q).maximum(r)
-    a = low[:, :-2].maximum(low[:, 1:-1]).maximum(low[:, 2:])
-    c = high[:, :-2].minimum(high[:, 1:-1]).minimum(high[:, 2:])
-    return _middle(a, _middle(mid[:, :-2], mid[:, 1:-1], mid[:, 2:]), c)
+def bilinear(a: Tensor, w: Tensor, c: Tensor) -> Tensor:
+    """takes one factor out of the inner sum"""
+    return ((c @ w.flatten(0, 1).T).view(len(c), *w.shape[:2]) * a[:, None]).sum(2)
 
 
-def block_dct(x: Tensor, d: Tensor) -> Tensor:
-    return ((d @ x.view(-1, 8, x.shape[1])).view(-1, 8) @ d.T).view(x.shape)
+def bilinear_by_library(a: Tensor, w: Tensor, c: Tensor) -> Tensor:
+    """takes one factor out of the inner sum"""
+    return functional.bilinear(a, c, w)
 
 
-def divergence(a: Tensor, b: Tensor) -> Tensor:
-    logs = b.log_softmax(1), a.log_softmax(1)
-    return functional.kl_div(*logs, reduction="batchmean", log_target=True)
+def residual(x: Tensor, f: Tensor, bias: Tensor, shortcut: Tensor) -> Tensor:
+    sums = functional.conv2d(x[None].permute(0, 3, 1, 2), f.permute(3, 2, 0, 1), bias, padding=1)
+    return torch.relu_(sums[0].permute(1, 2, 0) + shortcut).contiguous()
