@@ -160,7 +160,10 @@ class Grouping:
     def _reads_in_one_block(self, reader: StagePlan, plan: StagePlan, own: str) -> bool:
         """Whether a reader takes each of the stage's elements in one block along an axis."""
         dim = list(plan.stage.extents).index(own)
-        index, *others = {load.indices[dim] for load in reader.reads(plan.stage.tensor)}
+        reads = reader.reads(plan.stage.tensor)
+        index, *others = {load.indices[dim] for load in reads}
+        if any(load.indices.count(index) > 1 for load in reads):  # a diagonal's blocks leave gaps
+            return False
         extent = reader.stage.extents.get(index.name or "")
         covers = extent == plan.stage.extents[own] or reader.parts in index.variables()
         return covers and not others

@@ -8,10 +8,21 @@ from autotune.compiler.listings import listing
 from autotune.compiler.pipeline import loop_nests
 from autotune.compiler.target import target_cpu
 from space.ir.loops import For, Store, statements
+from space.lower.apply import apply_schedule
 from space.reference.reference import reference
 from space.rules.features import analyse
 from space.rules.spaces import default_schedule, generate_spaces
-from tests.kernels import AVX2, PASS_NAMES, ROOT, SMALL, config, formula, run, whole_numbers
+from tests.kernels import (
+    AVX2,
+    PASS_NAMES,
+    ROOT,
+    SMALL,
+    config,
+    formula,
+    run,
+    under_linux,
+    whole_numbers,
+)
 from tests.random_schedules import generated_schedule
 
 
@@ -105,3 +116,19 @@ def test_a_search_tells_a_triangle_from_the_whole_square():
     """
     workload = formula(compute, {"X": "float32[N, N]"}, {"Y": "float32[N, N]"}, N=64)
     assert analyse(workload, "triangle(T)", AVX2).key != analyse(workload, "", AVX2).key
+
+
+@pytest.mark.parametrize("cpu", ["haswell", "znver5"])
+@pytest.mark.parametrize("name", ["bmm", "conv_nhwc", "depthwise", "gemv", "total"])
+def test_the_default_is_legal_with_any_size_at_zero(name, cpu):
+    cpu = under_linux(cpu)
+    for size in SMALL[name]:
+        workload = config(name, threads=2, **SMALL[name] | {size: 0})
+        assert apply_schedule(workload, default_schedule(workload, cpu)).plans
+
+
+def test_an_output_does_not_share_the_pass_of_a_stage_that_reads_only_its_diagonal():
+    compute = "X[i, j] = edge(X)[Ids[j], i]\nY[i] = tanh(sqrt(abs(X[i, i])))"
+    square = {"X": "float64[N, N]"}
+    workload = formula(compute, square | {"Ids": "int32[N]"}, square | {"Y": "float64[N]"}, N=16)
+    assert not any("compute_with(X," in text for text in generate_spaces(workload, AVX2).values())
