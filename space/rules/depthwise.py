@@ -24,7 +24,7 @@ def is_depthwise(site: Site, along: str) -> bool:
         site.space.cpu.registers >= 32
         and stage.most_terms <= MOST_TAPS
         and stage.capacities.keys().isdisjoint(stage.reduced)
-        and 0 < stage.terms * arithmetic(stage, site.space.cpu) <= MOST_CODE // 2
+        and stage.terms * arithmetic(stage, site.space.cpu) <= MOST_CODE // 2
         and stage.dot_width(site.space.cpu) == 1
         and stage.extents[along] >= stage.lanes
         and all(stage.extents[axis] > 1 and stage.spread(axis) for axis in (down, right))

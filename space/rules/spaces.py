@@ -145,7 +145,8 @@ def _space(workload: Workload, cpu: Cpu, tactics: Tactics) -> SpaceBuilder:
     for each in rewritten:
         each.schedule(space)
     for group in groups:
-        _schedule_group(space, group, variant=int(tactics.second_axis))
+        if not any(0 in plan.stage.extents.values() for plan in group.plans):  # no rule sees a 0
+            _schedule_group(space, group, variant=int(tactics.second_axis))
     return space
 
 

@@ -340,7 +340,7 @@ def _is_worth_packing(site: Site, tile: Tile, operand: AccessPattern) -> bool:
     reuse, size = stage.reuse(operand), stage.touched(operand)
     if cpu.vector_bytes < 64:  # these go down its columns in more strips
         return reuse >= PACKING_ROWS and size > cpu.l1 // 2
-    stack = prod([stage.extents[axis] for axis in sides(stage, tile)[0]]) or 1
+    stack = prod([stage.extents[axis] for axis in sides(stage, tile)[0]])
     is_dense = operand.strides.get(depth_axis(stage), 0) <= stage.extents[tile.along]
     if size // stack > 2 * cpu.l1 or stage.capacities or not is_dense or len(site.fused) > 2:
         return reuse >= PACKING_ROWS and size > cpu.l1
