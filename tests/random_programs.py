@@ -21,7 +21,7 @@ while {k} < n - 1:
     ...
 
 {k} = n
-while {k} > 0 and {test}:
+while {k} > 0 and ({test}):
     {k} -= 1
     ...
 else:
@@ -85,7 +85,7 @@ for {k} in range(n):
 
 for {k} in range(n):
     steps = 0
-    while steps < {k} and {test}:
+    while steps < {k} and ({test}):
         steps += 1
         count += 1
     U[{k}] = steps
@@ -93,7 +93,7 @@ for {k} in range(n):
 
 for {k} in range(n):
     steps = 0
-    while steps < {k} and {test}:
+    while steps < {k} and ({test}):
         steps += 1
         T[{k}] += x[steps]
     count += 1
