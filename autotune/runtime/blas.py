@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from threading import Lock
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from autotune.runtime.arguments import Array
+from autotune.runtime.gemm import thread_count_lock
 from autotune.system.boundary import boundary
 from autotune.system.forks import fork_guard
 from autotune.system.resources import visible_cores
@@ -17,8 +17,6 @@ from space.analysis.product import LabelledTensor, Product, find_product
 from space.errors import Error
 from space.ir.program import Program, Workload
 from space.ir.types import is_float
-
-_limiting = Lock()  # BLAS has one thread count for the process, so one call at a time changes it
 
 
 @dataclass(frozen=True)
@@ -99,13 +97,13 @@ class BlasProduct:
 
 @fork_guard  # a child would keep the limit
 def _limited_matmul(threads: int, views: tuple[Array, Array, Array]) -> None:
-    if not _limiting.acquire(blocking=False):
+    if (set_lock := thread_count_lock())(True):
         return _matmul(*views)
     try:
         with _blas().limit(limits=threads):
             _matmul(*views)
     finally:
-        _limiting.release()
+        set_lock(False)
 
 
 @np.errstate(all="ignore")  # generated code overflows in silence too

@@ -1,13 +1,11 @@
-; Lets machine code call the BLAS that NumPy has loaded. gemm.py binds the four imports.
+; Lets machine code call the BLAS that NumPy has loaded. gemm.py binds the four imports,
+; and adds the lock on the thread count.
 ; Integers are passed as 64 bits, of which a BLAS with 32-bit integers reads the lower half.
 
 declare void @blas_sgemm(i64, i64, i64, i64, i64, i64, float, ptr, i64, ptr, i64, float, ptr, i64)
 declare void @blas_dgemm(i64, i64, i64, i64, i64, i64, double, ptr, i64, ptr, i64, double, ptr, i64)
 declare i32 @blas_get_threads()
 declare void @blas_set_threads(i32)
-
-; BLAS has one thread count for the process, so one call at a time changes it.
-@limiting = internal global i32 0
 
 define i32 @autotune_gemm(i64 %is_double, i64 %threads, i64 %turn_a, i64 %turn_b, i64 %m, i64 %n,
     i64 %k, ptr %a, i64 %lda, ptr %b, i64 %ldb, ptr %c, i64 %ldc) nounwind {
@@ -19,7 +17,7 @@ entry:
   %too_many = icmp sgt i32 %usual, %wanted
   br i1 %too_many, label %claim, label %run
 claim:
-  %was = atomicrmw xchg ptr @limiting, i32 1 acquire
+  %was = call i32 @autotune_blas_lock(i32 1)
   %claimed = icmp eq i32 %was, 0
   br i1 %claimed, label %limit, label %run
 limit:
@@ -43,7 +41,7 @@ ran:
   br i1 %limited, label %restore, label %done
 restore:
   call void @blas_set_threads(i32 %restored)
-  store atomic i32 0, ptr @limiting release, align 4
+  call i32 @autotune_blas_lock(i32 0)
   br label %done
 done:
   ret i32 1

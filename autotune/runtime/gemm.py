@@ -1,10 +1,13 @@
 """Loads `autotune_gemm`, through which a part of a kernel hands its product to NumPy's BLAS."""
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
 
+from autotune.compiler.llvm.backend import in_llvm
+from autotune.runtime.cpython import keep_forever
 from autotune.runtime.linker import Library, assemble
 from autotune.runtime.settings import library_allowed
 from autotune.system.boundary import boundary
@@ -14,6 +17,16 @@ GEMM = "autotune_gemm"
 NO_GEMM = f"""
 define i32 @{GEMM}(i64, i64, i64, i64, i64, i64, i64, ptr, i64, ptr, i64, ptr, i64) nounwind {{
   ret i32 0
+}}
+"""
+# BLAS has one thread count for the process, so one call at a time changes it, native or Python's.
+LOCK = "autotune_blas_lock"
+LOCK_SOURCE = f"""
+@is_locked = internal global i32 0
+
+define i32 @{LOCK}(i32 %new) nounwind {{
+  %old = atomicrmw xchg ptr @is_locked, i32 %new acq_rel
+  ret i32 %old
 }}
 """
 THREAD_COUNTS = (  # the functions that get and set it
@@ -31,13 +44,20 @@ def gemm_address() -> int:
 
 
 @cache
+@boundary
+def thread_count_lock() -> Callable[[bool], int]:
+    """A function that sets the lock or clears it, and returns whether it was set."""
+    address = _loaded(bool(_imports())).addresses[LOCK]
+    return ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(address)
+
+
+@in_llvm()  # so that threads that come at once get the same lock
+@cache
 def _loaded(calls_blas: bool) -> Library:
     source = files("autotune.runtime").joinpath("gemm.ll").read_text("utf-8")
-    library = Library(
-        assemble(source if calls_blas else NO_GEMM), [GEMM], _imports() if calls_blas else {}
-    )
-    # Never freed, since other threads may call it during the exit.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    code = assemble((source if calls_blas else NO_GEMM) + LOCK_SOURCE)
+    library = Library(code, [GEMM, LOCK], _imports() if calls_blas else {})
+    keep_forever(library)
     return library
 
 

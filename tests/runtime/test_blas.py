@@ -1,3 +1,5 @@
+import ctypes
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,6 +10,7 @@ from autotune.log import reader
 from autotune.measure.library_benchmark import time_against_library
 from autotune.runtime import blas
 from autotune.runtime.blas import BlasProduct
+from autotune.runtime.gemm import gemm_address, has_gemm, thread_count_lock
 from tests.kernels import formula, whole_numbers
 from tests.logs import record
 
@@ -104,6 +107,26 @@ def test_blas_is_held_to_the_kernels_threads_for_the_call_alone(gemm, monkeypatc
         before = counts()
         gemm(A, B)
         assert (seen, counts()) == ([{1} if before else set()], before)
+
+
+def test_native_calls_of_blas_and_pythons_change_its_threads_under_one_lock(monkeypatch):
+    if not has_gemm():
+        pytest.skip("needs OpenBLAS or MKL")
+    native = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 13)(gemm_address())
+    set_lock, seen, c = thread_count_lock(), [], np.zeros((4, 5), np.float32)
+
+    def product(*views):
+        native(0, 1, 0, 0, 4, 5, 6, A.ctypes.data, 6, B.ctypes.data, 5, c.ctypes.data, 5)
+        seen.append((blas._blas_threads(), set_lock(True)))
+
+    monkeypatch.setattr(blas, "_matmul", product)
+    with threadpool_limits(3, "blas"):
+        before = blas._blas_threads()
+        blas._limited_matmul(2, ())
+        product()  # which takes the lock itself, and gives it back
+        set_lock(False)
+    assert seen == [(min(2, before), True), (before, False)]
+    assert_array_equal(c, A @ B)
 
 
 def test_a_comparison_logs_its_outcome_with_the_winner_and_adds_no_trial(gemm, monkeypatch):
