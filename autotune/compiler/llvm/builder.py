@@ -221,10 +221,8 @@ class Builder:
             self._lines.append("")
             yield counter
             following = self.binary("add nsw", counter, 1)
-            again, node = (
-                self.compare("slt", following, stop),
-                f", !llvm.loop {hints}" * bool(hints),
-            )
+            again = self.compare("slt", following, stop)
+            node = f", !llvm.loop {hints}" if hints else ""
             self.do(f"br {again}, label %{head}, label %{done}{node}")
             sources = f"[{start.text}, %{before}], [{following.text}, %{self._block}]"
             self._lines[phi] = f"  {counter.text} = phi {counter.type} {sources}"

@@ -51,9 +51,7 @@ class Pattern:
         self.is_simple = True  # enough for the entry point
         self._operands: list[ArgumentSpec] = []
         self._steps: list[SizeStep] = []
-        self._known: dict[
-            tuple[Opcode, int, int], int
-        ] = {}  # each step's number, for common values
+        self._known: dict[tuple[Opcode, int, int], int] = {}  # steps' numbers, for common values
         self._names: dict[str, int] = {}
         self._equations: list[tuple[int, str]] = []  # a step, and what it must equal
         self._bounds: list[tuple[str, int, int]] = []
