@@ -13,7 +13,7 @@ from autotune.export.cpu_check import cpu_check_source
 from autotune.export.wrapper import wrapper_source
 from autotune.runtime.gemm import GEMM, NO_GEMM
 from autotune.runtime.jit import KERNEL
-from autotune.runtime.pool import FORGET_WORKERS, PARALLEL_FOR, pool_source
+from autotune.runtime.pool import PARALLEL_FOR, POOL_FUNCTIONS, pool_source
 from autotune.system.abi import abi_of
 from space.cpu import Cpu
 
@@ -70,7 +70,7 @@ def _for_any_cpu(source: str, cpu: Cpu) -> str:
 
 def _with_shared_pool(sources: list[str], cpu: Cpu) -> list[str]:
     """Let the linker keep one pool. With one each, exports' spinning workers would compete."""
-    pool, names = _for_any_cpu(pool_source(cpu), cpu), f"{PARALLEL_FOR}|{FORGET_WORKERS}"
+    pool, names = _for_any_cpu(pool_source(cpu), cpu), "|".join(POOL_FUNCTIONS)
     version = sha256(pool.encode()).hexdigest()[:8]
     weak = r"define weak_odr hidden \1"
     if abi_of(cpu.triple).comdats:

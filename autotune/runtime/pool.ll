@@ -40,6 +40,12 @@
 
 ; Calls task(context, index, slot) for each index below count.
 define void @autotune_parallel_for(ptr %task, ptr %context, i64 %count, i64 %allowed) nounwind {
+  tail call void @autotune_watched_for(ptr %task, ptr %context, i64 %count, i64 %allowed, ptr null)
+  ret void
+}
+
+; The same. While the caller waits for a worker, it calls watch(context) every few microseconds.
+define void @autotune_watched_for(ptr %task, ptr %context, i64 %count, i64 %allowed, ptr %watch) nounwind {
 entry:
   %useful = call i64 @llvm.smin.i64(i64 %allowed, i64 %count)
   %wanted = call i64 @llvm.smin.i64(i64 %useful, i64 256)
@@ -54,7 +60,7 @@ parallel:
   call void @share_out(ptr %task, ptr %context, i64 %count, i64 %threads)
   call void @offer(i64 %threads)
   call void @drain(i64 0)
-  call void @join(i64 %threads)
+  call void @join(i64 %threads, ptr %watch, ptr %context)
   store atomic i64 0, ptr @busy release, align 8
   ret void
 serial:
@@ -158,7 +164,7 @@ done:
 }
 
 ; Withdraws the offers that were not taken, and waits for the workers that took theirs.
-define internal void @join(i64 %threads) nounwind {
+define internal void @join(i64 %threads, ptr %watch, ptr %context) nounwind {
 entry:
   br label %check
 check:
@@ -175,6 +181,10 @@ wait:
   br i1 %changed, label %next, label %yield
 yield:
   call void @system.yield()
+  %is_watched = icmp ne ptr %watch, null
+  br i1 %is_watched, label %look_out, label %wait
+look_out:
+  call void %watch(ptr %context)
   br label %wait
 next:
   %following = add i64 %slot, 1

@@ -5,13 +5,16 @@ from functools import cache
 from importlib.resources import files
 
 from autotune.compiler.target import host_cpu
+from autotune.runtime.cpython import keep_forever
 from autotune.runtime.linker import Library, assemble
 from autotune.system.abi import abi_of
 from autotune.system.host import HOST
 from space.cpu import Cpu
 
 PARALLEL_FOR = "autotune_parallel_for"
+WATCHED_FOR = "autotune_watched_for"
 FORGET_WORKERS = "autotune_forget_workers"
+POOL_FUNCTIONS = (PARALLEL_FOR, WATCHED_FOR, FORGET_WORKERS)
 # The instruction that tells a core that its thread is spinning.
 SPIN_HINTS = {
     "x86_64": "@llvm.x86.sse2.pause()",
@@ -26,10 +29,13 @@ def pool_source(cpu: Cpu) -> str:
     return pool.replace("@SPIN_HINT()", hint) + abi_of(cpu.triple).threads
 
 
-@cache
 def parallel_for_address() -> int:
-    library = Library(assemble(pool_source(host_cpu())), [PARALLEL_FOR, FORGET_WORKERS], {})
-    # Workers never end, so their code must outlive even this module: leak a reference.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    return pool_addresses()[PARALLEL_FOR]
+
+
+@cache
+def pool_addresses() -> dict[str, int]:
+    library = Library(assemble(pool_source(host_cpu())), POOL_FUNCTIONS, {})
+    keep_forever(library)  # workers never end
     HOST.at_fork(after_in_child=ctypes.CFUNCTYPE(None)(library.addresses[FORGET_WORKERS]))
-    return library.addresses[PARALLEL_FOR]
+    return library.addresses

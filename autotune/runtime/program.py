@@ -24,7 +24,7 @@ from autotune.runtime.cpython import (
 )
 from autotune.runtime.entry.structs import WRITEABLE, Word
 from autotune.runtime.linker import Library, assemble
-from autotune.runtime.pool import PARALLEL_FOR, parallel_for_address
+from autotune.runtime.pool import pool_addresses
 from autotune.runtime.variant import compiling
 from autotune.system.abi import abi_of
 from autotune.system.boundary import boundary
@@ -186,7 +186,7 @@ def _host() -> tuple[dict[str, int], MethodDefinition]:
 def _sharing() -> dict[str, int]:
     text = files("autotune.runtime").joinpath("sharing.ll").read_text("utf-8")
     code = assemble(text + abi_of(host_cpu().triple).threads)
-    imports = _host()[0] | {PARALLEL_FOR: parallel_for_address()}
+    imports = _host()[0] | pool_addresses()
     library = Library(code, ["autotune_share", "autotune_poll_chunk"], imports)
     keep_forever(library)
     return library.addresses

@@ -4,10 +4,10 @@
 ; failure stops only the chunks after it. It is known by its chunk times 256, plus its slot.
 
 %Job = type { ptr, i64, ptr, i64, i32 }  ; host, chunks, results and their words, status
-%Loop = type { ptr, ptr, ptr, i64, i64, i64 }  ; job, task, each slot's status and results, first failure, chunks begun, ended
+%Loop = type { ptr, ptr, ptr, i64, i64 }  ; job, task, each slot's status and results, first failure, when the caller last listened
 %Chunk = type { i64, i64, ptr }  ; its number, its slot, the loop
 
-declare void @autotune_parallel_for(ptr, ptr, i64, i64)
+declare void @autotune_watched_for(ptr, ptr, i64, i64, ptr)
 declare i32 @autotune_poll(ptr)
 
 ; Called as a region's kernel is, with the job, the task and the threads.
@@ -24,11 +24,13 @@ entry:
   %size = mul i64 %row, %threads
   %outcomes = alloca i64, i64 %size
   %loop = alloca %Loop
-  %with.job = insertvalue %Loop { ptr null, ptr null, ptr null, i64 u0x7fffffffffffffff, i64 0, i64 0 }, ptr %job, 0
+  %with.job = insertvalue %Loop { ptr null, ptr null, ptr null, i64 u0x7fffffffffffffff, i64 0 }, ptr %job, 0
   %with.task = insertvalue %Loop %with.job, ptr %task, 1
   %with.outcomes = insertvalue %Loop %with.task, ptr %outcomes, 2
-  store %Loop %with.outcomes, ptr %loop
-  call void @autotune_parallel_for(ptr @run.chunk, ptr %loop, i64 %chunks, i64 %threads)
+  %now = call i64 @system.now()
+  %with.now = insertvalue %Loop %with.outcomes, i64 %now, 4
+  store %Loop %with.now, ptr %loop
+  call void @autotune_watched_for(ptr @run.chunk, ptr %loop, i64 %chunks, i64 %threads, ptr @watch)
   %failure.at = getelementptr %Loop, ptr %loop, i64 0, i32 3
   %failure = load i64, ptr %failure.at
   switch i64 %failure, label %failed [i64 u0x7fffffffffffffff, label %done  i64 -1, label %done]
@@ -73,9 +75,6 @@ entry:
   store %Chunk %with.loop, ptr %chunk
   %job = load ptr, ptr %loop
   %failure.at = getelementptr %Loop, ptr %loop, i64 0, i32 3
-  %begun.at = getelementptr %Loop, ptr %loop, i64 0, i32 4
-  %ended.at = getelementptr %Loop, ptr %loop, i64 0, i32 5
-  atomicrmw add ptr %begun.at, i64 1 monotonic
   %rank = shl i64 %number, 8
   %failure = load atomic i64, ptr %failure.at monotonic, align 8
   %is.moot = icmp slt i64 %failure, %rank
@@ -94,31 +93,25 @@ fail:
   atomicrmw min ptr %failure.at, i64 %own monotonic
   br label %end
 end:
-  atomicrmw add ptr %ended.at, i64 1 monotonic
-  %chunks.at = getelementptr %Job, ptr %job, i64 0, i32 1
-  %chunks = load i64, ptr %chunks.at
-  %begun = load atomic i64, ptr %begun.at monotonic, align 8
-  %is.last = icmp eq i64 %begun, %chunks
-  %is.caller = icmp eq i64 %slot, 0
-  %waits = and i1 %is.last, %is.caller
-  br i1 %waits, label %wait, label %done
-wait:
-  ; Only the caller can hear Ctrl-C, so it waits here and not in the pool. It listens every 30 ms.
-  %since = call i64 @system.now()
-  br label %look
-look:
-  %ended = load atomic i64, ptr %ended.at monotonic, align 8
-  %is.over = icmp eq i64 %ended, %chunks
-  br i1 %is.over, label %done, label %yield
-yield:
-  call void @system.yield()
+  ret void
+}
+
+; Only the caller can hear Ctrl-C, so it listens every 30 ms while it waits for the others.
+define internal void @watch(ptr %loop) nounwind {
+entry:
+  %chunk = alloca %Chunk
+  %since.at = getelementptr %Loop, ptr %loop, i64 0, i32 4
+  %since = load i64, ptr %since.at
   %now = call i64 @system.now()
   %spent = sub i64 %now, %since
   %is.due = icmp ugt i64 %spent, 30000000
-  br i1 %is.due, label %listen, label %look
+  br i1 %is.due, label %listen, label %done
 listen:
+  store i64 %now, ptr %since.at
+  %own = insertvalue %Chunk zeroinitializer, ptr %loop, 2
+  store %Chunk %own, ptr %chunk
   call i32 @autotune_poll_chunk(ptr %chunk)
-  br label %wait
+  br label %done
 done:
   ret void
 }
