@@ -17,7 +17,7 @@ from space.ir.parts import Slicer
 from space.ir.program import Workload
 from space.schedule.parts import for_each_part, is_in_parts, parts_of
 
-COMPILER_VERSION = 3  # raise it when a schedule's time changes, so that old times are not compared
+COMPILER_VERSION = 4  # raise it when a schedule's time changes, so that old times are not compared
 
 
 @dataclass(frozen=True)
