@@ -138,8 +138,7 @@ class PartRecords:
     def _steps(self, part: Part, choice: PartChoice) -> list[Part]:
         """The part with its steps, or the smaller ones into which its record cuts it."""
         from space.lower.apply import apply_schedule
-        from space.rules.spaces import fused_space
-        from space.schedule.holes import Space
+        from space.rules.spaces import fused_guess
         from space.schedule.renaming import renamed_schedule
 
         kernel = choice.kernel
@@ -155,7 +154,7 @@ class PartRecords:
                     library = each.library and find_gemm(own) is not None
                     found.append(Part(each.span, own, steps, library=library))
                 return found
-        guess = Space.parse(fused_space(part.workload, self.cpu)).guess
+        guess = fused_guess(part.workload, self.cpu)
         return [replace(part, span=range(len(part.span)), schedule=guess)]
 
     def _logged(self, kernel: PartKernel, source: Record | Neighbour | None) -> str | None:

@@ -15,12 +15,11 @@ from autotune.runtime.part_records import PartKernel, PartRecords
 from autotune.runtime.size_classes import Sizes
 from autotune.search.job import Job
 from space.analysis.gemm import find_gemm
-from space.cpu import Cpu
 from space.ir.parts import Slicer
 from space.ir.program import Workload
 from space.rules.cuts import cut_out_products
 from space.rules.features import BYTES_A_CYCLE, analyse
-from space.rules.spaces import fused_space, parted_space
+from space.rules.spaces import fused_guess, parted_space
 from space.schedule.holes import Space
 from space.schedule.parts import distinct_parts
 
@@ -58,10 +57,6 @@ def with_library_schedule(job: Job) -> Job:
     parts = [replace(part, library=each) for part, each in zip(parts, large, strict=True)]
     schedule = Space.parse(parted_space(parts, job.cpu)).guess
     return replace(job, schedules={**job.schedules, "BLAS": schedule})
-
-
-def fused_guess(workload: Workload, cpu: Cpu) -> str:
-    return Space.parse(fused_space(workload, cpu)).guess
 
 
 class PartJobs:

@@ -12,10 +12,11 @@ from functools import cached_property
 
 from autotune.log import reader
 from autotune.search.job import Ending, Job, Result
-from autotune.search.part_jobs import FUSING_TRIALS, PartJobs, fused_guess
+from autotune.search.part_jobs import FUSING_TRIALS, PartJobs
 from autotune.search.scheduler import Scheduler, Task
 from autotune.search.written import for_target
 from space.rules.cuts import LONG_RUN
+from space.rules.spaces import fused_guess
 
 FEWEST_TRIALS = 8  # a smaller budget goes to the whole
 FUSING_SHARE = 0.25  # of the budget, at most, for timing neighbours fused and apart

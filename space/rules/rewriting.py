@@ -13,7 +13,7 @@ from space.rules.groups import epilogue_of
 from space.rules.inlining import try_inline
 from space.rules.pair_terms import PairedProduct
 from space.rules.strassen import SevenProducts
-from space.rules.tiled import across_axis
+from space.rules.tiled import across_axis, depth_axis
 from space.rules.winograd import Convolution, convolutions
 from space.schedule.nest import Nest, StagePlan
 
@@ -157,7 +157,7 @@ class _Chooser:
         if not (space.nest.workload.program.fastmath and plan.reduced and plan.stage.axes):
             return False
         stage = space.summary(plan)
-        columns, depth = stage.free[-1], max(stage.reduced, key=stage.extents.__getitem__)
+        columns, depth = stage.free[-1], depth_axis(stage)
         axes = [across_axis(stage, columns) or columns, columns, depth]
         line = space.spelled("strassen", name, *axes)
         is_large = min([stage.extents[axis] for axis in axes]) >= LEAST_STRASSEN

@@ -53,8 +53,13 @@ def fused_space(workload: Workload, cpu: Cpu) -> str:
     return next(_fused_spaces(workload, cpu))[1]
 
 
+def fused_guess(workload: Workload, cpu: Cpu) -> str:
+    """The default schedule, if there could be no parts."""
+    return Space.parse(fused_space(workload, cpu)).guess
+
+
 def parted_space(parts: Sequence[Part], cpu: Cpu) -> str:
-    """The same for each of these parts, as one text."""
+    """The fused space of each of these parts, as one text."""
     return joined(
         [
             p if p.like is not None else replace(p, schedule=fused_space(p.workload, cpu))
