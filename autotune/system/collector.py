@@ -10,7 +10,8 @@ def collector_paused() -> Iterator[None]:
     """Tracing and importing would spend a tenth of their time in collections that free nothing."""
     was_enabled = gc.isenabled()
     try:
-        gc.disable()
+        if was_enabled:  # otherwise this could undo another thread's enabling
+            gc.disable()
         yield
     finally:
         if was_enabled:
