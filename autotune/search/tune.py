@@ -33,13 +33,13 @@ class WeightedJob:
 def tune(job: Job, on_trial: OnTrial = lambda result: None) -> Result:
     """Search, log each trial and time the finalists again. `on_trial` is told of each trial."""
 
-    def standing() -> Result:
-        [result] = tuner.results()
+    def standing(after_trial: Result | None = None) -> Result:
+        [result] = [after_trial] if after_trial and not tuner.has_parts else tuner.results()
         assert result, "the first job has its turn"
         return replace(result, wall_s=time.monotonic() - job.started)
 
     with Scheduler(job.trials, job.seconds, job.started, job.exit_s) as scheduler:
-        tuner = _Tuner(scheduler, [WeightedJob(job)], lambda _: on_trial(standing()))
+        tuner = _Tuner(scheduler, [WeightedJob(job)], lambda each: on_trial(standing(each)))
         try:
             tuner.run()
         except KeyboardInterrupt:
@@ -92,6 +92,10 @@ class _Tuner:
         for task, parted in self._parted.items():
             parted.close(scheduler, task)
         scheduler.finish()
+
+    @property
+    def has_parts(self) -> bool:
+        return bool(self._parted)
 
     def results(self) -> list[Result | None]:
         """Where each job stands. Jobs for the same workload get the same object."""

@@ -104,6 +104,12 @@ def test_a_lucky_timing_in_every_batch_does_not_keep_a_run_going(machine, job_of
     assert result.ending == "converged" and result.trials <= PATIENCE + 8
 
 
+def test_each_trial_of_a_batch_is_reported_with_its_own_count(machine, job_of):
+    machine.seconds, counts = lambda workload, schedule: 1e-3, []
+    tune(job_of(16, trials=12), lambda result: counts.append(result.trials))
+    assert counts == list(range(1, 13))
+
+
 def test_a_run_with_no_time_to_search_says_so(machine, job_of):
     machine.seconds = lambda workload, schedule: 1e-3
     result = tune(job_of(16, seconds=0.1))
