@@ -60,7 +60,7 @@ class Tensor:
     def __getitem__(self, at):
         at = at if isinstance(at, tuple) else (at,)
         assert self.shape is None or self.contains(at), f"read {at} of shape {self.shape}"
-        return self.element(at)
+        return self.element(tuple(map(int, at)))  # an index from data would wrap in its own type
 
     def contains(self, at):
         return all(0 <= i < extent for i, extent in zip(at, self.shape, strict=True))
