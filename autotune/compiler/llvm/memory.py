@@ -190,7 +190,9 @@ class Memory:
                 starts[-1] = runs[-1][0]
             if all(self._holds(at, base + start, length * size) for start in starts):
                 self._loading(at, "shuffled")
-                parts = [self._read(at, base + start, Type(element, length)) for start in starts]
+                # LLVM 22 may never finish with repeated bytes of a 64-byte vector that it computed.
+                opaque = size == 1 and at.width >= CACHE_LINE and len(set(wanted)) < at.width
+                parts = [self._read(at, base + n, Type(element, length), opaque) for n in starts]
                 places = {
                     offset: number * length + (offset - start) // size
                     for number, (start, run) in enumerate(zip(starts, runs, strict=True))
@@ -328,9 +330,10 @@ class Memory:
         offsets = at.b.splat(at.index(self.origin + address), at.width)
         return at.b.pure(at.vector("ptr"), f"getelementptr i8, {self.pointer}, {offsets}")
 
-    def _read(self, at: Scope, address: Index, type: Type) -> Value:
-        if (key := (self.origin, address, type)) not in self.loaded:
-            load = f"load {type}, {self.pointer_to(at, address)}, align 1"
+    def _read(self, at: Scope, address: Index, type: Type, opaque: bool = False) -> Value:
+        """An `opaque` load is not replaced by the value that was stored."""
+        if (key := (self.origin, address, type)) not in self.loaded or opaque:
+            load = f"load {'volatile ' * opaque}{type}, {self.pointer_to(at, address)}, align 1"
             self.loaded[key] = at.b.effect(type, load)
         return self.loaded[key]
 
