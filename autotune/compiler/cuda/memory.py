@@ -56,7 +56,7 @@ class DeviceMemory(Memory):
     def _is_run(self, at: Scope, address: Index, type: Type) -> bool:
         return at.full and address.stride(at.lane) == type.bits // 8
 
-    def _read(self, at: Scope, address: Index, type: Type) -> Value:
+    def _read(self, at: Scope, address: Index, type: Type, opaque: bool = False) -> Value:
         # The mark lets LLVM keep the value across barriers, and use the read-only cache.
         mark = ", !invariant.load !{}" * self.constant
         return at.b.effect(type, f"load {type}, {self._aligned(at, address)}{mark}")
