@@ -25,6 +25,7 @@ SWEPT_ROWS = 8  # with fewer, adding each block to the result costs too much
 FEW_ROWS = 32  # with no more, copying the other operand costs more than it saves
 PACKING_ROWS = 48  # from which the copy is the best guess
 LONG_SUM = 512  # terms, beside which it costs little to write a far result in narrow strips
+EVEN_BLOCKS = 0.85  # how full blocks must be, on average, to be equal tasks
 WIDE_TILE = 256  # bytes of lanes, whose work takes as long as the tile's rows do to arrive
 
 
@@ -99,7 +100,7 @@ def tiled(site: Site, along: str) -> None:
         block, right = space.split(right, own[along], "bt", space.choice(factors))
         lane_side.append(Level(block, own[along]))
         site.blocks[own[along]] = factors[0] * tile.shapes[0][1]
-        supply *= -(-count // factors[0])
+        supply *= _tasks_in_blocks(site, tile, site.blocks[own[along]])
     tiles, inside = [right], [lanes]
 
     if tile.across:
@@ -194,6 +195,13 @@ def _lane_blocks(site: Site, tile: Tile, count: int, terms: int, supply: int) ->
     if tile.along in stage.capacities:
         return [max(1, n) for n in (*targets, 1, 2, 4, 8, each, whole)]
     return [*even_factors(count, [*targets, 1, 2, 4, 8, each, count]), whole]
+
+
+def _tasks_in_blocks(site: Site, tile: Tile, columns: int) -> int:
+    """The blocks of so many columns, or 1 if the last is too short to keep its thread busy."""
+    extent = site.inner.extents[tile.along]
+    blocks = -(-extent // columns)
+    return 1 if extent < EVEN_BLOCKS * blocks * columns and not tile.streams else blocks
 
 
 def threads_part(site: Site, row_side: list[Level], supply: int) -> Level:

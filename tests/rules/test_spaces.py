@@ -132,3 +132,10 @@ def test_an_output_does_not_share_the_pass_of_a_stage_that_reads_only_its_diagon
     square = {"X": "float64[N, N]"}
     workload = formula(compute, square | {"Ids": "int32[N]"}, square | {"Y": "float64[N]"}, N=16)
     assert not any("compute_with(X," in text for text in generate_spaces(workload, AVX2).values())
+
+
+@pytest.mark.parametrize(("size", "shares_rows"), [(200, True), (512, False)])
+def test_threads_take_their_own_columns_only_if_the_blocks_are_even(size, shares_rows):
+    workload = config("gemm", threads=2, **dict.fromkeys("MNK", size))
+    cpu = replace(under_linux("znver5"), l1=48 << 10, l2=1 << 20, l3=32 << 20)
+    assert ("parts=threads" in default_schedule(workload, cpu)) == shares_rows
