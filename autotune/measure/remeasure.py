@@ -84,10 +84,11 @@ class Remeasurement:
     ) -> dict[bytes, float]:
         """New times for threaded code that loses after a pause: as far behind as it was there.
 
-        It meets the best serial code, and the code that is in use.
+        It meets the code that is in use, and the best serial code unless that is slower still.
         """
         serial = min((c for c in times if c not in threaded), key=times.__getitem__, default=None)
         others = [code for code in dict.fromkeys([serial, base]) if code is not None]
+        others = [code for code in others if base is None or times[code] <= BEHIND * times[base]]
         # One that is just behind could still win in the end.
         bar = min(SHORT_CALL_S, CLOSE * min([times[code] for code in others], default=0))
         doubtful = [code for code in times if code in threaded and times[code] < bar]

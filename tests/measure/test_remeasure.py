@@ -88,6 +88,15 @@ def test_serial_code_does_not_beat_threads_that_got_only_one_core(busy_cores, wi
     assert min(times, key=times.get) == winner
 
 
+def test_serial_code_that_is_slower_back_to_back_does_not_replace_a_threaded_default():
+    def benchmark(names, pause):
+        times = {"serial": 26e-6, "default": 40e-6 if pause else 15e-6}
+        return [[times[name] for name in names]] * 3
+
+    times = ranking_of(benchmark, ["serial", "default"], {"default"}).times
+    assert times == pytest.approx({"default": 15e-6, "serial": 26e-6})
+
+
 def test_threads_that_wake_more_slowly_than_the_defaults_do_not_win():
     def benchmark(names, pause):
         times = {"default": 2e-5, "new": 4e-5 if pause else 1.8e-5}
