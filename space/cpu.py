@@ -37,11 +37,6 @@ class Cpu:
         return not self.x86 or "fma" in self.features
 
     @property
-    def has_adders(self) -> bool:
-        """Whether floats are added by two units of their own, beside the two that multiply."""
-        return self.name.startswith("znver") and self.name != "znver1" and self.fma
-
-    @property
     def divides_quickly(self) -> bool:
         """Whether dividing a vector takes no longer than a reciprocal's corrections would."""
         return self.name.startswith("znver") and "avx512vp2intersect" in self.features  # Zen 5 on

@@ -49,8 +49,7 @@ def _rewrite(nest, rng):
         forms += [f"factorize({{}}, {terms})"]
         taps = ", ".join([a.name for a in stage.reduced if a.extent < 6 and rng.random() < 0.8])
         forms += [f"winograd({{}}, {taps or terms}, tile={rng.choice([2, 3, 4, 4, 5])})"] * 8
-        for step in ("strassen", "pair_terms") if rows else ():
-            forms.append(f"{step}({{}}, {rows}, {rng.choice(reduced)})")
+        forms += [f"strassen({{}}, {rows}, {rng.choice(reduced)})"] * bool(rows)
     return rng.choice(forms).format(stage.name)
 
 

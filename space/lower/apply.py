@@ -18,7 +18,6 @@ from space.schedule.nest import Nest
 from space.schedule.rewrites import (  # noqa: F401
     factorize,
     logistic,
-    pair_terms,
     reciprocal,
     strassen,
     triangles,

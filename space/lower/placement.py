@@ -40,8 +40,6 @@ def _fit(
     nest: Nest, plan: StagePlan, around: tuple[Loop, ...], box: Region, reads: Reads
 ) -> tuple[StagePlan, Layout]:
     accesses = [reader.access(load.indices) for reader, load in reads]
-    if plan.packed and not plan.copy:
-        accesses = [reader.access(load.indices) for reader, load in reads if reader is reads[0][0]]
     is_packed = plan.copy == "packed" or (plan.packed and plan.stage.tensor not in nest.whole)
     if is_packed and not plan.at and nest.constant_sources().get(plan.stage.tensor):
         accesses = [_by_panels(reader, load) for reader, load in reads]

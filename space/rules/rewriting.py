@@ -11,7 +11,6 @@ from space.lower.placement import lanes_of
 from space.rules.builder import SpaceBuilder
 from space.rules.groups import epilogue_of
 from space.rules.inlining import try_inline
-from space.rules.pair_terms import PairedProduct
 from space.rules.strassen import SevenProducts
 from space.rules.tiled import across_axis, depth_axis
 from space.rules.winograd import Convolution, convolutions
@@ -26,12 +25,10 @@ DIAGONAL = 4  # vectors by which tiles overhang a triangle's long side
 LEAST_STRASSEN = 768  # in each dimension; below it the sums of quarters cost over an eighth
 MOST_AXES = 4  # whose subsets are tried
 
-Rewritten = Convolution | PairedProduct | SevenProducts
-
 
 def rewrite_stages(
     space: SpaceBuilder, inline: Callable[[], None], doubtful: bool
-) -> list[Rewritten]:
+) -> list[Convolution | SevenProducts]:
     """Returns those whose stages have a rule of their own."""
     chooser = _Chooser(space, doubtful)
     if space.nest.workload.program.fastmath:
@@ -46,9 +43,8 @@ def rewrite_stages(
         for name in _names(space):
             chooser.winograd(name)
     for name in _names(space):
-        for rewrite in (chooser.triangle, chooser.symmetric, chooser.pair_terms, chooser.strassen):
-            if name in chooser.taken or rewrite(name):
-                break
+        if not (name in chooser.taken or chooser.triangle(name) or chooser.symmetric(name)):
+            chooser.strassen(name)
     return chooser.found
 
 
@@ -62,7 +58,7 @@ def _names(space: SpaceBuilder) -> Iterator[str]:
 class _Chooser:
     def __init__(self, space: SpaceBuilder, doubtful: bool) -> None:
         self.space, self.doubtful = space, doubtful
-        self.found: list[Rewritten] = []
+        self.found: list[Convolution | SevenProducts] = []
 
     @property
     def taken(self) -> set[str]:
@@ -142,31 +138,21 @@ class _Chooser:
             space.restructure(line)
         return is_taken
 
-    def pair_terms(self, name: str) -> bool:
-        """It takes more instructions, and so loses on a core that another thread shares."""
-        space = self.space
-        way = PairedProduct.of(space, space.nest.plan(name))
-        if not (way and space.tried(way.line(space)) and self.accepts(1)):
-            return False
-        self.found.append(way.applied(space, self.taken))
-        return True
-
-    def strassen(self, name: str) -> bool:
+    def strassen(self, name: str) -> None:
         """It saves an eighth at most, and only where memory keeps up with the sums."""
         space, plan = self.space, self.space.nest.plan(name)
         if not (space.nest.workload.program.fastmath and plan.reduced and plan.stage.axes):
-            return False
+            return
         stage = space.summary(plan)
         columns, depth = stage.free[-1], depth_axis(stage)
         axes = [across_axis(stage, columns) or columns, columns, depth]
         line = space.spelled("strassen", name, *axes)
         is_large = min([stage.extents[axis] for axis in axes]) >= LEAST_STRASSEN
         if not (is_large and space.tried(line) and self.accepts(1)):
-            return False
+            return
         before = space.nest
         space.restructure(line)
         self.found.append(SevenProducts(tuple([p.stage.name for p in _added(before, space.nest)])))
-        return True
 
 
 def _work(plan: StagePlan) -> int:

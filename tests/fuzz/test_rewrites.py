@@ -12,13 +12,12 @@ import numpy as np
 from autotune.compiler.compile import compile_object
 from autotune.compiler.target import target_cpu
 from autotune.runtime.jit import load_object
-from space.cpu import Cpu
 from space.frontend.formula.definition import Definition
 from space.frontend.formula.ranged import MOST, ranged
 from space.ir.program import Workload, byte_span
 from space.reference.evaluate import evaluate
 from space.reference.reference import reference
-from space.rules import pair_terms, rewriting, winograd
+from space.rules import rewriting, winograd
 from space.rules.spaces import generate_spaces
 from space.schedule.holes import Space
 from space.schedule.rewrites.names import rewrites_in
@@ -114,10 +113,6 @@ def product(rng):
             *({"A": "G, M, K", "B": "K, N", "W": "K"}, {"Y": "G, M, N"}),
         ),
         (
-            "Y[b, i, j] = max(sum(A[b, i, k] * B[b, k, j] for k in range(K)), 0) + W[j]",
-            *({"A": "G, M, K", "B": "G, K, N", "W": "N"}, {"Y": "G, M, N"}),
-        ),
-        (
             "Y[i, r] = sum(X[i, j, k] * B[j, r] * -A[k, r] for j in range(M) for k in range(K))",
             *({"X": "H, M, K", "B": "M, N", "A": "K, N"}, {"Y": "H, N"}),
         ),
@@ -184,8 +179,6 @@ def draw_schedule(rng, workload, cpu):
     with (
         patch.multiple(rewriting, **free),
         patch.multiple(winograd, DIRECT=0.01, FEWEST_CHANNELS=1, FEW_TILES=rng.choice([0, 64])),
-        patch.multiple(pair_terms, TILES=rng.choice([0, 1]), SCALING=0, FINISHING=0),
-        patch.object(Cpu, "has_adders", True),
     ):
         texts = generate_spaces(workload, cpu)
     space = Space.parse(texts.get(rng.choice(["main", "main", "rewritten"]), texts["main"]))

@@ -5,14 +5,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from autotune.compiler.target import target_cpu
 from space.errors import ScheduleError
 from space.frontend.formula.definition import Definition
 from space.frontend.formula.ranged import ranged
 from space.lower.apply import apply_schedule
 from space.reference.reference import reference
-from space.rules.spaces import generate_spaces
-from space.schedule.holes import Space
 from space.schedule.rewrites.winograd import MOST_POINTS, matrices
 from tests.kernels import config, fastmath, formula, run, whole_numbers
 
@@ -42,7 +39,6 @@ def test_winograds_matrices_convolve_exactly():
         (CONV, "winograd(Y, r, s, tile=2)"),
         (CONV, "factorize(Y, c, s)"),
         (GEMM, "strassen(C, m, n, k)"),
-        (GEMM, "pair_terms(C, m, n, k)"),
     ],
 )
 def test_a_rewrite_needs_fastmath_and_is_exact_where_nothing_rounds(workload, step):
@@ -60,11 +56,6 @@ def test_a_rewrite_needs_fastmath_and_is_exact_where_nothing_rounds(workload, st
         (CONV, "winograd(Y, x)", "x is not a reduction loop of Y"),
         (CONV, "unroll(r)\nwinograd(Y, r)", "Y is scheduled already"),
         (CONV, "strassen(Y, y, x, c)", "not a product of an operand"),
-        (
-            square("Y[i, j] = sum(A[i, k] * A[k + r, j] for k in range(7) for r in range(2))"),
-            "pair_terms(Y, i, j, k)",
-            "sums over more than k",
-        ),
         (GEMM, "factorize(C, k)", "Every factor of C uses"),
         (GEMM, "reciprocal(C)", "no divisor"),
         (GEMM, "symmetric(C, m, n)", "not two loops of one length"),
@@ -141,37 +132,3 @@ def test_operations_count_a_triangle_as_a_triangle():
     assert square(f"Y[i, j] = {product.format(9)}").operations == 2 * 9**3
     assert square(f"Y[i, j] = {product.format('i + 1')}").operations == 2 * 45 * 9
     assert square(f"Y[i, j] = {product.format(9)} if j <= i else 0").operations == 2 * 45 * 9 + 81
-
-
-@pytest.mark.parametrize(("name", "reach"), [("gemm", 17), ("gemm_f64", 150)])
-def test_paired_terms_err_by_the_lengths_of_their_own_row_and_column(name, reach):
-    workload, rng = fastmath(config(name, M=12, N=19, K=100)), np.random.default_rng(0)
-    type = workload.program.tensors["A"].type
-    a, b = rng.standard_normal((12, 100)), rng.standard_normal((100, 19))
-    a[0], b[:, 0], a[1, 1:], b[7, 1], a[2] = 0, 0, 0, 300, abs(a[2])
-    rows, columns = (10 ** rng.uniform(-reach, reach, shape) for shape in ((12, 1), 19))
-    scaled = (a * rows).astype(type), (b * columns).astype(type)
-    result = run(workload, "pair_terms(C, m, n, k)", *scaled) / rows / columns
-    lengths = np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=0))
-    assert (abs(result - a @ b) <= 16 * np.finfo(type).eps * lengths).all()
-
-
-def test_paired_terms_keep_what_is_not_finite_to_its_row_and_column():
-    a, b = whole_numbers(GEMM)
-    a[1, 3], b[8, 2], a[3] = np.nan, np.inf, 0
-    with np.errstate(invalid="ignore"):
-        wanted = (a[:, :, None] * b).sum(1)
-    result, finite = run(fastmath(GEMM), "pair_terms(C, m, n, k)", a, b), np.isfinite(wanted)
-    assert (np.isfinite(result) == finite).all()
-    assert (result[finite] == wanted[finite]).all()
-
-
-@pytest.mark.parametrize("name", ["gemm", "dense_relu"])
-def test_terms_are_paired_on_trial_and_only_where_adders_are_idle(name):
-    workload = config(name, M=150, N=170, K=200)
-    assert "pair_terms" not in str(generate_spaces(workload, target_cpu("znver4")))
-    assert "pair_terms" not in str(generate_spaces(fastmath(workload), target_cpu("skylake")))
-    spaces = generate_spaces(fastmath(workload), target_cpu("znver4"))
-    assert [key for key, text in spaces.items() if "pair_terms" in text] == ["rewritten"]
-    inputs, schedule = whole_numbers(workload), Space.parse(spaces["rewritten"]).guess
-    assert (run(fastmath(workload), schedule, *inputs) == run(workload, "", *inputs)).all()

@@ -77,7 +77,6 @@ EXAMPLES = {
     "logistic": (fastmath(config("gelu", M=2, N=3)), "inline(Inner)\nlogistic(Y)"),
     "winograd": (fastmath(SIGNAL), "winograd(Y, r, tile=2)"),
     "strassen": (FAST_GEMM, "strassen(C, m, n, k)"),
-    "pair_terms": (FAST_GEMM, "pair_terms(C, m, n, k)"),
     "prefetch": (GEMM, "prefetch(A, at=m, ahead=2)"),
 }
 

@@ -11,7 +11,6 @@ REWRITES = {
     "logistic": "1 + tanh is taken from one exponential",
     "winograd": "Winograd's minimal filtering",
     "strassen": "Strassen's seven products of quarters",
-    "pair_terms": "Winograd's inner product takes two terms in one product",
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from space.analysis.domain import Domain, axis_to
-from space.analysis.factors import Factor, factors_of, product_of
+from space.analysis.factors import Factor, factors_of
 from space.errors import ScheduleError
 from space.ir.borders import in_bounds
 from space.ir.expr import Const, Expr, Load, Where, children, identity, variables
@@ -59,18 +59,13 @@ class Rewrite:
         return axis_to(name, stop)
 
     def add(
-        self,
-        suffix: str,
-        axes: Iterable[Axis],
-        body: Expr,
-        reduced: Sequence[Axis] = (),
-        reduction: str | None = None,
+        self, suffix: str, axes: Iterable[Axis], body: Expr, reduced: Sequence[Axis] = ()
     ) -> Load:
         """Put a stage before the old one. Returns the read of it at its own axes."""
         old = self.stage
         taken = {*self.nest.tensors, *[plan.stage.name for plan in self.nest.plans]}
         name = numbered(f"{old.name}.{suffix}", taken)
-        reduction = (reduction or old.reduction) if reduced else None
+        reduction = old.reduction if reduced else None
         stage = Stage(name, name, tuple(axes), body, reduction, tuple(reduced))
         stage = replace(stage, line=old.line, time=old.time, role="rewritten")
         self.nest = self.nest.preceded(self.nest.plan(old.name), StagePlan.plain(stage))
@@ -85,20 +80,6 @@ class Rewrite:
     def require_float_sum(self) -> None:
         if self.stage.reduction != "add" or not is_float(self.type):
             raise ScheduleError(f"{self.stage.name} is not a sum of floats.")
-
-    def matrices(self, rows: str, columns: str, depth: str) -> tuple[list[Axis], list[Expr]]:
-        """Those axes of a product of matrices, and its left and right operands."""
-        self.require_float_sum()
-        m, n = (self.axis(loop, self.stage.axes, "free") for loop in (rows, columns))
-        k = self.axis(depth, self.stage.reduced, "reduction")
-        sides = partition(self.factors(), lambda names: n.name not in names)
-        left, right = (product_of(side, self.type) for side in sides)
-        if not variables(left) >= {m.name, k.name} or used_by(right, (m, k)) != [k]:
-            raise ScheduleError(
-                f"{self.stage.name} is not a product of an operand along {m.name} and {k.name} "
-                f"alone by one along {k.name} and {n.name}."
-            )
-        return [m, n, k], [left, right]
 
     def factors(self) -> list[Factor]:
         """Those of a reduction's term, each of which can be evaluated without the others.

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from space.ir.expr import Const, Expr, Op, Where, substitute
+from space.analysis.factors import product_of
+from space.errors import ScheduleError
+from space.ir.expr import Const, Expr, Op, Where, substitute, variables
 from space.ir.index import constant, variable
 from space.ir.program import Axis
 from space.schedule.nest import Nest
-from space.schedule.rewrites.rewrite import Rewrite, used_by
+from space.schedule.rewrites.rewrite import Rewrite, partition, used_by
 from space.schedule.rewrites.transforms import combination, transform
 from space.schedule.step import LoopName, StageName, step
 
@@ -52,8 +54,17 @@ def strassen(
               C[m, n] = a sum of two or four of those, by its quarter
     """
     rewrite = Rewrite.of(nest, stage)
+    rewrite.require_float_sum()
     old = rewrite.stage
-    (m, n, k), (left, right) = rewrite.matrices(rows, columns, depth)
+    m, n = (rewrite.axis(loop, old.axes, "free") for loop in (rows, columns))
+    k = rewrite.axis(depth, old.reduced, "reduction")
+    sides = partition(rewrite.factors(), lambda names: n.name not in names)
+    left, right = (product_of(side, rewrite.type) for side in sides)
+    if variables(left) & {m.name, k.name} != {m.name, k.name} or used_by(right, (m, k)) != [k]:
+        raise ScheduleError(
+            f"{stage} is not a product of an operand along {m.name} and {k.name} alone by one "
+            f"along {k.name} and {n.name}."
+        )
     half = {a: rewrite.new_axis(f"{a.name}h", (a.stop + 1) // 2) for a in (m, n, k)}
     p = rewrite.new_axis("p", constant(len(LEFT)))
     others = [axis for axis in old.axes if axis not in half]
