@@ -14,10 +14,8 @@ class Parameters:
     """As they are now. A reload can replace the function's code and its defaults in place."""
 
     def __init__(self, function: FunctionType) -> None:
-        self._function, self._signature = (
-            function,
-            inspect.signature(function, follow_wrapped=False),
-        )
+        self._function = function
+        self._signature = inspect.signature(function, follow_wrapped=False)
         self.code, self.defaults = function.__code__, function.__defaults__
         self._named_defaults = _items(function.__kwdefaults__)
         self.names = tuple(self._signature.parameters)

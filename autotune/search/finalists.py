@@ -62,7 +62,7 @@ class Finalists:
         ranking = Remeasurement(
             whole.worker_pool, codes, whole.timeout_s, self.default, self.baseline
         ).run(threaded, seconds)
-        if self._is_sliced and not ranking.times:  # these at least were checked on the whole
+        if self.is_sliced and not ranking.times:  # these at least were checked on the whole
             ranking = Ranking({each.schedule: time_s for each, time_s in finalists.items()})
         if ranking.times:
             self.history.confirm(ranking.times)
@@ -77,7 +77,7 @@ class Finalists:
         rounds_s = min(LEAST_ROUNDS * round_s, max(round_s, 3 * LONG_S))
         timing_s = max(LIBRARY_BENCHMARK_S[is_threaded], LIBRARY_BENCHMARK_S[0] + rounds_s)
         seconds = self.measurer.whole.build_s + timing_s
-        share = SLICED_LIBRARY_SHARE if self._is_sliced else LIBRARY_SHARE
+        share = SLICED_LIBRARY_SHARE if self.is_sliced else LIBRARY_SHARE
         return seconds if seconds < share * max(self.budget.fair_s, self.budget.spent_s) else 0
 
     def _checked(self) -> dict[Candidate, float]:
@@ -91,7 +91,7 @@ class Finalists:
 
     def _affordable_leaders(self) -> int:
         run_s, call_s = self.budget.spent_s, self._best_s * sum(self._scales)
-        if self._is_sliced:  # each has yet to be checked on the whole
+        if self.is_sliced:  # each has yet to be checked on the whole
             each_s = self.measurer.whole.build_s + 2 * call_s
             count = min(SLICED_LEADERS, SLICED_SHARE * run_s / each_s)
         else:
@@ -112,7 +112,7 @@ class Finalists:
         return [sample.scale for sample in self.measurer.whole.worker_pool.timed]
 
     @property
-    def _is_sliced(self) -> bool:
+    def is_sliced(self) -> bool:
         return self.measurer is not self.measurer.whole
 
     @cached_property

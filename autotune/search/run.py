@@ -347,7 +347,6 @@ class Run:
     def standing(self) -> Result:
         best = next(iter(self.history.ranked()), None)
         default_time_s = self.history.time_of(self.default)
-        is_sliced = self.measurer is not self.measurer.whole
         return Result(
             schedule=best.schedule if best else None,
             time_s=self.history.times[best] if best else None,
@@ -359,7 +358,7 @@ class Run:
             wall_s=self.budget.spent_s,
             exhausted=self.pool.exhausted,
             model_s=self.budget.model_s,
-            slice=dict(self.worker_pool.workload.sizes) if is_sliced else None,
+            slice=dict(self.worker_pool.workload.sizes) if self.finalists.is_sliced else None,
             ending=self.ending,
         )
 

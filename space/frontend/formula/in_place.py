@@ -7,6 +7,7 @@ from space.analysis.dependence import can_overwrite
 from space.analysis.ranges import Ranges
 from space.ir.expr import Load, map_loads
 from space.ir.index import Index, constant, maximum, minimum
+from space.ir.names import numbered
 from space.ir.program import Axis, Program, Stage, Tensor
 
 MOST_SLICES = 4  # of one stage. Each is a loop nest, so more give way to one whole copy
@@ -31,8 +32,8 @@ def copy_old_values(program: Program) -> Program:
             continue
         tensor = tensors[stage.tensor]
         slices, copies = _slices(stage, tensor), dict[Slice, Stage]()
-        for n, each in enumerate(dict.fromkeys(slices.values())):
-            copies[each] = copy = _snapshot(stage, f"{stage.name}.old{n + 1 if n else ''}", each)
+        for each in dict.fromkeys(slices.values()):
+            copies[each] = copy = _snapshot(stage, numbered(f"{stage.name}.old", tensors), each)
             own = tensor.over(copy.axes) if copy.axes != stage.axes else tensor
             tensors[copy.name] = replace(own, name=copy.name)
         stages += [*copies.values(), _redirected(stage, slices, copies)]
